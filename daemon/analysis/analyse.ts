@@ -1,0 +1,161 @@
+import path from 'node:path';
+import { addRootEntries, applyExtends } from './extend';
+import { reportCycles } from './graph';
+import { InstanceLoader } from './instances';
+import type { Leaf } from './located';
+import type { Definition, Edge, Instance, Model, ServiceDefinition, TaskDefinition, Texts } from './model';
+import { type DefinitionOf, lookUp, visibleFrom } from './names';
+import { error, type Problem, unknownName, warning } from './problem';
+import { checkDefinition } from './rules';
+
+/** Texts in, graph out. It never throws on bad input: every problem is recorded with its place. */
+export function analyse(rootFile: string, texts: Texts): Model {
+  const problems: Problem[] = [];
+  const loader = new InstanceLoader(texts, problems);
+  const root = loader.loadRoot(rootFile);
+  const instances = [...loader.instances.values()];
+  const model: Model = {
+    root,
+    instances,
+    files: loader.files,
+    tasks: new Map(),
+    services: new Map(),
+    environments: new Map(),
+    caches: new Map(),
+    folders: [...new Set([...repositoryOf(root.directory, texts), ...instances.map(({ directory }) => directory)])],
+    problems,
+    mentions: [],
+  };
+  for (const instance of instances) declare(instance, model);
+  // Of two environments or caches with one name, the file nearer the root wins.
+  for (const instance of instances.toReversed()) declareSettings(instance, model);
+
+  const definitions = allDefinitions(model);
+  for (const definition of definitions) connect(definition, model);
+  applyExtends(model.tasks.values());
+  for (const definition of definitions) checkDefinition(definition, model);
+  reportCycles(definitions);
+  return model;
+}
+
+/** Tasks and services, and the init tasks that are written inside services. */
+export function allDefinitions(model: Model): Definition[] {
+  const services = [...model.services.values()];
+  const inits = services.flatMap(({ init }) => init?.target ?? []);
+  return [...new Set([...model.tasks.values(), ...services, ...inits])];
+}
+
+function repositoryOf(folder: string, texts: Texts): string[] {
+  if (texts.find(path.join(folder, '.git'))) return [folder];
+  return path.dirname(folder) === folder ? [] : repositoryOf(path.dirname(folder), texts);
+}
+
+function blank(instance: Instance, key: Leaf) {
+  const name = instance.prefix + key.value;
+  return { name, key, instance, deps: [], needs: [], variables: new Map(), labels: new Map(), problems: [] };
+}
+
+function declare(instance: Instance, model: Model): void {
+  const { tasks = [], services = [] } = instance.file.content;
+  for (const { key, value } of tasks) {
+    const task: TaskDefinition = { kind: 'task', ...blank(instance, key), fields: value };
+    instance.tasks.set(key.value, task);
+    register(task, model.tasks);
+  }
+  for (const { key, value } of services) {
+    const service: ServiceDefinition = { kind: 'service', ...blank(instance, key), fields: value };
+    instance.services.set(key.value, service);
+    register(service, model.services);
+    if (value.init && !('value' in value.init)) {
+      const written = { value: `${key.value}:init`, at: key.at };
+      const fields = { image: value.image, ...value.init };
+      const target: TaskDefinition = { kind: 'task', ...blank(instance, written), fields };
+      target.needs.push({ written, target: service, hostName: hostNameOf(key.value) });
+      service.init = { written, target };
+    }
+  }
+}
+
+/** A local `p:t` keeps its name; the `t` behind the prefix `p` stays reachable from its own file only. */
+function register<D extends Definition>(definition: D, byName: Map<string, D>): void {
+  const local = byName.get(definition.name);
+  if (local) {
+    const message = `"${local.key.value}" hides the ${local.kind} of the same name behind that prefix`;
+    local.problems.push(
+      warning('ambiguous-name', local.key.at, message, { related: [{ at: definition.key.at, message: 'hidden' }] }),
+    );
+  }
+  while (byName.has(definition.name)) definition.name += '~';
+  byName.set(definition.name, definition);
+}
+
+function declareSettings(instance: Instance, model: Model): void {
+  const { environments = [], caches = [] } = instance.file.content;
+  for (const { key, value } of caches) model.caches.set(key.value, { instance, fields: value });
+  for (const { key, value } of environments) {
+    const { docker, kubernetes } = 'context' in value ? { docker: undefined, kubernetes: value } : value;
+    if (docker && kubernetes) {
+      model.problems.push(error('conflict', key.at, 'an environment has "docker" or "kubernetes", not both'));
+    } else if (kubernetes) {
+      model.environments.set(key.value, { kind: 'kubernetes', key, instance, fields: kubernetes });
+      for (const { service } of [...(kubernetes.ingresses ?? []), ...(kubernetes.httpRoutes ?? [])]) {
+        follow(model, instance, 'service', service, model.problems);
+      }
+    } else {
+      model.environments.set(key.value, { kind: 'docker', key, instance, host: docker?.host });
+    }
+  }
+}
+
+function connect(definition: Definition, model: Model): void {
+  const { instance, fields, problems } = definition;
+  addRootEntries(definition);
+  for (const written of fields.deps ?? []) {
+    const edge = follow(model, instance, 'task', written, problems);
+    if (edge) definition.deps.push(edge);
+  }
+  for (const need of fields.needs ?? []) {
+    const edge = follow(model, instance, 'service', 'service' in need ? need.service : need, problems);
+    if (edge)
+      definition.needs.push({ ...edge, hostName: 'service' in need ? need.name.value : hostNameOf(need.value) });
+  }
+  if (definition.kind === 'task') {
+    const { extend } = definition.fields;
+    definition.base = extend && follow(model, instance, 'task', extend, problems)?.target;
+  } else if (definition.fields.init && 'value' in definition.fields.init) {
+    definition.init = follow(model, instance, 'task', definition.fields.init, problems);
+  }
+}
+
+function hostNameOf(needName: string): string {
+  return needName.replaceAll(':', '-');
+}
+
+/** Looking for a near miss reads every name, so a file full of unknown ones gets suggestions for the first few. */
+const MOST_SUGGESTIONS = 50;
+const missesByModel = new WeakMap<Model, number>();
+
+function follow<K extends Definition['kind']>(
+  model: Model,
+  from: Instance,
+  kind: K,
+  written: Leaf,
+  problems: Problem[],
+): Edge<DefinitionOf<K>> | undefined {
+  // hammerkit 1.5 replaces root variables in the names of deps.
+  const name = written.value.replace(
+    /\$(\w+)/g,
+    (whole, variable) => from.variables.get(variable)?.value.value ?? whole,
+  );
+  const { target, via } = lookUp(from, kind, name);
+  model.mentions.push({ kind, written, from, via, target });
+  if (target) return { written, target };
+  // A file that could not be loaded has been reported; the names behind it are not at fault.
+  if (via.some((link) => !link.target)) return undefined;
+
+  const misses = missesByModel.get(model) ?? 0;
+  missesByModel.set(model, misses + 1);
+  const candidates = misses < MOST_SUGGESTIONS ? visibleFrom(from, kind).keys() : [];
+  problems.push(unknownName(kind === 'task' ? 'unknown-task' : 'unknown-service', kind, written, candidates));
+  return undefined;
+}

@@ -1,0 +1,68 @@
+import { variablesOf } from './instances';
+import { LIMITS } from './limits';
+import type { Definition, TaskDefinition } from './model';
+import { error, warning } from './problem';
+
+const JOINED_LISTS = ['cmds', 'src', 'generates', 'mounts', 'secrets'] as const;
+
+/** Lays each task over its base, bases first. Afterwards a definition holds all that it inherits. */
+export function applyExtends(tasks: Iterable<TaskDefinition>): void {
+  const depths = new Map<TaskDefinition, number>();
+  for (const start of tasks) {
+    const chain = new Set<TaskDefinition>();
+    for (let task: TaskDefinition | undefined = start; task && !depths.has(task); task = task.base) {
+      chain.add(task);
+      if (task.base && chain.has(task.base)) breakCircle(task, [...chain]);
+    }
+    for (const task of [...chain].reverse()) {
+      const depth = task.base ? (depths.get(task.base) ?? 0) + 1 : 0;
+      depths.set(task, depth);
+      if (depth > LIMITS.extendDepth) {
+        task.problems.push(error('limit', task.key.at, `"extend" may be chained ${LIMITS.extendDepth} deep`));
+      } else if (task.base) {
+        inherit(task, task.base);
+      }
+    }
+  }
+}
+
+/** Root `envs` lie below the definition's own; root `labels` stand beside them. */
+export function addRootEntries(definition: Definition): void {
+  const { instance, fields } = definition;
+  definition.variables = new Map(instance.variables);
+  for (const own of variablesOf(fields.envs ?? [], instance)) definition.variables.set(own.key.value, own);
+  for (const { key, value } of [...(instance.file.content.labels ?? []), ...(fields.labels ?? [])]) {
+    const values = definition.labels.get(key.value) ?? [];
+    if (!values.includes(value.value)) definition.labels.set(key.value, [...values, value.value]);
+  }
+}
+
+function breakCircle(last: TaskDefinition, chain: TaskDefinition[]): void {
+  const circle = [last, ...chain.slice(chain.indexOf(last.base ?? last))].map((task) => task.name);
+  last.problems.push(
+    error('cycle', (last.fields.extend ?? last.key).at, `tasks extend each other: ${circle.join(' → ')}`),
+  );
+  last.base = undefined;
+}
+
+function inherit(task: TaskDefinition, base: TaskDefinition): void {
+  const own = task.fields;
+  const reset = new Set<string>(own.reset?.map(({ value }) => value));
+  const inherited = Object.entries(base.fields).filter(([key]) => !reset.has(key) && key !== 'reset');
+  const fields: Record<string, unknown> = { ...Object.fromEntries(inherited), ...own };
+  for (const key of JOINED_LISTS) {
+    if (own[key] && base.fields[key] && !reset.has(key)) fields[key] = [...base.fields[key], ...own[key]];
+  }
+  task.fields = fields as typeof own;
+
+  if (!reset.has('deps')) task.deps = [...base.deps, ...task.deps];
+  if (!reset.has('needs')) task.needs = [...base.needs, ...task.needs];
+  if (!reset.has('envs')) task.variables = new Map([...base.variables, ...task.variables]);
+  if (!reset.has('labels')) task.labels = new Map([...base.labels, ...task.labels]);
+  task.problems.push(...base.problems.filter(({ severity }) => severity === 'error'));
+
+  if (own.extend && own.cmds?.length && base.fields.cmds?.length && !reset.has('cmds')) {
+    const message = `the commands of "${own.extend.value}" run first, then this task's own. To replace them, add "reset: [cmds]"`;
+    task.problems.push(warning('inherited-cmds', own.extend.at, message));
+  }
+}

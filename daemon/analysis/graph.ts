@@ -1,0 +1,69 @@
+import type { Definition, Edge } from './model';
+import { error } from './problem';
+
+/** What must be done or ready before a task or service. */
+export function edgesOf(definition: Definition): Edge<Definition>[] {
+  const edges = [...definition.deps, ...definition.needs];
+  if (definition.kind === 'task' || !definition.init) return edges;
+  // An init task runs as part of its service's start, so what it waits for, the service waits for.
+  const { deps, needs } = definition.init.target;
+  return [...edges, ...deps, ...needs.filter(({ target }) => target !== definition)];
+}
+
+/**
+ * The given definitions and all that they reach, each after what it depends on. It keeps a stack of its own,
+ * because a chain of tasks may be longer than the call stack is deep.
+ */
+export function inOrder(
+  roots: Iterable<Definition>,
+  onCycle?: (cycle: Definition[], closing: Edge<Definition>) => void,
+): Definition[] {
+  const done = new Set<Definition>();
+  for (const root of roots) {
+    if (done.has(root)) continue;
+    const stack = [{ node: root, edges: edgesOf(root).values() }];
+    const depthOf = new Map([[root, 0]]);
+    for (let top = stack.at(-1); top; top = stack.at(-1)) {
+      const edge = top.edges.next().value;
+      if (!edge) {
+        done.add(top.node);
+        depthOf.delete(top.node);
+        stack.pop();
+      } else if (depthOf.has(edge.target)) {
+        onCycle?.(
+          stack.slice(depthOf.get(edge.target)).map(({ node }) => node),
+          edge,
+        );
+      } else if (!done.has(edge.target)) {
+        depthOf.set(edge.target, stack.length);
+        stack.push({ node: edge.target, edges: edgesOf(edge.target).values() });
+      }
+    }
+  }
+  return [...done];
+}
+
+export function reportCycles(definitions: Iterable<Definition>): void {
+  inOrder(definitions, (cycle, closing) => {
+    const last = cycle.at(-1) ?? closing.target;
+    const names = [last, ...cycle].map(({ name }) => name);
+    const shown = names.length > 20 ? [...names.slice(0, 10), '…', ...names.slice(-9)] : names;
+    const related = cycle
+      .slice(0, 20)
+      .map(({ key, name }) => ({ at: key.at, message: `${name} is part of the cycle` }));
+    last.problems.push(error('cycle', closing.written.at, `dependency cycle: ${shown.join(' → ')}`, { related }));
+  });
+}
+
+/** The given definitions and all of `among` that depend on them. */
+export function withDependents(seeds: Iterable<Definition>, among: Iterable<Definition>): Set<Definition> {
+  const dependents = new Map<Definition, Definition[]>();
+  for (const definition of among) {
+    for (const { target } of edgesOf(definition)) {
+      if (!dependents.get(target)?.push(definition)) dependents.set(target, [definition]);
+    }
+  }
+  const reached = new Set(seeds);
+  for (const definition of reached) for (const dependent of dependents.get(definition) ?? []) reached.add(dependent);
+  return reached;
+}

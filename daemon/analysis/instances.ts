@@ -1,0 +1,168 @@
+import path from 'node:path';
+import { parse as parseDotenv } from 'dotenv';
+import type { BuildFile } from '../../schema/build-file';
+import { BUILD_FILE_NAMES } from '../../schema/discovery';
+import { LIMITS } from './limits';
+import type { Entry, Leaf, Located } from './located';
+import type { Instance, Link, Texts, Variable } from './model';
+import type { ParsedFile } from './parse';
+import { error, type Problem, type Span, unknownName, warning } from './problem';
+
+type LinkEntry = NonNullable<Located<BuildFile>['references']>[number];
+
+/** Follows references and includes, depth first, so that each instance gets the first path to it as its prefix. */
+export class InstanceLoader {
+  readonly files = new Map<string, ParsedFile>();
+  readonly instances = new Map<string, Instance>();
+  readonly #dotenvs = new Map<string, Map<string, string>>();
+
+  constructor(
+    readonly texts: Texts,
+    readonly problems: Problem[],
+  ) {}
+
+  loadRoot(rootFile: string): Instance {
+    const directory = path.dirname(rootFile);
+    const file = this.#file(rootFile);
+    if (this.#buildFilesIn(directory)[0] === rootFile) this.#discover(directory, { file: rootFile, start: 0, end: 0 });
+    return this.#instantiate({ file, directory, prefix: '', overrides: [] }, 0);
+  }
+
+  #instantiate(request: Pick<Instance, 'file' | 'directory' | 'prefix'> & { overrides: Variable[] }, depth: number) {
+    const { overrides, ...place } = request;
+    const identity = identityOf(place.file, place.directory, overrides);
+    const known = this.instances.get(identity);
+    if (known) return known;
+
+    const instance: Instance = {
+      ...place,
+      variables: new Map(),
+      dotenv: this.#dotenv(place.directory),
+      links: new Map(),
+      tasks: new Map(),
+      services: new Map(),
+    };
+    this.instances.set(identity, instance);
+    const { envs = [], references = [], includes = [] } = place.file.content;
+    for (const variable of [...variablesOf(envs, instance), ...overrides])
+      instance.variables.set(variable.key.value, variable);
+    for (const entry of references) this.#link(instance, 'reference', entry, depth);
+    for (const entry of includes) this.#link(instance, 'include', entry, depth);
+    return instance;
+  }
+
+  #link(from: Instance, kind: Link['kind'], { key: prefix, value: source }: LinkEntry, depth: number): void {
+    const taken = from.links.get(prefix.value);
+    if (taken) {
+      const related = [{ at: taken.prefix.at, message: 'the reference' }];
+      this.problems.push(
+        error('conflict', prefix.at, `"${prefix.value}" names a reference and an include`, { related }),
+      );
+      return;
+    }
+    const link: Link = { kind, prefix, target: undefined };
+    from.links.set(prefix.value, link);
+    if (depth >= LIMITS.linkDepth || this.instances.size >= LIMITS.instances) {
+      const message = `build files may be linked ${LIMITS.linkDepth} deep, and ${LIMITS.instances} times in all`;
+      this.problems.push(error('limit', prefix.at, message));
+      return;
+    }
+
+    const fields = 'value' in source ? { at: source.at, path: source } : source;
+    if (fields.git) {
+      this.problems.push(error('not-supported', fields.git.at, '"git" is not supported'));
+      return;
+    }
+    if (!fields.path) {
+      this.problems.push(error('missing-key', prefix.at, `"${prefix.value}" needs "path"`));
+      return;
+    }
+    const found = this.#locate(fields.path, [path.dirname(from.file.path), from.directory]);
+    if (!found) return;
+
+    const file = this.#file(found);
+    const directory = kind === 'include' ? from.directory : path.dirname(found);
+    const overrides = variablesOf(this.#declaredInputs(fields.with ?? [], file), from);
+    link.target = this.#instantiate(
+      { file, directory, prefix: `${from.prefix}${prefix.value}:`, overrides },
+      depth + 1,
+    );
+  }
+
+  #declaredInputs(inputs: Entry<Leaf>[], file: ParsedFile): Entry<Leaf>[] {
+    const declared = (file.content.envs ?? []).map(({ key }) => key.value);
+    return inputs.filter(({ key }) => {
+      if (declared.includes(key.value)) return true;
+      this.problems.push(
+        unknownName('unknown-name', `root variable of ${path.basename(file.path)} named`, key, declared),
+      );
+      return false;
+    });
+  }
+
+  #locate(written: Leaf, bases: string[]): string | undefined {
+    for (const base of bases) {
+      const found = this.texts.find(path.resolve(base, written.value));
+      const file = found?.isFolder ? this.#discover(found.path, written.at) : found?.path;
+      if (file) return file;
+    }
+    this.problems.push(error('missing-file', written.at, `no build file at "${written.value}"`));
+    return undefined;
+  }
+
+  #discover(folder: string, at: Span): string | undefined {
+    const [first, ...others] = this.#buildFilesIn(folder);
+    if (first && others.length) {
+      const ignored = others.map((file) => path.basename(file)).join(' and ');
+      this.problems.push(warning('ambiguous-name', at, `${path.basename(first)} is used; ${ignored} beside it is not`));
+    }
+    return first;
+  }
+
+  /** A build file that is a symbolic link belongs to the folder that the link is in. */
+  #buildFilesIn(folder: string): string[] {
+    return BUILD_FILE_NAMES.map((name) => path.join(folder, name)).filter(
+      (file) => this.texts.find(file)?.isFolder === false,
+    );
+  }
+
+  #file(filePath: string): ParsedFile {
+    let file = this.files.get(filePath);
+    if (!file) {
+      file = this.texts.parse(filePath, this.#read(filePath));
+      this.files.set(filePath, file);
+      for (const problem of file.problems) this.problems.push(problem);
+    }
+    return file;
+  }
+
+  #dotenv(directory: string): Map<string, string> {
+    let entries = this.#dotenvs.get(directory);
+    if (!entries) {
+      const file = path.join(directory, '.env');
+      const text = this.texts.find(file)?.isFolder === false ? this.#read(file) : '';
+      entries = new Map(text ? Object.entries(parseDotenv(text)) : []);
+      this.#dotenvs.set(directory, entries);
+    }
+    return entries;
+  }
+
+  #read(file: string): string {
+    const text = this.texts.read(file);
+    if (typeof text === 'string') return text;
+    this.problems.push(error('missing-file', { file, start: 0, end: 0 }, text.message));
+    return '';
+  }
+}
+
+export function variablesOf(entries: Entry<Leaf>[], scope: Instance): Variable[] {
+  return entries.map((entry) => ({ ...entry, scope }));
+}
+
+function identityOf(file: ParsedFile, directory: string, overrides: Variable[]): string {
+  // The same reference may mean another value in another file.
+  const inputs = overrides.map(({ key, value, scope }) =>
+    JSON.stringify([key.value, value.value, value.value.includes('$') && scope.file.path]),
+  );
+  return [file.path, directory, ...inputs.sort()].join('\0');
+}

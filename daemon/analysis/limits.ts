@@ -1,0 +1,9 @@
+/** Far above real use. They make a broken or hostile file fail quickly. */
+export const LIMITS = {
+  fileBytes: 4 * 2 ** 20,
+  nesting: 64,
+  valuesAfterAliases: 1_000_000,
+  linkDepth: 256,
+  instances: 20_000,
+  extendDepth: 256,
+} as const;

@@ -1,0 +1,108 @@
+import type { CacheFields, ServiceFields, TaskFields } from '../../schema/build-file';
+import type { ClusterDefinition } from '../../schema/environment';
+import type { Entry, Leaf, Located } from './located';
+import type { ParsedFile } from './parse';
+import type { Problem } from './problem';
+
+/** The analysis does no I/O: whoever calls it brings the files. Paths are absolute. */
+export interface Texts {
+  /** What is at a path, with symbolic links resolved. */
+  find(path: string): { path: string; isFolder: boolean } | undefined;
+  /** The text of a file that `find` gave, or why there is none. */
+  read(path: string): string | Error;
+  parse(path: string, text: string): ParsedFile;
+}
+
+/** All build files that one root file leads to. It knows no variables from outside. */
+export interface Model {
+  root: Instance;
+  instances: Instance[];
+  files: Map<string, ParsedFile>;
+  /** By canonical name. */
+  tasks: Map<string, TaskDefinition>;
+  services: Map<string, ServiceDefinition>;
+  environments: Map<string, EnvironmentDefinition>;
+  caches: Map<string, { instance: Instance; fields: Located<CacheFields> }>;
+  /** Outputs must lie inside one of these. */
+  folders: string[];
+  /** Problems of whole files; an error among them stops every run. Others sit on their task or service. */
+  problems: Problem[];
+  /** Every name written in a file, with what it stands for. */
+  mentions: Mention[];
+}
+
+/** A file as seen from one task directory. A file that two folders include is two instances. */
+export interface Instance {
+  file: ParsedFile;
+  directory: string;
+  /** The canonical prefix with its trailing colon; empty for the root. */
+  prefix: string;
+  /** Root `envs`, with the values of `with` in place. */
+  variables: Map<string, Variable>;
+  dotenv: Map<string, string>;
+  links: Map<string, Link>;
+  tasks: Map<string, TaskDefinition>;
+  services: Map<string, ServiceDefinition>;
+}
+
+export interface Link {
+  kind: 'reference' | 'include';
+  prefix: Leaf;
+  /** Undefined when the file could not be loaded. */
+  target: Instance | undefined;
+}
+
+export interface Variable extends Entry<Leaf> {
+  /** The file whose root `envs` and `.env` a reference in the value falls back on. */
+  scope: Instance;
+}
+
+interface DefinitionBase {
+  name: string;
+  key: Leaf;
+  instance: Instance;
+  deps: Edge<TaskDefinition>[];
+  needs: Need[];
+  variables: Map<string, Variable>;
+  labels: Map<string, string[]>;
+  /** An error here stops only the runs that reach it. */
+  problems: Problem[];
+}
+
+export interface TaskDefinition extends DefinitionBase {
+  kind: 'task';
+  /** With what `extend` brings. */
+  fields: Located<TaskFields>;
+  base?: TaskDefinition;
+}
+
+export interface ServiceDefinition extends DefinitionBase {
+  kind: 'service';
+  fields: Located<ServiceFields>;
+  init?: Edge<TaskDefinition>;
+}
+
+export type Definition = TaskDefinition | ServiceDefinition;
+
+export interface Edge<Target> {
+  written: Leaf;
+  target: Target;
+}
+
+export interface Need extends Edge<ServiceDefinition> {
+  hostName: string;
+}
+
+export type EnvironmentDefinition = { key: Leaf; instance: Instance } & (
+  | { kind: 'docker'; host?: Leaf }
+  | { kind: 'kubernetes'; fields: Located<ClusterDefinition> }
+);
+
+export interface Mention {
+  kind: Definition['kind'];
+  written: Leaf;
+  from: Instance;
+  /** The prefixes that the name starts with, in order. */
+  via: Link[];
+  target: Definition | undefined;
+}

@@ -1,0 +1,32 @@
+import { type BuildFile, buildFile } from '../../schema/build-file';
+import { LIMITS } from './limits';
+import { type Located, readLocated } from './located';
+import { error, type Problem } from './problem';
+import { parseYaml, type YamlNode } from './yaml-tree';
+
+/** One file, read without regard to any other. Immutable, so it is reused for as long as the text is the same. */
+export interface ParsedFile {
+  path: string;
+  text: string;
+  tree: YamlNode;
+  content: Located<BuildFile>;
+  problems: Problem[];
+}
+
+export function parseBuildFile(path: string, text: string): ParsedFile {
+  const at = { file: path, start: 0, end: 0 };
+  const refusal = refusalOf(text);
+  const { tree, problems } = parseYaml(path, refusal ? '' : text);
+  if (refusal) problems.push(error('limit', at, refusal));
+
+  // The shape of a text with broken syntax is a guess, and complaints about it would bury the cause.
+  const shapeProblems: Problem[] = [];
+  const content = readLocated(buildFile, tree, shapeProblems) ?? { at };
+  const isBroken = problems.some((problem) => problem.code === 'syntax');
+  return { path, text, tree, content, problems: isBroken ? problems : [...problems, ...shapeProblems] };
+}
+
+function refusalOf(text: string): string | undefined {
+  if (text.length > LIMITS.fileBytes) return `a build file may be ${LIMITS.fileBytes / 2 ** 20} MiB at most`;
+  return undefined;
+}

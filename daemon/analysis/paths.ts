@@ -1,0 +1,30 @@
+import path from 'node:path';
+
+/** Whether `inner` is `outer` or lies below it. Both are absolute and normalised. */
+export function isWithin(outer: string, inner: string): boolean {
+  if (!inner.startsWith(outer)) return false;
+  return inner.length === outer.length || inner[outer.length] === path.sep || outer.endsWith(path.sep);
+}
+
+export function overlap(a: string, b: string): boolean {
+  return isWithin(a, b) || isWithin(b, a);
+}
+
+/** A relative path with forward slashes, the same on every system. */
+export function portablePath(from: string, to: string): string {
+  const isBelow = to[from.length] === path.sep && to.startsWith(from);
+  return forwardSlashes(isBelow ? to.slice(from.length + 1) : path.relative(from, to));
+}
+
+export function forwardSlashes(hostPath: string): string {
+  return path.sep === '/' ? hostPath : hostPath.replaceAll(path.sep, '/');
+}
+
+/** Where a host path appears in a container: at the same path, with `C:\` as `/c/`. */
+export function containerPathOf(hostPath: string): string {
+  return forwardSlashes(hostPath).replace(/^([A-Za-z]):/, (_, drive: string) => `/${drive.toLowerCase()}`);
+}
+
+export function* ancestorsOf(absolutePath: string): Generator<string> {
+  for (let child = absolutePath; path.dirname(child) !== child; child = path.dirname(child)) yield path.dirname(child);
+}

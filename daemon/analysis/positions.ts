@@ -1,0 +1,36 @@
+import type { Diagnostic, Location } from '../../schema/reports';
+import type { Model } from './model';
+import type { ParsedFile } from './parse';
+import { portablePath } from './paths';
+import { distinctProblems, type Problem, type Span } from './problem';
+
+const lineStartsByFile = new WeakMap<ParsedFile, number[]>();
+
+/** Line and character of an offset, both from 0. */
+export function positionAt(file: ParsedFile | undefined, offset: number): { line: number; character: number } {
+  if (!file) return { line: 0, character: 0 };
+  let starts = lineStartsByFile.get(file);
+  if (!starts) {
+    starts = [0, ...[...file.text.matchAll(/\r\n?|\n/g)].map((match) => match.index + match[0].length)];
+    lineStartsByFile.set(file, starts);
+  }
+  let [low, high] = [0, starts.length - 1];
+  while (low < high) {
+    const middle = (low + high + 1) >> 1;
+    if ((starts[middle] ?? 0) <= offset) low = middle;
+    else high = middle - 1;
+  }
+  return { line: low, character: offset - (starts[low] ?? 0) };
+}
+
+export function locationOf(model: Model, at: Span): Location {
+  const { line, character } = positionAt(model.files.get(at.file), at.start);
+  return { file: portablePath(model.root.directory, at.file), line: line + 1, column: character + 1 };
+}
+
+/** Problems as clients get them, in the order of the text. */
+export function diagnosticsOf(model: Model, problems: Iterable<Problem>): Diagnostic[] {
+  return distinctProblems(problems)
+    .sort((a, b) => a.at.file.localeCompare(b.at.file) || a.at.start - b.at.start)
+    .map(({ at, severity, message, code }) => ({ ...locationOf(model, at), severity, message, code }));
+}

@@ -1,0 +1,173 @@
+import path from 'node:path';
+import { parseArgsStringToArgv as splitArguments } from 'string-argv';
+import { placement } from '../../schema/placement';
+import { durationMs } from '../../schema/units';
+import { InvalidField, parseMount, parsePort, parseResources, parseVolume } from './fields';
+import { type Leaf, withoutPlaces } from './located';
+import type { Definition, Model, ServiceDefinition, TaskDefinition } from './model';
+import { containerPathOf, isWithin } from './paths';
+import { error, type Span } from './problem';
+import type { ContainerForm, ForwardForm, Output, Service, Task, Work } from './resolved';
+import { sourceSet } from './sources';
+import { type Outside, Scope } from './variables';
+
+const DEFAULT_HEALTH_TIMEOUT = '20s';
+
+/** Results that took nothing from the request hold for every request. */
+const constant = new WeakMap<Definition, Work>();
+
+export function resolve(model: Model, definition: TaskDefinition, outside: Outside): Task;
+export function resolve(model: Model, definition: ServiceDefinition, outside: Outside): Service;
+export function resolve(model: Model, definition: Definition, outside: Outside): Work;
+export function resolve(model: Model, definition: Definition, outside: Outside): Work {
+  const known = constant.get(definition);
+  if (known) return known;
+  const scope = scopeOf(model, definition, outside);
+  const work = definition.kind === 'task' ? resolveTask(model, definition, scope) : resolveService(definition, scope);
+  if (!scope.usedOutside && !definition.fields.mounts) constant.set(definition, work);
+  return work;
+}
+
+export function scopeOf(model: Model, { variables, instance, problems }: Definition, outside: Outside): Scope {
+  return new Scope(variables, { instance, root: model.root }, outside, [...problems]);
+}
+
+function resolveTask(model: Model, definition: TaskDefinition, scope: Scope): Task {
+  const { fields, instance } = definition;
+  const commands = (fields.cmds ?? []).map((command) => {
+    const [script, folder] = 'cmd' in command ? [command.cmd, command.path] : [command];
+    scope.passMentioned(script.value);
+    return { script: script.value, directory: path.resolve(instance.directory, textOf(scope, folder) ?? '.') };
+  });
+  const outputs = (fields.generates ?? []).flatMap((written) => {
+    const options = 'path' in written ? written : { at: written.at, path: written };
+    return parseEach(
+      scope,
+      [options.path],
+      (text, at): Output => ({
+        path: outputPath(text, instance.directory, model),
+        at,
+        isFolder: text.endsWith('/'),
+        reset: options.resetOnChange?.value ?? false,
+        export: fields.image ? (options.export?.value ?? true) : true,
+      }),
+    );
+  });
+  const cache = fields.cache && 'value' in fields.cache ? { method: fields.cache, name: undefined } : fields.cache;
+  const cacheName = cache?.name?.value ?? 'default';
+  const method = (cache?.method ?? model.caches.get(cacheName)?.fields.method)?.value;
+  return {
+    kind: 'task',
+    definition,
+    image: textOf(scope, fields.image),
+    shell: textOf(scope, fields.shell),
+    commands,
+    outputs,
+    cache: { name: cacheName, method: method === 'modify-date' ? 'checksum' : method },
+    timeoutMs: fields.timeout && durationMs(fields.timeout.value),
+    ...resolveShared(definition, scope),
+  };
+}
+
+function outputPath(text: string, directory: string, model: Model): string {
+  if (text.includes('*')) throw new InvalidField(`"${text}" is a glob, but "generates" takes files and folders`);
+  const absolute = path.resolve(directory, text);
+  if (isWithin(absolute, directory))
+    throw new InvalidField(`"${text}" holds the task directory itself; name what is written in it`);
+  if (!isWithin(directory, absolute) && !model.folders.some((folder) => isWithin(folder, absolute))) {
+    throw new InvalidField(`"${text}" lies outside the workspace`);
+  }
+  return absolute;
+}
+
+function resolveService(definition: ServiceDefinition, scope: Scope): Service {
+  const form = definition.fields.selector ? forwardForm(definition, scope) : containerForm(definition, scope);
+  return { kind: 'service', definition, form, ...resolveShared(definition, scope) };
+}
+
+function containerForm({ fields, instance, deps }: ServiceDefinition, scope: Scope): ContainerForm {
+  const shell = textOf(scope, fields.shell);
+  const { cmd, healthcheck } = fields;
+  for (const script of [cmd, healthcheck?.cmd]) if (script) scope.passMentioned(script.value);
+  // A service that is given nothing of the project keeps its image's directory, which databases rely on.
+  const seesProject = fields.src?.length || deps.length || fields.mounts?.some(({ value }) => !/:\//.test(value));
+  return {
+    type: 'container',
+    image: textOf(scope, fields.image) ?? '',
+    entrypoint: shell && cmd ? [shell, '-c'] : undefined,
+    command: cmd && (shell ? [cmd.value] : splitArguments(cmd.value)),
+    workdir: textOf(scope, fields.workdir) ?? (seesProject ? containerPathOf(instance.directory) : undefined),
+    healthcheck: healthcheck && {
+      command: shell ? [shell, '-c', healthcheck.cmd.value] : splitArguments(healthcheck.cmd.value),
+      timeoutMs: durationMs(healthcheck.timeout?.value ?? DEFAULT_HEALTH_TIMEOUT),
+    },
+    volumes: parseEach(scope, fields.volumes, (text) => parseVolume(text, instance.directory)),
+    replicas: fields.replicas?.value ?? 1,
+    spread: fields.spread?.value ?? false,
+    restarts: fields.restarts?.value ?? 2,
+  };
+}
+
+function forwardForm({ fields, instance }: ServiceDefinition, scope: Scope): ForwardForm {
+  return {
+    type: 'forward',
+    selector: { type: fields.selector?.type.value ?? 'service', name: textOf(scope, fields.selector?.name) ?? '' },
+    context: textOf(scope, fields.context),
+    kubeconfig: hostPathOf(scope, fields.kubeconfig, instance.directory),
+    namespace: textOf(scope, fields.namespace),
+  };
+}
+
+/** Called last, because replacing variables in other fields may add `.env` entries to `env`. */
+function resolveShared({ name, fields, instance }: Definition, scope: Scope) {
+  const { directory } = instance;
+  const placed = withoutPlaces(placement, fields);
+  if (fields.resources)
+    parseEach(scope, [{ value: '', at: fields.resources.at }], () => parseResources(placed.resources));
+  return {
+    name,
+    // Descriptions are shown in places where a value from outside must not appear.
+    description: fields.description?.value.trim().replace(/\$(\w+)/g, (whole, variable) => {
+      const value = scope.values.get(variable);
+      return value?.origin === 'build file' ? value.text : whole;
+    }),
+    directory,
+    sources: sourceSet(
+      directory,
+      parseEach(scope, fields.src, (value, at) => ({ value, at })),
+    ),
+    mounts: parseEach(scope, fields.mounts, (text) => parseMount(text, directory, scope.outside.home)),
+    ports: parseEach(scope, fields.ports, (text, at) => ({ ...parsePort(text), at })),
+    placement: placed,
+    continuous: fields.continuous?.value ?? false,
+    env: scope.env,
+    problems: scope.problems,
+  };
+}
+
+export function textOf(scope: Scope, field: Leaf | undefined): string | undefined {
+  return field && (scope.substitute(field) ?? field).value;
+}
+
+export function hostPathOf(scope: Scope, field: Leaf | undefined, directory: string): string | undefined {
+  const text = textOf(scope, field);
+  if (text === undefined) return undefined;
+  scope.usedOutside = true;
+  return path.resolve(
+    directory,
+    text.replace(/^~(?=$|[/\\])/, () => scope.outside.home),
+  );
+}
+
+function parseEach<T>(scope: Scope, fields: Leaf[] | undefined, parse: (text: string, at: Span) => T): T[] {
+  return (fields ?? []).flatMap((field) => {
+    const complete = scope.substitute(field);
+    try {
+      return complete ? [parse(complete.value, field.at)] : [];
+    } catch (thrown) {
+      if (!(thrown instanceof InvalidField)) throw thrown;
+      scope.problems.push(error('invalid-value', field.at, thrown.message));
+      return [];
+    }
+  });
+}

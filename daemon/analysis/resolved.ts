@@ -1,0 +1,85 @@
+// Tasks and services as one request sees them: variables replaced, paths absolute, values parsed.
+import type { ClusterDefinition, Route } from '../../schema/environment';
+import type { Placement } from '../../schema/placement';
+import type { Mount, Port, Volume } from './fields';
+import type { ServiceDefinition, TaskDefinition } from './model';
+import type { Problem, Span } from './problem';
+import type { SourceSet } from './sources';
+
+interface WorkBase {
+  name: string;
+  description?: string;
+  directory: string;
+  env: Record<string, string>;
+  sources: SourceSet;
+  mounts: Mount[];
+  ports: (Port & { at: Span })[];
+  placement: Placement;
+  continuous: boolean;
+  /** The definition's problems, and those that only show once variables are known. */
+  problems: Problem[];
+}
+
+export interface Task extends WorkBase {
+  kind: 'task';
+  definition: TaskDefinition;
+  image?: string;
+  shell?: string;
+  commands: Command[];
+  outputs: Output[];
+  cache: { method?: 'checksum' | 'none'; name: string };
+  timeoutMs?: number;
+}
+
+export interface Command {
+  script: string;
+  directory: string;
+}
+
+export interface Output {
+  path: string;
+  at: Span;
+  /** Written with a trailing slash, so it is made before the task runs. */
+  isFolder: boolean;
+  reset: boolean;
+  export: boolean | 'always';
+}
+
+export interface Service extends WorkBase {
+  kind: 'service';
+  definition: ServiceDefinition;
+  form: ContainerForm | ForwardForm;
+}
+
+export interface ContainerForm {
+  type: 'container';
+  image: string;
+  entrypoint?: string[];
+  command?: string[];
+  workdir?: string;
+  healthcheck?: { command: string[]; timeoutMs: number };
+  volumes: Volume[];
+  replicas: number;
+  spread: boolean;
+  restarts: number;
+}
+
+export interface ForwardForm {
+  type: 'forward';
+  selector: { type: 'deployment' | 'service' | 'pod'; name: string };
+  context?: string;
+  kubeconfig?: string;
+  namespace?: string;
+}
+
+export type Work = Task | Service;
+
+export type Environment = { name?: string } & (
+  | { kind: 'docker'; host?: string }
+  | {
+      kind: 'kubernetes';
+      cluster: ClusterDefinition;
+      /** Ingresses and HTTP routes, each with the canonical name of its service. */
+      routes: Route[];
+    }
+);

@@ -1,0 +1,88 @@
+// The one matcher for `src`: hashing, watching, restoring and the editor all ask it.
+import path from 'node:path';
+import picomatch from 'picomatch';
+import { ancestorsOf, isWithin, portablePath } from './paths';
+import type { Span } from './problem';
+
+export interface SourcePattern {
+  /** As written, with variables replaced. */
+  text: string;
+  at: Span;
+  /** The absolute path before the first wildcard. */
+  base: string;
+  glob?: {
+    /** Takes a path relative to `base`, with forward slashes. */
+    matches(relativePath: string): boolean;
+    /** How many levels below `base` a match can be. */
+    depth: number;
+  };
+}
+
+export interface SourceSet {
+  includes: SourcePattern[];
+  excludes: SourcePattern[];
+}
+
+export function sourceSet(directory: string, entries: { value: string; at: Span }[]): SourceSet {
+  const sources: SourceSet = { includes: [], excludes: [] };
+  for (const { value, at } of entries) {
+    const isExclusion = value.startsWith('!') && !value.startsWith('!(');
+    const pattern = sourcePattern(directory, isExclusion ? value.slice(1) : value);
+    (isExclusion ? sources.excludes : sources.includes).push({ text: value, at, ...pattern });
+  }
+  return sources;
+}
+
+const WILDCARD = /[*?[{]|[@!+]\(/;
+
+export function isGlob(text: string): boolean {
+  return WILDCARD.test(text);
+}
+
+function sourcePattern(directory: string, text: string): Pick<SourcePattern, 'base' | 'glob'> {
+  const segments = text.replace(/\/+$/, '').split('/');
+  const firstWild = segments.findIndex(isGlob);
+  if (firstWild < 0) return { base: path.resolve(directory, text) };
+  const glob = segments.slice(firstWild).join('/');
+  // picomatch reads bare brackets as a group, but folders such as `(auth)` are common.
+  const escaped = glob.replace(/(?<![@!+*?\\])\(([^()]*)\)/g, '\\($1\\)');
+  const isMatch = picomatch(escaped, { dot: true, nonegate: true, windows: false });
+  return {
+    base: path.resolve(directory, segments.slice(0, firstWild).join('/')),
+    glob: {
+      matches: (relativePath) => relativePath === glob || isMatch(relativePath),
+      depth: glob.includes('**') ? Number.POSITIVE_INFINITY : segments.length - firstWild,
+    },
+  };
+}
+
+/** A pattern that matches a folder takes everything in it. */
+export function patternCovers({ base, glob }: SourcePattern, absolutePath: string): boolean {
+  if (!isWithin(base, absolutePath)) return false;
+  if (!glob) return true;
+  for (const candidate of [absolutePath, ...ancestorsOf(absolutePath)]) {
+    if (candidate.length <= base.length) break;
+    if (glob.matches(portablePath(base, candidate))) return true;
+  }
+  return false;
+}
+
+export function isExcluded(sources: SourceSet, absolutePath: string): boolean {
+  return sources.excludes.some((pattern) => patternCovers(pattern, absolutePath));
+}
+
+export function isSource(sources: SourceSet, absolutePath: string): boolean {
+  return sources.includes.some((pattern) => patternCovers(pattern, absolutePath)) && !isExcluded(sources, absolutePath);
+}
+
+/** Whether a source could lie in this folder or below it. */
+export function mayHoldSources(sources: SourceSet, folder: string): boolean {
+  if (isExcluded(sources, folder)) return false;
+  return sources.includes.some((pattern) => {
+    if (isWithin(folder, pattern.base) || patternCovers(pattern, folder)) return true;
+    return (
+      isWithin(pattern.base, folder) &&
+      portablePath(pattern.base, folder).split('/').length < (pattern.glob?.depth ?? 0)
+    );
+  });
+}

@@ -1,0 +1,155 @@
+import { isAlias, isMap, isScalar, isSeq, type ParsedNode, parseDocument, type YAMLMap } from 'yaml';
+import { LIMITS } from './limits';
+import { error, type Problem, type Span } from './problem';
+
+/** YAML with aliases and merge keys resolved. An aliased value keeps the place of its anchor. */
+export type YamlNode = YamlScalar | YamlList | YamlMap;
+
+export interface YamlScalar {
+  kind: 'scalar';
+  value: unknown;
+  /** The value as typed, without quotes. */
+  text: string;
+  at: Span;
+}
+export interface YamlList {
+  kind: 'list';
+  items: YamlNode[];
+  flow: boolean;
+  at: Span;
+}
+export interface YamlMap {
+  kind: 'map';
+  pairs: YamlPair[];
+  flow: boolean;
+  at: Span;
+}
+export interface YamlPair {
+  key: YamlScalar;
+  value: YamlNode;
+}
+
+/** Always gives a tree, however broken the text. */
+export function parseYaml(file: string, text: string): { tree: YamlNode; problems: Problem[] } {
+  // The library's own check for duplicate keys takes quadratic time.
+  const document = parseDocument(text, { uniqueKeys: false, prettyErrors: false });
+  const builder = new TreeBuilder(file);
+  for (const { code, message, pos } of document.errors) {
+    const advice = code === 'MULTIPLE_DOCS' ? 'a build file holds one YAML document' : message;
+    builder.problems.push(error('syntax', builder.span(pos), advice));
+  }
+  for (const { code, pos } of document.warnings) {
+    if (code !== 'TAG_RESOLVE_FAILED') continue;
+    const suggestion = `'${text.slice(...pos)}'`;
+    const message = `YAML reads a leading "!" as a tag. Put it in quotes: ${suggestion}`;
+    builder.problems.push(error('syntax', builder.span(pos), message, { suggestion }));
+  }
+  try {
+    return { tree: builder.build(document.contents, 0, 0), problems: builder.problems };
+  } catch (thrown) {
+    if (!(thrown instanceof LimitExceeded)) throw thrown;
+    return { tree: builder.nothing(0), problems: [error('limit', thrown.at, thrown.message)] };
+  }
+}
+
+export function isNull(node: YamlNode): boolean {
+  return node.kind === 'scalar' && node.value === null;
+}
+
+export function childOf(node: YamlNode | undefined, key: string): YamlPair | undefined {
+  return node?.kind === 'map' ? node.pairs.find((pair) => pair.key.text === key) : undefined;
+}
+
+export function plainValue(node: YamlNode): unknown {
+  if (node.kind === 'scalar') return node.value;
+  if (node.kind === 'list') return node.items.map(plainValue);
+  return Object.fromEntries(node.pairs.map(({ key, value }) => [key.text, plainValue(value)]));
+}
+
+class LimitExceeded extends Error {
+  constructor(
+    readonly at: Span,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+class TreeBuilder {
+  readonly problems: Problem[] = [];
+  readonly #anchors = new Map<string, { node: YamlNode; values: number }>();
+  #values = 0;
+
+  constructor(readonly file: string) {}
+
+  span([start, end]: readonly [number, number, ...number[]]): Span {
+    return { file: this.file, start, end };
+  }
+
+  nothing(offset: number): YamlScalar {
+    return { kind: 'scalar', value: null, text: '', at: this.span([offset, offset]) };
+  }
+
+  build(source: ParsedNode | null, offset: number, depth: number): YamlNode {
+    if (!source?.range) return this.nothing(offset);
+    const at = this.span(source.range);
+    if (depth > LIMITS.nesting) throw new LimitExceeded(at, `values are nested more than ${LIMITS.nesting} deep`);
+    if (isAlias(source)) return this.#follow(source.source, at);
+
+    const valuesBefore = this.#values++;
+    let node: YamlNode = this.nothing(at.start);
+    if (isScalar(source)) {
+      node = { kind: 'scalar', value: source.value, text: source.source ?? '', at };
+    } else if (isSeq(source)) {
+      const items = source.items.map((item) => this.build(item as ParsedNode, at.start, depth + 1));
+      node = { kind: 'list', items, flow: !!source.flow, at };
+    } else if (isMap(source)) {
+      node = { kind: 'map', pairs: this.#pairs(source, depth), flow: !!source.flow, at };
+    }
+    if (source.anchor) this.#anchors.set(source.anchor, { node, values: this.#values - valuesBefore });
+    return node;
+  }
+
+  #follow(anchor: string, at: Span): YamlNode {
+    const target = this.#anchors.get(anchor);
+    if (!target) {
+      const message = `no anchor "${anchor}" ends before this alias. If this is a glob, put it in quotes`;
+      this.problems.push(error('syntax', at, message));
+      return this.nothing(at.start);
+    }
+    this.#values += target.values;
+    if (this.#values > LIMITS.valuesAfterAliases) {
+      throw new LimitExceeded(at, `aliases expand to more than ${LIMITS.valuesAfterAliases} values`);
+    }
+    return target.node;
+  }
+
+  #pairs(source: YAMLMap.Parsed, depth: number): YamlPair[] {
+    const own = new Map<string, YamlPair>();
+    const merged: YamlNode[] = [];
+    for (const item of source.items) {
+      const key = this.build(item.key, source.range[0], depth + 1);
+      const value = this.build(item.value, key.at.end, depth + 1);
+      if (key.kind !== 'scalar') {
+        this.problems.push(error('syntax', key.at, 'a key must be text'));
+      } else if (key.text === '<<') {
+        merged.push(...(value.kind === 'list' ? value.items : [value]));
+      } else {
+        const first = own.get(key.text);
+        if (!first) own.set(key.text, { key, value });
+        else this.problems.push(duplicateKey(key, first.key, item.value?.range[1] ?? key.at.end));
+      }
+    }
+    for (const node of merged) {
+      if (node.kind !== 'map') this.problems.push(error('syntax', node.at, '"<<" takes a map or a list of maps'));
+      else for (const pair of node.pairs) if (!own.has(pair.key.text)) own.set(pair.key.text, pair);
+    }
+    return [...own.values()];
+  }
+}
+
+function duplicateKey(key: YamlScalar, first: YamlScalar, end: number): Problem {
+  return error('duplicate', { ...key.at, end: Math.max(end, key.at.end) }, `"${key.text}" is defined twice`, {
+    related: [{ at: first.at, message: 'first defined here' }],
+  });
+}

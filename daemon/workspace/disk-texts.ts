@@ -1,0 +1,88 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { messageOf } from '../../schema/errors';
+import { LIMITS } from '../analysis/limits';
+import type { Texts } from '../analysis/model';
+import { type ParsedFile, parseBuildFile } from '../analysis/parse';
+import { isSettled, type Stamp, sameStamp } from './stamps';
+
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+/** The files for one analysis. It remembers what it saw, so that it can tell when the analysis is out of date. */
+export class DiskTexts implements Texts {
+  readonly parsed = new Map<string, ParsedFile>();
+  readonly #found = new Map<string, { stats: fs.Stats | undefined; result: ReturnType<Texts['find']> }>();
+  readonly #read = new Map<string, { stamp: Stamp | undefined; text: string | Error }>();
+
+  constructor(
+    /** Unsaved editor buffers, which hide the files on disk. */
+    readonly buffers: ReadonlyMap<string, string>,
+    readonly parsedBefore: ReadonlyMap<string, ParsedFile>,
+  ) {}
+
+  /** The files that were read, and those that would be if they existed. */
+  get files(): string[] {
+    return [...this.#found].filter(([, { result }]) => !result?.isFolder).map(([file]) => file);
+  }
+
+  find(target: string): ReturnType<Texts['find']> {
+    let found = this.#found.get(target);
+    if (!found) {
+      const stats = statOf(target);
+      const result = stats ? { path: fs.realpathSync.native(target), isFolder: stats.isDirectory() } : undefined;
+      found = { stats, result: result ?? (this.buffers.has(target) ? { path: target, isFolder: false } : undefined) };
+      this.#found.set(target, found);
+    }
+    return found.result;
+  }
+
+  read(file: string): string | Error {
+    this.find(file);
+    const stats = statOf(file);
+    const stamp = stats && isSettled(stats, Date.now()) ? stats : undefined;
+    const text = this.buffers.get(file) ?? readText(file, stats);
+    this.#read.set(file, { stamp, text });
+    return text;
+  }
+
+  parse(file: string, text: string): ParsedFile {
+    const before = this.parsedBefore.get(file);
+    const parsed = before?.text === text ? before : parseBuildFile(file, text);
+    this.parsed.set(file, parsed);
+    return parsed;
+  }
+
+  /** Looks at the disk again. Changes to buffers are for their owner to track. */
+  isCurrent(): boolean {
+    for (const [target, { stats: before }] of this.#found) {
+      const now = statOf(target);
+      const read = this.#read.get(target);
+      if (!read) {
+        if (now?.ino !== before?.ino && !(now && before && path.basename(target) === '.git')) return false;
+      } else if (!this.buffers.has(target) && !(now && read.stamp && sameStamp(now, read.stamp))) {
+        if (String(read.text) !== String(this.read(target))) return false;
+      }
+    }
+    return true;
+  }
+}
+
+function statOf(target: string): fs.Stats | undefined {
+  try {
+    return fs.statSync(target, { throwIfNoEntry: false });
+  } catch {
+    return undefined;
+  }
+}
+
+function readText(file: string, stats: fs.Stats | undefined): string | Error {
+  const name = path.basename(file);
+  if (stats && !stats.isFile()) return new Error(`${name} is not a regular file`);
+  if (stats && stats.size > LIMITS.fileBytes)
+    return new Error(`${name} may be ${LIMITS.fileBytes / 2 ** 20} MiB at most`);
+  try {
+    return utf8.decode(fs.readFileSync(file));
+  } catch (error) {
+    return new Error(error instanceof TypeError ? `${name} is not UTF-8 text. Save it as UTF-8` : messageOf(error));
+  }
+}

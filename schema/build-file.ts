@@ -1,0 +1,235 @@
+import * as z from 'zod';
+import { environment } from './environment';
+import { placement } from './placement';
+import { duration, labels, name, nameOf, size, text, variableName, variables } from './values';
+
+export const RESETTABLE_KEYS = ['deps', 'needs', 'src', 'generates', 'cmds', 'mounts', 'envs', 'labels'] as const;
+
+const cacheMethod = z.enum(['checksum', 'modify-date', 'none']);
+
+const command = z.union([
+  text(),
+  z.strictObject({
+    cmd: text().describe('The command.'),
+    path: nameOf('path').optional().describe('The folder to run it in, relative to the task directory.'),
+  }),
+]);
+
+const need = z.union([
+  nameOf('service'),
+  z.strictObject({
+    service: nameOf('service').describe('The service.'),
+    name: name().describe('The host name to reach it by.'),
+  }),
+]);
+
+const output = z.union([
+  nameOf('path'),
+  z.strictObject({
+    path: nameOf('path').describe('A file or folder.'),
+    resetOnChange: z.boolean().optional().describe('Empty it before each run. Default false.'),
+    export: z
+      .union([z.boolean(), z.enum(['always'])])
+      .optional()
+      .describe('`false` keeps the folder on the engine; `always` brings it back after a failure too.'),
+    name: name().optional().describe('Accepted and unused.'),
+    readOnly: z.boolean().optional().describe('Accepted and unused.'),
+  }),
+]);
+
+const secret = z.strictObject({
+  from: name()
+    .regex(/^[^:]+:.+$/, 'must look like env:NAME, file:path or provider:reference')
+    .describe('`env:NAME`, `file:path` or `provider:reference`.'),
+  env: variableName.optional().describe('Give it as this variable.'),
+  path: name().optional().describe('Give it as this read-only file.'),
+  cache: z.boolean().optional().describe('Run again when the value changes.'),
+  account: name().optional().describe('The entry of `secretAccounts` to fetch it with.'),
+});
+
+const network = z.union([
+  z.enum(['open', 'none']),
+  z.strictObject({
+    allow: z
+      .array(name().regex(/^(\*\.)?[\w.-]+(:\d+)?$/, 'must look like host, *.domain or host:port'))
+      .describe('Hosts that may be reached: `host`, `*.domain` or `host:port`.'),
+  }),
+]);
+
+/** Keys that tasks and services share. */
+const work = {
+  description: text().describe('Shown by `swage ls` and in the editor.'),
+  deps: z.array(nameOf('task')).describe('Tasks that must succeed first.'),
+  needs: z.array(need).describe('Services that must be ready first.'),
+  src: z.array(nameOf('path')).describe("Input files, folders and globs. `'!pattern'` excludes."),
+  envs: variables().describe('Variables. `$NAME` as a whole value, or `${NAME}` in one, takes it from outside.'),
+  labels: labels().describe('Labels to select by, with `--filter` and `--exclude`.'),
+  mounts: z.array(nameOf('path')).describe('Host paths to mount: `path` or `host:container`, with optional `:ro`.'),
+  ports: z.array(name()).describe('`5432`, `8080:80` (host:container) or `:5432` (not published).'),
+  continuous: z.boolean().describe('It watches its own files, so watch mode leaves it running.'),
+  secrets: z.array(secret).describe('Values that are fetched when it runs and kept out of logs.'),
+  account: name().describe('The entry of `secretAccounts` that its secrets are fetched with.'),
+  network: network.describe('What the container may reach besides its needs. Default `open`.'),
+  capAdd: z.array(name()).describe("Linux capabilities for the container, if the user's settings allow them."),
+  privileged: z.boolean().describe("Run the container privileged, if the user's settings allow it."),
+  args: z.boolean().describe('`false` refuses arguments after `--`.'),
+  publish: z.boolean().describe("For hammerkit's remote server; not supported."),
+  ...placement.shape,
+};
+
+const imageBuild = z
+  .strictObject({
+    context: nameOf('path').describe('The folder to build. Default: the task directory.'),
+    dockerfile: nameOf('path').describe('Default: `Dockerfile` in the context.'),
+    tags: z.array(name()).describe('Names for the image.'),
+    push: z.boolean().describe('Push every tag.'),
+    digest: nameOf('path').describe("Write the image's digest to this file."),
+    platforms: z.array(name()).describe('The platform to build for, such as `linux/amd64`. One at most.'),
+    cache: z.unknown().describe('Not supported.'),
+    login: z.unknown().describe('Not supported; `docker login` is used.'),
+    insecure: z.boolean().describe("Not supported; set it in the engine's own settings."),
+  })
+  .partial();
+
+export const task = z
+  .strictObject({
+    cmds: z.array(command).describe('Commands, run in order, each in a new shell.'),
+    image: nameOf('image').describe('Run in a container of this image. Without one, the task runs on the host.'),
+    generates: z.array(output).describe('Files and folders that the task writes.'),
+    extend: nameOf('task').describe('A task to copy from. Lists are joined, base first.'),
+    reset: z.array(z.enum(RESETTABLE_KEYS)).describe('Keys not to inherit through `extend`.'),
+    cache: z
+      .union([
+        cacheMethod,
+        z.strictObject({
+          name: nameOf('cache').optional().describe('An entry of `caches`.'),
+          method: cacheMethod.optional().describe('`none` always runs.'),
+        }),
+      ])
+      .describe('`none` always runs. `modify-date` is read as `checksum`.'),
+    shell: name().describe('The shell for `cmds`. Default `/bin/sh`; PowerShell on a Windows host.'),
+    timeout: duration().describe('Stop the task after this long, such as `10m`.'),
+    platform: z
+      .strictObject({
+        os: z.enum(['win', 'macos', 'linux']).optional().describe('The operating system.'),
+        arch: z.enum(['arm64', 'arm', 'x64']).optional().describe('The processor.'),
+      })
+      .describe('The only kind of host that the task may run on.'),
+    build: imageBuild.describe('Build an image, in place of `image` and `cmds`.'),
+    runner: name().describe("For hammerkit's remote server; not supported."),
+    ...work,
+  })
+  .partial();
+
+const inlineInit = task.pick({ cmds: true, image: true, shell: true, envs: true, mounts: true, timeout: true });
+
+export const service = z
+  .strictObject({
+    image: nameOf('image').describe('The image to run.'),
+    cmd: text().describe("Replaces the image's command. Split at spaces; quotes group an argument."),
+    healthcheck: z
+      .strictObject({
+        cmd: name().describe('Run in the container until it exits with 0.'),
+        timeout: duration().optional().describe('How long the service may take to get healthy. Default `20s`.'),
+      })
+      .describe('How to tell that the service is ready. Without one, started means ready.'),
+    volumes: z.array(name()).describe('Named volumes: `name:containerPath`, with optional `:ro`.'),
+    workdir: name().describe('The working directory in the container.'),
+    shell: name().describe('Run `cmd` and the healthcheck through this shell.'),
+    init: z.union([nameOf('task'), inlineInit]).describe('A task that runs at each start, after the healthcheck.'),
+    restarts: z.int().min(0).max(10).describe('Kubernetes: crashes to tolerate while starting. Default 2.'),
+    replicas: z.int().min(1).describe('Kubernetes: the number of pods. Default 1.'),
+    spread: z.boolean().describe('Kubernetes: prefer a different node for each replica.'),
+    selector: z
+      .strictObject({
+        type: z.enum(['deployment', 'service', 'pod']).describe('The kind of object.'),
+        name: name().describe('Its name.'),
+      })
+      .describe('Forward `ports` to something that already runs in a cluster.'),
+    context: nameOf('context').describe("With `selector`: the kubeconfig context. Default: the environment's."),
+    kubeconfig: nameOf('path').describe('With `selector`: the kubeconfig file.'),
+    namespace: name().describe("With `selector`: the namespace. Default: the environment's."),
+    ...work,
+  })
+  .partial();
+
+const link = z.union([
+  nameOf('build-file'),
+  z
+    .strictObject({
+      path: nameOf('build-file').describe('A build file, or a folder that has one.'),
+      with: variables().describe('Values for root `envs` that the other file declares.'),
+      git: name().describe('A git repository to take the file from.'),
+      ref: name().describe('With `git`: a commit, tag or branch. Default `HEAD`.'),
+      publish: z.boolean().describe("For hammerkit's remote server; not supported."),
+    })
+    .partial(),
+]);
+
+const cacheBackend = z.strictObject({
+  type: z.enum(['local', 's3', 'registry']).describe('A folder or an S3 bucket. `registry` is not supported.'),
+  path: nameOf('path').optional().describe('`local`: the folder.'),
+  bucket: name().optional().describe('`s3`: the bucket.'),
+  region: name().optional().describe('`s3`: the region.'),
+  endpoint: name().optional().describe("`s3`: the URL of a server other than Amazon's."),
+  prefix: text().optional().describe('`s3`: put before every key.'),
+  forcePathStyle: z.boolean().optional().describe('`s3`: put the bucket in the path, not in the host name.'),
+  repository: name().optional().describe('`registry`: not supported.'),
+  insecure: z.boolean().optional().describe('`registry`: not supported.'),
+});
+
+const cache = z
+  .strictObject({
+    method: cacheMethod.describe('`none` always runs.'),
+    backend: cacheBackend.describe('Where results are shared.'),
+    retention: z
+      .strictObject({
+        maxAge: duration().describe('Remove results unused for this long.'),
+        maxSize: size().describe('Remove the least recently used results past this size.'),
+        keepPerTask: z.int().min(1).describe('Keep this many results of each task.'),
+      })
+      .partial()
+      .describe('What `swage cache prune` keeps.'),
+  })
+  .partial();
+
+const secretProvider = z.strictObject({
+  command: z.array(text()).describe('A program and its arguments, run without a shell. `{{ref}}` is replaced.'),
+  env: variables().optional().describe('Variables for the program.'),
+  timeout: duration().optional().describe('Default `30s`.'),
+});
+
+const secretAccount = z.strictObject({
+  default: z.boolean().optional().describe('Use this account where none is named.'),
+  providers: z
+    .record(z.string(), z.strictObject({ env: variables().optional().describe('Variables for the provider.') }))
+    .optional()
+    .describe('Settings by provider.'),
+});
+
+export const buildFile = z
+  .strictObject({
+    tasks: z.record(z.string(), task).describe('Things to run, by name.'),
+    services: z.record(z.string(), service).describe('Things that keep running while tasks need them, by name.'),
+    envs: variables().describe('Variables for every task and service of this file.'),
+    labels: labels().describe('Labels for every task and service of this file.'),
+    references: z
+      .record(z.string(), link)
+      .describe('Other build files, by prefix. Their tasks run in their own folder.'),
+    includes: z
+      .record(z.string(), link)
+      .describe("Other build files, by prefix. Their tasks run in this file's folder."),
+    environments: z
+      .record(z.string(), environment)
+      .describe('Where containers run, chosen with `--env`. The one named `default` applies otherwise.'),
+    caches: z.record(z.string(), cache).describe('Shared caches. The one named `default` applies to all tasks.'),
+    secretProviders: z.record(z.string(), secretProvider).describe('Programs that print a secret.'),
+    secretAccounts: z.record(z.string(), secretAccount).describe('Sets of variables to run providers with.'),
+    runner: name().describe("For hammerkit's remote server; not supported."),
+  })
+  .partial();
+
+export type BuildFile = z.infer<typeof buildFile>;
+export type TaskFields = z.infer<typeof task>;
+export type ServiceFields = z.infer<typeof service>;
+export type CacheFields = z.infer<typeof cache>;

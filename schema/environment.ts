@@ -1,0 +1,47 @@
+import * as z from 'zod';
+import { placement, target } from './placement';
+import { name, nameOf } from './values';
+
+const route = {
+  host: name().describe('The host name to answer for.'),
+  service: nameOf('service').describe('The service that gets the requests.'),
+  servicePort: z.int().min(1).max(65535).optional().describe("Default: the service's first container port."),
+  path: name().optional().describe('A path prefix. Default `/`.'),
+  gatewayNamespace: name().optional().describe('The namespace of the gateway.'),
+};
+const gateway = name().describe('The gateway to attach to.');
+
+const ingress = z.strictObject({
+  ...route,
+  kind: z.enum(['ingress', 'httproute']).optional().describe('The kind of object to write. Default `ingress`.'),
+  gateway: gateway.optional(),
+});
+
+export const cluster = z.strictObject({
+  context: nameOf('context').describe('The kubeconfig context.'),
+  namespace: name().optional().describe('Default `default`.'),
+  namespacePerWorkspace: z.boolean().optional().describe('Use a namespace of its own for each checkout.'),
+  kubeconfig: nameOf('path').optional().describe('Default: `KUBECONFIG`, else `~/.kube/config`.'),
+  ingresses: z.array(ingress).optional().describe('Ingresses, written when their service starts.'),
+  httpRoutes: z
+    .array(z.strictObject({ ...route, gateway }))
+    .optional()
+    .describe('Gateway API routes, written when their service starts.'),
+  networkPolicy: z.enum(['enforced']).optional().describe('Accepted; enforcement is proven before each task.'),
+  pools: z.record(z.string(), z.array(target)).optional().describe('Named lists of `targets`.'),
+  ...placement.shape,
+});
+
+export const environment = z.union([
+  z.strictObject({
+    docker: z
+      .strictObject({ host: name().optional().describe('The engine, written like `DOCKER_HOST`.') })
+      .optional()
+      .describe('Run containers on a Docker engine.'),
+    kubernetes: cluster.optional().describe('Run containers on a Kubernetes cluster.'),
+  }),
+  cluster,
+]);
+
+export type ClusterDefinition = z.infer<typeof cluster>;
+export type Route = z.infer<typeof ingress>;

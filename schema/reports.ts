@@ -1,0 +1,183 @@
+// What the daemon tells its clients. These shapes are also the CLI's JSON output, so they only ever gain fields.
+
+export interface Location {
+  /** Relative to the workspace, with forward slashes. */
+  file: string;
+  /** Both count from 1. */
+  line: number;
+  column: number;
+}
+
+export interface Diagnostic extends Location {
+  severity: 'error' | 'warning';
+  message: string;
+  code: string;
+}
+
+export function formatDiagnostic({ file, line, column, severity, message }: Diagnostic): string {
+  return `${file}:${line}:${column}: ${severity === 'warning' ? 'warning: ' : ''}${message}`;
+}
+
+interface WorkInfo {
+  name: string;
+  /** The part of the name that references and includes gave it, with its trailing colon. */
+  prefix: string;
+  description?: string;
+  image?: string;
+  deps: string[];
+  needs: string[];
+  labels: Record<string, string[]>;
+  /** Absolute. */
+  directory: string;
+  location: Location;
+}
+
+export interface TaskInfo extends WorkInfo {
+  continuous: boolean;
+  /** The variables that it takes from outside the build file. */
+  variables: string[];
+}
+
+export interface ServiceInfo extends WorkInfo {
+  ports: { container: number; host?: number }[];
+}
+
+export interface Listing {
+  tasks: TaskInfo[];
+  services: ServiceInfo[];
+  environments: { name: string; kind: 'docker' | 'kubernetes' }[];
+  diagnostics: Diagnostic[];
+  /** Whether every file parses and every name resolves. A cycle still loads. */
+  loads: boolean;
+}
+
+export type EndPhase =
+  'succeeded' | 'cached' | 'failed' | 'timed-out' | 'canceled' | 'aborted' | 'scheduling-failed' | 'unknown';
+export type Phase = 'pending' | 'starting' | 'running' | EndPhase;
+
+export function hasEnded(phase: Phase): phase is EndPhase {
+  return phase !== 'pending' && phase !== 'starting' && phase !== 'running';
+}
+
+export function isSuccess(phase: Phase): boolean {
+  return phase === 'succeeded' || phase === 'cached';
+}
+
+export function isFailure(phase: Phase): boolean {
+  return hasEnded(phase) && !isSuccess(phase) && phase !== 'canceled' && phase !== 'aborted';
+}
+
+export interface TaskRecord {
+  name: string;
+  phase: Phase;
+  /** Milliseconds since 1970. */
+  startedAt?: number;
+  durationMs: number;
+  /** Why it ran, or what the cache did. */
+  reason?: string;
+  /** What it is doing or waiting for, while it has not ended. */
+  activity?: string;
+  /** Why it did not succeed. */
+  error?: string;
+  exitCode?: number;
+  /** Things to know although nothing failed, such as where replaced files went. */
+  notes?: string[];
+  /** For `log.read`; set once the task runs commands. */
+  log?: string;
+  /** `host`, `docker` or `kubernetes`. */
+  runtime?: string;
+  /** Until when its container is kept for `swage shell`, after a failure. */
+  keptUntil?: number;
+}
+
+export type ServicePhase = 'starting' | 'ready' | 'stopped' | 'failed';
+
+export interface ServiceRecord {
+  name: string;
+  phase: ServicePhase;
+  activity?: string;
+  error?: string;
+  log?: string;
+}
+
+export interface RunRecord {
+  id: string;
+  phase: Phase;
+  /** What was asked for, for people: `build test`. */
+  title: string;
+  /** The tasks or services that were asked for. */
+  targets: string[];
+  environment?: string;
+  startedAt: number;
+  durationMs: number;
+  /** Each round of a watch is a run of its own; they share this id. */
+  watch?: string;
+  warnings: string[];
+  services: ServiceRecord[];
+  tasks: TaskRecord[];
+}
+
+export interface LogChunk {
+  /** Where `data` starts. It is past the requested offset if bytes were dropped to keep the log within its limit. */
+  offset: number;
+  /** Base64. */
+  data: string;
+  /** Nothing follows this chunk. */
+  ended: boolean;
+}
+
+/** A container or a pod. */
+export interface Workload {
+  /** The container's or pod's own name. */
+  id: string;
+  /** `other` is a pod in the environment's namespace that this workspace did not start. */
+  kind: 'task' | 'service' | 'other';
+  /** The task or service. */
+  name: string;
+  lifetime?: 'run' | 'warm' | 'up';
+  phase: string;
+  ready: boolean;
+  ports: { container: number; host: number }[];
+  containers: string[];
+  node?: string;
+  restarts?: number;
+  address?: string;
+}
+
+export interface Explanation {
+  name: string;
+  willRun: boolean;
+  action: 'run' | 'restore' | 'skip';
+  reason: string;
+}
+
+export interface CacheEntryInfo {
+  key: string;
+  task: string;
+  bytes: number;
+  files: number;
+  createdAt: number;
+  usedAt: number;
+}
+
+export interface Check {
+  name: string;
+  status: 'ok' | 'warning' | 'error';
+  message: string;
+}
+
+export interface Build {
+  version: string;
+  /** Milliseconds since 1970; tells two builds of one version apart. */
+  builtAt: number;
+}
+
+export interface DaemonStatus extends Build {
+  pid: number;
+  workspace: string;
+  socket: string;
+  uptimeMs: number;
+  memoryBytes: number;
+  activeRuns: number;
+  clients: number;
+}
