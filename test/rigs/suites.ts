@@ -1,0 +1,49 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { describe, it } from 'vitest';
+import { findChromium, findCodeServer, findProgram } from './programs';
+import { SKIP_MARK } from './skip-reporter';
+
+export const CORPUS = path.resolve(
+  process.env.SWAGE_CORPUS || path.join(import.meta.dirname, '../../../shared/corpus'),
+);
+export const IN_TESTBED = process.env.SWAGE_TESTBED === '1';
+
+const TESTBED_ADVICE = 'run "test/testbed/testbed up", then "test/testbed/testbed run npm test"';
+
+/** Each says why it is missing, or nothing when it is there. */
+const NEEDS = {
+  docker: () => !IN_TESTBED && `no Docker engine for tests: ${TESTBED_ADVICE}`,
+  cluster: () => !IN_TESTBED && `no cluster for tests: ${TESTBED_ADVICE}`,
+  editor: () =>
+    !(findCodeServer() && findChromium()) &&
+    'no editor: put code-server and chromium on PATH, or set CODE_SERVER and CHROMIUM',
+  corpus: () => !fs.existsSync(path.join(CORPUS, 'expected.json')) && 'no corpus of build files: set SWAGE_CORPUS',
+  minio: () => !findProgram('minio') && 'no S3 server: put minio on PATH',
+  helm: () => !findProgram('helm') && 'no Helm: put helm on PATH',
+};
+
+type Need = keyof typeof NEEDS;
+
+/** A suite that needs more than Node. Without it the body is not called, so it may use the need freely. */
+export function describeWith(needs: Need | Need[], name: string, body: () => void): void {
+  const reason = [needs]
+    .flat()
+    .map((need) => NEEDS[need]())
+    .find(Boolean);
+  if (!reason) {
+    describe(name, body);
+  } else if (process.env.SWAGE_REQUIRE_ALL === '1') {
+    it(name, () => {
+      throw new Error(`SWAGE_REQUIRE_ALL is set, but there is ${reason}`);
+    });
+  } else {
+    it.skip(`${name}${SKIP_MARK}${reason}`, () => {});
+  }
+}
+
+/** One suite for the host and one for Docker. `where` goes into a task's definition. */
+export function describeRuntimes(name: string, body: (where: { image?: string }) => void): void {
+  describe(`${name} on the host`, () => body({}));
+  describeWith('docker', `${name} on Docker`, () => body({ image: 'busybox' }));
+}

@@ -1,0 +1,16 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
+/** Polls until `probe` returns something truthy, and returns that. */
+export async function until<T>(
+  probe: () => T | Promise<T>,
+  what: string | (() => string) = String(probe),
+  timeout = 40_000,
+): Promise<NonNullable<T>> {
+  const end = Date.now() + timeout;
+  for (;;) {
+    const value = await probe();
+    if (value) return value;
+    if (Date.now() > end) throw new Error(`Timed out waiting for ${typeof what === 'function' ? what() : what}`);
+    await sleep(50);
+  }
+}

@@ -1,0 +1,27 @@
+import { defineConfig } from 'vitest/config';
+import { SkipReporter } from './test/rigs/skip-reporter';
+
+// Tests wait for events, so these limits only end one that hangs.
+const limits = { testTimeout: 120_000, hookTimeout: 120_000 };
+
+export default defineConfig({
+  test: {
+    reporters: ['default', new SkipReporter()],
+    projects: [
+      {
+        test: { name: 'core', include: ['test/**/*.test.ts'], exclude: ['test/editor/**'], maxWorkers: 2, ...limits },
+      },
+      {
+        // An editor and its browser take the whole machine.
+        test: {
+          name: 'editor',
+          include: ['test/editor/**/*.test.ts'],
+          sequence: { groupOrder: 1 },
+          maxWorkers: 1,
+          testTimeout: 300_000,
+          hookTimeout: 300_000,
+        },
+      },
+    ],
+  },
+});
