@@ -1,5 +1,5 @@
 import { defineConfig } from 'vitest/config';
-import { SkipReporter } from './test/rigs/skip-reporter';
+import { SkipReporter } from './test/rigs/skip-reporter.mts';
 
 // Tests wait for events, so these limits only end one that hangs.
 const limits = { testTimeout: 120_000, hookTimeout: 120_000 };

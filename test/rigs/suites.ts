@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, it } from 'vitest';
 import { findChromium, findCodeServer, findProgram } from './programs';
-import { SKIP_MARK } from './skip-reporter';
+import { SKIP_MARK } from './skip-reporter.mts';
 
 export const CORPUS = path.resolve(
   process.env.SWAGE_CORPUS || path.join(import.meta.dirname, '../../../shared/corpus'),
