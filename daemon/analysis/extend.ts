@@ -1,7 +1,7 @@
 import { variablesOf } from './instances';
 import { LIMITS } from './limits';
 import type { Definition, TaskDefinition } from './model';
-import { error, warning } from './problem';
+import { error, type Problem, warning } from './problem';
 
 const JOINED_LISTS = ['cmds', 'src', 'generates', 'mounts', 'secrets'] as const;
 
@@ -59,7 +59,11 @@ function inherit(task: TaskDefinition, base: TaskDefinition): void {
   if (!reset.has('needs')) task.needs = [...base.needs, ...task.needs];
   if (!reset.has('envs')) task.variables = new Map([...base.variables, ...task.variables]);
   if (!reset.has('labels')) task.labels = new Map([...base.labels, ...task.labels]);
-  task.problems.push(...base.problems.filter(({ severity }) => severity === 'error'));
+  // An unknown name in a list that is reset is not this task's problem.
+  const needs = base.fields.needs?.map((need) => ('service' in need ? need.service : need));
+  const dropped = [...((reset.has('deps') && base.fields.deps) || []), ...((reset.has('needs') && needs) || [])];
+  const isInherited = ({ severity, at }: Problem) => severity === 'error' && !dropped.some((name) => name.at === at);
+  task.problems.push(...base.problems.filter(isInherited));
 
   if (own.extend && own.cmds?.length && base.fields.cmds?.length && !reset.has('cmds')) {
     const message = `the commands of "${own.extend.value}" run first, then this task's own. To replace them, add "reset: [cmds]"`;
