@@ -1,0 +1,58 @@
+import { expect, it } from 'vitest';
+import { gate, project } from '../rigs/project';
+import { describeRuntimes } from '../rigs/suites';
+
+describeRuntimes('commands', (where) => {
+  const task = (fields: object, files = {}) =>
+    project({ 'swage.yaml': { tasks: { a: { ...where, ...fields } } }, ...files });
+  const linesOf = (stdout: string) =>
+    stdout
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => line.replace(/^a +\| /, ''));
+
+  it('each get a new shell in the task directory or their path, and a script runs without -e', async () => {
+    const cmds = ['cd sub; export X=1', 'pwd; echo "[$X]"', { cmd: 'pwd', path: 'sub' }, 'false\necho on'];
+    const p = task({ src: ['sub'], cmds }, { 'sub/file': '' });
+    const { code, stdout } = await p.swage(['a']);
+    expect([code, linesOf(stdout)]).toEqual([0, [p.dir, '[]', `${p.dir}/sub`, 'on']]);
+  });
+
+  it.each([
+    ['exits with an error', 'exit 3'],
+    ['is killed by a signal', 'kill -9 $$'],
+  ])('stop at one that %s, on every run', async (_, command) => {
+    const p = task({ src: ['in'], cmds: ['echo first', command, 'echo next'] }, { in: '' });
+    for (let round = 0; round < 2; round++) {
+      const { code, stdout, stderr } = await p.swage(['a']);
+      expect([code, linesOf(stdout)]).toEqual([1, ['first']]);
+      expect(stderr).not.toMatch(/memory/i);
+    }
+  });
+
+  it('find standard input at its end', async () => {
+    expect(linesOf((await task({ cmds: ['read x || echo ended'] }).swage(['a'])).stdout)).toEqual(['ended']);
+  });
+
+  it('get declared variables only, and their text as written', async () => {
+    const p = task({ envs: { A: 'root', P: 'p', Z: 0 }, cmds: [`echo "$A [$AB] [$a] $Z [$OTHER]" '$A'`, 'ls -d /'] });
+    const { stdout } = await p.swage(['a'], { env: { OTHER: 'leak' } });
+    expect(linesOf(stdout)).toEqual(['root [] [] 0 [] $A', '/']);
+  });
+
+  it('stream their output while they run, and keep a character that comes in two writes', async () => {
+    const held = gate();
+    const cmds = [`echo early; printf '\\342\\202'; ${held.hold}; printf '\\254 no newline'`];
+    const run = task({ cmds, ...(where.image && { mounts: [held.mount] }) }).start(['a']);
+    await run.waitFor('| early');
+    await held.reached();
+    held.release();
+    expect(linesOf((await run.done).stdout)).toContain('€ no newline');
+  });
+
+  it('lose and add nothing in a long output', async () => {
+    const { stdout } = await task({ cmds: [`seq 50000 | sed 's/$/ €€€/'`] }).swage(['a']);
+    const lines = linesOf(stdout);
+    expect([lines.length, lines.find((line, index) => line !== `${index + 1} €€€`)]).toEqual([50_000, undefined]);
+  });
+});

@@ -1,0 +1,138 @@
+import { once } from 'node:events';
+import net from 'node:net';
+import { expect, it, onTestFinished } from 'vitest';
+import { containersOf, docker, leftovers } from '../rigs/docker';
+import { example, freePort, gate, isListening, project, STACK_TRACE } from '../rigs/project';
+import { describeWith } from '../rigs/suites';
+
+const REDIS = { image: 'redis:7', healthcheck: { cmd: 'redis-cli ping' } };
+const client = (...cmds: string[]) => ({ image: 'redis:7', needs: ['db'], cmds });
+const withDb = (db: object, tasks = {}) => project({ 'swage.yaml': { services: { db: { ...REDIS, ...db } }, tasks } });
+
+describeWith('docker', 'services on Docker', () => {
+  it('run the services example, and leave nothing', async () => {
+    const p = project(example('services'));
+    const { code, output } = await p.swage(['visit']);
+    expect(code, output).toBe(0);
+    expect([p.read('out/visits.txt'), await leftovers(p.dir)]).toEqual(['5\n', []]);
+  });
+
+  it('stay apart when they have one image, answer to aliases, and start only when needed', async () => {
+    const a = {
+      ...client('redis-cli -h db incr n', 'redis-cli -h alias incr n'),
+      needs: ['db', { service: 'second', name: 'alias' }],
+    };
+    const p = project({ 'swage.yaml': { services: { db: REDIS, second: REDIS, unused: REDIS }, tasks: { a } } });
+    const { stdout, stderr } = await p.swage(['a', '--json']);
+    expect(stderr.match(/(?<=^a +\| )\d/gm)).toEqual(['1', '1']);
+    expect(
+      JSON.parse(stdout)
+        .services.map(({ name }) => name)
+        .sort(),
+    ).toEqual(['db', 'second']);
+  });
+
+  it('are reached from a host task through variables', async () => {
+    const port = await freePort();
+    const cmds = ['echo $HAMMERKIT_MY_DB_HOST $HAMMERKIT_MY_DB_PORT $HAMMERKIT_MY_DB_PORT_6379', 'node ping.cjs'];
+    const p = withDb({ ports: [`${port}:6379`] }, { a: { needs: [{ service: 'db', name: 'my-db' }], cmds } });
+    p.write(
+      'ping.cjs',
+      `require('net').connect(${port}, '127.0.0.1').on('data', (reply) => { console.log(String(reply)); process.exit(); }).write('PING\\r\\n');`,
+    );
+    const { stdout } = await p.swage(['a']);
+    expect(stdout).toContain(`127.0.0.1 ${port} ${port}`);
+    expect(stdout).toContain('PONG');
+  });
+
+  it('run their init task before dependents', async () => {
+    const p = withDb(
+      { init: 'seed' },
+      { seed: client('redis-cli -h db set k seeded'), a: client('redis-cli -h db get k') },
+    );
+    expect((await p.swage(['a'])).stdout).toMatch(/^a +\| seeded$/m);
+  });
+
+  it('stay from up to down, on 127.0.0.1 only, through runs and a restart of the daemon', async () => {
+    const port = await freePort();
+    const p = withDb(
+      { ports: [`${port}:6379`] },
+      { a: client('redis-cli -h db incr n'), deploy: { cmds: ['touch ran'] } },
+    );
+    expect((await p.swage(['up'])).code).toBe(0);
+    expect(await docker('port', ...(await containersOf(p.dir)))).toEqual([`6379/tcp -> 127.0.0.1:${port}`]);
+    await p.swage(['a']);
+    await p.swage(['daemon', 'stop']);
+    expect((await p.swage(['a'])).stdout).toMatch(/^a +\| 2$/m);
+    expect((await p.json(['ps'])).workloads).toMatchObject([
+      { kind: 'service', name: 'db', ready: true, ports: [{ container: 6379, host: port }] },
+    ]);
+    expect((await p.swage(['down'])).code).toBe(0);
+    expect([await leftovers(p.dir), await isListening(port), p.exists('ran')]).toEqual([[], false, false]);
+  });
+
+  it('name a port that is in use', async () => {
+    const taken = net.createServer().listen(0, '127.0.0.1');
+    await once(taken, 'listening');
+    onTestFinished(() => void taken.close());
+    const { port } = taken.address();
+    const p = withDb({ ports: [`${port}:6379`] });
+    const { code, stderr } = await p.swage(['up']);
+    expect(stderr).toMatch(new RegExp(`${port}.* in use`));
+    expect(stderr).not.toMatch(STACK_TRACE);
+    expect([code, await leftovers(p.dir)]).toEqual([1, []]);
+  });
+
+  it.each([
+    ['never get healthy', { healthcheck: { cmd: 'false', timeout: '1s' } }, /health/i],
+    ['exit while starting', { shell: 'sh', cmd: 'echo last-$((1+1)); exit 7' }, /last-2/],
+    ['have a failing init task', { init: { cmds: ['exit 1'] } }, /init/],
+  ])('fail the run when they %s', async (_, db, message) => {
+    const p = withDb(db, { a: { needs: ['db'], cmds: ['touch ran'] } });
+    const { code, stderr } = await p.swage(['a']);
+    expect(stderr).toMatch(message);
+    expect([code, p.exists('ran'), await leftovers(p.dir)]).toEqual([1, false, []]);
+  });
+
+  it('fail a running dependent with their last lines when they crash', async () => {
+    const [service, task] = [gate(), gate()];
+    const db = {
+      image: 'busybox',
+      shell: 'sh',
+      cmd: `${service.hold}; echo last-$((1+1)); exit 7`,
+      mounts: [service.mount],
+    };
+    const p = project({ 'swage.yaml': { services: { db }, tasks: { a: { needs: ['db'], cmds: [task.hold] } } } });
+    const run = p.start(['a', '--json']);
+    await task.reached();
+    service.release();
+    const { code, stdout } = await run.done;
+    expect(JSON.parse(stdout).tasks).toMatchObject([{ phase: 'failed', error: expect.stringContaining('last-2') }]);
+    expect([code, await leftovers(p.dir)]).toEqual([1, []]);
+  });
+
+  it.each([
+    ['a failure', { cmds: ['exit 1'] }],
+    ['a timeout', { cmds: ['sleep 300'], timeout: '1s' }],
+  ])('are gone after %s', async (_, fields) => {
+    const p = withDb({}, { a: { ...client(), ...fields } });
+    expect((await p.json(['a'])).services).toMatchObject([{ phase: 'stopped' }]);
+    expect(await leftovers(p.dir)).toEqual([]);
+  });
+
+  it('are gone after Ctrl-C while they start', async () => {
+    const held = gate();
+    const db = {
+      image: 'busybox',
+      shell: 'sh',
+      cmd: held.hold,
+      mounts: [held.mount],
+      healthcheck: { cmd: 'false', timeout: '5m' },
+    };
+    const p = withDb(db, { a: client('true') });
+    const run = p.start(['a']);
+    await held.reached();
+    run.child.kill('SIGINT');
+    expect([(await run.done).code, await leftovers(p.dir)]).toEqual([130, []]);
+  });
+});

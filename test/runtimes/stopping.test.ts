@@ -1,0 +1,78 @@
+import path from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { containersOf, leftovers } from '../rigs/docker';
+import { freePort, gate, isAlive, isListening, phasesOf, project, until } from '../rigs/project';
+import { describeRuntimes } from '../rigs/suites';
+
+describeRuntimes('stopping a task', (where) => {
+  function holding(script: (hold: string) => string, fields = {}) {
+    const held = gate();
+    const a = { ...where, ...(where.image && { mounts: [held.mount] }), cmds: [script(held.hold)], ...fields };
+    const p = project({ 'swage.yaml': { tasks: { a } } });
+    async function ended() {
+      if (where.image) return !(await leftovers(p.dir)).length;
+      return !held.isReached() || !isAlive(await held.reached());
+    }
+    return { p, held, ended };
+  }
+
+  it.each([[[]], [['--no-daemon']]])('is gentle on Ctrl-C, and leaves nothing, with %j', async (flags) => {
+    const { p, held, ended } = holding((hold) => `trap 'echo tidied; exit 0' TERM INT; ${hold}`);
+    const run = p.start(['a', ...flags]);
+    await held.reached();
+    if (where.image) expect(await containersOf(p.dir)).not.toEqual([]);
+    run.child.kill('SIGINT');
+    expect(await run.done).toMatchObject({ code: 130, stdout: expect.stringContaining('tidied') });
+    expect(await ended()).toBe(true);
+    expect(phasesOf((await p.json(['runs'])).runs[0])).toEqual({ a: 'aborted' });
+  });
+
+  it('is forced when the task ignores signals', async () => {
+    const { p, held, ended } = holding((hold) => `trap '' TERM INT HUP; ${hold}`);
+    p.write(path.join(p.home, 'settings.yaml'), { stopGrace: '300ms' });
+    const run = p.start(['a']);
+    await held.reached();
+    run.child.kill('SIGINT');
+    expect((await run.done).code).toBe(130);
+    expect(await ended()).toBe(true);
+  });
+
+  it.each([
+    ['its timeout', { timeout: '1s' }, []],
+    ['--timeout', {}, ['--timeout', '1s']],
+  ])('happens at %s', async (_, fields, flags) => {
+    const { p, ended } = holding((hold) => hold, fields);
+    const { code, stdout } = await p.swage(['a', '--json', ...flags]);
+    expect([code, phasesOf(JSON.parse(stdout))]).toEqual([1, { a: 'timed-out' }]);
+    expect(await ended()).toBe(true);
+  });
+
+  it('happens when its foreground client is killed', async () => {
+    const { p, held, ended } = holding((hold) => hold);
+    const run = p.start(['a']);
+    await held.reached();
+    run.child.kill('SIGKILL');
+    await until(ended);
+  });
+});
+
+describe('the processes of a host task', () => {
+  it('end on Ctrl-C down to a grandchild, which frees its port', async () => {
+    const port = await freePort();
+    const p = project({
+      'swage.yaml': { tasks: { a: { cmds: ['(node server.cjs; true) & wait'] } } },
+      'server.cjs': `require('net').createServer().listen(${port}, '127.0.0.1', () => console.log('listening'));`,
+    });
+    const run = p.start(['a']);
+    await run.waitFor('| listening');
+    run.child.kill('SIGINT');
+    await run.done;
+    expect(await isListening(port)).toBe(false);
+  });
+
+  it.each([0, 1])('do not outlive a task that exits with %i', async (code) => {
+    const p = project({ 'swage.yaml': { tasks: { a: { cmds: [`sleep 300 & echo $! > pid; exit ${code}`] } } } });
+    expect((await p.swage(['a'])).code).toBe(code);
+    await until(() => !isAlive(Number(p.read('pid'))));
+  });
+});
