@@ -44,3 +44,7 @@ export function formatSize(bytes: number): string {
 export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
+
+export function formatAge(time: number): string {
+  return `${formatDuration(Math.max(1, Math.round((Date.now() - time) / 1000)) * 1000)} ago`;
+}

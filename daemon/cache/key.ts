@@ -1,0 +1,82 @@
+import { portablePath } from '../analysis/paths';
+import type { Work } from '../analysis/resolved';
+import { sha256, shortHash } from '../system/hash';
+
+/** Raised whenever equal ingredients could come to mean another result. */
+const KEY_FORMAT = 1;
+
+/**
+ * All that a result depends on, in parts that can be compared to say what changed. It holds no absolute path of the
+ * checkout, and no variable's value.
+ */
+export interface Ingredients {
+  definition: DefinitionDigests;
+  /** The image's digest, or the host's platform. */
+  runsOn: string;
+  sources: string;
+  deps: Record<string, { key: string; outputs: string }>;
+  /** Keys by host name. */
+  needs: Record<string, string>;
+  /** Keyed hashes of the secrets that have `cache: true`. */
+  secrets?: Record<string, string>;
+}
+
+export interface DefinitionDigests {
+  /** Two tasks that read alike are still two tasks. */
+  identity: string;
+  commands: string;
+  image: string;
+  paths: string;
+  variables: Record<string, string>;
+}
+
+export function keyOf({ definition, runsOn, sources, deps, needs, secrets }: Ingredients): string {
+  // A dep counts by what it is, not by the prefix that it is reached through.
+  const depStates = Object.values(deps).map(({ key, outputs }) => `${key} ${outputs}`);
+  return sha256(JSON.stringify([KEY_FORMAT, definition, runsOn, sources, depStates.sort(), sorted(needs), secrets]));
+}
+
+const digestsByWork = new WeakMap<Work, DefinitionDigests>();
+
+export function digestsOf(work: Work, workspace: string): DefinitionDigests {
+  let digests = digestsByWork.get(work);
+  if (!digests) {
+    const { definition, directory, sources } = work;
+    const digest = (value: unknown) => shortHash(JSON.stringify(value), 32);
+    const local = (target: string) => portablePath(directory, target);
+    const file = portablePath(workspace, definition.instance.file.path);
+    digests = {
+      identity: digest([work.kind, portablePath(workspace, directory), file, definition.key.value]),
+      commands: digest(
+        work.kind === 'task'
+          ? [work.shell, work.commands.map((c) => [c.script, local(c.directory)])]
+          : serviceCommands(work),
+      ),
+      image: imageOf(work) ?? '',
+      paths: digest([
+        [...sources.includes, ...sources.excludes].map(({ text }) => text),
+        work.kind === 'task' &&
+          work.outputs.map((output) => [local(output.path), output.reset, output.export === false]),
+        work.mounts.map(({ text }) => text),
+        work.ports.map(({ host, container }) => [host, container]),
+      ]),
+      variables: Object.fromEntries(sorted(work.env).map(([name, value]) => [name, digest([name, value])])),
+    };
+    digestsByWork.set(work, digests);
+  }
+  return digests;
+}
+
+export function imageOf(work: Work): string | undefined {
+  if (work.kind === 'task') return work.image;
+  return work.form.type === 'container' ? work.form.image : undefined;
+}
+
+function serviceCommands({ form, definition }: Work & { kind: 'service' }): unknown {
+  if (form.type === 'forward') return [form.selector, form.context, form.namespace];
+  return [form.entrypoint, form.command, definition.fields.workdir?.value, form.volumes.map(({ name }) => name)];
+}
+
+function sorted(record: Record<string, string>): [string, string][] {
+  return Object.entries(record).sort(([a], [b]) => (a < b ? -1 : 1));
+}

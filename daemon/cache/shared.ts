@@ -1,0 +1,117 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { messageOf } from '../../schema/errors';
+import { rootScope } from '../analysis/environments';
+import type { Model } from '../analysis/model';
+import { hostPathOf, textOf } from '../analysis/resolve';
+import type { Outside } from '../analysis/variables';
+import { temporaryBeside } from '../system/files';
+import { readArchive, writeArchive } from './archive';
+import { type Backend, FolderBackend } from './backends';
+import type { Entry } from './entry';
+import type { Store } from './store';
+
+/** The `caches` of a build file, for one run. One that fails is warned of once, and then left alone. */
+export class SharedCaches {
+  readonly #backends = new Map<string, Promise<Backend | undefined>>();
+  readonly #broken = new Set<string>();
+  readonly #asked = new Set<string>();
+  readonly #abandoned = new AbortController();
+  #uploads: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    readonly store: Store,
+    readonly model: Model,
+    readonly outside: Outside,
+    readonly options: { readOnly?: boolean; warn(message: string): void },
+  ) {}
+
+  has(name: string): boolean {
+    return this.model.caches.get(name)?.fields.backend !== undefined && !this.#broken.has(name);
+  }
+
+  async holds(name: string, key: string): Promise<boolean> {
+    return (await this.#use(name, (backend) => backend.has(key, this.#abandoned.signal))) ?? false;
+  }
+
+  /** Brings an entry into the local store. Returns whether there was one. */
+  async fetch(name: string, key: string, signal: AbortSignal): Promise<boolean> {
+    if (this.#asked.has(key)) return false;
+    this.#asked.add(key);
+    const archive = await this.#use(name, (backend) => backend.get(key, signal), signal);
+    if (!archive) return false;
+    try {
+      const entry = await readArchive(this.store, archive);
+      if (entry.key !== key) throw new Error('it was stored under another key');
+      this.store.putEntry(entry);
+      return true;
+    } catch (error) {
+      signal.throwIfAborted();
+      this.options.warn(`an entry of the shared cache "${name}" was not used: ${messageOf(error)}`);
+      return false;
+    }
+  }
+
+  /** Uploads in the background, one at a time. */
+  offer(name: string, entry: Entry): void {
+    if (this.options.readOnly || !entry.shareable || !this.has(name)) return;
+    const { signal } = this.#abandoned;
+    const upload = async (backend: Backend) => {
+      const file = temporaryBeside(path.join(this.store.folder, 'blobs', 'uploads', entry.key));
+      try {
+        await writeArchive(this.store, entry, file);
+        await backend.put(entry.key, file, signal);
+      } finally {
+        fs.rmSync(file, { force: true });
+      }
+    };
+    this.#uploads = this.#uploads.then(() => this.#use(name, upload, signal));
+  }
+
+  abandon(): void {
+    this.#abandoned.abort();
+  }
+
+  async close(): Promise<void> {
+    await this.#uploads;
+  }
+
+  backend(name: string): Promise<Backend | undefined> {
+    const backend = this.#backends.get(name) ?? this.#open(name);
+    this.#backends.set(name, backend);
+    return backend;
+  }
+
+  async #use<T>(name: string, action: (backend: Backend) => Promise<T>, signal?: AbortSignal): Promise<T | undefined> {
+    if (!this.has(name) || signal?.aborted) return undefined;
+    try {
+      const backend = await this.backend(name);
+      return backend && (await action(backend));
+    } catch (error) {
+      if (this.has(name) && !signal?.aborted)
+        this.options.warn(`the shared cache "${name}" is not used in this run: ${messageOf(error)}`);
+      this.#broken.add(name);
+      return undefined;
+    }
+  }
+
+  async #open(name: string): Promise<Backend | undefined> {
+    const cache = this.model.caches.get(name);
+    const fields = cache?.fields.backend;
+    if (!cache || !fields) return undefined;
+    const scope = rootScope(this.model, cache.instance, this.outside);
+    if (fields.type.value === 'local') {
+      const folder = hostPathOf(scope, fields.path, cache.instance.directory);
+      return folder === undefined ? undefined : new FolderBackend(folder);
+    }
+    const [bucket, region, endpoint, prefix] = [fields.bucket, fields.region, fields.endpoint, fields.prefix].map(
+      (field) => textOf(scope, field),
+    );
+    if (fields.type.value !== 's3' || !bucket) return undefined;
+    const { S3Backend } = await import('./s3');
+    return new S3Backend(
+      { bucket, region, endpoint, prefix, forcePathStyle: fields.forcePathStyle?.value },
+      this.outside.env,
+    );
+  }
+}

@@ -1,0 +1,126 @@
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+import type { Command } from 'commander';
+import { BUILD_FILE_NAMES } from '../../schema/discovery';
+import { UserError } from '../../schema/errors';
+import type { Caller } from '../../schema/protocol';
+import { type Address, addressOf } from '../client/address';
+import { connect } from '../client/connect';
+import { Connection } from '../client/connection';
+import { buildFileIn, nearestBuildFile } from '../client/discover';
+import type { serveInProcess } from '../server/main';
+import { type Style, styleFor } from './style';
+
+export interface CallerOptions {
+  env?: string;
+  set?: string[];
+}
+
+/** One invocation: where it is, whom it talks to, and how it ends. */
+export class Context {
+  exitCode = 0;
+  /** For stderr, and for stdout. */
+  readonly style: Style;
+  readonly outStyle: Style;
+  #file: string | undefined;
+  #connection: Promise<Connection> | undefined;
+  #closeEngine: (() => Promise<void>) | undefined;
+
+  constructor(
+    readonly program: Command,
+    /** What followed `--`. */
+    readonly args: string[],
+    readonly env: NodeJS.ProcessEnv,
+    readonly cwd: string,
+  ) {
+    this.style = styleFor(process.stderr, env);
+    this.outStyle = styleFor(process.stdout, env);
+  }
+
+  get isVerbose(): boolean {
+    return this.program.opts().verbose === true || this.env.VERBOSE === 'true';
+  }
+
+  get usesDaemon(): boolean {
+    if (this.program.getOptionValueSource('daemon') === 'cli') return this.program.opts().daemon;
+    return !this.env.CI || ['0', 'false'].includes(this.env.CI);
+  }
+
+  get file(): string {
+    this.#file ??= this.findFile();
+    if (!this.#file)
+      throw new UserError(`no build file here or above (${BUILD_FILE_NAMES.join(', ')}). "swage init" writes one.`);
+    return this.#file;
+  }
+
+  get address(): Address {
+    return addressOf(path.dirname(this.file), this.env);
+  }
+
+  get daemonScript(): string {
+    return path.join(__dirname, 'daemon.js');
+  }
+
+  findFile(): string | undefined {
+    const given: string | undefined = this.program.opts().file;
+    if (given === undefined) return nearestBuildFile(this.cwd);
+    const target = path.resolve(this.cwd, given);
+    const stats = fs.statSync(target, { throwIfNoEntry: false });
+    const file = stats?.isDirectory()
+      ? buildFileIn(target)
+      : stats && path.join(fs.realpathSync.native(path.dirname(target)), path.basename(target));
+    if (!file) throw new UserError(`no build file at ${given}`);
+    return file;
+  }
+
+  /** For commands that make sense outside a project too. No daemon is started for a folder that is none. */
+  allowNoProject(): void {
+    this.#file = this.findFile();
+    if (this.#file) return;
+    this.#file = path.join(fs.realpathSync.native(this.cwd), BUILD_FILE_NAMES[0]);
+    this.program.setOptionValueWithSource('daemon', false, 'cli');
+  }
+
+  caller({ env: environment, set = [] }: CallerOptions = {}): Caller {
+    const pairs = set.map((pair) => {
+      const [, name, value = ''] = /^([^=]+)=(.*)$/s.exec(pair) ?? [];
+      if (!name) throw new UserError(`--set takes NAME=value, not "${pair}"`);
+      return [name, value];
+    });
+    return { file: this.file, env: { ...this.env }, home: os.homedir(), set: Object.fromEntries(pairs), environment };
+  }
+
+  connect(): Promise<Connection> {
+    this.#connection ??= this.usesDaemon
+      ? connect(this.address, this.daemonScript)
+      : Promise.resolve(this.#startEngine());
+    return this.#connection;
+  }
+
+  readonly call: Connection['call'] = async (method, params) => (await this.connect()).call(method, params);
+
+  /** A result. */
+  print(text: string): void {
+    process.stdout.write(`${text}\n`);
+  }
+
+  printJson(document: unknown): void {
+    this.print(JSON.stringify(document, null, 2));
+  }
+
+  /** Progress, warnings and errors. */
+  say(text: string): void {
+    process.stderr.write(`${text}\n`);
+  }
+
+  async close(): Promise<void> {
+    await this.#closeEngine?.();
+  }
+
+  #startEngine(): Connection {
+    const engine = (require(this.daemonScript).serveInProcess as typeof serveInProcess)(this.address);
+    this.#closeEngine = engine.close;
+    return new Connection(engine.stream);
+  }
+}

@@ -1,0 +1,77 @@
+import { EXIT_INTERRUPTED } from '../../schema/errors';
+import type { Params } from '../../schema/protocol';
+import type { RunRecord } from '../../schema/reports';
+import { ConnectionLost } from '../client/connection';
+import { deferred, ignore } from '../system/async';
+import type { Context } from './context';
+import { type LogMode, RunView } from './run-view';
+import { printable } from './style';
+
+export interface ViewOptions {
+  log?: LogMode;
+  json?: boolean;
+}
+
+export function logModeOf({ env }: Context, { log }: ViewOptions): LogMode {
+  const canRedraw = process.stderr.isTTY && env.TERM !== 'dumb';
+  if (log === 'interactive' && !canRedraw) return 'live';
+  return log ?? (canRedraw && !env.CI ? 'interactive' : 'live');
+}
+
+/** Starts a run or a watch, shows it, and stays until it has ended. Ctrl-C stops it gently, a second one by force. */
+export async function runInForeground(
+  context: Context,
+  request: Params<'run.start'>,
+  options: ViewOptions,
+): Promise<RunRecord | undefined> {
+  const connection = await context.connect();
+  const finished = deferred();
+  let last: RunRecord | undefined;
+  let watchState: 'running' | 'idle' | 'ended' = request.watch ? 'running' : 'ended';
+  let interruptions = 0;
+
+  const settle = () => {
+    if (view.isBusy || !last) return;
+    if (watchState === 'ended') finished.resolve();
+    if (watchState === 'idle') view.say(context.style('dim', 'Watching for changes. Press Ctrl-C to stop.'));
+  };
+  const onEnd = (run: RunRecord) => {
+    last = run;
+    settle();
+  };
+  const view = new RunView(context, connection, {
+    mode: logModeOf(context, options),
+    json: options.json,
+    showsServiceLogs: request.up && request.watch,
+    onEnd,
+  });
+  connection.on('run.updated', (update) => view.update(update));
+  connection.on('watch.updated', ({ state, message }) => {
+    watchState = state;
+    if (message) view.say(context.style('yellow', printable(message)));
+    else settle();
+  });
+
+  const starting = connection.call('run.start', { ...request, foreground: true });
+  const interrupt = () => {
+    if (interruptions === 0 && watchState === 'idle') view.say('');
+    else if (interruptions === 0) view.say(context.style('yellow', 'Stopping. Press Ctrl-C again to force it.'));
+    if (interruptions === 0 && watchState !== 'idle') context.exitCode = EXIT_INTERRUPTED;
+    if (interruptions >= 2) process.exit(EXIT_INTERRUPTED);
+    const force = interruptions++ > 0;
+    starting.then(({ id, watch }) => connection.call('run.cancel', { id: watch ?? id, force })).catch(ignore);
+  };
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.on(signal, interrupt);
+  try {
+    await starting;
+    const isLost = await Promise.race([
+      finished.promise,
+      connection.closed.then(() => new Promise((resolve) => setTimeout(resolve, 50, true))),
+    ]);
+    if (isLost) throw new ConnectionLost();
+  } finally {
+    view.close();
+  }
+  if (!request.watch && last?.phase !== 'succeeded') context.exitCode ||= 1;
+  return last;
+}

@@ -1,0 +1,148 @@
+import type { Command } from 'commander';
+import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
+import { hasEnded, type RunRecord } from '../../schema/reports';
+import { formatAge, formatDuration } from '../../schema/units';
+import { ConnectionLost } from '../client/connection';
+import { readLog } from '../client/follow';
+import { prefixLines } from '../client/prefix';
+import { deferred, ignore, within } from '../system/async';
+import type { Context } from './context';
+import { type CommonOptions, wholeNumber, withCaller, withJson } from './options';
+import { RunView } from './run-view';
+import { PHASE_LOOKS, printable, table } from './style';
+import { countsOf, summaryOf } from './summary';
+
+/** A run of another process sends no events, so its record is read again this often. */
+const FOREIGN_RUN_POLL_MS = 1000;
+
+export function addHistoryCommands(program: Command, context: Context): void {
+  withJson(program.command('runs'))
+    .description('list recent runs, or show one')
+    .argument('[run]')
+    .option('-n, --limit <n>', 'how many (default: 20)', wholeNumber)
+    .action((id, options) => runs(context, id, options));
+  withCaller(program.command('logs'))
+    .description('print the log of a run (default: the last), or the last log of a task, service or pod')
+    .argument('[run-or-name]')
+    .option('-f, --follow', 'keep printing until it ends')
+    .option('--container <name>', 'which container of the pod')
+    .action((subject, options) => logs(context, subject, options));
+  withJson(program.command('cancel'))
+    .description('stop a run, the runs of a task, or all runs')
+    .argument('[run-or-task]')
+    .option('--force', 'kill at once')
+    .action((subject, options) => cancel(context, subject, options));
+}
+
+async function runs(
+  context: Context,
+  id: string | undefined,
+  { limit, json }: { limit?: number; json?: boolean },
+): Promise<void> {
+  const { outStyle: style } = context;
+  if (id) {
+    const run = await context.call('run.get', { id });
+    return json ? context.printJson(run) : context.print(summaryOf(run, style, true));
+  }
+  const result = await context.call('run.list', { limit: limit || undefined });
+  if (json) return context.printJson(result);
+  if (!result.runs.length) return context.say('No runs yet.');
+  const row = (run: RunRecord) => [
+    run.id,
+    style(PHASE_LOOKS[run.phase][1], run.phase),
+    formatAge(run.startedAt),
+    hasEnded(run.phase) ? formatDuration(run.durationMs) : '-',
+    printable(run.title),
+    style('dim', countsOf(run)),
+  ];
+  context.print(table([['RUN', 'PHASE', 'STARTED', 'TOOK', 'WHAT', 'TASKS'], ...result.runs.map(row)]));
+}
+
+const findRun = (context: Context, id: string) => context.call('run.get', { id }).catch(ignore);
+
+async function logs(
+  context: Context,
+  subject: string | undefined,
+  options: CommonOptions & { follow?: boolean; container?: string },
+): Promise<void> {
+  const { follow = false, container } = options;
+  const run =
+    subject === undefined ? (await context.call('run.list', { limit: 1 })).runs[0] : await findRun(context, subject);
+  if (run) return follow && !hasEnded(run.phase) ? followRun(context, run.id) : printRun(context, run);
+  if (subject === undefined) return context.say('No runs yet.');
+
+  const [latest] = (await context.call('run.list', { limit: 1 })).runs;
+  if (follow && latest) await untilStarted(context, latest, subject);
+  const [holder] = (await context.call('run.list', { limit: 1, task: subject })).runs;
+  const isIt = ({ name, log }: { name: string; log?: string }) => name === subject && log;
+  let log = holder?.tasks.find(isIt)?.log;
+  // A service that is up has printed more than any run saw.
+  log ??= (
+    await context
+      .call('stream.log', { caller: context.caller(options), name: subject, container, follow })
+      .catch(ignore)
+  )?.log;
+  const isStream = log !== undefined && !holder?.tasks.some(isIt);
+  log ??= holder?.services.find(isIt)?.log;
+  if (!log)
+    throw new UserError(`no run "${subject}", and no log of a task or service of that name`, {
+      exitCode: EXIT_NOT_FOUND,
+    });
+  await printAll(readLog(await context.connect(), log, { wait: follow || isStream }));
+}
+
+/** A task of a run that has just begun has no log yet. */
+async function untilStarted(context: Context, run: RunRecord, name: string): Promise<void> {
+  const isWaiting = ({ phase, tasks }: RunRecord) =>
+    !hasEnded(phase) && tasks.some((task) => task.name === name && !task.log && !hasEnded(task.phase));
+  const connection = await context.connect();
+  for (let record = run; isWaiting(record); record = await context.call('run.follow', { id: run.id })) {
+    const updated = deferred();
+    const stopListening = connection.on('run.updated', () => updated.resolve());
+    await within(FOREIGN_RUN_POLL_MS / 4, updated.promise);
+    stopListening();
+  }
+}
+
+async function printAll(chunks: AsyncIterable<Buffer>): Promise<void> {
+  for await (const data of chunks) await new Promise((resolve) => process.stdout.write(data, resolve));
+}
+
+async function printRun(context: Context, run: RunRecord): Promise<void> {
+  const logged = [...run.services, ...run.tasks].filter(({ log }) => log);
+  const width = Math.max(0, ...logged.map(({ name }) => name.length));
+  for (const { name, log = '' } of logged) {
+    await printAll(
+      prefixLines(readLog(await context.connect(), log, { wait: false }), `${printable(name).padEnd(width)} | `),
+    );
+  }
+  if (!logged.length) context.say(`Run ${run.id} ran no command.`);
+}
+
+async function followRun(context: Context, id: string): Promise<void> {
+  const connection = await context.connect();
+  const ended = deferred<boolean>();
+  const view = new RunView(context, connection, { mode: 'live', onEnd: (run) => run.id === id && ended.resolve(true) });
+  connection.on('run.updated', (update) => update.id === id && view.update(update));
+  void connection.closed.then(() => ended.resolve(false));
+  let hasFinished: boolean | undefined;
+  while (hasFinished === undefined) {
+    view.update(await connection.call('run.follow', { id }));
+    hasFinished = await within(FOREIGN_RUN_POLL_MS, ended.promise);
+  }
+  if (!hasFinished) throw new ConnectionLost();
+}
+
+async function cancel(
+  context: Context,
+  subject: string | undefined,
+  { force, json }: { force?: boolean; json?: boolean },
+): Promise<void> {
+  const isRun = subject !== undefined && (await findRun(context, subject)) !== undefined;
+  const result = await context.call('run.cancel', isRun ? { id: subject, force } : { task: subject, force });
+  // Fails for a name that is no task either.
+  if (subject && !isRun && !result.canceled.length)
+    await context.call('project.list', { caller: context.caller(), names: [subject] });
+  if (json) context.printJson(result);
+  else context.say(result.canceled.length ? `Canceled ${result.canceled.join(', ')}.` : 'Nothing to cancel.');
+}

@@ -1,0 +1,65 @@
+import { Command, CommanderError } from 'commander';
+import { codeOf, EXIT_INTERRUPTED, messageOf, UserError } from '../../schema/errors';
+import { BUILD } from '../system/build';
+import { addCacheCommands } from './cache-commands';
+import { Context } from './context';
+import { addDaemonCommands } from './daemon-commands';
+import { addHistoryCommands } from './history-commands';
+import { addProjectCommands } from './project-commands';
+import { addRunCommands } from './run-commands';
+import { addServiceCommands } from './service-commands';
+
+async function main(argv: string[]): Promise<void> {
+  // Commander would mix what follows `--` up with task names.
+  const dashes = argv.includes('--') ? argv.indexOf('--') : argv.length;
+  const program = new Command('swage')
+    .description('Runs the tasks of a build file on the host, on Docker or on Kubernetes.')
+    .version(BUILD.version)
+    .option('--file <path>', 'the root build file (default: the nearest one, from here upward)')
+    .option('--no-daemon', 'run in this process (the default when CI is set)')
+    .option('--daemon', 'use the daemon although CI is set')
+    .option('--verbose', 'say more, and show the stack of an unexpected error')
+    .configureHelp({ showGlobalOptions: true })
+    .exitOverride();
+  const context = new Context(program, argv.slice(dashes + 1), process.env, process.cwd());
+  for (const add of [
+    addRunCommands,
+    addProjectCommands,
+    addServiceCommands,
+    addHistoryCommands,
+    addCacheCommands,
+    addDaemonCommands,
+  ]) {
+    add(program, context);
+  }
+  try {
+    await program.parseAsync(argv.slice(0, dashes), { from: 'user' });
+  } catch (error) {
+    context.exitCode =
+      error instanceof CommanderError
+        ? error.exitCode
+        : report(error, context, argv.slice(0, dashes).includes('--json'));
+  }
+  await context.close();
+  await Promise.all(
+    [process.stdout, process.stderr].map((stream) => new Promise((resolve) => stream.write('', resolve))),
+  );
+  process.exit(context.exitCode);
+}
+
+function report(error: unknown, context: Context, asJson: boolean): number {
+  const isForeseen = error instanceof UserError;
+  const diagnostics = isForeseen ? error.diagnostics : [];
+  const text = !isForeseen && context.isVerbose && error instanceof Error ? error.stack : messageOf(error);
+  context.say(diagnostics.length ? `${text}` : `swage: ${text}`);
+  if (asJson) context.printJson({ phase: 'failed', error: messageOf(error), diagnostics });
+  return isForeseen ? error.exitCode : 1;
+}
+
+// A reader that has left, as `head` does, is no reason for a stack trace.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on('error', (error) => {
+    if (codeOf(error) === 'EPIPE' && !process.emit('SIGTERM')) process.exit(EXIT_INTERRUPTED);
+  });
+}
+void main(process.argv.slice(2));

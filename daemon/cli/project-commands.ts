@@ -1,0 +1,140 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { type Command, Option } from 'commander';
+import { BUILD_FILE_NAMES } from '../../schema/discovery';
+import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
+import { type Diagnostic, formatDiagnostic, type Listing, type ServiceInfo, type TaskInfo } from '../../schema/reports';
+import { STARTER_FILE } from '../../schema/starter';
+import { plural } from '../../schema/units';
+import { buildFileIn } from '../client/discover';
+import type { Context } from './context';
+import { GRAPH_FORMATS, graphOf } from './graph-formats';
+import { type CommonOptions, withJson, withSelection } from './options';
+import { printable, table } from './style';
+
+export function addProjectCommands(program: Command, context: Context): void {
+  withSelection(program.command('ls'))
+    .description('list tasks and services')
+    .action((options) => list(context, options));
+  withSelection(program.command('validate'))
+    .description('report all problems of the build files')
+    .action((options) => validate(context, options));
+  withSelection(program.command('graph'))
+    .description('print what depends on what')
+    .argument('[task...]')
+    .addOption(new Option('--format <format>', 'how to print it').choices(Object.keys(GRAPH_FORMATS)).default('text'))
+    .action((names, options) => graph(context, names, options));
+  program
+    .command('init')
+    .description('write a first build file')
+    .action(() => init(context));
+  withJson(program.command('doctor'))
+    .description('check the set-up')
+    .option('--env <name>', 'the environment to check')
+    .action((options) => doctor(context, options));
+}
+
+export function selectionOf(context: Context, names: string[] | undefined, options: CommonOptions) {
+  return { caller: context.caller(options), names, filter: options.filter, exclude: options.exclude };
+}
+
+export async function list(context: Context, options: CommonOptions): Promise<void> {
+  const listing = await context.call('project.list', selectionOf(context, undefined, options));
+  const { tasks, services } = listing;
+  const { outStyle: style } = context;
+  sayErrors(context, listing);
+  if (listing.loads && !tasks.length && !services.length && (options.filter || options.exclude)) {
+    context.say('swage: nothing matches the filters');
+    context.exitCode = EXIT_NOT_FOUND;
+  }
+  if (options.json) return context.printJson(listing);
+
+  const row = (info: TaskInfo | ServiceInfo) => {
+    const ports =
+      'ports' in info
+        ? info.ports.map(({ host, container }) => (host ? `127.0.0.1:${host} → ${container}` : `:${container}`))
+        : [];
+    const where = [info.image ?? [], ...ports].flat().join(', ');
+    return [
+      `  ${style('bold', printable(info.name))}`,
+      printable(info.description?.split('\n')[0] ?? ''),
+      where && style('dim', printable(where)),
+    ];
+  };
+  if (tasks.length) context.print(`Tasks\n${table(tasks.map(row))}`);
+  if (services.length) context.print(`${tasks.length ? '\n' : ''}Services\n${table(services.map(row))}`);
+}
+
+function sayErrors(context: Context, { diagnostics, loads }: Listing): void {
+  for (const error of diagnostics.filter(({ severity }) => severity === 'error')) context.say(shown(context, error));
+  if (!loads) context.exitCode = 1;
+}
+
+/** With a path that works from where the user is. */
+function shown(context: Context, diagnostic: Diagnostic): string {
+  const file = path.relative(
+    fs.realpathSync.native(context.cwd),
+    path.resolve(path.dirname(context.file), diagnostic.file),
+  );
+  return printable(formatDiagnostic({ ...diagnostic, file }));
+}
+
+async function validate(context: Context, options: CommonOptions): Promise<void> {
+  const result = await context.call('project.validate', selectionOf(context, undefined, options));
+  const errors = result.diagnostics.filter(({ severity }) => severity === 'error').length;
+  if (errors) context.exitCode = 1;
+  if (options.json) return context.printJson(result);
+  for (const diagnostic of result.diagnostics) context.print(shown(context, diagnostic));
+  context.say(
+    result.diagnostics.length
+      ? `${plural(errors, 'error')}, ${plural(result.diagnostics.length - errors, 'warning')}`
+      : 'No problems.',
+  );
+}
+
+async function graph(
+  context: Context,
+  names: string[],
+  options: CommonOptions & { format: keyof typeof GRAPH_FORMATS },
+): Promise<void> {
+  const listing = await context.call('project.list', { caller: context.caller(options) });
+  sayErrors(context, listing);
+  const isNarrowed = names.length || options.filter || options.exclude;
+  const selected = isNarrowed
+    ? (await context.call('project.list', selectionOf(context, names, options))).tasks
+    : undefined;
+  const nodes = graphOf(
+    listing,
+    selected?.map(({ name }) => name),
+  );
+  if (!options.json) return context.print(GRAPH_FORMATS[options.format](nodes));
+  context.printJson({
+    nodes: nodes.map(({ name, kind, edges }) => ({
+      name,
+      kind,
+      dependsOn: edges.map((edge) => ({ name: edge.name, kind: edge.kind })),
+    })),
+  });
+}
+
+function init(context: Context): void {
+  const target = path.resolve(context.cwd, context.program.opts().file ?? BUILD_FILE_NAMES[0]);
+  const existing = fs.existsSync(target) ? target : context.program.opts().file ? undefined : buildFileIn(context.cwd);
+  if (existing) throw new UserError(`${path.basename(existing)} is already here`);
+  fs.writeFileSync(target, STARTER_FILE, { flag: 'wx' });
+  context.say(`Wrote ${path.basename(target)}. Try "swage example".`);
+}
+
+const CHECK_LOOKS = { ok: ['green', '✓'], warning: ['yellow', '!'], error: ['red', '✗'] } as const;
+
+async function doctor(context: Context, options: CommonOptions): Promise<void> {
+  context.allowNoProject();
+  const result = await context.call('doctor', { caller: context.caller(options) });
+  if (result.checks.some(({ status }) => status === 'error')) context.exitCode = 1;
+  if (options.json) return context.printJson(result);
+  const rows = result.checks.map(({ name, status, message }) => [
+    `${context.outStyle(CHECK_LOOKS[status][0], CHECK_LOOKS[status][1])} ${name}`,
+    printable(message),
+  ]);
+  context.print(table(rows));
+}

@@ -1,0 +1,106 @@
+import { type Command, Option } from 'commander';
+import { UserError } from '../../schema/errors';
+import type { Params } from '../../schema/protocol';
+import type { Explanation } from '../../schema/reports';
+import type { Context } from './context';
+import { runInForeground, type ViewOptions } from './foreground';
+import { type CommonOptions, duration, wholeNumber, withSelection } from './options';
+import { list } from './project-commands';
+import { printable, table } from './style';
+
+type Passed =
+  'concurrency' | 'watch' | 'cache' | 'force' | 'cacheReadOnly' | 'pull' | 'timeout' | 'keepGoing' | 'keepFailed';
+
+export interface RunOptions extends CommonOptions, ViewOptions, Pick<Params<'run.start'>, Passed> {
+  all?: boolean;
+  dryRun?: boolean;
+  detach?: boolean;
+}
+
+export function addRunCommands(program: Command, context: Context): void {
+  withRunOptions(program.command('run', { isDefault: true }).alias('exec'))
+    .description('run tasks with their deps; "run" may be left out. Arguments after -- go to the last command')
+    .argument('[task...]')
+    .option('--all', 'run every task')
+    .option('--keep-going', 'after a failure, let the tasks that do not depend on it finish')
+    .option('--keep-failed', "keep a failed task's container for a while, for swage shell")
+    .option('--dry-run', 'say what would run and why, and change nothing')
+    .option('-d, --detach', 'leave the run to the daemon, and print its id')
+    .action((names: string[], options: RunOptions) => run(context, names, options));
+
+  withCacheOptions(withSelection(program.command('explain')))
+    .description('say whether tasks would run, and why')
+    .argument('[task...]')
+    .action((names: string[], options: RunOptions) => explain(context, names, options));
+}
+
+export function withRunOptions(command: Command): Command {
+  return withCacheOptions(withSelection(command))
+    .option('-c, --concurrency <n>', 'tasks at once; 0 is unlimited (default: 4)', wholeNumber)
+    .option('-w, --watch', 'run again when sources change')
+    .addOption(new Option('-l, --log <mode>', 'how output is shown').choices(['interactive', 'live', 'grouped']))
+    .option('--cache-read-only', 'use shared caches, but add nothing to them')
+    .option('--pull', 'pull images even if the engine has them')
+    .option('--timeout <duration>', 'for tasks that set no timeout of their own', duration);
+}
+
+function withCacheOptions(command: Command): Command {
+  return command
+    .addOption(
+      new Option('--cache <method>', 'for tasks that set no cache of their own').choices([
+        'checksum',
+        'modify-date',
+        'none',
+      ]),
+    )
+    .option('--force', 'run the selected tasks whatever the cache says');
+}
+
+export function requestOf(context: Context, names: string[], options: RunOptions): Params<'run.start'> {
+  const {
+    env: _env,
+    set: _set,
+    log: _log,
+    json: _json,
+    all: _all,
+    dryRun: _dryRun,
+    detach: _detach,
+    ...passed
+  } = options;
+  return { ...passed, caller: context.caller(options), names, args: context.args };
+}
+
+async function run(context: Context, names: string[], options: RunOptions): Promise<void> {
+  if (!names.length && !options.all && !options.filter && !options.exclude) {
+    await list(context, options);
+    // hammerkit ran everything here, and a CI job that was moved over must not pass having done nothing.
+    if (!process.stdout.isTTY) context.exitCode = 1;
+    return context.say('\nNothing was run. Name a task, or use --all.');
+  }
+  if (options.dryRun) return explain(context, names, options);
+  const request = requestOf(context, names, options);
+  if (!options.detach) {
+    const record = await runInForeground(context, request, options);
+    if (options.json) context.printJson(record);
+    return;
+  }
+  if (!context.usesDaemon)
+    throw new UserError('--detach needs the daemon, which is off with --no-daemon and when CI is set. Add --daemon.');
+  const started = await context.call('run.start', request);
+  if (options.json) context.printJson({ ...(await context.call('run.get', started)), ...started });
+  else context.print(started.id);
+}
+
+const ACTIONS: Record<Explanation['action'], string> = { run: 'will run', restore: 'will be restored', skip: 'cached' };
+
+async function explain(context: Context, names: string[], options: RunOptions): Promise<void> {
+  const result = await context.call('project.explain', requestOf(context, names, options));
+  if (options.json) return context.printJson(result);
+  const { outStyle: style } = context;
+  const row = ({ name, action, reason }: Explanation) => [
+    printable(name),
+    style(action === 'run' ? 'yellow' : 'green', ACTIONS[action]),
+    printable(reason),
+  ];
+  context.print(table(result.tasks.map(row)));
+}

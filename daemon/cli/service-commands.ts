@@ -1,0 +1,79 @@
+import type { Command } from 'commander';
+import type { Workload } from '../../schema/reports';
+import type { Context } from './context';
+import { runInForeground } from './foreground';
+import { type CommonOptions, withCaller, withSelection } from './options';
+import { selectionOf } from './project-commands';
+import { type RunOptions, requestOf, withRunOptions } from './run-commands';
+import { shell } from './shell';
+import { printable, table } from './style';
+
+export function addServiceCommands(program: Command, context: Context): void {
+  withRunOptions(program.command('up'))
+    .description('start services, and leave them running; with --watch, keep them current until Ctrl-C')
+    .argument('[service...]')
+    .option('-d, --detach', 'accepted, since this is what up does')
+    .action((names, options) => up(context, names, options));
+  withSelection(program.command('down'))
+    .description('stop the services that up started')
+    .argument('[service...]')
+    .option('--volumes', 'delete their named volumes too')
+    .action((names, options) => down(context, names, options));
+  withCaller(program.command('ps'))
+    .description('list what is running, and where')
+    .action((options) => ps(context, options));
+  withCaller(program.command('shell'))
+    .description(
+      'open a terminal in a running task, service or pod, or in a fresh sandbox of a task; a command may follow --',
+    )
+    .argument('<name>')
+    .option('--container <name>', 'which container of the pod')
+    .option('--sandbox', 'a fresh sandbox, even if the task has a container')
+    .action((name, options) => shell(context, name, options));
+}
+
+async function up(context: Context, names: string[], options: RunOptions): Promise<void> {
+  const record = await runInForeground(context, { ...requestOf(context, names, options), up: true }, options);
+  if (options.json) context.printJson(record);
+  else if (!options.watch && record?.phase === 'succeeded') context.say('They keep running until "swage down".');
+}
+
+async function down(context: Context, names: string[], options: CommonOptions & { volumes?: boolean }): Promise<void> {
+  const result = await context.call('services.down', {
+    ...selectionOf(context, names, options),
+    volumes: options.volumes,
+  });
+  if (options.json) context.printJson(result);
+  else context.say(result.stopped.length ? `Stopped ${printable(result.stopped.join(', '))}.` : 'Nothing was up.');
+}
+
+async function ps(context: Context, options: CommonOptions): Promise<void> {
+  const result = await context.call('workloads.list', { caller: context.caller(options) });
+  if (options.json) return context.printJson(result);
+  if (!result.workloads.length) return context.say('Nothing is running.');
+  const hasNodes = result.workloads.some(({ restarts }) => restarts !== undefined);
+  const row = ({ node, name, kind, lifetime, phase, restarts, address, ports, id }: Workload) => [
+    hasNodes ? (node ?? '-') : '',
+    printable(name),
+    lifetime && lifetime !== 'run' ? `${kind} (${lifetime})` : kind,
+    phase,
+    hasNodes ? String(restarts ?? 0) : '',
+    address ?? '-',
+    ports.map(({ host, container }) => `127.0.0.1:${host} → ${container}`).join(', ') || '-',
+    id,
+  ];
+  const sorted = result.workloads.toSorted(
+    (a, b) => (a.node ?? '').localeCompare(b.node ?? '') || a.name.localeCompare(b.name),
+  );
+  const header = [
+    hasNodes ? 'NODE' : '',
+    'NAME',
+    'KIND',
+    'PHASE',
+    hasNodes ? 'RESTARTS' : '',
+    'ADDRESS',
+    'PORTS',
+    hasNodes ? 'POD' : 'CONTAINER',
+  ];
+  context.print(table([header, ...sorted.map(row)]));
+}

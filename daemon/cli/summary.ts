@@ -1,0 +1,54 @@
+import { hasEnded, isFailure, type RunRecord, type TaskRecord } from '../../schema/reports';
+import { formatDuration, plural } from '../../schema/units';
+import { PHASE_LOOKS, printable, type Style, table } from './style';
+
+/** Past this many, tasks that were simply up to date, or never started, are only counted. */
+const MOST_IDLE_ROWS = 10;
+
+export function summaryOf(run: RunRecord, style: Style, isVerbose: boolean): string {
+  const isIdle = ({ phase, reason }: TaskRecord) =>
+    phase === 'canceled' || (phase === 'cached' && !reason?.startsWith('restored'));
+  const hidesIdle = !isVerbose && run.tasks.filter(isIdle).length > MOST_IDLE_ROWS;
+  const rows = run.tasks
+    .filter((task) => !(hidesIdle && isIdle(task)))
+    .map(({ name, phase, durationMs, reason, error, startedAt }) => {
+      const [mark, colour] = PHASE_LOOKS[phase];
+      const remark = isFailure(phase) ? '' : (error ?? reason ?? '');
+      return [
+        `${style(colour, mark)} ${printable(name)}`,
+        style(colour, phase),
+        startedAt ? formatDuration(durationMs) : '',
+        style('dim', printable(remark)),
+      ];
+    });
+
+  const notes = run.tasks.flatMap(({ name, notes = [] }) =>
+    notes.map((note) => `${style('yellow', 'note:')} ${printable(`${name}: ${note}`)}`),
+  );
+  return [table(rows), ...notes, ...errorsOf(run).map((error) => style('red', printable(error))), totalsOf(run, style)]
+    .filter(Boolean)
+    .join('\n');
+}
+
+/** One cause that fails many tasks is told once. */
+function errorsOf({ tasks, services }: RunRecord): string[] {
+  const namesByError = new Map<string, string[]>();
+  for (const { name, error } of tasks.filter(({ phase }) => isFailure(phase))) {
+    if (error) namesByError.set(error, [...(namesByError.get(error) ?? []), name]);
+  }
+  const ofServices = services.flatMap(({ error }) =>
+    error && ![...namesByError.keys()].some((told) => told.includes(error)) ? error : [],
+  );
+  return [...new Set(ofServices), ...[...namesByError].map(([error, names]) => `${names.join(', ')}: ${error}`)];
+}
+
+export function countsOf({ tasks }: RunRecord): string {
+  const counts = new Map<string, number>();
+  for (const { phase } of tasks) counts.set(phase, (counts.get(phase) ?? 0) + 1);
+  return [...counts].map(([phase, count]) => `${count} ${phase}`).join(', ');
+}
+
+function totalsOf(run: RunRecord, style: Style): string {
+  if (!run.tasks.length || !hasEnded(run.phase)) return '';
+  return `${style(PHASE_LOOKS[run.phase][1], `${plural(run.tasks.length, 'task')}: ${countsOf(run)}`)} ${style('dim', `in ${formatDuration(run.durationMs)}`)}`;
+}

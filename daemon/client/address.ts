@@ -1,0 +1,35 @@
+import os from 'node:os';
+import path from 'node:path';
+import { shortHash } from '../system/hash';
+import { runtimeFolderFor } from '../system/runtime-folder';
+
+/** Where the daemon of one workspace is found, and where it keeps its state. */
+export interface Address {
+  /** The real path of the root build file's folder. */
+  workspace: string;
+  home: string;
+  runtimeFolder: string;
+  /** Short whatever the other paths are, because a socket's path is cut off after about a hundred bytes. */
+  socket: string;
+  /** Names the daemon's process. */
+  ownerFile: string;
+  stateFolder: string;
+}
+
+export function addressOf(workspace: string, env: NodeJS.ProcessEnv): Address {
+  const home = path.resolve(env.SWAGE_HOME || path.join(os.homedir(), '.swage'));
+  const runtimeFolder = runtimeFolderFor(env);
+  const id = shortHash(`${home}\0${workspace}`, 20);
+  return {
+    workspace,
+    home,
+    runtimeFolder,
+    socket: process.platform === 'win32' ? `\\\\.\\pipe\\swage-${id}` : path.join(runtimeFolder, `${id}.sock`),
+    ownerFile: path.join(runtimeFolder, `${id}.pid`),
+    stateFolder: path.join(home, 'workspaces', shortHash(workspace, 20)),
+  };
+}
+
+export function daemonLogOf({ stateFolder }: Address): string {
+  return path.join(stateFolder, 'daemon.log');
+}

@@ -1,0 +1,36 @@
+import type { RunRecord } from '../../schema/reports';
+import { formatSize } from '../../schema/units';
+import type { Connection } from './connection';
+
+export interface FollowOptions {
+  /** Negative counts from the end. */
+  offset?: number;
+  /** False stops at what has been written so far. */
+  wait?: boolean;
+  signal?: AbortSignal;
+}
+
+/** A log's bytes. The next chunk is asked for only when the last was taken, so a slow reader costs the daemon nothing. */
+export async function* readLog(
+  connection: Connection,
+  log: string,
+  { offset = 0, wait = true, signal }: FollowOptions = {},
+): AsyncGenerator<Buffer> {
+  let position = offset;
+  while (!signal?.aborted) {
+    const chunk = await connection.call('log.read', { log, offset: position, wait });
+    const data = Buffer.from(chunk.data, 'base64');
+    if (signal?.aborted) return;
+    if (position >= 0 && chunk.offset > position)
+      yield Buffer.from(`\n[${formatSize(chunk.offset - position)} of output were dropped]\n`);
+    if (data.length) yield data;
+    else if (chunk.ended || !wait) return;
+    position = chunk.offset + data.length;
+  }
+}
+
+/** An update holds only the tasks that changed; this makes the whole record again. */
+export function mergeUpdate(known: RunRecord | undefined, update: RunRecord): RunRecord {
+  const tasks = new Map([...(known?.tasks ?? []), ...update.tasks].map((task) => [task.name, task]));
+  return { ...update, tasks: [...tasks.values()] };
+}

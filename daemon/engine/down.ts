@@ -1,0 +1,27 @@
+import type { Request } from '../../schema/protocol';
+import type { Model } from '../analysis/model';
+import { select } from '../analysis/select';
+import { namedVolumes } from './clean';
+import type { Parts } from './parts';
+import { Plan } from './plan';
+import { defaultRequest } from './requests';
+
+/** Stops what `up` left. With no selection, that includes services that have since left the build file. */
+export async function down(parts: Parts, model: Model, request: Request<'services.down'>): Promise<string[]> {
+  const plan = new Plan(model, defaultRequest(request.caller), []);
+  const isAll = !request.names?.length && !request.filter?.length && !request.exclude?.length;
+  const selected = select(model, 'service', request);
+  const names = isAll ? undefined : selected.map(({ name }) => name);
+  const isForward = (name: string) => model.services.get(name)?.fields.selector !== undefined;
+
+  const runtime = await parts.runtimes.containers(plan.target);
+  const stopped = await parts.services.down(
+    (id, name) => (names?.includes(name) ?? true) && (isForward(name) || id.startsWith(`${runtime.target}\0`)),
+  );
+  if (isAll) await parts.keptPlaces.releaseAll();
+  // Port forwards alone need no Docker.
+  if (selected.length && selected.every(({ name }) => isForward(name)) && runtime.kind === 'docker') return stopped;
+  stopped.push(...(await runtime.stopServices(names)));
+  if (request.volumes) await runtime.removeVolumes({ tasks: [], keptPaths: [], named: namedVolumes(plan, request) });
+  return [...new Set(stopped)];
+}

@@ -1,0 +1,160 @@
+import path from 'node:path';
+import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
+import type { Events, Request, RunRequest } from '../../schema/protocol';
+import { hasEnded, type RunRecord } from '../../schema/reports';
+import { sizeBytes } from '../../schema/units';
+import { enforceLimit } from '../cache/eviction';
+import { Store } from '../cache/store';
+import { StateFiles } from '../cache/task-states';
+import { Runs } from '../runs/runs';
+import { ignore } from '../system/async';
+import { listIfPresent, removeTree } from '../system/files';
+import { isAlive, pidOf } from '../system/owner';
+import { Project } from '../workspace/project';
+import { Scanner } from '../workspace/scanner';
+import { pruneTrash } from '../workspace/trash';
+import { Executions } from './executions';
+import { KeptPlaces } from './kept-places';
+import { Locks } from './locks';
+import type { Parts } from './parts';
+import { planFor } from './plan';
+import { Round } from './round';
+import type { RuntimeHost, Runtimes } from './runtime';
+import { ServicePool } from './service-pool';
+import { Watch } from './watch';
+
+/** Chores wait for a lull, so that they cost no run anything. */
+const CHORES_DELAY_MS = 3000;
+
+export interface EngineOptions extends Omit<RuntimeHost, 'workspaceId'> {
+  home: string;
+  runtimeFolder: string;
+  runtimes: Runtimes;
+}
+
+/** Runs things for one workspace, in the daemon or in the CLI's own process. */
+export class Engine {
+  readonly parts: Parts;
+  readonly #projects = new Map<string, Project>();
+  readonly #rounds = new Set<Round>();
+  readonly #watches = new Map<string, Watch>();
+  readonly #watchListeners = new Set<(update: Events['watch.updated']) => void>();
+  #choresTimer: NodeJS.Timeout | undefined;
+
+  constructor({ runtimeFolder, ...options }: EngineOptions) {
+    const { workspace, home, stateFolder } = options;
+    this.parts = {
+      ...options,
+      scanner: new Scanner({ workspace, stampFile: path.join(stateFolder, 'stamps.json'), skip: home }),
+      store: new Store(path.join(home, 'cache')),
+      states: new StateFiles(path.join(stateFolder, 'tasks')),
+      images: new StateFiles(path.join(home, 'images')),
+      runs: new Runs(path.join(stateFolder, 'runs')),
+      locks: new Locks(path.join(runtimeFolder, 'locks')),
+      executions: new Executions(),
+      services: new ServicePool(),
+      keptPlaces: new KeptPlaces(),
+    };
+  }
+
+  /** Whether ending the process would cut something short. */
+  get isBusy(): boolean {
+    return this.#rounds.size + this.#watches.size + this.parts.keptPlaces.size > 0 || this.parts.services.isBusy;
+  }
+
+  get watches(): Events['watch.updated'][] {
+    return [...this.#watches.values()].map(({ status }) => status);
+  }
+
+  project(rootFile: string): Project {
+    if (path.dirname(rootFile) !== this.parts.workspace)
+      throw new UserError(`${rootFile} is not in the workspace ${this.parts.workspace}`);
+    const project = this.#projects.get(rootFile) ?? new Project(rootFile);
+    this.#projects.set(rootFile, project);
+    return project;
+  }
+
+  onWatchUpdate(listener: (update: Events['watch.updated']) => void): () => void {
+    this.#watchListeners.add(listener);
+    return () => this.#watchListeners.delete(listener);
+  }
+
+  start(request: RunRequest): { id: string; watch?: string } {
+    const project = this.project(request.caller.file);
+    if (!request.watch) {
+      const round = new Round(this.parts, planFor(project.model(), request));
+      void this.complete(round);
+      return { id: round.run.id };
+    }
+    const emit = (update: Events['watch.updated']) => {
+      for (const listener of this.#watchListeners) listener(update);
+    };
+    const watch = new Watch({ parts: this.parts, complete: (round) => this.complete(round), emit }, project, request);
+    this.#watches.set(watch.id, watch);
+    void watch.ended.then(() => this.#watches.delete(watch.id));
+    return { id: watch.start().run.id, watch: watch.id };
+  }
+
+  async complete(round: Round): Promise<RunRecord> {
+    this.#rounds.add(round);
+    clearTimeout(this.#choresTimer);
+    const { store, settings } = this.parts;
+    const record = await round.complete(async () => {
+      if (store.addedBytes) await enforceLimit(store, sizeBytes(settings().cacheSize));
+    });
+    this.#rounds.delete(round);
+    clearTimeout(this.#choresTimer);
+    this.#choresTimer = setTimeout(() => void this.#doChores(), CHORES_DELAY_MS).unref();
+    return record;
+  }
+
+  /** Returns the ids of the runs and watches that it ended. */
+  async cancel({ id, task, force }: Request<'run.cancel'>): Promise<string[]> {
+    const { runs, executions } = this.parts;
+    const named = id === undefined ? undefined : runs.get(id);
+    if (id !== undefined && !named && !this.#watches.has(id))
+      throw new UserError(`no run "${id}"`, { exitCode: EXIT_NOT_FOUND });
+    const isAtWork = ({ run }: Round) =>
+      run.record.targets.includes(task ?? '') || !hasEnded(run.task(task ?? '')?.phase ?? 'cached');
+    const rounds = [...this.#rounds].filter((round) => (id ? round.run.id === id : !task || isAtWork(round)));
+    const watchIds = new Set([id, named?.watch, ...rounds.map(({ watch }) => watch?.id)]);
+    const watches = [...this.#watches.values()].filter(
+      ({ status }) => watchIds.has(status.id) || (!id && (!task || status.targets.includes(task))),
+    );
+
+    const owner = id && !rounds.length && !watches.length && runs.history.ownerOf(id);
+    if (owner)
+      throw new UserError(`run ${id} belongs to another Swage process (pid ${pidOf(owner)}); interrupt that one`);
+    const endings = [...watches.map((watch) => watch.stop()), ...rounds.map(({ run }) => run.ended)];
+    for (const round of rounds) round.cancel();
+    if (force) executions.hurry();
+    await Promise.all(endings);
+    return [...rounds.filter(({ watch }) => !watch).map(({ run }) => run.id), ...watches.map((watch) => watch.id)];
+  }
+
+  async close(): Promise<void> {
+    await this.cancel({});
+    clearTimeout(this.#choresTimer);
+    await this.parts.keptPlaces.releaseAll();
+    await this.parts.services.close();
+    await this.parts.runtimes.close();
+    await this.#doChores();
+  }
+
+  async #doChores(): Promise<void> {
+    const { store, scanner, runs, home, stateFolder, settings } = this.parts;
+    const staging = path.join(stateFolder, 'staging');
+    const chores = [
+      async () => store.recordUse(),
+      async () => scanner.save(),
+      () => runs.prune({ runs: settings().historyRuns, bytes: sizeBytes(settings().historySize) }),
+      () => pruneTrash(path.join(home, 'trash'), sizeBytes(settings().trashSize)),
+      async () => {
+        for (const name of listIfPresent(staging))
+          if (!isAlive(name.split('_')[0] ?? '')) await removeTree(path.join(staging, name));
+      },
+    ];
+    // A chore that fails is tried again after the next run.
+    for (const chore of chores) await (async () => chore())().catch(ignore);
+  }
+}

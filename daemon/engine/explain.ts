@@ -1,0 +1,108 @@
+import { messageOf } from '../../schema/errors';
+import type { Explanation } from '../../schema/reports';
+import type { Task, Work } from '../analysis/resolved';
+import { isSource } from '../analysis/sources';
+import { SharedCaches } from '../cache/shared';
+import { type Item, Snapshot } from '../workspace/snapshot';
+import { Inspector } from './inspector';
+import { Outputs } from './outputs';
+import type { Parts } from './parts';
+import type { Plan } from './plan';
+import { factsOf, Reuse } from './reuse';
+
+type Forecast = Pick<Explanation, 'action' | 'reason'>;
+
+/** What a run would do with each task, in order. With `offline`, shared caches are not asked. */
+export async function explain(parts: Parts, plan: Plan, { offline }: { offline: boolean }): Promise<Explanation[]> {
+  const forecaster = new Forecaster(parts, plan, offline);
+  const explanations: Explanation[] = [];
+  for (const work of plan.order) {
+    const forecast = await forecaster
+      .next(work)
+      .catch((error): Forecast => ({ action: 'run', reason: messageOf(error) }));
+    forecaster.actions.set(work, forecast.action);
+    if (work.kind === 'task') explanations.push({ name: work.name, willRun: forecast.action === 'run', ...forecast });
+  }
+  return explanations;
+}
+
+class Forecaster {
+  readonly actions = new Map<Work, Forecast['action']>();
+  readonly #inspector: Inspector;
+  readonly #reuse: Reuse;
+
+  constructor(
+    readonly parts: Parts,
+    readonly plan: Plan,
+    readonly offline: boolean,
+  ) {
+    this.#inspector = new Inspector(parts, plan);
+    this.#reuse = new Reuse(
+      this.#inspector,
+      new SharedCaches(parts.store, plan.model, plan.request.caller, { warn: () => {} }),
+    );
+  }
+
+  async next(work: Work): Promise<Forecast> {
+    const { parts, plan } = this;
+    const inspector = this.#inspector;
+    const problem = work.problems.find(({ severity }) => severity === 'error');
+    if (problem) return { action: 'run', reason: `it would fail: ${problem.message}` };
+    const sources = await this.#sourcesAfterRestores(work);
+    const running = plan.prerequisitesOf(work).find((before) => this.actions.get(before) === 'run');
+    const blocked: Forecast | undefined = running && {
+      action: 'run',
+      reason:
+        running.kind === 'task' ? `its dep ${running.name} will run` : `a dep of service ${running.name} will run`,
+    };
+    if (work.kind === 'service') {
+      await inspector.lookAtService(work, sources);
+      return blocked ?? { action: 'skip', reason: '' };
+    }
+
+    const look = await inspector.look(work, { sources });
+    inspector.facts.set(work, factsOf(look, await inspector.outputs(work)));
+    if (!work.commands.length) return blocked ?? { action: 'skip', reason: 'up to date' };
+    if (blocked) return { ...blocked, reason: this.#reuse.compulsion(work, look) ?? blocked.reason };
+    if (this.offline && work.outputs.some((output) => output.export === false))
+      return { action: 'run', reason: 'only the engine can tell' };
+
+    const verdict = await this.#reuse.verdict(work, look);
+    if (verdict.action === 'skip') inspector.facts.set(work, verdict.facts);
+    if (verdict.action === 'restore') {
+      inspector.facts.set(work, factsOf(look, snapshotOf(work, new Outputs(parts, plan, work).itemsOf(verdict.entry))));
+    }
+    if (
+      !this.offline &&
+      this.#reuse.mayFetch(work, look) &&
+      (await this.#reuse.shared.holds(work.cache.name, look.key))
+    ) {
+      return { action: 'restore', reason: `${verdict.reason}; the shared cache "${work.cache.name}" has the result` };
+    }
+    return { action: verdict.action, reason: verdict.reason };
+  }
+
+  /** A source may be the output of a dep that is yet to be restored. */
+  async #sourcesAfterRestores(work: Work): Promise<Snapshot> {
+    const { parts, plan } = this;
+    let sources = await this.#inspector.sources(work);
+    if (![...this.actions.values()].includes('restore')) return sources;
+    for (const dep of plan.inheritedBy(work).filter((task) => this.actions.get(task) === 'restore')) {
+      const outputs = new Outputs(parts, plan, dep);
+      const restored =
+        this.#inspector.facts.get(dep)?.outputs.items.filter((item) => isSource(work.sources, item.path)) ?? [];
+      sources = new Snapshot(work.directory, [
+        ...sources.items.filter((item) => !outputs.holds(item.path)),
+        ...restored,
+      ]);
+    }
+    return sources;
+  }
+}
+
+function snapshotOf(task: Task, items: Item[]): Snapshot {
+  return new Snapshot(
+    task.directory,
+    items.map((item) => ({ ...item, mtimeMs: 0, ctimeMs: 0, ino: 0, isSettled: false })),
+  );
+}

@@ -1,0 +1,171 @@
+import type { Service, Task, Work } from '../analysis/resolved';
+import { digestsOf, type Ingredients, imageOf, keyOf } from '../cache/key';
+import { sha256 } from '../system/hash';
+import { Snapshot } from '../workspace/snapshot';
+import type { Parts } from './parts';
+import type { Plan } from './plan';
+
+/** What a task's inputs are at one moment. */
+export interface Look {
+  key: string;
+  ingredients: Ingredients;
+  sources: Snapshot;
+  /** Why no earlier result will do, whatever the key. */
+  volatile?: string;
+}
+
+/** What a finished task hands to its dependents. */
+export interface Facts {
+  key: string;
+  sources: Snapshot;
+  outputs: Snapshot;
+  /** Stands for its `export: false` outputs. */
+  keptExecution?: string;
+  isVolatile: boolean;
+}
+
+const NOTHING = new Snapshot('', []);
+
+/** Looks at the files of one plan, and makes keys from what it sees. */
+export class Inspector {
+  readonly facts = new Map<Task, Facts>();
+  readonly #serviceSources = new Map<Service, Snapshot>();
+
+  constructor(
+    readonly parts: Parts,
+    readonly plan: Plan,
+    /** Told of every look at sources that a result rests on. */
+    readonly onLook?: (work: Work, sources: Snapshot) => void,
+  ) {}
+
+  async sources({ kind, name, directory, sources }: Work): Promise<Snapshot> {
+    return sources.includes.length ? this.parts.scanner.sources(`${kind} ${name}`, directory, sources) : NOTHING;
+  }
+
+  async outputs(task: Task): Promise<Snapshot> {
+    const paths = exportedPaths(task);
+    return paths.length ? this.parts.scanner.trees(`outputs ${task.name}`, task.directory, paths) : NOTHING;
+  }
+
+  /** With `afresh`, the deps' outputs are looked at again too: time has passed since they were made. */
+  async look(task: Task, { afresh = false, sources }: { afresh?: boolean; sources?: Snapshot } = {}): Promise<Look> {
+    const seen = sources ?? (await this.sources(task));
+    this.onLook?.(task, seen);
+    const ingredients = await this.#ingredients(task, seen, afresh);
+    return { key: keyOf(ingredients), ingredients, sources: seen, volatile: this.#volatility(task, seen) };
+  }
+
+  /** Once its deps are done. It starts nothing, so a cached dependent never launches the service. */
+  async lookAtService(service: Service, sources?: Snapshot): Promise<void> {
+    const seen = sources ?? (await this.sources(service));
+    this.onLook?.(service, seen);
+    this.#serviceSources.set(service, seen);
+  }
+
+  /** Equal for as long as a running instance may be kept. The runtime compares images itself. */
+  async identityOf(service: Service): Promise<string> {
+    const { definition, sources, deps } = await this.#ingredients(
+      service,
+      this.#serviceSources.get(service) ?? NOTHING,
+      false,
+    );
+    // A continuous service follows its own files.
+    const files = service.continuous ? [] : [sources, deps];
+    return sha256(JSON.stringify([definition, files, service.form, service.placement, service.mounts]));
+  }
+
+  imageDigest(name: string): string | undefined {
+    return this.parts.images.get(this.#imageRecord(name));
+  }
+
+  noteImage(name: string, digest: string): void {
+    if (this.imageDigest(name) !== digest) this.parts.images.set(this.#imageRecord(name), digest);
+  }
+
+  /** Services that a task or service needs, however indirectly, each after its own needs. */
+  servicesOf(work: Work): Service[] {
+    const reached = new Set<Work>([work]);
+    for (const current of reached) {
+      for (const next of this.plan.prerequisitesOf(current)) if (next.kind === 'service') reached.add(next);
+    }
+    return [...reached].slice(1).reverse() as Service[];
+  }
+
+  /** Kept apart by engine, since one name may be another image, or another architecture, on a cluster. */
+  #imageRecord(name: string): string {
+    const { environment } = this.plan.target;
+    return JSON.stringify([
+      name,
+      environment.kind,
+      environment.kind === 'docker' ? environment.host : environment.cluster.context,
+    ]);
+  }
+
+  async #ingredients(
+    work: Work,
+    sources: Snapshot,
+    afresh: boolean,
+    serviceKeys = new Map<Service, string>(),
+  ): Promise<Ingredients> {
+    const image = imageOf(work);
+    const ingredients: Ingredients = {
+      definition: digestsOf(work, this.parts.workspace),
+      runsOn: image ? (this.imageDigest(image) ?? 'not seen yet') : `${process.platform} ${process.arch}`,
+      sources: sources.digest,
+      deps: {},
+      needs: {},
+    };
+    for (const dep of this.plan.depsOf(work)) {
+      const facts = this.facts.get(dep);
+      // What another task wrote over since is what this one will read. Its own outputs are another matter.
+      const isOverwritten = () => this.plan.sharersOf(dep).length > 0;
+      const isRewrittenByWork = work.kind === 'task' && this.plan.sharersOf(dep).includes(work);
+      const outputs = (afresh || isOverwritten()) && !isRewrittenByWork ? await this.outputs(dep) : facts?.outputs;
+      ingredients.deps[dep.name] = {
+        key: facts?.key ?? '',
+        outputs: `${outputs?.digest}${facts?.keptExecution ?? ''}`,
+      };
+    }
+    for (const { hostName, service } of this.plan.needsOf(work)) {
+      ingredients.needs[hostName] = await this.#serviceKey(service, serviceKeys);
+    }
+    return ingredients;
+  }
+
+  async #serviceKey(service: Service, known: Map<Service, string>): Promise<string> {
+    let key = known.get(service);
+    if (key === undefined) {
+      // An init task may need the service that it belongs to.
+      known.set(service, '');
+      const ingredients = await this.#ingredients(service, this.#serviceSources.get(service) ?? NOTHING, false, known);
+      const init = service.definition.init && this.plan.work(service.definition.init.target);
+      if (init)
+        ingredients.needs[' init'] = keyOf(await this.#ingredients(init, await this.sources(init), false, known));
+      key = keyOf(ingredients);
+      known.set(service, key);
+    }
+    return key;
+  }
+
+  #volatility(task: Task, sources: Snapshot): string | undefined {
+    if (task.commands.length) {
+      const { cache } = this.plan.request;
+      if (task.cache.method === 'none') return 'it has "cache: none"';
+      if (cache === 'none' && !task.cache.method) return '--cache none was given';
+      if (task.continuous) return 'it is continuous';
+      if (!task.sources.includes.length) return 'it has no src';
+      if (!sources.hasFiles) return 'its src matches no file';
+    }
+    const deps = [task, ...this.servicesOf(task)].flatMap((work) => this.plan.depsOf(work));
+    const volatile = deps.find((dep) => this.facts.get(dep)?.isVolatile);
+    return volatile && `its dep ${volatile.name} always runs`;
+  }
+}
+
+export function exportedPaths(task: Task): string[] {
+  return task.outputs.filter((output) => output.export !== false).map(({ path }) => path);
+}
+
+export function keptPaths(task: Task): string[] {
+  return task.outputs.filter((output) => output.export === false).map(({ path }) => path);
+}

@@ -1,0 +1,30 @@
+import type { Settings } from '../../schema/settings';
+import type { Store } from '../cache/store';
+import type { StateFiles, TaskState } from '../cache/task-states';
+import type { Runs } from '../runs/runs';
+import type { Scanner } from '../workspace/scanner';
+import type { Executions } from './executions';
+import type { KeptPlaces } from './kept-places';
+import type { Locks } from './locks';
+import type { Runtimes } from './runtime';
+import type { ServicePool } from './service-pool';
+
+/** What lives as long as the engine, and is shared by all its runs. */
+export interface Parts {
+  workspace: string;
+  home: string;
+  stateFolder: string;
+  isDaemon: boolean;
+  settings(): Settings;
+  scanner: Scanner;
+  store: Store;
+  states: StateFiles<TaskState>;
+  /** The digest that last ran under each image name. */
+  images: StateFiles<string>;
+  runs: Runs;
+  locks: Locks;
+  runtimes: Runtimes;
+  executions: Executions;
+  services: ServicePool;
+  keptPlaces: KeptPlaces;
+}

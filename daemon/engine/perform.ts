@@ -1,0 +1,240 @@
+import { durationMs, formatDuration, LONGEST_TIMER_MS } from '../../schema/units';
+import { portablePath } from '../analysis/paths';
+import type { Task } from '../analysis/resolved';
+import { imageOf } from '../cache/key';
+import type { LogWriter } from '../runs/log';
+import { abortable, ignore } from '../system/async';
+import { lstatIfPresent } from '../system/files';
+import type { Item } from '../workspace/snapshot';
+import { describeExit, platformObjection, variablesFor } from './conditions';
+import type { Execution, Outcome } from './executions';
+import { exportedPaths, keptPaths, type Look } from './inspector';
+import { Outputs, taskIdOf } from './outputs';
+import type { Round } from './round';
+import { type ContainerRuntime, type Place, type ReachedService, TaskEnd } from './runtime';
+import { copyBack, visibleItems, visiblePaths } from './transfer';
+
+export interface PerformOptions {
+  /** A service's init task runs uncached, outside the limit, and against the service that is starting. */
+  initOf?: ReachedService;
+}
+
+/** One execution of a task, from its image and services to its cache entry. */
+export class Performance {
+  readonly #outputs: Outputs;
+  readonly #notes: string[] = [];
+  /** Undone last first. What `--keep-failed` keeps is apart from what every end gives back. */
+  readonly #turn: (() => void)[] = [];
+  readonly #held: ((reusable: boolean) => Promise<void>)[] = [];
+  #place: Place | undefined;
+  #containers: ContainerRuntime | undefined;
+
+  constructor(
+    readonly round: Round,
+    readonly task: Task,
+    readonly execution: Execution,
+    readonly options: PerformOptions,
+  ) {
+    this.#outputs = new Outputs(round.parts, round.plan, task);
+  }
+
+  async run(): Promise<Outcome> {
+    const { execution, task } = this;
+    const { parts, plan } = this.round;
+    let outcome: Outcome;
+    try {
+      outcome = await this.#perform();
+    } catch (error) {
+      outcome = execution.interruption(execution.signal.aborted ? execution.signal.reason : error);
+    }
+    const release = async (reusable: boolean) => {
+      for (const undo of this.#held.reverse()) await undo(reusable).catch(ignore);
+    };
+    const hasCommandFailed = outcome.phase === 'failed' && outcome.exitCode !== undefined;
+    if (hasCommandFailed && plan.request.keepFailed && parts.isDaemon && this.#place?.attach) {
+      const keepMs = durationMs(parts.settings().keepFailed);
+      parts.keptPlaces.keep(task.name, keepMs, () => release(false));
+      outcome.keptUntil = Date.now() + keepMs;
+      this.#notes.push(`its container is kept for ${formatDuration(keepMs)}: swage shell ${task.name}`);
+    } else {
+      await release(hasCommandFailed || outcome.phase === 'succeeded' || outcome.phase === 'cached');
+    }
+    for (const undo of this.#turn.reverse()) undo();
+    const notes = [...(outcome.notes ?? []), ...this.#notes, ...this.#outputs.notes];
+    return { ...outcome, notes };
+  }
+
+  async #perform(): Promise<Outcome> {
+    const { round, task, execution } = this;
+    const { parts, plan, inspector } = round;
+    const objection = platformObjection(task);
+    if (objection) throw new TaskEnd('scheduling-failed', objection);
+
+    if (await this.#identifyImages()) {
+      const early = await this.#reuse(await inspector.look(task), false);
+      if (typeof early !== 'string') return early;
+    }
+    const needs = await this.#reachServices();
+    if (!task.continuous && !this.options.initOf) this.#turn.push(await round.slots.take(execution.signal));
+    this.#turn.push(await parts.locks.acquire(this.#outputs.claim({ reading: true }), execution));
+    await parts.keptPlaces.release(task.name);
+
+    let look = await inspector.look(task, { afresh: true });
+    let reason = await this.#reuse(look, true);
+    if (typeof reason !== 'string') return reason;
+    const runtime = task.image && this.#containers ? this.#containers : parts.runtimes.host();
+    execution.update({ phase: 'starting', reason, runtime: runtime.kind, activity: undefined });
+    parts.runs.saveBeforeWork(round.run);
+
+    const paths = visiblePaths(inspector, task);
+    const place = await runtime.open(
+      {
+        task,
+        id: taskIdOf(task),
+        environment: plan.target.environment,
+        env: variablesFor(task, needs, plan),
+        needs,
+        ...paths,
+        isSandbox: false,
+      },
+      execution,
+    );
+    this.#place = place;
+    this.#held.push((reusable) => place.release({ reusable }));
+    execution.hurry = () => place.hurry?.();
+    if (task.image && place.image && place.image !== inspector.imageDigest(task.image)) {
+      inspector.noteImage(task.image, place.image);
+      look = await inspector.look(task, { afresh: true });
+      reason = await this.#reuse(look, true);
+      if (typeof reason !== 'string') return reason;
+    }
+    return this.#work(place, look, reason);
+  }
+
+  async #work(place: Place, look: Look, reason: string): Promise<Outcome> {
+    const { round, task, execution } = this;
+    const { inspector, recorder } = round;
+    const startedAt = Date.now();
+    recorder.starting(task, look);
+    const hasLeftovers = await this.#prepareOutputs();
+    const sent = place.files ? await visibleItems(inspector, task) : [];
+    await place.files?.syncIn(sent, execution);
+
+    const log = round.parts.runs.openLog(round.run.id);
+    this.#turn.push(() => log.end());
+    execution.update({ phase: 'running', reason, log: log.id, activity: undefined });
+    try {
+      await this.#runCommands(place, log);
+    } catch (error) {
+      const roots = task.outputs.filter((output) => output.export === 'always').map(({ path }) => path);
+      if (roots.length && !execution.signal.aborted) await this.#copyBack(place, sent, roots);
+      throw error;
+    } finally {
+      if (log.trouble) this.#notes.push(log.trouble);
+    }
+    // What a command left in the background must not write to the outputs while they are being recorded.
+    if (!place.files) await place.release();
+    const spoiled = await this.#copyBack(place, sent, exportedPaths(task));
+    for (const path of exportedPaths(task).filter((output) => !lstatIfPresent(output))) {
+      this.#notes.push(`it did not write its output ${portablePath(task.directory, path)}`);
+    }
+    if (this.options.initOf) return { phase: 'succeeded' };
+
+    const kept = keptPaths(task);
+    const keptStamp = kept.length ? ((await this.#containers?.keptStamp(kept)) ?? '') : undefined;
+    const facts = await recorder.success({
+      task,
+      look,
+      spoiled,
+      keptStamp,
+      isShareable: !hasLeftovers,
+      elapsedMs: Date.now() - startedAt,
+    });
+    return { phase: 'succeeded', facts };
+  }
+
+  async #reuse(look: Look, isLocked: boolean): Promise<Outcome | string> {
+    if (this.options.initOf) return `it starts ${this.options.initOf.hostName}`;
+    return this.round.reuse.attempt(this.task, look, this.execution, { isLocked });
+  }
+
+  /** Brings the digests of the task's and its services' images up to date. Returns whether any was news. */
+  async #identifyImages(): Promise<boolean> {
+    const { round, task, execution } = this;
+    const { parts, plan, inspector } = round;
+    const names = new Set([task, ...inspector.servicesOf(task)].flatMap((work) => imageOf(work) ?? []));
+    if (!names.size) return false;
+    this.#containers = await parts.runtimes.containers(plan.target);
+    let isNews = plan.request.pull ?? false;
+    for (const name of names) {
+      const digest = await round.identifyImage(this.#containers, name, execution);
+      if (digest && digest !== inspector.imageDigest(name)) {
+        inspector.noteImage(name, digest);
+        isNews = true;
+      }
+    }
+    return isNews;
+  }
+
+  async #reachServices(): Promise<ReachedService[]> {
+    const { round, task, execution } = this;
+    const { initOf } = this.options;
+    const reached = round.plan.needsOf(task).map(async ({ hostName, service }): Promise<ReachedService> => {
+      if (initOf?.service === service) return { ...initOf, hostName };
+      const lease = await round.services.lease(service);
+      this.#held.push(() => lease.release());
+      lease.onCrash((message) => execution.stop(new TaskEnd('failed', message)));
+      execution.activity(`waiting for ${service.name}`);
+      return { hostName, service, handle: await abortable(lease.ready, execution.signal) };
+    });
+    for (const each of reached)
+      each.catch((error) => execution.stop(error instanceof TaskEnd ? error : new TaskEnd('failed', String(error))));
+    await Promise.allSettled(reached);
+    const needs = await Promise.all(reached);
+    if (initOf && !needs.some(({ service }) => service === initOf.service)) needs.push(initOf);
+    if (!task.image) for (const { handle } of needs) await handle.publish?.();
+    return needs;
+  }
+
+  /** Applies `resetOnChange`. Returns whether the task will find anything that an earlier run left. */
+  async #prepareOutputs(): Promise<boolean> {
+    const { inspector, plan } = this.round;
+    const resets = this.task.outputs.filter(({ reset }) => reset).map(({ path }) => path);
+    if (resets.length) await this.#outputs.remove(await inspector.outputs(this.task), resets);
+    const isFromDep = (item: Item) =>
+      plan.sharersOf(this.task).some((other) => inspector.facts.get(other)?.outputs.get(item.path));
+    const { items } = await inspector.outputs(this.task);
+    return items.some((item) => item.kind !== 'folder' && !this.#outputs.isUsersWork(item.path) && !isFromDep(item));
+  }
+
+  async #runCommands(place: Place, log: LogWriter): Promise<void> {
+    const { task, execution } = this;
+    const { timeout } = this.round.plan.request;
+    const timeoutMs = task.timeoutMs ?? (timeout ? durationMs(timeout) : undefined);
+    const timeUp = () =>
+      execution.stop(new TaskEnd('timed-out', `it timed out after ${formatDuration(timeoutMs ?? 0)}`));
+    const timer = timeoutMs ? setTimeout(timeUp, Math.min(timeoutMs, LONGEST_TIMER_MS)) : undefined;
+    try {
+      for (const command of task.commands) {
+        execution.signal.throwIfAborted();
+        const exit = await place.exec(command, { output: log.write, signal: execution.signal });
+        execution.signal.throwIfAborted();
+        if (exit.code !== 0) throw new TaskEnd('failed', describeExit(task, command, exit), exit.code);
+      }
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  /** Returns why the workspace does not hold what the task made, if it does not. */
+  async #copyBack({ files }: Place, sent: Item[], roots: string[]): Promise<string | undefined> {
+    if (!files) return undefined;
+    const conflicts = await copyBack(
+      { inspector: this.round.inspector, outputs: this.#outputs, files, sent, roots },
+      this.execution,
+    );
+    if (!conflicts.length) return undefined;
+    this.#notes.push(`kept your ${conflicts.join(', ')}, which changed while the task ran, in place of the task's`);
+    return `${conflicts[0]} changed while it ran`;
+  }
+}

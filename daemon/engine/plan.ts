@@ -1,0 +1,145 @@
+import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
+import type { RunRequest } from '../../schema/protocol';
+import { formatDiagnostic } from '../../schema/reports';
+import { resolveEnvironment } from '../analysis/environments';
+import { edgesOf, inOrder } from '../analysis/graph';
+import type { Definition, Model } from '../analysis/model';
+import { ancestorsOf } from '../analysis/paths';
+import { diagnosticsOf } from '../analysis/positions';
+import type { Problem } from '../analysis/problem';
+import { resolve } from '../analysis/resolve';
+import type { Service, Task, Work } from '../analysis/resolved';
+import { select } from '../analysis/select';
+import { quoteForPowerShell, quoteForShell } from '../system/quote';
+import type { Target } from './runtime';
+
+/** What one request is about: its targets and all that they reach, resolved for its caller. */
+export class Plan {
+  /** Each after what it depends on. */
+  readonly order: Work[];
+  readonly targets: Work[];
+  readonly target: Target;
+  readonly #works = new Map<Definition, Work>();
+  #writers: Map<string, Task[]> | undefined;
+  #sharers: Map<Task, Set<Task>> | undefined;
+
+  constructor(
+    readonly model: Model,
+    readonly request: RunRequest,
+    targets: Definition[],
+  ) {
+    const { caller, args } = request;
+    this.target = { caller, environment: resolveEnvironment(model, caller.environment, caller) };
+    if (args.length)
+      for (const target of targets) this.#works.set(target, withArguments(resolve(model, target, caller), args));
+    this.order = inOrder(targets).map((definition) => this.work(definition));
+    this.targets = targets.map((definition) => this.work(definition));
+  }
+
+  get tasks(): Task[] {
+    return this.order.filter((work) => work.kind === 'task');
+  }
+
+  work<D extends Definition>(definition: D): D extends { kind: 'task' } ? Task : Service {
+    let work = this.#works.get(definition);
+    if (!work) {
+      work = resolve(this.model, definition, this.request.caller);
+      this.#works.set(definition, work);
+    }
+    return work as D extends { kind: 'task' } ? Task : Service;
+  }
+
+  depsOf(work: Work): Task[] {
+    return work.definition.deps.map(({ target }) => this.work(target));
+  }
+
+  needsOf(work: Work): { hostName: string; service: Service }[] {
+    return work.definition.needs.map(({ hostName, target }) => ({ hostName, service: this.work(target) }));
+  }
+
+  prerequisitesOf(work: Work): Work[] {
+    return edgesOf(work.definition).map(({ target }) => this.work(target));
+  }
+
+  /** All deps, however far. Their sources and outputs are visible to the work. */
+  inheritedBy(work: Work): Task[] {
+    const reached = new Set(this.depsOf(work));
+    for (const task of reached) for (const dep of this.depsOf(task)) reached.add(dep);
+    return [...reached];
+  }
+
+  /** The planned tasks whose outputs hold a path. */
+  writersOf(path: string): Task[] {
+    if (!this.#writers) {
+      const writers = new Map<string, Task[]>();
+      for (const task of this.tasks) {
+        for (const output of task.outputs) if (!writers.get(output.path)?.push(task)) writers.set(output.path, [task]);
+      }
+      this.#writers = writers;
+    }
+    return [path, ...ancestorsOf(path)].flatMap((candidate) => this.#writers?.get(candidate) ?? []);
+  }
+
+  /** The other planned tasks that write in, at or above a task's outputs. */
+  sharersOf(task: Task): Task[] {
+    if (!this.#sharers) {
+      const sharers = new Map<Task, Set<Task>>();
+      const link = (a: Task, b: Task) => sharers.set(a, (sharers.get(a) ?? new Set()).add(b));
+      for (const inner of this.tasks) {
+        for (const outer of inner.outputs.flatMap(({ path }) => this.writersOf(path))) {
+          if (outer !== inner) link(inner, outer) && link(outer, inner);
+        }
+      }
+      this.#sharers = sharers;
+    }
+    return [...(this.#sharers.get(task) ?? [])];
+  }
+
+  /** Of the files, and of what the plan reaches. */
+  get problems(): Problem[] {
+    const inits = this.order.flatMap(({ definition }) =>
+      definition.kind === 'service' && definition.init ? [this.work(definition.init.target)] : [],
+    );
+    return [...this.model.problems, ...[...this.order, ...inits].flatMap(({ problems }) => problems)];
+  }
+
+  describe(problems: Problem[]): string[] {
+    return diagnosticsOf(this.model, problems).map(formatDiagnostic);
+  }
+}
+
+/** Refuses a request that cannot be carried out as written. An unset variable fails only its own task. */
+export function planFor(model: Model, request: RunRequest): Plan {
+  refuseErrors(model, model.problems);
+  const kind = request.up ? 'service' : 'task';
+  const targets = select(model, kind, request);
+  if (!targets.length) {
+    const isFiltered = request.filter?.length || request.exclude?.length;
+    throw new UserError(isFiltered ? `no ${kind} matches the filters` : `the build file has no ${kind}s`, {
+      exitCode: EXIT_NOT_FOUND,
+    });
+  }
+  const plan = new Plan(model, request, targets);
+  refuseErrors(
+    model,
+    plan.problems.filter(({ code }) => code !== 'unset-variable'),
+  );
+  return plan;
+}
+
+export function refuseErrors(model: Model, problems: Problem[]): void {
+  const errors = problems.filter(({ severity }) => severity === 'error');
+  if (!errors.length) return;
+  const diagnostics = diagnosticsOf(model, errors);
+  throw new UserError(diagnostics.map(formatDiagnostic).join('\n'), { diagnostics });
+}
+
+function withArguments(work: Work, args: string[]): Work {
+  const last = work.kind === 'task' ? work.commands.at(-1) : undefined;
+  if (work.kind !== 'task' || !last) throw new UserError(`"${work.name}" has no command to pass arguments to`);
+  if (work.definition.fields.args?.value === false)
+    throw new UserError(`"${work.name}" takes no arguments: it has "args: false"`);
+  const usesPowerShell = work.shell ? /pwsh|powershell/i.test(work.shell) : process.platform === 'win32' && !work.image;
+  const script = [last.script.trimEnd(), ...args.map(usesPowerShell ? quoteForPowerShell : quoteForShell)].join(' ');
+  return { ...work, commands: [...work.commands.slice(0, -1), { ...last, script }] };
+}

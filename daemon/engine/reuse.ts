@@ -1,0 +1,157 @@
+import type { Task } from '../analysis/resolved';
+import type { Entry } from '../cache/entry';
+import { describeChange, differences, summarise } from '../cache/reasons';
+import type { SharedCaches } from '../cache/shared';
+import type { TaskState } from '../cache/task-states';
+import type { Changes } from '../workspace/rewrite';
+import type { Snapshot } from '../workspace/snapshot';
+import type { Outcome } from './executions';
+import { type Facts, type Inspector, keptPaths, type Look } from './inspector';
+import { Outputs } from './outputs';
+import type { Progress } from './runtime';
+
+export type Verdict =
+  | { action: 'run'; reason: string }
+  | { action: 'skip'; reason: string; facts: Facts }
+  | { action: 'restore'; reason: string; entry: Entry; changes: Changes };
+
+/** Decides whether an earlier result will do, and puts it in place. */
+export class Reuse {
+  constructor(
+    readonly inspector: Inspector,
+    readonly shared: SharedCaches,
+  ) {}
+
+  /** Changes nothing, and asks no shared cache. */
+  async verdict(task: Task, look: Look): Promise<Verdict> {
+    const { parts, plan } = this.inspector;
+    const compulsion = this.compulsion(task, look);
+    if (compulsion) return { action: 'run', reason: compulsion };
+
+    const state = parts.states.get(task.name);
+    const outputs = await this.inspector.outputs(task);
+    const hasKept = keptPaths(task).length > 0;
+    if (state?.key === look.key && state.outputsDigest === outputs.digest) {
+      if (hasKept && !(await this.#isStillKept(task, state)))
+        return { action: 'run', reason: 'its outputs on the engine are gone or replaced' };
+      return { action: 'skip', reason: 'up to date', facts: factsOf(look, outputs, state.kept?.execution) };
+    }
+
+    const reason = whatChanged(look, outputs, state);
+    const entry = hasKept ? undefined : parts.store.entry(look.key);
+    if (!entry) return { action: 'run', reason };
+    const changes = new Outputs(parts, plan, task).changesTo(entry, outputs);
+    if (typeof changes === 'string') return { action: 'run', reason: `${reason}; ${changes}` };
+    // Such an entry holds the other task's files as they were then, and a restore would bring those back too.
+    const neighbour = (changes.create.length || changes.remove.length) && this.#unorderedSharer(task);
+    if (neighbour) return { action: 'run', reason: `${reason}; it shares an output with ${neighbour.name}` };
+    return { action: 'restore', reason, entry, changes };
+  }
+
+  compulsion(task: Task, look: Look): string | undefined {
+    const { request, targets } = this.inspector.plan;
+    return look.volatile ?? (request.force && targets.includes(task) ? 'the cache was bypassed' : undefined);
+  }
+
+  /** The outcome if the task need not run; else the reason why it must. */
+  async attempt(
+    task: Task,
+    look: Look,
+    progress: Progress,
+    { isLocked }: { isLocked: boolean },
+  ): Promise<Outcome | string> {
+    const { parts, plan } = this.inspector;
+    let verdict = await this.verdict(task, look);
+    let origin = 'the cache';
+    if (verdict.action === 'run' && (await this.#fetch(task, look, progress))) {
+      verdict = await this.verdict(task, look);
+      origin = `the shared cache "${task.cache.name}"`;
+    }
+    if (verdict.action === 'run') return verdict.reason;
+    parts.store.markUsed(look.key);
+    if (verdict.action === 'skip') return { phase: 'cached', reason: verdict.reason, facts: verdict.facts };
+
+    const outputs = new Outputs(parts, plan, task);
+    let hasWaited = false;
+    const activity = (text: string) => {
+      hasWaited = true;
+      progress.activity(text);
+    };
+    const unlock = isLocked
+      ? undefined
+      : await parts.locks.acquire(outputs.claim({ reading: false }), { signal: progress.signal, activity });
+    try {
+      if (hasWaited) return await this.attempt(task, await this.inspector.look(task), progress, { isLocked: true });
+      if (!(await outputs.restore(verdict.entry, verdict.changes))) {
+        parts.store.removeEntry(look.key);
+        return `${verdict.reason}; its cache entry was damaged`;
+      }
+      const restored = await this.inspector.outputs(task);
+      const state = parts.states.get(task.name);
+      if (state?.key !== look.key || state.outputsDigest !== restored.digest)
+        parts.states.set(task.name, stateOf(look, restored));
+      const reason = task.outputs.length ? `restored from ${origin}: ${verdict.reason}` : `found in ${origin}`;
+      return { phase: 'cached', reason, notes: outputs.notes, facts: factsOf(look, restored) };
+    } finally {
+      unlock?.();
+    }
+  }
+
+  /** Whether a shared cache could help. */
+  mayFetch(task: Task, look: Look): boolean {
+    return (
+      this.shared.has(task.cache.name) &&
+      !this.compulsion(task, look) &&
+      !keptPaths(task).length &&
+      !this.inspector.parts.store.entry(look.key)
+    );
+  }
+
+  async #fetch(task: Task, look: Look, progress: Progress): Promise<boolean> {
+    return this.mayFetch(task, look) && this.shared.fetch(task.cache.name, look.key, progress.signal);
+  }
+
+  /** The one case where a task that has nothing to do asks the engine: nothing on disk can tell. */
+  async #isStillKept(task: Task, state: TaskState): Promise<boolean> {
+    const { parts, plan } = this.inspector;
+    const paths = keptPaths(task);
+    if (!paths.every((path) => parts.states.get(keptWriterName(path))?.kept?.execution === state.kept?.execution))
+      return false;
+    const runtime = await parts.runtimes.containers(plan.target);
+    return state.kept !== undefined && (await runtime.keptStamp(paths)) === state.kept.stamp;
+  }
+
+  #unorderedSharer(task: Task): Task | undefined {
+    const { plan } = this.inspector;
+    return plan
+      .sharersOf(task)
+      .find((other) => !plan.inheritedBy(task).includes(other) && !plan.inheritedBy(other).includes(task));
+  }
+}
+
+/** The state that says which execution last wrote an `export: false` path. */
+export function keptWriterName(path: string): string {
+  return `\0kept ${path}`;
+}
+
+export function factsOf({ key, sources, volatile }: Look, outputs: Snapshot, keptExecution?: string): Facts {
+  return { key, sources, outputs, keptExecution, isVolatile: volatile !== undefined };
+}
+
+export function stateOf({ key, ingredients, sources }: Look, outputs: Snapshot): TaskState {
+  return {
+    key,
+    inputs: { ingredients, files: sources.signatures() },
+    outputsDigest: outputs.digest,
+    outputs: outputs.signatures(),
+  };
+}
+
+function whatChanged(look: Look, outputs: Snapshot, state: TaskState | undefined): string {
+  if (!state?.inputs) return state?.caveat ?? 'it has not run here before';
+  if (state.key === look.key) return summarise(differences(state.outputs, outputs.signatures(), 'output '));
+  return (
+    describeChange(state.inputs, { ingredients: look.ingredients, files: look.sources.signatures() }) ||
+    (state.caveat ?? 'its last result was not kept')
+  );
+}

@@ -1,0 +1,140 @@
+import { randomUUID } from 'node:crypto';
+import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
+import type { Request } from '../../schema/protocol';
+import type { Workload } from '../../schema/reports';
+import { inOrder } from '../analysis/graph';
+import type { Model, TaskDefinition } from '../analysis/model';
+import { lookUp } from '../analysis/names';
+import { findByName } from '../analysis/select';
+import { abortable, ignore } from '../system/async';
+import { variablesFor } from './conditions';
+import type { Engine } from './engine';
+import { Plan, refuseErrors } from './plan';
+import { defaultRequest } from './requests';
+import { Round } from './round';
+import type { Attachment, AttachRequest, ContainerRuntime, Progress, ReachedService } from './runtime';
+import { visibleItems, visiblePaths } from './transfer';
+
+type ShellRequest = Request<'stream.shell'>;
+
+/** Into whatever runs under that name; failing that, into a fresh sandbox of the task. */
+export async function openShell(
+  engine: Engine,
+  request: ShellRequest,
+  output: AttachRequest['output'],
+  progress: Progress,
+): Promise<Attachment> {
+  const { caller, name, kind, container, command, terminal } = request;
+  const model = engine.project(caller.file).model();
+  const task = kind === 'service' ? undefined : lookUp(model.root, 'task', name).target;
+  const service = kind === 'task' ? undefined : lookUp(model.root, 'service', name).target;
+  if (task && !task.fields.image && !service)
+    throw new UserError(`"${name}" runs on the host, so it has no container to open a shell in`);
+
+  const runtime = await engine.parts.runtimes.containers(new Plan(model, defaultRequest(caller), []).target);
+  const workload = request.sandbox ? undefined : await findWorkload(runtime, model, name, kind);
+  if (workload) return runtime.attach(workload, container, { command, terminal, output });
+  if (service && !task?.fields.image)
+    throw new UserError(`service "${name}" is not running. Start it with "swage up ${name}".`);
+  const definition = task ?? findByName(model, 'task', name);
+  return openSandbox(
+    engine,
+    new Plan(model, defaultRequest(caller), []),
+    definition,
+    { command, terminal, output },
+    progress,
+  );
+}
+
+/** A warm pod is nobody's to enter by its task's name: the next run must find it as the last one left it. */
+export async function findWorkload(
+  runtime: ContainerRuntime,
+  model: Model,
+  name: string,
+  kind?: 'task' | 'service',
+): Promise<Workload | undefined> {
+  const workloads = await runtime.workloads();
+  const isOf = (wanted: 'task' | 'service') => (workload: Workload) =>
+    (kind ?? wanted) === wanted &&
+    workload.kind === wanted &&
+    workload.lifetime !== 'warm' &&
+    workload.name === lookUp(model.root, wanted, name).target?.name;
+  const candidates = [
+    ...workloads.filter(isOf('task')),
+    ...workloads.filter(isOf('service')),
+    ...workloads.filter(({ id }) => id === name),
+  ];
+  return candidates.find(({ ready }) => ready) ?? candidates[0];
+}
+
+export function noWorkload(name: string): UserError {
+  return new UserError(`nothing named "${name}" is running`, { exitCode: EXIT_NOT_FOUND });
+}
+
+/** The task's image, files, variables and services, without its commands. Nothing comes back from it. */
+async function openSandbox(
+  engine: Engine,
+  blank: Plan,
+  definition: TaskDefinition,
+  request: AttachRequest,
+  progress: Progress,
+): Promise<Attachment> {
+  const { model } = blank;
+  const undo: (() => Promise<unknown>)[] = [];
+  const release = async () => {
+    for (const step of undo.splice(0).reverse()) await step().catch(ignore);
+  };
+  try {
+    refuseErrors(model, [...model.problems, ...inOrder([definition]).flatMap((each) => blank.work(each).problems)]);
+    // Its services start in a run of their own, with whatever tasks they depend on.
+    const services = definition.needs.map(({ target }) => target);
+    const plan = new Plan(model, { ...blank.request, names: [`shell ${definition.name}`] }, services);
+    const task = plan.work(definition);
+    const round = new Round(engine.parts, plan, { holds: new Map() });
+    undo.push(() => round.services.releaseHolds());
+    const {
+      phase,
+      services: records,
+      tasks,
+    } = await abortable(engine.complete(round), progress.signal).catch((reason) => {
+      round.cancel();
+      throw reason;
+    });
+    if (phase !== 'succeeded')
+      throw new UserError([...records, ...tasks].find(({ error }) => error)?.error ?? 'its services did not start');
+
+    const needs: ReachedService[] = [];
+    for (const need of plan.needsOf(task)) {
+      const lease = await round.services.lease(need.service);
+      undo.push(() => lease.release());
+      needs.push({ ...need, handle: await lease.ready });
+    }
+    const runtime = await engine.parts.runtimes.containers(plan.target);
+    await runtime.identifyImage(task.image ?? '', { pull: false }, progress);
+    const spec = {
+      task,
+      id: randomUUID(),
+      environment: plan.target.environment,
+      env: variablesFor(task, needs, plan),
+      needs,
+    };
+    const place = await runtime.open({ ...spec, ...visiblePaths(round.inspector, task), isSandbox: true }, progress);
+    undo.push(() => place.release());
+    await place.files?.syncIn(await visibleItems(round.inspector, task), progress);
+    const attachment = await place.attach?.(request);
+    if (!attachment) throw new UserError(`"${task.name}" has no container`);
+    const exitCode = attachment.exitCode.finally(release);
+    return {
+      ...attachment,
+      exitCode,
+      close: () =>
+        attachment
+          .close()
+          .then(() => exitCode)
+          .then(ignore, ignore),
+    };
+  } catch (error) {
+    await release();
+    throw error;
+  }
+}

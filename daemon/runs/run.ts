@@ -1,0 +1,91 @@
+import { type EndPhase, hasEnded, type RunRecord, type ServiceRecord, type TaskRecord } from '../../schema/reports';
+import { deferred } from '../system/async';
+
+/** The record of a run in progress, and the only place where phases change. An end is final. */
+export class Run {
+  readonly #tasks: Map<string, TaskRecord>;
+  readonly #changed = new Set<TaskRecord>();
+  readonly #ended = deferred<RunRecord>();
+
+  constructor(
+    readonly record: RunRecord,
+    readonly onChange: (run: Run) => void,
+  ) {
+    this.#tasks = new Map(record.tasks.map((task) => [task.name, task]));
+    for (const task of record.tasks) this.#changed.add(task);
+  }
+
+  get id(): string {
+    return this.record.id;
+  }
+
+  get ended(): Promise<RunRecord> {
+    return this.#ended.promise;
+  }
+
+  task(name: string): TaskRecord | undefined {
+    return this.#tasks.get(name);
+  }
+
+  /** A task that is not in the record yet, such as a service's init task, joins it. */
+  updateTask(name: string, patch: Partial<TaskRecord>): void {
+    if (hasEnded(this.record.phase)) return;
+    const task = this.#tasks.get(name) ?? this.#add(name);
+    if (hasEnded(task.phase)) return;
+    Object.assign(task, patch);
+    if (task.phase === 'starting' || task.phase === 'running') task.startedAt ??= Date.now();
+    if (hasEnded(task.phase)) {
+      task.activity = undefined;
+      if (task.startedAt) task.durationMs = Date.now() - task.startedAt;
+    }
+    this.#touch(task);
+  }
+
+  /** The one thing that may still be added to a task that has ended. */
+  addNote(name: string, note: string): void {
+    const task = this.#tasks.get(name);
+    if (!task || hasEnded(this.record.phase)) return;
+    task.notes = [...(task.notes ?? []), note];
+    this.#touch(task);
+  }
+
+  updateService(service: ServiceRecord): void {
+    if (hasEnded(this.record.phase)) return;
+    const { services } = this.record;
+    const index = services.findIndex(({ name }) => name === service.name);
+    services[index < 0 ? services.length : index] = { ...service };
+    this.onChange(this);
+  }
+
+  warn(message: string): void {
+    if (hasEnded(this.record.phase) || this.record.warnings.includes(message)) return;
+    this.record.warnings.push(message);
+    this.onChange(this);
+  }
+
+  end(phase: EndPhase): void {
+    if (hasEnded(this.record.phase)) return;
+    Object.assign(this.record, { phase, durationMs: Date.now() - this.record.startedAt });
+    this.onChange(this);
+    this.#ended.resolve(this.record);
+  }
+
+  /** The record with only the tasks that changed since the last call. */
+  takeUpdate(): RunRecord {
+    const tasks = [...this.#changed];
+    this.#changed.clear();
+    return { ...this.record, tasks };
+  }
+
+  #add(name: string): TaskRecord {
+    const task: TaskRecord = { name, phase: 'pending', durationMs: 0 };
+    this.#tasks.set(name, task);
+    this.record.tasks.push(task);
+    return task;
+  }
+
+  #touch(task: TaskRecord): void {
+    this.#changed.add(task);
+    this.onChange(this);
+  }
+}

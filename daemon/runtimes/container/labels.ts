@@ -1,0 +1,46 @@
+import type { Workload } from '../../../schema/reports';
+import type { RuntimeHost } from '../../engine/runtime';
+import { shortHash } from '../../system/hash';
+import { isAlive, SELF } from '../../system/owner';
+
+export const LABEL = {
+  workspace: 'swage.dev/workspace',
+  workspacePath: 'swage.dev/workspace-path',
+  owner: 'swage.dev/owner',
+  lifetime: 'swage.dev/lifetime',
+  kind: 'swage.dev/kind',
+  name: 'swage.dev/name',
+  identity: 'swage.dev/identity',
+} as const;
+
+export type Lifetime = NonNullable<Workload['lifetime']>;
+
+/** On everything that Swage starts. These values are valid as Kubernetes labels too. */
+export function ownershipLabels(
+  { workspaceId }: RuntimeHost,
+  kind: string,
+  lifetime: Lifetime,
+): Record<string, string> {
+  return {
+    [LABEL.workspace]: workspaceId,
+    [LABEL.kind]: kind,
+    [LABEL.lifetime]: lifetime,
+    ...(lifetime !== 'up' && { [LABEL.owner]: SELF }),
+  };
+}
+
+/** Of an object of this workspace: whether its process died before it could remove it. */
+export function isOrphan(labels: Record<string, string> = {}): boolean {
+  const owner = labels[LABEL.owner];
+  return owner !== undefined && !isAlive(owner);
+}
+
+/** A DNS label, readable where the text allows, and distinct for distinct `text` or `salt`. */
+export function objectName(text: string, salt: string): string {
+  const slug = text
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, '-')
+    .slice(0, 32)
+    .replace(/^-|-$/g, '');
+  return ['swage', slug, shortHash(`${text}\0${salt}`, 10)].filter(Boolean).join('-');
+}

@@ -1,0 +1,53 @@
+import { quoteForShell } from '../../system/quote';
+import type { Item } from '../../workspace/snapshot';
+
+/** What `stat` says of a path in a container. */
+export interface Listed {
+  kind: Item['kind'] | 'other';
+  mode: number;
+  size: number;
+  uid: number;
+  /** Differs after any write. Empty where it is too new and too coarse to prove that. */
+  stamp: string;
+}
+
+/** By container path. */
+export type Listing = Map<string, Listed>;
+
+// No path holds two slashes, so this ends a record whatever a name holds.
+const RECORD_END = '//\n';
+const COMPLETE = 'complete';
+const RECORD = /^([0-9a-f]+) (\d+) (\d+) (\d+) (\S+ [\d:]+)(\.\d+)? \S+ \.(\/.*)$/s;
+const KINDS: Record<number, Item['kind']> = { 4: 'folder', 8: 'file', 10: 'link' };
+
+/** To be run in the folder that stands for the container's `/`. */
+export function listScript(roots: string[], pruned: string[]): string {
+  const prunes = pruned.map((point) => `-path ${quoteForShell(`.${point}`.replace(/[*?[\]\\]/g, '\\$&'))} -prune -o`);
+  const paths = roots.map((root) => quoteForShell(`.${root}`));
+  return `find ${[...paths, ...prunes].join(' ')} -exec stat -c '%f %s %u %i %z %n//' {} + && printf ${COMPLETE}`;
+}
+
+export function parseListing(output: string): Listing {
+  const records = output.split(RECORD_END);
+  if (records.pop() !== COMPLETE) throw new Error('the list of files in the container was cut short');
+  const listing: Listing = new Map();
+  let newest = '';
+  let hasFractions = false;
+  for (const record of records) {
+    const [, hex = '', size, uid, inode, second = '', fraction = '', path] = RECORD.exec(record) ?? [];
+    if (!path) throw new Error(`cannot read this line of "stat": ${record.slice(0, 200)}`);
+    const mode = Number.parseInt(hex, 16);
+    const stamp = `${hex} ${size} ${inode} ${fraction} ${second}`;
+    listing.set(path, {
+      kind: KINDS[mode >> 12] ?? 'other',
+      mode: mode & 0o777,
+      size: Number(size),
+      uid: Number(uid),
+      stamp,
+    });
+    hasFractions ||= Number(fraction) > 0;
+    if (second > newest) newest = second;
+  }
+  if (!hasFractions) for (const listed of listing.values()) if (listed.stamp.endsWith(newest)) listed.stamp = '';
+  return listing;
+}

@@ -1,0 +1,53 @@
+import Docker from 'dockerode';
+import type { Caller } from '../../../schema/protocol';
+import type { RuntimeHost } from '../../engine/runtime';
+import { ignore, sleep } from '../../system/async';
+import { LABEL, type Lifetime, ownershipLabels } from '../container/labels';
+import type { Endpoint } from './endpoint';
+import { ifMissing, statusOf } from './errors';
+
+/** One engine, seen from one workspace. */
+export class Client {
+  readonly docker: Docker;
+
+  constructor(
+    readonly host: RuntimeHost,
+    readonly endpoint: Endpoint,
+    /** The latest to ask; credential helpers run with their variables. */
+    public caller: Caller,
+  ) {
+    this.docker = new Docker(endpoint.options);
+  }
+
+  labels(kind: string, name: string, lifetime: Lifetime): Record<string, string> {
+    return {
+      ...ownershipLabels(this.host, kind, lifetime),
+      [LABEL.name]: name,
+      [LABEL.workspacePath]: this.host.workspace,
+    };
+  }
+
+  /** Selects what belongs to this workspace and has these labels. */
+  filter(labels: Record<string, string> = {}): { label: string[] } {
+    return {
+      label: Object.entries({ [LABEL.workspace]: this.host.workspaceId, ...labels }).map(
+        ([key, value]) => `${key}=${value}`,
+      ),
+    };
+  }
+
+  containers(labels?: Record<string, string>): Promise<Docker.ContainerInfo[]> {
+    return this.docker.listContainers({ all: true, filters: this.filter(labels) });
+  }
+
+  /** Returns when it is gone, also if someone else is removing it. Its anonymous volumes go with it. */
+  async remove(id: string): Promise<void> {
+    const container = this.docker.getContainer(id);
+    try {
+      await container.remove({ force: true, v: true }).catch(ifMissing);
+    } catch (error) {
+      if (statusOf(error) !== 409) throw error;
+      for (let polls = 0; polls < 100 && (await container.inspect().catch(ignore)); polls++) await sleep(100);
+    }
+  }
+}

@@ -1,0 +1,71 @@
+import { randomUUID } from 'node:crypto';
+import type { ContainerCreateOptions, MountSettings } from 'dockerode';
+import { type Mount, parseResources } from '../../analysis/fields';
+import { containerPathOf } from '../../analysis/paths';
+import { publishedPorts } from '../../analysis/ports';
+import type { Work } from '../../analysis/resolved';
+import type { PlaceSpec } from '../../engine/runtime';
+import { objectName } from '../container/labels';
+import { contains, outermost } from '../container/layout';
+
+export interface Ingredients extends Pick<PlaceSpec, 'env' | 'needs'> {
+  image: string;
+  labels: Record<string, string>;
+  mounts: MountSettings[];
+  network: string | undefined;
+  publishes: boolean;
+}
+
+/** What the containers of tasks and of services have in common. */
+export function containerSpec(
+  work: Work,
+  { image, labels, env, needs, mounts, network, publishes }: Ingredients,
+): ContainerCreateOptions {
+  const { requests, limits } = parseResources(work.placement.resources);
+  const bindings: Record<string, { HostIp: string; HostPort: string }[]> = {};
+  for (const { host, container } of publishes ? publishedPorts(work) : []) {
+    bindings[`${container}/tcp`] = [
+      ...(bindings[`${container}/tcp`] ?? []),
+      { HostIp: '127.0.0.1', HostPort: String(host) },
+    ];
+  }
+  return {
+    name: objectName(work.name, randomUUID()),
+    Image: image,
+    Labels: labels,
+    Env: Object.entries(env).map(([name, value]) => `${name}=${value}`),
+    ExposedPorts: Object.fromEntries(work.ports.map(({ container }) => [`${container}/tcp`, {}])),
+    HostConfig: {
+      Init: true,
+      Mounts: mounts,
+      NetworkMode: network,
+      PortBindings: bindings,
+      // Host entries, not network aliases, because each dependent may call a service by a name of its own.
+      ExtraHosts: needs.map(
+        ({ hostName, handle }) => `${hostName}:${handle.address === 'host' ? 'host-gateway' : handle.address}`,
+      ),
+      NanoCpus: limits.cores && Math.round(limits.cores * 1e9),
+      CpuShares: requests.cores && Math.max(2, Math.round(requests.cores * 1024)),
+      Memory: limits.memoryBytes,
+      MemorySwap: limits.memoryBytes,
+      MemoryReservation: requests.memoryBytes,
+    },
+  };
+}
+
+export function bindMount({ hostPath, containerPath, readOnly }: Omit<Mount, 'text'>): MountSettings {
+  return { Type: 'bind', Source: hostPath, Target: containerPath, ReadOnly: readOnly };
+}
+
+/** Host paths at their own place, except where another mount already is. */
+export function bindsInPlace(hostPaths: string[], others: MountSettings[]): MountSettings[] {
+  const byTarget = new Map(hostPaths.map((hostPath) => [containerPathOf(hostPath), hostPath]));
+  return outermost([...byTarget.keys()])
+    .filter((target) => !others.some(({ Target }) => contains(Target, target)))
+    .map((containerPath) => bindMount({ hostPath: byTarget.get(containerPath) ?? '', containerPath, readOnly: false }));
+}
+
+/** Of two mounts at one place, the later wins, as an extending task's does over its base's. */
+export function distinctMounts(mounts: MountSettings[]): MountSettings[] {
+  return [...new Map(mounts.map((mount) => [mount.Target, mount])).values()];
+}

@@ -1,0 +1,87 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import type { DockerOptions } from 'dockerode';
+import type { Caller } from '../../../schema/protocol';
+import { TaskEnd } from '../../engine/runtime';
+import { readJson } from '../../system/files';
+import { sha256 } from '../../system/hash';
+
+export interface Endpoint {
+  url: string;
+  /** Whether the engine sees this machine's files, so that they can be mounted. */
+  isLocal: boolean;
+  configFolder: string;
+  options: DockerOptions;
+}
+
+/** In the order of the `docker` command, which dockerode does not follow; then the sockets of rootless engines. */
+export function findEndpoint(host: string | undefined, { env, home }: Caller): Endpoint {
+  const configFolder = env.DOCKER_CONFIG || path.join(home, '.docker');
+  const explicit = host || env.DOCKER_HOST;
+  if (explicit) {
+    const certificates =
+      env.DOCKER_TLS_VERIFY || env.DOCKER_CERT_PATH ? env.DOCKER_CERT_PATH || configFolder : undefined;
+    return endpointAt(explicit, configFolder, certificates, env);
+  }
+  const context =
+    env.DOCKER_CONTEXT || readJson<{ currentContext?: string }>(path.join(configFolder, 'config.json'))?.currentContext;
+  if (context && context !== 'default') {
+    const folderOf = (part: string) => path.join(configFolder, 'contexts', part, sha256(context));
+    const url = readJson<{ Endpoints?: { docker?: { Host?: string } } }>(path.join(folderOf('meta'), 'meta.json'))
+      ?.Endpoints?.docker?.Host;
+    if (!url)
+      throw new TaskEnd('scheduling-failed', `there is no Docker context "${context}". See "docker context ls"`);
+    const certificates = path.join(folderOf('tls'), 'docker');
+    return endpointAt(url, configFolder, fs.existsSync(certificates) ? certificates : undefined, env);
+  }
+  if (process.platform === 'win32') return endpointAt('npipe:////./pipe/docker_engine', configFolder, undefined, env);
+  const sockets = [
+    '/var/run/docker.sock',
+    path.join(home, '.docker/run/docker.sock'),
+    ...(env.XDG_RUNTIME_DIR
+      ? ['docker.sock', 'podman/podman.sock'].map((name) => path.join(env.XDG_RUNTIME_DIR ?? '', name))
+      : []),
+    '/run/podman/podman.sock',
+    path.join(home, '.local/share/containers/podman/machine/podman.sock'),
+  ];
+  return endpointAt(
+    `unix://${sockets.find((socket) => fs.existsSync(socket)) ?? sockets[0]}`,
+    configFolder,
+    undefined,
+    env,
+  );
+}
+
+function endpointAt(url: string, configFolder: string, certificates: string | undefined, env: Caller['env']): Endpoint {
+  // The library fills whatever is left out from the daemon's own variables.
+  const blank = {
+    socketPath: undefined,
+    host: undefined,
+    port: undefined,
+    ca: undefined,
+    cert: undefined,
+    key: undefined,
+  };
+  const socketPath = /^(?:unix|npipe):\/\/(.+)$/.exec(url)?.[1];
+  if (socketPath) return { url, configFolder, isLocal: true, options: { ...blank, protocol: 'http', socketPath } };
+
+  const full = url.includes('://') ? url : `tcp://${url}`;
+  if (!URL.canParse(full)) throw new TaskEnd('scheduling-failed', `"${url}" is not the address of a Docker engine`);
+  const { protocol, hostname, port, username } = new URL(full);
+  const isLocal = protocol !== 'ssh:' && ['localhost', '127.0.0.1', '[::1]'].includes(hostname);
+  const pem = (name: string) => {
+    const file = certificates && path.join(certificates, `${name}.pem`);
+    return file && fs.existsSync(file) ? fs.readFileSync(file) : undefined;
+  };
+  const options: DockerOptions =
+    protocol === 'ssh:'
+      ? { protocol: 'ssh', port: port || 22, username, sshOptions: { agent: env.SSH_AUTH_SOCK } }
+      : {
+          protocol: certificates ? 'https' : 'http',
+          port: port || (certificates ? 2376 : 2375),
+          ca: pem('ca'),
+          cert: pem('cert'),
+          key: pem('key'),
+        };
+  return { url, configFolder, isLocal, options: { ...blank, ...options, host: hostname } };
+}

@@ -1,0 +1,67 @@
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
+import path from 'node:path';
+import type { Container, ContainerCreateOptions } from 'dockerode';
+import type { Mount } from '../../analysis/fields';
+import type { ReachedService } from '../../engine/runtime';
+import { ignore } from '../../system/async';
+import { SELF } from '../../system/owner';
+import type { Item } from '../../workspace/snapshot';
+import { ensureMountSource } from '../container/layout';
+import { type Owner, writeTar } from '../container/tar';
+import type { Client } from './client';
+
+export interface Launch {
+  needs?: ReachedService[];
+  /** Copied in before the start, by container path. */
+  files?: { items: Map<string, Item>; owner: Owner };
+  signal: AbortSignal;
+}
+
+/** Creates and starts a container, or leaves nothing. */
+export async function launch(
+  client: Client,
+  spec: ContainerCreateOptions,
+  { needs = [], files, signal }: Launch,
+): Promise<Container> {
+  signal.throwIfAborted();
+  const container = await client.docker.createContainer(spec);
+  try {
+    for (const network of new Set(needs.map(({ handle }) => handle.network))) {
+      if (network && network !== spec.HostConfig?.NetworkMode)
+        await client.docker.getNetwork(network).connect({ Container: container.id });
+    }
+    if (files?.items.size) await copyIn(client, container, files);
+    signal.throwIfAborted();
+    await container.start();
+    return container;
+  } catch (error) {
+    await client.remove(container.id).catch(ignore);
+    throw error;
+  }
+}
+
+/** A remote engine gets copies of mounts. A socket or a device cannot be copied, and means the engine's own. */
+export function splitMounts({ endpoint }: Client, mounts: Mount[]): { bound: Mount[]; copied: Mount[] } {
+  const isCopied = (mount: Mount) => {
+    if (!endpoint.isLocal && mount.hostPath.endsWith('.sock')) return false;
+    const stats = ensureMountSource(mount);
+    return !endpoint.isLocal && (stats.isFile() || stats.isDirectory());
+  };
+  const copied = mounts.filter(isCopied);
+  return { copied, bound: mounts.filter((mount) => !copied.includes(mount)) };
+}
+
+async function copyIn(
+  client: Client,
+  container: Container,
+  { items, owner }: NonNullable<Launch['files']>,
+): Promise<void> {
+  const file = path.join(client.host.stateFolder, 'staging', `${SELF}_${randomUUID()}.tar`);
+  try {
+    await writeTar(file, items, owner);
+    await container.putArchive(fs.createReadStream(file), { path: '/' });
+  } finally {
+    fs.rmSync(file, { force: true });
+  }
+}

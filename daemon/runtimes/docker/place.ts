@@ -1,0 +1,264 @@
+import fs from 'node:fs';
+import type { Container, MountSettings } from 'dockerode';
+import { durationMs } from '../../../schema/units';
+import { containerPathOf } from '../../analysis/paths';
+import type { Command } from '../../analysis/resolved';
+import {
+  type Attachment,
+  type AttachRequest,
+  type Exit,
+  type Place,
+  type PlaceFiles,
+  type PlaceSpec,
+  type Progress,
+  TaskEnd,
+} from '../../engine/runtime';
+import { abortable, deferred, ignore, sleep, within } from '../../system/async';
+import { contains, type Layout, layoutOf } from '../container/layout';
+import { type Ledger, Mirror, type Tools } from '../container/mirror';
+import { COUNT_OOM_KILLS, HAS_TOOLS, ownShellOf } from '../container/scripts';
+import type { Owner } from '../container/tar';
+import { mountContents } from '../container/uploads';
+import { attach } from './attach';
+import { bindMount, bindsInPlace, containerSpec, distinctMounts } from './container-spec';
+import { explained } from './errors';
+import { frames, runExec, startExec } from './exec';
+import { launch, splitMounts } from './launch';
+import type { DockerParts } from './parts';
+import { volumeMount } from './volumes';
+
+/** Waits for input that never comes. It outlives the SIGTERM that stops the task's own processes. */
+const IDLE = { Cmd: ['-c', "trap '' TERM; read _"], OpenStdin: true, Healthcheck: { Test: ['NONE'] } };
+const HELPER_PREFIX = '/swage';
+
+/** One container for a task. Its commands are executed in it one by one. */
+export class DockerPlace implements Place {
+  image: string | undefined;
+  files: PlaceFiles | undefined;
+  readonly #undo: (() => Promise<void> | void)[] = [];
+  readonly #hurried = deferred();
+  #container!: Container;
+
+  private constructor(
+    readonly parts: DockerParts,
+    readonly spec: PlaceSpec,
+  ) {}
+
+  static async open(parts: DockerParts, spec: PlaceSpec, progress: Progress): Promise<DockerPlace> {
+    const place = new DockerPlace(parts, spec);
+    try {
+      await place.#start(progress);
+      return place;
+    } catch (error) {
+      await place.release();
+      throw error;
+    }
+  }
+
+  async exec({ script, directory }: Command, { output, signal }: Parameters<Place['exec']>[1]): Promise<Exit> {
+    const { task } = this.spec;
+    // Through one pipe, so that the two streams keep their order.
+    const Cmd = [
+      ownShellOf(task),
+      '-c',
+      'exec 2>&1; cd "$0" && exec "$@"',
+      containerPathOf(directory),
+      task.shell ?? '/bin/sh',
+      '-c',
+      script,
+    ];
+    const running = (async () => {
+      const { stream, exitCode } = await startExec(this.#container, { Cmd });
+      for await (const { data } of frames(stream)) output(data);
+      return exitCode();
+    })();
+    try {
+      const code = await abortable(running, signal);
+      return code === 0 ? { code } : { code, outOfMemory: await this.#ranOutOfMemory() };
+    } catch (error) {
+      if (!signal.aborted) throw explained(error, this.parts.client.endpoint.url, 'unknown');
+      await this.#stopGently(running);
+      throw signal.reason;
+    }
+  }
+
+  attach(request: AttachRequest): Promise<Attachment> {
+    return attach(this.#container, request);
+  }
+
+  hurry(): void {
+    this.#hurried.resolve();
+  }
+
+  async release(): Promise<void> {
+    for (const undo of this.#undo.splice(0).reverse()) await (async () => undo())().catch(ignore);
+  }
+
+  async #start(progress: Progress): Promise<void> {
+    const { client, images, volumes } = this.parts;
+    const { task, id, needs, isSandbox, keptPaths } = this.spec;
+    const image = await images.ensure(task.image ?? '', { pull: false }, progress);
+    this.image = image.digest;
+
+    const { bound, copied } = splitMounts(client, task.mounts);
+    const layout = layoutOf(
+      task,
+      this.spec,
+      bound.map(({ containerPath }) => containerPath),
+    );
+    const kept = await volumes.keptMounts(keptPaths);
+    const mounts = [...kept, ...bound.map(bindMount)];
+    // A continuous task follows edits itself, so it must see the real files.
+    const root = task.continuous && client.endpoint.isLocal && !isSandbox ? undefined : layout.root;
+    const volume = root && !isSandbox ? await volumes.forTask(id, task.name) : undefined;
+    if (volume) this.#undo.push(volume.save);
+    if (root) mounts.unshift(volumeMount(volume?.name, root));
+    else mounts.unshift(...bindsInPlace(this.#existingPaths(), mounts));
+
+    const user =
+      process.platform === 'linux' ? { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 } : undefined;
+    const isSynced = ({ containerPath }: { containerPath: string }) =>
+      root !== undefined && contains(root, containerPath);
+    const base = containerSpec(task, {
+      image: image.id,
+      labels: client.labels(isSandbox ? 'sandbox' : 'task', task.name, 'run'),
+      env: { ...(user && { HOME: '/tmp' }), ...this.spec.env },
+      needs,
+      mounts: distinctMounts(mounts),
+      network: needs.find(({ handle }) => handle.network)?.handle.network,
+      publishes: !isSandbox,
+    });
+    const files = {
+      items: await mountContents(
+        copied.filter((mount) => !isSynced(mount)),
+        this.spec.itemsAt,
+      ),
+      owner: user ?? { uid: 0, gid: 0 },
+    };
+    const options = {
+      ...base,
+      ...IDLE,
+      Entrypoint: [ownShellOf(task)],
+      WorkingDir: layout.workdir,
+      User: user && `${user.uid}:${user.gid}`,
+    };
+    const container = await launch(client, options, { needs, files, signal: progress.signal });
+    this.#container = container;
+    this.#undo.push(() => client.remove(container.id));
+
+    if (!root) return;
+    const mirror = await this.#mirror(
+      { ...layout, root },
+      { imageId: image.id, user, kept, ledger: volume?.ledger },
+      progress,
+    );
+    this.files = mirror.filesFor(
+      layout,
+      () => mountContents(copied.filter(isSynced), this.spec.itemsAt),
+      kept.map(({ Target }) => Target),
+    );
+  }
+
+  #existingPaths(): string[] {
+    for (const { path, isFolder } of this.spec.task.outputs) if (isFolder) fs.mkdirSync(path, { recursive: true });
+    // An output that is not there yet can only reach the host through the folder around it.
+    const outputs = this.spec.task.outputs.filter((output) => output.export !== false);
+    const around = outputs.some(({ path }) => !fs.existsSync(path)) ? [this.spec.task.directory] : [];
+    return [...this.spec.paths, ...around].filter((hostPath) => fs.existsSync(hostPath));
+  }
+
+  async #mirror(
+    { root }: Layout & { root: string },
+    {
+      imageId,
+      user,
+      kept,
+      ledger = new Map(),
+    }: { imageId: string; user?: Owner; kept: MountSettings[]; ledger?: Ledger },
+    progress: Progress,
+  ): Promise<Mirror> {
+    const { client, imagesWithTools } = this.parts;
+    const shell = ownShellOf(this.spec.task);
+    if (!imagesWithTools.has(imageId)) {
+      const { code } = await runExec(this.#container, { Cmd: [shell, '-c', HAS_TOOLS] }).catch(() => ({ code: 127 }));
+      if (!(await this.#container.inspect()).State.Running) {
+        throw new TaskEnd(
+          'scheduling-failed',
+          `the image ${this.spec.task.image} cannot run ${shell}, and a task needs a shell`,
+        );
+      }
+      imagesWithTools.set(imageId, code === 0);
+    }
+    const tools = imagesWithTools.get(imageId)
+      ? toolsIn(this.#container, shell, '')
+      : await this.#helperTools(root, kept, progress);
+    const owner = user ?? (await this.#imageUser());
+    return new Mirror({ tools, roots: [root], owner, isRoot: true, ledger, stateFolder: client.host.stateFolder });
+  }
+
+  /** For an image with nothing but a shell: a second container that shares its volumes. */
+  async #helperTools(root: string, kept: MountSettings[], progress: Progress): Promise<Tools> {
+    const { client, images } = this.parts;
+    const image = await images.ensure(client.host.settings().helperImage, { pull: false }, progress);
+    const volume = (await this.#container.inspect()).Mounts.find(({ Destination }) => Destination === root)?.Name;
+    const Mounts = [volumeMount(volume, root), ...kept].map((mount) => ({
+      ...mount,
+      Target: HELPER_PREFIX + mount.Target,
+    }));
+    const Labels = client.labels('helper', this.spec.task.name, 'run');
+    const helper = await launch(
+      client,
+      { ...IDLE, Image: image.id, Entrypoint: ['sh'], Labels, HostConfig: { Mounts, NetworkMode: 'none' } },
+      progress,
+    );
+    this.#undo.push(() => client.remove(helper.id));
+    return toolsIn(helper, 'sh', HELPER_PREFIX);
+  }
+
+  async #imageUser(): Promise<Owner> {
+    const script = 'while read -r key id _; do case $key in [UG]id:) echo $id;; esac; done </proc/self/status';
+    const [uid = 0, gid = 0] = (
+      await runExec(this.#container, { Cmd: [ownShellOf(this.spec.task), '-c', script] })
+    ).text
+      .split('\n')
+      .map(Number);
+    return { uid, gid };
+  }
+
+  async #ranOutOfMemory(): Promise<boolean> {
+    const kills = await runExec(this.#container, { Cmd: [ownShellOf(this.spec.task), '-c', COUNT_OOM_KILLS] }).catch(
+      ignore,
+    );
+    if (kills?.code === 0) return Number(kills.text) > 0;
+    const state = (await this.#container.inspect().catch(ignore))?.State;
+    if (state?.OOMKilled || state?.Running) return state.OOMKilled;
+    throw new TaskEnd('unknown', 'its container was stopped or removed from outside');
+  }
+
+  /** Removing the container is the forced stop. */
+  async #stopGently(running: Promise<unknown>): Promise<void> {
+    let isOver = false;
+    const quiet = (async () => {
+      await runExec(this.#container, { Cmd: [ownShellOf(this.spec.task), '-c', 'kill -TERM -1'], User: '0' });
+      await running;
+      // The init process and the idle shell stay.
+      while (!isOver && (await this.#container.top()).Processes.length > 2) await sleep(100);
+    })().catch(ignore);
+    await within(durationMs(this.parts.client.host.settings().stopGrace), Promise.race([quiet, this.#hurried.promise]));
+    isOver = true;
+  }
+}
+
+/** As root, so that files can be given to the task's user whoever that is. */
+function toolsIn(container: Container, shell: string, prefix: string): Tools {
+  return {
+    prefix,
+    async run(script, io) {
+      // The task's own PATH may lead nowhere.
+      const Cmd = [shell, '-c', `PATH=/usr/bin:/bin:$PATH; ${script}`];
+      const { code, text } = await runExec(container, { Cmd, User: '0', WorkingDir: '/' }, io);
+      if (code !== 0)
+        throw new TaskEnd('failed', `copying files to or from the container failed: ${text || `exit code ${code}`}`);
+    },
+  };
+}

@@ -1,0 +1,188 @@
+import fs from 'node:fs';
+import type { Readable } from 'node:stream';
+import type { Container, MountSettings } from 'dockerode';
+import { durationMs, formatDuration } from '../../../schema/units';
+import { containerPathOf } from '../../analysis/paths';
+import type { ContainerForm } from '../../analysis/resolved';
+import { type Progress, type ServiceHandle, type ServiceSpec, TaskEnd } from '../../engine/runtime';
+import { ignore, onAbort, sleep, within } from '../../system/async';
+import { shortHash } from '../../system/hash';
+import { LABEL } from '../container/labels';
+import { mountContents } from '../container/uploads';
+import { bindMount, bindsInPlace, containerSpec, distinctMounts } from './container-spec';
+import { frames, runExec } from './exec';
+import { launch, splitMounts } from './launch';
+import type { DockerParts } from './parts';
+
+const ATTEMPT_MS = 2000;
+const LONGEST_PAUSE_MS = 1000;
+
+type Start = Progress & { output(data: Uint8Array): void };
+
+export async function startService(
+  parts: DockerParts,
+  spec: ServiceSpec,
+  form: ContainerForm,
+  start: Start,
+): Promise<ServiceHandle> {
+  const { client, images, networks } = parts;
+  const image = await images.ensure(form.image, { pull: false }, start);
+  const identity = shortHash(
+    JSON.stringify([spec.identity, image.id, spec.needs.map(({ handle }) => handle.address)]),
+    32,
+  );
+
+  const standing = await client.containers({
+    [LABEL.kind]: 'service',
+    [LABEL.name]: spec.service.name,
+    [LABEL.lifetime]: 'up',
+  });
+  const equal = standing.find(({ State, Labels }) => State === 'running' && Labels[LABEL.identity] === identity);
+  for (const { Id } of standing.filter((other) => other !== equal)) await stopContainer(parts, Id);
+  // What `up` started stays up, also when a run has to replace it.
+  const lifetime = standing.some(({ State }) => State === 'running') ? 'up' : spec.lifetime;
+  if (standing.length && lifetime === 'run') await networks.removeUpIfUnused();
+
+  const network = await networks.acquire(lifetime);
+  const following = new AbortController();
+  let container = equal && client.docker.getContainer(equal.Id);
+  const stop = async () => {
+    following.abort();
+    await (container && stopContainer(parts, container.id))?.catch(ignore);
+    await network.release();
+  };
+  try {
+    const labels = { ...client.labels('service', spec.service.name, lifetime), [LABEL.identity]: identity };
+    container ??= await launchService(
+      parts,
+      spec,
+      form,
+      { image: image.id, labels, network: network.name },
+      start.signal,
+    );
+    const logged = followLog(container, {
+      tail: equal ? 50 : undefined,
+      follow: true,
+      output: start.output,
+      signal: following.signal,
+    });
+    const crashed = crashOf(container, logged, following.signal);
+    const address = (await container.inspect()).NetworkSettings.Networks[network.name]?.IPAddress;
+    await awaitHealth(container, form, crashed, start);
+    if (!address) throw new TaskEnd('failed', `it ${await crashed}`);
+    return {
+      isNew: !equal,
+      lifetime,
+      image: image.digest,
+      address,
+      network: network.name,
+      crashed,
+      stop,
+      detach: () => following.abort(),
+    };
+  } catch (error) {
+    if (equal) following.abort();
+    else await stop().catch(ignore);
+    throw error;
+  }
+}
+
+export async function stopContainer({ client }: DockerParts, id: string): Promise<void> {
+  const t = Math.ceil(durationMs(client.host.settings().stopGrace) / 1000);
+  await client.docker.getContainer(id).stop({ t }).catch(ignore);
+  await client.remove(id);
+}
+
+export async function followLog(
+  container: Container,
+  {
+    tail,
+    follow,
+    output,
+    signal,
+  }: { tail?: number; follow: boolean; output(data: Uint8Array): void; signal: AbortSignal },
+): Promise<void> {
+  const options = { stdout: true, stderr: true, ...(tail && { tail }) };
+  // Followed until a moment that has passed, it ends by itself and is still a stream.
+  const stream = (await container.logs({
+    ...options,
+    follow: true,
+    ...(!follow && { until: Date.now() / 1000 }),
+  })) as Readable;
+  const stopListening = onAbort(signal, () => stream.destroy());
+  try {
+    for await (const { data } of frames(stream)) output(data);
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    stopListening();
+  }
+}
+
+async function launchService(
+  { client, volumes }: DockerParts,
+  spec: ServiceSpec,
+  form: ContainerForm,
+  given: { image: string; labels: Record<string, string>; network: string },
+  signal: AbortSignal,
+): Promise<Container> {
+  const { service, env, needs } = spec;
+  const { bound, copied } = splitMounts(client, service.mounts);
+  const named = form.volumes.map(
+    ({ name, containerPath, readOnly }): MountSettings => ({
+      Type: 'volume',
+      Source: name,
+      Target: containerPath,
+      ReadOnly: readOnly,
+    }),
+  );
+  const mounts = [...(await volumes.keptMounts(spec.keptPaths)), ...named, ...bound.map(bindMount)];
+  const items = await mountContents(copied, spec.itemsAt);
+  if (client.endpoint.isLocal)
+    mounts.unshift(
+      ...bindsInPlace(
+        spec.paths.filter((hostPath) => fs.existsSync(hostPath)),
+        mounts,
+      ),
+    );
+  else for (const item of await spec.items()) items.set(containerPathOf(item.path), item);
+
+  const base = containerSpec(service, { ...given, env, needs, mounts: distinctMounts(mounts), publishes: true });
+  const options = { ...base, Entrypoint: form.entrypoint, Cmd: form.command, WorkingDir: form.workdir };
+  return launch(client, options, { needs, files: { items, owner: { uid: 0, gid: 0 } }, signal });
+}
+
+/** Never resolves once following has stopped. */
+async function crashOf(container: Container, logged: Promise<void>, signal: AbortSignal): Promise<string> {
+  logged.catch(ignore);
+  const exit: { StatusCode: number } | undefined = await container.wait({ abortSignal: signal }).catch(ignore);
+  if (signal.aborted) return new Promise(() => {});
+  await within(1000, logged.catch(ignore));
+  if (!exit) return 'was lost with the connection to Docker';
+  const state = (await container.inspect().catch(ignore))?.State;
+  return state?.OOMKilled ? 'ran out of memory and was killed' : `exited with code ${exit.StatusCode}`;
+}
+
+async function awaitHealth(
+  container: Container,
+  { healthcheck }: ContainerForm,
+  crashed: Promise<string>,
+  { signal, activity }: Progress,
+): Promise<void> {
+  if (!healthcheck) return;
+  activity('waiting for its healthcheck');
+  const deadline = Date.now() + healthcheck.timeoutMs;
+  let said = '';
+  for (let pauseMs = 50; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
+    const attempt = AbortSignal.any([signal, AbortSignal.timeout(ATTEMPT_MS)]);
+    const result = await runExec(container, { Cmd: healthcheck.command }, { signal: attempt }).catch(ignore);
+    if (result?.code === 0) return;
+    said = result?.text.split('\n').at(-1) || said;
+    const cause = await Promise.race([crashed, sleep(Math.max(0, Math.min(pauseMs, deadline - Date.now())), signal)]);
+    if (cause) throw new TaskEnd('failed', `it ${cause}`);
+    if (Date.now() >= deadline) {
+      const what = `its healthcheck \`${healthcheck.command.join(' ')}\` did not pass within ${formatDuration(healthcheck.timeoutMs)}`;
+      throw new TaskEnd('failed', said ? `${what}, and last said: ${said}` : what);
+    }
+  }
+}

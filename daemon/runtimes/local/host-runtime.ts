@@ -1,0 +1,146 @@
+import { type ChildProcess, fork } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
+import { durationMs } from '../../../schema/units';
+import type { Command } from '../../analysis/resolved';
+import { type Exit, type Place, type PlaceSpec, type Runtime, type RuntimeHost, TaskEnd } from '../../engine/runtime';
+import { deferred, onAbort } from '../../system/async';
+import type { FromSpawner, ToSpawner } from './messages';
+import { ProcessTree } from './process-tree';
+
+const DEFAULT_SHELL = process.platform === 'win32' ? 'powershell.exe' : '/bin/sh';
+
+/** Runs commands on this machine, through the spawner process. */
+export class HostRuntime implements Runtime {
+  readonly kind = 'host';
+  #spawner: Spawner | undefined;
+
+  constructor(
+    readonly host: RuntimeHost,
+    readonly spawnerScript: string,
+  ) {}
+
+  async open(spec: PlaceSpec): Promise<Place> {
+    for (const { path, isFolder } of spec.task.outputs) if (isFolder) fs.mkdirSync(path, { recursive: true });
+    return new HostPlace(this.prepare(), spec, () => durationMs(this.host.settings().stopGrace));
+  }
+
+  /** Starts the spawner ahead of the first command. */
+  prepare(): Spawner {
+    if (!this.#spawner || this.#spawner.isGone) this.#spawner = new Spawner(this.spawnerScript);
+    return this.#spawner;
+  }
+
+  close(): void {
+    this.#spawner?.close();
+  }
+}
+
+class Spawner {
+  isGone = false;
+  /** By command id or place name. They hear `undefined` if the spawner dies. */
+  readonly listeners = new Map<number | string, (message: FromSpawner | undefined) => void>();
+  readonly #child: ChildProcess;
+  #count = 0;
+
+  constructor(script: string) {
+    // Detached, so that Ctrl-C in the terminal reaches the engine alone, which then stops things in order.
+    this.#child = fork(script, [], {
+      detached: true,
+      serialization: 'advanced',
+      execArgv: [],
+      env: { ELECTRON_RUN_AS_NODE: '1', SystemRoot: process.env.SystemRoot, PATH: process.env.PATH },
+      stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
+    });
+    this.#child.on('message', (message: FromSpawner) =>
+      this.listeners.get('id' in message ? message.id : message.place)?.(message),
+    );
+    const onGone = () => {
+      this.isGone = true;
+      for (const listener of this.listeners.values()) listener(undefined);
+    };
+    this.#child.on('exit', onGone).on('error', onGone);
+  }
+
+  nextId(): number {
+    return this.#count++;
+  }
+
+  send(message: ToSpawner): void {
+    this.#child.send(message, () => {});
+  }
+
+  close(): void {
+    if (this.#child.connected) this.#child.disconnect();
+    this.#child.unref();
+  }
+}
+
+class HostPlace implements Place {
+  readonly #name = randomUUID();
+  /** A second record of the processes, in case the spawner itself is killed. */
+  readonly #tree = new ProcessTree(this.#name);
+  readonly #stopped = deferred();
+  readonly #ids: number[] = [];
+  #isStopping = false;
+
+  constructor(
+    readonly spawner: Spawner,
+    readonly spec: PlaceSpec,
+    readonly graceMs: () => number,
+  ) {
+    spawner.listeners.set(this.#name, (message) => {
+      if (message?.type === 'started') return void this.#tree.groups.add(message.pid);
+      if (!message) {
+        this.#tree.findStrays();
+        this.#tree.signal('SIGKILL');
+      }
+      this.#stopped.resolve();
+    });
+  }
+
+  async exec({ script, directory }: Command, { output, signal }: Parameters<Place['exec']>[1]): Promise<Exit> {
+    const { spawner, spec } = this;
+    const id = spawner.nextId();
+    this.#ids.push(id);
+    const lost = new TaskEnd('unknown', 'the process that starts commands ended unexpectedly');
+    if (spawner.isGone) throw lost;
+    const exit = new Promise<Exit>((resolve, reject) => {
+      spawner.listeners.set(id, (message) => {
+        if (!message) reject(lost);
+        else if (message.type === 'output') output(message.data);
+        else if (message.type === 'exit') resolve({ code: message.code });
+        else if (message.type === 'error') reject(new TaskEnd('failed', message.message));
+      });
+    });
+    spawner.send({
+      type: 'spawn',
+      place: this.#name,
+      id,
+      shell: spec.task.shell ?? DEFAULT_SHELL,
+      script,
+      cwd: directory,
+      env: spec.env,
+    });
+    const stopListening = onAbort(signal, () => this.#stop(this.graceMs(), true));
+    const result = await exit.finally(stopListening);
+    if (signal.aborted) await this.#stopped.promise;
+    signal.throwIfAborted();
+    return result;
+  }
+
+  hurry(): void {
+    this.#stop(0, true);
+  }
+
+  async release(): Promise<void> {
+    if (!this.#isStopping) this.#stop(this.graceMs(), false);
+    await this.#stopped.promise;
+    for (const key of [this.#name, ...this.#ids]) this.spawner.listeners.delete(key);
+  }
+
+  #stop(graceMs: number, thorough: boolean): void {
+    this.#isStopping = true;
+    this.spawner.send({ type: 'stop', place: this.#name, graceMs, thorough });
+  }
+}

@@ -1,0 +1,165 @@
+import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
+import type { Caller, Method, Request, Result } from '../../schema/protocol';
+import { hasEnded, type RunRecord } from '../../schema/reports';
+import { sizeBytes } from '../../schema/units';
+import { diagnosticsOf } from '../analysis/positions';
+import { select } from '../analysis/select';
+import { beyond, bytesOf, evict, holdingsOf } from '../cache/eviction';
+import { clean } from '../engine/clean';
+import { down } from '../engine/down';
+import { explain } from '../engine/explain';
+import { Plan, planFor } from '../engine/plan';
+import { defaultRequest, planOfSelection } from '../engine/requests';
+import { applyRetention } from '../engine/retention';
+import { restoreResults, storeResults } from '../engine/store-restore';
+import { BUILD } from '../system/build';
+import { listingOf } from '../workspace/listing';
+import { problemsOf } from '../workspace/validate';
+import { examine } from './doctor';
+import { attachLanguageServer } from './language-thread';
+import type { Session } from './session';
+
+type Handlers = { [M in Method]: (request: Request<M>, session: Session) => Result<M> | Promise<Result<M>> };
+
+const modelOf = ({ host }: Session, caller: Caller) => host.engine.project(caller.file).model();
+const partsOf = ({ host }: Session) => host.engine.parts;
+const quietly = ({ signal }: Session) => ({ signal, activity: () => {} });
+const containersOf = (session: Session, caller: Caller) =>
+  partsOf(session).runtimes.containers(new Plan(modelOf(session, caller), defaultRequest(caller), []).target);
+
+function runOf(session: Session, id: string): RunRecord {
+  const run = partsOf(session).runs.get(id);
+  if (!run) throw new UserError(`no run "${id}"`, { exitCode: EXIT_NOT_FOUND });
+  return run;
+}
+
+function afterAnswering(session: Session, action: () => void): null {
+  session.afterAnswer = action;
+  return null;
+}
+
+/** Each method of the protocol, handed to the part that does the work. */
+export const handlers: Handlers = {
+  hello: () => ({ ...BUILD, pid: process.pid }),
+  'daemon.status': (_, { host }) => host.status,
+  'daemon.stop': (_, session) => afterAnswering(session, () => session.host.lifetime?.stop()),
+  'daemon.retire': (_, { host }) => host.lifetime?.retire() ?? null,
+  'lsp.attach': (_, session) => afterAnswering(session, () => attachLanguageServer(session)),
+  doctor: async ({ caller }, { host }) => ({ checks: await examine(host, caller) }),
+  subscribe({ caller, sources = false }, session) {
+    const { feeds, engine } = session.host;
+    session.following.add('all');
+    if (caller)
+      session.own(
+        'project',
+        feeds.subscribe({ caller, sources, tell: (change) => session.emit('project.changed', change) }),
+      );
+    for (const watch of engine.watches) session.emit('watch.updated', watch);
+    return { active: engine.parts.runs.active.map(({ record }) => record) };
+  },
+
+  'project.list': (request, session) => listingOf(modelOf(session, request.caller), request, request.caller),
+  'project.validate'({ caller }, session) {
+    const model = modelOf(session, caller);
+    return { diagnostics: diagnosticsOf(model, problemsOf(model, caller)) };
+  },
+  async 'project.explain'({ tolerant = false, ...request }, session) {
+    const model = modelOf(session, request.caller);
+    const plan = tolerant ? new Plan(model, request, select(model, 'task', request)) : planFor(model, request);
+    return { tasks: await explain(partsOf(session), plan, { offline: tolerant }) };
+  },
+  'project.clean': (request, session) =>
+    clean(partsOf(session), planOfSelection(modelOf(session, request.caller), request), request, quietly(session)),
+
+  'run.start'(request, session) {
+    session.signal.throwIfAborted();
+    // A broken settings file stops the run here, not in the middle.
+    partsOf(session).settings();
+    const started = session.host.engine.start(request);
+    session.following.add(started.watch ?? started.id);
+    if (request.foreground) session.foreground.add(started.watch ?? started.id);
+    return started;
+  },
+  'run.follow'({ id }, session) {
+    const run = runOf(session, id);
+    if (run.watch || !hasEnded(run.phase)) session.following.add(run.watch ?? id);
+    return run;
+  },
+  'run.get': ({ id }, session) => runOf(session, id),
+  'run.list'({ limit, task }, session) {
+    const runs: RunRecord[] = [];
+    for (const run of partsOf(session).runs.all()) {
+      const hasLog = ({ name, log }: { name: string; log?: string }) => name === task && log;
+      if ((!task || run.tasks.some(hasLog) || run.services.some(hasLog)) && runs.push(run) >= limit) break;
+    }
+    return { runs };
+  },
+  'run.cancel': async (request, { host }) => ({ canceled: await host.engine.cancel(request) }),
+  'log.read': (request, session) => partsOf(session).runs.readLog(request),
+
+  'services.down': async (request, session) => ({
+    stopped: await down(partsOf(session), modelOf(session, request.caller), request),
+  }),
+  async 'workloads.list'({ caller }, session) {
+    const forwards = partsOf(session).services.forwards;
+    const workloads = await containersOf(session, caller)
+      .then((runtime) => runtime.workloads())
+      .catch((error) => {
+        if (!forwards.length) throw error;
+        return [];
+      });
+    return { workloads: [...workloads, ...forwards] };
+  },
+  async 'workloads.watch'({ caller }, session) {
+    const controller = new AbortController();
+    session.own('workloads', () => controller.abort());
+    (await containersOf(session, caller)).watchWorkloads(
+      () => session.emit('workloads.changed', {}),
+      controller.signal,
+    );
+    return null;
+  },
+
+  'stream.shell': (request, { streams }) => streams.shell(request),
+  'stream.log': (request, { streams }) => streams.log(request),
+  async 'stream.write'({ id, data, end }, { streams }) {
+    const attachment = await streams.attachment(id);
+    if (data) await attachment.write(Buffer.from(data, 'base64'));
+    if (end) attachment.endInput();
+    return null;
+  },
+  'stream.resize': async ({ id, ...size }, { streams }) => (await streams.attachment(id)).resize(size) ?? null,
+  'stream.wait': ({ id }, { streams }) => streams.wait(id),
+  'stream.close': ({ id }, { streams }) => streams.close(id).then(() => null),
+
+  async 'cache.list'(_, session) {
+    const { store, settings } = partsOf(session);
+    const holdings = await holdingsOf(store);
+    const entries = holdings.map((holding) => {
+      const { key, task, createdAt, usedAt, parts } = holding;
+      return { key, task, createdAt, usedAt: Math.round(usedAt), bytes: bytesOf([holding]), files: parts.size - 1 };
+    });
+    return { entries, bytes: bytesOf(holdings), limitBytes: sizeBytes(settings().cacheSize) };
+  },
+  async 'cache.prune'({ caller, maxBytes, maxAgeMs }, session) {
+    const parts = partsOf(session);
+    const retention = { maxBytes: maxBytes ?? sizeBytes(parts.settings().cacheSize), maxAgeMs };
+    const removed = caller ? await applyRetention(parts, modelOf(session, caller), caller) : [];
+    removed.push(await evict(parts.store, (holdings) => beyond(holdings, retention)));
+    return removed.reduce((sum, { entries, bytes }) => ({ entries: sum.entries + entries, bytes: sum.bytes + bytes }));
+  },
+  'cache.store': (request, session) =>
+    storeResults(
+      partsOf(session),
+      planOfSelection(modelOf(session, request.caller), request),
+      request.folder,
+      quietly(session),
+    ),
+  'cache.restore': (request, session) =>
+    restoreResults(
+      partsOf(session),
+      planOfSelection(modelOf(session, request.caller), request),
+      request.folder,
+      quietly(session),
+    ),
+};

@@ -1,0 +1,49 @@
+// The daemon's bundle. Run as a program it is the daemon; required by the CLI it serves `--no-daemon`.
+import { setMaxListeners } from 'node:events';
+import { Duplex } from 'node:stream';
+import { messageOf } from '../../schema/errors';
+import type { Address } from '../client/address';
+import { Daemon } from './daemon';
+import { Host } from './host';
+import { Session } from './session';
+
+// One run's signal has a listener for each of its tasks.
+setMaxListeners(0);
+
+/** The same engine and the same protocol, over a stream in place of a socket. */
+export function serveInProcess(address: Address): { stream: Duplex; close(): Promise<void> } {
+  const host = new Host(address, __dirname, undefined);
+  const end = (other: () => Duplex) =>
+    new Duplex({
+      read() {},
+      write(chunk, _, done) {
+        // As on a socket, an answer never arrives inside the call that asked.
+        setImmediate(() => other().push(chunk));
+        done();
+      },
+      destroy(error, done) {
+        other().destroy();
+        done(error);
+      },
+    });
+  const client: Duplex = end(() => server);
+  const server: Duplex = end(() => client);
+  new Session(host, server);
+  return { stream: client, close: () => host.close() };
+}
+
+async function runDaemon(address: Address): Promise<void> {
+  const daemon = new Daemon(address, __dirname);
+  await daemon.listen();
+  // A bug in one request must not end the runs of all others.
+  process.on('uncaughtException', (error) => console.error(error));
+  for (const signal of ['SIGTERM', 'SIGINT'] as const) process.on(signal, () => void daemon.stop());
+  process.stdout.on('error', () => {}).write('listening\n');
+}
+
+if (require.main === module) {
+  runDaemon(JSON.parse(process.argv[2] ?? '')).catch((error) => {
+    console.error(messageOf(error));
+    process.exit(1);
+  });
+}

@@ -1,0 +1,92 @@
+import { UserError } from '../../schema/errors';
+import type { Request } from '../../schema/protocol';
+import { Plan } from '../engine/plan';
+import { defaultRequest } from '../engine/requests';
+import type { Attachment } from '../engine/runtime';
+import { findWorkload, noWorkload, openShell } from '../engine/shell';
+import type { LogWriter } from '../runs/log';
+import { ignore } from '../system/async';
+import type { Session } from './session';
+
+interface Stream {
+  log: LogWriter;
+  controller: AbortController;
+  /** Absent for a container's log. */
+  attachment?: Promise<Attachment>;
+  exitCode: Promise<number>;
+}
+
+/** One client's terminals and container logs. Their output goes to a log, so it has offsets and bounded memory. */
+export class Streams {
+  readonly #streams = new Map<string, Stream>();
+
+  constructor(readonly session: Session) {}
+
+  get size(): number {
+    return this.#streams.size;
+  }
+
+  /** Answers at once; what goes wrong while opening comes from `wait`. */
+  shell(request: Request<'stream.shell'>): { id: string; log: string } {
+    const { engine } = this.session.host;
+    return this.#open((log, signal) => {
+      const activity = (text: string) => request.terminal && log.write(`\x1b[2m${text}\x1b[0m\r\n`);
+      const attachment = openShell(engine, request, log.write, { signal, activity });
+      return { attachment, exitCode: attachment.then(({ exitCode }) => exitCode) };
+    });
+  }
+
+  async log({ caller, name, container, follow }: Request<'stream.log'>): Promise<{ id: string; log: string }> {
+    const { engine } = this.session.host;
+    const model = engine.project(caller.file).model();
+    const runtime = await engine.parts.runtimes.containers(new Plan(model, defaultRequest(caller), []).target);
+    const workload = await findWorkload(runtime, model, name, 'service');
+    if (!workload) throw noWorkload(name);
+    return this.#open((log, signal) => ({
+      exitCode: runtime.readLog(workload, { container, follow, output: log.write, signal }).then(() => 0),
+    }));
+  }
+
+  async attachment(id: string): Promise<Attachment> {
+    const { attachment } = this.#get(id);
+    if (!attachment) throw new UserError(`stream ${id} takes no input`);
+    return attachment;
+  }
+
+  async wait(id: string): Promise<{ exitCode: number }> {
+    return { exitCode: await this.#get(id).exitCode };
+  }
+
+  async close(id: string): Promise<void> {
+    const stream = this.#streams.get(id);
+    if (!stream) return;
+    this.#streams.delete(id);
+    stream.controller.abort(new UserError('the terminal was closed'));
+    await stream.attachment?.then((attachment) => attachment.close()).catch(ignore);
+    stream.log.end();
+    await this.session.host.engine.parts.runs.removeScratch(id);
+  }
+
+  async closeAll(): Promise<void> {
+    await Promise.all([...this.#streams.keys()].map((id) => this.close(id)));
+  }
+
+  #open(start: (log: LogWriter, signal: AbortSignal) => Pick<Stream, 'attachment' | 'exitCode'>): {
+    id: string;
+    log: string;
+  } {
+    this.session.signal.throwIfAborted();
+    const { id, log } = this.session.host.engine.parts.runs.openScratch();
+    const controller = new AbortController();
+    const stream = { log, controller, ...start(log, controller.signal) };
+    void stream.exitCode.catch(ignore).then(() => log.end());
+    this.#streams.set(id, stream);
+    return { id, log: log.id };
+  }
+
+  #get(id: string): Stream {
+    const stream = this.#streams.get(id);
+    if (!stream) throw new UserError(`no stream "${id}"`);
+    return stream;
+  }
+}

@@ -1,0 +1,79 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { codeOf } from '../../schema/errors';
+import { breathe, isOverdue } from './pace';
+
+let temporaryCount = 0;
+
+/** A name beside `file` that no other writer uses. */
+export function temporaryBeside(file: string): string {
+  return path.join(path.dirname(file), `.swage-${process.pid}-${temporaryCount++}.tmp`);
+}
+
+/** The state folder may be deleted at any time, so every write is ready to make its folder again. */
+export function inFolderOf<T>(file: string, write: () => T): T {
+  try {
+    return write();
+  } catch (error) {
+    if (codeOf(error) !== 'ENOENT') throw error;
+    fs.mkdirSync(path.dirname(file), { recursive: true, mode: 0o700 });
+    return write();
+  }
+}
+
+export function writeAtomically(file: string, data: string | Uint8Array): void {
+  const temporary = temporaryBeside(file);
+  try {
+    inFolderOf(file, () => fs.writeFileSync(temporary, data));
+    fs.renameSync(temporary, file);
+  } catch (error) {
+    fs.rmSync(temporary, { force: true });
+    throw error;
+  }
+}
+
+/** For files of our own, where a missing or damaged one means the same: start over. */
+export function readJson<T>(file: string): T | undefined {
+  try {
+    return JSON.parse(fs.readFileSync(file, 'utf8')) ?? undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function isAbsent(error: unknown): boolean {
+  return codeOf(error) === 'ENOENT' || codeOf(error) === 'ENOTDIR';
+}
+
+const QUIET = { throwIfNoEntry: false } as const;
+
+export function lstatIfPresent(target: string): fs.Stats | undefined {
+  try {
+    return fs.lstatSync(target, QUIET);
+  } catch (error) {
+    if (isAbsent(error)) return undefined;
+    throw error;
+  }
+}
+
+export function listIfPresent(folder: string): string[] {
+  try {
+    return fs.readdirSync(folder);
+  } catch (error) {
+    if (isAbsent(error)) return [];
+    throw error;
+  }
+}
+
+export function removeTree(target: string): Promise<void> {
+  return fs.promises.rm(target, { recursive: true, force: true });
+}
+
+export async function treeBytes(target: string): Promise<number> {
+  if (isOverdue()) await breathe();
+  const stats = lstatIfPresent(target);
+  if (!stats?.isDirectory()) return stats?.size ?? 0;
+  let bytes = 0;
+  for (const name of listIfPresent(target)) bytes += await treeBytes(path.join(target, name));
+  return bytes;
+}

@@ -1,0 +1,48 @@
+import { createHash, hash } from 'node:crypto';
+import fs from 'node:fs';
+
+export function sha256(data: string | Uint8Array): string {
+  return hash('sha256', data);
+}
+
+export function shortHash(text: string, length = 12): string {
+  return sha256(text).slice(0, length);
+}
+
+/** Files below this size are read in one blocking call. */
+export const SMALL_FILE_BYTES = 256 * 1024;
+const scratch = Buffer.allocUnsafeSlow(SMALL_FILE_BYTES);
+
+/** Undefined if the file is not small after all. */
+export function hashSmallFile(file: string): string | undefined {
+  const fd = fs.openSync(file, 'r');
+  try {
+    let length = 0;
+    for (let read = 1; read > 0 && length < scratch.length; length += read) {
+      read = fs.readSync(fd, scratch, length, scratch.length - length, null);
+    }
+    return length < scratch.length ? sha256(scratch.subarray(0, length)) : undefined;
+  } finally {
+    fs.closeSync(fd);
+  }
+}
+
+/** One buffer serves the whole file, so memory stays flat whatever its size. */
+export async function hashLargeFile(file: string): Promise<string> {
+  const digest = createHash('sha256');
+  const handle = await fs.promises.open(file, 'r');
+  try {
+    const buffer = Buffer.allocUnsafeSlow(2 ** 20);
+    for (;;) {
+      const { bytesRead } = await handle.read(buffer);
+      if (!bytesRead) return digest.digest('hex');
+      digest.update(buffer.subarray(0, bytesRead));
+    }
+  } finally {
+    await handle.close();
+  }
+}
+
+export async function hashFile(file: string, size: number): Promise<string> {
+  return (size < SMALL_FILE_BYTES && hashSmallFile(file)) || hashLargeFile(file);
+}

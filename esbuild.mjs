@@ -1,0 +1,62 @@
+// Builds dist/. Separate bundles keep each start-up small: the CLI loads no YAML, zod, Docker or Kubernetes code.
+import fs from 'node:fs';
+import { createRequire } from 'node:module';
+import path from 'node:path';
+import { build } from 'esbuild';
+
+const { version } = JSON.parse(fs.readFileSync('package.json', 'utf8'));
+const outdir = process.argv[2] ?? 'dist';
+
+const common = {
+  bundle: true,
+  minify: true,
+  metafile: true,
+  write: false,
+  outdir,
+  logLevel: 'warning',
+  platform: 'node',
+  target: 'node20',
+  mainFields: ['module', 'main'],
+  external: ['vscode', 'cpu-features', '*.node', 'bufferutil', 'utf-8-validate'],
+  define: { __SWAGE_BUILD__: JSON.stringify({ version, builtAt: Date.now() }) },
+};
+
+const results = await Promise.all([
+  build({ ...common, entryPoints: { swage: 'daemon/cli/main.ts' }, banner: { js: '#!/usr/bin/env node' } }),
+  build({
+    ...common,
+    entryPoints: {
+      daemon: 'daemon/server/main.ts',
+      spawner: 'daemon/runtimes/local/spawner.ts',
+      docker: 'daemon/runtimes/docker/main.ts',
+    },
+  }),
+]);
+
+fs.mkdirSync(outdir, { recursive: true });
+for (const file of results.flatMap(({ outputFiles }) => outputFiles)) {
+  // By rename, so that a running daemon never loads half a bundle.
+  fs.writeFileSync(`${file.path}.new`, file.contents, { mode: file.path.endsWith('swage.js') ? 0o755 : 0o644 });
+  fs.renameSync(`${file.path}.new`, file.path);
+}
+fs.writeFileSync(path.join(outdir, 'third-party-licences.txt'), licences(results));
+await writeJsonSchema();
+
+/** The bundles hold other people's code, whose licences must travel with it. */
+function licences(builds) {
+  const inputs = builds.flatMap(({ metafile }) => Object.keys(metafile.inputs));
+  const folders = new Set(inputs.flatMap((input) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0] ?? []));
+  const notices = [...folders].sort().map((folder) => {
+    const { name, license } = JSON.parse(fs.readFileSync(path.join(folder, 'package.json'), 'utf8'));
+    const file = fs.readdirSync(folder).find((candidate) => /^licen[cs]e/i.test(candidate));
+    return `${name}\n\n${file ? fs.readFileSync(path.join(folder, file), 'utf8') : license}`;
+  });
+  return notices.join(`\n${'-'.repeat(80)}\n`);
+}
+
+async function writeJsonSchema() {
+  const { outputFiles } = await build({ ...common, entryPoints: ['schema/json-schema.ts'] });
+  const module = { exports: {} };
+  new Function('module', 'require', outputFiles[0].text)(module, createRequire(import.meta.url));
+  fs.writeFileSync('schema/build-file.schema.json', `${JSON.stringify(module.exports.jsonSchema(), null, 2)}\n`);
+}

@@ -1,0 +1,171 @@
+// Every method and event between the daemon and its clients: JSON-RPC 2.0, one message a line.
+// Clients import only types from here, which keeps zod out of their start-up.
+import * as z from 'zod';
+import type {
+  Build,
+  CacheEntryInfo,
+  Check,
+  DaemonStatus,
+  Diagnostic,
+  Explanation,
+  Listing,
+  LogChunk,
+  RunRecord,
+  Workload,
+} from './reports';
+import { DURATION } from './units';
+
+const strings = z.array(z.string());
+
+/** Who asks. The daemon's own variables and directory play no part in a request. */
+const caller = z.object({
+  /** The root build file, absolute. */
+  file: z.string(),
+  env: z.record(z.string(), z.string().optional()),
+  home: z.string(),
+  set: z.record(z.string(), z.string()).default({}),
+  /** `--env` */
+  environment: z.string().optional(),
+});
+
+const selection = { caller, names: strings.optional(), filter: strings.optional(), exclude: strings.optional() };
+
+const runRequest = z.object({
+  ...selection,
+  /** Start services and leave them running, in place of running tasks. */
+  up: z.boolean().optional(),
+  /** 0 is unlimited. */
+  concurrency: z.int().min(0).default(4),
+  /** `none` applies to tasks that set no `cache` of their own. */
+  cache: z.enum(['checksum', 'modify-date', 'none']).optional(),
+  /** Run the named tasks whatever the cache says. */
+  force: z.boolean().optional(),
+  cacheReadOnly: z.boolean().optional(),
+  pull: z.boolean().optional(),
+  timeout: z.string().regex(DURATION).optional(),
+  args: strings.default([]),
+  keepGoing: z.boolean().optional(),
+  keepFailed: z.boolean().optional(),
+  watch: z.boolean().optional(),
+  /** Cancel the run when this connection closes. */
+  foreground: z.boolean().optional(),
+});
+
+const terminalSize = { columns: z.int().min(1).max(10_000), rows: z.int().min(1).max(10_000) };
+
+const shellRequest = z.object({
+  caller,
+  /** A task, a service, or the name of a pod. */
+  name: z.string(),
+  kind: z.enum(['task', 'service']).optional(),
+  container: z.string().optional(),
+  /** Default: the shell. */
+  command: strings.default([]),
+  /** Open a fresh sandbox even if the task has a container. */
+  sandbox: z.boolean().optional(),
+  /** Without it there is no TTY. */
+  terminal: z.object(terminalSize).optional(),
+});
+
+const method =
+  <Result>() =>
+  <Params extends z.ZodType>(params: Params) => ({ params, result: undefined as Result });
+const nothing = z.object({}).default({});
+const byId = z.object({ id: z.string() });
+
+export const methods = {
+  hello: method<Build & { pid: number }>()(nothing),
+  'daemon.status': method<DaemonStatus>()(nothing),
+  /** Cancels all runs and exits. */
+  'daemon.stop': method<null>()(nothing),
+  /** Frees the socket for a newer daemon, and exits when its runs have ended. */
+  'daemon.retire': method<null>()(nothing),
+  /** After the answer, this connection carries the Language Server Protocol. */
+  'lsp.attach': method<null>()(nothing),
+  /** Sends `run.updated` for all runs, and the other events. Without it, a connection hears of its own runs only. */
+  subscribe: method<{ active: RunRecord[] }>()(
+    z.object({ caller: caller.optional(), sources: z.boolean().optional() }),
+  ),
+  doctor: method<{ checks: Check[] }>()(z.object({ caller })),
+
+  'project.list': method<Listing>()(z.object(selection)),
+  'project.validate': method<{ diagnostics: Diagnostic[] }>()(z.object(selection)),
+  /** What a run would do, for each task in order. It records nothing. */
+  'project.explain': method<{ tasks: Explanation[] }>()(runRequest.extend({ tolerant: z.boolean().optional() })),
+  'project.clean': method<{ removed: string[]; notes: string[] }>()(
+    z.object({ ...selection, cache: z.boolean().optional(), volumes: z.boolean().optional() }),
+  ),
+
+  'run.start': method<{ id: string; watch?: string }>()(runRequest),
+  /** Hear of a run that another client started, or of every round of its watch. */
+  'run.follow': method<RunRecord>()(byId),
+  'run.get': method<RunRecord>()(byId),
+  'run.list': method<{ runs: RunRecord[] }>()(
+    z.object({ limit: z.int().min(1).default(20), task: z.string().optional() }),
+  ),
+  /** A run or a watch; with `task`, those that run it; with neither, all. Answers when they have ended. */
+  'run.cancel': method<{ canceled: string[] }>()(
+    z.object({ id: z.string().optional(), task: z.string().optional(), force: z.boolean().optional() }),
+  ),
+  'log.read': method<LogChunk>()(
+    z.object({
+      log: z.string(),
+      /** Negative counts from the end. */
+      offset: z.int().default(0),
+      limit: z
+        .int()
+        .min(1)
+        .max(2 ** 20)
+        .default(2 ** 18),
+      wait: z.boolean().default(false),
+    }),
+  ),
+
+  'services.down': method<{ stopped: string[] }>()(z.object({ ...selection, volumes: z.boolean().optional() })),
+  'workloads.list': method<{ workloads: Workload[] }>()(z.object({ caller })),
+  /** Sends `workloads.changed` for the caller's environment, in place of any earlier one. */
+  'workloads.watch': method<null>()(z.object({ caller })),
+
+  // A stream is a terminal or a container's own log. Its output is read with `log.read`, and it ends with its connection.
+  'stream.shell': method<{ id: string; log: string }>()(shellRequest),
+  'stream.log': method<{ id: string; log: string }>()(
+    z.object({ caller, name: z.string(), container: z.string().optional(), follow: z.boolean().default(false) }),
+  ),
+  /** `data` is base64. Answers when the bytes were taken. */
+  'stream.write': method<null>()(byId.extend({ data: z.string().default(''), end: z.boolean().optional() })),
+  'stream.resize': method<null>()(byId.extend(terminalSize)),
+  'stream.wait': method<{ exitCode: number }>()(byId),
+  'stream.close': method<null>()(byId),
+
+  'cache.list': method<{ entries: CacheEntryInfo[]; bytes: number; limitBytes: number }>()(nothing),
+  'cache.prune': method<{ entries: number; bytes: number }>()(
+    z.object({
+      caller: caller.optional(),
+      maxBytes: z.number().min(0).optional(),
+      maxAgeMs: z.number().min(0).optional(),
+    }),
+  ),
+  'cache.store': method<{ tasks: string[] }>()(z.object({ ...selection, folder: z.string() })),
+  'cache.restore': method<{ tasks: string[]; notes: string[]; failed: number }>()(
+    z.object({ ...selection, folder: z.string() }),
+  ),
+};
+
+export interface Events {
+  /** The record with only the tasks that changed. */
+  'run.updated': RunRecord;
+  'watch.updated': { id: string; targets: string[]; state: 'running' | 'idle' | 'ended'; message?: string };
+  /** A build file changed; with `sources`, a source may have. */
+  'project.changed': { what: 'build-files' | 'sources' };
+  'workloads.changed': Record<string, never>;
+}
+
+export type Method = keyof typeof methods;
+/** As a client sends them. */
+export type Params<M extends Method> = z.input<(typeof methods)[M]['params']>;
+/** As the daemon gets them, with defaults filled in. */
+export type Request<M extends Method> = z.output<(typeof methods)[M]['params']>;
+export type Result<M extends Method> = (typeof methods)[M]['result'];
+
+export type Caller = z.output<typeof caller>;
+export type RunRequest = Request<'run.start'>;

@@ -1,0 +1,35 @@
+import * as z from 'zod';
+import { duration, name, size } from './values';
+
+/** The user's own settings, in `settings.yaml` in Swage's home. No build file can change them. */
+export const settings = z
+  .strictObject({
+    cacheSize: size().describe('The most that the local cache holds.'),
+    historyRuns: z.int().min(1).describe('How many runs of a workspace are kept.'),
+    historySize: size().describe("The most that a workspace's run records and logs hold."),
+    trashSize: size().describe('The most that the trash holds.'),
+    daemonIdle: duration().describe('How long an unused daemon stays.'),
+    stopGrace: duration().describe('How long a stopped task gets before it is killed.'),
+    keepFailed: duration().describe('How long `--keep-failed` keeps a container.'),
+    warmPods: z.boolean().describe("Keep a task's pod for its next run."),
+    warmPodIdle: duration().describe('How long an unused pod is kept.'),
+    volumeIdle: duration().describe("How long a task's unused Docker volume is kept."),
+    helperImage: name().describe('A BusyBox image, for moving files in and out of containers.'),
+  })
+  .partial();
+
+export type Settings = Required<z.infer<typeof settings>>;
+
+export const DEFAULT_SETTINGS: Settings = {
+  cacheSize: '10Gi',
+  historyRuns: 200,
+  historySize: '1Gi',
+  trashSize: '1Gi',
+  daemonIdle: '30m',
+  stopGrace: '5s',
+  keepFailed: '10m',
+  warmPods: true,
+  warmPodIdle: '5m',
+  volumeIdle: '7d',
+  helperImage: 'busybox:latest',
+};
