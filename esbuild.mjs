@@ -9,7 +9,8 @@ const outdir = process.argv[2] ?? 'dist';
 
 const common = {
   bundle: true,
-  minify: true,
+  minify: !process.env.SWAGE_DEBUG_BUILD,
+  sourcemap: process.env.SWAGE_DEBUG_BUILD ? 'inline' : false,
   metafile: true,
   write: false,
   outdir,
@@ -27,6 +28,8 @@ const results = await Promise.all([
     ...common,
     entryPoints: {
       daemon: 'daemon/server/main.ts',
+      language: 'daemon/server/language-main.ts',
+      extension: 'extension/main.ts',
       spawner: 'daemon/runtimes/local/spawner.ts',
       docker: 'daemon/runtimes/docker/main.ts',
     },

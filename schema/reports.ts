@@ -122,6 +122,8 @@ export interface LogChunk {
   offset: number;
   /** Base64. */
   data: string;
+  /** How much has been written in all. */
+  size: number;
   /** Nothing follows this chunk. */
   ended: boolean;
 }

@@ -1,10 +1,10 @@
 import path from 'node:path';
 import type { Command } from 'commander';
 import { durationMs, formatAge, formatSize, plural, sizeBytes } from '../../schema/units';
+import { printable, table } from '../client/text/style';
 import type { Context } from './context';
 import { type CommonOptions, duration, size, withJson, withSelection } from './options';
 import { selectionOf } from './project-commands';
-import { printable, table } from './style';
 
 export function addCacheCommands(program: Command, context: Context): void {
   withSelection(program.command('clean'))

@@ -9,8 +9,8 @@ import { type Address, addressOf } from '../client/address';
 import { connect } from '../client/connect';
 import { Connection } from '../client/connection';
 import { buildFileIn, nearestBuildFile } from '../client/discover';
+import { type Style, styleFor } from '../client/text/style';
 import type { serveInProcess } from '../server/main';
-import { type Style, styleFor } from './style';
 
 export interface CallerOptions {
   env?: string;

@@ -2,11 +2,11 @@ import path from 'node:path';
 import type { Command } from 'commander';
 import { formatDuration, formatSize } from '../../schema/units';
 import { connectIfRunning } from '../client/connect';
+import { table } from '../client/text/style';
 import { ignore, sleep } from '../system/async';
 import { statusOf } from '../system/owner';
 import type { Context } from './context';
 import { withJson } from './options';
-import { table } from './style';
 
 export function addDaemonCommands(program: Command, context: Context): void {
   const daemon = program.command('daemon').description("look after this workspace's daemon");

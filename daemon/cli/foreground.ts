@@ -2,10 +2,10 @@ import { EXIT_INTERRUPTED } from '../../schema/errors';
 import type { Params } from '../../schema/protocol';
 import type { RunRecord } from '../../schema/reports';
 import { ConnectionLost } from '../client/connection';
+import { printable } from '../client/text/style';
 import { deferred, ignore } from '../system/async';
 import type { Context } from './context';
 import { type LogMode, RunView } from './run-view';
-import { printable } from './style';
 
 export interface ViewOptions {
   log?: LogMode;

@@ -1,5 +1,5 @@
 import type { Listing } from '../../schema/reports';
-import { printable } from './style';
+import { printable } from '../client/text/style';
 
 export interface Node {
   name: string;

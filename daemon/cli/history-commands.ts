@@ -4,13 +4,13 @@ import { hasEnded, type RunRecord } from '../../schema/reports';
 import { formatAge, formatDuration } from '../../schema/units';
 import { ConnectionLost } from '../client/connection';
 import { readLog } from '../client/follow';
-import { prefixLines } from '../client/prefix';
+import { prefixLines } from '../client/text/prefix';
+import { PHASE_LOOKS, printable, table } from '../client/text/style';
+import { countsOf, summaryOf } from '../client/text/summary';
 import { deferred, ignore, within } from '../system/async';
 import type { Context } from './context';
 import { type CommonOptions, wholeNumber, withCaller, withJson } from './options';
 import { RunView } from './run-view';
-import { PHASE_LOOKS, printable, table } from './style';
-import { countsOf, summaryOf } from './summary';
 
 /** A run of another process sends no events, so its record is read again this often. */
 const FOREIGN_RUN_POLL_MS = 1000;

@@ -7,10 +7,10 @@ import { type Diagnostic, formatDiagnostic, type Listing, type ServiceInfo, type
 import { STARTER_FILE } from '../../schema/starter';
 import { plural } from '../../schema/units';
 import { buildFileIn } from '../client/discover';
+import { printable, table } from '../client/text/style';
 import type { Context } from './context';
 import { GRAPH_FORMATS, graphOf } from './graph-formats';
 import { type CommonOptions, withJson, withSelection } from './options';
-import { printable, table } from './style';
 
 export function addProjectCommands(program: Command, context: Context): void {
   withSelection(program.command('ls'))

@@ -2,11 +2,11 @@ import { type Command, Option } from 'commander';
 import { UserError } from '../../schema/errors';
 import type { Params } from '../../schema/protocol';
 import type { Explanation } from '../../schema/reports';
+import { printable, table } from '../client/text/style';
 import type { Context } from './context';
 import { runInForeground, type ViewOptions } from './foreground';
 import { type CommonOptions, duration, wholeNumber, withSelection } from './options';
 import { list } from './project-commands';
-import { printable, table } from './style';
 
 type Passed =
   'concurrency' | 'watch' | 'cache' | 'force' | 'cacheReadOnly' | 'pull' | 'timeout' | 'keepGoing' | 'keepFailed';

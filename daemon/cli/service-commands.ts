@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
 import type { Workload } from '../../schema/reports';
+import { printable, table } from '../client/text/style';
 import type { Context } from './context';
 import { runInForeground } from './foreground';
 import { type CommonOptions, withCaller, withSelection } from './options';
 import { selectionOf } from './project-commands';
 import { type RunOptions, requestOf, withRunOptions } from './run-commands';
 import { shell } from './shell';
-import { printable, table } from './style';
 
 export function addServiceCommands(program: Command, context: Context): void {
   withRunOptions(program.command('up'))

@@ -7,6 +7,8 @@ export interface FollowOptions {
   offset?: number;
   /** False stops at what has been written so far. */
   wait?: boolean;
+  /** A reader that falls further behind than this many bytes skips to the newest output. */
+  mostBehind?: number;
   signal?: AbortSignal;
 }
 
@@ -14,7 +16,7 @@ export interface FollowOptions {
 export async function* readLog(
   connection: Connection,
   log: string,
-  { offset = 0, wait = true, signal }: FollowOptions = {},
+  { offset = 0, wait = true, mostBehind = Infinity, signal }: FollowOptions = {},
 ): AsyncGenerator<Buffer> {
   let position = offset;
   while (!signal?.aborted) {
@@ -26,6 +28,11 @@ export async function* readLog(
     if (data.length) yield data;
     else if (chunk.ended || !wait) return;
     position = chunk.offset + data.length;
+    if (chunk.size - position > mostBehind) {
+      const skipped = chunk.size - position - Math.floor(mostBehind / 8);
+      yield Buffer.from(`\n[skipped ${formatSize(skipped)} to keep up; "swage logs" prints it]\n`);
+      position += skipped;
+    }
   }
 }
 

@@ -65,6 +65,8 @@ export function describeExit(task: Task, { script }: Command, { code, outOfMemor
     const { memoryBytes } = parseResources(task.placement.resources).limits;
     return `${shown} ran out of memory and was killed${memoryBytes ? `; its limit is ${formatSize(memoryBytes)}` : ''}`;
   }
+  if (code === 127)
+    return `${shown} exited with code 127: a program${task.shell ? `, or the shell ${task.shell},` : ''} was not found`;
   const signal = Object.entries(os.constants.signals).find(([, number]) => number === code - 128)?.[0];
   return `${shown} exited with code ${code}${signal ? ` (${signal})` : ''}`;
 }

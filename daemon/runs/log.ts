@@ -113,7 +113,7 @@ function segmentsOf(base: string): number[] {
     .sort((a, b) => a - b);
 }
 
-function storedSize(base: string): number {
+export function storedSize(base: string): number {
   const last = segmentsOf(base).at(-1);
   return last === undefined ? 0 : last * SEGMENT_BYTES + fs.statSync(segmentFile(base, last)).size;
 }

@@ -5,7 +5,7 @@ import { hasEnded, type LogChunk, type RunRecord } from '../../schema/reports';
 import { sleep, within } from '../system/async';
 import { removeTree } from '../system/files';
 import { History } from './history';
-import { LogWriter, readLog } from './log';
+import { LogWriter, readLog, storedSize } from './log';
 import { Run } from './run';
 
 /** Changes are gathered, so that a thousand cached tasks make a few events and one write. */
@@ -105,7 +105,8 @@ export class Runs {
     const isGrowing = writer ? !writer.hasEnded : this.#isWrittenElsewhere(runId, log);
     const chunk = readLog(path.join(this.folder, log), offset, limit);
     if (wait && isGrowing && !chunk.data.length && (!writer || offset < writer.size)) await sleep(FOREIGN_POLL_MS);
-    return { offset: chunk.offset, data: chunk.data.toString('base64'), ended: !isGrowing && !chunk.data.length };
+    const size = writer?.size ?? storedSize(path.join(this.folder, log));
+    return { size, offset: chunk.offset, data: chunk.data.toString('base64'), ended: !isGrowing && !chunk.data.length };
   }
 
   prune(limits: { runs: number; bytes: number }): Promise<void> {

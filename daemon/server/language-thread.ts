@@ -8,7 +8,7 @@ export function attachLanguageServer(session: Session): void {
   const worker = new Worker(path.join(host.bundleFolder, 'language.js'), {
     stdin: true,
     stdout: true,
-    workerData: host.address,
+    env: { ...process.env, SWAGE_HOME: host.address.home },
   });
   stream.unpipe();
   if (worker.stdin) stream.pipe(worker.stdin);

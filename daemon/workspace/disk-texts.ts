@@ -8,17 +8,28 @@ import { isSettled, type Stamp, sameStamp } from './stamps';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
+type Found = { stats: fs.Stats | undefined; result: ReturnType<Texts['find']> };
+type Read = { stamp: Stamp | undefined; text: string | Error };
+
 /** The files for one analysis. It remembers what it saw, so that it can tell when the analysis is out of date. */
 export class DiskTexts implements Texts {
   readonly parsed = new Map<string, ParsedFile>();
-  readonly #found = new Map<string, { stats: fs.Stats | undefined; result: ReturnType<Texts['find']> }>();
-  readonly #read = new Map<string, { stamp: Stamp | undefined; text: string | Error }>();
+  readonly #found = new Map<string, Found>();
+  readonly #read = new Map<string, Read>();
+
+  readonly #parsedBefore: ReadonlyMap<string, ParsedFile>;
+  readonly #seenBefore: { found: Map<string, Found>; read: Map<string, Read> } | undefined;
 
   constructor(
     /** Unsaved editor buffers, which hide the files on disk. */
     readonly buffers: ReadonlyMap<string, string>,
-    readonly parsedBefore: ReadonlyMap<string, ParsedFile>,
-  ) {}
+    before: DiskTexts | undefined,
+    { isDiskUnchanged }: { isDiskUnchanged: boolean },
+  ) {
+    this.#parsedBefore = before?.parsed ?? new Map();
+    // Not `before` itself, which would keep every earlier analysis alive.
+    this.#seenBefore = before && isDiskUnchanged ? { found: before.#found, read: before.#read } : undefined;
+  }
 
   /** The files that were read, and those that would be if they existed. */
   get files(): string[] {
@@ -26,18 +37,24 @@ export class DiskTexts implements Texts {
   }
 
   find(target: string): ReturnType<Texts['find']> {
-    let found = this.#found.get(target);
+    let found = this.#found.get(target) ?? this.#seenBefore?.found.get(target);
     if (!found) {
       const stats = statOf(target);
       const result = stats ? { path: fs.realpathSync.native(target), isFolder: stats.isDirectory() } : undefined;
       found = { stats, result: result ?? (this.buffers.has(target) ? { path: target, isFolder: false } : undefined) };
-      this.#found.set(target, found);
     }
+    this.#found.set(target, found);
     return found.result;
   }
 
   read(file: string): string | Error {
     this.find(file);
+    const before = this.buffers.has(file) ? undefined : this.#seenBefore?.read.get(file);
+    if (before) this.#read.set(file, before);
+    return before?.text ?? this.#readAfresh(file);
+  }
+
+  #readAfresh(file: string): string | Error {
     const stats = statOf(file);
     const stamp = stats && isSettled(stats, Date.now()) ? stats : undefined;
     const text = this.buffers.get(file) ?? readText(file, stats);
@@ -46,7 +63,7 @@ export class DiskTexts implements Texts {
   }
 
   parse(file: string, text: string): ParsedFile {
-    const before = this.parsedBefore.get(file);
+    const before = this.#parsedBefore.get(file);
     const parsed = before?.text === text ? before : parseBuildFile(file, text);
     this.parsed.set(file, parsed);
     return parsed;
@@ -60,7 +77,7 @@ export class DiskTexts implements Texts {
       if (!read) {
         if (now?.ino !== before?.ino && !(now && before && path.basename(target) === '.git')) return false;
       } else if (!this.buffers.has(target) && !(now && read.stamp && sameStamp(now, read.stamp))) {
-        if (String(read.text) !== String(this.read(target))) return false;
+        if (String(read.text) !== String(this.#readAfresh(target))) return false;
       }
     }
     return true;

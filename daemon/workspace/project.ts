@@ -1,3 +1,4 @@
+import fs from 'node:fs';
 import { analyse } from '../analysis/analyse';
 import type { Model } from '../analysis/model';
 import { DiskTexts } from './disk-texts';
@@ -5,31 +6,37 @@ import { DiskTexts } from './disk-texts';
 /** One root build file and its analysis, which is redone when a file that it rests on has changed. */
 export class Project {
   #current: { model: Model; texts: DiskTexts } | undefined;
-  #isStale = false;
+  #staleness: 'buffers' | 'disk' | undefined;
 
   constructor(
     readonly rootFile: string,
     readonly buffers: ReadonlyMap<string, string> = new Map(),
   ) {}
 
+  get exists(): boolean {
+    return this.buffers.has(this.rootFile) || fs.existsSync(this.rootFile);
+  }
+
   /** The analysis after a fresh look at the disk. */
   model(): Model {
-    if (this.#current && !this.#isStale && !this.#current.texts.isCurrent()) this.invalidate();
+    if (this.#staleness !== 'disk' && this.#current?.texts.isCurrent() === false) this.invalidate('disk');
     return this.lastModel();
   }
 
   /** The analysis without a look at the disk, for callers that hear of changes and call `invalidate`. */
   lastModel(): Model {
-    if (!this.#current || this.#isStale) {
-      const texts = new DiskTexts(this.buffers, this.#current?.texts.parsed ?? new Map());
+    if (!this.#current || this.#staleness) {
+      const texts = new DiskTexts(this.buffers, this.#current?.texts, {
+        isDiskUnchanged: this.#staleness === 'buffers',
+      });
       this.#current = { model: analyse(this.rootFile, texts), texts };
-      this.#isStale = false;
+      this.#staleness = undefined;
     }
     return this.#current.model;
   }
 
-  invalidate(): void {
-    this.#isStale = true;
+  invalidate(what: 'buffers' | 'disk'): void {
+    if (this.#staleness !== 'disk') this.#staleness = what;
   }
 
   /** The files whose change, or appearance, would change the analysis. */

@@ -34,7 +34,7 @@ function send(message: FromSpawner, then?: () => void): void {
 function start({ place: name, id, shell, script, cwd, env }: ToSpawner & { type: 'spawn' }): void {
   const place: Place = places.get(name) ?? { tree: new ProcessTree(name), open: new Map() };
   places.set(name, place);
-  if (!fs.existsSync(cwd)) return send({ type: 'error', id, message: `its working directory ${cwd} does not exist` });
+  if (!fs.existsSync(cwd)) throw new Error(`its working directory ${cwd} does not exist`);
 
   const isWindows = process.platform === 'win32';
   const options = { cwd, env: { ...env, [PLACE_VARIABLE]: name }, detached: !isWindows, windowsHide: true };

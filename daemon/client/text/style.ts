@@ -1,14 +1,16 @@
 import { stripVTControlCharacters } from 'node:util';
-import type { Phase } from '../../schema/reports';
+import type { Phase } from '../../../schema/reports';
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, blue: 34, magenta: 35, cyan: 36 };
 
 export type Colour = keyof typeof CODES;
 export type Style = (colour: Colour, text: string) => string;
 
+export const coloured: Style = (colour, text) => `\x1b[${CODES[colour]}m${text}\x1b[0m`;
+
 export function styleFor(stream: NodeJS.WriteStream, env: NodeJS.ProcessEnv): Style {
   const isOn = env.FORCE_COLOR ? env.FORCE_COLOR !== '0' : stream.isTTY && !env.NO_COLOR && env.TERM !== 'dumb';
-  return isOn ? (colour, text) => `\x1b[${CODES[colour]}m${text}\x1b[0m` : (_, text) => text;
+  return isOn ? coloured : (_, text) => text;
 }
 
 export const PHASE_LOOKS: Record<Phase, [mark: string, colour: Colour]> = {

@@ -1,5 +1,5 @@
-import { hasEnded, isFailure, type RunRecord, type TaskRecord } from '../../schema/reports';
-import { formatDuration, plural } from '../../schema/units';
+import { hasEnded, isFailure, type RunRecord, type TaskRecord } from '../../../schema/reports';
+import { formatDuration, plural } from '../../../schema/units';
 import { PHASE_LOOKS, printable, type Style, table } from './style';
 
 /** Past this many, tasks that were simply up to date, or never started, are only counted. */

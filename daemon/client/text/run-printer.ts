@@ -1,0 +1,119 @@
+import { hasEnded, type RunRecord, type ServiceRecord, type TaskRecord } from '../../../schema/reports';
+import type { Connection } from '../connection';
+import { readLog } from '../follow';
+import { prefixLines } from './prefix';
+import { type Colour, printable, type Style } from './style';
+import { summaryOf } from './summary';
+
+const NAME_COLOURS: Colour[] = ['cyan', 'magenta', 'blue', 'yellow', 'green'];
+const WIDEST_PREFIX = 24;
+
+export interface PrinterOptions {
+  /** Whole lines of a task or service. The next are read when it resolves. */
+  output(lines: Buffer, name: string): Promise<void> | void;
+  say(text: string): void;
+  onEnd(run: RunRecord): void;
+  style: Style;
+  /** For the names before lines; without it, lines are left bare. */
+  prefixStyle?: Style;
+  /** Print each task's log when the task has ended. */
+  isGrouped?: boolean;
+  /** Print a line for each thing that is waited for. */
+  tellsActivity?: boolean;
+  showsServiceLogs?: boolean;
+  isVerbose?: boolean;
+  /** See `readLog`. */
+  mostBehind?: number;
+  signal?: AbortSignal;
+}
+
+export interface PrintedRun {
+  record: RunRecord;
+  tasks: Map<string, TaskRecord>;
+  logs: Promise<void>[];
+}
+
+/** Turns runs' updates into text as they arrive: logs, progress, and a summary when each has ended. */
+export class RunPrinter {
+  /** Those whose logs or summary are still to come. */
+  readonly runs = new Map<string, PrintedRun>();
+  readonly #followed = new Set<string>();
+  readonly #told = new Map<string, string>();
+  #width = 0;
+  #groups: Promise<void> = Promise.resolve();
+
+  constructor(
+    readonly connection: Connection,
+    readonly options: PrinterOptions,
+  ) {}
+
+  update(update: RunRecord): void {
+    const known = this.runs.get(update.id);
+    if (known && hasEnded(known.record.phase)) return;
+    const run: PrintedRun = { tasks: new Map(), logs: [], ...known, record: update };
+    this.runs.set(update.id, run);
+    for (const warning of update.warnings) {
+      const text = warning.includes(': warning: ') ? warning : `warning: ${warning}`;
+      this.#sayOnce(warning, this.options.style('yellow', printable(text)));
+    }
+    for (const { name } of update.tasks) this.#width = Math.min(WIDEST_PREFIX, Math.max(this.#width, name.length));
+    for (const service of update.services) this.#showService(service);
+    for (const task of update.tasks) {
+      run.tasks.set(task.name, task);
+      this.#showTask(task, run);
+    }
+    if (hasEnded(update.phase)) void this.#finish(run);
+  }
+
+  #showTask({ name, phase, activity, log }: TaskRecord, run: PrintedRun): void {
+    const { isGrouped } = this.options;
+    if (activity) this.#sayActivity(name, activity);
+    if (!log || this.#followed.has(log) || (isGrouped && !hasEnded(phase))) return;
+    this.#followed.add(log);
+    if (isGrouped) this.#groups = this.#groups.then(() => this.#pipeLog(name, log));
+    run.logs.push(isGrouped ? this.#groups : this.#pipeLog(name, log));
+  }
+
+  #showService({ name, phase, activity, log }: ServiceRecord): void {
+    const { style, showsServiceLogs, isVerbose } = this.options;
+    if (phase === 'starting') this.#sayActivity(`service ${name}`, activity ?? 'starting');
+    if (phase === 'ready') this.#sayOnce(`service ${name}`, style('dim', printable(`service ${name}: ready`)));
+    if (!log || this.#followed.has(log) || !(showsServiceLogs || isVerbose)) return;
+    this.#followed.add(log);
+    void this.#pipeLog(name, log);
+  }
+
+  /** One line for each new activity, without its changing figures. */
+  #sayActivity(subject: string, activity: string): void {
+    const { style, tellsActivity, isVerbose } = this.options;
+    if (!tellsActivity || (/^(sending|receiving) /.test(activity) && !isVerbose)) return;
+    this.#sayOnce(subject, style('dim', printable(`${subject}: ${activity.replace(/ \(\d+%.*/, '')}`)));
+  }
+
+  #sayOnce(subject: string, text: string): void {
+    if (this.#told.get(subject) !== text) this.options.say(text);
+    this.#told.set(subject, text);
+  }
+
+  async #pipeLog(name: string, log: string): Promise<void> {
+    const { prefixStyle, output, mostBehind, signal } = this.options;
+    const colour = NAME_COLOURS[(this.#followed.size - 1) % NAME_COLOURS.length] ?? 'cyan';
+    const prefix = prefixStyle?.(colour, `${printable(name).replaceAll('\n', ' ').padEnd(this.#width)} | `) ?? '';
+    try {
+      for await (const lines of prefixLines(readLog(this.connection, log, { mostBehind, signal }), prefix))
+        await output(lines, name);
+    } catch {
+      // A lost connection is reported once, by whoever waits for the run.
+    }
+  }
+
+  async #finish({ record, tasks, logs }: PrintedRun): Promise<void> {
+    const { say, style, isVerbose = false, onEnd } = this.options;
+    await Promise.all(logs);
+    const run = { ...record, tasks: [...tasks.values()] };
+    const summary = summaryOf(run, style, isVerbose);
+    this.runs.delete(run.id);
+    if (summary) say(logs.length ? `\n${summary}` : summary);
+    onEnd(run);
+  }
+}

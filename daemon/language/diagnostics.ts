@@ -1,0 +1,58 @@
+import { type Connection, type Diagnostic, DiagnosticSeverity } from 'vscode-languageserver';
+import type { Model } from '../analysis/model';
+import { distinctProblems, type Problem } from '../analysis/problem';
+import type { Outside } from '../analysis/variables';
+import { problemsOf } from '../workspace/validate';
+import { rangeOf, type Uris } from './uris';
+
+/** Publishes the problems of all projects, for open files and closed ones alike. */
+export class Diagnostics {
+  readonly #published = new Map<string, string>();
+  readonly #touched = new Set<string>();
+
+  constructor(
+    readonly connection: Connection,
+    readonly uris: Uris,
+    readonly outside: Outside,
+  ) {}
+
+  /** An editor is owed an answer to an edit, even if the problems are the same as before. */
+  touch(file: string): void {
+    this.#touched.add(file);
+  }
+
+  publish(models: Model[], versionOf: (file: string) => number | undefined): void {
+    const touched = [...this.#touched].filter((file) => models.some(({ files }) => files.has(file)));
+    const byFile = new Map([...this.#published.keys(), ...touched].map((file): [string, Diagnostic[]] => [file, []]));
+    const modelOf = new Map(
+      models.flatMap((model) => problemsOf(model, this.outside).map((problem) => [problem, model] as const)),
+    );
+    for (const problem of distinctProblems(modelOf.keys())) {
+      const diagnostic = this.diagnosticOf(modelOf.get(problem) as Model, problem);
+      if (!byFile.get(problem.at.file)?.push(diagnostic)) byFile.set(problem.at.file, [diagnostic]);
+    }
+    for (const [file, diagnostics] of byFile) {
+      const text = JSON.stringify(diagnostics);
+      if (text !== this.#published.get(file) || this.#touched.has(file)) {
+        void this.connection.sendDiagnostics({ uri: this.uris.uriOf(file), version: versionOf(file), diagnostics });
+      }
+      if (diagnostics.length) this.#published.set(file, text);
+      else this.#published.delete(file);
+    }
+    this.#touched.clear();
+  }
+
+  diagnosticOf(model: Model, { at, severity, code, message, related }: Problem): Diagnostic {
+    return {
+      range: rangeOf(model, at),
+      severity: severity === 'error' ? DiagnosticSeverity.Error : DiagnosticSeverity.Warning,
+      source: 'swage',
+      code,
+      message,
+      relatedInformation: related?.map((note) => ({
+        location: this.uris.locationOf(model, note.at),
+        message: note.message,
+      })),
+    };
+  }
+}

@@ -1,0 +1,49 @@
+import type { CodeLens } from 'vscode-languageserver';
+import { hasEnded, isSuccess, type TaskRecord } from '../../schema/reports';
+import { formatDuration } from '../../schema/units';
+import type { Definition, Model } from '../analysis/model';
+import type { Live } from './live';
+import { rangeOf } from './uris';
+
+/** A file that is included from several places gets lenses for each, up to this many. */
+const MOST_INSTANCES = 3;
+
+/** Each command takes `{ file, task }` or `{ file, service }`, where `file` is the root build file. */
+export function lensesOf(
+  model: Model,
+  file: string,
+  live: Live,
+  { hasTerminals }: { hasTerminals: boolean },
+): CodeLens[] {
+  const instances = model.instances.filter((instance) => instance.file.path === file).slice(0, MOST_INSTANCES);
+  const rootFile = model.root.file.path;
+  const lensesFor = (definition: Definition): CodeLens[] => {
+    const suffix = instances.length > 1 ? ` ${definition.name}` : '';
+    const lens = (title: string, command: string): CodeLens => ({
+      range: rangeOf(model, definition.key.at),
+      command: {
+        title,
+        command: command && `swage.${command}`,
+        arguments: [{ file: rootFile, [definition.kind]: definition.name }],
+      },
+    });
+    const shell = hasTerminals && definition.fields.image ? [lens('Shell', 'shell')] : [];
+    if (definition.kind === 'service')
+      return hasTerminals ? [lens(`Start${suffix}`, 'startService'), lens('Stop', 'stopService'), ...shell] : [];
+
+    const { latest, isWatched } = live.statusOf(rootFile, definition.name);
+    const isActive = isWatched || (latest && !hasEnded(latest.phase));
+    const state = latest && describeResult(latest);
+    return [
+      ...(isActive ? [lens(`Stop${suffix}`, 'stop')] : [lens(`Run${suffix}`, 'run'), lens('Watch', 'watch')]),
+      ...shell,
+      ...(state ? [lens(isWatched ? `${state}, watching` : state, hasTerminals ? 'showLog' : '')] : []),
+    ];
+  };
+  return instances.flatMap(({ tasks, services }) => [...tasks.values(), ...services.values()].flatMap(lensesFor));
+}
+
+export function describeResult({ phase, durationMs, startedAt }: TaskRecord): string {
+  if (!hasEnded(phase)) return `${phase}…`;
+  return `${isSuccess(phase) ? '✓' : '✗'} ${phase}${startedAt ? ` in ${formatDuration(durationMs)}` : ''}`;
+}

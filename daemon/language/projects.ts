@@ -1,0 +1,90 @@
+import path from 'node:path';
+import { BUILD_FILE_NAMES, looksLikeBuildFile } from '../../schema/discovery';
+import type { Model } from '../analysis/model';
+import { Project } from '../workspace/project';
+import { type Watcher, watchFiles } from '../workspace/watcher';
+
+/** A file that no project reaches is ours only if its name says so too: Compose files have `services` as well. */
+const LIBRARY_NAME = /^(build[.-].+|.*\b(swage|hammerkit)\b.*)\.ya?ml$/;
+
+/** The projects that the editor can see, with its unsaved buffers laid over the disk. */
+export class Projects {
+  readonly #buffers = new Map<string, string>();
+  readonly #byRoot = new Map<string, Project>();
+  #found: string[] = [];
+  #current: Project[] | undefined;
+  #watcher: { watcher: Watcher; files: string } | undefined;
+
+  constructor(readonly onDiskChange: () => void) {}
+
+  /** Outermost first. A build file that an earlier project reaches is no project of its own. */
+  get models(): Model[] {
+    this.#current ??= this.#choose();
+    return this.#current.map((project) => project.lastModel());
+  }
+
+  modelsOf(file: string): Model[] {
+    return this.models.filter(({ files }) => files.has(file));
+  }
+
+  setFound(files: string[]): void {
+    this.#found = files;
+    this.#current = undefined;
+  }
+
+  /** Undefined when the file was closed. Returns whether it matters to any project. */
+  setBuffer(file: string, text: string | undefined): boolean {
+    const isEdit = this.#buffers.has(file) && text !== undefined;
+    if (text === undefined) this.#buffers.delete(file);
+    else this.#buffers.set(file, text);
+    const affected = [...this.#byRoot.values()].filter((project) => project.files.includes(file));
+    for (const project of affected) project.invalidate(isEdit ? 'buffers' : 'disk');
+    if (!affected.length && !this.#standsAlone(file)) return false;
+    this.#current = undefined;
+    return true;
+  }
+
+  /** Takes a fresh look at the disk, for when no event can be relied on. */
+  refresh(): void {
+    for (const project of this.#byRoot.values()) project.model();
+    this.#current = undefined;
+  }
+
+  /** Watches whatever the projects rest on now. */
+  follow(): void {
+    const files = [...new Set([...this.#found, ...[...this.#byRoot.values()].flatMap((project) => project.files)])];
+    if (files.join('\0') === this.#watcher?.files) return;
+    void this.#watcher?.watcher.close();
+    const watcher = watchFiles(
+      { files, sources: [], skip: [] },
+      { onChange: this.onDiskChange, onTrouble: console.error },
+    );
+    this.#watcher = { watcher, files: files.join('\0') };
+    // Edits made before the watcher was ready raised no event.
+    void watcher.ready.then(this.onDiskChange);
+  }
+
+  #choose(): Project[] {
+    const chosen: Project[] = [];
+    const reached = new Set<string>();
+    for (const root of [...this.#found, ...[...this.#buffers.keys()].filter((file) => this.#standsAlone(file))]) {
+      if (reached.has(root)) continue;
+      const project = this.#byRoot.get(root) ?? new Project(root, this.#buffers);
+      if (!project.exists) continue;
+      chosen.push(project);
+      for (const file of project.lastModel().files.keys()) reached.add(file);
+    }
+    this.#byRoot.clear();
+    for (const project of chosen) this.#byRoot.set(project.rootFile, project);
+    return chosen;
+  }
+
+  #standsAlone(file: string): boolean {
+    const [name, text] = [path.basename(file), this.#buffers.get(file)];
+    return (
+      text !== undefined &&
+      ((BUILD_FILE_NAMES as readonly string[]).includes(name) || LIBRARY_NAME.test(name)) &&
+      looksLikeBuildFile(name, text)
+    );
+  }
+}

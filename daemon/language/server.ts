@@ -1,0 +1,144 @@
+import {
+  type Connection,
+  type InitializeParams,
+  type InitializeResult,
+  TextDocumentSyncKind,
+  TextDocuments,
+} from 'vscode-languageserver';
+import { TextDocument } from 'vscode-languageserver-textdocument';
+import type { Outside } from '../analysis/variables';
+import { ignore } from '../system/async';
+import { Diagnostics } from './diagnostics';
+import { lensesOf } from './lenses';
+import type { Live } from './live';
+import { Projects } from './projects';
+import { Uris } from './uris';
+
+/** Long enough for the completion request that follows a keystroke to be answered first. */
+const PUBLISH_DELAY_MS = 15;
+const COMMANDS = ['swage.run', 'swage.watch', 'swage.stop'];
+
+export interface Surroundings {
+  live: Live;
+  outside: Outside;
+  findBuildFiles(folder: string): Promise<string[]>;
+}
+
+/** Keeps the projects in step with the editor, and hands each request to its feature. */
+export class LanguageServer {
+  readonly uris = new Uris();
+  readonly documents = new TextDocuments(TextDocument);
+  readonly projects = new Projects(() => this.#onDiskChange());
+  readonly diagnostics: Diagnostics;
+  readonly #folders = new Set<string>();
+  client!: InitializeParams;
+  #discovery: Promise<void> = Promise.resolve();
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    readonly connection: Connection,
+    readonly surroundings: Surroundings,
+  ) {
+    this.diagnostics = new Diagnostics(connection, this.uris, surroundings.outside);
+  }
+
+  /** Our extension has commands and terminals of its own; other editors get a few commands from the server. */
+  get isOurExtension(): boolean {
+    return this.client.initializationOptions?.hasCommands === true;
+  }
+
+  /** Resolves once the workspace has been searched, so that a file is seen as part of its project from the start. */
+  get ready(): Promise<void> {
+    return this.#discovery;
+  }
+
+  listen(): void {
+    const { connection, documents } = this;
+    connection.onInitialize((client) => this.#initialize(client));
+    connection.onInitialized(() => this.#onInitialized());
+    connection.onDidChangeWatchedFiles(() => this.#discover());
+    documents.onDidChangeContent(({ document }) => this.#setBuffer(document.uri, document.getText()));
+    documents.onDidClose(({ document }) => this.#setBuffer(document.uri, undefined));
+    documents.onDidSave(() => this.#onDiskChange());
+    connection.onCodeLens(async ({ textDocument }) => {
+      await this.ready;
+      const file = this.uris.pathOf(textDocument.uri) ?? '';
+      const [model] = this.projects.modelsOf(file);
+      return model ? lensesOf(model, file, this.surroundings.live, { hasTerminals: this.isOurExtension }) : [];
+    });
+    connection.onExecuteCommand(async ({ command, arguments: [{ file, task } = {}] = [] }) => {
+      const { live } = this.surroundings;
+      await (command === 'swage.stop'
+        ? live.stop(file, task)
+        : live.start(file, task, { watch: command === 'swage.watch' }));
+    });
+    documents.listen(connection);
+    connection.listen();
+  }
+
+  #initialize(client: InitializeParams): InitializeResult {
+    this.client = client;
+    const uris = client.workspaceFolders?.map(({ uri }) => uri) ?? [client.rootUri ?? ''];
+    for (const folder of uris.flatMap((uri) => this.uris.folderOf(uri) ?? [])) this.#folders.add(folder);
+    this.#discover();
+    return {
+      serverInfo: { name: 'swage' },
+      capabilities: {
+        textDocumentSync: { openClose: true, change: TextDocumentSyncKind.Incremental, save: true },
+        codeLensProvider: {},
+        executeCommandProvider: this.isOurExtension ? undefined : { commands: COMMANDS },
+        workspace: { workspaceFolders: { supported: true, changeNotifications: true } },
+      },
+    };
+  }
+
+  #onInitialized(): void {
+    const { workspace } = this.client.capabilities;
+    if (workspace?.codeLens?.refreshSupport) {
+      this.surroundings.live.onChange(
+        () => void this.connection.sendRequest('workspace/codeLens/refresh').catch(ignore),
+      );
+    }
+    if (!workspace?.workspaceFolders) return;
+    this.connection.workspace.onDidChangeWorkspaceFolders(({ added, removed }) => {
+      for (const { uri } of removed) this.#folders.delete(this.uris.folderOf(uri) ?? '');
+      for (const folder of added.flatMap(({ uri }) => this.uris.folderOf(uri) ?? [])) this.#folders.add(folder);
+      this.#discover();
+    });
+  }
+
+  #discover(): void {
+    this.#discovery = this.#discovery.then(async () => {
+      const found = await Promise.all(
+        [...this.#folders].map((folder) => this.surroundings.findBuildFiles(folder).catch(() => [])),
+      );
+      this.projects.setFound(found.flat());
+      this.#onDiskChange();
+    });
+  }
+
+  #setBuffer(uri: string, text: string | undefined): void {
+    const file = this.uris.pathOf(uri);
+    if (!file || !this.projects.setBuffer(file, text)) {
+      // It may turn out to be part of a project that is still being searched for.
+      if (file) this.diagnostics.touch(file);
+      return;
+    }
+    this.diagnostics.touch(file);
+    this.#publishSoon();
+  }
+
+  #onDiskChange(): void {
+    this.projects.refresh();
+    this.#publishSoon();
+  }
+
+  #publishSoon(): void {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(async () => {
+      await this.ready;
+      this.diagnostics.publish(this.projects.models, (file) => this.documents.get(this.uris.uriOf(file))?.version);
+      this.projects.follow();
+    }, PUBLISH_DELAY_MS);
+  }
+}

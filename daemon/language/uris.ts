@@ -1,0 +1,49 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import type { Location, Range } from 'vscode-languageserver';
+import type { Model } from '../analysis/model';
+import { isWithin } from '../analysis/paths';
+import { positionAt } from '../analysis/positions';
+import type { Span } from '../analysis/problem';
+
+/** Between the editor's names for files and the real paths that the analysis uses; a folder may be opened through a link. */
+export class Uris {
+  readonly #byPath = new Map<string, string>();
+  readonly #linkedFolders = new Map<string, string>();
+
+  pathOf(uri: string): string | undefined {
+    if (!uri.startsWith('file:')) return undefined;
+    const given = fileURLToPath(uri);
+    const real = path.join(realFolder(path.dirname(given)), path.basename(given));
+    this.#byPath.set(real, uri);
+    return real;
+  }
+
+  folderOf(uri: string): string | undefined {
+    if (!uri.startsWith('file:')) return undefined;
+    const real = realFolder(fileURLToPath(uri));
+    this.#linkedFolders.set(real, fileURLToPath(uri));
+    return real;
+  }
+
+  uriOf(file: string): string {
+    const known = this.#byPath.get(file);
+    if (known) return known;
+    const [real, given] = [...this.#linkedFolders].find(([folder]) => isWithin(folder, file)) ?? [];
+    return pathToFileURL(real && given ? path.join(given, path.relative(real, file)) : file).href;
+  }
+
+  locationOf(model: Model, at: Span): Location {
+    return { uri: this.uriOf(at.file), range: rangeOf(model, at) };
+  }
+}
+
+export function rangeOf(model: Model, { file, start, end }: Span): Range {
+  const parsed = model.files.get(file);
+  return { start: positionAt(parsed, start), end: positionAt(parsed, end) };
+}
+
+function realFolder(folder: string): string {
+  return fs.existsSync(folder) ? fs.realpathSync.native(folder) : folder;
+}

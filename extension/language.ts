@@ -1,0 +1,73 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import * as vscode from 'vscode';
+import { CloseAction, ErrorAction, LanguageClient } from 'vscode-languageclient/node';
+import { addressOf } from '../daemon/client/address';
+import { connect } from '../daemon/client/connect';
+import { BUILD_FILE_NAMES, looksLikeBuildFile } from '../schema/discovery';
+import { BUILD_FILE_GLOB, type Projects } from './projects';
+
+const RESTART_PAUSE_MS = 500;
+
+/** One language client for the window. Its server is a thread of one daemon, and serves all folders. */
+export class Language implements vscode.Disposable {
+  #client: LanguageClient | undefined;
+  readonly #disposables: vscode.Disposable[];
+
+  constructor(readonly projects: Projects) {
+    const start = () => this.#startIfNeeded();
+    this.#disposables = [
+      projects.onEvent(({ what }) => what === 'projects' && start()),
+      vscode.workspace.onDidOpenTextDocument(start),
+    ];
+  }
+
+  dispose(): void {
+    for (const disposable of this.#disposables) disposable.dispose();
+    void this.#client?.dispose().catch(() => {});
+  }
+
+  #startIfNeeded(): void {
+    if (this.#client || !this.#workspace()) return;
+    const { daemonScript, log } = this.projects.host;
+    let starts = 0;
+    const open = async () => {
+      if (starts++) await new Promise((resolve) => setTimeout(resolve, RESTART_PAUSE_MS));
+      const connection = await connect(
+        addressOf(this.#workspace() ?? path.dirname(daemonScript), process.env),
+        daemonScript,
+      );
+      const stream = await connection.intoLanguageServer();
+      return { reader: stream.resume(), writer: stream };
+    };
+    const watcher = vscode.workspace.createFileSystemWatcher(BUILD_FILE_GLOB, false, true, false);
+    this.#disposables.push(watcher);
+    this.#client = new LanguageClient('swage', 'Swage', open, {
+      // An included file may have any name, so the server decides which are ours.
+      documentSelector: [{ scheme: 'file', language: 'yaml' }],
+      initializationOptions: { hasCommands: true },
+      synchronize: { fileEvents: watcher },
+      outputChannel: log,
+      // A daemon that has gone is replaced, and nobody needs to be told.
+      errorHandler: {
+        error: () => ({ action: ErrorAction.Continue, handled: true }),
+        closed: () => ({ action: CloseAction.Restart, handled: true }),
+      },
+    });
+    this.#client.start().catch((error) => log.error(error));
+  }
+
+  /** A project's folder; failing that, the folder of a build file that is open by itself. */
+  #workspace(): string | undefined {
+    const isOurs = (document: vscode.TextDocument) => {
+      const name = path.basename(document.uri.fsPath);
+      return (
+        document.uri.scheme === 'file' &&
+        (BUILD_FILE_NAMES as readonly string[]).includes(name) &&
+        looksLikeBuildFile(name, document.getText())
+      );
+    };
+    const loose = vscode.workspace.textDocuments.find(isOurs);
+    return this.projects.all[0]?.directory ?? (loose && fs.realpathSync.native(path.dirname(loose.uri.fsPath)));
+  }
+}

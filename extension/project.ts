@@ -1,0 +1,134 @@
+import os from 'node:os';
+import path from 'node:path';
+import * as vscode from 'vscode';
+import { addressOf } from '../daemon/client/address';
+import { connect } from '../daemon/client/connect';
+import type { Connection } from '../daemon/client/connection';
+import { Tracker } from '../daemon/client/tracker';
+import { messageOf } from '../schema/errors';
+import type { Caller } from '../schema/protocol';
+import type { Listing, RunRecord } from '../schema/reports';
+
+const RECONNECT_MS = { first: 200, longest: 30_000 };
+
+export interface ProjectHost {
+  daemonScript: string;
+  state: vscode.Memento;
+  log: vscode.LogOutputChannel;
+}
+
+export type ProjectEvent =
+  | { what: 'connected' | 'listing' | 'sources' | 'environment' | 'workloads' }
+  | { what: 'runs'; run?: RunRecord; before?: RunRecord };
+
+/** One root build file, and what its daemon says of it. It reconnects by itself. */
+export class Project implements vscode.Disposable {
+  readonly directory: string;
+  readonly tracker = new Tracker((change) => this.#events.fire({ what: 'runs', ...change }));
+  listing: Listing | undefined;
+  /** Why there is no listing. */
+  trouble: string | undefined;
+  readonly #events = new vscode.EventEmitter<ProjectEvent>();
+  readonly onEvent = this.#events.event;
+  #connection: Promise<Connection> | undefined;
+  #retry = { ms: RECONNECT_MS.first, timer: undefined as NodeJS.Timeout | undefined };
+  #isDisposed = false;
+
+  constructor(
+    /** Under its real path. */
+    readonly file: string,
+    /** The same folder as the editor knows it, which may be through a link. */
+    readonly uri: vscode.Uri,
+    readonly host: ProjectHost,
+  ) {
+    this.directory = path.dirname(file);
+    this.#reconnect();
+  }
+
+  get label(): string {
+    return path.basename(this.uri.fsPath);
+  }
+
+  /** Undefined is the build file's own default. */
+  get environment(): string | undefined {
+    const chosen = this.host.state.get<string>(`environment ${this.file}`);
+    return this.listing?.environments.some(({ name }) => name === chosen) ? chosen : undefined;
+  }
+
+  async setEnvironment(name: string | undefined): Promise<void> {
+    await this.host.state.update(`environment ${this.file}`, name);
+    this.#events.fire({ what: 'environment' });
+  }
+
+  caller(environment = this.environment): Caller {
+    return { file: this.file, env: { ...process.env }, home: os.homedir(), set: {}, environment };
+  }
+
+  /** For a path of the daemon's, absolute or relative to the workspace. */
+  uriOf(file: string): vscode.Uri {
+    return vscode.Uri.joinPath(this.uri, path.relative(this.directory, path.resolve(this.directory, file)));
+  }
+
+  connection(): Promise<Connection> {
+    this.#connection ??= this.#connect();
+    return this.#connection;
+  }
+
+  readonly call: Connection['call'] = async (method, params) => (await this.connection()).call(method, params);
+
+  async refresh(): Promise<void> {
+    this.listing = await this.call('project.list', { caller: this.caller() });
+    this.trouble = undefined;
+    this.#events.fire({ what: 'listing' });
+  }
+
+  dispose(): void {
+    this.#isDisposed = true;
+    clearTimeout(this.#retry.timer);
+    void this.#connection?.then(
+      (connection) => connection.close(),
+      () => {},
+    );
+    this.#events.dispose();
+  }
+
+  async #connect(): Promise<Connection> {
+    const { log, daemonScript } = this.host;
+    let connection: Connection | undefined;
+    try {
+      connection = await connect(addressOf(this.directory, process.env), daemonScript);
+      connection.on('workloads.changed', () => this.#events.fire({ what: 'workloads' }));
+      connection.on('project.changed', ({ what }) => {
+        if (what === 'sources') this.#events.fire({ what });
+        else this.refresh().catch((error) => log.error(error));
+      });
+      await this.tracker.follow(connection, { caller: this.caller(), sources: true });
+    } catch (error) {
+      connection?.close();
+      this.#onLost(messageOf(error));
+      throw error;
+    }
+    void connection.closed.then(() => this.#onLost('The daemon has gone; reconnecting.'));
+    this.#retry.ms = RECONNECT_MS.first;
+    this.refresh().then(
+      () => this.#events.fire({ what: 'connected' }),
+      (error) => log.error(error),
+    );
+    return connection;
+  }
+
+  #onLost(why: string): void {
+    if (this.#isDisposed) return;
+    this.host.log.warn(`${this.directory}: ${why}`);
+    this.#connection = undefined;
+    this.trouble = why;
+    this.#events.fire({ what: 'listing' });
+    this.#retry.timer = setTimeout(() => this.#reconnect(), this.#retry.ms);
+    this.#retry.ms = Math.min(this.#retry.ms * 2, RECONNECT_MS.longest);
+  }
+
+  #reconnect(): void {
+    // A failure has been logged, and has set the next try.
+    this.connection().catch(() => {});
+  }
+}

@@ -1,0 +1,80 @@
+import * as vscode from 'vscode';
+import type { Project } from './project';
+import type { Projects } from './projects';
+
+const REDRAW_DELAY_MS = 100;
+
+/** What a command acts on. Lenses and key bindings pass the same fields. */
+export interface Subject {
+  /** The root build file. */
+  file?: string;
+  task?: string;
+  service?: string;
+  run?: string;
+  pod?: string;
+}
+
+export interface TreeNode extends Subject {
+  item: vscode.TreeItem;
+  children?: () => TreeNode[];
+}
+
+/** A view that is drawn anew from the projects' state. With several projects, each gets a branch. */
+export abstract class Tree implements vscode.TreeDataProvider<TreeNode>, vscode.Disposable {
+  readonly #changed = new vscode.EventEmitter<undefined>();
+  readonly onDidChangeTreeData = this.#changed.event;
+  protected readonly view: vscode.TreeView<TreeNode>;
+  protected readonly disposables: vscode.Disposable[];
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    id: string,
+    readonly projects: Projects,
+  ) {
+    this.view = vscode.window.createTreeView(id, { treeDataProvider: this });
+    this.disposables = [this.view, this.#changed, projects.onEvent(({ what }) => what !== 'sources' && this.redraw())];
+  }
+
+  protected abstract nodesOf(project: Project): TreeNode[];
+
+  redraw(): void {
+    this.#timer ??= setTimeout(() => {
+      this.#timer = undefined;
+      this.#changed.fire(undefined);
+    }, REDRAW_DELAY_MS);
+  }
+
+  getTreeItem({ item }: TreeNode): vscode.TreeItem {
+    return item;
+  }
+
+  getChildren(node?: TreeNode): TreeNode[] {
+    if (node) return node.children?.() ?? [];
+    const [only, ...others] = this.projects.all;
+    if (only && !others.length) return this.nodesOf(only);
+    return this.projects.all.map((project) => ({
+      file: project.file,
+      item: {
+        ...branch(project.file, project.label, 'root-folder', true),
+        tooltip: project.file,
+        contextValue: 'project',
+      },
+      children: () => this.nodesOf(project),
+    }));
+  }
+
+  dispose(): void {
+    clearTimeout(this.#timer);
+    for (const disposable of this.disposables) disposable.dispose();
+  }
+}
+
+export function branch(id: string, label: string, icon: string, isOpen: boolean): vscode.TreeItem {
+  const { Expanded, Collapsed } = vscode.TreeItemCollapsibleState;
+  return { id, label, iconPath: new vscode.ThemeIcon(icon), collapsibleState: isOpen ? Expanded : Collapsed };
+}
+
+/** A row that says why something is missing. */
+export function remark(label: string, icon: string, command?: vscode.Command): TreeNode {
+  return { item: { label, tooltip: label, iconPath: new vscode.ThemeIcon(icon), command } };
+}

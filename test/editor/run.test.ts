@@ -1,0 +1,27 @@
+import { expect, it } from 'vitest';
+import { leftovers } from '../rigs/docker';
+import { editorOn } from '../rigs/editor';
+import { example, project, until } from '../rigs/project';
+import { describeWith } from '../rigs/suites';
+
+describeWith(['editor', 'docker'], 'clicking Run', () => {
+  it('runs a container task beside its service, streams the log and brings the output back', async () => {
+    const p = project(example('services'));
+    const vs = await editorOn(p);
+    await vs.openFile('swage.yaml');
+    await vs.openView('Swage');
+    await vs.clickLens('Run');
+
+    expect(await vs.waitForTerminal('Visit 1')).toContain('service redis: ready');
+    await vs.waitForTerminal('1 task: 1 succeeded');
+    expect(p.read('out/visits.txt').trim()).toBe('5');
+    await until(async () => /\d(ms|s)/.test(await vs.treeItem('visit').innerText()), 'the result in the tree');
+    await vs.page.locator('.codelens-decoration a', { hasText: '✓ succeeded' }).waitFor();
+    await vs.shoot('run');
+    expect(await leftovers(p.dir)).toEqual([]);
+
+    p.write('swage.yaml', `${p.read('swage.yaml')}  other:\n    deps: [vist]\n`);
+    await until(async () => (await vs.problems()).some((row) => row.includes('Did you mean "visit"?')), 'the problem');
+    await vs.treeItem('other').waitFor();
+  });
+});
