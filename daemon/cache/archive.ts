@@ -57,9 +57,9 @@ export async function readArchive(store: Store, source: AsyncIterable<Uint8Array
 }
 
 /** Reads the entry alone; undefined if the archive is damaged. */
-export async function peekArchive(file: string): Promise<Entry | undefined> {
+export async function peekArchive(source: AsyncIterable<Uint8Array>): Promise<Entry | undefined> {
   const archive = extract();
-  pipeline(fs.createReadStream(file), createGunzip(), archive).catch(ignore);
+  pipeline(source, createGunzip(), archive).catch(ignore);
   try {
     for await (const member of archive) return decodeEntry(await text(member));
   } catch {

@@ -5,9 +5,9 @@ import { beyond, type Holding, type Retention } from './eviction';
 
 /** Somewhere that archives are shared. A miss is a result; anything else that goes wrong throws. */
 export interface Backend {
-  has(key: string, signal: AbortSignal): Promise<boolean>;
   get(key: string, signal: AbortSignal): Promise<AsyncIterable<Uint8Array> | undefined>;
   put(key: string, file: string, signal: AbortSignal): Promise<void>;
+  markUsed?(key: string): Promise<void>;
 }
 
 export const ARCHIVE_SUFFIX = '.swage.tgz';
@@ -16,15 +16,15 @@ export const ARCHIVE_SUFFIX = '.swage.tgz';
 export class FolderBackend implements Backend {
   constructor(readonly folder: string) {}
 
-  async has(key: string): Promise<boolean> {
-    return fs.existsSync(this.#fileOf(key));
+  async get(key: string, signal: AbortSignal): Promise<AsyncIterable<Uint8Array> | undefined> {
+    const file = this.#fileOf(key);
+    const stats = await fs.promises.stat(file).catch(() => undefined);
+    return stats && fs.createReadStream(file, { signal });
   }
 
-  async get(key: string, signal: AbortSignal): Promise<AsyncIterable<Uint8Array> | undefined> {
-    if (!(await this.has(key))) return undefined;
+  async markUsed(key: string): Promise<void> {
     // A read-only share keeps no record of use, and serves all the same.
     await fs.promises.utimes(this.#fileOf(key), new Date(), new Date()).catch(() => {});
-    return fs.createReadStream(this.#fileOf(key), { signal });
   }
 
   async put(key: string, file: string): Promise<void> {

@@ -23,10 +23,6 @@ export class S3Backend implements Backend {
     readonly env: Record<string, string | undefined>,
   ) {}
 
-  async has(key: string, signal: AbortSignal): Promise<boolean> {
-    return (await this.#request('HEAD', key, signal))?.resume() !== undefined;
-  }
-
   get(key: string, signal: AbortSignal): Promise<AsyncIterable<Uint8Array> | undefined> {
     return this.#request('GET', key, signal);
   }

@@ -1,12 +1,12 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { messageOf } from '../../schema/errors';
+import { codeOf, messageOf } from '../../schema/errors';
 import { rootScope } from '../analysis/environments';
 import type { Model } from '../analysis/model';
 import { hostPathOf, textOf } from '../analysis/resolve';
 import type { Outside } from '../analysis/variables';
 import { temporaryBeside } from '../system/files';
-import { readArchive, writeArchive } from './archive';
+import { peekArchive, readArchive, writeArchive } from './archive';
 import { type Backend, FolderBackend } from './backends';
 import type { Entry } from './entry';
 import type { Store } from './store';
@@ -30,8 +30,11 @@ export class SharedCaches {
     return this.model.caches.get(name)?.fields.backend !== undefined && !this.#broken.has(name);
   }
 
-  async holds(name: string, key: string): Promise<boolean> {
-    return (await this.#use(name, (backend) => backend.has(key, this.#abandoned.signal))) ?? false;
+  /** Reads an entry without its blobs, and leaves no trace on either side. */
+  async peek(name: string, key: string): Promise<Entry | undefined> {
+    const archive = await this.#use(name, (backend) => backend.get(key, this.#abandoned.signal));
+    const entry = archive && (await peekArchive(archive));
+    return entry?.key === key ? entry : undefined;
   }
 
   /** Brings an entry into the local store. Returns whether there was one. */
@@ -44,10 +47,13 @@ export class SharedCaches {
       const entry = await readArchive(this.store, archive);
       if (entry.key !== key) throw new Error('it was stored under another key');
       this.store.putEntry(entry);
+      await (await this.backend(name))?.markUsed?.(key);
       return true;
     } catch (error) {
       signal.throwIfAborted();
-      this.options.warn(`an entry of the shared cache "${name}" was not used: ${messageOf(error)}`);
+      // A server that breaks off, or falls silent, would make every later task wait as well.
+      if (codeOf(error) === 'ECONNRESET') this.#giveUp(name, error);
+      else this.options.warn(`an entry of the shared cache "${name}" was not used: ${messageOf(error)}`);
       return false;
     }
   }
@@ -88,11 +94,14 @@ export class SharedCaches {
       const backend = await this.backend(name);
       return backend && (await action(backend));
     } catch (error) {
-      if (this.has(name) && !signal?.aborted)
-        this.options.warn(`the shared cache "${name}" is not used in this run: ${messageOf(error)}`);
-      this.#broken.add(name);
+      if (!signal?.aborted) this.#giveUp(name, error);
       return undefined;
     }
+  }
+
+  #giveUp(name: string, error: unknown): void {
+    if (this.has(name)) this.options.warn(`the shared cache "${name}" is not used in this run: ${messageOf(error)}`);
+    this.#broken.add(name);
   }
 
   async #open(name: string): Promise<Backend | undefined> {

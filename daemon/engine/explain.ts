@@ -2,6 +2,7 @@ import { messageOf } from '../../schema/errors';
 import type { Explanation } from '../../schema/reports';
 import type { Task, Work } from '../analysis/resolved';
 import { isSource } from '../analysis/sources';
+import type { Entry } from '../cache/entry';
 import { SharedCaches } from '../cache/shared';
 import { type Item, Snapshot } from '../workspace/snapshot';
 import { Inspector } from './inspector';
@@ -63,21 +64,24 @@ class Forecaster {
     const look = await inspector.look(work, { sources });
     inspector.facts.set(work, factsOf(look, await inspector.outputs(work)));
     if (!work.commands.length) return blocked ?? { action: 'skip', reason: 'up to date' };
+    // Sources that match nothing yet may be what the dep is about to make.
+    if (blocked && work.sources.includes.length && !sources.hasFiles) return blocked;
     if (blocked) return { ...blocked, reason: this.#reuse.compulsion(work, look) ?? blocked.reason };
     if (this.offline && work.outputs.some((output) => output.export === false))
       return { action: 'run', reason: 'only the engine can tell' };
 
     const verdict = await this.#reuse.verdict(work, look);
     if (verdict.action === 'skip') inspector.facts.set(work, verdict.facts);
-    if (verdict.action === 'restore') {
-      inspector.facts.set(work, factsOf(look, snapshotOf(work, new Outputs(parts, plan, work).itemsOf(verdict.entry))));
-    }
-    if (
-      !this.offline &&
-      this.#reuse.mayFetch(work, look) &&
-      (await this.#reuse.shared.holds(work.cache.name, look.key))
-    ) {
-      return { action: 'restore', reason: `${verdict.reason}; the shared cache "${work.cache.name}" has the result` };
+    const outputs = new Outputs(parts, plan, work);
+    const expect = (entry: Entry) => inspector.facts.set(work, factsOf(look, snapshotOf(work, outputs.itemsOf(entry))));
+    if (verdict.action === 'restore') expect(verdict.entry);
+    if (verdict.action === 'run' && !this.offline && this.#reuse.mayFetch(work, look)) {
+      // The keys of its dependents rest on the outputs that the entry lists.
+      const entry = await this.#reuse.shared.peek(work.cache.name, look.key);
+      if (entry && (await this.#reuse.verdict(work, look, entry)).action === 'restore') {
+        expect(entry);
+        return { action: 'restore', reason: `${verdict.reason}; the shared cache "${work.cache.name}" has the result` };
+      }
     }
     return { action: verdict.action, reason: verdict.reason };
   }

@@ -56,12 +56,20 @@ export class Outputs {
 
   /** What it would take to put an entry in place, or why that cannot be done. */
   changesTo(entry: Entry, current: Snapshot): Changes | string {
-    const wanted = this.itemsOf(entry);
-    const objection = objectionTo(wanted, exportedPaths(this.task));
-    if (objection) return objection;
-    const changes = changesBetween(current.items, wanted);
+    const changes = this.#allChangesTo(entry, current);
+    if (typeof changes === 'string') return changes;
     const source = changes.remove.find((item) => item.kind !== 'folder' && this.isUsersWork(item.path));
     return source ? `restoring would replace the source ${portablePath(this.task.directory, source.path)}` : changes;
+  }
+
+  /** For an entry that may have been made from other sources: those stay as they are, and the rest is put back. */
+  changesAroundSources(entry: Entry, current: Snapshot): Changes | string {
+    const changes = this.#allChangesTo(entry, current);
+    if (typeof changes === 'string') return changes;
+    return {
+      remove: changes.remove.filter((item) => !this.isUsersWork(item.path)),
+      create: changes.create.filter((item) => item.kind === 'folder' || !this.isUsersWork(item.path)),
+    };
   }
 
   /** Nothing is touched unless every blob is whole. */
@@ -98,6 +106,11 @@ export class Outputs {
 
   itemsOf(entry: Entry): Item[] {
     return entry.outputs.map((item) => ({ ...item, path: path.resolve(this.task.directory, item.path) }));
+  }
+
+  #allChangesTo(entry: Entry, current: Snapshot): Changes | string {
+    const wanted = this.itemsOf(entry);
+    return objectionTo(wanted, exportedPaths(this.task)) ?? changesBetween(current.items, wanted);
   }
 
   /** Whether one of the reader's own deps generates the path, as when `dist` is in the `src` of a later step. */

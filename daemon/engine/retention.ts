@@ -1,3 +1,4 @@
+import fs from 'node:fs';
 import type { Caller } from '../../schema/protocol';
 import { durationMs, sizeBytes } from '../../schema/units';
 import type { Model } from '../analysis/model';
@@ -27,7 +28,8 @@ export async function applyRetention(
     };
     const backend = await shared.backend(name);
     if (backend instanceof FolderBackend) {
-      removed.push(await backend.prune(retention, async (file) => (await peekArchive(file))?.identity ?? file));
+      const identityOf = async (file: string) => (await peekArchive(fs.createReadStream(file)))?.identity ?? file;
+      removed.push(await backend.prune(retention, identityOf));
     } else {
       const tasks = [...model.tasks.values()].map((definition) => resolve(model, definition, caller));
       const own = new Set(

@@ -1,3 +1,5 @@
+import { messageOf } from '../../schema/errors';
+import { isWithin } from '../analysis/paths';
 import type { Task } from '../analysis/resolved';
 import type { Entry } from '../cache/entry';
 import { describeChange, differences, summarise } from '../cache/reasons';
@@ -7,7 +9,7 @@ import type { Changes } from '../workspace/rewrite';
 import type { Snapshot } from '../workspace/snapshot';
 import type { Outcome } from './executions';
 import { type Facts, type Inspector, keptPaths, type Look } from './inspector';
-import { Outputs } from './outputs';
+import { Outputs, taskIdOf } from './outputs';
 import type { Progress } from './runtime';
 
 export type Verdict =
@@ -17,13 +19,17 @@ export type Verdict =
 
 /** Decides whether an earlier result will do, and puts it in place. */
 export class Reuse {
+  /** Why a restore failed, for the attempts that follow and no longer find the entry. */
+  readonly #setbacks = new Map<Task, string>();
+  #bystanders: Task[] | undefined;
+
   constructor(
     readonly inspector: Inspector,
     readonly shared: SharedCaches,
   ) {}
 
-  /** Changes nothing, and asks no shared cache. */
-  async verdict(task: Task, look: Look): Promise<Verdict> {
+  /** Changes nothing, and asks no shared cache. `offered` stands in for the local cache's entry. */
+  async verdict(task: Task, look: Look, offered?: Entry): Promise<Verdict> {
     const { parts, plan } = this.inspector;
     const compulsion = this.compulsion(task, look);
     if (compulsion) return { action: 'run', reason: compulsion };
@@ -38,7 +44,7 @@ export class Reuse {
     }
 
     const reason = whatChanged(look, outputs, state);
-    const entry = hasKept ? undefined : parts.store.entry(look.key);
+    const entry = hasKept ? undefined : (offered ?? parts.store.entry(look.key));
     if (!entry) return { action: 'run', reason };
     const changes = new Outputs(parts, plan, task).changesTo(entry, outputs);
     if (typeof changes === 'string') return { action: 'run', reason: `${reason}; ${changes}` };
@@ -67,7 +73,7 @@ export class Reuse {
       verdict = await this.verdict(task, look);
       origin = `the shared cache "${task.cache.name}"`;
     }
-    if (verdict.action === 'run') return verdict.reason;
+    if (verdict.action === 'run') return this.#setbacks.get(task) ?? verdict.reason;
     parts.store.markUsed(look.key);
     if (verdict.action === 'skip') return { phase: 'cached', reason: verdict.reason, facts: verdict.facts };
 
@@ -82,9 +88,16 @@ export class Reuse {
       : await parts.locks.acquire(outputs.claim({ reading: false }), { signal: progress.signal, activity });
     try {
       if (hasWaited) return await this.attempt(task, await this.inspector.look(task), progress, { isLocked: true });
-      if (!(await outputs.restore(verdict.entry, verdict.changes))) {
+      // Another process may evict a blob at any moment. That, like any obstacle, costs a run and not the build.
+      const trouble = await outputs.restore(verdict.entry, verdict.changes).then(
+        (isWhole) => (isWhole ? undefined : 'its cache entry was damaged'),
+        (error) => `it could not be restored: ${messageOf(error)}`,
+      );
+      if (trouble) {
         parts.store.removeEntry(look.key);
-        return `${verdict.reason}; its cache entry was damaged`;
+        const reason = [verdict.reason, trouble, ...outputs.notes].join('; ');
+        this.#setbacks.set(task, reason);
+        return reason;
       }
       const restored = await this.inspector.outputs(task);
       const state = parts.states.get(task.name);
@@ -123,9 +136,24 @@ export class Reuse {
 
   #unorderedSharer(task: Task): Task | undefined {
     const { plan } = this.inspector;
-    return plan
-      .sharersOf(task)
-      .find((other) => !plan.inheritedBy(task).includes(other) && !plan.inheritedBy(other).includes(task));
+    const overlaps = (other: Task) =>
+      other.outputs.some((a) => task.outputs.some((b) => isWithin(a.path, b.path) || isWithin(b.path, a.path))) &&
+      taskIdOf(other) !== taskIdOf(task);
+    return [...plan.sharersOf(task), ...this.#otherWriters().filter(overlaps)].find(
+      (other) => !plan.inheritedBy(task).includes(other) && !plan.inheritedBy(other).includes(task),
+    );
+  }
+
+  /** Tasks outside the plan that have left outputs here. One that is only ever extended has left none. */
+  #otherWriters(): Task[] {
+    const { parts, plan } = this.inspector;
+    if (!this.#bystanders) {
+      const planned = new Set(plan.tasks.map(({ definition }) => definition));
+      this.#bystanders = [...plan.model.tasks.values()]
+        .filter((definition) => !planned.has(definition) && parts.states.get(definition.name))
+        .map((definition) => plan.work(definition));
+    }
+    return this.#bystanders;
   }
 }
 

@@ -106,8 +106,9 @@ export async function restoreResults(
     const unlock = await parts.locks.acquire(outputs.claim({ reading: false }), progress);
     try {
       const entry = await readArchive(parts.store, fs.createReadStream(path.join(folder, key + ARCHIVE_SUFFIX)));
+      if (entry.key !== key) throw new Error('its archive was stored under another key');
       parts.store.putEntry(entry);
-      const changes = outputs.changesTo(entry, await inspector.outputs(task));
+      const changes = outputs.changesAroundSources(entry, await inspector.outputs(task));
       if (typeof changes === 'string') throw new Error(changes);
       if (await outputs.restore(entry, changes)) result.tasks.push(task.name);
       result.notes.push(...outputs.notes);

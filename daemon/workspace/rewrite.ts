@@ -40,7 +40,9 @@ export function objectionTo(items: readonly Item[], roots: string[]): string | u
   const folders = new Set(items.filter(({ kind }) => kind === 'folder').map((item) => item.path));
   const seen = new Set<string>();
   for (const item of items) {
-    const hasParent = folders.has(path.dirname(item.path));
+    const parent = path.dirname(item.path);
+    // The top of a file system is its own parent, and would vouch for every path.
+    const hasParent = parent !== item.path && folders.has(parent);
     const isTopRoot =
       !hasParent && roots.includes(item.path) && !roots.some((root) => item.path.startsWith(root + path.sep));
     if (!(hasParent || isTopRoot) || seen.has(item.path)) return `${item.path} lies outside the declared outputs`;
@@ -98,6 +100,9 @@ export async function applyChanges({ remove, create }: Changes, { provide, isOur
       if (item.kind === 'link') return fs.symlinkSync(item.content, item.path);
       if (item.kind === 'file') return writeFile(item, provide);
       fs.mkdirSync(item.path, { recursive: true });
+      // A link satisfies mkdir: one that was left alone, or one whose name differs only in case.
+      if (!fs.lstatSync(item.path).isDirectory())
+        throw new Error(`${item.path} is a symbolic link, and Swage does not write through links`);
       modes.set(item.path, item.mode);
     });
   }
