@@ -1,0 +1,77 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { expect, it } from 'vitest';
+import { COPY, cached, filesIn } from './rig';
+
+it('restores modes, links and empty folders', async () => {
+  const cmds = ['mkdir -p out/empty; cd out; cp ../in run; cp run own; chmod 755 run; chmod 600 own; ln -s gone link'];
+  const p = cached({ a: { ...COPY, cmds } });
+  const mode = (file: string) => fs.statSync(p.at(file)).mode & 0o777;
+  await p.run(['a']);
+  const swapKinds = () => {
+    for (const name of ['empty', 'link', 'own']) p.remove(`out/${name}`);
+    for (const name of ['empty', 'link/file', 'own/file']) p.write(`out/${name}`, '');
+    fs.chmodSync(p.at('out/run'), 0o644);
+  };
+  for (const damage of [() => p.remove('out'), swapKinds]) {
+    damage();
+    expect(await p.ran(['a'])).toEqual([]);
+    expect([mode('out/run'), mode('out/own'), p.read('out/own')]).toEqual([0o755, 0o600, 'one']);
+    expect([fs.readlinkSync(p.at('out/link')), fs.readdirSync(p.at('out/empty'))]).toEqual(['gone', []]);
+  }
+});
+
+it('moves what it did not write to the trash, and says where', async () => {
+  const p = cached({ a: { ...COPY, cmds: ['mkdir -p out; cp in out/a; cp in out/b'] } });
+  await p.run(['a']);
+  p.write('out/a', 'edited');
+  p.write('out/notes', 'added');
+  p.remove('out/b');
+  const { output } = await p.swage(['a']);
+  expect(filesIn(p.at('out')).map(p.read)).toEqual(['one', 'one']);
+  const trash = path.join(p.home, 'trash');
+  expect(filesIn(trash).map(p.read)).toEqual(['edited', 'added']);
+  expect(output).toContain(path.join(trash, fs.readdirSync(trash).join()));
+});
+
+it('returns to an earlier state without using the trash, and runs again after clean', async () => {
+  const p = cached({ a: COPY });
+  await p.run(['a']);
+  p.write('in', 'two');
+  await p.run(['a']);
+  p.write('in', 'one');
+  expect([await p.ran(['a']), p.read('out'), p.exists(path.join(p.home, 'trash'))]).toEqual([[], 'one', false]);
+  await p.swage(['clean']);
+  expect(await p.ran(['a'])).toEqual(['a']);
+});
+
+it('keeps up with two tasks that write one path in turn', async () => {
+  const b = { deps: ['a'], src: ['suffix'], generates: ['out'], cmds: ['cat suffix >> out'] };
+  const c = { deps: ['b'], src: ['suffix'], generates: ['final'], cmds: ['cp out final'] };
+  const p = cached({ a: COPY, b, c }, { suffix: '!' });
+  await p.run(['c']);
+  expect([await p.ran(['c']), p.read('out')]).toEqual([[], 'one!']);
+  p.write('suffix', '?');
+  expect([await p.ran(['c']), p.read('final')]).toEqual([['b', 'c'], 'one?']);
+  p.write('in', 'two');
+  expect([await p.ran(['c']), p.read('final')]).toEqual([['a', 'b', 'c'], 'two?']);
+  expect([await p.ran(['a']), p.read('out')]).toEqual([[], 'two']);
+});
+
+it("does not bring back an unrelated task's old files from a folder that both write", async () => {
+  const task = (name: string) => ({ src: [name], generates: ['out'], cmds: [`mkdir -p out; cp ${name} out`] });
+  const p = cached({ a: task('a'), b: task('b') }, { a: 'old', b: 'b' });
+  await p.run(['a']);
+  await p.run(['b']);
+  p.write('a', 'new');
+  await p.run(['a']);
+  expect((await p.last(['b']))?.reason).toContain('shares an output with a');
+  expect([p.read('out/a'), p.read('out/b')]).toEqual(['new', 'b']);
+});
+
+it('restores a task that has its outputs from the one it extends', async () => {
+  const p = cached({ base: COPY, a: { extend: 'base' } });
+  await p.run(['a']);
+  p.remove('out');
+  expect([await p.ran(['a']), p.read('out')]).toEqual([[], 'one']);
+});
