@@ -22,14 +22,33 @@ const common = {
   define: { __SWAGE_BUILD__: JSON.stringify({ version, builtAt: Date.now() }) },
 };
 
+/** Commander loads child_process for a feature that the CLI does not use, at a cost of several milliseconds. */
+const lazyChildProcess = {
+  name: 'lazy-child-process',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^node:child_process$/ }, ({ importer }) =>
+      importer.includes('commander') ? { path: 'child_process', namespace: 'lazy' } : undefined,
+    );
+    onLoad({ filter: /./, namespace: 'lazy' }, () => ({
+      contents: 'exports.spawn = (...args) => require("child_process").spawn(...args);',
+    }));
+  },
+};
+
 const results = await Promise.all([
-  build({ ...common, entryPoints: { swage: 'daemon/cli/main.ts' }, banner: { js: '#!/usr/bin/env node' } }),
+  build({
+    ...common,
+    entryPoints: { swage: 'daemon/cli/main.ts' },
+    banner: { js: '#!/usr/bin/env node' },
+    plugins: [lazyChildProcess],
+  }),
   build({
     ...common,
     entryPoints: {
       daemon: 'daemon/server/main.ts',
       language: 'daemon/server/language-main.ts',
       extension: 'extension/main.ts',
+      'trail-worker': 'daemon/workspace/trail-worker.ts',
       spawner: 'daemon/runtimes/local/spawner.ts',
       docker: 'daemon/runtimes/docker/main.ts',
     },

@@ -1,13 +1,8 @@
 import { Command, CommanderError } from 'commander';
 import { codeOf, EXIT_INTERRUPTED, messageOf, UserError } from '../../schema/errors';
 import { BUILD } from '../system/build';
-import { addCacheCommands } from './cache-commands';
 import { Context } from './context';
-import { addDaemonCommands } from './daemon-commands';
-import { addHistoryCommands } from './history-commands';
-import { addProjectCommands } from './project-commands';
 import { addRunCommands } from './run-commands';
-import { addServiceCommands } from './service-commands';
 
 async function main(argv: string[]): Promise<void> {
   // Commander would mix what follows `--` up with task names.
@@ -22,16 +17,9 @@ async function main(argv: string[]): Promise<void> {
     .configureHelp({ showGlobalOptions: true })
     .exitOverride();
   const context = new Context(program, argv.slice(dashes + 1), process.env, process.cwd());
-  for (const add of [
-    addRunCommands,
-    addProjectCommands,
-    addServiceCommands,
-    addHistoryCommands,
-    addCacheCommands,
-    addDaemonCommands,
-  ]) {
-    add(program, context);
-  }
+  addRunCommands(program, context);
+  // Running is the hot path, and needs none of the rest.
+  if (argv[0] !== 'run') (await import('./other-commands')).addOtherCommands(program, context);
   try {
     await program.parseAsync(argv.slice(0, dashes), { from: 'user' });
   } catch (error) {

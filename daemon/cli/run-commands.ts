@@ -6,7 +6,6 @@ import { printable, table } from '../client/text/style';
 import type { Context } from './context';
 import { runInForeground, type ViewOptions } from './foreground';
 import { type CommonOptions, duration, wholeNumber, withSelection } from './options';
-import { list } from './project-commands';
 
 type Passed =
   'concurrency' | 'watch' | 'cache' | 'force' | 'cacheReadOnly' | 'pull' | 'timeout' | 'keepGoing' | 'keepFailed';
@@ -72,7 +71,7 @@ export function requestOf(context: Context, names: string[], options: RunOptions
 
 async function run(context: Context, names: string[], options: RunOptions): Promise<void> {
   if (!names.length && !options.all && !options.filter && !options.exclude) {
-    await list(context, options);
+    await (await import('./project-commands')).list(context, options);
     // hammerkit ran everything here, and a CI job that was moved over must not pass having done nothing.
     if (!process.stdout.isTTY) context.exitCode = 1;
     return context.say('\nNothing was run. Name a task, or use --all.');

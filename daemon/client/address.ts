@@ -1,6 +1,5 @@
 import os from 'node:os';
 import path from 'node:path';
-import { shortHash } from '../system/hash';
 import { runtimeFolderFor } from '../system/runtime-folder';
 
 /** Where the daemon of one workspace is found, and where it keeps its state. */
@@ -19,17 +18,24 @@ export interface Address {
 export function addressOf(workspace: string, env: NodeJS.ProcessEnv): Address {
   const home = path.resolve(env.SWAGE_HOME || path.join(os.homedir(), '.swage'));
   const runtimeFolder = runtimeFolderFor(env);
-  const id = shortHash(`${home}\0${workspace}`, 20);
+  const id = nameFor(`${home}\0${workspace}`);
   return {
     workspace,
     home,
     runtimeFolder,
     socket: process.platform === 'win32' ? `\\\\.\\pipe\\swage-${id}` : path.join(runtimeFolder, `${id}.sock`),
     ownerFile: path.join(runtimeFolder, `${id}.pid`),
-    stateFolder: path.join(home, 'workspaces', shortHash(workspace, 20)),
+    stateFolder: path.join(home, 'workspaces', nameFor(workspace)),
   };
 }
 
 export function daemonLogOf({ stateFolder }: Address): string {
   return path.join(stateFolder, 'daemon.log');
+}
+
+/** 64-bit FNV-1a. Loading node:crypto would add several milliseconds to every command. */
+function nameFor(text: string): string {
+  let hash = 0xcbf29ce484222325n;
+  for (const byte of Buffer.from(text)) hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
+  return hash.toString(16).padStart(16, '0');
 }

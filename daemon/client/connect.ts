@@ -14,6 +14,8 @@ const WAKE_AFTER_MS = 1500;
 const KILL_AFTER_MS = 10_000;
 const START_TIMEOUT_MS = 30_000;
 const POLL_MS = 20;
+/** Walks make much short-lived garbage, and a young generation that starts small spends a cold run growing. */
+const V8_FLAGS = ['--min-semi-space-size=16'];
 
 /** Connects to the workspace's daemon, starting one or replacing an older one as needed. */
 export async function connect(address: Address, daemonScript: string): Promise<Connection> {
@@ -92,7 +94,7 @@ async function startDaemon(address: Address, daemonScript: string): Promise<void
   const log = fs.openSync(logFile, 'w');
   // In VS Code `execPath` is Electron, which this variable turns into Node. Tasks never see the daemon's variables.
   const env = { ...process.env, ELECTRON_RUN_AS_NODE: '1', NODE_OPTIONS: undefined };
-  const child = spawn(process.execPath, [daemonScript, JSON.stringify(address)], {
+  const child = spawn(process.execPath, [...V8_FLAGS, daemonScript, JSON.stringify(address)], {
     cwd: address.runtimeFolder,
     env,
     detached: true,

@@ -25,11 +25,13 @@ import { Watch } from './watch';
 
 /** Chores wait for a lull, so that they cost no run anything. */
 const CHORES_DELAY_MS = 3000;
+const PREPARE_DELAY_MS = 30;
 
 export interface EngineOptions extends Omit<RuntimeHost, 'workspaceId'> {
   home: string;
   runtimeFolder: string;
   runtimes: Runtimes;
+  trailWorker: string;
 }
 
 /** Runs things for one workspace, in the daemon or in the CLI's own process. */
@@ -41,11 +43,16 @@ export class Engine {
   readonly #watchListeners = new Set<(update: Events['watch.updated']) => void>();
   #choresTimer: NodeJS.Timeout | undefined;
 
-  constructor({ runtimeFolder, ...options }: EngineOptions) {
+  constructor({ runtimeFolder, trailWorker, ...options }: EngineOptions) {
     const { workspace, home, stateFolder } = options;
     this.parts = {
       ...options,
-      scanner: new Scanner({ workspace, stampFile: path.join(stateFolder, 'stamps.json'), skip: home }),
+      scanner: new Scanner({
+        workspace,
+        stampFile: path.join(stateFolder, 'stamps.json'),
+        workerScript: trailWorker,
+        skip: home,
+      }),
       store: new Store(path.join(home, 'cache')),
       states: new StateFiles(path.join(stateFolder, 'tasks')),
       images: new StateFiles(path.join(home, 'images')),
@@ -103,6 +110,8 @@ export class Engine {
       if (store.addedBytes) await enforceLimit(store, sizeBytes(settings().cacheSize));
     });
     this.#rounds.delete(round);
+    // After the client has had time to print and leave.
+    if (this.parts.isDaemon) setTimeout(() => this.parts.scanner.prepare(), PREPARE_DELAY_MS).unref();
     clearTimeout(this.#choresTimer);
     this.#choresTimer = setTimeout(() => void this.#doChores(), CHORES_DELAY_MS).unref();
     return record;

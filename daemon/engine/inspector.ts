@@ -1,5 +1,8 @@
+import { ancestorsOf } from '../analysis/paths';
 import type { Service, Task, Work } from '../analysis/resolved';
+import type { SourcePattern } from '../analysis/sources';
 import { digestsOf, type Ingredients, imageOf, keyOf } from '../cache/key';
+import { ignore } from '../system/async';
 import { sha256 } from '../system/hash';
 import { Snapshot } from '../workspace/snapshot';
 import type { Parts } from './parts';
@@ -29,6 +32,7 @@ const NOTHING = new Snapshot('', []);
 /** Looks at the files of one plan, and makes keys from what it sees. */
 export class Inspector {
   readonly facts = new Map<Task, Facts>();
+  readonly #ahead = new Map<Task, Promise<Snapshot | undefined>>();
   readonly #serviceSources = new Map<Service, Snapshot>();
 
   constructor(
@@ -40,6 +44,22 @@ export class Inspector {
 
   async sources({ kind, name, directory, sources }: Work): Promise<Snapshot> {
     return sources.includes.length ? this.parts.scanner.sources(`${kind} ${name}`, directory, sources) : NOTHING;
+  }
+
+  /** Starts the looks that no task of the plan can affect, so that they proceed side by side and not layer by layer. */
+  lookAhead(tasks: Task[]): void {
+    const outputs = this.plan.tasks.flatMap((task) => task.outputs.map(({ path }) => path));
+    const aboveOutputs = new Set(outputs.flatMap((output) => [...ancestorsOf(output)]));
+    const isUntouched = ({ base }: SourcePattern) => !aboveOutputs.has(base) && !this.plan.writersOf(base).length;
+    for (const task of tasks) {
+      if (!this.parts.scanner.isCheap(`task ${task.name}`) || !task.sources.includes.every(isUntouched)) continue;
+      this.#ahead.set(task, this.sources(task).catch(ignore));
+    }
+  }
+
+  /** From `lookAhead`. It will not do after a command has run, since that may write more than it declares. */
+  sourcesSeenAhead(task: Task): Promise<Snapshot | undefined> | undefined {
+    return this.#ahead.get(task);
   }
 
   async outputs(task: Task): Promise<Snapshot> {

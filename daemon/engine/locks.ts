@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { overlap } from '../analysis/paths';
 import { abortable, deferred, sleep } from '../system/async';
-import { inFolderOf, listIfPresent, readJson } from '../system/files';
+import { inFolderOf, listIfPresent, readJson, removeFile } from '../system/files';
 import { isAlive, SELF } from '../system/owner';
 import type { Progress } from './runtime';
 
@@ -42,14 +42,14 @@ export class Locks {
       inFolderOf(file, () => fs.writeFileSync(file, JSON.stringify(claim)));
       const foreign = this.#foreignConflict(claim);
       if (!foreign) break;
-      fs.rmSync(file, { force: true });
+      removeFile(file);
       activity(`${waitingFor(claim, foreign)} in another Swage process`);
       await sleep(FOREIGN_POLL_MS * (0.5 + Math.random()), signal);
     }
     this.#held.add(claim);
     return () => {
       if (!this.#held.delete(claim)) return;
-      fs.rmSync(file, { force: true });
+      removeFile(file);
       this.#released.resolve();
       this.#released = deferred();
     };
@@ -61,7 +61,7 @@ export class Locks {
       if (owner === SELF) continue;
       const file = path.join(this.folder, name);
       if (!isAlive(owner)) {
-        fs.rmSync(file, { force: true });
+        removeFile(file);
         continue;
       }
       // A claim that cannot be read is still being written, and its owner has yet to read ours.

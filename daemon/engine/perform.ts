@@ -5,7 +5,7 @@ import { imageOf } from '../cache/key';
 import type { LogWriter } from '../runs/log';
 import { abortable, ignore } from '../system/async';
 import { lstatIfPresent } from '../system/files';
-import type { Item } from '../workspace/snapshot';
+import type { Item, Snapshot } from '../workspace/snapshot';
 import { describeExit, platformObjection, variablesFor } from './conditions';
 import type { Execution, Outcome } from './executions';
 import { exportedPaths, keptPaths, type Look } from './inspector';
@@ -14,7 +14,12 @@ import type { Round } from './round';
 import { type ContainerRuntime, type Place, type ReachedService, TaskEnd } from './runtime';
 import { copyBack, visibleItems, visiblePaths } from './transfer';
 
+/** A look this recent is not repeated before the task runs. The one after the run still notices any edit. */
+const RECENT_MS = 250;
+
 export interface PerformOptions {
+  /** The look that found that the task has to run. */
+  seen?: { sources: Snapshot; at: number };
   /** A service's init task runs uncached, outside the limit, and against the service that is starting. */
   initOf?: ReachedService;
 }
@@ -76,10 +81,16 @@ export class Performance {
     }
     const needs = await this.#reachServices();
     if (!task.continuous && !this.options.initOf) this.#turn.push(await round.slots.take(execution.signal));
+    const { activity } = execution.state;
     this.#turn.push(await parts.locks.acquire(this.#outputs.claim({ reading: true }), execution));
+    const hasWaited = execution.state.activity !== activity;
     await parts.keptPlaces.release(task.name);
 
-    let look = await inspector.look(task, { afresh: true });
+    const { sources, at } = this.options.seen ?? { at: 0 };
+    let look = await inspector.look(task, {
+      afresh: true,
+      sources: Date.now() - at < RECENT_MS && !hasWaited ? sources : undefined,
+    });
     let reason = await this.#reuse(look, true);
     if (typeof reason !== 'string') return reason;
     const runtime = task.image && this.#containers ? this.#containers : parts.runtimes.host();

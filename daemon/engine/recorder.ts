@@ -136,13 +136,15 @@ export class Recorder {
   }
 
   async #settleBatch(batch: Candidate[]): Promise<void> {
-    const disturbances = new Map<Task, string | undefined>();
+    const deps = new Set(batch.flatMap(({ task }) => this.inspector.plan.inheritedBy(task)));
+    const disturbances = new Map(
+      await Promise.all([...deps].map(async (dep) => [dep, await this.#disturbanceOf(dep).catch(messageOf)] as const)),
+    );
     for (const { task, state, store } of batch) {
-      let flaw: string | undefined;
-      for (const dep of this.inspector.plan.inheritedBy(task)) {
-        if (!disturbances.has(dep)) disturbances.set(dep, await this.#disturbanceOf(dep).catch(messageOf));
-        flaw ??= disturbances.get(dep);
-      }
+      const flaw = this.inspector.plan
+        .inheritedBy(task)
+        .map((dep) => disturbances.get(dep))
+        .find(Boolean);
       if (flaw) this.#withhold(task, state, flaw);
       else {
         this.#guard(task, () => {

@@ -39,6 +39,7 @@ export class Round {
   readonly #pulled = new Set<string>();
   #stopReason: TaskEnd | undefined;
   #hasFailed = false;
+  #hasExecuted = false;
 
   constructor(
     readonly parts: Parts,
@@ -69,6 +70,7 @@ export class Round {
 
   /** Never rejects. `beforeEnd` runs when all is done and before clients are told so. */
   async complete(beforeEnd: () => Promise<void>): Promise<RunRecord> {
+    if (!this.watch) this.inspector.lookAhead(this.plan.tasks);
     for (const work of this.plan.order) {
       const carried = this.watch?.carried.get(work);
       this.outcomes.set(work, carried ? carried.then((outcome) => this.#learn(work, outcome)) : this.#settle(work));
@@ -150,20 +152,30 @@ export class Round {
 
   async #runTask(task: Task, ranSomething: boolean): Promise<Outcome> {
     const startedAt = performance.now();
-    const look = await this.inspector.look(task);
+    const sources = this.#hasExecuted ? undefined : await this.inspector.sourcesSeenAhead(task);
+    const look = await this.inspector.look(task, { sources });
+    const seen = { sources: look.sources, at: Date.now() };
     if (!task.commands.length) {
       const phase = ranSomething || !task.definition.deps.length ? 'succeeded' : 'cached';
       return { phase, facts: factsOf(look, await this.inspector.outputs(task)) };
     }
 
-    const { signal } = this.#controllerOf(task);
     const isPulled = this.plan.request.pull && (task.image || task.definition.needs.length);
     const activity = (text: string) => this.run.updateTask(task.name, { activity: text });
-    const reused = isPulled ? '' : await this.reuse.attempt(task, look, { signal, activity }, { isLocked: false });
+    // Signals are slow to make, and a task that is up to date needs none.
+    const signalOf = () => this.#controllerOf(task).signal;
+    const progress = {
+      activity,
+      get signal() {
+        return signalOf();
+      },
+    };
+    const reused = isPulled ? '' : await this.reuse.attempt(task, look, progress, { isLocked: false });
     if (typeof reused !== 'string') {
       this.run.updateTask(task.name, { durationMs: Math.round(performance.now() - startedAt) });
       return reused;
     }
+    const { signal } = progress;
     signal.throwIfAborted();
     const { environment, caller } = this.plan.target;
     const place =
@@ -173,7 +185,7 @@ export class Round {
       task,
       [task.name, look.key, place, timeout, force].join('\0'),
       { name: task.name, signal },
-      {},
+      { seen },
     );
   }
 
@@ -183,6 +195,7 @@ export class Round {
     { name, signal }: { name: string; signal: AbortSignal },
     options: PerformOptions,
   ): Promise<Outcome> {
+    this.#hasExecuted = true;
     const member = { signal, update: this.run.updateTask.bind(this.run, name) };
     return this.parts.executions.join(id, member, (execution) => new Performance(this, task, execution, options).run());
   }

@@ -39,7 +39,13 @@ export class Host {
     const runtimeHost: RuntimeHost = { ...shared, workspaceId: workspaceIdOf(address) };
     this.runtimes = new LoadedRuntimes(runtimeHost, bundleFolder);
     this.sweeper = new Sweeper(path.join(stateFolder, 'engines'), this.runtimes);
-    this.engine = new Engine({ ...shared, home, runtimeFolder, runtimes: this.sweeper.watching(this.runtimes) });
+    this.engine = new Engine({
+      ...shared,
+      home,
+      runtimeFolder,
+      trailWorker: path.join(bundleFolder, 'trail-worker.js'),
+      runtimes: this.sweeper.watching(this.runtimes),
+    });
     this.feeds = new ProjectFeeds(this.engine);
   }
 

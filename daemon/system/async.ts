@@ -1,5 +1,3 @@
-import { setTimeout as timer } from 'node:timers/promises';
-
 export interface Deferred<T> {
   promise: Promise<T>;
   resolve(value: T): void;
@@ -29,8 +27,12 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> 
 }
 
 /** Rejects with the signal's own reason. */
-export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
-  await timer(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
+export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  let timer: NodeJS.Timeout;
+  const elapsed = new Promise<void>((resolve) => {
+    timer = setTimeout(resolve, ms);
+  });
+  return signal ? abortable(elapsed, signal).finally(() => clearTimeout(timer)) : elapsed;
 }
 
 /** The result of `work`, or undefined if it takes longer. */

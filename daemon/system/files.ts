@@ -65,6 +65,14 @@ export function listIfPresent(folder: string): string[] {
   }
 }
 
+export function removeFile(file: string): void {
+  try {
+    fs.unlinkSync(file);
+  } catch (error) {
+    if (!isAbsent(error)) throw error;
+  }
+}
+
 export function removeTree(target: string): Promise<void> {
   return fs.promises.rm(target, { recursive: true, force: true });
 }

@@ -13,15 +13,12 @@ export function shortHash(text: string, length = 12): string {
 export const SMALL_FILE_BYTES = 256 * 1024;
 const scratch = Buffer.allocUnsafeSlow(SMALL_FILE_BYTES);
 
-/** Undefined if the file is not small after all. */
-export function hashSmallFile(file: string): string | undefined {
+/** Undefined if the file is not of that size after all. */
+export function hashSmallFile(file: string, size: number): string | undefined {
   const fd = fs.openSync(file, 'r');
   try {
-    let length = 0;
-    for (let read = 1; read > 0 && length < scratch.length; length += read) {
-      read = fs.readSync(fd, scratch, length, scratch.length - length, null);
-    }
-    return length < scratch.length ? sha256(scratch.subarray(0, length)) : undefined;
+    const length = fs.readSync(fd, scratch, 0, size + 1, null);
+    return length === size ? sha256(scratch.subarray(0, length)) : undefined;
   } finally {
     fs.closeSync(fd);
   }
@@ -44,5 +41,5 @@ export async function hashLargeFile(file: string): Promise<string> {
 }
 
 export async function hashFile(file: string, size: number): Promise<string> {
-  return (size < SMALL_FILE_BYTES && hashSmallFile(file)) || hashLargeFile(file);
+  return (size < SMALL_FILE_BYTES && hashSmallFile(file, size)) || hashLargeFile(file);
 }

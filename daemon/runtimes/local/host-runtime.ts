@@ -48,7 +48,8 @@ class Spawner {
     this.#child = fork(script, [], {
       detached: true,
       serialization: 'advanced',
-      execArgv: [],
+      // A small heap is quick to fork.
+      execArgv: ['--max-semi-space-size=1'],
       env: { ELECTRON_RUN_AS_NODE: '1', SystemRoot: process.env.SystemRoot, PATH: process.env.PATH },
       stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
     });
