@@ -17,6 +17,8 @@ const common = {
   logLevel: 'warning',
   platform: 'node',
   target: 'node20',
+  // Bundles that `loadBundle` runs have `require` alone.
+  supported: { 'dynamic-import': false },
   mainFields: ['module', 'main'],
   external: ['vscode', 'cpu-features', '*.node', 'bufferutil', 'utf-8-validate'],
   define: { __SWAGE_BUILD__: JSON.stringify({ version, builtAt: Date.now() }) },
@@ -38,14 +40,16 @@ const lazyChildProcess = {
 const results = await Promise.all([
   build({
     ...common,
-    entryPoints: { swage: 'daemon/cli/main.ts' },
+    entryPoints: { swage: 'daemon/cli/bin.ts' },
     banner: { js: '#!/usr/bin/env node' },
-    plugins: [lazyChildProcess],
   }),
   build({
     ...common,
+    plugins: [lazyChildProcess],
     entryPoints: {
-      daemon: 'daemon/server/main.ts',
+      cli: 'daemon/cli/main.ts',
+      daemon: 'daemon/server/bin.ts',
+      engine: 'daemon/server/main.ts',
       language: 'daemon/server/language-main.ts',
       extension: 'extension/main.ts',
       'trail-worker': 'daemon/workspace/trail-worker.ts',

@@ -10,7 +10,7 @@ import { connect } from '../client/connect';
 import { Connection } from '../client/connection';
 import { buildFileIn, nearestBuildFile } from '../client/discover';
 import { type Style, styleFor } from '../client/text/style';
-import type { serveInProcess } from '../server/main';
+import { loadBundle } from '../system/load-bundle';
 
 export interface CallerOptions {
   env?: string;
@@ -119,7 +119,7 @@ export class Context {
   }
 
   #startEngine(): Connection {
-    const engine = (require(this.daemonScript).serveInProcess as typeof serveInProcess)(this.address);
+    const engine = loadBundle<typeof import('../server/main')>('engine', this.env).serveInProcess(this.address);
     this.#closeEngine = engine.close;
     return new Connection(engine.stream);
   }

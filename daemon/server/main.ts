@@ -1,7 +1,6 @@
-// The daemon's bundle. Run as a program it is the daemon; required by the CLI it serves `--no-daemon`.
+// The engine's bundle: the daemon, or with `--no-daemon` a part of the CLI's process.
 import { setMaxListeners } from 'node:events';
 import { Duplex } from 'node:stream';
-import { messageOf } from '../../schema/errors';
 import type { Address } from '../client/address';
 import { Daemon } from './daemon';
 import { Host } from './host';
@@ -32,18 +31,11 @@ export function serveInProcess(address: Address): { stream: Duplex; close(): Pro
   return { stream: client, close: () => host.close() };
 }
 
-async function runDaemon(address: Address): Promise<void> {
+export async function runDaemon(address: Address): Promise<void> {
   const daemon = new Daemon(address, __dirname);
   await daemon.listen();
   // A bug in one request must not end the runs of all others.
   process.on('uncaughtException', (error) => console.error(error));
   for (const signal of ['SIGTERM', 'SIGINT'] as const) process.on(signal, () => void daemon.stop());
   process.stdout.on('error', () => {}).write('listening\n');
-}
-
-if (require.main === module) {
-  runDaemon(JSON.parse(process.argv[2] ?? '')).catch((error) => {
-    console.error(messageOf(error));
-    process.exit(1);
-  });
 }

@@ -1,0 +1,45 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import vm from 'node:vm';
+import { runtimeFolderFor, securePrivateFolder } from './runtime-folder';
+
+/**
+ * Like `require` for one of our bundles, but with V8's compiled code kept between processes, which halves the
+ * time to start. From Node 22 on, `module.enableCompileCache` does this.
+ */
+export function loadBundle<Exports>(name: string, env: NodeJS.ProcessEnv): Exports {
+  const file = path.join(__dirname, `${name}.js`);
+  const { mtimeMs, ino } = fs.statSync(file);
+  const stamp = Buffer.from(`${ino} ${mtimeMs}\n`);
+  const folder = runtimeFolderFor(env);
+  // V8 refuses code that was compiled under other flags, and the daemon has one more than the CLI.
+  const cacheFile = path.join(folder, `${name}-${process.versions.v8}-${process.execArgv.length}.code`);
+  let cachedData: Buffer | undefined;
+  try {
+    securePrivateFolder(folder);
+    const stored = fs.readFileSync(cacheFile);
+    if (stamp.equals(stored.subarray(0, stamp.length))) cachedData = stored.subarray(stamp.length);
+  } catch {
+    // Then it is compiled from its source.
+  }
+
+  const script = new vm.Script(`(function(module, require, __dirname) {${fs.readFileSync(file, 'utf8')}\n})`, {
+    filename: file,
+    cachedData,
+  });
+  if (!cachedData || script.cachedDataRejected) {
+    // At exit, because V8 compiles each function when it is first called.
+    process.once('exit', () => {
+      try {
+        securePrivateFolder(folder);
+        fs.writeFileSync(`${cacheFile}.${process.pid}`, Buffer.concat([stamp, script.createCachedData()]));
+        fs.renameSync(`${cacheFile}.${process.pid}`, cacheFile);
+      } catch {
+        // The next start is as slow as this one.
+      }
+    });
+  }
+  const module = { exports: {} as Exports };
+  script.runInThisContext()(module, require, __dirname);
+  return module.exports;
+}
