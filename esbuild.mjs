@@ -54,6 +54,7 @@ const results = await Promise.all([
       extension: 'extension/main.ts',
       'trail-worker': 'daemon/workspace/trail-worker.ts',
       spawner: 'daemon/runtimes/local/spawner.ts',
+      kubernetes: 'daemon/runtimes/kubernetes/main.ts',
       docker: 'daemon/runtimes/docker/main.ts',
     },
   }),

@@ -106,7 +106,9 @@ export class RoundServices {
       start,
     );
     start.started(handle);
-    if (image && handle.image) inspector.noteImage(image, handle.image);
+    // A cluster tells a service's digest without its architecture, which a task's record of the image has.
+    if (image && handle.image && !inspector.imageDigest(image)?.startsWith(handle.image))
+      inspector.noteImage(image, handle.image);
 
     const init = service.definition.init && plan.work(service.definition.init.target);
     if (init && handle.isNew) {

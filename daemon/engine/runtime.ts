@@ -17,6 +17,8 @@ export class TaskEnd extends Error {
 
   /** Each runtime's bundle has its own copy of this class, so it is recognised by shape. */
   static override [Symbol.hasInstance](value: unknown): boolean {
+    // biome-ignore lint/complexity/noThisInStatic: subclasses inherit this method, and keep the usual test.
+    if (this !== TaskEnd) return Function.prototype[Symbol.hasInstance].call(this, value);
     return value instanceof Error && 'phase' in value;
   }
 }
@@ -186,14 +188,23 @@ export interface ServiceHandle {
   readonly image?: string;
   /** How containers of the same runtime reach it; `host` for a port forward. */
   readonly address: string;
+  /** For a port forward: how pods reach its target. */
+  readonly clusterAddress?: string;
   readonly network?: string;
   /** Resolves, with the cause, if it ends unasked. */
   readonly crashed: Promise<string>;
-  /** Makes its published ports reachable on 127.0.0.1, where that is not so already. */
-  publish?(): Promise<void>;
+  /** Makes its published ports reachable on 127.0.0.1, where that is not so already, and on one more address. */
+  publish?(alsoOn?: string): Promise<void>;
   /** Whether this process must stay for it to be reachable. */
   readonly needsProcess?: boolean;
   /** Stops following it, and leaves it running. */
   detach(): void;
   stop(): Promise<void>;
 }
+
+/** The parameters of one of a container runtime's methods. */
+export type Arguments<Name extends keyof ContainerRuntime> = ContainerRuntime[Name] extends (
+  ...args: infer A
+) => unknown
+  ? A
+  : never;

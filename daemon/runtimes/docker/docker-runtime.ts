@@ -1,6 +1,7 @@
 import type { Readable } from 'node:stream';
 import type { Workload } from '../../../schema/reports';
 import type {
+  Arguments,
   Attachment,
   AttachRequest,
   ContainerRuntime,
@@ -24,10 +25,6 @@ import { Volumes } from './volumes';
 
 const ANSWER_TIMEOUT_MS = 15_000;
 const RECONNECT_MS = 5000;
-
-type Arguments<Name extends keyof ContainerRuntime> = ContainerRuntime[Name] extends (...args: infer A) => unknown
-  ? A
-  : never;
 
 export class DockerRuntime implements ContainerRuntime {
   readonly kind = 'docker';

@@ -31,6 +31,7 @@ export async function launch(
       if (network && network !== spec.HostConfig?.NetworkMode)
         await client.docker.getNetwork(network).connect({ Container: container.id });
     }
+    await reachForwards(client, needs);
     if (files?.items.size) await copyIn(client, container, files);
     signal.throwIfAborted();
     await container.start();
@@ -64,4 +65,13 @@ async function copyIn(
   } finally {
     fs.rmSync(file, { force: true });
   }
+}
+
+/** On Linux a container reaches the host at the bridge's address, where a forward on 127.0.0.1 does not listen. */
+async function reachForwards({ docker, endpoint }: Client, needs: ReachedService[]): Promise<void> {
+  const forwards = needs.filter(({ handle }) => handle.address === 'host');
+  if (!forwards.length || !endpoint.isLocal) return;
+  const bridge = (await docker.getNetwork('bridge').inspect().catch(ignore))?.IPAM?.Config?.[0];
+  const gateway = bridge?.Gateway ?? bridge?.Subnet?.replace(/0\/\d+$/, '1');
+  for (const { handle } of forwards) await handle.publish?.(gateway);
 }

@@ -1,0 +1,154 @@
+import type { V1Deployment, V1PersistentVolumeClaim, V1Pod } from '@kubernetes/client-node';
+import { UserError } from '../../../schema/errors';
+import type { Workload } from '../../../schema/reports';
+import type {
+  Arguments,
+  Attachment,
+  AttachRequest,
+  ContainerRuntime,
+  Place,
+  PlaceSpec,
+  Progress,
+  ServiceHandle,
+} from '../../engine/runtime';
+import { abortable, ignore, onAbort } from '../../system/async';
+import { LABEL } from '../container/labels';
+import { ApiError } from './api';
+import { attach } from './attach';
+import { keptClaimName, volumeClaimName } from './claims';
+import type { Cluster } from './cluster';
+import { startForward } from './forward-service';
+import { Informer } from './informer';
+import { readPodLog } from './pod-log';
+import { workloadOf } from './pod-status';
+import { removeOrphans, removeServiceUnit } from './removal';
+import { ClusterService } from './service';
+import { TaskPlaces } from './task-places';
+
+export class ClusterRuntime implements ContainerRuntime {
+  readonly kind = 'kubernetes';
+  readonly #places: TaskPlaces;
+  readonly #allPods: Informer<V1Pod>;
+  readonly #watchers = new Set<() => void>();
+  /** Images that the next pod to use them must pull. */
+  readonly #toPull = new Set<string>();
+  #firstContact: Promise<void> | undefined;
+
+  constructor(
+    readonly cluster: Cluster,
+    readonly target: string,
+  ) {
+    this.#allPods = new Informer(cluster.api, cluster.path('pods'), undefined);
+    this.#places = new TaskPlaces(cluster, () => {
+      for (const watcher of this.#watchers) watcher();
+    });
+  }
+
+  async check(): Promise<string> {
+    const { api, namespace } = this.cluster;
+    const { gitVersion } = await api.call<{ gitVersion: string }>('/version');
+    await Promise.all([this.cluster.list('pods'), this.cluster.list('jobs')]);
+    return `${gitVersion} at ${api.access.server}, context ${api.access.context}, namespace ${namespace}`;
+  }
+
+  async identifyImage(name: string, { pull }: { pull: boolean }): Promise<undefined> {
+    if (!pull) return;
+    this.#toPull.add(name);
+    await this.#places.dropWarm(({ task }) => task.image === name);
+  }
+
+  async open(spec: PlaceSpec, progress: Progress): Promise<Place> {
+    await abortable(this.#contact(), progress.signal);
+    return this.#places.open(spec, { pull: this.#toPull.delete(spec.task.image ?? '') }, progress);
+  }
+
+  async startService(...[spec, start]: Arguments<'startService'>): Promise<ServiceHandle> {
+    const { form } = spec.service;
+    if (form.type === 'forward') return startForward(this.cluster, spec, form);
+    await abortable(this.#contact(), start.signal);
+    const more = { pull: this.#toPull.delete(form.image), makeRoom: () => this.#places.makeRoom() };
+    return new ClusterService(this.cluster, spec, form, { ...start, ...more }).run();
+  }
+
+  async stopServices(names: string[] | undefined): Promise<string[]> {
+    await this.#contact();
+    const nameOf = ({ metadata }: V1Deployment) => metadata?.annotations?.[LABEL.name] ?? '';
+    const standing = await this.cluster.list<V1Deployment>('deployments', { [LABEL.lifetime]: 'up' });
+    const chosen = standing.filter((deployment) => names?.includes(nameOf(deployment)) ?? true);
+    await Promise.all([
+      names ? undefined : this.#places.dropWarm(),
+      ...chosen.map(({ metadata }) => removeServiceUnit(this.cluster, metadata?.name ?? '')),
+    ]);
+    return chosen.map(nameOf);
+  }
+
+  async removeVolumes(...[{ tasks, keptPaths, named }]: Arguments<'removeVolumes'>): Promise<void> {
+    const { cluster } = this;
+    const { workspaceId } = cluster.host;
+    await this.#places.dropWarm(({ task }) => tasks.includes(task.name));
+    const claims = [
+      ...keptPaths.map((path) => keptClaimName(path, workspaceId)),
+      ...named.map((name) => volumeClaimName(name, workspaceId)),
+    ];
+    await Promise.all(claims.map((claim) => cluster.api.delete(cluster.path('persistentvolumeclaims', claim))));
+  }
+
+  async keptStamp(paths: string[]): Promise<string | undefined> {
+    const { cluster } = this;
+    const pathOf = (kept: string) =>
+      cluster.path('persistentvolumeclaims', keptClaimName(kept, cluster.host.workspaceId));
+    const claims = await Promise.all(paths.map((kept) => cluster.api.get<V1PersistentVolumeClaim>(pathOf(kept))));
+    return claims.every((claim) => claim && !claim.metadata?.deletionTimestamp)
+      ? claims.map((claim) => claim?.metadata?.uid).join()
+      : undefined;
+  }
+
+  async workloads(): Promise<Workload[]> {
+    const { api, host } = this.cluster;
+    await this.#contact();
+    const pods = await api.list<V1Pod>(this.cluster.path('pods'));
+    return pods.map((pod) => workloadOf(pod, host.workspaceId, this.#places.isIdle(pod.metadata?.name)));
+  }
+
+  watchWorkloads(onChange: () => void, signal: AbortSignal): void {
+    this.#watchers.add(onChange);
+    onAbort(signal, () => this.#watchers.delete(onChange));
+    this.#allPods.listen(onChange, signal).catch(ignore);
+  }
+
+  attach(workload: Workload, container: string | undefined, request: AttachRequest): Promise<Attachment> {
+    return attach(this.cluster, workload.id, containerOf(workload, container), request);
+  }
+
+  readLog(...[workload, request]: Arguments<'readLog'>): Promise<void> {
+    return readPodLog(this.cluster, {
+      ...request,
+      pod: workload.id,
+      container: request.container ?? containerOf(workload, undefined),
+    });
+  }
+
+  sweep(): Promise<void> {
+    return removeOrphans(this.cluster);
+  }
+
+  close(): Promise<void> {
+    return this.#places.dropWarm();
+  }
+
+  /** Before the first use it clears away what dead processes left. A refusal will be met again, and named, by the use. */
+  #contact(): Promise<void> {
+    this.#firstContact ??= this.sweep().catch((error) => {
+      if (error instanceof ApiError) return;
+      this.#firstContact = undefined;
+      throw error;
+    });
+    return this.#firstContact;
+  }
+}
+
+function containerOf({ id, containers }: Workload, wanted: string | undefined): string {
+  if (wanted && !containers.includes(wanted))
+    throw new UserError(`the pod ${id} has no container "${wanted}". It has: ${containers.join(', ')}`);
+  return wanted ?? containers[0] ?? '';
+}

@@ -1,0 +1,35 @@
+// The Kubernetes runtime's bundle.
+import path from 'node:path';
+import type { RuntimeModule } from '../../engine/runtime';
+import { lstatIfPresent } from '../../system/files';
+import { objectName } from '../container/labels';
+import { Api } from './api';
+import { Cluster } from './cluster';
+import { ClusterRuntime } from './cluster-runtime';
+import { Access } from './kubeconfig';
+
+const accesses = new Map<string, { access: Access; stamp: string }>();
+
+export const locate: RuntimeModule['locate'] = ({ environment, caller }) => {
+  if (environment.kind !== 'kubernetes') throw new Error('not a Kubernetes environment');
+  const { context, kubeconfig, namespace, namespacePerWorkspace } = environment.cluster;
+  const files = Access.filesOf(kubeconfig, caller);
+  const key = JSON.stringify([files, context]);
+  const stamp = files.map((file) => lstatIfPresent(file)?.mtimeMs).join();
+  const known = accesses.get(key);
+  const access = known?.access ?? new Access(files, context, caller.env);
+  access.env = caller.env;
+  if (known && known.stamp !== stamp) access.renew();
+  accesses.set(key, { access, stamp });
+
+  const target = [access.server, namespacePerWorkspace ? '(its own)' : (namespace ?? 'default')].join(' ');
+  return {
+    id: key + target,
+    create(host) {
+      const name = namespacePerWorkspace
+        ? objectName(namespace ?? path.basename(host.workspace), host.workspaceId)
+        : (namespace ?? 'default');
+      return new ClusterRuntime(new Cluster(new Api(access), host, name), `${access.server} ${name}`);
+    },
+  };
+};

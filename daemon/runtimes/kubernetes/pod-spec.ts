@@ -1,0 +1,208 @@
+// Pure functions from a task or service to the parts of a pod.
+import type {
+  V1Affinity,
+  V1Container,
+  V1NodeSelectorRequirement,
+  V1PodSpec,
+  V1ResourceRequirements,
+  V1Volume,
+  V1VolumeMount,
+} from '@kubernetes/client-node';
+import type { Placement, Target } from '../../../schema/placement';
+import { type Amounts, parseResources } from '../../analysis/fields';
+import type { Work } from '../../analysis/resolved';
+import type { PlaceSpec } from '../../engine/runtime';
+
+export const MAIN = 'main';
+export const HELPER = 'swage';
+/** Where the helper sees the main container's volumes. */
+export const HELPER_PREFIX = '/swage';
+
+export interface Storage {
+  volumes: V1Volume[];
+  /** For the main container. */
+  mounts: V1VolumeMount[];
+}
+
+/** Kubernetes expands `$(NAME)` in commands and variables, and reads `$$` as `$`. */
+export function literal(text: string): string {
+  return text.replaceAll('$', () => '$$');
+}
+
+export function mainContainer(
+  work: Work,
+  { env }: Pick<PlaceSpec, 'env'>,
+  placement: Placement,
+  storage: Storage,
+  image: { name: string; pull: boolean },
+): V1Container {
+  const claims = (placement.claims ?? []).map(({ path, readOnly }, index) => ({
+    name: `claim-${index}`,
+    mountPath: path,
+    readOnly,
+  }));
+  return {
+    name: MAIN,
+    image: image.name,
+    imagePullPolicy: image.pull ? 'Always' : 'IfNotPresent',
+    env: Object.entries(env).map(([name, value]) => ({ name, value: literal(value) })),
+    ports: [...new Set(work.ports.map(({ container }) => container))].map((containerPort) => ({ containerPort })),
+    resources: resourcesOf(placement),
+    volumeMounts: [...storage.mounts, ...claims],
+  };
+}
+
+export function helperContainer(
+  image: string,
+  script: string,
+  volumeMounts: V1VolumeMount[],
+  extraBytes = 0,
+): V1Container {
+  // A namespace with a quota takes no container without all four.
+  const resources = {
+    requests: { cpu: '10m', memory: '16Mi' },
+    limits: { cpu: '1', memory: String(128 * 2 ** 20 + extraBytes) },
+  };
+  return {
+    name: HELPER,
+    image,
+    imagePullPolicy: 'IfNotPresent',
+    command: ['sh', '-c', literal(script)],
+    volumeMounts,
+    resources,
+  };
+}
+
+export function basePodSpec(
+  { needs }: Pick<PlaceSpec, 'needs'>,
+  placement: Placement,
+  storage: Storage,
+): Omit<V1PodSpec, 'containers'> {
+  const targets = placement.targets ?? [];
+  const claims = (placement.claims ?? []).map(({ name }, index) => ({
+    name: `claim-${index}`,
+    persistentVolumeClaim: { claimName: name },
+  }));
+  // One entry an address, since that is the list's key.
+  const namesByAddress = new Map<string, string[]>();
+  for (const { hostName, handle } of needs) {
+    const ip = handle.clusterAddress ?? handle.address;
+    namesByAddress.set(ip, [...(namesByAddress.get(ip) ?? []), hostName.toLowerCase()]);
+  }
+  return {
+    automountServiceAccountToken: placement.serviceAccountToken ?? false,
+    enableServiceLinks: false,
+    serviceAccountName: placement.serviceAccount,
+    priorityClassName: placement.priorityClass,
+    imagePullSecrets: placement.imagePullSecrets?.map((name) => ({ name })),
+    hostAliases: [...namesByAddress].map(([ip, hostnames]) => ({ ip, hostnames })),
+    affinity: affinityOf(targets),
+    tolerations: targets
+      .filter(({ mode }) => mode === 'accepted')
+      .map(({ key, value }) => (value === undefined ? { key, operator: 'Exists' } : { key, operator: 'Equal', value })),
+    securityContext: { seccompProfile: { type: 'RuntimeDefault' } },
+    volumes: [...storage.volumes, ...claims],
+  };
+}
+
+/** Meets the `restricted` Pod Security level, unless the overlay asks for root. The overlay is laid on last. */
+export function finished(
+  spec: V1PodSpec,
+  overlay: Placement['podSpec'],
+  restrictedTo: { uid: number; gid: number } | undefined,
+): V1PodSpec {
+  const wantsRoot = (overlay as V1PodSpec | undefined)?.securityContext?.runAsUser === 0;
+  if (!restrictedTo || wantsRoot) return overlaid(spec, overlay) as V1PodSpec;
+  const { uid, gid } = restrictedTo;
+  const lock = (container: V1Container) => ({
+    ...container,
+    securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
+  });
+  const securityContext = {
+    ...spec.securityContext,
+    runAsNonRoot: true,
+    runAsUser: uid,
+    runAsGroup: gid,
+    fsGroup: gid,
+    fsGroupChangePolicy: 'OnRootMismatch',
+  };
+  return overlaid(
+    { ...spec, securityContext, containers: spec.containers.map(lock), initContainers: spec.initContainers?.map(lock) },
+    overlay,
+  ) as V1PodSpec;
+}
+
+/** The user's own ids, as on Docker; but never root. */
+export function unprivilegedUser(): { uid: number; gid: number } {
+  return { uid: process.getuid?.() || 1000, gid: process.getgid?.() || 1000 };
+}
+
+const MERGE_KEYS: Record<string, string> = {
+  containers: 'name',
+  initContainers: 'name',
+  volumes: 'name',
+  env: 'name',
+  volumeMounts: 'mountPath',
+  hostAliases: 'ip',
+};
+
+/** Maps merge, null removes a key, lists of named things merge by name, and other lists are replaced. */
+export function overlaid(base: unknown, overlay: unknown, field = ''): unknown {
+  if (overlay === undefined) return base;
+  const key = MERGE_KEYS[field];
+  if (key && Array.isArray(base) && Array.isArray(overlay)) {
+    const merged = base.map((item) =>
+      overlaid(
+        item,
+        overlay.find((other) => other?.[key] === item[key]),
+      ),
+    );
+    return [...merged, ...overlay.filter((other) => !base.some((item) => item[key] === other?.[key]))];
+  }
+  if (!isMap(base) || !isMap(overlay)) return overlay ?? undefined;
+  return {
+    ...base,
+    ...Object.fromEntries(Object.entries(overlay).map(([name, value]) => [name, overlaid(base[name], value, name)])),
+  };
+}
+
+function isMap(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+function resourcesOf({ resources }: Placement): V1ResourceRequirements {
+  const quantities = ({ cores, memoryBytes }: Amounts) => ({
+    ...(cores !== undefined && { cpu: `${Math.round(cores * 1000)}m` }),
+    ...(memoryBytes !== undefined && {
+      memory: memoryBytes % 2 ** 20 ? String(memoryBytes) : `${memoryBytes / 2 ** 20}Mi`,
+    }),
+  });
+  const { requests, limits } = parseResources(resources);
+  return { requests: quantities(requests), limits: quantities(limits) };
+}
+
+/** Several values of one key are alternatives. */
+function affinityOf(targets: Target[]): V1Affinity | undefined {
+  const requirements = (wanted: Target['mode']): V1NodeSelectorRequirement[] => {
+    const chosen = targets.filter(({ mode = 'required' }) => mode === wanted);
+    return [...new Set(chosen.map(({ key }) => key))].map((key) => {
+      const values = chosen.filter((target) => target.key === key).map(({ value }) => value);
+      return values.includes(undefined)
+        ? { key, operator: 'Exists' }
+        : { key, operator: 'In', values: values as string[] };
+    });
+  };
+  const [required, preferred] = [requirements('required'), requirements('preferred')];
+  if (!required.length && !preferred.length) return undefined;
+  return {
+    nodeAffinity: {
+      requiredDuringSchedulingIgnoredDuringExecution: required.length
+        ? { nodeSelectorTerms: [{ matchExpressions: required }] }
+        : undefined,
+      preferredDuringSchedulingIgnoredDuringExecution: preferred.map((requirement) => ({
+        weight: 50,
+        preference: { matchExpressions: [requirement] },
+      })),
+    },
+  };
+}

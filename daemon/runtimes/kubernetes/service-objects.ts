@@ -1,0 +1,164 @@
+// Pure functions from a service to its objects.
+import type { KubernetesObject, V1Deployment, V1Ingress, V1ObjectMeta, V1Service } from '@kubernetes/client-node';
+import type { Route } from '../../../schema/environment';
+import type { Placement } from '../../../schema/placement';
+import { publishedPorts } from '../../analysis/ports';
+import type { ContainerForm } from '../../analysis/resolved';
+import { type ServiceSpec, TaskEnd } from '../../engine/runtime';
+import { LABEL } from '../container/labels';
+import { volumeClaimName } from './claims';
+import { type Resource, UNIT_LABEL } from './cluster';
+import { basePodSpec, finished, helperContainer, literal, mainContainer, unprivilegedUser } from './pod-spec';
+import { PORTS_ANNOTATION } from './pod-status';
+import { FILES_VOLUME, type FilePlan } from './storage';
+
+export const MARKS = '/.swage';
+
+export interface ServiceParts {
+  spec: ServiceSpec;
+  form: ContainerForm;
+  placement: Placement;
+  files: FilePlan;
+  metadata: V1ObjectMeta & { name: string };
+  /** Tells this definition's pods from those of the one that it replaces. */
+  identity: string;
+  workspaceId: string;
+  helperImage: string;
+  pull: boolean;
+  graceSeconds: number;
+}
+
+export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestricted: boolean }): V1Deployment {
+  const { spec, form, placement, files, metadata, identity, workspaceId } = parts;
+  const hasFiles = files.roots.length > 0;
+  const storage = {
+    volumes: [
+      ...(hasFiles ? [{ name: FILES_VOLUME, persistentVolumeClaim: { claimName: metadata.name } }] : []),
+      ...files.storage.volumes,
+      ...form.volumes.map(({ name }, index) => ({
+        name: `volume-${index}`,
+        persistentVolumeClaim: { claimName: volumeClaimName(name, workspaceId) },
+      })),
+    ],
+    mounts: [
+      ...files.storage.mounts,
+      ...form.volumes.map(({ containerPath, readOnly }, index) => ({
+        name: `volume-${index}`,
+        mountPath: containerPath,
+        readOnly,
+      })),
+    ],
+  };
+  const main = {
+    ...mainContainer(spec.service, spec, placement, storage, { name: form.image, pull: parts.pull }),
+    command: form.entrypoint?.map(literal),
+    args: form.command?.map(literal),
+    workingDir: form.workdir,
+    readinessProbe: form.healthcheck && {
+      exec: { command: form.healthcheck.command.map(literal) },
+      periodSeconds: 1,
+      timeoutSeconds: 2,
+    },
+  };
+  // The files are on a claim, so a pod that is made again later finds them there, with the mark that they are whole.
+  const waitForFiles = `trap exit TERM; until [ -e ${MARKS}/${identity} ]; do sleep 0.1; done`;
+  const helper = helperContainer(parts.helperImage, waitForFiles, [
+    ...files.helperMounts,
+    { name: FILES_VOLUME, mountPath: MARKS, subPath: 'marks' },
+  ]);
+
+  const matchLabels = { [UNIT_LABEL]: metadata.name };
+  const base = basePodSpec(spec, placement, storage);
+  const apart = [
+    { weight: 100, podAffinityTerm: { topologyKey: 'kubernetes.io/hostname', labelSelector: { matchLabels } } },
+  ];
+  const affinity = form.spread
+    ? { ...base.affinity, podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: apart } }
+    : base.affinity;
+  const pod = {
+    ...base,
+    affinity,
+    terminationGracePeriodSeconds: parts.graceSeconds,
+    containers: [main],
+    initContainers: hasFiles ? [helper] : undefined,
+  };
+  const labels = { ...metadata.labels, [LABEL.identity]: identity };
+  return {
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    metadata: { ...metadata, labels },
+    spec: {
+      replicas: form.replicas,
+      // Two versions must never have one volume open.
+      strategy: { type: 'Recreate' },
+      revisionHistoryLimit: 0,
+      selector: { matchLabels },
+      template: {
+        metadata: {
+          labels: { ...placement.podLabels, ...labels },
+          annotations: { ...metadata.annotations, [PORTS_ANNOTATION]: JSON.stringify(publishedPorts(spec.service)) },
+        },
+        spec: finished(pod, placement.podSpec, isRestricted ? unprivilegedUser() : undefined),
+      },
+    },
+  };
+}
+
+export function serviceOf({ spec, metadata }: ServiceParts): V1Service {
+  const ports = [...new Set(spec.service.ports.map(({ container }) => container))].map((port) => ({
+    name: `tcp-${port}`,
+    port,
+  }));
+  return {
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata,
+    spec: { selector: { [UNIT_LABEL]: metadata.name }, ...(ports.length ? { ports } : { clusterIP: 'None' }) },
+  };
+}
+
+export function routesOf({ spec, metadata }: ServiceParts): { resource: Resource; object: KubernetesObject }[] {
+  const { service, environment } = spec;
+  const routes =
+    environment.kind === 'kubernetes' ? environment.routes.filter((route) => route.service === service.name) : [];
+  return routes.map((route, index) => {
+    const port = route.servicePort ?? service.ports[0]?.container;
+    if (!port)
+      throw new TaskEnd(
+        'scheduling-failed',
+        `the route for ${route.host} needs a port, and ${service.name} declares none`,
+      );
+    const named = { ...metadata, name: `${metadata.name}-${index}` };
+    if (route.kind !== 'httproute')
+      return { resource: 'ingresses', object: ingressOf(route, named, { name: metadata.name, port }) };
+    const rules = [
+      {
+        matches: [{ path: { type: 'PathPrefix', value: route.path ?? '/' } }],
+        backendRefs: [{ name: metadata.name, port }],
+      },
+    ];
+    const routeSpec = {
+      parentRefs: [{ name: route.gateway, namespace: route.gatewayNamespace }],
+      hostnames: [route.host],
+      rules,
+    };
+    return {
+      resource: 'httproutes',
+      object: { apiVersion: 'gateway.networking.k8s.io/v1', kind: 'HTTPRoute', metadata: named, spec: routeSpec },
+    };
+  });
+}
+
+function ingressOf(
+  { host, path = '/' }: Route,
+  metadata: V1ObjectMeta,
+  { name, port }: { name: string; port: number },
+): V1Ingress {
+  const paths = [{ path, pathType: 'Prefix', backend: { service: { name, port: { number: port } } } }];
+  return {
+    apiVersion: 'networking.k8s.io/v1',
+    kind: 'Ingress',
+    metadata,
+    spec: { rules: [{ host, http: { paths } }] },
+  };
+}

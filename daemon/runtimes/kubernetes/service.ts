@@ -1,0 +1,310 @@
+import { randomUUID } from 'node:crypto';
+import { Writable } from 'node:stream';
+import type { V1Deployment, V1Pod, V1Service } from '@kubernetes/client-node';
+import { durationMs, formatDuration } from '../../../schema/units';
+import { publishedPorts } from '../../analysis/ports';
+import type { ContainerForm } from '../../analysis/resolved';
+import { placementOf } from '../../engine/placement';
+import { type Progress, type ServiceHandle, type ServiceSpec, TaskEnd } from '../../engine/runtime';
+import { deferred, ignore, within } from '../../system/async';
+import { shortHash } from '../../system/hash';
+import { LABEL, objectName } from '../container/labels';
+import { Mirror } from '../container/mirror';
+import { mountContents } from '../container/uploads';
+import { Cut } from './api';
+import { type Cluster, UNIT_LABEL } from './cluster';
+import { Forwarder } from './forwarder';
+import { helperTools } from './helper-tools';
+import { LeasedJob } from './lease';
+import { readPodLog } from './pod-log';
+import { finished, HELPER, helperContainer, MAIN, unprivilegedUser } from './pod-spec';
+import { disruptionOf, exitOf, imageDigestOf, isReady, statusesOf } from './pod-status';
+import { removeServiceUnit } from './removal';
+import { applyService } from './service-apply';
+import { MARKS, type ServiceParts } from './service-objects';
+import { awaitStartup } from './startup';
+import { planFiles } from './storage';
+
+type Start = Progress & { output(data: Uint8Array): void; pull: boolean; makeRoom(): boolean };
+
+/** A service as a Deployment and a Service, from its start to its end. */
+export class ClusterService {
+  readonly #following = new AbortController();
+  readonly #crash = deferred<string>();
+  /** By pod name. */
+  readonly #logs = new Map<string, Promise<void>>();
+  #parts!: ServiceParts;
+  #anchor: LeasedJob | undefined;
+  #forwarder!: Forwarder;
+
+  constructor(
+    readonly cluster: Cluster,
+    readonly spec: ServiceSpec,
+    readonly form: ContainerForm,
+    readonly start: Start,
+  ) {}
+
+  async run(): Promise<ServiceHandle> {
+    const { cluster, spec, start } = this;
+    const upUnit = objectName(spec.service.name, `${cluster.host.workspaceId} up`);
+    const standing = await cluster.api.get<V1Deployment>(cluster.path('deployments', upUnit), { signal: start.signal });
+    // What `up` started stays up, also when a run has to replace it.
+    const lifetime = standing ? 'up' : spec.lifetime;
+    this.#parts = await this.#partsFor(
+      lifetime === 'up' ? upUnit : objectName(spec.service.name, randomUUID()),
+      lifetime,
+    );
+    const isNew = standing?.metadata?.labels?.[LABEL.identity] !== this.#parts.identity;
+    this.#forwarder = new Forwarder(cluster, publishedPorts(spec.service), async (port) => {
+      const pod = this.#pods().find(isReady)?.metadata?.name;
+      if (!pod) throw new Cut('the service has no ready pod');
+      return { pod, port };
+    });
+    try {
+      await cluster.pods.listen(() => this.#followLogs(isNew), this.#following.signal);
+      const address = isNew ? await this.#create(lifetime, standing !== undefined) : await this.#standingAddress();
+      const pod = await this.#awaitReady(isNew);
+      this.#watchForCrash();
+      const [forwarder, digest] = [this.#forwarder, imageDigestOf(pod)];
+      return {
+        isNew,
+        lifetime,
+        image: digest,
+        address: address ?? pod.status?.podIP ?? '',
+        crashed: this.#crash.promise,
+        get needsProcess() {
+          return forwarder.isListening;
+        },
+        publish: () => forwarder.listen(),
+        detach: () => this.#detach(),
+        stop: () => this.#stop(),
+      };
+    } catch (error) {
+      if (isNew) await this.#stop().catch(ignore);
+      else this.#detach();
+      throw error;
+    }
+  }
+
+  async #partsFor(unit: string, lifetime: 'run' | 'up'): Promise<ServiceParts> {
+    const { cluster, spec, form, start } = this;
+    const { service, environment, needs } = spec;
+    const { workspaceId, settings } = cluster.host;
+    const placement = placementOf(service, environment);
+    const files = planFiles(service, spec, { unit, workspaceId, placement, extraRoots: [] });
+    const routes =
+      environment.kind === 'kubernetes' ? environment.routes.filter((route) => route.service === service.name) : [];
+    const addresses = needs.map(({ handle }) => handle.clusterAddress ?? handle.address);
+    // Mounts are copies here, so their content is part of what the service is.
+    const mounted = [...(await mountContents(files.copied, spec.itemsAt))]
+      .map(([path, { content }]) => path + content)
+      .sort();
+    const identity = shortHash(
+      JSON.stringify([
+        spec.identity,
+        placement,
+        routes,
+        addresses,
+        files.secretData,
+        mounted,
+        start.pull && randomUUID(),
+      ]),
+      32,
+    );
+    const metadata = cluster.metadata(unit, { kind: 'service', name: service.name, lifetime });
+    const { helperImage, stopGrace } = settings();
+    return {
+      spec,
+      form,
+      placement,
+      files,
+      metadata,
+      identity,
+      workspaceId,
+      helperImage,
+      pull: start.pull,
+      graceSeconds: Math.ceil(durationMs(stopGrace) / 1000),
+    };
+  }
+
+  async #create(lifetime: 'run' | 'up', replaces: boolean): Promise<string | undefined> {
+    const { cluster } = this;
+    const { metadata, helperImage, files } = this.#parts;
+    this.start.activity('starting its pod');
+    if (lifetime === 'run') {
+      // A Deployment has no deadline of its own, so it belongs to a Job that has one and runs nothing.
+      this.#anchor = new LeasedJob(cluster, metadata);
+      const idle = {
+        restartPolicy: 'Never',
+        securityContext: { seccompProfile: { type: 'RuntimeDefault' } },
+        containers: [helperContainer(helperImage, '', [])],
+      };
+      await this.#anchor.create({ spec: finished(idle, undefined, unprivilegedUser()) }, 0);
+    }
+    const address = await applyService(cluster, this.#parts, {
+      ownerReferences: this.#anchor?.ownerReferences,
+      replaces,
+    });
+    if (files.roots.length) await this.#upload();
+    return address;
+  }
+
+  async #standingAddress(): Promise<string | undefined> {
+    const address = (await this.cluster.api.get<V1Service>(this.cluster.path('services', this.#parts.metadata.name)))
+      ?.spec?.clusterIP;
+    return address === 'None' ? undefined : address;
+  }
+
+  /** Through the first pod's init container, which waits for the mark that is set at the end. */
+  async #upload(): Promise<void> {
+    const { cluster, spec, start } = this;
+    const { files, identity } = this.#parts;
+    const isWaiting = (pod: V1Pod) => statusesOf(pod).some(({ name, state }) => name === HELPER && state?.running);
+    const pod = await this.#await(() => this.#pods().find(isWaiting), start.signal);
+    const tools = helperTools(cluster, cluster.path('pods', pod.metadata?.name));
+    const { runAsUser: uid = 0, runAsGroup: gid = 0 } = pod.spec?.securityContext ?? {};
+    const mirror = new Mirror({
+      tools,
+      roots: files.roots,
+      owner: { uid, gid },
+      isRoot: false,
+      ledger: new Map(),
+      stateFolder: cluster.host.stateFolder,
+    });
+    await mirror
+      .filesFor(files.layout, () => mountContents(files.copied, spec.itemsAt))
+      .syncIn(await spec.items(), start);
+    // The container ends on seeing the mark, which may cut this very command short; the wait that follows tells.
+    await tools
+      .run(`rm -f ${MARKS}/*; : >${MARKS}/${identity}`, {
+        output: new Writable({ write: (_, __, done) => done() }),
+        signal: start.signal,
+      })
+      .catch(ignore);
+  }
+
+  async #awaitReady(isNew: boolean): Promise<V1Pod> {
+    const { form, start } = this;
+    const late = new AbortController();
+    let timer: NodeJS.Timeout | undefined;
+    const result = () => {
+      const pods = this.#pods();
+      const { healthcheck } = form;
+      // The deadline is for the service's own start, not for scheduling and pulling.
+      if (
+        healthcheck &&
+        !timer &&
+        pods.some((pod) => statusesOf(pod).some(({ name, state }) => name === MAIN && state?.running))
+      ) {
+        start.activity('waiting for its healthcheck');
+        const message = `its healthcheck \`${healthcheck.command.join(' ')}\` did not pass within ${formatDuration(healthcheck.timeoutMs)}`;
+        timer = setTimeout(() => late.abort(new TaskEnd('failed', message)), healthcheck.timeoutMs);
+      }
+      const ready = pods.filter(isReady);
+      return ready.length >= (isNew ? form.replicas : 1) ? ready[0] : undefined;
+    };
+    try {
+      return await this.#await(result, AbortSignal.any([start.signal, late.signal]));
+    } catch (error) {
+      const crash = this.#crashes().at(0);
+      if (!crash || start.signal.aborted) throw error;
+      await this.#readLastWords(crash.pod, crash.container);
+      throw new TaskEnd(
+        'failed',
+        `${crash.container === MAIN ? 'it' : `its init container ${crash.container}`} is in a crash loop: it ${crash.text}`,
+      );
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  #await<T>(probe: () => T | undefined, signal: AbortSignal): Promise<T> {
+    const { activity, makeRoom } = this.start;
+    const result = () => {
+      const found = probe();
+      if (found === undefined && this.#crashes().some(({ count }) => count > this.form.restarts))
+        throw new TaskEnd('failed', 'it keeps crashing');
+      return found;
+    };
+    const owner = { resource: 'deployments', name: this.#parts.metadata.name } as const;
+    return awaitStartup(this.cluster, { owner, signal, activity, makeRoom, pods: () => this.#pods(), result });
+  }
+
+  #crashes(): { pod: string; container: string; count: number; text: string }[] {
+    return this.#pods().flatMap((pod) =>
+      statusesOf(pod).flatMap((status) => {
+        const exit = exitOf(status);
+        const isDoneInit = exit?.code === 0 && pod.status?.initContainerStatuses?.includes(status);
+        const count = status.restartCount + (status.state?.running ? 0 : 1);
+        return exit && !isDoneInit
+          ? [{ pod: pod.metadata?.name ?? '', container: status.name, count, text: exit.text }]
+          : [];
+      }),
+    );
+  }
+
+  /** The main container's log is being followed already. */
+  async #readLastWords(pod: string, container: string): Promise<void> {
+    const { output, signal } = this.start;
+    if (container !== MAIN)
+      await readPodLog(this.cluster, { pod, container, follow: false, tail: 20, output, signal }).catch(ignore);
+  }
+
+  /** While another replica serves, the loss of one is the cluster's to mend. */
+  #watchForCrash(): void {
+    const crashesOf = () => this.#crashes().reduce((sum, { count }) => sum + count, 0);
+    const known = crashesOf();
+    const listener = async (deleted: V1Pod | undefined) => {
+      const lost = [...this.#pods({ withEnding: true }), ...(deleted && this.#isOurs(deleted) ? [deleted] : [])]
+        .map(disruptionOf)
+        .find(Boolean);
+      const cause = crashesOf() > known ? this.#crashes().at(-1)?.text : lost && `lost its pod, which ${lost}`;
+      const isServing = this.form.replicas > 1 && this.#pods().some(isReady);
+      // Nobody depends on a service that is merely up, and its forward follows the next pod.
+      if (!cause || isServing || this.spec.lifetime === 'up') return;
+      await within(500, Promise.all(this.#logs.values()));
+      this.#crash.resolve(cause);
+    };
+    this.cluster.pods.listen((deleted) => void listener(deleted), this.#following.signal).catch(ignore);
+  }
+
+  #followLogs(isNew: boolean): void {
+    for (const { metadata } of this.#pods().filter((pod) =>
+      statusesOf(pod).some(({ name, containerID }) => name === MAIN && containerID),
+    )) {
+      const pod = metadata?.name ?? '';
+      if (this.#logs.has(pod)) continue;
+      const request = {
+        pod,
+        container: MAIN,
+        follow: true,
+        tail: isNew ? undefined : 50,
+        output: this.start.output,
+        signal: this.#following.signal,
+      };
+      this.#logs.set(pod, readPodLog(this.cluster, request).catch(ignore));
+    }
+  }
+
+  #isOurs({ metadata }: V1Pod): boolean {
+    return (
+      metadata?.labels?.[UNIT_LABEL] === this.#parts.metadata.name &&
+      metadata.labels[LABEL.identity] === this.#parts.identity
+    );
+  }
+
+  #pods({ withEnding = false } = {}): V1Pod[] {
+    return this.cluster.pods.all.filter((pod) => this.#isOurs(pod) && (withEnding || !pod.metadata?.deletionTimestamp));
+  }
+
+  #detach(): void {
+    this.#following.abort();
+    this.#forwarder.close();
+    this.#anchor?.stopRenewing();
+  }
+
+  async #stop(): Promise<void> {
+    this.#detach();
+    await removeServiceUnit(this.cluster, this.#parts.metadata.name);
+  }
+}

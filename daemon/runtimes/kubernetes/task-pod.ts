@@ -1,0 +1,261 @@
+import { randomUUID } from 'node:crypto';
+import { Readable, Writable } from 'node:stream';
+import type { V1Pod } from '@kubernetes/client-node';
+import { durationMs } from '../../../schema/units';
+import { containerPathOf } from '../../analysis/paths';
+import { publishedPorts } from '../../analysis/ports';
+import type { Command } from '../../analysis/resolved';
+import { placementOf } from '../../engine/placement';
+import { type Exit, type PlaceSpec, type Progress, TaskEnd } from '../../engine/runtime';
+import { abortable, ignore, sleep, within } from '../../system/async';
+import { sha256 } from '../../system/hash';
+import { objectName } from '../container/labels';
+import { Mirror } from '../container/mirror';
+import { ownShellOf } from '../container/scripts';
+import { runToEnd } from './channels';
+import { ensureLastingClaim, keptClaimName } from './claims';
+import { type Cluster, UNIT_LABEL } from './cluster';
+import { helperTools } from './helper-tools';
+import { LeasedJob } from './lease';
+import { commandScript, IS_QUIET, RESET, STOP_GENTLY, startAndFollow } from './pod-scripts';
+import { HELPER, MAIN } from './pod-spec';
+import { disruptionOf, exitOf, imageDigestOf, PORTS_ANNOTATION, statusesOf, WORKDIR_ANNOTATION } from './pod-status';
+import { removeTaskUnit } from './removal';
+import { awaitStartup } from './startup';
+import type { FilePlan } from './storage';
+import { taskPodSpec } from './task-job';
+
+const ARCHITECTURES: Record<string, string> = { x86_64: 'amd64', aarch64: 'arm64' };
+/** After a failed exec, how long the pod's status gets to show the real cause. */
+const STATUS_LAG_MS = 2500;
+
+/** A Job's pod that runs a task's commands, for one run or, kept warm, for several. */
+export class TaskPod {
+  readonly unit: string;
+  name = '';
+  image: string | undefined;
+  mirror!: Mirror;
+  files!: FilePlan;
+  /** Aborts, with the cause, when the pod can no longer be used. */
+  readonly lost: AbortSignal;
+  readonly #loss = new AbortController();
+  readonly #job: LeasedJob;
+  #orders = 0;
+  #removal: Promise<void> | undefined;
+
+  constructor(
+    readonly cluster: Cluster,
+    readonly spec: PlaceSpec,
+  ) {
+    const { task, isSandbox } = spec;
+    this.lost = this.#loss.signal;
+    this.unit = objectName(task.name, randomUUID());
+    this.#job = new LeasedJob(
+      cluster,
+      cluster.metadata(this.unit, { kind: isSandbox ? 'sandbox' : 'task', name: task.name, lifetime: 'run' }),
+    );
+  }
+
+  /** Equal for two specs exactly when a pod of one can serve the other. */
+  static identityOf({ host }: Cluster, spec: PlaceSpec): string {
+    const { pod, files } = taskPodSpec(spec, {
+      unit: '',
+      workspaceId: host.workspaceId,
+      helperImage: host.settings().helperImage,
+      pull: false,
+    });
+    return sha256(
+      JSON.stringify([pod, files.secretData, files.layout, placementOf(spec.task, spec.environment).podLabels]),
+    );
+  }
+
+  get path(): string {
+    return this.cluster.path('pods', this.name);
+  }
+
+  async start({ pull, makeRoom }: { pull: boolean; makeRoom(): boolean }, progress: Progress): Promise<void> {
+    const { cluster, spec, unit } = this;
+    const { api, host } = cluster;
+    const placement = placementOf(spec.task, spec.environment);
+    const { pod: podSpec, files } = taskPodSpec(spec, {
+      unit,
+      workspaceId: host.workspaceId,
+      helperImage: host.settings().helperImage,
+      pull,
+    });
+    this.files = files;
+    for (const path of spec.keptPaths)
+      await ensureLastingClaim(
+        cluster,
+        keptClaimName(path, host.workspaceId),
+        { kind: 'output', name: path },
+        placement,
+      );
+
+    progress.activity('starting its pod');
+    const { metadata } = this.#job;
+    const annotations = {
+      ...metadata.annotations,
+      [WORKDIR_ANNOTATION]: files.layout.workdir,
+      [PORTS_ANNOTATION]: JSON.stringify(publishedPorts(spec.task)),
+      'kubectl.kubernetes.io/default-container': MAIN,
+    };
+    await this.#job.create(
+      { metadata: { labels: { ...placement.podLabels, ...metadata.labels }, annotations }, spec: podSpec },
+      1,
+    );
+    if (Object.keys(files.secretData).length) {
+      const secret = {
+        apiVersion: 'v1',
+        kind: 'Secret',
+        metadata: { ...metadata, ownerReferences: this.#job.ownerReferences },
+        data: files.secretData,
+      };
+      await api.apply(cluster.path('secrets'), secret);
+    }
+
+    await abortable(
+      cluster.pods.listen((deleted) => this.#review(deleted), this.lost),
+      progress.signal,
+    );
+    const signal = AbortSignal.any([progress.signal, this.lost]);
+    const isUp = (pod: V1Pod) =>
+      [MAIN, HELPER].every((name) => statusesOf(pod).some((status) => status.name === name && status.state?.running));
+    const owner = { resource: 'jobs', name: unit } as const;
+    const pod = await awaitStartup(cluster, {
+      owner,
+      signal,
+      activity: progress.activity,
+      makeRoom,
+      pods: () => this.#pods(),
+      result: () => this.#pods().find(isUp),
+    });
+    this.name = pod.metadata?.name ?? '';
+
+    const { errors: machine } = await this.guard(
+      (each) => api.retry(() => this.#run(HELPER, 'uname -m >&2', each), each),
+      progress.signal,
+    );
+    const digest = imageDigestOf(pod);
+    this.image = digest && `${digest} ${ARCHITECTURES[machine] ?? machine}`;
+    const { runAsUser: uid = 0, runAsGroup: gid = 0 } = pod.spec?.securityContext ?? {};
+    const tools = helperTools(cluster, this.path);
+    this.mirror = new Mirror({
+      tools,
+      roots: files.roots,
+      owner: { uid, gid },
+      isRoot: false,
+      ledger: new Map(),
+      stateFolder: host.stateFolder,
+    });
+    this.mirror.assumeEmpty();
+  }
+
+  /** Runs something against the pod. If the pod is lost meanwhile, that is the error, not the broken connection. */
+  async guard<T>(action: (signal: AbortSignal) => Promise<T>, signal: AbortSignal): Promise<T> {
+    try {
+      return await action(AbortSignal.any([signal, this.lost]));
+    } catch (error) {
+      await sleep(STATUS_LAG_MS, AbortSignal.any([signal, this.lost]));
+      throw error;
+    }
+  }
+
+  /** Not stopped by `signal`, which only ends the following. */
+  async run(
+    { script, directory }: Command,
+    shell: string,
+    onOutput: (data: Uint8Array) => void,
+    signal: AbortSignal,
+  ): Promise<Exit> {
+    const { api } = this.cluster;
+    const order = ++this.#orders;
+    const bytes = Buffer.from(commandScript(containerPathOf(directory), shell, script));
+    let offset = 0;
+    const follow = async (each: AbortSignal) => {
+      const output = new Writable({
+        write(data, _, done) {
+          offset += data.length;
+          onOutput(data);
+          done();
+        },
+      });
+      const command = ['sh', '-c', startAndFollow(order, bytes.length, offset)];
+      const { errors } = await runToEnd(
+        api,
+        { podPath: this.path, container: HELPER, command },
+        { input: Readable.from([bytes]), output, signal: each },
+      );
+      const [, code, kills] = /status (\d+) ?(\d*)/.exec(errors) ?? [];
+      if (code === undefined) throw new TaskEnd('unknown', `lost track of the command in the pod: ${errors}`);
+      return { code: Number(code), outOfMemory: Number(kills) > 0 };
+    };
+    return this.guard((each) => api.retry(() => follow(each), each), signal).catch((error) => {
+      // Newer kernels end the whole container when one of its processes is killed for memory.
+      if (error instanceof OutOfMemory) return { code: 137, outOfMemory: true };
+      throw error;
+    });
+  }
+
+  /** SIGTERM to all, and SIGKILL to what is left after the grace period or when `hurried` resolves. */
+  async stop(running: Promise<unknown>, hurried: Promise<void>): Promise<void> {
+    const over = new AbortController();
+    const signal = AbortSignal.any([over.signal, this.lost]);
+    const quiet = (async () => {
+      await this.#run(MAIN, STOP_GENTLY, signal);
+      await running.catch(ignore);
+      while ((await this.#run(MAIN, IS_QUIET, signal)).code !== 0) await sleep(100, signal);
+      return true;
+    })().catch(ignore);
+    const isQuiet = await within(durationMs(this.cluster.host.settings().stopGrace), Promise.race([quiet, hurried]));
+    over.abort();
+    if (!isQuiet)
+      await this.#run(MAIN, 'kill -KILL -1', AbortSignal.any([AbortSignal.timeout(2000), this.lost])).catch(ignore);
+  }
+
+  /** Makes it as good as new, and takes the listing that the next run will start from. */
+  reset(): Promise<void> {
+    return this.mirror.prepare(this.files.layout, RESET, AbortSignal.any([this.lost, AbortSignal.timeout(60_000)]));
+  }
+
+  remove(): Promise<void> {
+    this.#loss.abort(new TaskEnd('unknown', 'its pod was removed'));
+    this.#job.stopRenewing();
+    this.#removal ??= this.#job.wasSent ? removeTaskUnit(this.cluster, this.unit) : Promise.resolve();
+    return this.#removal;
+  }
+
+  #run(container: string, script: string, signal: AbortSignal) {
+    const shell = container === MAIN ? ownShellOf(this.spec.task) : 'sh';
+    return runToEnd(this.cluster.api, { podPath: this.path, container, command: [shell, '-c', script] }, { signal });
+  }
+
+  #pods(): V1Pod[] {
+    return this.cluster.pods.all.filter(({ metadata }) => metadata?.labels?.[UNIT_LABEL] === this.unit);
+  }
+
+  #review(deleted: V1Pod | undefined): void {
+    const isGone = deleted?.metadata?.labels?.[UNIT_LABEL] === this.unit;
+    const pod = isGone ? deleted : this.#pods()[0];
+    if (!pod) return;
+    const disruption = disruptionOf(pod) ?? (isGone ? 'was deleted' : undefined);
+    if (disruption)
+      return void this.#loss.abort(new TaskEnd(this.name ? 'unknown' : 'scheduling-failed', `its pod ${disruption}`));
+    for (const status of statusesOf(pod)) {
+      const exit = exitOf(status);
+      if (!exit || (exit.code === 0 && status.name !== MAIN && status.name !== HELPER)) continue;
+      if (exit.isOutOfMemory && status.name === MAIN && this.name)
+        this.#loss.abort(new OutOfMemory('failed', `it ${exit.text}`));
+      const advice =
+        status.name === MAIN && !this.name ? `. A task's image needs the shell ${ownShellOf(this.spec.task)}` : '';
+      this.#loss.abort(
+        new TaskEnd(
+          this.name ? 'unknown' : 'scheduling-failed',
+          `the container ${status.name} of its pod ${exit.text}${advice}`,
+        ),
+      );
+    }
+  }
+}
+
+class OutOfMemory extends TaskEnd {}

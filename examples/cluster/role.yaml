@@ -1,0 +1,44 @@
+# All that Swage needs in a namespace: kubectl apply -n <namespace> -f role.yaml, then bind it to the user.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: swage
+rules:
+  # Tasks. Server-side apply needs both create and patch.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, deletecollection]
+  - apiGroups: [""]
+    resources: [pods/exec, pods/portforward]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # Services.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, create, patch, delete, deletecollection]
+  # Volumes, a service's files, and outputs with `export: false`.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, create, patch, delete, deletecollection]
+  # Single files that are mounted outside the project. Swage never reads a Secret.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create, patch, deletecollection]
+  # `ingresses` and `httpRoutes`.
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [create, patch, deletecollection]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [create, patch, deletecollection]
