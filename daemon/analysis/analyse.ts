@@ -6,7 +6,7 @@ import type { Leaf } from './located';
 import type { Definition, Edge, Instance, Model, ServiceDefinition, TaskDefinition, Texts } from './model';
 import { type DefinitionOf, lookUp, visibleFrom } from './names';
 import { error, type Problem, unknownName, warning } from './problem';
-import { checkDefinition } from './rules';
+import { cacheProblems, checkDefinition } from './rules';
 
 /** Texts in, graph out. It never throws on bad input: every problem is recorded with its place. */
 export function analyse(rootFile: string, texts: Texts): Model {
@@ -91,7 +91,10 @@ function register<D extends Definition>(definition: D, byName: Map<string, D>): 
 
 function declareSettings(instance: Instance, model: Model): void {
   const { environments = [], caches = [] } = instance.file.content;
-  for (const { key, value } of caches) model.caches.set(key.value, { instance, fields: value });
+  for (const { key, value } of caches) {
+    model.caches.set(key.value, { instance, fields: value });
+    model.problems.push(...cacheProblems(value));
+  }
   for (const { key, value } of environments) {
     const { docker, kubernetes } = 'context' in value ? { docker: undefined, kubernetes: value } : value;
     if (docker && kubernetes) {
@@ -101,6 +104,10 @@ function declareSettings(instance: Instance, model: Model): void {
       for (const { service } of [...(kubernetes.ingresses ?? []), ...(kubernetes.httpRoutes ?? [])]) {
         follow(model, instance, 'service', service, model.problems);
       }
+    } else if (!docker && !/\bdocker\b/.test(instance.file.text.slice(value.at.start, value.at.end))) {
+      model.problems.push(
+        error('missing-key', key.at, `environment "${key.value}" needs "docker", or "kubernetes" with a "context"`),
+      );
     } else {
       model.environments.set(key.value, { kind: 'docker', key, instance, host: docker?.host });
     }

@@ -1,8 +1,10 @@
 import { cluster } from '../../schema/environment';
 import { UserError } from '../../schema/errors';
+import { formatDiagnostic } from '../../schema/reports';
 import { withoutPlaces } from './located';
 import type { Instance, Model } from './model';
 import { lookUp } from './names';
+import { diagnosticsOf } from './positions';
 import { closest, didYouMean, type Problem } from './problem';
 import { hostPathOf, textOf } from './resolve';
 import type { Environment } from './resolved';
@@ -21,6 +23,15 @@ export function resolveEnvironment(model: Model, name: string | undefined, outsi
   }
   const { instance, key } = definition;
   const scope = rootScope(model, instance, outside);
+  const where =
+    definition.kind === 'docker'
+      ? [definition.host]
+      : [definition.fields.context, definition.fields.namespace, definition.fields.kubeconfig];
+  // Going on with `$NAME` as the text would aim at the wrong place.
+  if (where.some((field) => field && !scope.substitute(field))) {
+    const diagnostics = diagnosticsOf(model, scope.problems);
+    throw new UserError(diagnostics.map(formatDiagnostic).join('\n'), { diagnostics });
+  }
   if (definition.kind === 'docker') return { kind: 'docker', name: key.value, host: textOf(scope, definition.host) };
 
   const { fields } = definition;

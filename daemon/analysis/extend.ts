@@ -67,6 +67,6 @@ function inherit(task: TaskDefinition, base: TaskDefinition): void {
 
   if (own.extend && own.cmds?.length && base.fields.cmds?.length && !reset.has('cmds')) {
     const message = `the commands of "${own.extend.value}" run first, then this task's own. To replace them, add "reset: [cmds]"`;
-    task.problems.push(warning('inherited-cmds', own.extend.at, message));
+    task.problems.push(warning('inherited-cmds', own.extend.at, message, { owner: task.key.at }));
   }
 }

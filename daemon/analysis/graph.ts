@@ -57,13 +57,32 @@ export function reportCycles(definitions: Iterable<Definition>): void {
 
 /** The given definitions and all of `among` that depend on them. */
 export function withDependents(seeds: Iterable<Definition>, among: Iterable<Definition>): Set<Definition> {
+  return reach(seeds, directDependents(among));
+}
+
+/** `withDependents` of one definition, for a caller that asks of many. */
+export function dependentsIndex(among: Iterable<Definition>): (definition: Definition) => Set<Definition> {
+  const direct = directDependents(among);
+  const known = new Map<Definition, Set<Definition>>();
+  return (definition) => {
+    const reached = known.get(definition) ?? reach([definition], direct);
+    known.set(definition, reached);
+    return reached;
+  };
+}
+
+function directDependents(among: Iterable<Definition>): Map<Definition, Definition[]> {
   const dependents = new Map<Definition, Definition[]>();
   for (const definition of among) {
     for (const { target } of edgesOf(definition)) {
       if (!dependents.get(target)?.push(definition)) dependents.set(target, [definition]);
     }
   }
+  return dependents;
+}
+
+function reach(seeds: Iterable<Definition>, edges: Map<Definition, Definition[]>): Set<Definition> {
   const reached = new Set(seeds);
-  for (const definition of reached) for (const dependent of dependents.get(definition) ?? []) reached.add(dependent);
+  for (const definition of reached) for (const next of edges.get(definition) ?? []) reached.add(next);
   return reached;
 }

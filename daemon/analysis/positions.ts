@@ -9,11 +9,7 @@ const lineStartsByFile = new WeakMap<ParsedFile, number[]>();
 /** Line and character of an offset, both from 0. */
 export function positionAt(file: ParsedFile | undefined, offset: number): { line: number; character: number } {
   if (!file) return { line: 0, character: 0 };
-  let starts = lineStartsByFile.get(file);
-  if (!starts) {
-    starts = [0, ...[...file.text.matchAll(/\r\n?|\n/g)].map((match) => match.index + match[0].length)];
-    lineStartsByFile.set(file, starts);
-  }
+  const starts = lineStartsOf(file);
   let [low, high] = [0, starts.length - 1];
   while (low < high) {
     const middle = (low + high + 1) >> 1;
@@ -21,6 +17,22 @@ export function positionAt(file: ParsedFile | undefined, offset: number): { line
     else high = middle - 1;
   }
   return { line: low, character: offset - (starts[low] ?? 0) };
+}
+
+/** The reverse of `positionAt`. A position past the end of its line is the line's end. */
+export function offsetAt(file: ParsedFile, { line, character }: { line: number; character: number }): number {
+  const start = lineStartsOf(file)[line] ?? file.text.length;
+  const length = file.text.slice(start, start + character).search(/[\r\n]|$/);
+  return start + length;
+}
+
+function lineStartsOf(file: ParsedFile): number[] {
+  let starts = lineStartsByFile.get(file);
+  if (!starts) {
+    starts = [0, ...[...file.text.matchAll(/\r\n?|\n/g)].map((match) => match.index + match[0].length)];
+    lineStartsByFile.set(file, starts);
+  }
+  return starts;
 }
 
 export function locationOf(model: Model, at: Span): Location {

@@ -39,10 +39,12 @@ export interface Problem {
   suggestion?: string;
   /** The name that the problem is about, where a fix needs it. */
   subject?: string;
+  /** The key of the task or service that a fix would change. */
+  owner?: Span;
   related?: { at: Span; message: string }[];
 }
 
-type Details = Pick<Problem, 'suggestion' | 'subject' | 'related'>;
+type Details = Pick<Problem, 'suggestion' | 'subject' | 'owner' | 'related'>;
 
 export function error(code: ProblemCode, at: Span, message: string, details?: Details): Problem {
   return { code, severity: 'error', message, at, ...details };

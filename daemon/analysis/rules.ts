@@ -1,5 +1,6 @@
 // Rules between the keys of one definition, which the schema cannot state.
-import type { Leaf } from './located';
+import type { CacheFields } from '../../schema/build-file';
+import type { Leaf, Located } from './located';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from './model';
 import { error, type Problem, type Span, unknownName, warning } from './problem';
 
@@ -23,7 +24,9 @@ function* unsupportedKeys({ fields, instance, kind }: Definition): Generator<Pro
   };
   for (const key of UNSUPPORTED_KEYS) {
     const at = placeOf(present[key]);
-    if (at) yield error('not-supported', at, `"${key}" is not supported, and ignoring it would change what runs`);
+    const isDefault = ['open', false].includes((present[key] as Leaf<string | boolean> | undefined)?.value ?? '');
+    if (at && !isDefault)
+      yield error('not-supported', at, `"${key}" is not supported, and ignoring it would change what runs`);
   }
   if (fields.publish) yield warning('not-supported', fields.publish.at, '"publish" is not supported and has no effect');
 }
@@ -51,5 +54,19 @@ function* serviceProblems({ fields, key }: ServiceDefinition): Generator<Problem
   for (const containerKey of ['healthcheck', 'cmd', 'volumes', 'mounts'] as const) {
     const at = placeOf(fields[containerKey]);
     if (at) yield warning('no-effect', at, `"${containerKey}" has no effect on a service without an image`);
+  }
+}
+
+export function* cacheProblems({ backend, retention }: Located<CacheFields>): Generator<Problem> {
+  const type = backend?.type;
+  if (type?.value === 'registry')
+    yield warning('not-supported', type.at, 'a "registry" cache is not supported; the local cache is used');
+  if (type?.value === 's3' && !backend?.bucket) yield error('missing-key', type.at, 'an "s3" cache needs "bucket"');
+  if (type?.value === 's3' && retention) {
+    yield warning(
+      'not-supported',
+      retention.at,
+      '"retention" applies to the local copies only; give the bucket a lifecycle rule',
+    );
   }
 }

@@ -65,7 +65,7 @@ export class Scope {
     const value = field.value.replace(ANY_REFERENCE, (whole, braced?: string, fallback?: string, bare?: string) => {
       const name = this.#declaredName(braced ?? bare ?? '');
       if (this.#unset.has(name)) isComplete = false;
-      const found = this.values.get(name) ?? (braced ? this.#lookUp(name, this.place.instance) : undefined);
+      const found = this.values.get(name) ?? (braced ? this.lookUp(name, this.place.instance) : undefined);
       return (fallback !== undefined && !found?.text ? fallback : found?.text) ?? whole;
     });
     return isComplete ? { value, at: field.at } : undefined;
@@ -79,12 +79,12 @@ export class Scope {
   #evaluate(variable: Variable): Value | undefined {
     const { value } = variable;
     const whole = WHOLE_REFERENCE.exec(value.value)?.[1];
-    if (whole) return this.#lookUp(whole, variable.scope) ?? this.#reportUnset(whole, variable);
+    if (whole) return this.lookUp(whole, variable.scope) ?? this.#reportUnset(whole, variable);
 
     let origin: Origin = 'build file';
     let isComplete = true;
     const text = value.value.replace(BRACED_REFERENCE, (_, name: string, fallback?: string) => {
-      const found = this.#lookUp(name, variable.scope);
+      const found = this.lookUp(name, variable.scope);
       if (fallback !== undefined && !found?.text) return fallback;
       if (!found) isComplete = !!this.#reportUnset(name, variable);
       else if (found.origin !== 'build file') origin = found.origin;
@@ -93,7 +93,7 @@ export class Scope {
     return isComplete ? { text, origin } : undefined;
   }
 
-  #lookUp(name: string, scope: Instance): Value | undefined {
+  lookUp(name: string, scope: Instance): Value | undefined {
     this.usedOutside = true;
     const { instance, root } = this.place;
     const own = (record: Outside['env']) => (Object.hasOwn(record, name) ? record[name] : undefined);

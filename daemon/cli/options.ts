@@ -15,13 +15,13 @@ export function withJson(command: Command): Command {
 }
 
 export function withCaller(command: Command): Command {
-  return withJson(command)
+  return command
     .option('--env <name>', 'the environment that containers run in')
     .option('--set <NAME=value>', 'a value for a variable that the build file refers to', collect);
 }
 
 export function withSelection(command: Command): Command {
-  return withCaller(command)
+  return withCaller(withJson(command))
     .option('-f, --filter <key=value...>', 'only those with these labels')
     .option('-e, --exclude <key=value...>', 'not those with these labels, nor their dependents');
 }

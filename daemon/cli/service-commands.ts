@@ -3,7 +3,7 @@ import type { Workload } from '../../schema/reports';
 import { printable, table } from '../client/text/style';
 import type { Context } from './context';
 import { runInForeground } from './foreground';
-import { type CommonOptions, withCaller, withSelection } from './options';
+import { type CommonOptions, withCaller, withJson, withSelection } from './options';
 import { selectionOf } from './project-commands';
 import { type RunOptions, requestOf, withRunOptions } from './run-commands';
 import { shell } from './shell';
@@ -19,7 +19,7 @@ export function addServiceCommands(program: Command, context: Context): void {
     .argument('[service...]')
     .option('--volumes', 'delete their named volumes too')
     .action((names, options) => down(context, names, options));
-  withCaller(program.command('ps'))
+  withCaller(withJson(program.command('ps')))
     .description('list what is running, and where')
     .action((options) => ps(context, options));
   withCaller(program.command('shell'))

@@ -1,5 +1,6 @@
 import { messageOf } from '../../schema/errors';
 import type { Request, Result } from '../../schema/protocol';
+import type { ServiceDefinition } from '../analysis/model';
 import { portablePath } from '../analysis/paths';
 import type { Task } from '../analysis/resolved';
 import { select } from '../analysis/select';
@@ -42,7 +43,14 @@ export async function clean(
   }
 
   const inContainers = tasks.filter(({ image }) => image);
-  const named = request.volumes && !request.names?.length ? namedVolumes(plan, request) : [];
+  const named = request.volumes
+    ? namedVolumes(
+        plan,
+        request.names?.length
+          ? plan.order.flatMap(({ definition }) => (definition.kind === 'service' ? definition : []))
+          : select(plan.model, 'service', request),
+      )
+    : [];
   if (inContainers.length || named.length) {
     try {
       const runtime = await parts.runtimes.containers(plan.target);
@@ -58,7 +66,7 @@ export async function clean(
   return result;
 }
 
-export function namedVolumes(plan: Plan, selection: Parameters<typeof select>[2]): string[] {
-  const forms = select(plan.model, 'service', selection).map((definition) => plan.work(definition).form);
+export function namedVolumes(plan: Plan, services: ServiceDefinition[]): string[] {
+  const forms = services.map((definition) => plan.work(definition).form);
   return forms.flatMap((form) => (form.type === 'container' ? form.volumes.map(({ name }) => name) : []));
 }

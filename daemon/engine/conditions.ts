@@ -58,11 +58,11 @@ export function platformObjection({ definition, image }: Task): string | undefin
   return `it runs only on the platform ${[wantedOs?.value, arch?.value].filter(Boolean).join(' ')}, and this is ${hostOs} ${process.arch}`;
 }
 
-export function describeExit(task: Task, { script }: Command, { code, outOfMemory }: Exit): string {
+export function describeExit(task: Task, plan: Plan, { script }: Command, { code, outOfMemory }: Exit): string {
   const [firstLine = '', ...more] = script.trim().split('\n');
   const shown = `\`${firstLine.slice(0, 60)}${more.length || firstLine.length > 60 ? '…' : ''}\``;
   if (outOfMemory) {
-    const { memoryBytes } = parseResources(task.placement.resources).limits;
+    const { memoryBytes } = parseResources(placementOf(task, plan.target.environment).resources).limits;
     return `${shown} ran out of memory and was killed${memoryBytes ? `; its limit is ${formatSize(memoryBytes)}` : ''}`;
   }
   if (code === 127)

@@ -22,6 +22,6 @@ export async function down(parts: Parts, model: Model, request: Request<'service
   // Port forwards alone need no Docker.
   if (selected.length && selected.every(({ name }) => isForward(name)) && runtime.kind === 'docker') return stopped;
   stopped.push(...(await runtime.stopServices(names)));
-  if (request.volumes) await runtime.removeVolumes({ tasks: [], keptPaths: [], named: namedVolumes(plan, request) });
+  if (request.volumes) await runtime.removeVolumes({ tasks: [], keptPaths: [], named: namedVolumes(plan, selected) });
   return [...new Set(stopped)];
 }

@@ -230,7 +230,7 @@ export class Performance {
         execution.signal.throwIfAborted();
         const exit = await place.exec(command, { output: log.write, signal: execution.signal });
         execution.signal.throwIfAborted();
-        if (exit.code !== 0) throw new TaskEnd('failed', describeExit(task, command, exit), exit.code);
+        if (exit.code !== 0) throw new TaskEnd('failed', describeExit(task, this.round.plan, command, exit), exit.code);
       }
     } finally {
       clearTimeout(timer);

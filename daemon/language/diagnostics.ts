@@ -24,11 +24,8 @@ export class Diagnostics {
   publish(models: Model[], versionOf: (file: string) => number | undefined): void {
     const touched = [...this.#touched].filter((file) => models.some(({ files }) => files.has(file)));
     const byFile = new Map([...this.#published.keys(), ...touched].map((file): [string, Diagnostic[]] => [file, []]));
-    const modelOf = new Map(
-      models.flatMap((model) => problemsOf(model, this.outside).map((problem) => [problem, model] as const)),
-    );
-    for (const problem of distinctProblems(modelOf.keys())) {
-      const diagnostic = this.diagnosticOf(modelOf.get(problem) as Model, problem);
+    for (const { model, problem } of this.problemsOf(models)) {
+      const diagnostic = this.diagnosticOf(model, problem);
       if (!byFile.get(problem.at.file)?.push(diagnostic)) byFile.set(problem.at.file, [diagnostic]);
     }
     for (const [file, diagnostics] of byFile) {
@@ -40,6 +37,13 @@ export class Diagnostics {
       else this.#published.delete(file);
     }
     this.#touched.clear();
+  }
+
+  problemsOf(models: Model[]): { model: Model; problem: Problem }[] {
+    const modelOf = new Map(
+      models.flatMap((model) => problemsOf(model, this.outside).map((problem) => [problem, model] as const)),
+    );
+    return distinctProblems(modelOf.keys()).map((problem) => ({ model: modelOf.get(problem) as Model, problem }));
   }
 
   diagnosticOf(model: Model, { at, severity, code, message, related }: Problem): Diagnostic {

@@ -9,9 +9,10 @@ import { TextDocument } from 'vscode-languageserver-textdocument';
 import type { Outside } from '../analysis/variables';
 import { ignore } from '../system/async';
 import { Diagnostics } from './diagnostics';
-import { lensesOf } from './lenses';
+import { addFeatures, CAPABILITIES } from './features';
 import type { Live } from './live';
 import { Projects } from './projects';
+import type { Target } from './target';
 import { Uris } from './uris';
 
 /** Long enough for the completion request that follows a keystroke to be answered first. */
@@ -52,6 +53,19 @@ export class LanguageServer {
     return this.#discovery;
   }
 
+  async targetOf(uri: string): Promise<Target | undefined> {
+    await this.ready;
+    const path = this.uris.pathOf(uri) ?? '';
+    const models = this.projects.modelsOf(path);
+    const [model] = models;
+    const file = model?.files.get(path);
+    const { outside } = this.surroundings;
+    return (
+      model &&
+      file && { model, models, file, outside, instances: model.instances.filter((instance) => instance.file === file) }
+    );
+  }
+
   listen(): void {
     const { connection, documents } = this;
     connection.onInitialize((client) => this.#initialize(client));
@@ -60,12 +74,7 @@ export class LanguageServer {
     documents.onDidChangeContent(({ document }) => this.#setBuffer(document.uri, document.getText()));
     documents.onDidClose(({ document }) => this.#setBuffer(document.uri, undefined));
     documents.onDidSave(() => this.#onDiskChange());
-    connection.onCodeLens(async ({ textDocument }) => {
-      await this.ready;
-      const file = this.uris.pathOf(textDocument.uri) ?? '';
-      const [model] = this.projects.modelsOf(file);
-      return model ? lensesOf(model, file, this.surroundings.live, { hasTerminals: this.isOurExtension }) : [];
-    });
+    addFeatures(this);
     connection.onExecuteCommand(async ({ command, arguments: [{ file, task } = {}] = [] }) => {
       const { live } = this.surroundings;
       await (command === 'swage.stop'
@@ -85,7 +94,7 @@ export class LanguageServer {
       serverInfo: { name: 'swage' },
       capabilities: {
         textDocumentSync: { openClose: true, change: TextDocumentSyncKind.Incremental, save: true },
-        codeLensProvider: {},
+        ...CAPABILITIES,
         executeCommandProvider: this.isOurExtension ? undefined : { commands: COMMANDS },
         workspace: { workspaceFolders: { supported: true, changeNotifications: true } },
       },
@@ -119,13 +128,9 @@ export class LanguageServer {
 
   #setBuffer(uri: string, text: string | undefined): void {
     const file = this.uris.pathOf(uri);
-    if (!file || !this.projects.setBuffer(file, text)) {
-      // It may turn out to be part of a project that is still being searched for.
-      if (file) this.diagnostics.touch(file);
-      return;
-    }
+    if (!file) return;
     this.diagnostics.touch(file);
-    this.#publishSoon();
+    if (this.projects.setBuffer(file, text)) this.#publishSoon();
   }
 
   #onDiskChange(): void {

@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { allDefinitions } from '../analysis/analyse';
+import { lint } from '../analysis/lint';
 import type { Model } from '../analysis/model';
 import { ancestorsOf } from '../analysis/paths';
 import { distinctProblems, type Problem, warning } from '../analysis/problem';
@@ -17,7 +18,7 @@ export function problemsOf(model: Model, outside: Outside): Problem[] {
   const works = allDefinitions(model).map((definition) => resolve(model, definition, outside));
   // Whether a variable is set depends on who asks, and is no fault of the file.
   const own = works.flatMap(({ problems }) => problems).filter(({ code }) => code !== 'unset-variable');
-  return distinctProblems([...model.problems, ...own, ...emptySources(works)]);
+  return distinctProblems([...model.problems, ...own, ...emptySources(works), ...lint(works)]);
 }
 
 function emptySources(works: Work[]): Problem[] {

@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest';
 import { analysed } from '../rigs/analysis';
+import { project } from '../rigs/project';
 
 it('reports all problems at once, in order, each with its place and a suggestion', () => {
   const text = `tasks:
@@ -83,4 +84,18 @@ it('refuses a key whose loss would change what runs, and only warns of a harmles
 
 it('warns of mounts on a host task', () => {
   expect(analysed({ tasks: { a: { mounts: ['x'], cmds: ['x'] } } }).codes()).toEqual(['warning no-effect']);
+});
+
+it('does not take an unfinished environment for Docker, nor a cache backend for one that works', async () => {
+  const p = project({
+    'swage.yaml':
+      'environments:\n  a:\n    kubernetes:\n  b:\n    docker:\ncaches:\n  c: {backend: {type: registry}}\n  d: {backend: {type: s3}}',
+  });
+  expect((await p.json(['validate'])).diagnostics.map(({ line, code }) => `${line} ${code}`)).toEqual([
+    '2 missing-key',
+    '7 not-supported',
+    '8 missing-key',
+  ]);
+  p.write('swage.yaml', 'envs: {NS: $NOPE}\nenvironments: {default: {kubernetes: {context: c, namespace: $NS}}}');
+  expect((await p.swage(['ps'])).stderr).toContain('variable NOPE is not set');
 });

@@ -7,10 +7,10 @@ import { write } from './rig.mjs';
 
 const DEPTH = 10;
 const IGNORED = ['dist', 'node_modules', '.turbo'];
-const json = (value) => JSON.stringify(value, null, 2) + '\n';
+const json = (value) => `${JSON.stringify(value, null, 2)}\n`;
 const quote = JSON.stringify; // a JSON string is also a YAML scalar
 const list = (items) => `[${items.map((item) => quote(item)).join(', ')}]`;
-const lines = (...parts) => parts.flat().join('\n') + '\n';
+const lines = (...parts) => `${parts.flat().join('\n')}\n`;
 
 // Seeded linear congruential generator: returns n => integer in [0, n).
 function random(seed) {

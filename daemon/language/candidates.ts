@@ -1,0 +1,153 @@
+// The values that completion offers, by what a field stands for.
+import fs from 'node:fs';
+import path from 'node:path';
+import { type CompletionItem, CompletionItemKind } from 'vscode-languageserver';
+import { parse } from 'yaml';
+import type { Role } from '../../schema/values';
+import { allDefinitions } from '../analysis/analyse';
+import { withDependents } from '../analysis/graph';
+import type { Definition } from '../analysis/model';
+import { visibleFrom } from '../analysis/names';
+import { childOf } from '../analysis/yaml-tree';
+import type { Cursor } from './cursor';
+import { definitionsAt, type Target } from './target';
+
+export interface Candidate extends Pick<CompletionItem, 'label' | 'kind' | 'detail' | 'sortText' | 'insertTextFormat'> {
+  documentation?: string;
+  insert?: string;
+  /** How many characters at the start of the word stay, such as the folders of a path. */
+  keeps?: number;
+}
+
+const MOST_PATHS = 500;
+
+export function candidatesFor(role: Role, target: Target, cursor: Cursor): Candidate[] {
+  const { model, models } = target;
+  const values = (labels: Iterable<string>): Candidate[] =>
+    [...new Set(labels)].map((label) => ({ label, kind: CompletionItemKind.Value }));
+  switch (role) {
+    case 'task':
+    case 'service':
+      return names(role, target, cursor.path);
+    case 'path':
+    case 'build-file':
+      return paths(role, target, cursor.typed);
+    case 'image':
+      return values(
+        models
+          .flatMap(allDefinitions)
+          .flatMap(({ fields: { image } }) => (image && !isAtCursor(image.at, target, cursor) ? image.value : [])),
+      );
+    case 'context':
+      return values(kubeContexts(target, cursor));
+    case 'cache':
+      return values(model.caches.keys());
+    case 'pool':
+      return values(
+        [...model.environments.values()].flatMap((each) =>
+          each.kind === 'kubernetes' ? (each.fields.pools ?? []).map(({ key }) => key.value) : [],
+        ),
+      );
+    case 'label':
+      return [];
+  }
+}
+
+/** The keys in use; with `key`, the values in use for it. */
+export function labelCandidates({ models }: Target, key?: string): Candidate[] {
+  const labels = models
+    .flatMap(allDefinitions)
+    .flatMap(({ labels: own }) => (key === undefined ? [...own.keys()] : (own.get(key) ?? [])));
+  return [...new Set(labels)].filter(Boolean).map((label) => ({ label, kind: CompletionItemKind.Constant }));
+}
+
+/** Names only: a value from `.env` is never shown. */
+export function variableCandidates(target: Target, keys: string[]): Candidate[] {
+  const { instances, model } = target;
+  const declared = [...definitionsAt(target, keys), ...instances].flatMap(({ variables }) => [...variables.keys()]);
+  const origins = new Map(
+    [...instances, model.root].flatMap(({ dotenv }) => [...dotenv.keys()]).map((name) => [name, '.env']),
+  );
+  for (const name of declared) origins.set(name, 'envs');
+  return [...origins].map(([label, detail]) => ({ label, detail, kind: CompletionItemKind.Variable }));
+}
+
+function isAtCursor(at: { file: string; start: number; end: number }, { file }: Target, { start }: Cursor): boolean {
+  return at.file === file.path && at.start <= start && start <= at.end;
+}
+
+function names(kind: Definition['kind'], target: Target, keys: string[]): Candidate[] {
+  const owners = definitionsAt(target, keys);
+  const barred = keys[2] === 'init' ? new Set<Definition>() : wouldCloseCycle(owners, allDefinitions(target.model));
+  // In a file that is included from several places, a name must be safe in all of them.
+  const [first = new Map<string, Definition>(), ...others] = target.instances.map(
+    (instance): Map<string, Definition> => visibleFrom(instance, kind),
+  );
+  return [...first]
+    .filter(
+      ([name, definition]) =>
+        ![definition, ...others.flatMap((visible) => visible.get(name) ?? [])].some((each) => barred.has(each)),
+    )
+    .map(([label, { fields }]) => ({
+      label,
+      kind: kind === 'task' ? CompletionItemKind.Function : CompletionItemKind.Module,
+      detail: fields.description?.value.trim(),
+      sortText: `${label.split(':').length}${label}`,
+    }));
+}
+
+/** What extends a task inherits its deps, so it counts as that task. */
+function wouldCloseCycle(owners: Definition[], all: Definition[]): Set<Definition> {
+  const heirs = new Set(owners);
+  const inherits = (definition: Definition): boolean =>
+    definition.kind === 'task' && !!definition.base && (heirs.has(definition.base) || inherits(definition.base));
+  for (const definition of all) if (inherits(definition)) heirs.add(definition);
+  return withDependents(heirs, all);
+}
+
+function paths(role: 'path' | 'build-file', { file, instances }: Target, typed: string): Candidate[] {
+  const [, lead = '', folder = ''] = /^(!?)((?:.*\/)?)/.exec(typed) ?? [];
+  const base = role === 'build-file' ? path.dirname(file.path) : (instances[0]?.directory ?? path.dirname(file.path));
+  let entries: fs.Dirent[];
+  try {
+    entries = fs.readdirSync(path.resolve(base, folder), { withFileTypes: true });
+  } catch {
+    return [];
+  }
+  const isOffered = (entry: fs.Dirent) =>
+    entry.name !== '.git' &&
+    (role === 'path' ||
+      entry.isDirectory() ||
+      (/\.ya?ml$/.test(entry.name) && path.resolve(base, folder, entry.name) !== file.path));
+  return entries
+    .filter(isOffered)
+    .slice(0, MOST_PATHS)
+    .map((entry) => ({
+      label: entry.name,
+      kind: entry.isDirectory() ? CompletionItemKind.Folder : CompletionItemKind.File,
+      keeps: lead.length + folder.length,
+    }));
+}
+
+/** From the file alone: no credential plug-in runs, and no cluster is asked. */
+function kubeContexts({ outside: { env, home }, file }: Target, { parent }: Cursor): string[] {
+  const own = childOf(parent, 'kubeconfig')?.value;
+  const files =
+    own?.kind === 'scalar'
+      ? [
+          path.resolve(
+            path.dirname(file.path),
+            own.text.replace(/^~(?=\/)/, () => home),
+          ),
+        ]
+      : (env.KUBECONFIG || path.join(home, '.kube', 'config')).split(path.delimiter);
+  return files.flatMap((kubeconfig) => {
+    try {
+      return fs.statSync(kubeconfig).isFile()
+        ? parse(fs.readFileSync(kubeconfig, 'utf8')).contexts.map(({ name }: { name: unknown }) => String(name))
+        : [];
+    } catch {
+      return [];
+    }
+  });
+}

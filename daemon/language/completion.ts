@@ -1,0 +1,155 @@
+import { type CompletionItem, CompletionItemKind, InsertTextFormat, MarkupKind } from 'vscode-languageserver';
+import * as z from 'zod';
+import { roles } from '../../schema/values';
+import { alternatives, kindOf, unwrap } from '../analysis/located';
+import { childOf, type YamlNode } from '../analysis/yaml-tree';
+import { type Candidate, candidatesFor, labelCandidates, variableCandidates } from './candidates';
+import { type Cursor, cursorAt } from './cursor';
+import { documentationOf, objectsAmong, touches } from './spot';
+import type { Target } from './target';
+import { rangeOf } from './uris';
+import { scalarText } from './yaml-edits';
+
+const SNIPPETS: Record<string, [label: string, lines: string[]][]> = {
+  tasks: [
+    ['task', ['${1:name}:', '\tsrc: [${2:src}]', '\tgenerates: [${3:dist}]', '\tcmds:', '\t\t- $0']],
+    [
+      'task in a container',
+      ['${1:name}:', '\timage: ${2:node:20}', '\tsrc: [${3:src}]', '\tgenerates: [${4:dist}]', '\tcmds:', '\t\t- $0'],
+    ],
+  ],
+  services: [
+    [
+      'service',
+      ['${1:name}:', '\timage: ${2:redis:7}', '\tports: [${3:6379}]', '\thealthcheck:', '\t\tcmd: ${4:redis-cli ping}'],
+    ],
+  ],
+  environments: [
+    ['environment on Kubernetes', ['${1:cluster}:', '\tkubernetes:', '\t\tcontext: $2', '\t\tnamespace: ${3:default}']],
+    ['environment on Docker', ['${1:name}:', '\tdocker:', '\t\thost: ${2:unix:///var/run/docker.sock}']],
+  ],
+};
+
+export function completionsAt(
+  target: Target,
+  offset: number,
+  { hasSnippets }: { hasSnippets: boolean },
+): CompletionItem[] {
+  const { model, file } = target;
+  const itemOf = (candidate: Candidate, start: number, end: number): CompletionItem => {
+    const { label, insert = label, documentation, keeps = 0, ...rest } = candidate;
+    return {
+      ...rest,
+      label,
+      documentation: documentation && { kind: MarkupKind.Markdown, value: documentation },
+      textEdit: { range: rangeOf(model, { file: file.path, start: start + keeps, end }), newText: insert },
+    };
+  };
+  const cursor = cursorAt(file.text, offset);
+  if (!cursor) return [];
+
+  const [, brace, variable] = /\$(\{?)(\w*)$/.exec(file.text.slice(Math.max(0, offset - 200), offset)) ?? [];
+  if (variable !== undefined) {
+    const end = offset + (/^\w*/.exec(file.text.slice(offset, offset + 200))?.[0].length ?? 0);
+    const close = brace && file.text[end] !== '}' ? '}' : '';
+    return variableCandidates(target, cursor.path).map((candidate) =>
+      itemOf({ ...candidate, insert: candidate.label + close }, offset - variable.length, end),
+    );
+  }
+  if (!cursor.startsScalar) return [];
+  const candidates = [...keyCandidates(target, cursor), ...valueCandidates(target, cursor)];
+  return candidates
+    .map((candidate) => (candidate.insertTextFormat && !hasSnippets ? withoutPlaceholders(candidate) : candidate))
+    .map((candidate) => itemOf(candidate, cursor.start, cursor.end));
+}
+
+/** A scalar that stands where a map may, as after `- `, is a key that has no colon yet. */
+function keyCandidates(target: Target, cursor: Cursor): Candidate[] {
+  const { schema, isKey, isFlow, parent, path, hasColon } = cursor;
+  if (!schema || (!isKey && (isFlow || parent?.kind !== 'list'))) return [];
+  const withColon = (key: string, field?: z.ZodType) =>
+    hasColon || cursor.isQuoted ? key : `${key}:${separatorBefore(field, isFlow || !isKey)}`;
+  if (unwrap(schema) instanceof z.ZodRecord) {
+    if (roles.get(unwrap(schema))?.role === 'label')
+      return labelCandidates(target).map((label) => ({ ...label, insert: withColon(scalarText(label.label)) }));
+    const snippets = path.length === 1 && !isFlow && !hasColon ? (SNIPPETS[path[0] ?? ''] ?? []) : [];
+    return snippets.map(([label, lines]) => ({
+      label,
+      kind: CompletionItemKind.Snippet,
+      insert: lines.join('\n'),
+      insertTextFormat: InsertTextFormat.Snippet,
+    }));
+  }
+  const present = new Set(
+    [parent, nodeAt(target, cursor)]
+      .flatMap((node) => (node?.kind === 'map' ? node.pairs : []))
+      .flatMap(({ key }) => (isUnder(cursor, key) ? [] : key.text)),
+  );
+  const [object] = objectsAmong(schema);
+  return Object.entries<z.ZodType>(object?.shape ?? {})
+    .filter(([key, field]) => !present.has(key) && !/not supported|unused/i.test(documentationOf(field) ?? ''))
+    .map(([key, field], index) => ({
+      label: key,
+      kind: CompletionItemKind.Property,
+      documentation: documentationOf(field),
+      insert: withColon(key, field),
+      sortText: `~${String(index).padStart(3, '0')}`,
+    }));
+}
+
+function separatorBefore(field: z.ZodType | undefined, staysOnLine: boolean): string {
+  const [first] = field ? alternatives(field) : [];
+  return first && kindOf(first) === 'map' && !staysOnLine ? '' : ' ';
+}
+
+/** The map or list around the cursor in the whole file, which also has what follows the cursor. */
+function nodeAt({ file }: Target, { path, start }: Cursor): YamlNode | undefined {
+  const intoItem = (node: YamlNode | undefined) =>
+    node?.kind === 'list' ? node.items.findLast(({ at }) => at.start <= start) : node;
+  const node = path.reduce<YamlNode | undefined>((outer, key) => childOf(intoItem(outer), key)?.value, file.tree);
+  return node?.kind === 'list' && intoItem(node)?.kind === 'map' ? intoItem(node) : node;
+}
+
+function valueCandidates(target: Target, cursor: Cursor): Candidate[] {
+  const { schema, isKey, parent, parentSchema, path, isQuoted } = cursor;
+  const declared = schema && unwrap(schema);
+  // Where a list is expected and not begun, its first item is offered with the start of the list.
+  const list = declared instanceof z.ZodArray ? (declared.element as z.ZodType) : undefined;
+  if (!declared || (isKey && !list)) return [];
+  const wrap = (text: string) => (!list ? text : isKey ? `- ${text}` : `[${text}]`);
+
+  const lists = parent?.kind === 'list' ? [parent, nodeAt(target, cursor)] : [];
+  const items = lists.flatMap((node) => (node?.kind === 'list' ? node.items : []));
+  const present = new Set(items.flatMap((item) => (item.kind === 'scalar' && !isUnder(cursor, item) ? item.text : [])));
+  const isLabel = parentSchema && roles.get(parentSchema)?.role === 'label';
+  const candidates = isLabel
+    ? labelCandidates(target, path.at(-1))
+    : alternatives(list ?? declared).flatMap((option) => valuesOf(option, target, cursor));
+  return candidates
+    .filter(({ label }) => !present.has(label))
+    .map((candidate) => ({
+      ...candidate,
+      insert: isQuoted || candidate.keeps ? candidate.label : wrap(scalarText(candidate.label)),
+    }));
+}
+
+function valuesOf(schema: z.ZodType, target: Target, cursor: Cursor): Candidate[] {
+  const choices =
+    schema instanceof z.ZodEnum
+      ? (schema.options as string[])
+      : schema instanceof z.ZodBoolean
+        ? ['true', 'false']
+        : undefined;
+  if (choices) return choices.map((label) => ({ label, kind: CompletionItemKind.EnumMember }));
+  const role = roles.get(schema)?.role;
+  return role ? candidatesFor(role, target, cursor) : [];
+}
+
+function withoutPlaceholders({ insertTextFormat: _, insert = '', ...candidate }: Candidate): Candidate {
+  return { ...candidate, insert: insert.replace(/\$\{\d:([^}]*)\}|\$\d/g, '$1').replaceAll('\t', '  ') };
+}
+
+/** Nodes of the cursor's own parse belong to no file, and their offsets mean nothing here. */
+function isUnder(cursor: Cursor, { at }: YamlNode): boolean {
+  return at.file !== '' && touches(at, cursor.start);
+}

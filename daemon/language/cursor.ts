@@ -1,0 +1,70 @@
+// Where in the schema a cursor stands, in a text that may be half typed. It parses only the entry around the cursor,
+// cut off there, with a mark in place of the word and all that is open closed again.
+import { CST, Lexer } from 'yaml';
+import { parseYaml } from '../analysis/yaml-tree';
+import { type Spot, spotsIn } from './spot';
+
+const MARK = 'swage_cursor';
+const WORD_BEFORE = /[^\s,[\]{}"'\uFEFF]*$/;
+const WORD_AFTER = /^[^\s,[\]{}"']*/;
+
+export interface Cursor extends Spot {
+  /** The word that a completion replaces, as offsets in the file. */
+  start: number;
+  end: number;
+  /** The part of it before the cursor. */
+  typed: string;
+  isFlow: boolean;
+  isQuoted: boolean;
+  /** Whether the word is the whole scalar so far, not a later word of it. */
+  startsScalar: boolean;
+  hasColon: boolean;
+}
+
+export function cursorAt(text: string, offset: number): Cursor | undefined {
+  const lineStart = text.lastIndexOf('\n', offset - 1) + 1;
+  const before = text.slice(offset ? lineStart : 0, offset);
+  const typed = WORD_BEFORE.exec(before.slice(-1000))?.[0] ?? '';
+  const start = offset - typed.length;
+  const lead = `${contextOf(text, offset ? lineStart : 0)}${before.slice(0, before.length - typed.length)}`;
+
+  const { closers, isQuoted } = openIn(lead + MARK);
+  const isFlow = /[\]}]/.test(closers);
+  const isAlone = !before.slice(0, before.length - typed.length).trim() && !closers;
+  const { tree } = parseYaml('', `${lead}${MARK}${isAlone ? ':' : closers}`);
+  const spot = [...spotsIn(tree)].find(({ scalar }) => scalar.text.includes(MARK));
+  if (!spot) return undefined;
+
+  const after = WORD_AFTER.exec(text.slice(offset, offset + 1000))?.[0] ?? '';
+  const hasColon =
+    after.endsWith(':') || /^["']?[ \t]*:(\s|$)/.test(text.slice(offset + after.length, offset + after.length + 20));
+  const end = offset + after.length - (after.endsWith(':') ? 1 : 0);
+  return { ...spot, start, end, typed, isFlow, isQuoted, hasColon, startsScalar: spot.scalar.text.startsWith(MARK) };
+}
+
+/** The lines that the cursor's line hangs from: its root key, and its entry under that key from the start. */
+function contextOf(text: string, lineStart: number): string {
+  const lines = text.slice(0, lineStart).split(/(?<=\n)/);
+  const indentOf = (line: string) =>
+    /^\s*(#|$)/.test(line) ? Number.POSITIVE_INFINITY : line.replace('\uFEFF', '').search(/\S/);
+  const root = lines.findLastIndex((line) => indentOf(line) === 0);
+  if (root < 0 || /[[\]{}]/.test(lines[root]?.replace(/#.*/, '') ?? '')) return lines.join('');
+  const below = lines.slice(root + 1);
+  const entryIndent = below.map(indentOf).find(Number.isFinite);
+  const entry = below.findLastIndex((line) => indentOf(line) === entryIndent && !/^\s*[\]}]/.test(line));
+  return [lines[root], ...below.slice(Math.max(entry, 0))].join('');
+}
+
+function openIn(text: string): { closers: string; isQuoted: boolean } {
+  let open: string[] = [];
+  let quote = '';
+  for (const token of new Lexer().lex(text)) {
+    const type = CST.tokenType(token);
+    if (type === 'flow-seq-start' || type === 'flow-map-start') open.unshift(token === '[' ? ']' : '}');
+    if (type === 'flow-seq-end' || type === 'flow-map-end') open.shift();
+    if (type === 'flow-error-end') open = [];
+    if (token.endsWith(MARK) && (type === 'single-quoted-scalar' || type === 'double-quoted-scalar'))
+      quote = token[0] ?? '';
+  }
+  return { closers: quote + open.join(''), isQuoted: quote !== '' };
+}

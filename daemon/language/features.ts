@@ -1,0 +1,134 @@
+// Each request of the Language Server Protocol, from its parameters to the function that answers it, and back.
+import {
+  CodeActionKind,
+  type Position,
+  type ServerCapabilities,
+  type TextDocumentIdentifier,
+  type WorkspaceEdit,
+} from 'vscode-languageserver';
+import type { Model } from '../analysis/model';
+import { offsetAt } from '../analysis/positions';
+import { completionsAt } from './completion';
+import { hoverAt } from './hover';
+import { lensesOf } from './lenses';
+import { documentSymbolsOf, linksOf, workspaceSymbolsOf } from './outline';
+import { fixesFor } from './quick-fixes';
+import { renameEdits } from './rename';
+import type { LanguageServer } from './server';
+import { isDeclaration, occurrenceAt, occurrencesOf } from './symbols';
+import type { Target } from './target';
+import { rangeOf } from './uris';
+import type { Edit } from './yaml-edits';
+
+export const CAPABILITIES: ServerCapabilities = {
+  completionProvider: { triggerCharacters: ['$', '/', '[', '{'] },
+  hoverProvider: true,
+  definitionProvider: true,
+  referencesProvider: true,
+  renameProvider: { prepareProvider: true },
+  documentSymbolProvider: true,
+  workspaceSymbolProvider: true,
+  documentLinkProvider: {},
+  codeActionProvider: { codeActionKinds: [CodeActionKind.QuickFix] },
+  codeLensProvider: {},
+};
+
+export function addFeatures(server: LanguageServer): void {
+  const { connection, uris, projects, diagnostics } = server;
+  const { live } = server.surroundings;
+
+  /** A file that is not ours gets no answer. */
+  const about =
+    <Params extends { textDocument: TextDocumentIdentifier; position?: Position }, Result>(
+      answer: (target: Target, offset: number, params: Params) => Result,
+    ) =>
+    async (params: Params): Promise<Awaited<Result> | null> => {
+      const target = await server.targetOf(params.textDocument.uri);
+      return target ? await answer(target, params.position ? offsetAt(target.file, params.position) : 0, params) : null;
+    };
+  const workspaceEditOf = (edits: { model: Model; edit: Edit }[]): WorkspaceEdit => {
+    const changes: WorkspaceEdit['changes'] = {};
+    for (const { model, edit } of edits) {
+      const uri = uris.uriOf(edit.at.file);
+      changes[uri] = [...(changes[uri] ?? []), { range: rangeOf(model, edit.at), newText: edit.text }];
+    }
+    return { changes };
+  };
+
+  connection.onCompletion(
+    about((target, offset) => {
+      const hasSnippets = server.client.capabilities.textDocument?.completion?.completionItem?.snippetSupport ?? false;
+      return completionsAt(target, offset, { hasSnippets });
+    }),
+  );
+  connection.onHover(
+    about(async (target, offset) => {
+      const hover = await hoverAt(target, offset, live);
+      return hover && { contents: { kind: 'markdown', value: hover.markdown }, range: rangeOf(target.model, hover.at) };
+    }),
+  );
+  connection.onDefinition(
+    about((target, offset) => {
+      const declaration = occurrenceAt(target, offset)?.declaration;
+      const linked = linksOf(target).find(({ at }) => at.start <= offset && offset <= at.end);
+      const at = declaration?.at ?? (linked && { file: linked.file, start: 0, end: 0 });
+      return at ? [uris.locationOf(target.model, at)] : [];
+    }),
+  );
+  connection.onReferences(
+    about((target, offset, { context }) => {
+      const declaration = occurrenceAt(target, offset)?.declaration;
+      return (declaration ? occurrencesOf(declaration, projects.models) : [])
+        .filter(({ occurrence }) => context?.includeDeclaration || !isDeclaration(occurrence))
+        .map(({ model, occurrence }) => uris.locationOf(model, occurrence.at));
+    }),
+  );
+  connection.onPrepareRename(
+    about((target, offset) => {
+      const occurrence = occurrenceAt(target, offset);
+      return occurrence && { range: rangeOf(target.model, occurrence.at), placeholder: occurrence.declaration.value };
+    }),
+  );
+  connection.onRenameRequest((params) => {
+    // Edits to files that are not open must rest on what is on disk now.
+    projects.refresh();
+    return about((target, offset) => {
+      const occurrence = occurrenceAt(target, offset);
+      return occurrence && workspaceEditOf(renameEdits(occurrence, params.newName, projects.models));
+    })(params);
+  });
+  connection.onCodeAction(
+    about(({ models, file }, _, { range }) => {
+      const [start, end] = [offsetAt(file, range.start), offsetAt(file, range.end)];
+      return diagnostics
+        .problemsOf(models)
+        .filter(({ problem: { at } }) => at.file === file.path && at.start <= end && start <= at.end)
+        .flatMap(({ model, problem }) =>
+          fixesFor(model, problem).map(({ title, edit }, index) => ({
+            title,
+            kind: CodeActionKind.QuickFix,
+            isPreferred: index === 0,
+            diagnostics: [diagnostics.diagnosticOf(model, problem)],
+            edit: workspaceEditOf([{ model, edit }]),
+          })),
+        );
+    }),
+  );
+  connection.onDocumentSymbol(about(documentSymbolsOf));
+  connection.onDocumentLinks(
+    about((target) =>
+      linksOf(target).map(({ at, file }) => ({ range: rangeOf(target.model, at), target: uris.uriOf(file) })),
+    ),
+  );
+  connection.onCodeLens(
+    about(({ model, file }) => lensesOf(model, file.path, live, { hasTerminals: server.isOurExtension })),
+  );
+  connection.onWorkspaceSymbol(async ({ query }) => {
+    await server.ready;
+    return workspaceSymbolsOf(projects.models, query).map(({ model, definition, kind }) => ({
+      name: definition.name,
+      kind,
+      location: uris.locationOf(model, definition.key.at),
+    }));
+  });
+}

@@ -1,0 +1,160 @@
+import { stringify } from 'yaml';
+import type { Explanation } from '../../schema/reports';
+import { rootScope } from '../analysis/environments';
+import type { Definition, Model } from '../analysis/model';
+import { portablePath } from '../analysis/paths';
+import { locationOf } from '../analysis/positions';
+import type { Span } from '../analysis/problem';
+import { scopeOf } from '../analysis/resolve';
+import type { Scope } from '../analysis/variables';
+import { ignore, within } from '../system/async';
+import { shownImageOf } from '../workspace/listing';
+import { describeResult } from './lenses';
+import type { Live } from './live';
+import { documentationOf, fieldOf, type Spot, spotAt } from './spot';
+import { occurrenceAt } from './symbols';
+import { definitionsAt, type Target } from './target';
+
+/** A hover that took longer would be gone before it came. */
+const EXPLAIN_WAIT_MS = 2000;
+const OUTLOOKS: Record<Explanation['action'], string> = {
+  run: 'would run',
+  restore: 'would be restored',
+  skip: 'would not run',
+};
+
+export async function hoverAt(
+  target: Target,
+  offset: number,
+  live: Live,
+): Promise<{ markdown: string; at: Span } | undefined> {
+  const spot = spotAt(target.file.tree, offset);
+  const variable = spot && variableAt(target, spot, offset);
+  if (spot && variable) return { at: variable.at, markdown: describeVariable(target, spot, variable.name) };
+
+  const occurrence = occurrenceAt(target, offset);
+  if (occurrence) {
+    const { meaning, at } = occurrence;
+    if ('key' in meaning) return { at, markdown: await describeDefinition(target, meaning, live) };
+    return (
+      meaning.target && {
+        at,
+        markdown: `${meaning.kind} of ${code(portablePath(target.model.root.directory, meaning.target.file.path))}`,
+      }
+    );
+  }
+  const documentation = spot?.isKey ? documentationOf(fieldOf(spot.schema, spot.scalar.text)) : undefined;
+  return spot && documentation
+    ? { at: spot.scalar.at, markdown: `**${spot.scalar.text}**\n\n${documentation}` }
+    : undefined;
+}
+
+function variableAt(
+  { file }: Target,
+  { scalar, isKey, path }: Spot,
+  offset: number,
+): { name: string; at: Span } | undefined {
+  if (isKey) return path.at(-1) === 'envs' ? { name: scalar.text, at: scalar.at } : undefined;
+  for (const match of file.text.slice(scalar.at.start, scalar.at.end).matchAll(/\$\{?([A-Za-z_]\w*)\}?/g)) {
+    const start = scalar.at.start + match.index;
+    if (start <= offset && offset <= start + match[0].length)
+      return { name: match[1] ?? '', at: { ...scalar.at, start, end: start + match[0].length } };
+  }
+  return undefined;
+}
+
+/** Only a value that stands in a build file is shown. */
+function describeVariable(target: Target, { path, isKey }: Spot, name: string): string {
+  const { model, instances, outside } = target;
+  const [definition] = definitionsAt(target, path);
+  const scope = definition
+    ? scopeOf(model, definition, outside)
+    : rootScope(model, instances[0] ?? model.root, outside);
+  scope.passMentioned(`$${name}`);
+  const isReference = !isKey && path.at(-2) === 'envs';
+  const value = isReference ? scope.lookUp(name, scope.place.instance) : scope.values.get(name);
+  const declared = scope.declared.get(name) ?? model.root.variables.get(name);
+  const title = code(name);
+  if (!value)
+    return declared || isReference
+      ? `${title} is not set. It is taken from \`--set\`, the host or \`.env\`.`
+      : `${title} is not declared in \`envs\`.`;
+  if (value.origin !== 'build file')
+    return `${title} comes from ${value.origin === 'host' ? 'the host' : code(value.origin)}. Its value is not shown.`;
+  const { file, line } = declared ? locationOf(model, declared.key.at) : { file: '', line: 0 };
+  return `${title} = ${code(value.text)}${file && `\n\nfrom ${code(`${file}:${line}`)}`}`;
+}
+
+async function describeDefinition({ model, outside }: Target, definition: Definition, live: Live): Promise<string> {
+  const { kind, name, fields } = definition;
+  const lines = [
+    `**${kind}** ${code(name)}`,
+    fields.description && plain(fields.description.value.trim()),
+    `Runs ${placeOf(model, definition)}.`,
+  ];
+  if (kind === 'task') {
+    const rootFile = model.root.file.path;
+    const outlook = await within(EXPLAIN_WAIT_MS, live.explain(rootFile, name).catch(ignore));
+    const { latest } = live.statusOf(rootFile, name);
+    if (latest) lines.push(`Last result: ${describeResult(latest)}.`);
+    if (outlook)
+      lines.push(
+        `Now it ${OUTLOOKS[outlook.action]}: ${plain(withoutOutsideValues(outlook.reason, scopeOf(model, definition, outside)))}.`,
+      );
+  }
+  const resolved = resolvedFieldsOf(definition);
+  if (Object.values(resolved).some((value) => value !== undefined))
+    lines.push(fenced(stringify(resolved, { lineWidth: 0 })));
+  return lines.filter(Boolean).join('\n\n');
+}
+
+function placeOf({ environments, root }: Model, definition: Definition): string {
+  const image = shownImageOf(definition);
+  const directory = code(portablePath(root.directory, definition.instance.directory) || '.');
+  if (!image)
+    return definition.kind === 'task' ? `on the host, in ${directory}` : 'in a cluster, with its ports forwarded';
+  return `in a container of ${code(image)} on ${environments.get('default')?.kind === 'kubernetes' ? 'Kubernetes' : 'Docker'}, unless \`--env\` says otherwise`;
+}
+
+/** After `extend`, and as typed: references to variables stay references. */
+function resolvedFieldsOf(definition: Definition) {
+  const { fields, deps, needs, variables } = definition;
+  const some = <T>(list: T[] | undefined) => (list?.length ? list : undefined);
+  const task = definition.kind === 'task' ? definition.fields : undefined;
+  return {
+    deps: some([...new Set(deps.map(({ target }) => target.name))]),
+    needs: some([...new Set(needs.map(({ target }) => target.name))]),
+    src: some(fields.src?.map(({ value }) => value)),
+    generates: some(task?.generates?.map((output) => ('path' in output ? output.path : output).value)),
+    ports: some(fields.ports?.map(({ value }) => value)),
+    envs: variables.size
+      ? Object.fromEntries([...variables].map(([name, { value }]) => [name, value.value]))
+      : undefined,
+    timeout: task?.timeout?.value,
+    cmds: some(task?.cmds?.map((command) => ('cmd' in command ? command.cmd : command).value)),
+  };
+}
+
+/** A reason may name a path or an image that a variable went into. */
+function withoutOutsideValues(text: string, scope: Scope): string {
+  for (const name of scope.place.instance.dotenv.keys()) scope.passMentioned(`$${name}`);
+  const hidden = [...scope.values].filter(([, { origin, text: value }]) => origin !== 'build file' && value.length > 2);
+  return hidden.reduce((result, [name, { text: value }]) => result.replaceAll(value, () => `$${name}`), text);
+}
+
+function plain(text: string): string {
+  return text.replace(/[\\`*_[\]<>#!|~&]/g, '\\$&');
+}
+
+function fenceFor(text: string, shortest: number): string {
+  return '`'.repeat(Math.max(shortest, ...(text.match(/`+/g) ?? []).map(({ length }) => length + 1)));
+}
+
+function code(text: string): string {
+  const [fence, pad] = [fenceFor(text, 1), text.includes('`') || !text ? ' ' : ''];
+  return `${fence}${pad}${text.replace(/\s/g, ' ')}${pad}${fence}`;
+}
+
+function fenced(yaml: string): string {
+  return `${fenceFor(yaml, 3)}yaml\n${yaml}${fenceFor(yaml, 3)}`;
+}

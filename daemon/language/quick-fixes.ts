@@ -1,0 +1,57 @@
+import type { Model } from '../analysis/model';
+import type { Problem } from '../analysis/problem';
+import { childOf } from '../analysis/yaml-tree';
+import { addEntry, addToList, type Edit, removal, scalarText } from './yaml-edits';
+
+export interface Fix {
+  title: string;
+  edit: Edit;
+}
+
+/** The likeliest first. */
+export function fixesFor(model: Model, problem: Problem): Fix[] {
+  const { code, at, suggestion, subject } = problem;
+  const file = model.files.get(at.file);
+  const fixes: (Omit<Fix, 'edit'> & { edit: Edit | undefined })[] = [];
+  if (!file) return [];
+  if (suggestion) {
+    const isYaml = code === 'syntax';
+    fixes.push({
+      title: isYaml ? `Change to ${suggestion}` : `Change to "${suggestion}"`,
+      edit: { at, text: isYaml ? suggestion : scalarText(suggestion) },
+    });
+  }
+  if (code === 'unknown-task' || code === 'unknown-service') fixes.push(...creation(model, problem));
+  if (code === 'duplicate') fixes.push({ title: 'Remove the duplicate', edit: removal(file, at) });
+  if (code === 'missing-dep' && subject)
+    fixes.push({ title: `Add "${subject}" to deps`, edit: addToOwner(model, problem, 'deps', subject) });
+  if (code === 'inherited-cmds')
+    fixes.push({ title: 'Replace the inherited commands', edit: addToOwner(model, problem, 'reset', 'cmds') });
+  return fixes.filter((fix): fix is Fix => fix.edit !== undefined);
+}
+
+/** Behind a prefix, the task or service is made in the file that the prefix leads to. */
+function creation(model: Model, { at }: Problem) {
+  const mention = model.mentions.find(({ written, target }) => !target && written.at === at);
+  const instance = mention && (mention.via.at(-1)?.target ?? mention.from);
+  if (!mention || !instance) return [];
+  const name = mention.written.value.split(':').slice(mention.via.length).join(':');
+  const field = mention.kind === 'task' ? 'cmds: []' : `image: ${scalarText(name.replace(/.*:/, '') || 'image')}`;
+  return name
+    ? [
+        {
+          title: `Create ${mention.kind} "${mention.written.value}"`,
+          edit: addEntry(instance.file, `${mention.kind}s`, name, field),
+        },
+      ]
+    : [];
+}
+
+function addToOwner(model: Model, { owner }: Problem, key: string, value: string): Edit | undefined {
+  const file = owner && model.files.get(owner.file);
+  const sections = ['tasks', 'services'].map((section) => childOf(file?.tree, section)?.value);
+  const entry = sections
+    .flatMap((section) => (section?.kind === 'map' ? section.pairs : []))
+    .find((pair) => pair.key.at.start === owner?.start);
+  return file && entry && addToList(file, entry, key, value);
+}

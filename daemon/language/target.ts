@@ -1,0 +1,24 @@
+import type { Definition, Instance, Model } from '../analysis/model';
+import { definitionsOf } from '../analysis/names';
+import type { ParsedFile } from '../analysis/parse';
+import type { Outside } from '../analysis/variables';
+
+/** The file that a request is about. */
+export interface Target {
+  /** The outermost project that reaches it. */
+  model: Model;
+  /** Every project that does. */
+  models: Model[];
+  file: ParsedFile;
+  /** One for each folder that the file is included from. */
+  instances: Instance[];
+  outside: Outside;
+}
+
+/** The task or service that a path of keys leads into, once for each instance of the file. */
+export function definitionsAt({ instances }: Target, [section, name = '']: string[]): Definition[] {
+  if (section !== 'tasks' && section !== 'services') return [];
+  return instances.flatMap(
+    (instance) => definitionsOf(instance, section === 'tasks' ? 'task' : 'service').get(name) ?? [],
+  );
+}
