@@ -24,7 +24,9 @@ const KINDS: Record<number, Item['kind']> = { 4: 'folder', 8: 'file', 10: 'link'
 export function listScript(roots: string[], pruned: string[]): string {
   const prunes = pruned.map((point) => `-path ${quoteForShell(`.${point}`.replace(/[*?[\]\\]/g, '\\$&'))} -prune -o`);
   const paths = roots.map((root) => quoteForShell(`.${root}`));
-  return `find ${[...paths, ...prunes].join(' ')} -exec stat -c '%f %s %u %i %z %n//' {} + && printf ${COMPLETE}`;
+  // A folder that a task has locked would fail the walk. The last test is false, so that the folder is listed too.
+  const unlock = `-type d ! -perm -500 -exec chmod u+rx {} ';' ! -type d -o`;
+  return `find ${[...paths, ...prunes, unlock].join(' ')} -exec stat -c '%f %s %u %i %z %n//' {} + && printf ${COMPLETE}`;
 }
 
 export function parseListing(output: string): Listing {

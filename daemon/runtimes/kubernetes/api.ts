@@ -25,7 +25,10 @@ export class ApiError extends TaskEnd {
 }
 
 /** A connection that failed or was cut. What used it may be tried again. */
-export class Cut extends Error {}
+export class Cut extends Error {
+  /** Whether it did its work until then, so that the cut starts a new spell of trouble. */
+  hasWorked = false;
+}
 
 export type Query = Record<string, string | string[] | number | boolean | undefined>;
 
@@ -108,12 +111,11 @@ export class Api {
   async check(response: http.IncomingMessage): Promise<void> {
     this.#hasAnswered = true;
     const { statusCode = 0, headers } = response;
-    if (statusCode >= 300)
-      throw new ApiError(
-        statusCode,
-        await text(response).catch(() => ''),
-        Number(headers['retry-after']) * 1000 || undefined,
-      );
+    if (statusCode < 300) return;
+    const body = await text(response).catch(() => '');
+    // An apply with an unknown or mistyped field is answered with 500, though no retry can help.
+    const status = body.includes('failed to create typed patch object') ? 400 : statusCode;
+    throw new ApiError(status, body, Number(headers['retry-after']) * 1000 || undefined);
   }
 
   /** Repeats an action after a cut, a 429 or a 5xx, with backoff, and once after a 401, with fresh credentials. */
@@ -134,7 +136,8 @@ export class Api {
         }
         if (!(error instanceof Cut || status === 429 || (status ?? 0) >= 500)) throw error;
         // A stream that lasted has made progress, so its cut starts a new spell of trouble.
-        if (Date.now() - startedAt > 2 * SILENCE_MS) [failingSince, pauseMs, hasRenewed] = [undefined, 100, false];
+        if (Date.now() - startedAt > 2 * SILENCE_MS || (error as Cut).hasWorked)
+          [failingSince, pauseMs, hasRenewed] = [undefined, 100, false];
         failingSince ??= Date.now();
         if (Date.now() - failingSince > PATIENCE_MS[this.#hasAnswered ? 'known' : 'unknown']) throw this.#giveUp(error);
         await sleep((error as ApiError).retryAfterMs ?? pauseMs * (0.5 + Math.random()), signal);

@@ -12,6 +12,7 @@ const V4 = 'v4.channel.k8s.io';
 const [STDIN, STDOUT, STDERR, STATUS, RESIZE, CLOSE] = [0, 1, 2, 3, 4, 255];
 const HANDSHAKE_MS = 15_000;
 const PING_MS = 10_000;
+const WORKED_MS = 1000;
 
 export class Channels {
   readonly closed: Promise<void>;
@@ -133,7 +134,12 @@ function exitCodeOf(text: string): number {
 export async function runToEnd(
   api: Api,
   where: Pick<ExecRequest, 'podPath' | 'container' | 'command'>,
-  { input, output, signal }: { input?: Readable; output?: Writable; signal: AbortSignal },
+  {
+    input,
+    output,
+    signal,
+    isResumable,
+  }: { input?: Readable; output?: Writable; signal: AbortSignal; isResumable?: boolean },
 ): Promise<{ code: number; errors: string }> {
   let errors = '';
   const running = await exec(api, {
@@ -148,15 +154,22 @@ export async function runToEnd(
     throw error;
   });
   const { channels } = running;
+  const openedAt = Date.now();
   const stopListening = onAbort(signal, () => channels.close());
   output?.on('error', () => channels.close());
   void (async () => {
     for await (const data of input ?? []) if (channels.socket.readyState === WebSocket.OPEN) await running.write(data);
+    // Should bytes have gone missing, the reader fails where it would wait for ever.
+    if (input) running.endInput();
   })().catch(() => channels.close());
   try {
     const code = await running.exitCode;
     if (output?.writableLength) await new Promise((resolve) => output.write('', resolve));
     return { code, errors: errors.trim() };
+  } catch (error) {
+    // Some gateways cut every connection after a while, and a long task must outlast any number of such cuts.
+    if (error instanceof Cut && isResumable) error.hasWorked = Date.now() - openedAt > WORKED_MS;
+    throw error;
   } finally {
     stopListening();
     signal.throwIfAborted();

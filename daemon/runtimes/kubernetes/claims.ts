@@ -7,6 +7,9 @@ import { TaskEnd } from '../../engine/runtime';
 import { objectName } from '../container/labels';
 import type { Cluster } from './cluster';
 
+export const CLOSED_CLAIM =
+  'only root may write its volume, because the storage class ignores fsGroup. Choose another "storageClass"';
+
 export function keptClaimName(keptPath: string, workspaceId: string): string {
   return objectName(path.basename(keptPath), workspaceId + keptPath);
 }

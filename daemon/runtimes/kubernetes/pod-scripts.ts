@@ -37,7 +37,7 @@ fi
 cd ${order} && exec 3<out && dd bs=1 skip=${offset} count=0 <&3 2>/dev/null || exit
 polls=0
 until [ -s status ]; do
-  cat <&3 || exit
+  [ -e out ] && cat <&3 || exit
   polls=$((polls + 1))
   if [ $polls -lt 100 ]; then sleep 0.005; else sleep 0.05; fi
 done
@@ -46,8 +46,8 @@ until [ -e drained ] || [ $polls -ge 30 ]; do sleep 0.005; polls=$((polls + 1));
 cat <&3 && echo "status $(cat status)" >&2`;
 }
 
-/** Kills what the last run left, and forgets its output. */
-export const RESET = `(cd ${CONTROL} && rm -f reset && echo reset >orders && until [ -e reset ]; do sleep 0.005; done && rm -rf [0-9]* script.*)`;
+/** Kills what the last run left, and forgets its output. A pod's containers share /dev/shm. */
+export const RESET = `(cd ${CONTROL} && rm -f reset && echo reset >orders && until [ -e reset ]; do sleep 0.005; done && rm -rf [0-9]* script.* /dev/shm/* /dev/shm/.[!.]* /dev/shm/..?*)`;
 
 /** In the main container. The second succeeds once only the first process and itself are left. */
 export const STOP_GENTLY = 'kill -TERM -1';

@@ -18,6 +18,8 @@ export const HELPER = 'swage';
 /** Where the helper sees the main container's volumes. */
 export const HELPER_PREFIX = '/swage';
 
+const OWN_HOST_NAME = 'swage';
+
 export interface Storage {
   volumes: V1Volume[];
   /** For the main container. */
@@ -83,19 +85,13 @@ export function basePodSpec(
     name: `claim-${index}`,
     persistentVolumeClaim: { claimName: name },
   }));
-  // One entry an address, since that is the list's key.
-  const namesByAddress = new Map<string, string[]>();
-  for (const { hostName, handle } of needs) {
-    const ip = handle.clusterAddress ?? handle.address;
-    namesByAddress.set(ip, [...(namesByAddress.get(ip) ?? []), hostName.toLowerCase()]);
-  }
   return {
     automountServiceAccountToken: placement.serviceAccountToken ?? false,
     enableServiceLinks: false,
     serviceAccountName: placement.serviceAccount,
     priorityClassName: placement.priorityClass,
     imagePullSecrets: placement.imagePullSecrets?.map((name) => ({ name })),
-    hostAliases: [...namesByAddress].map(([ip, hostnames]) => ({ ip, hostnames })),
+    ...(hostsFileOf(needs) ? { hostname: OWN_HOST_NAME } : { hostAliases: aliasesOf(needs) }),
     affinity: affinityOf(targets),
     tolerations: targets
       .filter(({ mode }) => mode === 'accepted')
@@ -103,6 +99,25 @@ export function basePodSpec(
     securityContext: { seccompProfile: { type: 'RuntimeDefault' } },
     volumes: [...storage.volumes, ...claims],
   };
+}
+
+/** `hostAliases` takes only strict DNS names. For another, such as `my_db`, the pod gets an /etc/hosts of ours. */
+export function hostsFileOf(needs: PlaceSpec['needs']): string | undefined {
+  const aliases = aliasesOf(needs);
+  const labels = aliases.flatMap(({ hostnames }) => hostnames).flatMap((name) => name.split('.'));
+  if (labels.every((label) => /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(label))) return undefined;
+  const lines = aliases.map(({ ip, hostnames }) => `${ip} ${hostnames.join(' ')}\n`);
+  return `127.0.0.1 localhost ${OWN_HOST_NAME}\n::1 localhost\n${lines.join('')}`;
+}
+
+/** One entry an address, since that is the list's key. */
+function aliasesOf(needs: PlaceSpec['needs']): { ip: string; hostnames: string[] }[] {
+  const namesByAddress = new Map<string, string[]>();
+  for (const { hostName, handle } of needs) {
+    const ip = handle.clusterAddress ?? handle.address;
+    namesByAddress.set(ip, [...(namesByAddress.get(ip) ?? []), hostName.toLowerCase()]);
+  }
+  return [...namesByAddress].map(([ip, hostnames]) => ({ ip, hostnames }));
 }
 
 /** Meets the `restricted` Pod Security level, unless the overlay asks for root. The overlay is laid on last. */

@@ -8,10 +8,12 @@ import { placementOf } from '../../engine/placement';
 import { type Progress, type ServiceHandle, type ServiceSpec, TaskEnd } from '../../engine/runtime';
 import { deferred, ignore, within } from '../../system/async';
 import { shortHash } from '../../system/hash';
+import { quoteForShell } from '../../system/quote';
 import { LABEL, objectName } from '../container/labels';
 import { Mirror } from '../container/mirror';
 import { mountContents } from '../container/uploads';
 import { Cut } from './api';
+import { CLOSED_CLAIM } from './claims';
 import { type Cluster, UNIT_LABEL } from './cluster';
 import { Forwarder } from './forwarder';
 import { helperTools } from './helper-tools';
@@ -163,6 +165,11 @@ export class ClusterService {
     const pod = await this.#await(() => this.#pods().find(isWaiting), start.signal);
     const tools = helperTools(cluster, cluster.path('pods', pod.metadata?.name));
     const { runAsUser: uid = 0, runAsGroup: gid = 0 } = pod.spec?.securityContext ?? {};
+    const io = () => ({ output: new Writable({ write: (_, __, done) => done() }), signal: start.signal });
+    // The node makes these folders as root with the volume's own mode, which may shut out the image's user.
+    const roots = files.helperMounts.map(({ mountPath }) => quoteForShell(mountPath)).join(' ');
+    const open = `chmod 777 ${roots} 2>/dev/null; [ -w ${MARKS} ] || { echo ${quoteForShell(CLOSED_CLAIM)} >&2; exit 1; }`;
+    await cluster.api.retry(() => tools.run(open, io()), start.signal);
     const mirror = new Mirror({
       tools,
       roots: files.roots,
@@ -175,12 +182,10 @@ export class ClusterService {
       .filesFor(files.layout, () => mountContents(files.copied, spec.itemsAt))
       .syncIn(await spec.items(), start);
     // The container ends on seeing the mark, which may cut this very command short; the wait that follows tells.
-    await tools
-      .run(`rm -f ${MARKS}/*; : >${MARKS}/${identity}`, {
-        output: new Writable({ write: (_, __, done) => done() }),
-        signal: start.signal,
-      })
-      .catch(ignore);
+    const mark = async () => {
+      if (this.#pods().some(isWaiting)) await tools.run(`rm -f ${MARKS}/*; : >${MARKS}/${identity}`, io());
+    };
+    await cluster.api.retry(mark, start.signal).catch(ignore);
   }
 
   async #awaitReady(isNew: boolean): Promise<V1Pod> {

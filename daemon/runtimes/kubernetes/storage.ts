@@ -7,7 +7,7 @@ import type { Work } from '../../analysis/resolved';
 import { type PlaceSpec, TaskEnd } from '../../engine/runtime';
 import { contains, ensureMountSource, type Layout, layoutOf, outermost } from '../container/layout';
 import { keptClaimName, quantity } from './claims';
-import { HELPER_PREFIX, type Storage } from './pod-spec';
+import { HELPER_PREFIX, hostsFileOf, type Storage } from './pod-spec';
 
 export const FILES_VOLUME = 'files';
 const MOST_SECRET_BYTES = 2 ** 20;
@@ -27,7 +27,7 @@ export interface FilePlan {
 
 export function planFiles(
   work: Work,
-  spec: Pick<PlaceSpec, 'paths' | 'keptPaths'>,
+  spec: Pick<PlaceSpec, 'paths' | 'keptPaths' | 'needs'>,
   {
     unit,
     workspaceId,
@@ -70,16 +70,19 @@ export function planFiles(
     mountPath: containerPathOf(path),
     claimName: keptClaimName(path, workspaceId),
   }));
-  const secretVolumes: V1Volume[] = singles.length
+  const hosts = hostsFileOf(spec.needs);
+  const secretFiles = [
+    ...singles.map(({ hostPath, containerPath }) => ({ containerPath, data: fs.readFileSync(hostPath, 'base64') })),
+    ...(hosts ? [{ containerPath: '/etc/hosts', data: Buffer.from(hosts).toString('base64') }] : []),
+  ];
+  const secretVolumes: V1Volume[] = secretFiles.length
     ? [{ name: 'singles', secret: { secretName: unit, defaultMode: 0o555 } }]
     : [];
   return {
     layout,
     roots,
     copied,
-    secretData: Object.fromEntries(
-      singles.map(({ hostPath }, index) => [`file-${index}`, fs.readFileSync(hostPath, 'base64')]),
-    ),
+    secretData: Object.fromEntries(secretFiles.map(({ data }, index) => [`file-${index}`, data])),
     helperMounts: rootMounts.map((mount) => ({ ...mount, mountPath: HELPER_PREFIX + mount.mountPath })),
     storage: {
       volumes: [
@@ -89,7 +92,7 @@ export function planFiles(
       mounts: [
         ...rootMounts,
         ...kept.map(({ name, mountPath }) => ({ name, mountPath })),
-        ...singles.map(({ containerPath }, index) => ({
+        ...secretFiles.map(({ containerPath }, index) => ({
           name: 'singles',
           mountPath: containerPath,
           subPath: `file-${index}`,

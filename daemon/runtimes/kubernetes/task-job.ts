@@ -1,23 +1,27 @@
-import type { V1PodSpec } from '@kubernetes/client-node';
+import { posix } from 'node:path';
+import type { V1Container, V1PodSpec, V1Volume, V1VolumeMount } from '@kubernetes/client-node';
 import { sizeBytes } from '../../../schema/units';
 import { placementOf } from '../../engine/placement';
 import type { PlaceSpec } from '../../engine/runtime';
+import { contains } from '../container/layout';
 import { ownShellOf } from '../container/scripts';
 import { CONTROL, HOLD_ORDERS, TAKE_ORDERS } from './pod-scripts';
 import { basePodSpec, finished, helperContainer, literal, mainContainer, unprivilegedUser } from './pod-spec';
-import { type FilePlan, planFiles, scratchVolume } from './storage';
+import { FILES_VOLUME, type FilePlan, planFiles, scratchVolume } from './storage';
 
 export interface TaskPodOptions {
   unit: string;
   workspaceId: string;
   helperImage: string;
   pull: boolean;
+  /** Lets root make its own claims writable first. */
+  opensClaims?: boolean;
 }
 
 /** Commands are not part of it, so a pod stays usable when only they have changed. */
 export function taskPodSpec(
   spec: PlaceSpec,
-  { unit, workspaceId, helperImage, pull }: TaskPodOptions,
+  { unit, workspaceId, helperImage, pull, opensClaims }: TaskPodOptions,
 ): { pod: V1PodSpec; files: FilePlan } {
   const { task } = spec;
   const placement = placementOf(task, spec.environment);
@@ -40,7 +44,12 @@ export function taskPodSpec(
   };
   // Files that the helper writes to a volume in memory count against its limit.
   const inMemory = placement.scratch?.memory ? sizeBytes(placement.scratch.size ?? '1Gi') : 0;
-  const helper = helperContainer(helperImage, HOLD_ORDERS, [...files.helperMounts, control], inMemory);
+  const helper = helperContainer(
+    helperImage,
+    HOLD_ORDERS,
+    [...files.helperMounts, ...parentMounts(files), control],
+    inMemory,
+  );
   // The helper is first because containers start in order, and the main one spins until the pipe is there.
   const pod = {
     ...basePodSpec(spec, placement, storage),
@@ -48,5 +57,37 @@ export function taskPodSpec(
     terminationGracePeriodSeconds: 1,
     containers: [helper, main],
   };
-  return { pod: finished(pod, placement.podSpec, unprivilegedUser()), files };
+  const whole = finished(pod, placement.podSpec, unprivilegedUser());
+  if (opensClaims) whole.initContainers = [claimOpener(helperImage, storage.volumes), ...(whole.initContainers ?? [])];
+  return { pod: whole, files };
+}
+
+/**
+ * The folders above a mount point would be made by the container runtime, for root alone. Mounted into the helper,
+ * which starts first, they are made by the kubelet, with the volume's own open mode.
+ */
+function parentMounts({ layout, roots }: FilePlan): V1VolumeMount[] {
+  const isBelowRoot = (folder: string) => roots.some((root) => root !== folder && contains(root, folder));
+  const parents = new Set<string>();
+  for (const point of layout.mounted)
+    for (let folder = posix.dirname(point); isBelowRoot(folder); folder = posix.dirname(folder)) parents.add(folder);
+  return [...parents]
+    .sort()
+    .map((folder, index) => ({ name: FILES_VOLUME, mountPath: `/.parents/${index}`, subPath: `root${folder}` }));
+}
+
+function claimOpener(image: string, volumes: V1Volume[]): V1Container {
+  const mounts = volumes
+    .filter(({ persistentVolumeClaim, ephemeral }) => persistentVolumeClaim ?? ephemeral)
+    .map(({ name }) => ({ name, mountPath: `/claims/${name}` }));
+  return {
+    ...helperContainer(image, 'chmod 777 /claims/*', mounts),
+    name: 'swage-claims',
+    securityContext: {
+      runAsUser: 0,
+      runAsNonRoot: false,
+      allowPrivilegeEscalation: false,
+      capabilities: { drop: ['ALL'] },
+    },
+  };
 }

@@ -1,3 +1,4 @@
+import { messageOf } from '../../../schema/errors';
 import { durationMs } from '../../../schema/units';
 import { publishedPorts } from '../../analysis/ports';
 import { placementOf } from '../../engine/placement';
@@ -8,7 +9,7 @@ import { attach } from './attach';
 import type { Cluster } from './cluster';
 import { Forwarder } from './forwarder';
 import { MAIN } from './pod-spec';
-import { TaskPod } from './task-pod';
+import { ClosedClaim, TaskPod } from './task-pod';
 
 /** Idle pods hold their requests, and a node takes about a hundred pods. */
 const MOST_WARM = 32;
@@ -37,15 +38,9 @@ export class TaskPlaces {
 
   async open(spec: PlaceSpec, { pull }: { pull: boolean }, progress: Progress): Promise<Place> {
     const identity = TaskPod.identityOf(this.cluster, spec);
-    let pod = await this.#takeWarm(spec.id, pull ? undefined : identity);
-    if (!pod) {
-      const fresh = new TaskPod(this.cluster, spec);
-      await fresh.start({ pull, makeRoom: () => this.makeRoom() }, progress).catch(async (error) => {
-        await fresh.remove().catch(ignore);
-        throw error;
-      });
-      pod = fresh;
-    }
+    const pod =
+      (await this.#takeWarm(spec.id, pull ? undefined : identity)) ??
+      (await this.#start(spec, { pull, opensClaims: false }, progress));
     this.#busy.add(pod);
     const place = this.#placeIn(pod, spec, identity);
     await place.forwarder.listen().catch(async (error) => {
@@ -64,6 +59,25 @@ export class TaskPlaces {
   async dropWarm(isUnwanted: (spec: PlaceSpec) => boolean = () => true): Promise<void> {
     for (const [id, { pod }] of this.#warm) if (isUnwanted(pod.spec)) this.#drop(id);
     await Promise.all(this.#removals);
+  }
+
+  /** Root is asked for only once a claim has proved closed, so that other pods stay `restricted`. */
+  async #start(
+    spec: PlaceSpec,
+    options: { pull: boolean; opensClaims: boolean },
+    progress: Progress,
+  ): Promise<TaskPod> {
+    const pod = new TaskPod(this.cluster, spec);
+    try {
+      await pod.start({ ...options, makeRoom: () => this.makeRoom() }, progress);
+      return pod;
+    } catch (error) {
+      await pod.remove().catch(ignore);
+      if (options.opensClaims || !(error instanceof ClosedClaim)) throw error;
+      return this.#start(spec, { ...options, opensClaims: true }, progress).catch((second) => {
+        throw /refuses its pod/.test(messageOf(second)) ? error : second;
+      });
+    }
   }
 
   async #takeWarm(id: string, identity: string | undefined): Promise<TaskPod | undefined> {

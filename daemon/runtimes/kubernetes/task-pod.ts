@@ -9,11 +9,12 @@ import { placementOf } from '../../engine/placement';
 import { type Exit, type PlaceSpec, type Progress, TaskEnd } from '../../engine/runtime';
 import { abortable, ignore, sleep, within } from '../../system/async';
 import { sha256 } from '../../system/hash';
+import { quoteForShell } from '../../system/quote';
 import { objectName } from '../container/labels';
 import { Mirror } from '../container/mirror';
 import { ownShellOf } from '../container/scripts';
 import { runToEnd } from './channels';
-import { ensureLastingClaim, keptClaimName } from './claims';
+import { CLOSED_CLAIM, ensureLastingClaim, keptClaimName } from './claims';
 import { type Cluster, UNIT_LABEL } from './cluster';
 import { helperTools } from './helper-tools';
 import { LeasedJob } from './lease';
@@ -73,7 +74,10 @@ export class TaskPod {
     return this.cluster.path('pods', this.name);
   }
 
-  async start({ pull, makeRoom }: { pull: boolean; makeRoom(): boolean }, progress: Progress): Promise<void> {
+  async start(
+    { pull, opensClaims, makeRoom }: { pull: boolean; opensClaims: boolean; makeRoom(): boolean },
+    progress: Progress,
+  ): Promise<void> {
     const { cluster, spec, unit } = this;
     const { api, host } = cluster;
     const placement = placementOf(spec.task, spec.environment);
@@ -82,6 +86,7 @@ export class TaskPod {
       workspaceId: host.workspaceId,
       helperImage: host.settings().helperImage,
       pull,
+      opensClaims,
     });
     this.files = files;
     for (const path of spec.keptPaths)
@@ -136,6 +141,7 @@ export class TaskPod {
       (each) => api.retry(() => this.#run(HELPER, 'uname -m >&2', each), each),
       progress.signal,
     );
+    if (spec.keptPaths.length || placement.scratch?.storageClass) await this.#checkClaims(progress.signal);
     const digest = imageDigestOf(pod);
     this.image = digest && `${digest} ${ARCHITECTURES[machine] ?? machine}`;
     const { runAsUser: uid = 0, runAsGroup: gid = 0 } = pod.spec?.securityContext ?? {};
@@ -184,7 +190,7 @@ export class TaskPod {
       const { errors } = await runToEnd(
         api,
         { podPath: this.path, container: HELPER, command },
-        { input: Readable.from([bytes]), output, signal: each },
+        { input: Readable.from([bytes]), output, signal: each, isResumable: true },
       );
       const [, code, kills] = /status (\d+) ?(\d*)/.exec(errors) ?? [];
       if (code === undefined) throw new TaskEnd('unknown', `lost track of the command in the pod: ${errors}`);
@@ -225,6 +231,16 @@ export class TaskPod {
     return this.#removal;
   }
 
+  async #checkClaims(signal: AbortSignal): Promise<void> {
+    const folders = [...this.files.roots, ...this.spec.keptPaths.map(containerPathOf)];
+    const script = folders.map((folder) => `[ -w ${quoteForShell(folder)} ]`).join(' && ');
+    const { code } = await this.guard(
+      (each) => this.cluster.api.retry(() => this.#run(MAIN, script, each), each),
+      signal,
+    );
+    if (code !== 0) throw new ClosedClaim('scheduling-failed', CLOSED_CLAIM);
+  }
+
   #run(container: string, script: string, signal: AbortSignal) {
     const shell = container === MAIN ? ownShellOf(this.spec.task) : 'sh';
     return runToEnd(this.cluster.api, { podPath: this.path, container, command: [shell, '-c', script] }, { signal });
@@ -259,3 +275,6 @@ export class TaskPod {
 }
 
 class OutOfMemory extends TaskEnd {}
+
+/** Some kinds of storage ignore `fsGroup`, and make volumes that only root may write. */
+export class ClosedClaim extends TaskEnd {}
