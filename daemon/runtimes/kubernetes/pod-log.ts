@@ -16,13 +16,15 @@ export interface LogRequest {
   /** The log of the container's last life. */
   previous?: boolean;
   output(data: Uint8Array): void;
+  /** Told each time that the log has been read to its end, as when its container has exited. */
+  onEnd?(): void;
   signal: AbortSignal;
 }
 
 /** Resumes by the server's timestamps, and drops the lines that it has passed on already. */
 export async function readPodLog(
   cluster: Cluster,
-  { pod, container, follow, tail, previous, output, signal }: LogRequest,
+  { pod, container, follow, tail, previous, output, onEnd, signal }: LogRequest,
 ): Promise<void> {
   const podPath = cluster.path('pods', pod);
   let last = { time: '', count: 0 };
@@ -56,6 +58,7 @@ export async function readPodLog(
         for (const line of lines) pass(line);
       }
       if (rest) pass(rest);
+      onEnd?.();
     } catch (error) {
       if (!follow) asCut(error);
     }

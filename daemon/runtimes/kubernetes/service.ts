@@ -27,14 +27,17 @@ import { MARKS, type ServiceParts } from './service-objects';
 import { awaitStartup } from './startup';
 import { planFiles } from './storage';
 
+/** A crash may show in the pod's status before its last lines have arrived. */
+const LAST_WORDS_MS = 3000;
+
 type Start = Progress & { output(data: Uint8Array): void; pull: boolean; makeRoom(): boolean };
 
 /** A service as a Deployment and a Service, from its start to its end. */
 export class ClusterService {
   readonly #following = new AbortController();
   readonly #crash = deferred<string>();
-  /** By pod name. */
-  readonly #logs = new Map<string, Promise<void>>();
+  /** By pod name: resolves when its log is next read to the end. */
+  readonly #logEnds = new Map<string, ReturnType<typeof deferred<void>>>();
   #parts!: ServiceParts;
   #anchor: LeasedJob | undefined;
   #forwarder!: Forwarder;
@@ -251,8 +254,13 @@ export class ClusterService {
   /** The main container's log is being followed already. */
   async #readLastWords(pod: string, container: string): Promise<void> {
     const { output, signal } = this.start;
-    if (container !== MAIN)
-      await readPodLog(this.cluster, { pod, container, follow: false, tail: 20, output, signal }).catch(ignore);
+    if (container === MAIN) await this.#untilLogEnds(pod);
+    else await readPodLog(this.cluster, { pod, container, follow: false, tail: 20, output, signal }).catch(ignore);
+  }
+
+  async #untilLogEnds(pod: string | undefined): Promise<void> {
+    const end = this.#logEnds.get(pod ?? '');
+    if (end) await within(LAST_WORDS_MS, end.promise);
   }
 
   /** While another replica serves, the loss of one is the cluster's to mend. */
@@ -267,7 +275,7 @@ export class ClusterService {
       const isServing = this.form.replicas > 1 && this.#pods().some(isReady);
       // Nobody depends on a service that is merely up, and its forward follows the next pod.
       if (!cause || isServing || this.spec.lifetime === 'up') return;
-      await within(500, Promise.all(this.#logs.values()));
+      await this.#untilLogEnds(this.#crashes().at(-1)?.pod);
       this.#crash.resolve(cause);
     };
     this.cluster.pods.listen((deleted) => void listener(deleted), this.#following.signal).catch(ignore);
@@ -278,16 +286,22 @@ export class ClusterService {
       statusesOf(pod).some(({ name, containerID }) => name === MAIN && containerID),
     )) {
       const pod = metadata?.name ?? '';
-      if (this.#logs.has(pod)) continue;
+      if (this.#logEnds.has(pod)) continue;
+      this.#logEnds.set(pod, deferred());
+      const onEnd = () => {
+        this.#logEnds.get(pod)?.resolve();
+        this.#logEnds.set(pod, deferred());
+      };
       const request = {
         pod,
         container: MAIN,
         follow: true,
         tail: isNew ? undefined : 50,
         output: this.start.output,
+        onEnd,
         signal: this.#following.signal,
       };
-      this.#logs.set(pod, readPodLog(this.cluster, request).catch(ignore));
+      readPodLog(this.cluster, request).catch(ignore);
     }
   }
 
