@@ -11,7 +11,7 @@ import { until } from './wait';
 export { example, tempFolder } from './files';
 export { until };
 
-export const CLI = path.join(import.meta.dirname, '../../dist/swage.js');
+export const CLI = process.env.SWAGE_BIN || path.join(import.meta.dirname, '../../dist/swage.js');
 
 type Env = Record<string, string | undefined>;
 interface Options {
@@ -28,7 +28,7 @@ const gates = new Set<() => void>();
  * A temporary project with a SWAGE_HOME of its own, removed with its daemon and containers when the test finishes.
  * `folder` names its directory, and `env` is laid over its variables.
  */
-export function project(files: Files = {}, { folder = 'project', env: extra = {} as Env } = {}) {
+export function project(files: Files = {}, { folder = 'project', env: extra = {} as Env, usesDocker = true } = {}) {
   const root = tempFolder();
   const dir = path.join(root, folder);
   const home = path.join(root, 'home');
@@ -38,7 +38,7 @@ export function project(files: Files = {}, { folder = 'project', env: extra = {}
 
   function write(file: string, content: Content): void {
     writeFiles(dir, { [file]: content });
-    usesContainers ||= IN_TESTBED && /\b(image|selector)\b/.test(read(file));
+    usesContainers ||= usesDocker && IN_TESTBED && /\b(image|selector)\b/.test(read(file));
   }
   const read = (file: string) => fs.readFileSync(path.resolve(dir, file), 'utf8');
 

@@ -1,8 +1,7 @@
 import { expect, it } from 'vitest';
-import { gate, project } from '../rigs/project';
-import { describeRuntimes } from '../rigs/suites';
+import { describeEverywhere } from '../rigs/contract';
 
-describeRuntimes('commands', (where) => {
+describeEverywhere('commands', ({ where, project, gate }) => {
   const task = (fields: object, files = {}) =>
     project({ 'swage.yaml': { tasks: { a: { ...where, ...fields } } }, ...files });
   const linesOf = (stdout: string) =>
@@ -43,10 +42,10 @@ describeRuntimes('commands', (where) => {
   it('stream their output while they run, and keep a character that comes in two writes', async () => {
     const held = gate();
     const cmds = [`echo early; printf '\\342\\202'; ${held.hold}; printf '\\254 no newline'`];
-    const run = task({ cmds, ...(where.image && { mounts: [held.mount] }) }).start(['a']);
+    const run = task({ cmds, ...held.fields }).start(['a']);
     await run.waitFor('| early');
     await held.reached();
-    held.release();
+    await held.release();
     expect(linesOf((await run.done).stdout)).toContain('€ no newline');
   });
 

@@ -1,17 +1,16 @@
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { containersOf, leftovers } from '../rigs/docker';
-import { freePort, gate, isAlive, isListening, phasesOf, project, until } from '../rigs/project';
-import { describeRuntimes } from '../rigs/suites';
+import { describeEverywhere } from '../rigs/contract';
+import { freePort, isAlive, isListening, phasesOf, project, until } from '../rigs/project';
 
-describeRuntimes('stopping a task', (where) => {
+describeEverywhere('stopping a task', (on) => {
   function holding(script: (hold: string) => string, fields = {}) {
-    const held = gate();
-    const a = { ...where, ...(where.image && { mounts: [held.mount] }), cmds: [script(held.hold)], ...fields };
-    const p = project({ 'swage.yaml': { tasks: { a } } });
+    const held = on.gate();
+    const a = { ...on.where, ...held.fields, cmds: [`echo $$ > pid; ${script(held.hold)}`], ...fields };
+    const p = on.project({ 'swage.yaml': { tasks: { a } } });
     async function ended() {
-      if (where.image) return !(await leftovers(p.dir)).length;
-      return !held.isReached() || !isAlive(await held.reached());
+      if (on.where.image) return !(await p.leftovers()).length;
+      return !p.exists('pid') || !isAlive(Number(p.read('pid')));
     }
     return { p, held, ended };
   }
@@ -20,7 +19,7 @@ describeRuntimes('stopping a task', (where) => {
     const { p, held, ended } = holding((hold) => `trap 'echo tidied; exit 0' TERM INT; ${hold}`);
     const run = p.start(['a', ...flags]);
     await held.reached();
-    if (where.image) expect(await containersOf(p.dir)).not.toEqual([]);
+    expect(await ended()).toBe(false);
     run.child.kill('SIGINT');
     expect(await run.done).toMatchObject({ code: 130, stdout: expect.stringContaining('tidied') });
     expect(await ended()).toBe(true);

@@ -1,20 +1,21 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
-import { leftovers, volumesOf } from '../rigs/docker';
-import { gate, project } from '../rigs/project';
+import { describeContainers } from '../rigs/contract';
+import { volumesOf } from '../rigs/docker';
+import { project } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 const image = 'busybox';
-const task = (fields: object, files = {}) =>
-  project({ 'swage.yaml': { tasks: { a: { image, ...fields } } }, ...files });
-
 async function succeed(p: ReturnType<typeof project>, name = 'a') {
   const { code, output } = await p.swage([name]);
   expect(code, output).toBe(0);
 }
 
-describeWith('docker', 'files of a Docker task', () => {
+describeContainers('files of a task', ({ project, gate }) => {
+  const task = (fields: object, files = {}) =>
+    project({ 'swage.yaml': { tasks: { a: { image, ...fields } } }, ...files });
+
   it('are its sources and nothing else, as they are now', async () => {
     const p = task(
       {
@@ -46,7 +47,7 @@ describeWith('docker', 'files of a Docker task', () => {
     expect(fs.statSync(at('bin/app')).mode & 0o100).toBe(0o100);
     expect(fs.readdirSync(at('out.d')).sort()).toEqual(['empty', 'link', 'ü x']);
     expect([fs.readlinkSync(at('out.d/link')), p.exists('stray')]).toEqual(['../bin/app', false]);
-    expect(await leftovers(p.dir)).toEqual([]);
+    expect(await p.leftovers()).toEqual([]);
   });
 
   it('can be removed as a folder and replaced by renaming', async () => {
@@ -78,7 +79,7 @@ describeWith('docker', 'files of a Docker task', () => {
   it('stay on the engine with `export: false`, where a dependent sees them', async () => {
     const a = { image, generates: [{ path: 'kept', export: false }], cmds: ['mkdir -p kept; echo x > kept/f'] };
     const b = { image, deps: ['a'], generates: ['out'], cmds: ['cp kept/f out'] };
-    const p = project({ 'swage.yaml': { tasks: { a, b } } });
+    const p = project({ 'swage.yaml': { tasks: { a, b } } }, { claims: 1 });
     await succeed(p, 'b');
     expect([p.read('out'), p.exists('kept/f')]).toEqual(['x\n', false]);
   });
@@ -86,28 +87,19 @@ describeWith('docker', 'files of a Docker task', () => {
   it('come back from a failed task only with `export: always`', async () => {
     const p = task({ generates: ['out', { path: 'report', export: 'always' }], cmds: ['touch out report; exit 1'] });
     expect((await p.swage(['a'])).code).toBe(1);
-    expect([p.exists('out'), p.exists('report'), await leftovers(p.dir)]).toEqual([false, true, []]);
+    expect([p.exists('out'), p.exists('report'), await p.leftovers()]).toEqual([false, true, []]);
   });
 
   it('never replace an edit that was made to a lock file meanwhile', async () => {
     const held = gate();
-    const fields = { src: ['lock'], generates: ['lock'], mounts: [held.mount], cmds: ['echo task > lock', held.hold] };
+    const fields = { src: ['lock'], generates: ['lock'], ...held.fields, cmds: ['echo task > lock', held.hold] };
     const p = task(fields, { lock: 'old' });
     const run = p.start(['a']);
     await held.reached();
     p.write('lock', 'edited');
-    held.release();
+    await held.release();
     await run.done;
     expect(p.read('lock')).toBe('edited');
-  });
-
-  it('are written through a mount, unless it is read-only', async () => {
-    const p = task(
-      { mounts: ['made:/rw', 'fixed:/ro:ro'], cmds: ['cp /ro/f /rw/f', '! touch /ro/g'] },
-      { 'fixed/f': 'x' },
-    );
-    await succeed(p);
-    expect([p.read('made/f'), p.exists('fixed/g')]).toEqual(['x', false]);
   });
 
   it.each(['uid1000', 'shell-only'])('are usable in the image %s, and end up owned by the user', async (name) => {
@@ -118,6 +110,20 @@ describeWith('docker', 'files of a Docker task', () => {
     fs.chmodSync(path.join(p.dir, 'src/in'), 0o600);
     await succeed(p);
     expect([p.read('out'), fs.statSync(path.join(p.dir, 'out')).uid]).toEqual(['x\n', process.getuid()]);
+  });
+});
+
+describeWith('docker', 'files of a Docker task', () => {
+  const task = (fields: object, files = {}) =>
+    project({ 'swage.yaml': { tasks: { a: { image, ...fields } } }, ...files });
+
+  it('are written through a mount, unless it is read-only', async () => {
+    const p = task(
+      { mounts: ['made:/rw', 'fixed:/ro:ro'], cmds: ['cp /ro/f /rw/f', '! touch /ro/g'] },
+      { 'fixed/f': 'x' },
+    );
+    await succeed(p);
+    expect([p.read('made/f'), p.exists('fixed/g')]).toEqual(['x', false]);
   });
 
   it('leave the engine on clean', async () => {

@@ -1,26 +1,26 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import { expect, it, onTestFinished } from 'vitest';
+import { describeContainers, HOST } from '../rigs/contract';
 import { containersOf, docker, leftovers } from '../rigs/docker';
-import { example, freePort, gate, isListening, project, STACK_TRACE } from '../rigs/project';
+import { example, freePort, isListening, project, STACK_TRACE } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
-const REDIS = { image: 'redis:7', healthcheck: { cmd: 'redis-cli ping' } };
+// Redis refuses to stop while it cannot save.
+const REDIS = {
+  image: 'redis:7',
+  cmd: 'redis-server --protected-mode no --dir /tmp',
+  healthcheck: { cmd: 'redis-cli ping' },
+};
 const client = (...cmds: string[]) => ({ image: 'redis:7', needs: ['db'], cmds });
-const withDb = (db: object, tasks = {}) => project({ 'swage.yaml': { services: { db: { ...REDIS, ...db } }, tasks } });
-
-describeWith('docker', 'services on Docker', () => {
-  it('run the services example, and leave nothing', async () => {
-    const p = project(example('services'));
-    const { code, output } = await p.swage(['visit']);
-    expect(code, output).toBe(0);
-    expect([p.read('out/visits.txt'), await leftovers(p.dir)]).toEqual(['5\n', []]);
-  });
+describeContainers('services', ({ kind, project, gate }) => {
+  const withDb = (db: object, tasks = {}) =>
+    project({ 'swage.yaml': { services: { db: { ...REDIS, ...db } }, tasks } });
 
   it('stay apart when they have one image, answer to aliases, and start only when needed', async () => {
     const a = {
-      ...client('redis-cli -h db incr n', 'redis-cli -h alias incr n'),
-      needs: ['db', { service: 'second', name: 'alias' }],
+      ...client('redis-cli -h db incr n', 'redis-cli -h an_alias incr n'),
+      needs: ['db', { service: 'second', name: 'an_alias' }],
     };
     const p = project({ 'swage.yaml': { services: { db: REDIS, second: REDIS, unused: REDIS }, tasks: { a } } });
     const { stdout, stderr } = await p.swage(['a', '--json']);
@@ -60,15 +60,16 @@ describeWith('docker', 'services on Docker', () => {
       { a: client('redis-cli -h db incr n'), deploy: { cmds: ['touch ran'] } },
     );
     expect((await p.swage(['up'])).code).toBe(0);
-    expect(await docker('port', ...(await containersOf(p.dir)))).toEqual([`6379/tcp -> 127.0.0.1:${port}`]);
+    if (kind === 'docker')
+      expect(await docker('port', ...(await containersOf(p.dir)))).toEqual([`6379/tcp -> 127.0.0.1:${port}`]);
     await p.swage(['a']);
     await p.swage(['daemon', 'stop']);
     expect((await p.swage(['a'])).stdout).toMatch(/^a +\| 2$/m);
-    expect((await p.json(['ps'])).workloads).toMatchObject([
+    expect((await p.json(['ps'])).workloads.filter(({ lifetime }) => lifetime !== 'warm')).toMatchObject([
       { kind: 'service', name: 'db', ready: true, ports: [{ container: 6379, host: port }] },
     ]);
     expect((await p.swage(['down'])).code).toBe(0);
-    expect([await leftovers(p.dir), await isListening(port), p.exists('ran')]).toEqual([[], false, false]);
+    expect([await p.leftovers(), await isListening(port), p.exists('ran')]).toEqual([[], false, false]);
   });
 
   it('name a port that is in use', async () => {
@@ -80,35 +81,36 @@ describeWith('docker', 'services on Docker', () => {
     const { code, stderr } = await p.swage(['up']);
     expect(stderr).toMatch(new RegExp(`${port}.* in use`));
     expect(stderr).not.toMatch(STACK_TRACE);
-    expect([code, await leftovers(p.dir)]).toEqual([1, []]);
+    expect([code, await p.leftovers()]).toEqual([1, []]);
   });
 
   it.each([
     ['never get healthy', { healthcheck: { cmd: 'false', timeout: '1s' } }, /health/i],
-    ['exit while starting', { shell: 'sh', cmd: 'echo last-$((1+1)); exit 7' }, /last-2/],
+    ['exit while starting', { shell: 'sh', cmd: 'echo last-$((1+1)); exit 7', restarts: 0 }, /last-2/],
     ['have a failing init task', { init: { cmds: ['exit 1'] } }, /init/],
   ])('fail the run when they %s', async (_, db, message) => {
     const p = withDb(db, { a: { needs: ['db'], cmds: ['touch ran'] } });
     const { code, stderr } = await p.swage(['a']);
     expect(stderr).toMatch(message);
-    expect([code, p.exists('ran'), await leftovers(p.dir)]).toEqual([1, false, []]);
+    expect([code, p.exists('ran'), await p.leftovers()]).toEqual([1, false, []]);
   });
 
   it('fail a running dependent with their last lines when they crash', async () => {
-    const [service, task] = [gate(), gate()];
+    const [service, task] = [gate(), HOST.gate()];
     const db = {
       image: 'busybox',
       shell: 'sh',
       cmd: `${service.hold}; echo last-$((1+1)); exit 7`,
-      mounts: [service.mount],
+      ...service.fields,
     };
     const p = project({ 'swage.yaml': { services: { db }, tasks: { a: { needs: ['db'], cmds: [task.hold] } } } });
     const run = p.start(['a', '--json']);
     await task.reached();
-    service.release();
+    await service.reached();
+    await service.release();
     const { code, stdout } = await run.done;
     expect(JSON.parse(stdout).tasks).toMatchObject([{ phase: 'failed', error: expect.stringContaining('last-2') }]);
-    expect([code, await leftovers(p.dir)]).toEqual([1, []]);
+    expect([code, await p.leftovers()]).toEqual([1, []]);
   });
 
   it.each([
@@ -117,7 +119,7 @@ describeWith('docker', 'services on Docker', () => {
   ])('are gone after %s', async (_, fields) => {
     const p = withDb({}, { a: { ...client(), ...fields } });
     expect((await p.json(['a'])).services).toMatchObject([{ phase: 'stopped' }]);
-    expect(await leftovers(p.dir)).toEqual([]);
+    expect(await p.leftovers()).toEqual([]);
   });
 
   it('are gone after Ctrl-C while they start', async () => {
@@ -125,14 +127,23 @@ describeWith('docker', 'services on Docker', () => {
     const db = {
       image: 'busybox',
       shell: 'sh',
-      cmd: held.hold,
-      mounts: [held.mount],
+      cmd: `trap exit TERM; ${held.hold}`,
+      ...held.fields,
       healthcheck: { cmd: 'false', timeout: '5m' },
     };
     const p = withDb(db, { a: client('true') });
     const run = p.start(['a']);
     await held.reached();
     run.child.kill('SIGINT');
-    expect([(await run.done).code, await leftovers(p.dir)]).toEqual([130, []]);
+    expect([(await run.done).code, await p.leftovers()]).toEqual([130, []]);
+  });
+});
+
+describeWith('docker', 'services on Docker', () => {
+  it('run the services example, and leave nothing', async () => {
+    const p = project(example('services'));
+    const { code, output } = await p.swage(['visit']);
+    expect(code, output).toBe(0);
+    expect([p.read('out/visits.txt'), await leftovers(p.dir)]).toEqual(['5\n', []]);
   });
 });

@@ -1,0 +1,116 @@
+import { once } from 'node:events';
+import net from 'node:net';
+import { expect, it } from 'vitest';
+import { clusterProject, kubectl, namespace, succeed } from '../rigs/cluster';
+import { freePort, project, until } from '../rigs/project';
+import { describeWith } from '../rigs/suites';
+
+const image = 'busybox';
+const WEB = { image, shell: 'sh', cmd: 'trap exit TERM; httpd -f -p 8080 & wait', healthcheck: { cmd: 'pidof httpd' } };
+// Redis refuses to stop while it cannot save.
+const REDIS = {
+  image: 'redis:7',
+  cmd: 'redis-server --protected-mode no --dir /tmp',
+  healthcheck: { cmd: 'redis-cli ping' },
+};
+
+/** Just enough of the Gateway API for the server to store a route. */
+const HTTP_ROUTES = {
+  apiVersion: 'apiextensions.k8s.io/v1',
+  kind: 'CustomResourceDefinition',
+  metadata: {
+    name: 'httproutes.gateway.networking.k8s.io',
+    annotations: { 'api-approved.kubernetes.io': 'unapproved, for tests' },
+  },
+  spec: {
+    group: 'gateway.networking.k8s.io',
+    scope: 'Namespaced',
+    names: { kind: 'HTTPRoute', plural: 'httproutes' },
+    versions: [
+      {
+        name: 'v1',
+        served: true,
+        storage: true,
+        schema: { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } },
+      },
+    ],
+  },
+};
+
+async function ping(port: number): Promise<string> {
+  const socket = net.connect(port, '127.0.0.1');
+  socket.write('PING\r\n');
+  const [reply] = await Promise.race([once(socket, 'data'), once(socket, 'close')]).catch(() => []);
+  socket.destroy();
+  return String(reply).trim();
+}
+
+describeWith('cluster', 'a service on the cluster', () => {
+  it('has replicas, files, routes and a claim, and is replaced when it changes', async () => {
+    await kubectl(['apply', '-f', '-'], JSON.stringify(HTTP_ROUTES));
+    await kubectl(['wait', '--for', 'condition=Established', `crd/${HTTP_ROUTES.metadata.name}`]);
+    const environment = {
+      ingresses: [{ host: 'a.test', service: 'web', path: '/api' }],
+      httpRoutes: [{ host: 'b.test', service: 'web', gateway: 'edge', gatewayNamespace: 'infra' }],
+    };
+    const p = clusterProject({ 'site/page': 'one\n' }, { environment, claims: 2 });
+    const web = { ...WEB, ports: [`${await freePort()}:8080`], src: ['site'], volumes: ['data:/data'] };
+    const tasks = { a: { image, needs: ['web'], cmds: ['wget -qO- web:8080/site/page'] } };
+    p.define({ services: { web: { ...web, replicas: 2, spread: true, volumeSize: '2Gi' } }, tasks });
+    await succeed(p, 'up');
+    expect(await succeed(p, 'a')).toEqual(['one']);
+    const [deployment, service, ingress, route] = await p.ns.get('deployments,services,ingresses,httproutes');
+    const { name } = service.metadata;
+    expect(deployment.spec).toMatchObject({ replicas: 2, template: { spec: { affinity: { podAntiAffinity: {} } } } });
+    expect(ingress.spec.rules).toMatchObject([
+      { host: 'a.test', http: { paths: [{ path: '/api', backend: { service: { name, port: { number: 8080 } } } }] } },
+    ]);
+    expect(route.spec).toMatchObject({
+      hostnames: ['b.test'],
+      parentRefs: [{ name: 'edge', namespace: 'infra' }],
+      rules: [{ backendRefs: [{ name, port: 8080 }] }],
+    });
+
+    await succeed(p, 'daemon', 'stop');
+    p.write('site/page', 'two\n');
+    p.define({ services: { web: { ...web, volumeSize: '1Gi' } }, tasks });
+    expect(await succeed(p, 'a')).toEqual(['two']);
+    expect(await p.ns.get('deployments')).toMatchObject([{ metadata: { name }, spec: { replicas: 1 } }]);
+    await succeed(p, 'down');
+    expect(await p.ns.objects()).toEqual([]);
+    expect(await p.ns.get('pvc,httproutes')).toMatchObject([{ spec: { resources: { requests: { storage: '2Gi' } } } }]);
+    await succeed(p, 'down', '--volumes');
+    await until(async () => !(await p.ns.get('pvc')).length);
+  });
+
+  it('is forwarded to this machine, also after its pod was replaced, and through a `selector`', async () => {
+    const [port, other] = [await freePort(), await freePort()];
+    const ns = namespace();
+    const p = clusterProject({ 'swage.yaml': { services: { db: { ...REDIS, ports: [`${port}:6379`] } } } }, { ns });
+    await succeed(p, 'up');
+    expect(await ping(port)).toBe('+PONG');
+    await ns.kubectl('delete', 'pods', '--all');
+    await until(async () => (await ping(port)) === '+PONG');
+
+    const [{ metadata }] = await ns.get('services');
+    const forward = (type: string) => ({
+      selector: { type, name: metadata.name },
+      context: 'testbed',
+      namespace: ns.name,
+      ports: [`${other}:6379`],
+    });
+    const a = { image: 'redis:7', needs: ['db'], cmds: [`redis-cli -h db -p ${other} incr n`] };
+    const onDocker = project(
+      { 'swage.yaml': { services: { db: forward('deployment') }, tasks: { a } } },
+      { env: { KUBECONFIG: ns.kubeconfig } },
+    );
+    expect(await succeed(onDocker, 'a')).toEqual(['1']);
+    const inPod = { ...a, cmds: ['redis-cli -h db incr n'] };
+    const onCluster = clusterProject(
+      { 'swage.yaml': { services: { db: forward('service') }, tasks: { a: inPod } } },
+      { ns },
+    );
+    expect(await succeed(onCluster, 'a', '--no-daemon')).toEqual(['2']);
+    expect(await ping(port)).toBe('+PONG');
+  });
+});

@@ -1,0 +1,163 @@
+import { execFile, execFileSync } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
+import path from 'node:path';
+import { promisify } from 'node:util';
+import { onTestFinished } from 'vitest';
+import { type Files, tempFolder, writeFiles } from './files';
+import { project, until } from './project';
+
+const ROLE = path.join(import.meta.dirname, '../../examples/cluster/role.yaml');
+const KINDS = 'jobs,pods,deployments,services,secrets,ingresses';
+
+function requireTestbed(): void {
+  if (process.env.SWAGE_TESTBED !== '1') throw new Error('A cluster is used only inside the testbed');
+}
+
+/** Runs kubectl as the testbed's administrator. */
+export async function kubectl(args: string[], input = ''): Promise<string> {
+  requireTestbed();
+  const running = promisify(execFile)('kubectl', args, { maxBuffer: 2 ** 26 });
+  running.child.stdin?.on('error', () => {}).end(input);
+  return (await running).stdout;
+}
+
+function kubectlNow(args: string[], input?: string): string {
+  requireTestbed();
+  return execFileSync('kubectl', args, { input, encoding: 'utf8' });
+}
+
+let known: { server: string; 'certificate-authority-data': string } | undefined;
+
+export function testbedCluster() {
+  known ??= JSON.parse(kubectlNow(['config', 'view', '--raw', '--minify', '-o', 'json'])).clusters[0].cluster;
+  return known;
+}
+
+/** A namespace that enforces `restricted`, and a kubeconfig whose user has only the shipped Role in it. */
+export function namespace({ level = 'restricted' } = {}) {
+  const name = `test-${randomUUID().slice(0, 8)}`;
+  const labels = { 'pod-security.kubernetes.io/enforce': level };
+  const objects = [
+    { apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } },
+    { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'user' } },
+    {
+      apiVersion: 'rbac.authorization.k8s.io/v1',
+      kind: 'RoleBinding',
+      metadata: { name: 'user' },
+      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: 'Role', name: 'swage' },
+      subjects: [{ kind: 'ServiceAccount', name: 'user', namespace: name }],
+    },
+  ];
+  const documents = [...objects.map((object) => JSON.stringify(object)), fs.readFileSync(ROLE, 'utf8')];
+  kubectlNow(['-n', name, 'create', '--validate=false', '-f', '-'], `---\n${documents.join('\n---\n')}`);
+  onTestFinished(async () => void (await kubectl(['delete', 'namespace', name, '--wait=false'])));
+
+  const kubeconfig = path.join(tempFolder(), 'kubeconfig');
+  const token = kubectlNow(['-n', name, 'create', 'token', 'user']).trim();
+  function writeKubeconfig({ cluster = testbedCluster() as object, user = { token } as object } = {}): void {
+    const config = {
+      apiVersion: 'v1',
+      kind: 'Config',
+      clusters: [{ name: 'testbed', cluster }],
+      users: [{ name: 'user', user }],
+      contexts: [{ name: 'testbed', context: { cluster: 'testbed', user: 'user' } }],
+    };
+    writeFiles('/', { [kubeconfig]: config });
+  }
+  writeKubeconfig();
+
+  const run = (...args: string[]) => kubectl(['-n', name, ...args]);
+  // biome-ignore lint/suspicious/noExplicitAny: tests look into objects of every kind.
+  const get = async (kinds: string): Promise<any[]> => JSON.parse(await run('get', kinds, '-o', 'json')).items;
+  return {
+    name,
+    kubeconfig,
+    token,
+    writeKubeconfig,
+    kubectl: run,
+    get,
+    apply: (object: object) => kubectl(['-n', name, 'apply', '--validate=false', '-f', '-'], JSON.stringify(object)),
+    /** All but claims, which are meant to stay. */
+    objects: async () => (await run('get', KINDS, '-o', 'name')).split('\n').filter(Boolean),
+  };
+}
+
+export type Namespace = ReturnType<typeof namespace>;
+
+/** The testbed's own class makes volumes that only root may write, which no `restricted` pod can mend. */
+function openStorageClass(count: number): string {
+  const storageClassName = `open-${randomUUID().slice(0, 8)}`;
+  const items = Array.from({ length: count }, (_, index) => {
+    const folder = tempFolder();
+    fs.chmodSync(folder, 0o777);
+    const spec = {
+      storageClassName,
+      capacity: { storage: '2Gi' },
+      accessModes: ['ReadWriteOnce'],
+      hostPath: { path: folder },
+    };
+    return { apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name: `${storageClassName}-${index}` }, spec };
+  });
+  kubectlNow(['create', '--validate=false', '-f', '-'], JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+  onTestFinished(
+    async () => void (await kubectl(['delete', 'pv', '--wait=false', ...items.map(({ metadata }) => metadata.name)])),
+  );
+  return storageClassName;
+}
+
+/**
+ * A project whose `swage.yaml`, given as an object, gets the namespace as its default environment.
+ * `claims` is how many writable volumes it needs.
+ */
+export function clusterProject(files: Files, { ns = namespace(), environment = {}, claims = 0 } = {}) {
+  const storage = claims ? { storageClass: openStorageClass(claims) } : {};
+  const p = project({}, { env: { KUBECONFIG: ns.kubeconfig }, usesDocker: false });
+  const kubernetes = { context: 'testbed', namespace: ns.name, ...storage, ...environment };
+  const define = (build: object) => p.write('swage.yaml', { environments: { default: { kubernetes } }, ...build });
+  for (const [name, content] of Object.entries(files))
+    if (name === 'swage.yaml') define(content as object);
+    else p.write(name, content);
+
+  /** What is in the namespace, apart from pods that are kept warm. */
+  async function leftovers(): Promise<string[]> {
+    const objects = await ns.objects();
+    if (!objects.length) return [];
+    const warm = (await p.json(['ps'])).workloads.filter(({ lifetime }) => lifetime === 'warm');
+    return objects.filter((object) => !warm.some(({ id }) => id.startsWith(object.split('/')[1])));
+  }
+  return { ...p, ns, define, leftovers };
+}
+
+/** A gate for a pod, which cannot see the test's disk. It is a file in the pod, reached through `kubectl exec`. */
+export function podGate(ns: Namespace) {
+  const file = `/tmp/gate-${randomUUID()}`;
+  const inPod = (pod: string, ...command: string[]) => ns.kubectl('exec', pod, '-c', 'main', '--', ...command);
+  let holder: string | undefined;
+  async function find() {
+    for (const { metadata, status } of await ns.get('pods'))
+      if (status.phase === 'Running' && (await inPod(metadata.name, 'ls', file).catch(() => ''))) return metadata.name;
+  }
+  /** Waits for a task to arrive, and gives the name of its pod. */
+  async function reached(): Promise<string> {
+    holder ??= await until(find, 'a pod to reach the gate');
+    return holder;
+  }
+  return {
+    hold: `: > ${file}; while [ -e ${file} ]; do sleep 0.05; done`,
+    reached,
+    // A container that ends at once may take `rm` with it.
+    release: async () => void (await inPod(await reached(), 'rm', file).catch(() => {})),
+  };
+}
+
+/** Runs a command that must succeed, and returns what its tasks printed, without their names. */
+export async function succeed(p: Pick<ReturnType<typeof project>, 'swage'>, ...args: string[]): Promise<string[]> {
+  const { code, stdout, output } = await p.swage(args);
+  if (code !== 0) throw new Error(`swage ${args.join(' ')} exited with ${code}:\n${output}`);
+  return linesOf(stdout);
+}
+
+export function linesOf(stdout: string): string[] {
+  return stdout.match(/(?<=^\S+ +\| ).*/gm) ?? [];
+}

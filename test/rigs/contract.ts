@@ -1,0 +1,63 @@
+import { describe, onTestFinished } from 'vitest';
+import { clusterProject, type Namespace, namespace, podGate } from './cluster';
+import { leftovers } from './docker';
+import type { Files } from './files';
+import { gate, project } from './project';
+import { describeWith } from './suites';
+
+/** What a test of the runtime contract needs to be written once for all runtimes. */
+export interface RuntimeRig {
+  kind: 'host' | 'docker' | 'cluster';
+  /** Goes into a task's definition. */
+  where: { image?: string };
+  project(files: Files, options?: { claims: number }): ReturnType<typeof project> & { leftovers(): Promise<string[]> };
+  /** `fields` go into the definition of the task or service that runs `hold`. */
+  gate(): { hold: string; fields: object; reached(): Promise<unknown>; release(): void | Promise<void> };
+}
+
+export const HOST: RuntimeRig = {
+  kind: 'host',
+  where: {},
+  project: (files) => ({ ...project(files), leftovers: async () => [] }),
+  gate: () => ({ ...gate(), fields: {} }),
+};
+
+export const DOCKER: RuntimeRig = {
+  kind: 'docker',
+  where: { image: 'busybox' },
+  project(files) {
+    const p = project(files);
+    return { ...p, leftovers: () => leftovers(p.dir) };
+  },
+  gate() {
+    const held = gate();
+    return { ...held, fields: { mounts: [held.mount] } };
+  },
+};
+
+let current: Namespace | undefined;
+
+function namespaceOfTest(): Namespace {
+  onTestFinished(() => {
+    current = undefined;
+  });
+  current ??= namespace();
+  return current;
+}
+
+export const CLUSTER: RuntimeRig = {
+  kind: 'cluster',
+  where: { image: 'busybox' },
+  project: (files, options) => clusterProject(files, { ...options, ns: namespaceOfTest() }),
+  gate: () => ({ ...podGate(namespaceOfTest()), fields: {} }),
+};
+
+export function describeContainers(name: string, body: (on: RuntimeRig) => void): void {
+  describeWith('docker', `${name} on Docker`, () => body(DOCKER));
+  describeWith('cluster', `${name} on the cluster`, () => body(CLUSTER));
+}
+
+export function describeEverywhere(name: string, body: (on: RuntimeRig) => void): void {
+  describe(`${name} on the host`, () => body(HOST));
+  describeContainers(name, body);
+}
