@@ -38,6 +38,7 @@ const lazyChildProcess = {
 };
 
 const results = await Promise.all([
+  build({ ...common, entryPoints: { graph: 'extension/graph/page.ts' }, platform: 'browser', target: 'es2022' }),
   build({
     ...common,
     entryPoints: { swage: 'daemon/cli/bin.ts' },

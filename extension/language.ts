@@ -48,6 +48,9 @@ export class Language implements vscode.Disposable {
       initializationOptions: { hasCommands: true },
       synchronize: { fileEvents: watcher },
       outputChannel: log,
+      middleware: {
+        provideCodeLenses: (document, token, next) => (vscode.workspace.isTrusted ? next(document, token) : []),
+      },
       // A daemon that has gone is replaced, and nobody needs to be told.
       errorHandler: {
         error: () => ({ action: ErrorAction.Continue, handled: true }),

@@ -1,5 +1,6 @@
 import * as vscode from 'vscode';
-import type { Phase } from '../schema/reports';
+import { hasEnded, type Phase, type TaskRecord } from '../schema/reports';
+import { formatDuration } from '../schema/units';
 
 const ICONS: Record<Phase, [icon: string, colour?: string]> = {
   pending: ['history', 'testing.iconQueued'],
@@ -23,4 +24,14 @@ export function iconOf(phase: Phase | undefined): vscode.ThemeIcon {
 /** Where VS Code would turn `$(name)` into an icon, or `[text](command:…)` into a link, users' text stays text. */
 export function asText(text: string): string {
   return text.replaceAll('$(', '$\u200b(').replaceAll('](', ']\u200b(');
+}
+
+/** `running`, `pulling node:20`, `failed in 1.2s` */
+export function describePhase({ phase, activity, startedAt, durationMs }: TaskRecord): string {
+  if (!hasEnded(phase)) return activity ?? phase;
+  return startedAt ? `${phase} in ${formatDuration(durationMs)}` : phase;
+}
+
+export function linesOf(...lines: (string | false | undefined)[]): string {
+  return lines.filter(Boolean).join('\n');
 }

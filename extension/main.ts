@@ -1,11 +1,15 @@
 import * as vscode from 'vscode';
-import { messageOf } from '../schema/errors';
+import { registerCommands } from './commands';
+import { linkProvider } from './file-links';
+import { GraphPanels } from './graph/panels';
 import { Language } from './language';
 import { LogTerminals } from './log-terminals';
-import { asText } from './looks';
 import { Projects } from './projects';
+import { RunsView } from './runs-view';
+import { ServicesView } from './services-view';
+import { Status } from './status';
+import { TaskProvider } from './task-provider';
 import { TasksView } from './tasks-view';
-import type { Subject } from './tree';
 
 /** Wires the parts together. It waits for nothing: the views fill as the daemons answer. */
 export function activate(context: vscode.ExtensionContext): void {
@@ -15,27 +19,21 @@ export function activate(context: vscode.ExtensionContext): void {
     state: context.workspaceState,
     log,
   });
-  const terminals = new LogTerminals();
-  const start = async ({ file = '', task = '' }: Subject, watch: boolean) => {
-    const project = projects.of(file);
-    const { id } = await project.call('run.start', { caller: project.caller(), names: [task], watch });
-    terminals.showRun(project, { id, title: task });
+  const parts = {
+    projects,
+    terminals: new LogTerminals(projects),
+    servicesView: new ServicesView(projects),
+    graph: new GraphPanels(projects, context.extensionUri),
   };
-  const commands: Record<string, (subject: Subject) => Promise<unknown>> = {
-    run: (subject) => start(subject, false),
-    watch: (subject) => start(subject, true),
-    stop: ({ file = '', task }) => projects.of(file).call('run.cancel', { task }),
-  };
-  const register = ([name, action]: [string, (subject: Subject) => Promise<unknown>]) =>
-    vscode.commands.registerCommand(`swage.${name}`, (subject) =>
-      action(subject).catch((error) => vscode.window.showErrorMessage(asText(messageOf(error)))),
-    );
   context.subscriptions.push(
     log,
-    projects,
-    terminals,
+    ...Object.values(parts),
     new Language(projects),
     new TasksView(projects),
-    ...Object.entries(commands).map(register),
+    new RunsView(projects),
+    new Status(projects),
+    vscode.tasks.registerTaskProvider('swage', new TaskProvider(projects)),
+    vscode.window.registerTerminalLinkProvider(linkProvider(parts.terminals)),
+    ...registerCommands(parts),
   );
 }

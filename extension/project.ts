@@ -21,6 +21,12 @@ export type ProjectEvent =
   | { what: 'connected' | 'listing' | 'sources' | 'environment' | 'workloads' }
   | { what: 'runs'; run?: RunRecord; before?: RunRecord };
 
+export class Untrusted extends Error {
+  constructor() {
+    super('Swage runs nothing in a workspace that you have not trusted.');
+  }
+}
+
 /** One root build file, and what its daemon says of it. It reconnects by itself. */
 export class Project implements vscode.Disposable {
   readonly directory: string;
@@ -28,6 +34,8 @@ export class Project implements vscode.Disposable {
   listing: Listing | undefined;
   /** Why there is no listing. */
   trouble: string | undefined;
+  /** Until the user has asked for something, no cluster is contacted: that may run a kubeconfig plug-in. */
+  wasAsked = false;
   readonly #events = new vscode.EventEmitter<ProjectEvent>();
   readonly onEvent = this.#events.event;
   #connection: Promise<Connection> | undefined;
@@ -56,12 +64,33 @@ export class Project implements vscode.Disposable {
   }
 
   async setEnvironment(name: string | undefined): Promise<void> {
+    this.wasAsked = true;
     await this.host.state.update(`environment ${this.file}`, name);
     this.#events.fire({ what: 'environment' });
   }
 
+  get environmentKind(): 'docker' | 'kubernetes' {
+    return this.listing?.environments.find(({ name }) => name === (this.environment ?? 'default'))?.kind ?? 'docker';
+  }
+
+  /** For what the user asks for. Everything that runs or changes something needs one, so trust is checked here. */
   caller(environment = this.environment): Caller {
-    return { file: this.file, env: { ...process.env }, home: os.homedir(), set: {}, environment };
+    if (!vscode.workspace.isTrusted) throw new Untrusted();
+    if (!this.wasAsked) queueMicrotask(() => this.#events.fire({ what: 'environment' }));
+    this.wasAsked = true;
+    return { ...this.passiveCaller, passive: false, environment };
+  }
+
+  /** For what the extension asks by itself. */
+  get passiveCaller(): Caller {
+    return {
+      file: this.file,
+      env: { ...process.env },
+      home: os.homedir(),
+      set: {},
+      environment: this.environment,
+      passive: true,
+    };
   }
 
   /** For a path of the daemon's, absolute or relative to the workspace. */
@@ -77,7 +106,7 @@ export class Project implements vscode.Disposable {
   readonly call: Connection['call'] = async (method, params) => (await this.connection()).call(method, params);
 
   async refresh(): Promise<void> {
-    this.listing = await this.call('project.list', { caller: this.caller() });
+    this.listing = await this.call('project.list', { caller: this.passiveCaller });
     this.trouble = undefined;
     this.#events.fire({ what: 'listing' });
   }
@@ -102,7 +131,7 @@ export class Project implements vscode.Disposable {
         if (what === 'sources') this.#events.fire({ what });
         else this.refresh().catch((error) => log.error(error));
       });
-      await this.tracker.follow(connection, { caller: this.caller(), sources: true });
+      await this.tracker.follow(connection, { caller: this.passiveCaller, sources: true });
     } catch (error) {
       connection?.close();
       this.#onLost(messageOf(error));

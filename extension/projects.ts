@@ -38,6 +38,12 @@ export class Projects implements vscode.Disposable {
     return [...this.#byFile.values()];
   }
 
+  /** The project that the active editor's file is in, or else the first. */
+  get current(): Project | undefined {
+    const file = vscode.window.activeTextEditor?.document.uri.fsPath ?? '';
+    return this.all.find(({ uri }) => file.startsWith(uri.fsPath + path.sep)) ?? this.all[0];
+  }
+
   of(file: string): Project {
     const known = this.#byFile.get(file);
     if (known) return known;
@@ -52,8 +58,13 @@ export class Projects implements vscode.Disposable {
     return project;
   }
 
+  at({ fsPath }: vscode.Uri): Project {
+    return this.of(path.join(fs.realpathSync.native(path.dirname(fsPath)), path.basename(fsPath)));
+  }
+
   dispose(): void {
     for (const disposable of [...this.#disposables, ...this.all, this.#events]) disposable.dispose();
+    this.#byFile.clear();
   }
 
   async #search(): Promise<void> {

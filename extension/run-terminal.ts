@@ -8,8 +8,8 @@ import { hasEnded, type RunRecord } from '../schema/reports';
 import type { Project } from './project';
 
 /** A terminal cannot say "slow down", so output is paced, and a flood is skipped through to its newest part. */
-const BYTES_PER_MS = 2000;
-const MOST_BEHIND = 2 * 2 ** 20;
+export const BYTES_PER_MS = 2000;
+export const MOST_BEHIND = 2 * 2 ** 20;
 
 export interface RunDisplay {
   /** Lines come without their task's name, after passing through this. */
@@ -25,6 +25,9 @@ export class RunTerminal implements vscode.Pseudoterminal {
   readonly onDidClose = this.#closed.event;
   /** The run that it shows, or that its log belongs to. */
   runId: string | undefined;
+  /** Whose log it shows, where lines do not say. */
+  task: string | undefined;
+  #isUsed = false;
   #showing = new AbortController();
   #markOpen!: () => void;
   readonly #opened = new Promise<void>((resolve) => {
@@ -121,13 +124,14 @@ export class RunTerminal implements vscode.Pseudoterminal {
 
   /** What is written before the terminal has opened would be lost. */
   async #begin(runId: string | undefined): Promise<AbortSignal> {
-    const isReused = this.runId !== undefined || this.#showing.signal.aborted;
+    const isReused = this.#isUsed;
+    this.#isUsed = true;
     this.#showing.abort();
     this.#showing = new AbortController();
     const { signal } = this.#showing;
     this.runId = runId;
     await this.#opened;
-    if (isReused || !runId) this.#written.fire('\x1bc');
+    if (isReused) this.#written.fire('\x1bc');
     return signal;
   }
 

@@ -1,6 +1,7 @@
 import * as vscode from 'vscode';
 import type { Project } from './project';
 import type { Projects } from './projects';
+import { Refresher } from './refresher';
 
 const REDRAW_DELAY_MS = 100;
 
@@ -12,6 +13,9 @@ export interface Subject {
   service?: string;
   run?: string;
   pod?: string;
+  log?: string;
+  port?: number;
+  environment?: string;
 }
 
 export interface TreeNode extends Subject {
@@ -25,7 +29,7 @@ export abstract class Tree implements vscode.TreeDataProvider<TreeNode>, vscode.
   readonly onDidChangeTreeData = this.#changed.event;
   protected readonly view: vscode.TreeView<TreeNode>;
   protected readonly disposables: vscode.Disposable[];
-  #timer: NodeJS.Timeout | undefined;
+  readonly #redraw = new Refresher(REDRAW_DELAY_MS, () => this.#changed.fire(undefined));
 
   constructor(
     id: string,
@@ -38,10 +42,7 @@ export abstract class Tree implements vscode.TreeDataProvider<TreeNode>, vscode.
   protected abstract nodesOf(project: Project): TreeNode[];
 
   redraw(): void {
-    this.#timer ??= setTimeout(() => {
-      this.#timer = undefined;
-      this.#changed.fire(undefined);
-    }, REDRAW_DELAY_MS);
+    this.#redraw.request();
   }
 
   getTreeItem({ item }: TreeNode): vscode.TreeItem {
@@ -64,7 +65,7 @@ export abstract class Tree implements vscode.TreeDataProvider<TreeNode>, vscode.
   }
 
   dispose(): void {
-    clearTimeout(this.#timer);
+    this.#redraw.dispose();
     for (const disposable of this.disposables) disposable.dispose();
   }
 }
@@ -77,4 +78,10 @@ export function branch(id: string, label: string, icon: string, isOpen: boolean)
 /** A row that says why something is missing. */
 export function remark(label: string, icon: string, command?: vscode.Command): TreeNode {
   return { item: { label, tooltip: label, iconPath: new vscode.ThemeIcon(icon), command } };
+}
+
+export function groupBy<T>(items: T[], keysOf: (item: T) => string[]): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) for (const key of keysOf(item)) if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  return groups;
 }

@@ -24,6 +24,8 @@ const caller = z.object({
   env: z.record(z.string(), z.string().optional()),
   home: z.string(),
   set: z.record(z.string(), z.string()).default({}),
+  /** An editor is asking by itself, so nothing may run for it: no sweep, and so no kubeconfig plug-in. */
+  passive: z.boolean().optional(),
   /** `--env` */
   environment: z.string().optional(),
 });
@@ -107,6 +109,8 @@ export const methods = {
   'run.cancel': method<{ canceled: string[] }>()(
     z.object({ id: z.string().optional(), task: z.string().optional(), force: z.boolean().optional() }),
   ),
+  /** Lets go of the container that `keepFailed` kept. */
+  'run.release': method<null>()(z.object({ task: z.string() })),
   'log.read': method<LogChunk>()(
     z.object({
       log: z.string(),

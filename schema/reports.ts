@@ -149,6 +149,8 @@ export interface Workload {
 export interface Explanation {
   name: string;
   willRun: boolean;
+  /** It, or something that it depends on, is never cached. */
+  alwaysRuns: boolean;
   action: 'run' | 'restore' | 'skip';
   reason: string;
 }

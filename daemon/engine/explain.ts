@@ -22,7 +22,13 @@ export async function explain(parts: Parts, plan: Plan, { offline }: { offline: 
       .next(work)
       .catch((error): Forecast => ({ action: 'run', reason: messageOf(error) }));
     forecaster.actions.set(work, forecast.action);
-    if (work.kind === 'task') explanations.push({ name: work.name, willRun: forecast.action === 'run', ...forecast });
+    if (work.kind === 'task')
+      explanations.push({
+        name: work.name,
+        willRun: forecast.action === 'run',
+        alwaysRuns: forecaster.alwaysRuns(work),
+        ...forecast,
+      });
   }
   return explanations;
 }
@@ -42,6 +48,10 @@ class Forecaster {
       this.#inspector,
       new SharedCaches(parts.store, plan.model, plan.request.caller, { warn: () => {} }),
     );
+  }
+
+  alwaysRuns(task: Task): boolean {
+    return this.#inspector.facts.get(task)?.isVolatile ?? false;
   }
 
   async next(work: Work): Promise<Forecast> {

@@ -36,7 +36,9 @@ export function candidatesFor(role: Role, target: Target, cursor: Cursor): Candi
       return values(
         models
           .flatMap(allDefinitions)
-          .flatMap(({ fields: { image } }) => (image && !isAtCursor(image.at, target, cursor) ? image.value : [])),
+          .flatMap(({ fields: { image } }) =>
+            image && !(image.at.file === target.file.path && cursor.isUnder(image.at)) ? image.value : [],
+          ),
       );
     case 'context':
       return values(kubeContexts(target, cursor));
@@ -70,10 +72,6 @@ export function variableCandidates(target: Target, keys: string[]): Candidate[] 
   );
   for (const name of declared) origins.set(name, 'envs');
   return [...origins].map(([label, detail]) => ({ label, detail, kind: CompletionItemKind.Variable }));
-}
-
-function isAtCursor(at: { file: string; start: number; end: number }, { file }: Target, { start }: Cursor): boolean {
-  return at.file === file.path && at.start <= start && start <= at.end;
 }
 
 function names(kind: Definition['kind'], target: Target, keys: string[]): Candidate[] {

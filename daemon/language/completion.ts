@@ -1,13 +1,13 @@
 import { type CompletionItem, CompletionItemKind, InsertTextFormat, MarkupKind } from 'vscode-languageserver';
+import type { Position, TextDocument } from 'vscode-languageserver-textdocument';
 import * as z from 'zod';
 import { roles } from '../../schema/values';
 import { alternatives, kindOf, unwrap } from '../analysis/located';
 import { childOf, type YamlNode } from '../analysis/yaml-tree';
 import { type Candidate, candidatesFor, labelCandidates, variableCandidates } from './candidates';
 import { type Cursor, cursorAt } from './cursor';
-import { documentationOf, objectsAmong, touches } from './spot';
+import { documentationOf, objectsAmong } from './spot';
 import type { Target } from './target';
-import { rangeOf } from './uris';
 import { scalarText } from './yaml-edits';
 
 const SNIPPETS: Record<string, [label: string, lines: string[]][]> = {
@@ -32,26 +32,30 @@ const SNIPPETS: Record<string, [label: string, lines: string[]][]> = {
 
 export function completionsAt(
   target: Target,
-  offset: number,
+  document: TextDocument,
+  position: Position,
   { hasSnippets }: { hasSnippets: boolean },
 ): CompletionItem[] {
-  const { model, file } = target;
+  const [text, offset] = [document.getText(), document.offsetAt(position)];
   const itemOf = (candidate: Candidate, start: number, end: number): CompletionItem => {
     const { label, insert = label, documentation, keeps = 0, ...rest } = candidate;
     return {
       ...rest,
       label,
       documentation: documentation && { kind: MarkupKind.Markdown, value: documentation },
-      textEdit: { range: rangeOf(model, { file: file.path, start: start + keeps, end }), newText: insert },
+      textEdit: {
+        range: { start: document.positionAt(start + keeps), end: document.positionAt(end) },
+        newText: insert,
+      },
     };
   };
-  const cursor = cursorAt(file.text, offset);
+  const cursor = cursorAt(text, offset, target.file.text);
   if (!cursor) return [];
 
-  const [, brace, variable] = /\$(\{?)(\w*)$/.exec(file.text.slice(Math.max(0, offset - 200), offset)) ?? [];
+  const [, brace, variable] = /\$(\{?)(\w*)$/.exec(text.slice(Math.max(0, offset - 200), offset)) ?? [];
   if (variable !== undefined) {
-    const end = offset + (/^\w*/.exec(file.text.slice(offset, offset + 200))?.[0].length ?? 0);
-    const close = brace && file.text[end] !== '}' ? '}' : '';
+    const end = offset + (/^\w*/.exec(text.slice(offset, offset + 200))?.[0].length ?? 0);
+    const close = brace && text[end] !== '}' ? '}' : '';
     return variableCandidates(target, cursor.path).map((candidate) =>
       itemOf({ ...candidate, insert: candidate.label + close }, offset - variable.length, end),
     );
@@ -83,7 +87,7 @@ function keyCandidates(target: Target, cursor: Cursor): Candidate[] {
   const present = new Set(
     [parent, nodeAt(target, cursor)]
       .flatMap((node) => (node?.kind === 'map' ? node.pairs : []))
-      .flatMap(({ key }) => (isUnder(cursor, key) ? [] : key.text)),
+      .flatMap(({ key }) => (cursor.isUnder(key.at) ? [] : key.text)),
   );
   const [object] = objectsAmong(schema);
   return Object.entries<z.ZodType>(object?.shape ?? {})
@@ -120,7 +124,9 @@ function valueCandidates(target: Target, cursor: Cursor): Candidate[] {
 
   const lists = parent?.kind === 'list' ? [parent, nodeAt(target, cursor)] : [];
   const items = lists.flatMap((node) => (node?.kind === 'list' ? node.items : []));
-  const present = new Set(items.flatMap((item) => (item.kind === 'scalar' && !isUnder(cursor, item) ? item.text : [])));
+  const present = new Set(
+    items.flatMap((item) => (item.kind === 'scalar' && !cursor.isUnder(item.at) ? item.text : [])),
+  );
   const isLabel = parentSchema && roles.get(parentSchema)?.role === 'label';
   const candidates = isLabel
     ? labelCandidates(target, path.at(-1))
@@ -147,9 +153,4 @@ function valuesOf(schema: z.ZodType, target: Target, cursor: Cursor): Candidate[
 
 function withoutPlaceholders({ insertTextFormat: _, insert = '', ...candidate }: Candidate): Candidate {
   return { ...candidate, insert: insert.replace(/\$\{\d:([^}]*)\}|\$\d/g, '$1').replaceAll('\t', '  ') };
-}
-
-/** Nodes of the cursor's own parse belong to no file, and their offsets mean nothing here. */
-function isUnder(cursor: Cursor, { at }: YamlNode): boolean {
-  return at.file !== '' && touches(at, cursor.start);
 }

@@ -1,8 +1,9 @@
 // Where in the schema a cursor stands, in a text that may be half typed. It parses only the entry around the cursor,
 // cut off there, with a mark in place of the word and all that is open closed again.
 import { CST, Lexer } from 'yaml';
+import type { Span } from '../analysis/problem';
 import { parseYaml } from '../analysis/yaml-tree';
-import { type Spot, spotsIn } from './spot';
+import { type Spot, spotsIn, touches } from './spot';
 
 const MARK = 'swage_cursor';
 const WORD_BEFORE = /[^\s,[\]{}"'\uFEFF]*$/;
@@ -12,6 +13,8 @@ export interface Cursor extends Spot {
   /** The word that a completion replaces, as offsets in the file. */
   start: number;
   end: number;
+  /** Whether a node of the analysed file is the word itself, or is known only from an older state of its line. */
+  isUnder(at: Span): boolean;
   /** The part of it before the cursor. */
   typed: string;
   isFlow: boolean;
@@ -21,7 +24,8 @@ export interface Cursor extends Spot {
   hasColon: boolean;
 }
 
-export function cursorAt(text: string, offset: number): Cursor | undefined {
+/** `analysed` is the text that the model was made from. */
+export function cursorAt(text: string, offset: number, analysed: string): Cursor | undefined {
   const lineStart = text.lastIndexOf('\n', offset - 1) + 1;
   const before = text.slice(offset ? lineStart : 0, offset);
   const typed = WORD_BEFORE.exec(before.slice(-1000))?.[0] ?? '';
@@ -39,7 +43,21 @@ export function cursorAt(text: string, offset: number): Cursor | undefined {
   const hasColon =
     after.endsWith(':') || /^["']?[ \t]*:(\s|$)/.test(text.slice(offset + after.length, offset + after.length + 20));
   const end = offset + after.length - (after.endsWith(':') ? 1 : 0);
-  return { ...spot, start, end, typed, isFlow, isQuoted, hasColon, startsScalar: spot.scalar.text.startsWith(MARK) };
+  const analysedLineEnd = lineStart + analysed.slice(lineStart).search(/[\r\n]|$/);
+  // Nodes of the parse above belong to no file.
+  const isUnder = (at: Span) =>
+    at.file !== '' && (text === analysed ? touches(at, start) : at.start >= lineStart && at.start <= analysedLineEnd);
+  return {
+    ...spot,
+    isUnder,
+    start,
+    end,
+    typed,
+    isFlow,
+    isQuoted,
+    hasColon,
+    startsScalar: spot.scalar.text.startsWith(MARK),
+  };
 }
 
 /** The lines that the cursor's line hangs from: its root key, and its entry under that key from the start. */
@@ -67,4 +85,19 @@ function openIn(text: string): { closers: string; isQuoted: boolean } {
       quote = token[0] ?? '';
   }
   return { closers: quote + open.join(''), isQuoted: quote !== '' };
+}
+
+/**
+ * Whether all that was typed since `before` is on the cursor's line, inside an entry. Such an edit names no task
+ * anew, so completion need not wait for the file to be parsed again.
+ */
+export function differsOnlyOnLine(before: string, now: string, offset: number): boolean {
+  const head = now.slice(0, now.lastIndexOf('\n', offset - 1) + 1);
+  const tail = now.slice(offset + now.slice(offset).search(/[\r\n]|$/));
+  if (before.length < head.length + tail.length || !before.startsWith(head) || !before.endsWith(tail)) return false;
+  const lines = [before, now].map((text) => text.slice(head.length, text.length - tail.length));
+  const entryIndent = /^ */.exec(contextOf(now, head.length).split('\n')[1] ?? '')?.[0].length ?? 0;
+  return (
+    entryIndent > 0 && lines.every((line) => !line.includes('\n') && (!line.trim() || line.search(/\S/) > entryIndent))
+  );
 }

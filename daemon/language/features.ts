@@ -6,9 +6,11 @@ import {
   type TextDocumentIdentifier,
   type WorkspaceEdit,
 } from 'vscode-languageserver';
+import { TextDocument } from 'vscode-languageserver-textdocument';
 import type { Model } from '../analysis/model';
 import { offsetAt } from '../analysis/positions';
 import { completionsAt } from './completion';
+import { differsOnlyOnLine } from './cursor';
 import { hoverAt } from './hover';
 import { lensesOf } from './lenses';
 import { documentSymbolsOf, linksOf, workspaceSymbolsOf } from './outline';
@@ -55,12 +57,17 @@ export function addFeatures(server: LanguageServer): void {
     return { changes };
   };
 
-  connection.onCompletion(
-    about((target, offset) => {
-      const hasSnippets = server.client.capabilities.textDocument?.completion?.completionItem?.snippetSupport ?? false;
-      return completionsAt(target, offset, { hasSnippets });
-    }),
-  );
+  connection.onCompletion(async ({ textDocument: { uri }, position }) => {
+    const [earlier, document] = [await server.targetOf(uri, { beforeEdit: true }), server.documents.get(uri)];
+    const isGoodEnough =
+      earlier && document && differsOnlyOnLine(earlier.file.text, document.getText(), document.offsetAt(position));
+    const target = isGoodEnough ? earlier : await server.targetOf(uri);
+    if (!target) return null;
+    const hasSnippets = server.client.capabilities.textDocument?.completion?.completionItem?.snippetSupport ?? false;
+    return completionsAt(target, document ?? TextDocument.create(uri, 'yaml', 0, target.file.text), position, {
+      hasSnippets,
+    });
+  });
   connection.onHover(
     about(async (target, offset) => {
       const hover = await hoverAt(target, offset, live);

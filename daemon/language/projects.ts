@@ -27,6 +27,16 @@ export class Projects {
     return this.models.filter(({ files }) => files.has(file));
   }
 
+  /** The models as last analysed, if they are behind in this one file at most. It analyses nothing. */
+  modelsBeforeEditOf(file: string): Model[] {
+    const isBehindElsewhere = ({ files }: Model) =>
+      [...this.#buffers].some(([other, text]) => other !== file && (files.get(other)?.text ?? text) !== text);
+    const models = [...this.#byRoot.values()].map((project) => project.modelBeforeEdits);
+    return models.every((model) => model && !isBehindElsewhere(model))
+      ? (models as Model[]).filter(({ files }) => files.has(file))
+      : [];
+  }
+
   setFound(files: string[]): void {
     this.#found = files;
     this.#current = undefined;

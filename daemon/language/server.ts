@@ -53,10 +53,11 @@ export class LanguageServer {
     return this.#discovery;
   }
 
-  async targetOf(uri: string): Promise<Target | undefined> {
+  /** With `beforeEdit`, the file as last analysed, which may be a few keystrokes old. */
+  async targetOf(uri: string, { beforeEdit = false } = {}): Promise<Target | undefined> {
     await this.ready;
     const path = this.uris.pathOf(uri) ?? '';
-    const models = this.projects.modelsOf(path);
+    const models = beforeEdit ? this.projects.modelsBeforeEditOf(path) : this.projects.modelsOf(path);
     const [model] = models;
     const file = model?.files.get(path);
     const { outside } = this.surroundings;

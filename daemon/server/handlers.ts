@@ -95,6 +95,10 @@ export const handlers: Handlers = {
     return { runs };
   },
   'run.cancel': async (request, { host }) => ({ canceled: await host.engine.cancel(request) }),
+  'run.release': ({ task }, session) =>
+    partsOf(session)
+      .keptPlaces.release(task)
+      .then(() => null),
   'log.read': (request, session) => partsOf(session).runs.readLog(request),
 
   'services.down': async (request, session) => ({

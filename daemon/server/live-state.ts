@@ -30,7 +30,7 @@ export class LiveState implements Live {
   async explain(rootFile: string, task: string): Promise<Explanation | undefined> {
     const connection = await this.#daemonOf(rootFile).connection;
     const { tasks } = await connection.call('project.explain', {
-      caller: this.#caller(rootFile),
+      caller: { ...this.#caller(rootFile), passive: true },
       names: [task],
       tolerant: true,
     });

@@ -25,7 +25,7 @@ rpc.mapErrorToJSONRPCErrorResponse = errorResponse;
 for (const name of Object.keys(methods) as Method[]) {
   rpc.addMethod(name, async (params, session) => {
     const request = methods[name].params.parse(params ?? {}) as { caller?: Caller };
-    if (request.caller) await session.host.sweeper.sweep(request.caller);
+    if (request.caller && !request.caller.passive) await session.host.sweeper.sweep(request.caller);
     return handlers[name](request as never, session);
   });
 }

@@ -35,6 +35,11 @@ export class Project {
     return this.#current.model;
   }
 
+  /** The analysis from before the latest edits to buffers, if nothing else has happened since. */
+  get modelBeforeEdits(): Model | undefined {
+    return this.#staleness === 'disk' ? undefined : this.#current?.model;
+  }
+
   invalidate(what: 'buffers' | 'disk'): void {
     if (this.#staleness !== 'disk') this.#staleness = what;
   }

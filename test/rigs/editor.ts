@@ -2,20 +2,58 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { onTestFinished } from 'vitest';
 import { startVSCode } from './vscode';
+import { until } from './wait';
 
 const ROOT = path.join(import.meta.dirname, '../..');
+const SCREENSHOTS = path.join(ROOT, 'test/screenshots');
 export const VSIX = path.join(ROOT, 'swage.vsix');
 
 /** A real VS Code with the packaged extension, open on a project until the test finishes. */
 export async function editorOn(p, options = {}) {
   const vs = await startVSCode({ vsix: VSIX, folder: p.dir, env: p.env, ...options });
-  const shoot = (name: string) => {
-    fs.mkdirSync(path.join(ROOT, 'test/screenshots'), { recursive: true });
-    return vs.screenshot(path.join(ROOT, 'test/screenshots', `${name}.png`));
-  };
+  const { page } = vs;
+  const shoot = (name: string) => vs.screenshot(path.join(SCREENSHOTS, `${name}.png`));
+  fs.mkdirSync(SCREENSHOTS, { recursive: true });
   onTestFinished(async ({ task }) => {
-    if (task.result?.state === 'fail') await shoot(`failed-${task.name.slice(0, 40).replace(/\W+/g, '-')}`);
+    if (task.result?.state === 'fail') await shoot(`failed-${task.name.slice(0, 30).replace(/\W+/g, '-')}`);
     await vs.stop();
   });
-  return { ...vs, shoot };
+
+  /** The first row of one of our views that starts with `label`. */
+  const row = (view: string, label: string) =>
+    page
+      .locator('.sidebar .pane', { has: page.locator(`.pane-header[aria-label^="${view}"]`) })
+      .locator('.monaco-list-row', { has: page.locator('.label-name').getByText(label, { exact: true }) })
+      .first();
+  return {
+    ...vs,
+    shoot,
+    row,
+    rowShows: (view: string, label: string, text: string | RegExp) =>
+      row(view, label).filter({ hasText: text }).waitFor({ timeout: 60_000 }),
+    /** A row may be drawn anew between the hover and the click. */
+    inline: (view: string, label: string, action: string) =>
+      until(async () => {
+        await row(view, label).hover();
+        return row(view, label)
+          .getByRole('button', { name: action })
+          .click({ timeout: 2000 })
+          .then(
+            () => true,
+            () => false,
+          );
+      }, `${action} on ${label}`),
+    async command(title: string, ...choices: string[]) {
+      await vs.runCommand(`Swage: ${title}`);
+      for (const choice of choices) await vs.pick(choice);
+    },
+    status: (text: string) => page.locator('.statusbar-item', { hasText: text }).first(),
+    /** For a look at every view in both themes. */
+    async shootThemes(name: string) {
+      await shoot(`${name}-light`);
+      await vs.runCommand('Preferences: Toggle between Light/Dark Themes');
+      await page.locator('.monaco-workbench.vs-dark').waitFor();
+      await shoot(`${name}-dark`);
+    },
+  };
 }

@@ -102,13 +102,20 @@ export async function followLog(
     signal,
   }: { tail?: number; follow: boolean; output(data: Uint8Array): void; signal: AbortSignal },
 ): Promise<void> {
-  const options = { stdout: true, stderr: true, ...(tail && { tail }) };
-  // Followed until a moment that has passed, it ends by itself and is still a stream.
-  const stream = (await container.logs({
-    ...options,
-    follow: true,
-    ...(!follow && { until: Date.now() / 1000 }),
-  })) as Readable;
+  // The library's own call gathers a log that is not followed into one buffer.
+  const options = { stdout: true, stderr: true, follow, ...(tail && { tail }) };
+  const request = {
+    path: `/containers/${container.id}/logs?`,
+    method: 'GET',
+    isStream: true,
+    options,
+    statusCodes: { 200: true },
+  };
+  const stream = await new Promise<Readable>((resolve, reject) =>
+    container.modem.dial(request, (error: unknown, result: unknown) =>
+      error ? reject(error) : resolve(result as Readable),
+    ),
+  );
   const stopListening = onAbort(signal, () => stream.destroy());
   try {
     for await (const { data } of frames(stream)) output(data);

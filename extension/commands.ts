@@ -1,0 +1,41 @@
+import * as vscode from 'vscode';
+import { messageOf } from '../schema/errors';
+import type { GraphPanels } from './graph/panels';
+import type { LogTerminals } from './log-terminals';
+import { asText } from './looks';
+import { Dismissed } from './pickers';
+import { Untrusted } from './project';
+import { projectCommands } from './project-commands';
+import type { Projects } from './projects';
+import { runCommands } from './run-commands';
+import { serviceCommands } from './service-commands';
+import type { ServicesView } from './services-view';
+import type { Subject } from './tree';
+
+export interface Parts {
+  projects: Projects;
+  terminals: LogTerminals;
+  servicesView: ServicesView;
+  graph: GraphPanels;
+}
+
+/** By name, without `swage.` */
+export type Commands = Record<string, (subject: Subject) => Promise<unknown>>;
+
+export function registerCommands(parts: Parts): vscode.Disposable[] {
+  const commands = { ...runCommands(parts), ...serviceCommands(parts), ...projectCommands(parts) };
+  return Object.entries(commands).map(([name, action]) =>
+    // A key binding may give just the name of a task.
+    vscode.commands.registerCommand(`swage.${name}`, (subject?: Subject | string) =>
+      action(typeof subject === 'string' ? { task: subject } : (subject ?? {})).catch(report),
+    ),
+  );
+}
+
+function report(error: unknown): void {
+  if (error instanceof Dismissed) return;
+  const actions = error instanceof Untrusted ? ['Manage Workspace Trust'] : [];
+  void vscode.window
+    .showErrorMessage(asText(messageOf(error)), ...actions)
+    .then((chosen) => chosen && vscode.commands.executeCommand('workbench.trust.manage'));
+}

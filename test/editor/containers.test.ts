@@ -1,0 +1,136 @@
+import { execFileSync } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { expect, it, onTestFinished } from 'vitest';
+import { editorOn } from '../rigs/editor';
+import { freePort, isListening, project, until } from '../rigs/project';
+import { describeWith } from '../rigs/suites';
+
+const SERVICES = 'Services and Pods';
+
+const buildFile = (port: number, namespace: string) => `references:
+  app: app
+
+services:
+  redis:
+    image: redis:7
+    ports: ["${port}:6379"]
+    healthcheck:
+      cmd: redis-cli ping
+
+tasks:
+  migrate:
+    image: busybox
+    src: [app/main.ts]
+    cmds:
+      - echo migrated
+  serve:
+    image: busybox
+    deps: [migrate]
+    needs: [redis]
+    cmds:
+      - echo before; until [ -e go ]; do sleep 0.1; done; echo after; sleep 300
+
+environments:
+  cluster:
+    kubernetes: { context: testbed, namespace: ${namespace} }
+`;
+const COMPILE = {
+  image: 'busybox',
+  src: ['main.ts'],
+  cmds: ['echo clue > scratch; echo "main.ts(3,7): error TS2322: No good."; exit 2'],
+};
+
+for (const need of ['docker', 'cluster'] as const) {
+  describeWith(['editor', need], `the editor on ${need}`, () => {
+    it(`manages services, terminals, failures and a reload on ${need}`, async () => {
+      const [port, namespace] = [await freePort(), `demo-${randomUUID().slice(0, 4)}`];
+      onTestFinished(
+        () => void execFileSync('kubectl', ['delete', 'namespace', namespace, '--wait=false', '--ignore-not-found']),
+      );
+      const p = project({
+        'swage.yaml': buildFile(port, namespace),
+        'app/swage.yaml': { tasks: { compile: COMPILE } },
+        'app/main.ts': '\n\nconst x: number = "";\n',
+        '.vscode/tasks.json': JSON.stringify({
+          version: '2.0.0',
+          tasks: [
+            {
+              label: 'Compile',
+              type: 'swage',
+              task: 'app:compile',
+              problemMatcher: ['$tsc'],
+              group: { kind: 'build', isDefault: true },
+            },
+          ],
+        }),
+      });
+      const vs = await editorOn(p);
+      const { page } = vs;
+      await vs.openFile('swage.yaml');
+      await vs.openView('Swage');
+      if (need === 'cluster') {
+        await vs.status('Swage: Docker').click();
+        await vs.pick('cluster');
+        await vs.status('Swage: cluster').waitFor();
+      }
+
+      await vs.inline(SERVICES, 'redis', 'Start Service');
+      await vs.rowShows(SERVICES, 'redis', 'ready');
+      await vs.row(SERVICES, `127.0.0.1:${port}`).waitFor();
+      await until(() => isListening(port));
+      await vs.inline(SERVICES, 'redis', 'Show Service or Pod Log');
+      await vs.waitForTerminal('Ready to accept connections');
+
+      await vs.runCommand('Tasks: Run Build Task');
+      await until(
+        async () => (await vs.problems()).some((problem) => /No good.*line 3 and character 7/.test(problem)),
+        'the compiler error',
+      );
+      await page.locator('.markers-panel .monaco-list-row', { hasText: 'No good' }).dblclick();
+      await page.locator('.monaco-editor[data-uri$="app/main.ts"]', { hasText: 'const x' }).waitFor();
+
+      await vs.command('Run On…', 'app:compile', need === 'cluster' ? 'cluster' : 'default');
+      await page.getByRole('button', { name: 'Open Shell Where It Failed' }).click({ timeout: 60_000 });
+      await vs.waitForTerminal(/app [#$]/);
+      await vs.terminalType('cat scratch\n');
+      await vs.waitForTerminal('clue');
+
+      await vs.inline('Tasks', 'serve', 'Run Task');
+      await vs.rowShows('Tasks', 'serve', 'running');
+      await vs.waitForTerminal('| before');
+      await vs.reload();
+      await vs.waitForTerminal(/migrated[\s\S]*\| before|\| before[\s\S]*migrated/);
+      await vs.status('1 running').waitFor();
+      await vs.openView('Swage');
+      if (need === 'cluster') await vs.row(SERVICES, 'Connect to the cluster').click();
+      await vs.inline(SERVICES, 'serve', 'Attach Terminal');
+      if (need === 'cluster') await vs.pick('main');
+      await vs.waitForTerminal(/project [#$]/);
+      await vs.terminalType('touch go; stty size\n');
+      const [, rows] = /^(\d+) \d+$/m.exec(await vs.waitForTerminal(/^\d+ \d+$/m));
+      await vs.runCommand('View: Toggle Maximized Panel');
+      await until(async () => {
+        await vs.terminalType('clear; stty size\n');
+        return Number(/^(\d+) \d+$/m.exec(await vs.waitForTerminal(/^\d+ \d+$/m))[1]) > Number(rows);
+      }, 'the resize');
+      await vs.runCommand('View: Toggle Maximized Panel');
+
+      await vs.openFile('swage.yaml');
+      await vs.runCommand('View: Split Editor Right');
+      await vs.command('Show Graph');
+      await vs.webview().locator('.node.running', { hasText: 'serve' }).waitFor();
+      await vs.shootThemes(need);
+      await vs.webview().locator('#focus').selectOption({ label: 'migrate' });
+      await until(async () => (await vs.webview().locator('.node').count()) === 2);
+
+      await vs.inline('Runs', 'serve', 'Show Log');
+      await vs.waitForTerminal('| after');
+      await vs.terminalType('');
+      await page.keyboard.press('Control+C');
+      await vs.waitForTerminal('aborted');
+      await vs.inline(SERVICES, 'redis', 'Stop Service');
+      await vs.rowShows(SERVICES, 'redis', 'stopped');
+      expect(await isListening(port)).toBe(false);
+    });
+  });
+}

@@ -1,0 +1,121 @@
+import { expect, it } from 'vitest';
+import { editorOn } from '../rigs/editor';
+import { gate, project, until } from '../rigs/project';
+import { describeWith } from '../rigs/suites';
+
+const HOSTILE = '<img src=x onerror=alert(1)>';
+
+describeWith('editor', 'tasks in the editor', () => {
+  it('are listed, run, explained, watched, cleaned and drawn', async () => {
+    const p = project({
+      'swage.yaml': {
+        references: { lib: 'lib' },
+        tasks: {
+          test: { deps: ['lib:build'], labels: { stage: 'ci' }, cmds: ['echo tested'] },
+          [HOSTILE]: { deps: ['test'] },
+        },
+      },
+      'lib/swage.yaml': {
+        tasks: {
+          build: {
+            src: ['a.ts'],
+            generates: ['out'],
+            cmds: ['cp a.ts out', 'printf "\\033[31ma.ts:2:1\\033[0m built\\n"'],
+          },
+        },
+      },
+      'lib/a.ts': 'one\ntwo\n',
+    });
+    const vs = await editorOn(p);
+    const { page } = vs;
+    await vs.status('Swage: Docker').waitFor();
+    await vs.openView('Swage');
+    await vs.inline('Tasks', 'build', 'Run Task');
+    await vs.waitForTerminal('a.ts:2:1 built');
+    await vs.rowShows('Tasks', 'build', 'up to date');
+
+    const printed = page.locator('.terminal-wrapper.active .xterm-rows .xterm-fg-1', { hasText: 'a.ts' }).first();
+    await until(async () => {
+      const { x, y } = await printed.boundingBox();
+      await page.mouse.move(x + 60, y + 40);
+      await page.mouse.move(x + 8, y + 6, { steps: 3 });
+      await page.keyboard.down('Control');
+      await page.mouse.click(x + 8, y + 6, { delay: 100 });
+      await page.keyboard.up('Control');
+      return vs.status('Ln 2, Col 1').isVisible();
+    }, 'the link to open lib/a.ts');
+
+    p.write('lib/a.ts', 'three\n');
+    await vs.rowShows('Tasks', 'build', 'stale: a.ts changed');
+    await vs.command('Explain', 'lib:build');
+    await page.locator('.quick-input-list', { hasText: 'a.ts changed' }).waitFor();
+    await page.keyboard.press('Enter');
+    await page.locator('.monaco-editor.focused[data-uri$="lib/swage.yaml"]').waitFor();
+
+    await p.swage(['test']);
+    await vs.rowShows('Runs', 'test', 'succeeded');
+    await vs.row('Runs', 'test').click();
+    await page.locator('.sidebar .monaco-list-row[aria-level="2"]', { hasText: /^test.*succeeded/ }).click();
+    await vs.waitForTerminal(/^tested/);
+
+    const lastPhase = async (count: number) =>
+      (
+        await until(async () => {
+          const { runs } = await p.json(['runs']);
+          return runs.length === count && runs[0].phase !== 'running' && runs[0];
+        })
+      ).tasks[0].phase;
+    await vs.command('Run Without Cache', 'lib:build');
+    expect(await lastPhase(3)).toBe('succeeded');
+    await vs.command('Rerun Last Task');
+    expect(await lastPhase(4)).toBe('succeeded');
+    await vs.command('Clean', 'lib:build');
+    await until(() => !p.exists('lib/out'));
+
+    await vs.inline('Tasks', 'build', 'Watch Task');
+    await vs.waitForTerminal('Watching for changes');
+    p.write('lib/a.ts', 'four\n');
+    await until(() => p.read('lib/out') === 'four\n');
+    await vs.inline('Tasks', 'build', 'Stop');
+    await vs.waitForTerminal('Stopped watching');
+
+    await vs.command('Group Tasks by Label');
+    await vs.row('Tasks', 'stage=ci').waitFor();
+    await vs.command('Show Graph');
+    const graph = vs.webview();
+    await graph.getByRole('button', { name: `Run ${HOSTILE}` }).click();
+    await graph.locator('.node.good', { hasText: HOSTILE }).waitFor();
+    expect(await graph.locator('img').count()).toBe(0);
+    const transform = () => graph.locator('#scene').getAttribute('transform');
+    const before = await transform();
+    await graph.getByRole('button', { name: 'Zoom in' }).click();
+    expect(await transform()).not.toBe(before);
+    await graph.getByRole('button', { name: 'Reveal test' }).click();
+    await page.locator('.monaco-editor.focused[data-uri$="project/swage.yaml"]').waitFor();
+  });
+
+  it('stay usable with 1,000 tasks, a flood of output and a daemon that dies', async () => {
+    const held = gate();
+    const many = Object.fromEntries(Array.from({ length: 1000 }, (_, i) => [`t${i}`, { cmds: ['true'] }]));
+    const flood = {
+      cmds: ['yes "a line of about fifty bytes, again and again" | head -c 100000000; echo; echo the-end', held.hold],
+    };
+    const p = project({ 'swage.yaml': { tasks: { flood, ...many } } });
+    const vs = await editorOn(p);
+    await vs.status('Swage: Docker').waitFor();
+    await vs.openView('Swage');
+    await vs.inline('Tasks', 'flood', 'Run Task');
+    await vs.waitForTerminal('the-end');
+    await vs.status('1 running').waitFor();
+
+    process.kill((await p.json(['daemon', 'status'])).pid, 'SIGKILL');
+    await vs.rowShows('Runs', 'flood', 'unknown');
+    await vs.inline('Tasks', 't0', 'Run Task');
+    await vs.rowShows('Runs', 't0', 'succeeded');
+    p.write('swage.yaml', { tasks: { a: { deps: ['nope'] } } });
+    await until(
+      async () => (await vs.problems()).some((problem) => problem.includes('nope')),
+      'the language server to be back',
+    );
+  });
+});

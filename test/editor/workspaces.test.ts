@@ -1,0 +1,54 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { expect, it } from 'vitest';
+import { editorOn, VSIX } from '../rigs/editor';
+import { project, until } from '../rigs/project';
+import { describeWith } from '../rigs/suites';
+
+describeWith('editor', 'workspaces', () => {
+  it('get a first build file from the welcome view, and a branch for each root', async () => {
+    expect(fs.statSync(VSIX).size).toBeLessThan(5_000_000);
+    const p = project({
+      'one/readme': '',
+      'two/readme': '',
+      'all.code-workspace': JSON.stringify({ folders: [{ path: 'one' }, { path: 'two' }] }),
+    });
+    const vs = await editorOn(p, { folder: undefined, workspace: path.join(p.dir, 'all.code-workspace') });
+    try {
+      await vs.openView('Swage');
+      await vs.page.getByRole('link', { name: 'take the tour' }).click();
+      await vs.page.getByText('See the whole graph').first().waitFor();
+      await vs.shootThemes('welcome');
+      await vs.page.locator('.sidebar').getByRole('button', { name: 'Create Build File' }).click();
+      await vs.pick('one');
+      await vs.clickLens('Run');
+      await vs.waitForTerminal('Hello from Swage');
+
+      p.write('two/swage.yaml', { tasks: { other: { cmds: ['touch ran'] } } });
+      await vs.row('Tasks', 'two').waitFor();
+      await vs.inline('Tasks', 'other', 'Run Task');
+      await until(() => p.exists('two/ran'));
+    } finally {
+      await vs.stop();
+      for (const cwd of ['one', 'two']) await p.swage(['daemon', 'stop'], { cwd });
+    }
+  });
+
+  it('that are not trusted can be edited, and run nothing', async () => {
+    const p = project({ 'swage.yaml': 'tasks:\n  a:\n    cmds: [touch ran]\n    bogus: 1\n' });
+    const vs = await editorOn(p, { trust: true, settings: { 'security.workspace.trust.startupPrompt': 'never' } });
+    await vs.status('Restricted Mode').waitFor();
+    await vs.openFile('swage.yaml');
+    await vs.page.locator('.squiggly-warning').waitFor();
+    await vs.openView('Swage');
+    await vs.row('Tasks', 'a').hover();
+    await vs.row('Tasks', 'a').getByRole('button', { name: 'Run Task' }).click({ force: true });
+    await vs.command('Show Graph');
+    await vs.webview().getByRole('button', { name: 'Reveal a' }).waitFor();
+    expect([
+      await vs.webview().getByRole('button', { name: 'Run a' }).count(),
+      (await p.json(['runs'])).runs,
+      p.exists('ran'),
+    ]).toEqual([0, [], false]);
+  });
+});
