@@ -54,6 +54,7 @@ const results = await Promise.all([
       language: 'daemon/server/language-main.ts',
       extension: 'extension/main.ts',
       'trail-worker': 'daemon/workspace/trail-worker.ts',
+      mcp: 'daemon/mcp/main.ts',
       spawner: 'daemon/runtimes/local/spawner.ts',
       kubernetes: 'daemon/runtimes/kubernetes/main.ts',
       docker: 'daemon/runtimes/docker/main.ts',

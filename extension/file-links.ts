@@ -7,6 +7,8 @@ import type { Project } from './project';
 
 /** `src/a.ts`, `src/a.ts:3:14` or `src/a.ts(3,14)` */
 const PLACE = /([^\s"'`:()<>|[\],]+\.\w+)(?:[:(](\d+)(?:[:,](\d+))?\)?)?/g;
+// biome-ignore lint/suspicious/noControlCharactersInRegex: compilers colour the path.
+const LEADING_PATH = /^((?:\x1b\[[\d;]*m)*)([^\s:()\x1b]{1,300}\.\w+)(?=(?:\x1b\[[\d;]*m)*[:(])/gm;
 const LONGEST_LINE = 1000;
 
 interface FileLink extends vscode.TerminalLink {
@@ -37,14 +39,10 @@ export function linkProvider(terminals: LogTerminals): vscode.TerminalLinkProvid
 
 /** Problem matchers read paths as relative to the workspace folder, so a path that starts a line is made so. */
 export function relativeToFolder(text: string, project: Project, task: string, folder: string): string {
-  // biome-ignore lint/suspicious/noControlCharactersInRegex: compilers colour the path.
-  return text.replace(
-    /^((?:\x1b\[[\d;]*m)*)([^\s:()\x1b]{1,300}\.\w+)(?=(?:\x1b\[[\d;]*m)*[:(])/gm,
-    (whole, colour, written) => {
-      const file = findFile(project, task, written);
-      return file ? colour + path.relative(folder, project.uriOf(file).fsPath) : whole;
-    },
-  );
+  return text.replace(LEADING_PATH, (whole, colour, written) => {
+    const file = findFile(project, task, written);
+    return file ? colour + path.relative(folder, project.uriOf(file).fsPath) : whole;
+  });
 }
 
 function findFile({ listing, directory }: Project, task: string | undefined, written: string): string | undefined {

@@ -4,6 +4,7 @@ import { linkProvider } from './file-links';
 import { GraphPanels } from './graph/panels';
 import { Language } from './language';
 import { LogTerminals } from './log-terminals';
+import { offerMcpServers } from './mcp';
 import { Projects } from './projects';
 import { RunsView } from './runs-view';
 import { ServicesView } from './services-view';
@@ -34,6 +35,7 @@ export function activate(context: vscode.ExtensionContext): void {
     new Status(projects),
     vscode.tasks.registerTaskProvider('swage', new TaskProvider(projects)),
     vscode.window.registerTerminalLinkProvider(linkProvider(parts.terminals)),
+    offerMcpServers(projects, context),
     ...registerCommands(parts),
   );
 }

@@ -31,14 +31,12 @@ export function projectCommands({ projects, graph }: Parts): Commands {
         names: [name],
         tolerant: !vscode.workspace.isTrusted,
       });
-      const items = tasks
-        .reverse()
-        .map((task) => ({
-          label: task.name,
-          description: OUTLOOKS[task.action],
-          detail: task.reason,
-          value: task.name,
-        }));
+      const items = tasks.reverse().map((task) => ({
+        label: task.name,
+        description: OUTLOOKS[task.action],
+        detail: task.reason,
+        value: task.name,
+      }));
       await vscode.commands.executeCommand('swage.reveal', {
         file: project.file,
         task: await pick(items, `What a run of ${name} would do`),

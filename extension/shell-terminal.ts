@@ -24,12 +24,10 @@ export class ShellTerminal implements vscode.Pseudoterminal {
 
   open(size: vscode.TerminalDimensions | undefined): void {
     const terminal = { columns: size?.columns ?? 80, rows: size?.rows ?? 24 };
-    this.#stream = this.project
-      .connection()
-      .then(async (connection) => ({
-        connection,
-        ...(await connection.call('stream.shell', { ...this.request, terminal })),
-      }));
+    this.#stream = this.project.connection().then(async (connection) => ({
+      connection,
+      ...(await connection.call('stream.shell', { ...this.request, terminal })),
+    }));
     this.#pipe()
       .catch((error) => {
         if (!this.#isClosed) void vscode.window.showErrorMessage(asText(messageOf(error)));

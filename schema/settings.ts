@@ -14,6 +14,13 @@ export const settings = z
     warmPods: z.boolean().describe("Keep a task's pod for its next run."),
     warmPodIdle: duration().describe('How long an unused pod is kept.'),
     volumeIdle: duration().describe("How long a task's unused Docker volume is kept."),
+    proxyImage: name().describe('A Node image, for the proxy that enforces `network` limits.'),
+    allowPrivileged: z
+      .boolean()
+      .describe("Allow `privileged`, `capAdd: [ALL]`, and sharing the node's namespaces through `podSpec`."),
+    allowDockerSocket: z.boolean().describe("Allow mounting a container engine's socket, or a folder that holds one."),
+    allowCapAdd: z.boolean().describe('Allow `capAdd`, and added capabilities in `podSpec`.'),
+    allowHostPaths: z.boolean().describe('Allow containers to see host paths outside the workspace.'),
     helperImage: name().describe('A BusyBox image, for moving files in and out of containers.'),
   })
   .partial();
@@ -31,5 +38,10 @@ export const DEFAULT_SETTINGS: Settings = {
   warmPods: true,
   warmPodIdle: '5m',
   volumeIdle: '7d',
+  proxyImage: 'node:20',
+  allowPrivileged: false,
+  allowDockerSocket: false,
+  allowCapAdd: true,
+  allowHostPaths: true,
   helperImage: 'busybox:latest',
 };

@@ -1,4 +1,4 @@
-import type { Definition, Instance, Link, ServiceDefinition, TaskDefinition } from './model';
+import type { Definition, Instance, Link, Model, ServiceDefinition, TaskDefinition } from './model';
 
 type Kind = Definition['kind'];
 export type DefinitionOf<K extends Kind> = K extends 'task' ? TaskDefinition : ServiceDefinition;
@@ -42,4 +42,23 @@ export function visibleFrom<K extends Kind>(from: Instance, kind: K): Map<string
 
 export function definitionsOf<K extends Kind>(instance: Instance, kind: K): Map<string, DefinitionOf<K>> {
   return (kind === 'task' ? instance.tasks : instance.services) as Map<string, DefinitionOf<K>>;
+}
+
+type Setting<Key extends 'secretProviders' | 'secretAccounts'> = NonNullable<Instance['file']['content'][Key]>[number];
+
+/** A provider or account by name, or else the default account: that of the file itself, or of the one nearest the root. */
+export function settingOf<Key extends 'secretProviders' | 'secretAccounts'>(
+  model: Model,
+  from: Instance,
+  key: Key,
+  name: string | undefined,
+) {
+  for (const instance of [from, ...model.instances]) {
+    const entries: Setting<Key>[] = instance.file.content[key] ?? [];
+    const entry = entries.find((each) =>
+      name === undefined ? 'default' in each.value && each.value.default?.value : each.key.value === name,
+    );
+    if (entry) return { instance, fields: entry.value as Setting<Key>['value'] };
+  }
+  return undefined;
 }

@@ -121,6 +121,7 @@ function forwardForm({ fields, instance }: ServiceDefinition, scope: Scope): For
 /** Called last, because replacing variables in other fields may add `.env` entries to `env`. */
 function resolveShared({ name, fields, instance }: Definition, scope: Scope) {
   const { directory } = instance;
+  const { network } = fields;
   const placed = withoutPlaces(placement, fields);
   if (fields.resources)
     parseEach(scope, [{ value: '', at: fields.resources.at }], () => parseResources(placed.resources));
@@ -140,6 +141,25 @@ function resolveShared({ name, fields, instance }: Definition, scope: Scope) {
     ports: parseEach(scope, fields.ports, (text, at) => ({ ...parsePort(text), at })),
     placement: placed,
     continuous: fields.continuous?.value ?? false,
+    secrets: (fields.secrets ?? []).map(({ from, account, env, path: file, cache }) => {
+      const [provider = '', ...reference] = (textOf(scope, from) ?? '').split(':');
+      return {
+        provider,
+        reference: reference.join(':'),
+        account: (account ?? fields.account)?.value,
+        env: env?.value,
+        path: textOf(scope, file),
+        cache: cache?.value ?? false,
+      };
+    }),
+    allowedHosts:
+      network && 'allow' in network
+        ? network.allow.map(({ value }) => value.toLowerCase())
+        : network?.value === 'none'
+          ? []
+          : undefined,
+    capabilities: (fields.capAdd ?? []).map(({ value }) => value.toUpperCase().replace(/^CAP_/, '')),
+    privileged: fields.privileged?.value ?? false,
     env: scope.env,
     problems: scope.problems,
   };

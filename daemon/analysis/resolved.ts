@@ -16,6 +16,11 @@ interface WorkBase {
   ports: (Port & { at: Span })[];
   placement: Placement;
   continuous: boolean;
+  secrets: SecretUse[];
+  /** The hosts that it may reach besides its needs; undefined if it may reach anything. */
+  allowedHosts?: string[];
+  capabilities: string[];
+  privileged: boolean;
   /** The definition's problems, and those that only show once variables are known. */
   problems: Problem[];
 }
@@ -83,3 +88,15 @@ export type Environment = { name?: string } & (
       routes: Route[];
     }
 );
+
+/** Where a secret comes from and where it goes. Its value is no part of the analysis. */
+export interface SecretUse {
+  /** `env`, `file`, or an entry of `secretProviders`. */
+  provider: string;
+  reference: string;
+  account?: string;
+  env?: string;
+  /** As written: absolute, or relative to the task directory. */
+  path?: string;
+  cache: boolean;
+}

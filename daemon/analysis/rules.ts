@@ -2,14 +2,20 @@
 import type { CacheFields } from '../../schema/build-file';
 import type { Leaf, Located } from './located';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from './model';
+import { settingOf } from './names';
 import { error, type Problem, type Span, unknownName, warning } from './problem';
 
 /** Ignoring one of these would change what runs or what it may reach, so a task that has one refuses to run. */
-const UNSUPPORTED_KEYS = ['secrets', 'network', 'capAdd', 'privileged', 'build', 'runner'] as const;
+const UNSUPPORTED_KEYS = ['build', 'runner'] as const;
 
 export function checkDefinition(definition: Definition, model: Model): void {
   const problems = definition.kind === 'task' ? taskProblems(definition, model) : serviceProblems(definition);
-  definition.problems.push(...problems, ...unsupportedKeys(definition));
+  definition.problems.push(
+    ...problems,
+    ...unsupportedKeys(definition),
+    ...secretProblems(definition, model),
+    ...networkProblems(definition),
+  );
 }
 
 /** The place of a field, whatever its shape. */
@@ -24,9 +30,7 @@ function* unsupportedKeys({ fields, instance, kind }: Definition): Generator<Pro
   };
   for (const key of UNSUPPORTED_KEYS) {
     const at = placeOf(present[key]);
-    const isDefault = ['open', false].includes((present[key] as Leaf<string | boolean> | undefined)?.value ?? '');
-    if (at && !isDefault)
-      yield error('not-supported', at, `"${key}" is not supported, and ignoring it would change what runs`);
+    if (at) yield error('not-supported', at, `"${key}" is not supported, and ignoring it would change what runs`);
   }
   if (fields.publish) yield warning('not-supported', fields.publish.at, '"publish" is not supported and has no effect');
 }
@@ -68,5 +72,34 @@ export function* cacheProblems({ backend, retention }: Located<CacheFields>): Ge
       retention.at,
       '"retention" applies to the local copies only; give the bucket a lifecycle rule',
     );
+  }
+}
+
+function* networkProblems({ fields: { network, image } }: Definition): Generator<Problem> {
+  if (network && !image && !('value' in network && network.value === 'open')) {
+    yield error('conflict', network.at, '"network" needs an image: only a container can be limited');
+  }
+}
+
+function* secretProblems({ fields, instance }: Definition, model: Model): Generator<Problem> {
+  const namesOf = (key: 'secretProviders' | 'secretAccounts') =>
+    [...model.files.values()].flatMap(({ content }) => (content[key] ?? []).map((entry) => entry.key.value));
+  for (const { from, env, path, at } of fields.secrets ?? []) {
+    if (!env === !path) yield error('conflict', at, 'a secret takes "env" or "path": one of them');
+    const [provider = ''] = from.value.split(':');
+    if (provider === 'env' || provider === 'file' || settingOf(model, instance, 'secretProviders', provider)) continue;
+    // A fix would replace the whole value, so the suggestion is in the message only.
+    yield {
+      ...unknownName('unknown-name', 'secret provider', { value: provider, at: from.at }, [
+        'env',
+        'file',
+        ...namesOf('secretProviders'),
+      ]),
+      suggestion: undefined,
+    };
+  }
+  for (const account of [fields.account, ...(fields.secrets ?? []).map((secret) => secret.account)]) {
+    if (account && !settingOf(model, instance, 'secretAccounts', account.value))
+      yield unknownName('unknown-name', 'secret account', account, namesOf('secretAccounts'));
   }
 }

@@ -59,6 +59,7 @@ export function digestsOf(work: Work, workspace: string): DefinitionDigests {
           work.outputs.map((output) => [local(output.path), output.reset, output.export === false]),
         work.mounts.map(({ text }) => text),
         work.ports.map(({ host, container }) => [host, container]),
+        [work.secrets, work.allowedHosts, work.capabilities, work.privileged],
       ]),
       variables: Object.fromEntries(sorted(work.env).map(([name, value]) => [name, digest([name, value])])),
     };

@@ -12,7 +12,8 @@ export function describeChange(before: Inputs, now: Inputs): string {
   const reasons: string[] = [];
   if (was.definition.identity !== is.definition.identity) reasons.push('the task moved');
   if (was.definition.commands !== is.definition.commands) reasons.push('its commands or arguments changed');
-  if (was.definition.paths !== is.definition.paths) reasons.push('its src, generates, mounts or ports changed');
+  if (was.definition.paths !== is.definition.paths)
+    reasons.push('its src, generates, mounts, ports, secrets or permissions changed');
   if (was.definition.image !== is.definition.image) {
     reasons.push(`it now runs on ${is.definition.image || 'the host'}, not ${was.definition.image || 'the host'}`);
   } else if (was.runsOn !== is.runsOn) {

@@ -92,9 +92,20 @@ export class Context {
   }
 
   connect(): Promise<Connection> {
-    this.#connection ??= this.usesDaemon
-      ? connect(this.address, this.daemonScript)
-      : Promise.resolve(this.#startEngine());
+    if (!this.#connection) {
+      this.#connection = this.usesDaemon
+        ? connect(this.address, this.daemonScript)
+        : Promise.resolve(this.#startEngine());
+      // `mcp` may outlive a daemon, and then connects again.
+      void this.#connection
+        .then(
+          ({ closed }) => closed,
+          () => {},
+        )
+        .then(() => {
+          this.#connection = undefined;
+        });
+    }
     return this.#connection;
   }
 

@@ -18,6 +18,10 @@ export function addDaemonCommands(program: Command, context: Context): void {
     .description('cancel its runs and end it')
     .action(() => stop(context));
   program
+    .command('mcp')
+    .description('serve the Model Context Protocol on stdio, for coding agents')
+    .action(() => serveMcp(context));
+  program
     .command('lsp')
     .description('serve the Language Server Protocol on stdio')
     .option('--stdio', 'accepted, since editors pass it')
@@ -46,4 +50,9 @@ async function stop(context: Context): Promise<void> {
   await found.connection.closed;
   for (let polls = 0; polls < 200 && statusOf(found.build.pid)?.isRunning; polls++) await sleep(10);
   context.say('Stopped the daemon.');
+}
+
+function serveMcp(context: Context): Promise<void> {
+  const { serve }: typeof import('../mcp/main') = require(path.join(__dirname, 'mcp.js'));
+  return serve({ caller: (options) => context.caller(options), connect: () => context.connect() });
 }

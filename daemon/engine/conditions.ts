@@ -1,5 +1,6 @@
 // The conditions that a task runs under, and the words for how it ended.
 import os from 'node:os';
+import type { Caller } from '../../schema/protocol';
 import { formatSize } from '../../schema/units';
 import { parseResources } from '../analysis/fields';
 import { publishedPorts } from '../analysis/ports';
@@ -18,13 +19,18 @@ const INHERITED = new RegExp(
   process.platform === 'win32' ? 'i' : '',
 );
 
+export function inheritedVariables(env: Caller['env']): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(env).flatMap(([name, value]) =>
+      INHERITED.test(name) && value !== undefined ? [[name, value]] : [],
+    ),
+  );
+}
+
 export function variablesFor(work: Work, needs: ReachedService[], plan: Plan): Record<string, string> {
   if (work.kind === 'task' && !work.image) {
-    const inherited = Object.entries(plan.request.caller.env).filter(
-      ([name, value]) => INHERITED.test(name) && value !== undefined,
-    );
     return {
-      ...(Object.fromEntries(inherited) as Record<string, string>),
+      ...inheritedVariables(plan.request.caller.env),
       ...Object.fromEntries(needs.flatMap(addressVariables)),
       ...work.env,
     };

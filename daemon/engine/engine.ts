@@ -29,7 +29,6 @@ const PREPARE_DELAY_MS = 30;
 
 export interface EngineOptions extends Omit<RuntimeHost, 'workspaceId'> {
   home: string;
-  runtimeFolder: string;
   runtimes: Runtimes;
   trailWorker: string;
 }

@@ -76,6 +76,9 @@ class Forecaster {
     if (!work.commands.length) return blocked ?? { action: 'skip', reason: 'up to date' };
     // Sources that match nothing yet may be what the dep is about to make.
     if (blocked && work.sources.includes.length && !sources.hasFiles) return blocked;
+    if (!blocked && [work, ...inspector.servicesOf(work)].some(({ secrets }) => secrets.some(({ cache }) => cache))) {
+      return { action: 'run', reason: 'its key holds a secret, which only a run fetches' };
+    }
     if (blocked) return { ...blocked, reason: this.#reuse.compulsion(work, look) ?? blocked.reason };
     if (this.offline && work.outputs.some((output) => output.export === false))
       return { action: 'run', reason: 'only the engine can tell' };

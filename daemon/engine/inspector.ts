@@ -7,6 +7,7 @@ import { sha256 } from '../system/hash';
 import { Snapshot } from '../workspace/snapshot';
 import type { Parts } from './parts';
 import type { Plan } from './plan';
+import type { SecretFetcher } from './secrets';
 
 /** What a task's inputs are at one moment. */
 export interface Look {
@@ -40,6 +41,8 @@ export class Inspector {
     readonly plan: Plan,
     /** Told of every look at sources that a result rests on. */
     readonly onLook?: (work: Work, sources: Snapshot) => void,
+    /** Absent where nothing may be fetched, as in `explain`. */
+    readonly secrets?: SecretFetcher,
   ) {}
 
   async sources({ kind, name, directory, sources }: Work): Promise<Snapshot> {
@@ -84,14 +87,14 @@ export class Inspector {
 
   /** Equal for as long as a running instance may be kept. The runtime compares images itself. */
   async identityOf(service: Service): Promise<string> {
-    const { definition, sources, deps } = await this.#ingredients(
+    const { definition, sources, deps, secrets } = await this.#ingredients(
       service,
       this.#serviceSources.get(service) ?? NOTHING,
       false,
     );
     // A continuous service follows its own files.
     const files = service.continuous ? [] : [sources, deps];
-    return sha256(JSON.stringify([definition, files, service.form, service.placement, service.mounts]));
+    return sha256(JSON.stringify([definition, files, secrets, service.form, service.placement, service.mounts]));
   }
 
   imageDigest(name: string): string | undefined {
@@ -135,6 +138,8 @@ export class Inspector {
       deps: {},
       needs: {},
     };
+    const secrets = await this.secrets?.digestsOf(work);
+    if (secrets) ingredients.secrets = secrets;
     for (const dep of this.plan.depsOf(work)) {
       const facts = this.facts.get(dep);
       // What another task wrote over since is what this one will read. Its own outputs are another matter.

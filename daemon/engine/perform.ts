@@ -6,13 +6,15 @@ import type { LogWriter } from '../runs/log';
 import { abortable, ignore } from '../system/async';
 import { lstatIfPresent } from '../system/files';
 import type { Item, Snapshot } from '../workspace/snapshot';
-import { describeExit, platformObjection, variablesFor } from './conditions';
+import { describeExit, platformObjection } from './conditions';
 import type { Execution, Outcome } from './executions';
 import { exportedPaths, keptPaths, type Look } from './inspector';
 import { Outputs, taskIdOf } from './outputs';
+import { enforcePolicy } from './policy';
 import type { Round } from './round';
 import { type ContainerRuntime, type Place, type ReachedService, TaskEnd } from './runtime';
-import { copyBack, visibleItems, visiblePaths } from './transfer';
+import { specFor } from './spec';
+import { copyBack, visibleItems } from './transfer';
 
 /** A look this recent is not repeated before the task runs. The one after the run still notices any edit. */
 const RECENT_MS = 250;
@@ -75,6 +77,8 @@ export class Performance {
     const objection = platformObjection(task);
     if (objection) throw new TaskEnd('scheduling-failed', objection);
 
+    enforcePolicy(task, plan, parts.settings());
+
     if (await this.#identifyImages()) {
       const early = await this.#reuse(await inspector.look(task), false);
       if (typeof early !== 'string') return early;
@@ -97,19 +101,8 @@ export class Performance {
     execution.update({ phase: 'starting', reason, runtime: runtime.kind, activity: undefined });
     parts.runs.saveBeforeWork(round.run);
 
-    const paths = visiblePaths(inspector, task);
-    const place = await runtime.open(
-      {
-        task,
-        id: taskIdOf(task),
-        environment: plan.target.environment,
-        env: variablesFor(task, needs, plan),
-        needs,
-        ...paths,
-        isSandbox: false,
-      },
-      execution,
-    );
+    const spec = await specFor(round, task, needs, execution);
+    const place = await runtime.open({ ...spec, task, id: taskIdOf(task), isSandbox: false }, execution);
     this.#place = place;
     this.#held.push((reusable) => place.release({ reusable }));
     execution.hurry = () => place.hurry?.();
@@ -158,7 +151,7 @@ export class Performance {
       look,
       spoiled,
       keptStamp,
-      isShareable: !hasLeftovers,
+      isShareable: !hasLeftovers && ![task, ...round.plan.inheritedBy(task)].some(({ secrets }) => secrets.length),
       elapsedMs: Date.now() - startedAt,
     });
     return { phase: 'succeeded', facts };

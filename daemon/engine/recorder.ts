@@ -113,6 +113,8 @@ export class Recorder {
     const { store } = this.inspector.parts;
     try {
       for (const { kind, path, content, size } of outputs.items) {
+        if (kind === 'file' && (await this.inspector.secrets?.isIn(path)))
+          throw new Error(`${portablePath(task.directory, path)} holds a secret`);
         if (kind === 'file' && !(await store.addFile(path, content, size)))
           throw new Error(`${path} changed meanwhile`);
       }

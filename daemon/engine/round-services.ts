@@ -3,11 +3,12 @@ import { publishedPorts } from '../analysis/ports';
 import type { Service, Work } from '../analysis/resolved';
 import { imageOf } from '../cache/key';
 import { abortable } from '../system/async';
-import { variablesFor } from './conditions';
+import { enforcePolicy } from './policy';
 import type { Round } from './round';
 import { type ContainerRuntime, type ReachedService, type ServiceHandle, type Target, TaskEnd } from './runtime';
 import type { Lease, ServiceStart } from './service-pool';
-import { visibleItems, visiblePaths } from './transfer';
+import { specFor } from './spec';
+import { visibleItems } from './transfer';
 
 /** Leases that outlast a task, by service name, so that a service is not restarted between two that need it. */
 export type Holds = Map<string, Lease>;
@@ -36,6 +37,7 @@ export class RoundServices {
     const { parts, plan, inspector, run, watch } = this.round;
     const errors = service.problems.filter(({ severity }) => severity === 'error');
     if (errors.length) throw new TaskEnd('failed', plan.describe(errors).join('\n'));
+    enforcePolicy(service, plan, parts.settings());
     const runtime = await parts.runtimes.containers(targetOf(service, plan.target));
     const identity = await inspector.identityOf(service);
     const lifetime = plan.request.up && !watch ? 'up' : 'run';
@@ -98,13 +100,9 @@ export class RoundServices {
 
     const image = imageOf(service);
     if (image) await round.identifyImage(runtime, image, start);
-    const env = variablesFor(service, needs, plan);
+    const spec = await specFor(round, service, needs, start);
     const items = () => visibleItems(inspector, service);
-    const { environment } = plan.target;
-    const handle = await runtime.startService(
-      { service, environment, identity, lifetime, env, needs, items, ...visiblePaths(inspector, service) },
-      start,
-    );
+    const handle = await runtime.startService({ ...spec, service, identity, lifetime, items }, start);
     start.started(handle);
     // A cluster tells a service's digest without its architecture, which a task's record of the image has.
     if (image && handle.image && !inspector.imageDigest(image)?.startsWith(handle.image))
@@ -117,7 +115,8 @@ export class RoundServices {
       const outcome = await round.runInit(init, { hostName, service, handle }, start.signal);
       if (!isSuccess(outcome.phase)) throw new TaskEnd('failed', `its init task ${init.name} failed: ${outcome.error}`);
     }
-    if (plan.request.up) await handle.publish?.();
+    // A run that has replaced what `up` left owes it its ports again.
+    if (plan.request.up || (handle.isNew && handle.lifetime === 'up')) await handle.publish?.();
     return handle;
   }
 }

@@ -13,6 +13,7 @@ import { Recorder } from './recorder';
 import { factsOf, Reuse } from './reuse';
 import { type Holds, RoundServices } from './round-services';
 import { type ContainerRuntime, type Progress, type ReachedService, TaskEnd } from './runtime';
+import { SecretFetcher } from './secrets';
 import { Slots } from './slots';
 
 /** What a round of a watch takes over from the rounds before it. */
@@ -29,6 +30,7 @@ export class Round {
   readonly run: Run;
   readonly watch: WatchContext | undefined;
   readonly inspector: Inspector;
+  readonly secrets: SecretFetcher;
   readonly reuse: Reuse;
   readonly recorder: Recorder;
   readonly services: RoundServices;
@@ -37,6 +39,7 @@ export class Round {
   readonly #shared: SharedCaches;
   readonly #controllers = new Map<Work, AbortController>();
   readonly #pulled = new Set<string>();
+  readonly #fetching = new AbortController();
   #stopReason: TaskEnd | undefined;
   #hasFailed = false;
   #hasExecuted = false;
@@ -57,7 +60,8 @@ export class Round {
       warnings: plan.describe(plan.problems.filter(({ severity }) => severity === 'warning')),
       tasks: plan.tasks.filter((task) => !watch?.carried.has(task)).map(({ name }) => name),
     });
-    this.inspector = new Inspector(parts, plan, watch?.onLook);
+    this.secrets = new SecretFetcher(parts, plan, this.#fetching.signal);
+    this.inspector = new Inspector(parts, plan, watch?.onLook, this.secrets);
     this.#shared = new SharedCaches(parts.store, plan.model, request.caller, {
       readOnly: request.cacheReadOnly,
       warn: (text) => this.run.warn(text),
@@ -93,6 +97,7 @@ export class Round {
     this.#stopReason ??= new TaskEnd('canceled', why);
     for (const controller of this.#controllers.values()) controller.abort(this.#stopReason);
     this.#shared.abandon();
+    this.#fetching.abort(this.#stopReason);
   }
 
   /** Stops one task and lets the rest go on. */
@@ -183,7 +188,7 @@ export class Round {
     const { timeout, force } = this.plan.request;
     return this.#execute(
       task,
-      [task.name, look.key, place, timeout, force].join('\0'),
+      [task.name, look.key, place, timeout, force, task.secrets.length && this.run.id].join('\0'),
       { name: task.name, signal },
       { seen },
     );

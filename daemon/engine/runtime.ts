@@ -46,6 +46,8 @@ export interface RuntimeHost {
   /** Tells this checkout of this user on this machine from all others. */
   workspaceId: string;
   stateFolder: string;
+  /** Private to the user, and not kept over a restart of the machine. */
+  runtimeFolder: string;
   settings(): Settings;
   /** False with `--no-daemon`, where nothing may outlive the run. */
   isDaemon: boolean;
@@ -63,9 +65,17 @@ export interface Runtime {
   open(spec: PlaceSpec, progress: Progress): Promise<Place>;
 }
 
-interface Spec {
+export interface Secrets {
+  env: Record<string, string>;
+  /** `path` is absolute, or relative to the task directory. */
+  files: { path: string; content: Buffer }[];
+}
+
+export interface Spec {
   environment: Environment;
   env: Record<string, string>;
+  /** Kept apart from `env`, because they must not show in anything that describes a container. */
+  secrets: Secrets;
   needs: ReachedService[];
   /** The host paths that it may see or write: sources and outputs, its own and inherited. */
   paths: string[];
@@ -190,6 +200,9 @@ export interface ServiceHandle {
   readonly address: string;
   /** For a port forward: how pods reach its target. */
   readonly clusterAddress?: string;
+  /** What a network limit of a dependent lets through to: its container, or the labels of its pods. */
+  readonly container?: string;
+  readonly pods?: { namespace: string; labels: Record<string, string> };
   readonly network?: string;
   /** Resolves, with the cause, if it ends unasked. */
   readonly crashed: Promise<string>;

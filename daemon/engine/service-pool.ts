@@ -80,7 +80,7 @@ export class ServicePool {
         other && !other.suits(request);
         other = this.#instances.get(request.id)
       ) {
-        if (other.mayBeReplacedFor(request)) void other.end({ stop: true });
+        if (other.mayBeReplacedFor(request)) void other.end({ stop: !other.isUp });
         else
           request.onChange({
             name: request.name,
@@ -171,7 +171,10 @@ class Instance {
   async remove(holder: Holder): Promise<void> {
     if (!this.#holders.has(holder)) return;
     const staysUp = this.isUp && this.#record.phase === 'ready';
-    if (this.#holders.size === 1 && !(staysUp && this.#handle?.needsProcess && this.request.lifetime === 'up')) {
+    if (
+      this.#holders.size === 1 &&
+      !(staysUp && this.#handle?.needsProcess && (this.request.lifetime === 'up' || this.#handle.isNew))
+    ) {
       await this.end({ stop: !staysUp });
     }
     this.#holders.delete(holder);

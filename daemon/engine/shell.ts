@@ -7,13 +7,15 @@ import type { Model, TaskDefinition } from '../analysis/model';
 import { lookUp } from '../analysis/names';
 import { findByName } from '../analysis/select';
 import { abortable, ignore } from '../system/async';
-import { variablesFor } from './conditions';
 import type { Engine } from './engine';
 import { Plan, refuseErrors } from './plan';
+import { enforcePolicy } from './policy';
 import { defaultRequest } from './requests';
 import { Round } from './round';
 import type { Attachment, AttachRequest, ContainerRuntime, Progress, ReachedService } from './runtime';
-import { visibleItems, visiblePaths } from './transfer';
+import { learnSecretsOf } from './secrets';
+import { specFor } from './spec';
+import { visibleItems } from './transfer';
 
 type ShellRequest = Request<'stream.shell'>;
 
@@ -33,7 +35,10 @@ export async function openShell(
 
   const runtime = await engine.parts.runtimes.containers(new Plan(model, defaultRequest(caller), []).target);
   const workload = request.sandbox ? undefined : await findWorkload(runtime, model, name, kind);
-  if (workload) return runtime.attach(workload, container, { command, terminal, output });
+  if (workload) {
+    await learnSecretsOf(workload, engine.parts, model, caller, progress.signal);
+    return runtime.attach(workload, container, { command, terminal, output });
+  }
   if (service && !task?.fields.image)
     throw new UserError(`service "${name}" is not running. Start it with "swage up ${name}".`);
   const definition = task ?? findByName(model, 'task', name);
@@ -90,6 +95,7 @@ async function openSandbox(
     const services = definition.needs.map(({ target }) => target);
     const plan = new Plan(model, { ...blank.request, names: [`shell ${definition.name}`] }, services);
     const task = plan.work(definition);
+    enforcePolicy(task, plan, engine.parts.settings());
     const round = new Round(engine.parts, plan, { holds: new Map() });
     undo.push(() => round.services.releaseHolds());
     const {
@@ -111,14 +117,8 @@ async function openSandbox(
     }
     const runtime = await engine.parts.runtimes.containers(plan.target);
     await runtime.identifyImage(task.image ?? '', { pull: false }, progress);
-    const spec = {
-      task,
-      id: randomUUID(),
-      environment: plan.target.environment,
-      env: variablesFor(task, needs, plan),
-      needs,
-    };
-    const place = await runtime.open({ ...spec, ...visiblePaths(round.inspector, task), isSandbox: true }, progress);
+    const spec = await specFor(round, task, needs, progress);
+    const place = await runtime.open({ ...spec, task, id: randomUUID(), isSandbox: true }, progress);
     undo.push(() => place.release());
     await place.files?.syncIn(await visibleItems(round.inspector, task), progress);
     const attachment = await place.attach?.(request);

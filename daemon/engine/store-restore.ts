@@ -62,7 +62,10 @@ export async function storeResults(
 /** The outputs as they are now: under their key if they are still its result, else under one that nothing can hit. */
 async function entryFor(inspector: Inspector, task: Task): Promise<Entry | undefined> {
   const { store, states, workspace } = inspector.parts;
-  if (task.definition.fields.secrets?.length || task.outputs.some((output) => output.export === false))
+  if (
+    [task, ...inspector.plan.inheritedBy(task)].some(({ secrets }) => secrets.length) ||
+    task.outputs.some((output) => output.export === false)
+  )
     return undefined;
   const [state, outputs] = [states.get(task.name), await inspector.outputs(task)];
   const key = state?.outputsDigest === outputs.digest ? state.key : undefined;

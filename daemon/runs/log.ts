@@ -3,6 +3,7 @@ import path from 'node:path';
 import { messageOf } from '../../schema/errors';
 import { type Deferred, deferred } from '../system/async';
 import { inFolderOf, isAbsent, listIfPresent } from '../system/files';
+import type { MaskFilter } from './masking';
 
 // A log is a row of files, `<name>.0.log` and on. Past the limit the first and the newest are kept, because that is
 // where a cause and a result are found. Offsets count all bytes ever written, so readers can resume across a gap.
@@ -25,12 +26,21 @@ export class LogWriter {
   constructor(
     readonly id: string,
     readonly base: string,
+    readonly filter: MaskFilter,
     readonly onEnd: () => void,
   ) {}
 
   readonly write = (data: Uint8Array | string): void => {
-    if (this.hasEnded) return;
-    const bytes = typeof data === 'string' ? Buffer.from(data) : data;
+    if (!this.hasEnded) this.#store(this.filter.push(typeof data === 'string' ? Buffer.from(data) : data));
+  };
+
+  /** Lets out what was held back as the possible start of a secret. */
+  flush(): void {
+    if (!this.hasEnded) this.#store(this.filter.flush());
+  }
+
+  #store(bytes: Uint8Array): void {
+    if (!bytes.length) return;
     this.#tail = Buffer.concat([this.#tail, bytes.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
     try {
       for (let done = 0; done < bytes.length; ) {
@@ -43,7 +53,7 @@ export class LogWriter {
       this.trouble ??= `part of the log was lost: ${messageOf(error)}`;
     }
     this.#wake();
-  };
+  }
 
   lastLines(count: number): string[] {
     return this.#tail.toString().split(/\r?\n/).filter(Boolean).slice(-count);
@@ -57,6 +67,7 @@ export class LogWriter {
 
   end(): void {
     if (this.hasEnded) return;
+    this.flush();
     this.hasEnded = true;
     this.#close();
     this.onEnd();

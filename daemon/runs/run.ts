@@ -1,5 +1,6 @@
 import { type EndPhase, hasEnded, type RunRecord, type ServiceRecord, type TaskRecord } from '../../schema/reports';
 import { deferred } from '../system/async';
+import type { Masks } from './masking';
 
 /** The record of a run in progress, and the only place where phases change. An end is final. */
 export class Run {
@@ -9,6 +10,7 @@ export class Run {
 
   constructor(
     readonly record: RunRecord,
+    readonly masks: Masks,
     readonly onChange: (run: Run) => void,
   ) {
     this.#tasks = new Map(record.tasks.map((task) => [task.name, task]));
@@ -32,7 +34,7 @@ export class Run {
     if (hasEnded(this.record.phase)) return;
     const task = this.#tasks.get(name) ?? this.#add(name);
     if (hasEnded(task.phase)) return;
-    Object.assign(task, patch);
+    Object.assign(task, this.#masked(patch));
     if (task.phase === 'starting' || task.phase === 'running') task.startedAt ??= Date.now();
     if (hasEnded(task.phase)) {
       task.activity = undefined;
@@ -45,7 +47,7 @@ export class Run {
   addNote(name: string, note: string): void {
     const task = this.#tasks.get(name);
     if (!task || hasEnded(this.record.phase)) return;
-    task.notes = [...(task.notes ?? []), note];
+    task.notes = [...(task.notes ?? []), this.masks.hide(note)];
     this.#touch(task);
   }
 
@@ -53,11 +55,12 @@ export class Run {
     if (hasEnded(this.record.phase)) return;
     const { services } = this.record;
     const index = services.findIndex(({ name }) => name === service.name);
-    services[index < 0 ? services.length : index] = { ...service };
+    services[index < 0 ? services.length : index] = this.#masked(service);
     this.onChange(this);
   }
 
-  warn(message: string): void {
+  warn(text: string): void {
+    const message = this.masks.hide(text);
     if (hasEnded(this.record.phase) || this.record.warnings.includes(message)) return;
     this.record.warnings.push(message);
     this.onChange(this);
@@ -75,6 +78,13 @@ export class Run {
     const tasks = [...this.#changed];
     this.#changed.clear();
     return { ...this.record, tasks };
+  }
+
+  #masked<T extends Partial<Pick<TaskRecord, 'error' | 'activity' | 'reason'>>>(fields: T): T {
+    const texts = (['error', 'activity', 'reason'] as const).flatMap((key) =>
+      fields[key] ? [[key, this.masks.hide(fields[key])]] : [],
+    );
+    return { ...fields, ...Object.fromEntries(texts) };
   }
 
   #add(name: string): TaskRecord {

@@ -6,6 +6,7 @@ import { sleep, within } from '../system/async';
 import { removeTree } from '../system/files';
 import { History } from './history';
 import { LogWriter, readLog, storedSize } from './log';
+import { MaskFilter, Masks } from './masking';
 import { Run } from './run';
 
 /** Changes are gathered, so that a thousand cached tasks make a few events and one write. */
@@ -19,6 +20,8 @@ export type NewRun = Pick<RunRecord, 'title' | 'targets' | 'environment' | 'watc
 /** The runs of one workspace: those in progress here, and the records and logs of all others. */
 export class Runs {
   readonly history: History;
+  /** Applied to every log and record, since one task may print another's secret. */
+  readonly masks = new Masks();
   readonly #active = new Map<
     string,
     { run: Run; event?: NodeJS.Timeout; save?: NodeJS.Timeout; savedBusy?: boolean }
@@ -52,7 +55,7 @@ export class Runs {
       services: [],
       tasks: tasks.map((name) => ({ name, phase: 'pending', durationMs: 0 })),
     };
-    const run = new Run(record, () => this.#onChange(run));
+    const run = new Run(record, this.masks, () => this.#onChange(run));
     this.#active.set(run.id, { run });
     this.#onChange(run);
     return run;
@@ -78,7 +81,9 @@ export class Runs {
 
   openLog(runId: string): LogWriter {
     const id = `${runId}/${this.#logCount++}`;
-    const writer = new LogWriter(id, path.join(this.folder, id), () => this.#writers.delete(id));
+    const writer = new LogWriter(id, path.join(this.folder, id), new MaskFilter(this.masks), () =>
+      this.#writers.delete(id),
+    );
     this.#writers.set(id, writer);
     return writer;
   }

@@ -35,14 +35,19 @@ export class Host {
   ) {
     const { workspace, home, stateFolder, runtimeFolder } = address;
     securePrivateFolder(runtimeFolder);
-    const shared = { workspace, stateFolder, isDaemon: lifetime !== undefined, settings: () => loadSettings(home) };
+    const shared = {
+      workspace,
+      stateFolder,
+      runtimeFolder,
+      isDaemon: lifetime !== undefined,
+      settings: () => loadSettings(home),
+    };
     const runtimeHost: RuntimeHost = { ...shared, workspaceId: workspaceIdOf(address) };
     this.runtimes = new LoadedRuntimes(runtimeHost, bundleFolder);
     this.sweeper = new Sweeper(path.join(stateFolder, 'engines'), this.runtimes);
     this.engine = new Engine({
       ...shared,
       home,
-      runtimeFolder,
       trailWorker: path.join(bundleFolder, 'trail-worker.js'),
       runtimes: this.sweeper.watching(this.runtimes),
     });

@@ -120,6 +120,7 @@ export class Session {
       );
     }
     const response = await rpc.receive(message, this);
+    if (response?.error) response.error.message = this.host.engine.parts.runs.masks.hide(response.error.message);
     if (response) this.#send(response);
     const { afterAnswer } = this;
     this.afterAnswer = undefined;

@@ -3,10 +3,13 @@ import type { Request } from '../../schema/protocol';
 import { Plan } from '../engine/plan';
 import { defaultRequest } from '../engine/requests';
 import type { Attachment } from '../engine/runtime';
+import { learnSecretsOf } from '../engine/secrets';
 import { findWorkload, noWorkload, openShell } from '../engine/shell';
 import type { LogWriter } from '../runs/log';
 import { ignore } from '../system/async';
 import type { Session } from './session';
+
+const ECHO_DELAY_MS = 150;
 
 interface Stream {
   log: LogWriter;
@@ -31,7 +34,14 @@ export class Streams {
     const { engine } = this.session.host;
     return this.#open((log, signal) => {
       const activity = (text: string) => request.terminal && log.write(`\x1b[2m${text}\x1b[0m\r\n`);
-      const attachment = openShell(engine, request, log.write, { signal, activity });
+      let timer: NodeJS.Timeout | undefined;
+      const output = (data: Uint8Array) => {
+        log.write(data);
+        // A typed letter that a secret happens to begin with must still be echoed.
+        clearTimeout(timer);
+        if (request.terminal) timer = setTimeout(() => log.flush(), ECHO_DELAY_MS);
+      };
+      const attachment = openShell(engine, request, output, { signal, activity });
       return { attachment, exitCode: attachment.then(({ exitCode }) => exitCode) };
     });
   }
@@ -42,6 +52,7 @@ export class Streams {
     const runtime = await engine.parts.runtimes.containers(new Plan(model, defaultRequest(caller), []).target);
     const workload = await findWorkload(runtime, model, name, 'service');
     if (!workload) throw noWorkload(name);
+    await learnSecretsOf(workload, engine.parts, model, caller, this.session.signal);
     return this.#open((log, signal) => ({
       exitCode: runtime.readLog(workload, { container, follow, output: log.write, signal }).then(() => 0),
     }));

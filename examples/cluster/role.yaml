@@ -31,7 +31,11 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, create, patch, delete, deletecollection]
-  # Single files that are mounted outside the project. Swage never reads a Secret.
+  # `network` limits.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [create, patch, deletecollection]
+  # `secrets`, and single files that are mounted outside the project. Swage never reads a Secret.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create, patch, deletecollection]

@@ -73,3 +73,7 @@ export function ensureMountSource({ hostPath }: Mount): fs.Stats {
 export function outermost(paths: string[]): string[] {
   return [...new Set(paths)].filter((inner) => !paths.some((outer) => outer !== inner && contains(outer, inner)));
 }
+
+export function secretPathOf({ directory }: Work, written: string): string {
+  return posix.resolve(containerPathOf(directory), written);
+}

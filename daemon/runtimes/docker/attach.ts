@@ -4,11 +4,12 @@ import type { Attachment, AttachRequest } from '../../engine/runtime';
 import { ignore } from '../../system/async';
 import { BEST_SHELL, hangUpScript, markedCommand } from '../container/scripts';
 import { frames, runExec, startExec } from './exec';
+import { withSecrets } from './secrets';
 
 export async function attach(container: Container, { command, terminal, output }: AttachRequest): Promise<Attachment> {
   const mark = randomUUID();
   const { stream, exitCode, resize } = await startExec(container, {
-    Cmd: markedCommand(mark, command.length ? command : BEST_SHELL),
+    Cmd: markedCommand(mark, withSecrets(command.length ? command : BEST_SHELL)),
     Tty: terminal !== undefined,
     AttachStdin: true,
     Env: terminal ? ['TERM=xterm-256color'] : [],

@@ -8,6 +8,9 @@ import type { PlaceSpec } from '../../engine/runtime';
 import { objectName } from '../container/labels';
 import { contains, outermost } from '../container/layout';
 
+/** The name that a container with a network limit has for the relay of its ports. */
+export const INSIDE = 'swage-inside';
+
 export interface Ingredients extends Pick<PlaceSpec, 'env' | 'needs'> {
   image: string;
   labels: Record<string, string>;
@@ -35,8 +38,14 @@ export function containerSpec(
     Labels: labels,
     Env: Object.entries(env).map(([name, value]) => `${name}=${value}`),
     ExposedPorts: Object.fromEntries(work.ports.map(({ container }) => [`${container}/tcp`, {}])),
+    NetworkingConfig:
+      work.allowedHosts && network ? { EndpointsConfig: { [network]: { Aliases: [INSIDE] } } } : undefined,
     HostConfig: {
       Init: true,
+      CapAdd: work.capabilities,
+      Privileged: work.privileged,
+      // Older engines answer any name for an internal network, which would be a way out.
+      Dns: work.allowedHosts && ['127.0.0.1'],
       Mounts: mounts,
       NetworkMode: network,
       PortBindings: bindings,

@@ -16,11 +16,14 @@ import { isOrphan, LABEL, type Lifetime } from '../container/labels';
 import { attach } from './attach';
 import type { Client } from './client';
 import { explained } from './errors';
+import { removeFencesOf } from './fence';
 import { Images } from './images';
+import { followLog } from './logs';
 import { Networks } from './networks';
 import type { DockerParts } from './parts';
 import { DockerPlace } from './place';
-import { followLog, startService, stopContainer } from './service';
+import { removeOrphanedSecrets } from './secrets';
+import { startService, stopContainer } from './service';
 import { Volumes } from './volumes';
 
 const ANSWER_TIMEOUT_MS = 15_000;
@@ -63,10 +66,13 @@ export class DockerRuntime implements ContainerRuntime {
 
   stopServices(names: string[] | undefined): Promise<string[]> {
     return this.#use(async () => {
-      const standing = await this.client.containers({ [LABEL.lifetime]: 'up' });
+      const standing = await this.client.containers({ [LABEL.lifetime]: 'up', [LABEL.kind]: 'service' });
       const chosen = standing.filter(({ Labels }) => names?.includes(Labels[LABEL.name] ?? '') ?? true);
       // Newest first, so that a service outlives those that need it.
-      for (const { Id } of chosen) await stopContainer(this.#parts, Id);
+      for (const { Id, Labels } of chosen) {
+        await stopContainer(this.#parts, Id);
+        await removeFencesOf(this.#parts, Labels[LABEL.name] ?? '');
+      }
       await this.#parts.networks.removeUpIfUnused();
       return chosen.map(({ Labels }) => Labels[LABEL.name] ?? '');
     });
@@ -131,6 +137,7 @@ export class DockerRuntime implements ContainerRuntime {
 
   async sweep(): Promise<void> {
     const { client } = this;
+    removeOrphanedSecrets(client.host.runtimeFolder);
     await Promise.all(
       (await client.containers()).filter(({ Labels }) => isOrphan(Labels)).map(({ Id }) => client.remove(Id)),
     );

@@ -68,7 +68,7 @@ async function copyIn(
 }
 
 /** On Linux a container reaches the host at the bridge's address, where a forward on 127.0.0.1 does not listen. */
-async function reachForwards({ docker, endpoint }: Client, needs: ReachedService[]): Promise<void> {
+export async function reachForwards({ docker, endpoint }: Client, needs: ReachedService[]): Promise<void> {
   const forwards = needs.filter(({ handle }) => handle.address === 'host');
   if (!forwards.length || !endpoint.isLocal) return;
   const bridge = (await docker.getNetwork('bridge').inspect().catch(ignore))?.IPAM?.Config?.[0];

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { NetworkCreateOptions } from 'dockerode';
 import { ignore } from '../../system/async';
 import { LABEL, objectName } from '../container/labels';
 import type { Client } from './client';
@@ -37,11 +38,7 @@ export class Networks {
     if (!(await this.client.containers({ [LABEL.lifetime]: 'up' })).length) await this.remove(this.#upName);
   }
 
-  async create(
-    Name: string,
-    lifetime: 'run' | 'up',
-    options: { Internal?: boolean; Options?: Record<string, string> } = {},
-  ): Promise<string> {
+  async create(Name: string, lifetime: 'run' | 'up', options: Partial<NetworkCreateOptions> = {}): Promise<string> {
     await this.client.docker.createNetwork({
       Name,
       CheckDuplicate: true,

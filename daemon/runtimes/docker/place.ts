@@ -23,8 +23,10 @@ import { attach } from './attach';
 import { bindMount, bindsInPlace, containerSpec, distinctMounts } from './container-spec';
 import { explained } from './errors';
 import { frames, runExec, startExec } from './exec';
+import { Fence } from './fence';
 import { launch, splitMounts } from './launch';
 import type { DockerParts } from './parts';
+import { LOAD_SECRETS, stageSecrets } from './secrets';
 import { volumeMount } from './volumes';
 
 /** Waits for input that never comes. It outlives the SIGTERM that stops the task's own processes. */
@@ -38,6 +40,7 @@ export class DockerPlace implements Place {
   readonly #undo: (() => Promise<void> | void)[] = [];
   readonly #hurried = deferred();
   #container!: Container;
+  #output: ((data: Uint8Array) => void) | undefined;
 
   private constructor(
     readonly parts: DockerParts,
@@ -57,11 +60,12 @@ export class DockerPlace implements Place {
 
   async exec({ script, directory }: Command, { output, signal }: Parameters<Place['exec']>[1]): Promise<Exit> {
     const { task } = this.spec;
+    this.#output = output;
     // Through one pipe, so that the two streams keep their order.
     const Cmd = [
       ownShellOf(task),
       '-c',
-      'exec 2>&1; cd "$0" && exec "$@"',
+      `exec 2>&1; ${LOAD_SECRETS}; cd "$0" && exec "$@"`,
       containerPathOf(directory),
       task.shell ?? '/bin/sh',
       '-c',
@@ -96,11 +100,22 @@ export class DockerPlace implements Place {
 
   async #start(progress: Progress): Promise<void> {
     const { client, images, volumes } = this.parts;
-    const { task, id, needs, isSandbox, keptPaths } = this.spec;
+    const { task, id, isSandbox, keptPaths } = this.spec;
     const image = await images.ensure(task.image ?? '', { pull: false }, progress);
     this.image = image.digest;
 
-    const { bound, copied } = splitMounts(client, task.mounts);
+    const fenceOptions = {
+      lifetime: 'run',
+      publishes: !isSandbox,
+      output: (data: Uint8Array) => this.#output?.(data),
+    } as const;
+    const fence = task.allowedHosts && (await Fence.raise(this.parts, task, this.spec.needs, fenceOptions, progress));
+    if (fence) this.#undo.push(() => fence.remove());
+    const needs = fence?.needs ?? this.spec.needs;
+    const secrets = stageSecrets(task, this.spec.secrets, client.host.runtimeFolder);
+    this.#undo.push(secrets.remove);
+
+    const { bound, copied } = splitMounts(client, [...task.mounts, ...secrets.mounts]);
     const layout = layoutOf(
       task,
       this.spec,
@@ -110,7 +125,8 @@ export class DockerPlace implements Place {
     const mounts = [...kept, ...bound.map(bindMount)];
     // A continuous task follows edits itself, so it must see the real files.
     const root = task.continuous && client.endpoint.isLocal && !isSandbox ? undefined : layout.root;
-    const volume = root && !isSandbox ? await volumes.forTask(id, task.name) : undefined;
+    // What a task with secrets leaves in its volume must not outlast it.
+    const volume = root && !isSandbox && !task.secrets.length ? await volumes.forTask(id, task.name) : undefined;
     if (volume) this.#undo.push(volume.save);
     if (root) mounts.unshift(volumeMount(volume?.name, root));
     else mounts.unshift(...bindsInPlace(this.#existingPaths(), mounts));
@@ -122,11 +138,11 @@ export class DockerPlace implements Place {
     const base = containerSpec(task, {
       image: image.id,
       labels: client.labels(isSandbox ? 'sandbox' : 'task', task.name, 'run'),
-      env: { ...(user && { HOME: '/tmp' }), ...this.spec.env },
+      env: { ...(user && { HOME: '/tmp' }), ...this.spec.env, ...fence?.env },
       needs,
       mounts: distinctMounts(mounts),
-      network: needs.find(({ handle }) => handle.network)?.handle.network,
-      publishes: !isSandbox,
+      network: fence?.network ?? needs.find(({ handle }) => handle.network)?.handle.network,
+      publishes: !isSandbox && !fence,
     });
     const files = {
       items: await mountContents(

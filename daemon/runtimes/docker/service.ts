@@ -1,18 +1,20 @@
 import fs from 'node:fs';
-import type { Readable } from 'node:stream';
 import type { Container, MountSettings } from 'dockerode';
 import { durationMs, formatDuration } from '../../../schema/units';
 import { containerPathOf } from '../../analysis/paths';
 import type { ContainerForm } from '../../analysis/resolved';
 import { type Progress, type ServiceHandle, type ServiceSpec, TaskEnd } from '../../engine/runtime';
-import { ignore, onAbort, sleep, within } from '../../system/async';
+import { ignore, sleep, within } from '../../system/async';
 import { shortHash } from '../../system/hash';
 import { LABEL } from '../container/labels';
 import { mountContents } from '../container/uploads';
 import { bindMount, bindsInPlace, containerSpec, distinctMounts } from './container-spec';
-import { frames, runExec } from './exec';
+import { runExec } from './exec';
+import { Fence, removeFencesOf } from './fence';
 import { launch, splitMounts } from './launch';
+import { followLog } from './logs';
 import type { DockerParts } from './parts';
+import { stageSecrets, withSecrets } from './secrets';
 
 const ATTEMPT_MS = 2000;
 const LONGEST_PAUSE_MS = 1000;
@@ -39,12 +41,23 @@ export async function startService(
   });
   const equal = standing.find(({ State, Labels }) => State === 'running' && Labels[LABEL.identity] === identity);
   for (const { Id } of standing.filter((other) => other !== equal)) await stopContainer(parts, Id);
+  if (standing.length && !equal) await removeFencesOf(parts, spec.service.name);
   // What `up` started stays up, also when a run has to replace it.
   const lifetime = standing.some(({ State }) => State === 'running') ? 'up' : spec.lifetime;
   if (standing.length && lifetime === 'run') await networks.removeUpIfUnused();
 
-  const network = await networks.acquire(lifetime);
   const following = new AbortController();
+  const fenceOptions = { lifetime, publishes: true, output: start.output };
+  const fence =
+    spec.service.allowedHosts && !equal
+      ? await Fence.raise(parts, spec.service, spec.needs, fenceOptions, start)
+      : undefined;
+  const network = spec.service.allowedHosts
+    ? {
+        name: fence?.network ?? equal?.HostConfig.NetworkMode ?? '',
+        release: () => (fence ? fence.remove() : removeFencesOf(parts, spec.service.name)),
+      }
+    : await networks.acquire(lifetime);
   let container = equal && client.docker.getContainer(equal.Id);
   const stop = async () => {
     following.abort();
@@ -53,9 +66,10 @@ export async function startService(
   };
   try {
     const labels = { ...client.labels('service', spec.service.name, lifetime), [LABEL.identity]: identity };
+    const fenced = fence ? { ...spec, needs: fence.needs, env: { ...spec.env, ...fence.env } } : spec;
     container ??= await launchService(
       parts,
-      spec,
+      fenced,
       form,
       { image: image.id, labels, network: network.name },
       start.signal,
@@ -68,17 +82,26 @@ export async function startService(
     });
     const crashed = crashOf(container, logged, following.signal);
     const address = (await container.inspect()).NetworkSettings.Networks[network.name]?.IPAddress;
-    await awaitHealth(container, form, crashed, start);
+    const { healthcheck } = form;
+    const check =
+      healthcheck && hasSecretVariables(spec)
+        ? { ...healthcheck, command: withSecrets(healthcheck.command) }
+        : healthcheck;
+    await awaitHealth(container, { ...form, healthcheck: check }, crashed, start);
     if (!address) throw new TaskEnd('failed', `it ${await crashed}`);
     return {
       isNew: !equal,
       lifetime,
       image: image.digest,
       address,
+      container: container.id,
       network: network.name,
       crashed,
       stop,
-      detach: () => following.abort(),
+      detach() {
+        following.abort();
+        fence?.stopFollowing();
+      },
     };
   } catch (error) {
     if (equal) following.abort();
@@ -91,39 +114,6 @@ export async function stopContainer({ client }: DockerParts, id: string): Promis
   const t = Math.ceil(durationMs(client.host.settings().stopGrace) / 1000);
   await client.docker.getContainer(id).stop({ t }).catch(ignore);
   await client.remove(id);
-}
-
-export async function followLog(
-  container: Container,
-  {
-    tail,
-    follow,
-    output,
-    signal,
-  }: { tail?: number; follow: boolean; output(data: Uint8Array): void; signal: AbortSignal },
-): Promise<void> {
-  // The library's own call gathers a log that is not followed into one buffer.
-  const options = { stdout: true, stderr: true, follow, ...(tail && { tail }) };
-  const request = {
-    path: `/containers/${container.id}/logs?`,
-    method: 'GET',
-    isStream: true,
-    options,
-    statusCodes: { 200: true },
-  };
-  const stream = await new Promise<Readable>((resolve, reject) =>
-    container.modem.dial(request, (error: unknown, result: unknown) =>
-      error ? reject(error) : resolve(result as Readable),
-    ),
-  );
-  const stopListening = onAbort(signal, () => stream.destroy());
-  try {
-    for await (const { data } of frames(stream)) output(data);
-  } catch (error) {
-    if (!signal.aborted) throw error;
-  } finally {
-    stopListening();
-  }
 }
 
 async function launchService(
@@ -154,9 +144,30 @@ async function launchService(
     );
   else for (const item of await spec.items()) items.set(containerPathOf(item.path), item);
 
-  const base = containerSpec(service, { ...given, env, needs, mounts: distinctMounts(mounts), publishes: true });
+  const base = containerSpec(service, {
+    ...given,
+    env,
+    needs,
+    mounts: distinctMounts(mounts),
+    publishes: !service.allowedHosts,
+  });
   const options = { ...base, Entrypoint: form.entrypoint, Cmd: form.command, WorkingDir: form.workdir };
-  return launch(client, options, { needs, files: { items, owner: { uid: 0, gid: 0 } }, signal });
+  if (hasSecretVariables(spec)) {
+    // Variables given to the engine show in `docker inspect`, so a shell reads them from a file and starts the image's program.
+    const { Entrypoint, Cmd } = (await client.docker.getImage(given.image).inspect()).Config;
+    Object.assign(options, {
+      Entrypoint: withSecrets([form.entrypoint ?? Entrypoint ?? []].flat()),
+      Cmd: form.command ?? Cmd ?? [],
+    });
+  }
+  // Copied, not mounted: a service that is up outlives this process and its files.
+  const secrets = stageSecrets(service, spec.secrets, client.host.runtimeFolder);
+  try {
+    for (const [path, item] of await mountContents(secrets.mounts, spec.itemsAt)) items.set(path, item);
+    return await launch(client, options, { needs, files: { items, owner: { uid: 0, gid: 0 } }, signal });
+  } finally {
+    secrets.remove();
+  }
 }
 
 /** Never resolves once following has stopped. */
@@ -192,4 +203,8 @@ async function awaitHealth(
       throw new TaskEnd('failed', said ? `${what}, and last said: ${said}` : what);
     }
   }
+}
+
+function hasSecretVariables({ secrets }: ServiceSpec): boolean {
+  return Object.keys(secrets.env).length > 0;
 }

@@ -11,6 +11,7 @@ import type {
   Progress,
   ServiceHandle,
 } from '../../engine/runtime';
+import { TaskEnd } from '../../engine/runtime';
 import { abortable, ignore, onAbort } from '../../system/async';
 import { LABEL } from '../container/labels';
 import { ApiError } from './api';
@@ -65,6 +66,11 @@ export class ClusterRuntime implements ContainerRuntime {
   async startService(...[spec, start]: Arguments<'startService'>): Promise<ServiceHandle> {
     const { form } = spec.service;
     if (form.type === 'forward') return startForward(this.cluster, spec, form);
+    if (spec.service.allowedHosts)
+      throw new TaskEnd(
+        'scheduling-failed',
+        '"network" on a service is not supported on Kubernetes, and it will not run unlimited',
+      );
     await abortable(this.#contact(), start.signal);
     const more = { pull: this.#toPull.delete(form.image), makeRoom: () => this.#places.makeRoom() };
     return new ClusterService(this.cluster, spec, form, { ...start, ...more }).run();

@@ -13,6 +13,7 @@ const GROUPS = {
   jobs: '/apis/batch/v1',
   deployments: '/apis/apps/v1',
   ingresses: '/apis/networking.k8s.io/v1',
+  networkpolicies: '/apis/networking.k8s.io/v1',
   httproutes: '/apis/gateway.networking.k8s.io/v1',
 } as const;
 

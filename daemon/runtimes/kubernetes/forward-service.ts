@@ -30,6 +30,7 @@ export async function startForward(
     lifetime,
     address: 'host',
     clusterAddress,
+    pods: { namespace: cluster.namespace, labels: found.pod.metadata?.labels ?? {} },
     needsProcess: true,
     crashed: new Promise(() => {}),
     publish,

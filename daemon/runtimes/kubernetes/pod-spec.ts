@@ -2,6 +2,7 @@
 import type {
   V1Affinity,
   V1Container,
+  V1EnvVar,
   V1NodeSelectorRequirement,
   V1PodSpec,
   V1ResourceRequirements,
@@ -33,7 +34,7 @@ export function literal(text: string): string {
 
 export function mainContainer(
   work: Work,
-  { env }: Pick<PlaceSpec, 'env'>,
+  { env, secretEnv }: { env: Record<string, string>; secretEnv: V1EnvVar[] },
   placement: Placement,
   storage: Storage,
   image: { name: string; pull: boolean },
@@ -47,7 +48,16 @@ export function mainContainer(
     name: MAIN,
     image: image.name,
     imagePullPolicy: image.pull ? 'Always' : 'IfNotPresent',
-    env: Object.entries(env).map(([name, value]) => ({ name, value: literal(value) })),
+    env: [
+      ...Object.entries(env)
+        .filter(([name]) => !secretEnv.some((secret) => secret.name === name))
+        .map(([name, value]) => ({ name, value: literal(value) })),
+      ...secretEnv,
+    ],
+    securityContext:
+      work.privileged || work.capabilities.length
+        ? { privileged: work.privileged, capabilities: { add: work.capabilities } }
+        : undefined,
     ports: [...new Set(work.ports.map(({ container }) => container))].map((containerPort) => ({ containerPort })),
     resources: resourcesOf(placement),
     volumeMounts: [...storage.mounts, ...claims],

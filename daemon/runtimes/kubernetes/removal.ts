@@ -41,6 +41,9 @@ export async function removeOrphans(cluster: Cluster): Promise<void> {
     ...services.map((unit) => removeServiceUnit(cluster, unit)),
     ...tasks.map((unit) => removeTaskUnit(cluster, unit)),
   ]);
+  // Last, so that no pod outlives its limit.
+  for (const unit of tasks.filter((name) => name.endsWith('-proxy')))
+    await removeOptional(cluster, 'networkpolicies', cluster.selector({ [UNIT_LABEL]: unit }));
 }
 
 /** A Role may leave out the kinds that its project does not use. */

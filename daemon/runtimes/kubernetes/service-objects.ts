@@ -50,7 +50,10 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
     ],
   };
   const main = {
-    ...mainContainer(spec.service, spec, placement, storage, { name: form.image, pull: parts.pull }),
+    ...mainContainer(spec.service, { env: spec.env, secretEnv: files.secretEnv }, placement, storage, {
+      name: form.image,
+      pull: parts.pull,
+    }),
     command: form.entrypoint?.map(literal),
     args: form.command?.map(literal),
     workingDir: form.workdir,
@@ -98,7 +101,7 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
           labels: { ...placement.podLabels, ...labels },
           annotations: { ...metadata.annotations, [PORTS_ANNOTATION]: JSON.stringify(publishedPorts(spec.service)) },
         },
-        spec: finished(pod, placement.podSpec, isRestricted ? unprivilegedUser() : undefined),
+        spec: finished(pod, placement.podSpec, isRestricted && !main.securityContext ? unprivilegedUser() : undefined),
       },
     },
   };

@@ -76,6 +76,7 @@ export class ClusterService {
         lifetime,
         image: digest,
         address: address ?? pod.status?.podIP ?? '',
+        pods: { namespace: cluster.namespace, labels: { [UNIT_LABEL]: this.#parts.metadata.name } },
         crashed: this.#crash.promise,
         get needsProcess() {
           return forwarder.isListening;

@@ -1,11 +1,11 @@
 import fs from 'node:fs';
-import type { V1Secret, V1Volume, V1VolumeMount } from '@kubernetes/client-node';
+import type { V1EnvVar, V1Secret, V1Volume, V1VolumeMount } from '@kubernetes/client-node';
 import type { Placement } from '../../../schema/placement';
 import type { Mount } from '../../analysis/fields';
 import { containerPathOf } from '../../analysis/paths';
 import type { Work } from '../../analysis/resolved';
 import { type PlaceSpec, TaskEnd } from '../../engine/runtime';
-import { contains, ensureMountSource, type Layout, layoutOf, outermost } from '../container/layout';
+import { contains, ensureMountSource, type Layout, layoutOf, outermost, secretPathOf } from '../container/layout';
 import { keptClaimName, quantity } from './claims';
 import { HELPER_PREFIX, hostsFileOf, type Storage } from './pod-spec';
 
@@ -20,6 +20,7 @@ export interface FilePlan {
   copied: Mount[];
   /** Single files outside the roots. A volume cannot be mounted over one file, so these come from a Secret. */
   secretData: NonNullable<V1Secret['data']>;
+  secretEnv: V1EnvVar[];
   /** Lacks the files volume itself. */
   storage: Storage;
   helperMounts: V1VolumeMount[];
@@ -27,7 +28,7 @@ export interface FilePlan {
 
 export function planFiles(
   work: Work,
-  spec: Pick<PlaceSpec, 'paths' | 'keptPaths' | 'needs'>,
+  spec: Pick<PlaceSpec, 'paths' | 'keptPaths' | 'needs' | 'secrets'>,
   {
     unit,
     workspaceId,
@@ -36,7 +37,13 @@ export function planFiles(
   }: { unit: string; workspaceId: string; placement: Placement; extraRoots: string[] },
 ): FilePlan {
   const volumes = work.kind === 'service' && work.form.type === 'container' ? work.form.volumes : [];
+  const secrets = spec.secrets.files.map(({ path, content }) => ({
+    containerPath: secretPathOf(work, path),
+    data: content.toString('base64'),
+  }));
+  const variables = Object.entries(spec.secrets.env);
   const layout = layoutOf(work, spec, [
+    ...secrets.map(({ containerPath }) => containerPath),
     ...volumes.map(({ containerPath }) => containerPath),
     ...(placement.claims ?? []).map(({ path }) => path),
   ]);
@@ -72,6 +79,7 @@ export function planFiles(
   }));
   const hosts = hostsFileOf(spec.needs);
   const secretFiles = [
+    ...secrets,
     ...singles.map(({ hostPath, containerPath }) => ({ containerPath, data: fs.readFileSync(hostPath, 'base64') })),
     ...(hosts ? [{ containerPath: '/etc/hosts', data: Buffer.from(hosts).toString('base64') }] : []),
   ];
@@ -82,7 +90,14 @@ export function planFiles(
     layout,
     roots,
     copied,
-    secretData: Object.fromEntries(secretFiles.map(({ data }, index) => [`file-${index}`, data])),
+    secretData: Object.fromEntries([
+      ...secretFiles.map(({ data }, index) => [`file-${index}`, data]),
+      ...variables.map(([, value], index) => [`env-${index}`, Buffer.from(value).toString('base64')]),
+    ]),
+    secretEnv: variables.map(([name], index) => ({
+      name,
+      valueFrom: { secretKeyRef: { name: unit, key: `env-${index}` } },
+    })),
     helperMounts: rootMounts.map((mount) => ({ ...mount, mountPath: HELPER_PREFIX + mount.mountPath })),
     storage: {
       volumes: [

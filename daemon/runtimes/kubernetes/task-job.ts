@@ -34,7 +34,7 @@ export function taskPodSpec(
   };
   const shell = ownShellOf(task);
   const main = {
-    ...mainContainer(task, { env: { HOME: '/tmp', ...spec.env } }, placement, storage, {
+    ...mainContainer(task, { env: { HOME: '/tmp', ...spec.env }, secretEnv: files.secretEnv }, placement, storage, {
       name: task.image ?? '',
       pull,
     }),
@@ -57,7 +57,11 @@ export function taskPodSpec(
     terminationGracePeriodSeconds: 1,
     containers: [helper, main],
   };
-  const whole = finished(pod, placement.podSpec, unprivilegedUser());
+  // The helper must be the same user as the task, to read and remove its files.
+  const asRoot = { ...pod, securityContext: { ...pod.securityContext, runAsUser: 0, runAsGroup: 0 } };
+  const whole = main.securityContext
+    ? finished(asRoot, placement.podSpec, undefined)
+    : finished(pod, placement.podSpec, unprivilegedUser());
   if (opensClaims) whole.initContainers = [claimOpener(helperImage, storage.volumes), ...(whole.initContainers ?? [])];
   return { pod: whole, files };
 }

@@ -113,6 +113,7 @@ export class TaskPlaces {
           pod.guard((each) => files.collect(request, { signal: each, activity }), signal),
       },
       async exec(command, { output, signal }) {
+        pod.fence?.logTo(output);
         // Followed to its end even after an abort, so that its last words reach the log.
         const running = pod.run(command, spec.task.shell ?? '/bin/sh', output, pod.lost);
         try {
@@ -140,8 +141,8 @@ export class TaskPlaces {
     const { host } = this.cluster;
     // An idle pod would tie a claim to its node.
     const holdsClaims = keptPaths.length > 0 || !!placementOf(task, environment).claims?.length;
-    const hasSecrets = !!task.definition.fields.secrets?.length;
-    return host.isDaemon && host.settings().warmPods && !isSandbox && !holdsClaims && !hasSecrets && !pod.lost.aborted;
+    const isGuarded = task.secrets.length > 0 || task.allowedHosts !== undefined;
+    return host.isDaemon && host.settings().warmPods && !isSandbox && !holdsClaims && !isGuarded && !pod.lost.aborted;
   }
 
   #keep(pod: TaskPod, { id }: PlaceSpec, identity: string): void {

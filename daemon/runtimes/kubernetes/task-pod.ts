@@ -16,6 +16,7 @@ import { ownShellOf } from '../container/scripts';
 import { runToEnd } from './channels';
 import { CLOSED_CLAIM, ensureLastingClaim, keptClaimName } from './claims';
 import { type Cluster, UNIT_LABEL } from './cluster';
+import { Fence } from './fence';
 import { helperTools } from './helper-tools';
 import { LeasedJob } from './lease';
 import { commandScript, IS_QUIET, RESET, STOP_GENTLY, startAndFollow } from './pod-scripts';
@@ -37,6 +38,7 @@ export class TaskPod {
   image: string | undefined;
   mirror!: Mirror;
   files!: FilePlan;
+  fence: Fence | undefined;
   /** Aborts, with the cause, when the pod can no longer be used. */
   readonly lost: AbortSignal;
   readonly #loss = new AbortController();
@@ -81,13 +83,20 @@ export class TaskPod {
     const { cluster, spec, unit } = this;
     const { api, host } = cluster;
     const placement = placementOf(spec.task, spec.environment);
-    const { pod: podSpec, files } = taskPodSpec(spec, {
-      unit,
-      workspaceId: host.workspaceId,
-      helperImage: host.settings().helperImage,
-      pull,
-      opensClaims,
-    });
+    if (spec.task.allowedHosts) {
+      this.fence = new Fence(cluster, unit, spec);
+      await this.fence.raise(makeRoom, progress);
+    }
+    const { pod: podSpec, files } = taskPodSpec(
+      { ...spec, env: { ...spec.env, ...this.fence?.env } },
+      {
+        unit,
+        workspaceId: host.workspaceId,
+        helperImage: host.settings().helperImage,
+        pull,
+        opensClaims,
+      },
+    );
     this.files = files;
     for (const path of spec.keptPaths)
       await ensureLastingClaim(
@@ -142,6 +151,7 @@ export class TaskPod {
       progress.signal,
     );
     if (spec.keptPaths.length || placement.scratch?.storageClass) await this.#checkClaims(progress.signal);
+    await this.guard(async (each) => this.fence?.prove(this.path, { ...progress, signal: each }), progress.signal);
     const digest = imageDigestOf(pod);
     this.image = digest && `${digest} ${ARCHITECTURES[machine] ?? machine}`;
     const { runAsUser: uid = 0, runAsGroup: gid = 0 } = pod.spec?.securityContext ?? {};
@@ -227,7 +237,10 @@ export class TaskPod {
   remove(): Promise<void> {
     this.#loss.abort(new TaskEnd('unknown', 'its pod was removed'));
     this.#job.stopRenewing();
-    this.#removal ??= this.#job.wasSent ? removeTaskUnit(this.cluster, this.unit) : Promise.resolve();
+    // The policy goes only after the pod that it limits.
+    this.#removal ??= (this.#job.wasSent ? removeTaskUnit(this.cluster, this.unit) : Promise.resolve()).then(() =>
+      this.fence?.remove(),
+    );
     return this.#removal;
   }
 

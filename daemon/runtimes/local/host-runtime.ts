@@ -7,6 +7,7 @@ import { type Exit, type Place, type PlaceSpec, type Runtime, type RuntimeHost, 
 import { deferred, onAbort } from '../../system/async';
 import type { FromSpawner, ToSpawner } from './messages';
 import { ProcessTree } from './process-tree';
+import { placeSecretFiles, removeMade } from './secret-files';
 
 const DEFAULT_SHELL = process.platform === 'win32' ? 'powershell.exe' : '/bin/sh';
 
@@ -22,7 +23,9 @@ export class HostRuntime implements Runtime {
 
   async open(spec: PlaceSpec): Promise<Place> {
     for (const { path, isFolder } of spec.task.outputs) if (isFolder) fs.mkdirSync(path, { recursive: true });
-    return new HostPlace(this.prepare(), spec, () => durationMs(this.host.settings().stopGrace));
+    return new HostPlace(this.prepare(), spec, placeSecretFiles(spec), () =>
+      durationMs(this.host.settings().stopGrace),
+    );
   }
 
   /** Starts the spawner ahead of the first command. */
@@ -88,6 +91,8 @@ class HostPlace implements Place {
   constructor(
     readonly spawner: Spawner,
     readonly spec: PlaceSpec,
+    /** What to remove when it ends, in order. */
+    readonly made: string[],
     readonly graceMs: () => number,
   ) {
     spawner.listeners.set(this.#name, (message) => {
@@ -121,7 +126,8 @@ class HostPlace implements Place {
       shell: spec.task.shell ?? DEFAULT_SHELL,
       script,
       cwd: directory,
-      env: spec.env,
+      env: { ...spec.env, ...spec.secrets.env },
+      made: this.made,
     });
     const stopListening = onAbort(signal, () => this.#stop(this.graceMs(), true));
     const result = await exit.finally(stopListening);
@@ -137,6 +143,7 @@ class HostPlace implements Place {
   async release(): Promise<void> {
     if (!this.#isStopping) this.#stop(this.graceMs(), false);
     await this.#stopped.promise;
+    removeMade(this.made.splice(0));
     for (const key of [this.#name, ...this.#ids]) this.spawner.listeners.delete(key);
   }
 

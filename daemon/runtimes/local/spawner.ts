@@ -6,6 +6,7 @@ import type { Readable } from 'node:stream';
 import { sleep, within } from '../../system/async';
 import { type FromSpawner, PLACE_VARIABLE, type ToSpawner } from './messages';
 import { ProcessTree } from './process-tree';
+import { removeMade } from './secret-files';
 
 const ORPHAN_GRACE_MS = 1000;
 /** After a command's exit, how long to wait for its pipe to close before taking it as held by a background process. */
@@ -20,6 +21,7 @@ interface Place {
   tree: ProcessTree;
   /** Resolve when a command's pipe has closed. */
   open: Map<ChildProcess, Promise<void>>;
+  made: string[];
   killAt?: number;
   stopping?: Promise<void>;
 }
@@ -31,8 +33,8 @@ function send(message: FromSpawner, then?: () => void): void {
   else then?.();
 }
 
-function start({ place: name, id, shell, script, cwd, env }: ToSpawner & { type: 'spawn' }): void {
-  const place: Place = places.get(name) ?? { tree: new ProcessTree(name), open: new Map() };
+function start({ place: name, id, shell, script, cwd, env, made }: ToSpawner & { type: 'spawn' }): void {
+  const place: Place = places.get(name) ?? { tree: new ProcessTree(name), open: new Map(), made };
   places.set(name, place);
   if (!fs.existsSync(cwd)) throw new Error(`its working directory ${cwd} does not exist`);
 
@@ -116,6 +118,7 @@ process.on('message', (message: ToSpawner) => {
 });
 
 process.on('disconnect', async () => {
+  for (const { made } of places.values()) removeMade(made);
   await Promise.all([...places.keys()].map((name) => stop(name, ORPHAN_GRACE_MS, true)));
   process.exit(0);
 });

@@ -1,0 +1,143 @@
+import { stripVTControlCharacters } from 'node:util';
+import type { Caller } from '../../schema/protocol';
+import { hasEnded, isFailure, type RunRecord } from '../../schema/reports';
+import type { Connection } from '../client/connection';
+import { abortable, deferred, ignore, within } from '../system/async';
+
+const FAILURE_TAIL_BYTES = 2000;
+const MOST_TAILS = 5;
+
+export interface Link {
+  caller(options?: { env?: string }): Caller;
+  connect(): Promise<Connection>;
+}
+
+interface Selected {
+  tasks: string[];
+  environment?: string;
+}
+
+/** What the tools do. Every answer is bounded, since it ends up in a model's context. */
+export class Actions {
+  constructor(readonly link: Link) {}
+
+  readonly #call: Connection['call'] = async (method, params) => (await this.link.connect()).call(method, params);
+
+  async list() {
+    const { tasks, services, environments, diagnostics } = await this.#call('project.list', {
+      caller: this.link.caller(),
+    });
+    const brief = ({ name, description, image, deps, needs }: (typeof tasks | typeof services)[number]) => ({
+      name,
+      description,
+      image,
+      deps,
+      needs,
+    });
+    return {
+      tasks: tasks.map(brief),
+      services: services.map(brief),
+      environments,
+      errors: diagnostics.filter(({ severity }) => severity === 'error'),
+    };
+  }
+
+  validate() {
+    return this.#call('project.validate', { caller: this.link.caller() });
+  }
+
+  explain({ tasks, environment }: Selected) {
+    return this.#call('project.explain', { caller: this.link.caller({ env: environment }), names: tasks });
+  }
+
+  async run(
+    {
+      tasks,
+      environment,
+      waitSeconds,
+      ...options
+    }: Selected & { args?: string[]; force?: boolean; waitSeconds: number },
+    signal: AbortSignal,
+  ) {
+    const { id } = await this.#call('run.start', {
+      ...options,
+      caller: this.link.caller({ env: environment }),
+      names: tasks,
+    });
+    return this.status({ run: id, waitSeconds }, signal).catch(async (error) => {
+      if (signal.aborted) await this.cancel({ run: id });
+      throw error;
+    });
+  }
+
+  async status({ run: id, waitSeconds }: { run?: string; waitSeconds: number }, signal: AbortSignal) {
+    if (id === undefined) {
+      const { runs } = await this.#call('run.list', { limit: 10 });
+      return { runs: runs.map(({ id: runId, title, phase, durationMs }) => ({ id: runId, title, phase, durationMs })) };
+    }
+    const run = await this.#awaitEnd(id, waitSeconds, signal);
+    const failed = run.tasks.filter(({ phase, log }) => isFailure(phase) && log).slice(0, MOST_TAILS);
+    const tails = new Map(
+      await Promise.all(
+        failed.map(
+          async (task) => [task, (await this.#read(task.log ?? '', undefined, FAILURE_TAIL_BYTES)).text] as const,
+        ),
+      ),
+    );
+    return { ...run, tasks: run.tasks.map((task) => ({ ...task, log: undefined, logTail: tails.get(task) })) };
+  }
+
+  cancel({ run }: { run: string }) {
+    return this.#call('run.cancel', { id: run });
+  }
+
+  async logs({ task, run: id, offset, maxBytes }: { task: string; run?: string; offset?: number; maxBytes: number }) {
+    const run = id ? await this.#call('run.get', { id }) : (await this.#call('run.list', { task, limit: 1 })).runs[0];
+    const log = [...(run?.tasks ?? []), ...(run?.services ?? [])].find(({ name }) => name === task)?.log;
+    if (!log) throw new Error(`"${task}" has no log${id ? ` in run ${id}` : ''}`);
+    return { run: run?.id, ...(await this.#read(log, offset, maxBytes)) };
+  }
+
+  async exec(
+    input: { task: string; command: string; environment?: string; timeoutSeconds: number; maxBytes: number },
+    signal: AbortSignal,
+  ) {
+    const request = { name: input.task, kind: 'task', sandbox: true } as const;
+    const caller = this.link.caller({ env: input.environment });
+    const { id, log } = await this.#call('stream.shell', {
+      ...request,
+      caller,
+      command: ['/bin/sh', '-c', `exec </dev/null; ${input.command}`],
+    });
+    try {
+      const ended = await abortable(within(input.timeoutSeconds * 1000, this.#call('stream.wait', { id })), signal);
+      const { text, size } = await this.#read(log, undefined, input.maxBytes);
+      return { ...(ended ?? { timedOut: true }), output: text, truncated: size > input.maxBytes };
+    } finally {
+      await this.#call('stream.close', { id }).catch(ignore);
+    }
+  }
+
+  async #awaitEnd(id: string, seconds: number, signal: AbortSignal): Promise<RunRecord> {
+    const connection = await this.link.connect();
+    const ended = deferred();
+    const stopListening = connection.on(
+      'run.updated',
+      (update) => update.id === id && hasEnded(update.phase) && ended.resolve(),
+    );
+    try {
+      const { phase } = await connection.call('run.follow', { id });
+      if (!hasEnded(phase))
+        await abortable(within(seconds * 1000, Promise.race([ended.promise, connection.closed])), signal);
+      return await this.#call('run.get', { id });
+    } finally {
+      stopListening();
+    }
+  }
+
+  async #read(log: string, from: number | undefined, limit: number) {
+    const { data, offset, size } = await this.#call('log.read', { log, offset: from ?? -limit, limit });
+    const bytes = Buffer.from(data, 'base64');
+    return { text: stripVTControlCharacters(bytes.toString()), offset, nextOffset: offset + bytes.length, size };
+  }
+}

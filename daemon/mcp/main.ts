@@ -1,0 +1,104 @@
+// `swage mcp`: the daemon's protocol as tools for coding agents. Policy and masking are the daemon's, so they hold here too.
+import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
+import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
+import * as z from 'zod';
+import { BUILD } from '../system/build';
+import { Actions, type Link } from './actions';
+
+const MOST_LOG_BYTES = 64 * 1024;
+
+const environment = z.string().optional().describe('The environment that containers run in.');
+const tasks = z.array(z.string()).min(1).describe('Task names, as `list` gives them.');
+const seconds = (initial: number) => z.number().min(0).max(3600).default(initial);
+const READ_ONLY = { readOnlyHint: true, openWorldHint: false };
+
+/** Resolves when the client has left. */
+export async function serve(link: Link): Promise<void> {
+  const server = new McpServer({ name: 'swage', version: BUILD.version });
+  const actions = new Actions(link);
+  const answer = async (result: Promise<object>) => ({
+    content: [{ type: 'text' as const, text: JSON.stringify(await result) }],
+  });
+
+  server.registerTool(
+    'list',
+    { description: 'Lists the tasks, services and environments of the build file.', annotations: READ_ONLY },
+    () => answer(actions.list()),
+  );
+  server.registerTool(
+    'validate',
+    { description: 'Reports every problem of the build files, with its place.', annotations: READ_ONLY },
+    () => answer(actions.validate()),
+  );
+  server.registerTool(
+    'explain',
+    {
+      description: 'Says whether tasks and their deps would run, and why. Runs nothing.',
+      inputSchema: { tasks, environment },
+      annotations: READ_ONLY,
+    },
+    (input) => answer(actions.explain(input)),
+  );
+  server.registerTool(
+    'run',
+    {
+      description:
+        'Runs tasks with their deps, and gives the result with the end of the log of each failed task. A run that takes longer than the wait goes on; ask `status`.',
+      inputSchema: {
+        tasks,
+        environment,
+        args: z.array(z.string()).optional().describe('Appended to the last command.'),
+        force: z.boolean().optional().describe('Run them whatever the cache says.'),
+        waitSeconds: seconds(50),
+      },
+    },
+    (input, { signal }) => answer(actions.run(input, signal)),
+  );
+  server.registerTool(
+    'status',
+    {
+      description: 'Gives one run with its tasks, or else the recent runs.',
+      inputSchema: {
+        run: z.string().optional(),
+        waitSeconds: seconds(0).describe('How long to wait for the run to end.'),
+      },
+      annotations: READ_ONLY,
+    },
+    (input, { signal }) => answer(actions.status(input, signal)),
+  );
+  server.registerTool('cancel', { description: 'Stops a run.', inputSchema: { run: z.string() } }, (input) =>
+    answer(actions.cancel(input)),
+  );
+  server.registerTool(
+    'logs',
+    {
+      description: "Reads part of a task's or service's log: by default the end of its last one.",
+      inputSchema: {
+        task: z.string(),
+        run: z.string().optional(),
+        offset: z.int().min(0).optional().describe('In bytes; `nextOffset` of an earlier answer goes on from there.'),
+        maxBytes: z.int().min(1).max(MOST_LOG_BYTES).default(8192),
+      },
+      annotations: READ_ONLY,
+    },
+    (input) => answer(actions.logs(input)),
+  );
+  server.registerTool(
+    'exec',
+    {
+      description:
+        "Runs a shell command in a fresh container with a task's image, files, variables, services and network limits. Files that it writes are discarded.",
+      inputSchema: {
+        task: z.string(),
+        command: z.string(),
+        environment,
+        timeoutSeconds: seconds(50),
+        maxBytes: z.int().min(1).max(MOST_LOG_BYTES).default(8192),
+      },
+    },
+    (input, { signal }) => answer(actions.exec(input, signal)),
+  );
+
+  await server.connect(new StdioServerTransport());
+  await new Promise((resolve) => process.stdin.once('end', resolve).once('close', resolve));
+}

@@ -1,0 +1,89 @@
+import type { ReachedService } from '../../engine/runtime';
+
+export const PROXY_PORT = 3128;
+/** Open on the proxy and closed by a NetworkPolicy, so reaching it shows that the policy is not in force. */
+export const CANARY_PORT = 3129;
+export const PROXY_READY = 'proxy ready';
+
+export interface ProxySettings {
+  allow: string[];
+  /** Plain TCP, for ports that would otherwise have to cross the limit. */
+  relays: { listen: number; host: string; port: number }[];
+}
+
+/** Runs in a stock Node image, with its settings as its argument. Whatever it prints goes to the task's log. */
+const SCRIPT = `
+const http = require('http'), net = require('net');
+const { allow, relays } = JSON.parse(process.argv[1]);
+
+function permits({ hostname }, port) {
+  const host = hostname.replace(/\\.$/, '');
+  const isAllowed = allow.some((rule) => {
+    const [name, only = port] = rule.split(':');
+    return Number(only) === port && (name.startsWith('*.') ? host.endsWith(name.slice(1)) : host === name);
+  });
+  if (!isAllowed) console.log('swage: refused ' + host + ':' + port + ', which "network" does not allow');
+  return isAllowed;
+}
+function parse(text) {
+  try { return new URL(text); } catch { return undefined; }
+}
+function join(a, b) {
+  for (const [from, to] of [[a, b], [b, a]]) from.on('error', () => to.destroy()).pipe(to);
+}
+
+const proxy = http.createServer((request, response) => {
+  const url = parse(request.url);
+  if (url?.protocol !== 'http:' || !permits(url, Number(url.port || 80))) return response.writeHead(403).end('Refused by Swage\\n');
+  // Its own Host header could reach another site on an allowed server.
+  const headers = { ...request.headers, host: url.host };
+  const onward = http.request(url, { method: request.method, headers }, (answer) => {
+    answer.on('error', () => response.destroy()).pipe(response.writeHead(answer.statusCode, answer.rawHeaders));
+  });
+  onward.on('error', (error) => (response.headersSent ? response.destroy() : response.writeHead(502).end(error.message + '\\n')));
+  request.pipe(onward);
+});
+proxy.on('connect', (request, client, head) => {
+  client.on('error', () => {});
+  const url = parse('http://' + request.url), port = Number(url?.port || 80);
+  if (!url || !permits(url, port)) return client.end('HTTP/1.1 403 Forbidden\\r\\n\\r\\n');
+  const server = net.connect({ host: url.hostname, port, allowHalfOpen: true }, () => {
+    client.write('HTTP/1.1 200 OK\\r\\n\\r\\n');
+    server.write(head);
+    join(client, server);
+  });
+  server.on('error', () => client.end(server.bytesRead ? undefined : 'HTTP/1.1 502 Bad Gateway\\r\\n\\r\\n'));
+});
+proxy.requestTimeout = 0;
+
+for (const { listen, host, port } of relays) {
+  net.createServer({ allowHalfOpen: true }, (client) => join(client, net.connect({ host, port, allowHalfOpen: true }))).listen(listen);
+}
+net.createServer((client) => client.on('error', () => {}).end()).listen(${CANARY_PORT});
+proxy.listen(${PROXY_PORT}, () => console.log('${PROXY_READY}'));
+process.on('SIGTERM', () => process.exit());
+`;
+
+export function proxyCommand(settings: ProxySettings): string[] {
+  return ['node', '-e', SCRIPT, JSON.stringify(settings)];
+}
+
+/** Programs differ on the case of these names. */
+export function proxyVariables(address: string, needs: ReachedService[]): Record<string, string> {
+  const url = `http://${address}:${PROXY_PORT}`;
+  const direct = ['localhost', '127.0.0.1', ...needs.map(({ hostName }) => hostName)].join();
+  return {
+    HTTP_PROXY: url,
+    http_proxy: url,
+    HTTPS_PROXY: url,
+    https_proxy: url,
+    NO_PROXY: direct,
+    no_proxy: direct,
+    NODE_USE_ENV_PROXY: '1',
+  };
+}
+
+/** Passes on the proxy's output from its first line on, which says that it listens. */
+export function afterReady(onReady: () => void, output: (data: Uint8Array) => void): (data: Uint8Array) => void {
+  return (data) => (Buffer.from(data).toString().startsWith(PROXY_READY) ? onReady() : output(data));
+}

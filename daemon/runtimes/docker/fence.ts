@@ -1,0 +1,151 @@
+import { randomUUID } from 'node:crypto';
+import type { Container } from 'dockerode';
+import { publishedPorts } from '../../analysis/ports';
+import type { Work } from '../../analysis/resolved';
+import { type Progress, type ReachedService, TaskEnd } from '../../engine/runtime';
+import { abortable, deferred, ignore, within } from '../../system/async';
+import { LABEL, objectName } from '../container/labels';
+import { afterReady, proxyCommand, proxyVariables } from '../container/proxy';
+import { INSIDE } from './container-spec';
+import { launch, reachForwards } from './launch';
+import { followLog } from './logs';
+import type { DockerParts } from './parts';
+
+const FIRST_RELAY_PORT = 40_000;
+
+interface FenceOptions {
+  lifetime: 'run' | 'up';
+  publishes: boolean;
+  output(data: Uint8Array): void;
+}
+
+/** A network with no way out for one container. Its needs join it, and a proxy stands with one foot outside. */
+export class Fence {
+  network = '';
+  /** As they are reached from inside. */
+  needs: ReachedService[] = [];
+  env: Record<string, string> = {};
+  #proxy: Container | undefined;
+  #logged: Promise<void> | undefined;
+  readonly #following = new AbortController();
+
+  private constructor(readonly parts: DockerParts) {}
+
+  static async raise(
+    parts: DockerParts,
+    work: Work,
+    needs: ReachedService[],
+    options: FenceOptions,
+    progress: Progress,
+  ): Promise<Fence> {
+    const fence = new Fence(parts);
+    await fence.#raise(work, needs, options, progress).catch(async (error) => {
+      await fence.remove().catch(ignore);
+      throw error;
+    });
+    return fence;
+  }
+
+  stopFollowing(): void {
+    this.#following.abort();
+  }
+
+  async remove(): Promise<void> {
+    if (this.#proxy) await this.parts.client.remove(this.#proxy.id);
+    // Its last refusals belong in the log.
+    await within(1000, this.#logged ?? Promise.resolve());
+    this.stopFollowing();
+    if (this.network) await this.parts.networks.remove(this.network);
+  }
+
+  async #raise(work: Work, needs: ReachedService[], options: FenceOptions, progress: Progress): Promise<void> {
+    const { client, networks } = this.parts;
+    // Without an address of its own, the bridge is no way to the host either.
+    const closed = {
+      Internal: true,
+      Options: { 'com.docker.network.bridge.inhibit_ipv4': 'true' },
+      Labels: client.labels('fence', work.name, options.lifetime),
+    };
+    this.network = await networks.create(objectName(work.name, randomUUID()), options.lifetime, closed);
+    const addresses = new Map<string | undefined, string>();
+    for (const id of new Set(needs.flatMap(({ handle }) => handle.container ?? [])))
+      addresses.set(id, await this.#join(id));
+
+    const forwards = needs.filter(({ handle }) => handle.address === 'host');
+    const ports = options.publishes ? publishedPorts(work) : [];
+    // `none` gets a proxy only to relay; otherwise nothing is there to ask.
+    if (work.allowedHosts?.length || ports.length || forwards.length) {
+      await reachForwards(client, forwards);
+      addresses.set(undefined, await this.#startProxy(work, { ports, forwards }, options, progress));
+    }
+    const proxyAddress = addresses.get(undefined);
+    if (proxyAddress) this.env = proxyVariables(proxyAddress, needs);
+    this.needs = needs.map((need) => ({
+      ...need,
+      handle: { ...need.handle, address: addresses.get(need.handle.container) ?? '', network: this.network },
+    }));
+  }
+
+  async #startProxy(
+    work: Work,
+    { ports, forwards }: { ports: { host: number; container: number }[]; forwards: ReachedService[] },
+    { lifetime, output }: FenceOptions,
+    progress: Progress,
+  ): Promise<string> {
+    const { client, images } = this.parts;
+    const image = await images.ensure(client.host.settings().proxyImage, { pull: false }, progress);
+    const inward = ports.map(({ host, container }, index) => ({
+      published: host,
+      listen: FIRST_RELAY_PORT + index,
+      host: INSIDE,
+      port: container,
+    }));
+    const outward = [
+      ...new Set(forwards.flatMap(({ service }) => publishedPorts(service).map(({ host }) => host))),
+    ].map((port) => ({ listen: port, host: 'swage-host', port }));
+    const spec = {
+      Image: image.id,
+      Entrypoint: proxyCommand({ allow: work.allowedHosts ?? [], relays: [...inward, ...outward] }),
+      User: '65534',
+      Labels: client.labels('fence', work.name, lifetime),
+      ExposedPorts: Object.fromEntries(inward.map(({ listen }) => [`${listen}/tcp`, {}])),
+      HostConfig: {
+        CapDrop: ['ALL'],
+        ExtraHosts: outward.length ? ['swage-host:host-gateway'] : [],
+        PortBindings: Object.fromEntries(
+          inward.map(({ listen, published }) => [
+            `${listen}/tcp`,
+            [{ HostIp: '127.0.0.1', HostPort: String(published) }],
+          ]),
+        ),
+      },
+    };
+    this.#proxy = await launch(client, spec, progress);
+    const ready = deferred<boolean>();
+    this.#logged = followLog(this.#proxy, {
+      follow: true,
+      output: afterReady(() => ready.resolve(true), output),
+      signal: this.#following.signal,
+    }).catch(ignore);
+    if (!(await abortable(Promise.race([ready.promise, this.#logged]), progress.signal))) {
+      throw new TaskEnd(
+        'scheduling-failed',
+        'the proxy for its network limit did not start. The setting "proxyImage" must name an image with Node',
+      );
+    }
+    return this.#join(this.#proxy.id);
+  }
+
+  async #join(id: string): Promise<string> {
+    const { docker } = this.parts.client;
+    await docker.getNetwork(this.network).connect({ Container: id });
+    return (await docker.getContainer(id).inspect()).NetworkSettings.Networks[this.network]?.IPAddress ?? '';
+  }
+}
+
+/** Of a service that `up` left. */
+export async function removeFencesOf({ client, networks }: DockerParts, service: string): Promise<void> {
+  const labels = { [LABEL.kind]: 'fence', [LABEL.name]: service, [LABEL.lifetime]: 'up' };
+  for (const { Id } of await client.containers(labels)) await client.remove(Id);
+  for (const { Id } of await client.docker.listNetworks({ filters: client.filter(labels) })) await networks.remove(Id);
+}
