@@ -23,13 +23,15 @@ export interface TreeNode extends Subject {
   children?: () => TreeNode[];
 }
 
-/** A view that is drawn anew from the projects' state. With several projects, each gets a branch. */
+/** A view that is derived from the projects' state. With several projects, each gets a branch. */
 export abstract class Tree implements vscode.TreeDataProvider<TreeNode>, vscode.Disposable {
-  readonly #changed = new vscode.EventEmitter<undefined>();
+  readonly #changed = new vscode.EventEmitter<TreeNode[] | undefined>();
   readonly onDidChangeTreeData = this.#changed.event;
   protected readonly view: vscode.TreeView<TreeNode>;
   protected readonly disposables: vscode.Disposable[];
-  readonly #redraw = new Refresher(REDRAW_DELAY_MS, () => this.#changed.fire(undefined));
+  readonly #redraw = new Refresher(REDRAW_DELAY_MS, () => this.#reconcile());
+  /** The children that VS Code has asked for, by parent. */
+  readonly #shown = new Map<TreeNode | undefined, TreeNode[]>();
 
   constructor(
     id: string,
@@ -50,6 +52,38 @@ export abstract class Tree implements vscode.TreeDataProvider<TreeNode>, vscode.
   }
 
   getChildren(node?: TreeNode): TreeNode[] {
+    this.#forget(node);
+    const children = this.#childrenOf(node);
+    this.#shown.set(node, children);
+    return children;
+  }
+
+  /** Announces only what has changed. While VS Code fetches rows anew, a click on one of them reaches its command without it. */
+  #reconcile(): void {
+    const changed = this.#changesBelow(undefined);
+    if (!changed || changed.length) this.#changed.fire(changed);
+  }
+
+  /** Undefined if the children themselves are others now. */
+  #changesBelow(parent: TreeNode | undefined): TreeNode[] | undefined {
+    const shown = this.#shown.get(parent);
+    if (!shown) return parent && [];
+    const fresh = this.#childrenOf(parent);
+    const idsOf = (nodes: TreeNode[]) => nodes.map(({ item }) => item.id ?? item.label).join('\0');
+    if (idsOf(shown) !== idsOf(fresh)) return undefined;
+    return shown.flatMap((node, index) => {
+      const before = JSON.stringify(node.item);
+      Object.assign(node, fresh[index]);
+      return (before === JSON.stringify(node.item) && this.#changesBelow(node)) || [node];
+    });
+  }
+
+  #forget(node: TreeNode | undefined): void {
+    for (const child of this.#shown.get(node) ?? []) this.#forget(child);
+    this.#shown.delete(node);
+  }
+
+  #childrenOf(node: TreeNode | undefined): TreeNode[] {
     if (node) return node.children?.() ?? [];
     const [only, ...others] = this.projects.all;
     if (only && !others.length) return this.nodesOf(only);

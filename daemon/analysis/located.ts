@@ -168,7 +168,11 @@ const KIND_NAMES = { scalar: 'a single value', list: 'a list', map: 'a map' } as
 
 function reportKind(schema: z.ZodType, node: YamlNode, { label, problems }: Reading): undefined {
   const kinds = new Set(alternatives(schema).map((option) => KIND_NAMES[kindOf(option) ?? 'scalar']));
-  const message = `${label} must be ${[...kinds].join(' or ')}, not ${KIND_NAMES[node.kind]}`;
+  const hint =
+    node.kind === 'scalar' && /[:-]\u00a0/.test(node.text)
+      ? '. It holds a no-break space where YAML needs a plain one'
+      : '';
+  const message = `${label} must be ${[...kinds].join(' or ')}, not ${KIND_NAMES[node.kind]}${hint}`;
   problems.push(error('invalid-value', node.at, message));
   return undefined;
 }

@@ -31,8 +31,10 @@ export interface YamlPair {
 
 /** Always gives a tree, however broken the text. */
 export function parseYaml(file: string, text: string): { tree: YamlNode; problems: Problem[] } {
+  // YAML takes a lone CR for a line break, and the library does not. Offsets stay as they are.
+  const lines = text.replace(/\r(?!\n)/g, '\n');
   // The library's own check for duplicate keys takes quadratic time.
-  const document = parseDocument(text, { uniqueKeys: false, prettyErrors: false });
+  const document = parseDocument(lines, { uniqueKeys: false, prettyErrors: false });
   const builder = new TreeBuilder(file);
   for (const { code, message, pos } of document.errors) {
     const advice = code === 'MULTIPLE_DOCS' ? 'a build file holds one YAML document' : message;

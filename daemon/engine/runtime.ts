@@ -130,6 +130,8 @@ export interface PlaceFiles {
 
 export interface CollectRequest {
   staging: string;
+  /** Nothing outside these is wanted. */
+  paths: string[];
   wants(hostPath: string): boolean;
   /** The content that the host has at a path, which spares the transfer of an equal file. */
   hostContent(hostPath: string): string | undefined;

@@ -69,7 +69,12 @@ export async function copyBack(
     const hostContent = (target: string) =>
       (isOutput(target) ? hostOutputs.get(target) : sentByPath.get(target))?.content;
     const collected = await files.collect(
-      { staging, hostContent, wants: (target) => isOutput(target) || isOwnSource(target) },
+      {
+        staging,
+        paths: [...roots, ...task.sources.includes.map(({ base }) => base)],
+        hostContent,
+        wants: (target) => isOutput(target) || isOwnSource(target),
+      },
       progress,
     );
     const made = collected.filter((item) => isOutput(item.path));

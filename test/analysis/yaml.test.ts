@@ -57,3 +57,8 @@ it.each([
 ])('explains %s', (_, text, message) => {
   expect(analysed(text).messages().join('\n')).toMatch(message);
 });
+
+it('reads lone CRs as line ends, and names a no-break space', () => {
+  expect(analysed('tasks:\r  a:\r    cmds: [x]\r').scripts('a')).toEqual(['x']);
+  expect(analysed('envs:\n  A:\u00a01\n').messages()).toEqual([expect.stringContaining('no-break space')]);
+});

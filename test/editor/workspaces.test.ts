@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { expect, it } from 'vitest';
+import { expect, it, onTestFinished } from 'vitest';
 import { editorOn, VSIX } from '../rigs/editor';
 import { project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
@@ -13,25 +13,23 @@ describeWith('editor', 'workspaces', () => {
       'two/readme': '',
       'all.code-workspace': JSON.stringify({ folders: [{ path: 'one' }, { path: 'two' }] }),
     });
-    const vs = await editorOn(p, { folder: undefined, workspace: path.join(p.dir, 'all.code-workspace') });
-    try {
-      await vs.openView('Swage');
-      await vs.page.getByRole('link', { name: 'take the tour' }).click();
-      await vs.page.getByText('See the whole graph').first().waitFor();
-      await vs.shootThemes('welcome');
-      await vs.page.locator('.sidebar').getByRole('button', { name: 'Create Build File' }).click();
-      await vs.pick('one');
-      await vs.clickLens('Run');
-      await vs.waitForTerminal('Hello from Swage');
-
-      p.write('two/swage.yaml', { tasks: { other: { cmds: ['touch ran'] } } });
-      await vs.row('Tasks', 'two').waitFor();
-      await vs.inline('Tasks', 'other', 'Run Task');
-      await until(() => p.exists('two/ran'));
-    } finally {
-      await vs.stop();
+    onTestFinished(async () => {
       for (const cwd of ['one', 'two']) await p.swage(['daemon', 'stop'], { cwd });
-    }
+    });
+    const vs = await editorOn(p, { folder: undefined, workspace: path.join(p.dir, 'all.code-workspace') });
+    await vs.openView('Swage');
+    await vs.page.getByText('take the tour').click();
+    await vs.page.getByText('See the whole graph').first().waitFor();
+    await vs.shootThemes('welcome');
+    await vs.page.locator('.sidebar').getByRole('button', { name: 'Create Build File' }).click();
+    await vs.pick('one');
+    await vs.clickLens('Run');
+    await vs.waitForTerminal('Hello from Swage');
+
+    p.write('two/swage.yaml', { tasks: { other: { cmds: ['touch ran'] } } });
+    await vs.row('Tasks', 'two').waitFor();
+    await vs.inline('Tasks', 'other', 'Run Task');
+    await until(() => p.exists('two/ran'));
   });
 
   it('that are not trusted can be edited, and run nothing', async () => {

@@ -15,7 +15,7 @@ export async function editorOn(p, options = {}) {
   const shoot = (name: string) => vs.screenshot(path.join(SCREENSHOTS, `${name}.png`));
   fs.mkdirSync(SCREENSHOTS, { recursive: true });
   onTestFinished(async ({ task }) => {
-    if (task.result?.state === 'fail') await shoot(`failed-${task.name.slice(0, 30).replace(/\W+/g, '-')}`);
+    if (task.result?.state === 'fail') await shoot(`failed-${task.name.slice(-30).replace(/\W+/g, '-')}`);
     await vs.stop();
   });
 

@@ -20,13 +20,16 @@ const COMPLETE = 'complete';
 const RECORD = /^([0-9a-f]+) (\d+) (\d+) (\d+) (\S+ [\d:]+)(\.\d+)? \S+ \.(\/.*)$/s;
 const KINDS: Record<number, Item['kind']> = { 4: 'folder', 8: 'file', 10: 'link' };
 
-/** To be run in the folder that stands for the container's `/`. */
+/** To be run in the folder that stands for the container's `/`. Roots that do not exist are passed over. */
 export function listScript(roots: string[], pruned: string[]): string {
   const prunes = pruned.map((point) => `-path ${quoteForShell(`.${point}`.replace(/[*?[\]\\]/g, '\\$&'))} -prune -o`);
   const paths = roots.map((root) => quoteForShell(`.${root}`));
   // A folder that a task has locked would fail the walk. The last test is false, so that the folder is listed too.
   const unlock = `-type d ! -perm -500 -exec chmod u+rx {} ';' ! -type d -o`;
-  return `find ${[...paths, ...prunes, unlock].join(' ')} -exec stat -c '%f %s %u %i %z %n//' {} + && printf ${COMPLETE}`;
+  const present = `set --; for p in ${paths.join(' ')}; do [ ! -e "$p" ] && [ ! -L "$p" ] || set -- "$@" "$p"; done`;
+  const find = `find "$@" ${[...prunes, unlock].join(' ')} -exec stat -c '%f %s %u %i %z %n//' {} +`;
+  // stat writes line by line, and an engine sends each write as a message of its own.
+  return `{ ${present}; [ $# = 0 ] || ${find} && printf ${COMPLETE}; } | dd obs=65536 2>/dev/null`;
 }
 
 export function parseListing(output: string): Listing {

@@ -10,7 +10,7 @@ import { ignore } from '../../system/async';
 import { SELF } from '../../system/owner';
 import { quoteForShell } from '../../system/quote';
 import type { Item } from '../../workspace/snapshot';
-import { contains, hostPathOf, type Layout } from './layout';
+import { contains, hostPathOf, type Layout, outermost } from './layout';
 import { type Listing, listScript, parseListing } from './listing';
 import { modeInContainer, type Owner, type Unpacked, unpack, writeTar } from './tar';
 
@@ -113,7 +113,10 @@ export class Mirror {
         `sending ${plural([...missing.values()].filter(({ kind }) => kind !== 'folder').length, 'file')} (${formatSize(size)})`,
       );
       // The length is given, because not every engine can signal the end of the input.
-      const script = `umask 0; head -c ${size} | tar -xf - && ${this.#listScript(layout)}`;
+      const sent = [...contents.keys()];
+      const list =
+        sent.join(' ').length < LONGEST_INLINE_SCRIPT / 2 ? listScript(sent, layout.mounted) : this.#listScript(layout);
+      const script = `umask 0; head -c ${size} | tar -xf - && ${list}`;
       const after = parseListing(await this.#text(script, signal, fs.createReadStream(tarFile)));
       for (const [target, content] of contents) {
         const listed = after.get(target);
@@ -127,11 +130,15 @@ export class Mirror {
 
   async #collect(
     layout: Layout,
-    { staging, wants, hostContent }: CollectRequest,
+    { staging, paths, wants, hostContent }: CollectRequest,
     { signal, activity }: Progress,
   ): Promise<CollectedItem[]> {
     const { ledger } = this.options;
-    const listing = parseListing(await this.#text(this.#listScript(layout), signal));
+    const isListed = (target: string) =>
+      this.#isInRoots(target) && !layout.mounted.some((point) => contains(point, target));
+    const listing = parseListing(
+      await this.#text(listScript(outermost(paths.map(containerPathOf)).filter(isListed), layout.mounted), signal),
+    );
     const wanted = [...listing].filter(([target, { kind }]) => kind !== 'other' && wants(hostPathOf(target)));
     const changed = wanted.filter(([target, { kind, stamp }]) => {
       const [knownStamp, content] = ledger.get(target) ?? [];

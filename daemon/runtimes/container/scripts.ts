@@ -18,7 +18,8 @@ export const BEST_SHELL = [
 ];
 
 /** What syncing needs of an image, if no helper is to do it. */
-export const HAS_TOOLS = 'for tool in find tar head rm rmdir chmod; do command -v $tool || exit 1; done; stat -c %z /';
+export const HAS_TOOLS =
+  'for tool in find tar head dd rm rmdir chmod; do command -v $tool || exit 1; done; stat -c %z /';
 
 /** Runs a command under a shell whose own command line holds `mark`, by which `hangUpScript` finds it again. */
 export function markedCommand(mark: string, command: string[]): string[] {
