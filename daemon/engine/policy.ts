@@ -11,6 +11,7 @@ import { TaskEnd } from './runtime';
 type Permission = 'allowPrivileged' | 'allowDockerSocket' | 'allowCapAdd' | 'allowHostPaths';
 type Wish = [setting: Permission, what: string];
 
+const MOST_LINKS = 40;
 const ENGINE_SOCKET = /(^|[\\/])((docker(\.raw)?|podman|containerd|crio|cri-dockerd)\.sock|docker_engine)$/;
 const USUAL_SOCKETS = [
   '/var/run/docker.sock',
@@ -35,16 +36,19 @@ export function enforcePolicy(work: Work, plan: Plan, settings: Settings): void 
 function* wishesOf(work: Work, plan: Plan): Generator<Wish> {
   if (work.privileged) yield ['allowPrivileged', '"privileged"'];
   yield* capabilityWishes(work.capabilities, '"capAdd"');
-  const { root } = plan.model;
+  const workspace = realPathOf(plan.model.root.directory);
   const sockets = engineSockets(plan);
-  // Sources are mounted for services and continuous tasks, so they count as much as mounts do.
-  const sources = [work, ...plan.inheritedBy(work)].flatMap((each) => each.sources.includes.map(({ base }) => base));
-  for (const written of [...work.mounts.map(({ hostPath }) => hostPath), ...sources]) {
+  // Sources and outputs are mounted for services and continuous tasks, so they count as much as mounts do.
+  const files = [work, ...plan.inheritedBy(work)].flatMap((each) => [
+    ...each.sources.includes.map(({ base }) => base),
+    ...(each.kind === 'task' ? each.outputs.map((output) => output.path) : []),
+  ]);
+  for (const written of [...work.mounts.map(({ hostPath }) => hostPath), ...files]) {
     const real = realPathOf(written);
     if (ENGINE_SOCKET.test(real) || sockets.some((socket) => isWithin(real, socket)))
       yield ['allowDockerSocket', `mounting ${written}, which gives access to a container engine's socket,`];
     // Not the model's folders: a build file can add to those with a reference.
-    if (!isWithin(root.directory, real)) yield ['allowHostPaths', `the host path ${written}, outside the workspace,`];
+    if (!isWithin(workspace, real)) yield ['allowHostPaths', `the host path ${written}, outside the workspace,`];
   }
 }
 
@@ -87,12 +91,26 @@ function engineSockets({ target: { environment, caller } }: Plan): string[] {
     : [];
   const ofUser = ['.docker/run/docker.sock', '.colima/default/docker.sock'].map((name) => path.join(home, name));
   return [...USUAL_SOCKETS, ...[...named, ...rootless, ...ofUser].filter((socket) => fs.existsSync(socket))].map(
-    realPathOf,
+    (socket) => realPathOf(socket),
   );
 }
 
-/** Also of a path that does not exist yet, whose parent may be a link. */
-function realPathOf(target: string): string {
-  const existing = [target, ...ancestorsOf(target)].find((candidate) => fs.existsSync(candidate)) ?? target;
-  return path.join(fs.realpathSync.native(existing), path.relative(existing, target));
+/** Also of a path that does not exist yet, which may be a link or lie below one: making it would follow that. */
+function realPathOf(target: string, hops = 0): string {
+  for (const candidate of [target, ...ancestorsOf(target)]) {
+    const rest = path.relative(candidate, target);
+    if (fs.existsSync(candidate)) return path.join(fs.realpathSync.native(candidate), rest);
+    const link = linkAt(candidate);
+    if (link && hops < MOST_LINKS)
+      return realPathOf(path.resolve(realPathOf(path.dirname(candidate)), link, rest), hops + 1);
+  }
+  return target;
+}
+
+function linkAt(file: string): string | undefined {
+  try {
+    return fs.readlinkSync(file);
+  } catch {
+    return undefined;
+  }
 }

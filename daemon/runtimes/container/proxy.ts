@@ -1,4 +1,4 @@
-import type { ReachedService } from '../../engine/runtime';
+import { type ReachedService, TaskEnd } from '../../engine/runtime';
 
 export const PROXY_PORT = 3128;
 /** Open on the proxy and closed by a NetworkPolicy, so reaching it shows that the policy is not in force. */
@@ -41,6 +41,7 @@ const proxy = http.createServer((request, response) => {
     answer.on('error', () => response.destroy()).pipe(response.writeHead(answer.statusCode, answer.rawHeaders));
   });
   onward.on('error', (error) => (response.headersSent ? response.destroy() : response.writeHead(502).end(error.message + '\\n')));
+  response.on('close', () => response.writableEnded || onward.destroy());
   request.pipe(onward);
 });
 proxy.on('connect', (request, client, head) => {
@@ -66,6 +67,13 @@ process.on('SIGTERM', () => process.exit());
 
 export function proxyCommand(settings: ProxySettings): string[] {
   return ['node', '-e', SCRIPT, JSON.stringify(settings)];
+}
+
+export function noProxy(): TaskEnd {
+  return new TaskEnd(
+    'scheduling-failed',
+    'the proxy for its network limit did not start. The setting "proxyImage" must name an image with Node',
+  );
 }
 
 /** Programs differ on the case of these names. */

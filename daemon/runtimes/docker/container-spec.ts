@@ -11,6 +11,9 @@ import { contains, outermost } from '../container/layout';
 /** The name that a container with a network limit has for the relay of its ports. */
 export const INSIDE = 'swage-inside';
 
+/** A label with the ports that its proxy publishes for it. */
+export const RELAYED_PORTS = 'swage.dev/ports';
+
 export interface Ingredients extends Pick<PlaceSpec, 'env' | 'needs'> {
   image: string;
   labels: Record<string, string>;
@@ -35,7 +38,7 @@ export function containerSpec(
   return {
     name: objectName(work.name, randomUUID()),
     Image: image,
-    Labels: labels,
+    Labels: work.allowedHosts ? { ...labels, [RELAYED_PORTS]: JSON.stringify(publishedPorts(work)) } : labels,
     Env: Object.entries(env).map(([name, value]) => `${name}=${value}`),
     ExposedPorts: Object.fromEntries(work.ports.map(({ container }) => [`${container}/tcp`, {}])),
     NetworkingConfig:

@@ -15,6 +15,7 @@ import { abortable, ignore, onAbort, sleep, within } from '../../system/async';
 import { isOrphan, LABEL, type Lifetime } from '../container/labels';
 import { attach } from './attach';
 import type { Client } from './client';
+import { RELAYED_PORTS } from './container-spec';
 import { explained } from './errors';
 import { removeFencesOf } from './fence';
 import { Images } from './images';
@@ -91,6 +92,7 @@ export class DockerRuntime implements ContainerRuntime {
       (await this.client.containers()).flatMap(({ Names, Labels, State, Ports, NetworkSettings }): Workload[] => {
         const kind = Labels[LABEL.kind];
         if (kind !== 'task' && kind !== 'service') return [];
+        const relayed = Labels[RELAYED_PORTS];
         return [
           {
             id: Names[0]?.slice(1) ?? '',
@@ -99,10 +101,12 @@ export class DockerRuntime implements ContainerRuntime {
             lifetime: Labels[LABEL.lifetime] as Lifetime,
             phase: State,
             ready: State === 'running',
-            ports: Ports.filter(({ PublicPort }) => PublicPort).map(({ PublicPort, PrivatePort }) => ({
-              host: PublicPort,
-              container: PrivatePort,
-            })),
+            ports: relayed
+              ? JSON.parse(relayed)
+              : Ports.filter(({ PublicPort }) => PublicPort).map(({ PublicPort, PrivatePort }) => ({
+                  host: PublicPort,
+                  container: PrivatePort,
+                })),
             containers: [],
             address: Object.values(NetworkSettings.Networks)[0]?.IPAddress || undefined,
           },

@@ -1,11 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import type { Container } from 'dockerode';
+import { messageOf } from '../../../schema/errors';
 import { publishedPorts } from '../../analysis/ports';
 import type { Work } from '../../analysis/resolved';
-import { type Progress, type ReachedService, TaskEnd } from '../../engine/runtime';
+import type { Progress, ReachedService } from '../../engine/runtime';
 import { abortable, deferred, ignore, within } from '../../system/async';
 import { LABEL, objectName } from '../container/labels';
-import { afterReady, proxyCommand, proxyVariables } from '../container/proxy';
+import { afterReady, noProxy, proxyCommand, proxyVariables } from '../container/proxy';
 import { INSIDE } from './container-spec';
 import { launch, reachForwards } from './launch';
 import { followLog } from './logs';
@@ -120,19 +121,16 @@ export class Fence {
         ),
       },
     };
-    this.#proxy = await launch(client, spec, progress);
+    this.#proxy = await launch(client, spec, progress).catch((error) => {
+      throw /executable file.*not found/.test(messageOf(error)) ? noProxy() : error;
+    });
     const ready = deferred<boolean>();
     this.#logged = followLog(this.#proxy, {
       follow: true,
       output: afterReady(() => ready.resolve(true), output),
       signal: this.#following.signal,
     }).catch(ignore);
-    if (!(await abortable(Promise.race([ready.promise, this.#logged]), progress.signal))) {
-      throw new TaskEnd(
-        'scheduling-failed',
-        'the proxy for its network limit did not start. The setting "proxyImage" must name an image with Node',
-      );
-    }
+    if (!(await abortable(Promise.race([ready.promise, this.#logged]), progress.signal))) throw noProxy();
     return this.#join(this.#proxy.id);
   }
 

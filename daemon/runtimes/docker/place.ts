@@ -141,7 +141,9 @@ export class DockerPlace implements Place {
       env: { ...(user && { HOME: '/tmp' }), ...this.spec.env, ...fence?.env },
       needs,
       mounts: distinctMounts(mounts),
-      network: fence?.network ?? needs.find(({ handle }) => handle.network)?.handle.network,
+      // A limited service's network has no way out, so it is only joined, beside one that has.
+      network:
+        fence?.network ?? needs.find(({ service, handle }) => handle.network && !service.allowedHosts)?.handle.network,
       publishes: !isSandbox && !fence,
     });
     const files = {

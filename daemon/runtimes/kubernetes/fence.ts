@@ -2,7 +2,7 @@ import type { V1NetworkPolicy, V1ObjectMeta, V1Pod } from '@kubernetes/client-no
 import { placementOf } from '../../engine/placement';
 import { type PlaceSpec, type Progress, type ReachedService, TaskEnd } from '../../engine/runtime';
 import { abortable, deferred, ignore, sleep, within } from '../../system/async';
-import { afterReady, CANARY_PORT, PROXY_PORT, proxyCommand, proxyVariables } from '../container/proxy';
+import { afterReady, CANARY_PORT, noProxy, PROXY_PORT, proxyCommand, proxyVariables } from '../container/proxy';
 import { runToEnd } from './channels';
 import { type Cluster, UNIT_LABEL } from './cluster';
 import { LeasedJob } from './lease';
@@ -79,12 +79,7 @@ export class Fence {
       output,
       signal: this.#following.signal,
     }).catch(ignore);
-    if (!(await abortable(Promise.race([ready.promise, this.#logged]), signal))) {
-      throw new TaskEnd(
-        'scheduling-failed',
-        'the proxy for its network limit did not start. The setting "proxyImage" must name an image with Node',
-      );
-    }
+    if (!(await abortable(Promise.race([ready.promise, this.#logged]), signal))) throw noProxy();
     this.#address = started.status?.podIP ?? '';
     this.env = proxyVariables(this.#address, spec.needs);
   }
@@ -106,7 +101,10 @@ export class Fence {
       );
       if (code === 0) return;
       if (Date.now() < deadline) continue;
-      const cause = code === 1 ? 'the cluster does not enforce network policies' : 'its pod cannot reach its proxy';
+      const cause =
+        code === 1
+          ? 'the cluster does not enforce network policies, or another policy lets its pod out'
+          : 'its pod cannot reach its proxy';
       throw new TaskEnd('scheduling-failed', `it has a "network" limit and ${cause}, so it was not run`);
     }
   }

@@ -235,13 +235,18 @@ export class TaskPod {
   }
 
   remove(): Promise<void> {
+    this.#removal ??= this.#remove();
+    return this.#removal;
+  }
+
+  async #remove(): Promise<void> {
+    const wasUp = this.name !== '' && !this.lost.aborted;
     this.#loss.abort(new TaskEnd('unknown', 'its pod was removed'));
     this.#job.stopRenewing();
-    // The policy goes only after the pod that it limits.
-    this.#removal ??= (this.#job.wasSent ? removeTaskUnit(this.cluster, this.unit) : Promise.resolve()).then(() =>
-      this.fence?.remove(),
-    );
-    return this.#removal;
+    // A pod's processes outlive its object for a moment, and one left in the background would then have no limit.
+    if (this.fence && wasUp) await this.#run(MAIN, 'kill -KILL -1', AbortSignal.timeout(5000)).catch(ignore);
+    if (this.#job.wasSent) await removeTaskUnit(this.cluster, this.unit);
+    await this.fence?.remove();
   }
 
   async #checkClaims(signal: AbortSignal): Promise<void> {
