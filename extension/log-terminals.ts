@@ -85,7 +85,7 @@ export class LogTerminals implements vscode.Disposable {
       shown = {
         pty,
         terminal: vscode.window.createTerminal({
-          name: `Swage: ${name}${where}`,
+          name: `${name}${where}`,
           pty,
           iconPath: new vscode.ThemeIcon('output'),
           isTransient: true,

@@ -66,6 +66,8 @@ export function projectCommands({ projects, graph }: Parts): Commands {
     async showGraph(subject) {
       graph.show(await projectOf(projects, subject), subject.task);
     },
+    openWalkthrough: async () =>
+      vscode.commands.executeCommand('workbench.action.openWalkthrough', 'swage.swage#start'),
     async createBuildFile() {
       const folders = vscode.workspace.workspaceFolders ?? [];
       if (!folders.length) throw new Error('Open a folder first.');

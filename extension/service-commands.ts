@@ -50,7 +50,7 @@ export function serviceCommands(parts: Parts): Commands {
       const pty = new ShellTerminal(project, { caller, name, kind, container });
       vscode.window
         .createTerminal({
-          name: `Swage: ${subject.task ?? name} shell`,
+          name: `${subject.task ?? name} shell`,
           pty,
           iconPath: new vscode.ThemeIcon('vm'),
           isTransient: true,

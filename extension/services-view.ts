@@ -130,11 +130,12 @@ function serviceNode(
 }
 
 function podNode(
-  { file }: Project,
+  { file, tracker }: Project,
   { id, name, kind, lifetime, phase, ready, restarts, address, containers }: Workload,
 ): TreeNode {
+  const isKept = kind === 'task' && tracker.latest(name)?.task.keptUntil !== undefined;
   const details = [
-    lifetime === 'warm' ? 'idle, kept warm' : phase.toLowerCase(),
+    lifetime === 'warm' ? 'idle, kept warm' : isKept ? 'failed, kept for a look' : phase.toLowerCase(),
     restarts && plural(restarts, 'restart'),
     address,
   ];

@@ -35,7 +35,8 @@ export function addServiceCommands(program: Command, context: Context): void {
 async function up(context: Context, names: string[], options: RunOptions): Promise<void> {
   const record = await runInForeground(context, { ...requestOf(context, names, options), up: true }, options);
   if (options.json) context.printJson(record);
-  else if (!options.watch && record?.phase === 'succeeded') context.say('They keep running until "swage down".');
+  else if (!options.watch && record?.phase === 'succeeded')
+    context.say(record.targets.length ? 'They keep running until "swage down".' : 'The build file has no services.');
 }
 
 async function down(context: Context, names: string[], options: CommonOptions & { volumes?: boolean }): Promise<void> {

@@ -19,9 +19,9 @@ export async function down(parts: Parts, model: Model, request: Request<'service
     (id, name) => (names?.includes(name) ?? true) && (isForward(name) || id.startsWith(`${runtime.target}\0`)),
   );
   if (isAll) await parts.keptPlaces.releaseAll();
-  // Port forwards alone need no Docker.
-  if (selected.length && selected.every(({ name }) => isForward(name)) && runtime.kind === 'docker') return stopped;
-  stopped.push(...(await runtime.stopServices(names)));
+  // Without a container service there is only a chance of leftovers, which is no reason to insist on an engine.
+  const isEngineNeeded = selected.some(({ name }) => !isForward(name));
+  stopped.push(...(await runtime.stopServices(names).catch((error) => (isEngineNeeded ? Promise.reject(error) : []))));
   if (request.volumes) await runtime.removeVolumes({ tasks: [], keptPaths: [], named: namedVolumes(plan, selected) });
   return [...new Set(stopped)];
 }

@@ -113,8 +113,8 @@ export function planFor(model: Model, request: RunRequest): Plan {
   refuseErrors(model, model.problems);
   const kind = request.up ? 'service' : 'task';
   const targets = select(model, kind, request);
-  if (!targets.length) {
-    const isFiltered = request.filter?.length || request.exclude?.length;
+  const isFiltered = request.filter?.length || request.exclude?.length;
+  if (!targets.length && (isFiltered || !request.up)) {
     throw new UserError(isFiltered ? `no ${kind} matches the filters` : `the build file has no ${kind}s`, {
       exitCode: EXIT_NOT_FOUND,
     });

@@ -109,7 +109,10 @@ export const handlers: Handlers = {
     const workloads = await containersOf(session, caller)
       .then((runtime) => runtime.workloads())
       .catch((error) => {
-        if (!forwards.length) throw error;
+        const { tasks, services } = modelOf(session, caller);
+        const usesContainers =
+          caller.environment || [...tasks.values(), ...services.values()].some(({ fields }) => fields.image);
+        if (usesContainers && !forwards.length) throw error;
         return [];
       });
     return { workloads: [...workloads, ...forwards] };

@@ -33,7 +33,10 @@ export class DiskTexts implements Texts {
 
   /** The files that were read, and those that would be if they existed. */
   get files(): string[] {
-    return [...this.#found].filter(([, { result }]) => !result?.isFolder).map(([file]) => file);
+    // A repository is looked for all the way up, and watching for one would mean watching the root folder.
+    return [...this.#found].flatMap(([file, { result }]) =>
+      result?.isFolder || path.basename(file) === '.git' ? [] : file,
+    );
   }
 
   find(target: string): ReturnType<Texts['find']> {

@@ -155,3 +155,9 @@ it('keeps the lines of each task together with --log grouped', async () => {
   held.release();
   expect((await run.done).stdout.match(/[ab]-\d/g)).toEqual(['b-1', 'a-1', 'a-2']);
 });
+
+it('needs no engine for up, down and ps in a project without containers', async () => {
+  const p = project({ 'swage.yaml': { tasks: { a: { cmds: ['true'] } } } });
+  const env = { DOCKER_HOST: `unix://${p.dir}/none.sock` };
+  for (const command of ['up', 'down', 'ps']) expect(await p.swage([command], { env })).toMatchObject({ code: 0 });
+});

@@ -115,16 +115,18 @@ for (const need of ['docker', 'cluster'] as const) {
       }, 'the resize');
       await vs.runCommand('View: Toggle Maximized Panel');
 
+      await vs.inline('Runs', 'serve', 'Show Log');
+      await vs.waitForTerminal('| after');
       await vs.openFile('swage.yaml');
       await vs.runCommand('View: Split Editor Right');
       await vs.command('Show Graph');
       await vs.webview().locator('.node.running', { hasText: 'serve' }).waitFor();
+      await vs.runCommand('View: Focus First Editor Group');
+      await page.locator('.codelens-decoration a:visible', { hasText: 'running…' }).first().waitFor();
       await vs.shootThemes(need);
       await vs.webview().locator('#focus').selectOption({ label: 'migrate' });
       await until(async () => (await vs.webview().locator('.node').count()) === 2);
 
-      await vs.inline('Runs', 'serve', 'Show Log');
-      await vs.waitForTerminal('| after');
       await vs.terminalType('');
       await page.keyboard.press('Control+C');
       await vs.waitForTerminal('aborted');
