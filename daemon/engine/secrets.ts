@@ -1,18 +1,19 @@
-import { execFile } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { createHmac, randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf, messageOf } from '../../schema/errors';
 import type { Caller } from '../../schema/protocol';
 import type { Workload } from '../../schema/reports';
-import { durationMs, formatDuration } from '../../schema/units';
+import { durationMs, formatDuration, LONGEST_TIMER_MS } from '../../schema/units';
 import { variablesOf } from '../analysis/instances';
 import type { Model } from '../analysis/model';
 import { settingOf } from '../analysis/names';
 import type { Problem } from '../analysis/problem';
 import type { SecretUse, Work } from '../analysis/resolved';
 import { Scope } from '../analysis/variables';
-import { formsOf } from '../runs/masking';
+import { formsOf, Masks } from '../runs/masking';
+import { onAbort } from '../system/async';
 import { inFolderOf } from '../system/files';
 import { inheritedVariables } from './conditions';
 import type { Parts } from './parts';
@@ -22,6 +23,7 @@ import { type Secrets, TaskEnd } from './runtime';
 
 const DEFAULT_TIMEOUT = '30s';
 const MOST_BYTES = 2 ** 20;
+const TOO_LARGE = 'a secret may be 1 MiB at most';
 
 /** Fetches secrets for one run, each once. No value leaves here before the masks know it. */
 export class SecretFetcher {
@@ -84,7 +86,8 @@ export class SecretFetcher {
         (content) => {
           this.parts.runs.masks.add(content);
           // Whole values only: a line of a multi-line secret, such as a PEM header, is found in innocent files too.
-          this.#forms.push(...formsOf(content).filter((form) => form.length >= content.toString().trim().length));
+          const { length } = content.toString().trim();
+          this.#forms.push(...formsOf(content).filter((form) => form.length >= length));
           return content;
         },
         (error) => {
@@ -114,7 +117,7 @@ export class SecretFetcher {
       work.directory,
       reference.replace(/^~(?=[/\\])/, () => caller.home),
     );
-    if (fs.statSync(file).size > MOST_BYTES) throw new Error('a secret may be 1 MiB at most');
+    if (fs.statSync(file).size > MOST_BYTES) throw new Error(TOO_LARGE);
     return fs.promises.readFile(file);
   }
 
@@ -146,31 +149,19 @@ export class SecretFetcher {
 
     const timeout = durationMs(fields.timeout?.value ?? DEFAULT_TIMEOUT);
     const env = { ...inheritedVariables(request.caller.env), ...scope.env };
-    const options = {
+    const { stdout, stderr, trouble } = await runProvider(program, args, {
       cwd: instance.directory,
       env,
       timeout,
-      killSignal: 'SIGKILL',
       signal: this.signal,
-      encoding: 'buffer',
-      maxBuffer: MOST_BYTES,
-      windowsHide: true,
-    } as const;
-    return new Promise((resolve, reject) => {
-      const child = execFile(program, args, options, (error, stdout, stderr) => {
-        if (!error) return resolve(Buffer.from(stdout.toString('latin1').replace(/\r?\n$/, ''), 'latin1'));
-        if (stdout.length) this.parts.runs.masks.add(stdout);
-        const said = stderr.toString().trim().split('\n').at(-1)?.slice(0, 300);
-        const what =
-          codeOf(error) === 'ENOENT'
-            ? 'was not found'
-            : error.killed
-              ? `did not answer within ${formatDuration(timeout)}`
-              : `failed (${error.code})`;
-        reject(new Error(`${program} ${what}${said ? `: ${said}` : ''}`));
-      });
-      child.stdin?.end();
     });
+    if (!trouble) return Buffer.from(stdout.toString('latin1').replace(/\r?\n$/, ''), 'latin1');
+    // It may have failed after printing the secret. Masked before the cut, which could leave half of one.
+    const { masks } = this.parts.runs;
+    const printed = new Masks();
+    if (stdout.length <= MOST_BYTES) printed.add(stdout);
+    const said = printed.hide(masks.hide(stderr.toString())).trim().split('\n').at(-1)?.slice(0, 300);
+    throw new Error(`${program} ${trouble}${said ? `: ${said}` : ''}`);
   }
 
   #key(): Buffer {
@@ -196,6 +187,47 @@ export async function learnSecretsOf(
   if (!definition?.fields.secrets?.length) return;
   const plan = new Plan(model, defaultRequest(caller), []);
   await new SecretFetcher(parts, plan, signal).of(plan.work(definition));
+}
+
+function runProvider(
+  program: string,
+  args: string[],
+  { timeout, signal, ...options }: { cwd: string; env: NodeJS.ProcessEnv; timeout: number; signal: AbortSignal },
+): Promise<{ stdout: Buffer; stderr: Buffer; trouble?: string }> {
+  signal.throwIfAborted();
+  // In a group of its own, so that what a wrapper script has started ends with it.
+  const detached = process.platform !== 'win32';
+  const child = spawn(program, args, { ...options, detached, stdio: ['ignore', 'pipe', 'pipe'], windowsHide: true });
+  let [stdout, stderr] = [Buffer.alloc(0), Buffer.alloc(0)];
+  let trouble: string | undefined;
+  function stop(why: string): void {
+    trouble ??= why;
+    try {
+      if (child.pid) process.kill(detached ? -child.pid : child.pid, 'SIGKILL');
+    } catch {
+      // It has ended already.
+    }
+    child.stdout.destroy();
+    child.stderr.destroy();
+  }
+  const timeUp = () => stop(`did not answer within ${formatDuration(timeout)}`);
+  const timer = setTimeout(timeUp, Math.min(timeout, LONGEST_TIMER_MS));
+  const stopListening = onAbort(signal, () => stop('was stopped'));
+  child.on('error', (error) => stop(codeOf(error) === 'ENOENT' ? 'was not found' : `failed (${codeOf(error)})`));
+  child.stdout.on('data', (data) => {
+    stdout = Buffer.concat([stdout, data]);
+    if (stdout.length > MOST_BYTES) stop(`printed too much (${TOO_LARGE})`);
+  });
+  child.stderr.on('data', (data) => {
+    stderr = Buffer.concat([stderr, data]).subarray(-MOST_BYTES);
+  });
+  return new Promise((resolve) => {
+    child.on('close', (code, killer) => {
+      clearTimeout(timer);
+      stopListening();
+      resolve({ stdout, stderr, trouble: trouble ?? (code === 0 ? undefined : `failed (${code ?? killer})`) });
+    });
+  });
 }
 
 function nameOf({ provider, reference }: SecretUse): string {

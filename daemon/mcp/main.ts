@@ -100,5 +100,9 @@ export async function serve(link: Link): Promise<void> {
   );
 
   await server.connect(new StdioServerTransport());
-  await new Promise((resolve) => process.stdin.once('end', resolve).once('close', resolve));
+  await new Promise((resolve) => {
+    process.stdin.once('end', resolve).once('close', resolve);
+    process.once('SIGTERM', resolve).once('SIGINT', resolve);
+  });
+  await actions.cancelOwnRuns();
 }

@@ -5,6 +5,9 @@ const MASK = '***';
 const SHORTEST_PART = 6;
 /** The widths that `base64` and PEM wrap at. */
 const WRAPS = [76, 64];
+/** A line break after this much base64 may have been put in the middle of a secret. */
+const SHORTEST_WRAPPED = 60;
+const WRAP = new RegExp(`[\\r\\n](?<=[A-Za-z0-9+/]{${SHORTEST_WRAPPED}}(?:\\r\\n|\\r|\\n))`, 'g');
 const MOST_SECRETS = 1000;
 
 /** Every secret that this process has fetched, in each form that it may be printed in. */
@@ -33,64 +36,85 @@ export class Masks {
 }
 
 export function formsOf(secret: Buffer): string[] {
-  const whole = secret.toString('latin1').trim();
-  const lines = whole.split(/[\r\n]+/).map((line) => line.trim());
+  const whole = trimmed(secret.toString('latin1'));
+  if (!whole) return [];
+  const lines = whole.split(/[\r\n]+/).map(trimmed);
+  // A file's last line end is not part of the variable that is made from it.
+  const parts = [...lines, ...encodingsOf(secret), ...encodingsOf(Buffer.from(whole, 'latin1'))];
+  return [...new Set([whole, ...parts.filter(({ length }) => length >= SHORTEST_PART)])];
+}
+
+/** Not `trim`, which takes the last byte of some UTF-8 characters for a space. */
+function trimmed(text: string): string {
+  return text.replace(/^[ \t\r\n]+|(?<![ \t\r\n])[ \t\r\n]+$/g, '');
+}
+
+function encodingsOf(secret: Buffer): string[] {
   // Inside a longer text, a secret's base64 depends on where it starts; the characters at its edges do too.
-  const encodings = [0, 1, 2].map((shift) => {
+  const shifted = [0, 1, 2].map((shift) => {
     const encoded = Buffer.concat([Buffer.alloc(shift), secret]).toString('base64');
     return encoded.slice(Math.ceil((shift * 4) / 3), Math.floor(((shift + secret.length) * 4) / 3));
   });
-  const wrapped = WRAPS.flatMap((width) => encodings[0]?.match(new RegExp(`.{1,${width}}`, 'g')) ?? []);
+  const wrapped = WRAPS.flatMap((width) => shifted[0]?.match(new RegExp(`.{${width}}`, 'g')) ?? []);
   const escaped = [JSON.stringify(secret.toString()).slice(1, -1), encodeURIComponent(secret.toString())].map((text) =>
     Buffer.from(text).toString('latin1'),
   );
-  const parts = [...lines, secret.toString('base64'), ...encodings, ...wrapped, ...escaped].filter(
-    ({ length }) => length >= SHORTEST_PART,
-  );
-  return [...new Set([whole, ...parts])].filter(Boolean);
+  return [secret.toString('base64'), ...shifted, ...wrapped, ...escaped];
 }
 
 /** Masks a stream. It holds back an end that may be the start of a secret, until the next write tells. */
 export class MaskFilter {
   #held = '';
-  /** How much of the held text a mask has been written for already. */
-  #masked = 0;
+  /** How much of the held text has been written already, as it is or as a mask. */
+  #written = 0;
 
   constructor(readonly masks: Pick<Masks, 'patterns'>) {}
 
   push(data: Uint8Array): Uint8Array {
     if (!this.masks.patterns.length) return data;
-    const text = this.#held + Buffer.from(data.buffer, data.byteOffset, data.length).toString('latin1');
-    const open = this.masks.patterns.reduce(
-      (earliest, pattern) => Math.min(earliest, startOfPrefix(text, pattern)),
-      text.length,
-    );
-    return this.#release(text, open);
+    return this.#release(this.#held + Buffer.from(data.buffer, data.byteOffset, data.length).toString('latin1'), false);
   }
 
   flush(): Uint8Array {
-    return this.#release(this.#held, this.#held.length);
+    return this.#release(this.#held, true);
   }
 
-  #release(text: string, open: number): Buffer {
+  #release(text: string, isLast: boolean): Buffer {
     const found: [start: number, end: number][] = [];
-    for (const pattern of this.masks.patterns) {
-      for (let at = text.indexOf(pattern); at >= 0; at = text.indexOf(pattern, at + 1))
-        found.push([at, at + pattern.length]);
+    let open = text.length;
+    for (const { view, placeOf } of viewsOf(text)) {
+      for (const pattern of this.masks.patterns) {
+        if (!isLast) open = Math.min(open, placeOf(startOfPrefix(view, pattern)));
+        for (let at = view.indexOf(pattern); at >= 0; at = view.indexOf(pattern, at + 1))
+          found.push([placeOf(at), placeOf(at + pattern.length - 1) + 1]);
+      }
     }
     found.sort(([a], [b]) => a - b);
-    let [result, done] = ['', this.#masked];
+    let [result, done] = ['', this.#written];
     for (const [start, end] of found) {
       if (start >= open) break;
       if (start >= done) result += text.slice(done, start) + MASK;
       done = Math.max(done, end);
     }
-    // What is masked already is kept from `open` on, so that a second secret which overlaps it is still found.
-    this.#held = text.slice(open);
     result += text.slice(done, open);
-    this.#masked = Math.max(0, done - open);
+    // Some of what is written stays, so that an overlapping secret is still found and a wrapped line is known as one.
+    const kept = isLast ? open : Math.max(0, open - SHORTEST_WRAPPED);
+    this.#held = text.slice(kept);
+    this.#written = Math.max(done, open) - kept;
     return Buffer.from(result, 'latin1');
   }
+}
+
+/** The text as it is, and with wrapped base64 joined. `placeOf` leads from a view's offsets back to the text's. */
+function* viewsOf(text: string): Generator<{ view: string; placeOf(at: number): number }> {
+  yield { view: text, placeOf: (at) => at };
+  const joints: number[] = [];
+  const view = text.replace(WRAP, (_, at: number) => {
+    joints.push(at - joints.length);
+    return '';
+  });
+  if (!joints.length) return;
+  yield { view, placeOf: (at) => at + joints.findLastIndex((joint) => joint <= at) + 1 };
 }
 
 /** Where the longest end of `text` begins that is a start of `pattern` and not all of it. */

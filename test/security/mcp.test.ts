@@ -1,0 +1,111 @@
+import { Client } from '@modelcontextprotocol/sdk/client/index.js';
+import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
+import { expect, it, onTestFinished } from 'vitest';
+import { leftovers } from '../rigs/docker';
+import { CLI, gate, isAlive, phasesOf, project, until } from '../rigs/project';
+import { describeWith } from '../rigs/suites';
+
+const VALUE = 'dummy-value-for-agents';
+const secrets = [{ from: 'env:PLANTED', env: 'TOKEN' }];
+
+async function agent(tasks: object, args: string[] = []) {
+  const p = project({ in: 'source\n', 'swage.yaml': { tasks } }, { env: { PLANTED: VALUE } });
+  const client = new Client({ name: 'test', version: '0' });
+  await client.connect(
+    new StdioClientTransport({ command: process.execPath, args: [CLI, 'mcp', ...args], cwd: p.dir, env: p.env }),
+  );
+  onTestFinished(() => client.close());
+  async function call(name: string, input = {}, signal?: AbortSignal) {
+    const { content, isError } = await client.callTool({ name, arguments: input }, undefined, { signal });
+    const [{ text }] = content as { text: string }[];
+    expect(text).not.toContain(VALUE);
+    return isError ? { refusal: text } : JSON.parse(text);
+  }
+  return { p, client, call };
+}
+
+it('lists, validates, explains and runs, on the daemon of the command line', async () => {
+  const { p, client, call } = await agent({ a: { description: 'Greets', src: ['in'], cmds: ['echo hello'] } });
+  expect((await client.listTools()).tools.map(({ name }) => name).join(' ')).toBe(
+    'list validate explain run status cancel logs exec',
+  );
+  expect(await call('list')).toMatchObject({ tasks: [{ name: 'a', description: 'Greets' }], errors: [] });
+  expect((await call('explain', { tasks: ['a'] })).tasks).toMatchObject([{ name: 'a', willRun: true }]);
+  const run = await call('run', { tasks: ['a'] });
+  expect(phasesOf(run)).toEqual({ a: 'succeeded' });
+  expect((await call('status')).runs).toMatchObject([{ id: run.id, phase: 'succeeded' }]);
+  expect(phasesOf(await p.json(['a']))).toEqual({ a: 'cached' });
+  expect((await call('logs', { task: 'a' })).text).toBe('hello\n');
+
+  await p.swage(['daemon', 'stop']);
+  expect(phasesOf(await call('run', { tasks: ['a'], force: true, args: ['you'] }))).toEqual({ a: 'succeeded' });
+  expect((await call('logs', { task: 'a' })).text).toBe('hello you\n');
+  expect((await call('logs', { task: 'a', run: run.id })).text).toBe('hello\n');
+
+  expect((await call('run', { tasks: ['nothing'] })).refusal).toContain('nothing');
+  expect((await call('status', { run: 'nothing' })).refusal).toContain('nothing');
+  expect((await call('exec', { task: 'a', command: 'true' })).refusal).toContain('runs on the host');
+  p.write('swage.yaml', { tasks: { a: { deps: ['absent'], cmds: ['true'] } } });
+  expect((await call('validate')).diagnostics).toContainEqual(expect.objectContaining({ severity: 'error', line: 4 }));
+});
+
+it('masks logs and reads them in bounded pieces, also without a daemon', async () => {
+  const { call } = await agent({ a: { secrets, cmds: ['seq 20000; echo "end $TOKEN"; exit 3'] } }, ['--no-daemon']);
+  const [task] = (await call('run', { tasks: ['a'] })).tasks;
+  expect(task).toMatchObject({ phase: 'failed', exitCode: 3, logTail: expect.stringMatching(/end \*\*\*\n$/) });
+  expect(task.logTail).toHaveLength(2000);
+  expect((await call('logs', { task: 'a' })).text).toHaveLength(8192);
+  const { text, nextOffset } = await call('logs', { task: 'a', offset: 0, maxBytes: 4 });
+  expect([text, (await call('logs', { task: 'a', offset: nextOffset, maxBytes: 4 })).text]).toEqual([
+    '1\n2\n',
+    '3\n4\n',
+  ]);
+  expect((await call('logs', { task: 'a', maxBytes: 1e9 })).refusal).toContain('maxBytes');
+});
+
+it('stops a run on cancel, when the request is withdrawn, and when the client leaves', async () => {
+  const gates = { a: gate(), b: gate(), c: gate() };
+  const { client, call } = await agent(
+    Object.fromEntries(Object.entries(gates).map(([name, { hold }]) => [name, { cmds: [hold] }])),
+  );
+  const { id } = await call('run', { tasks: ['a'], waitSeconds: 0 });
+  await gates.a.reached();
+  expect(phasesOf(await call('status', { run: id }))).toEqual({ a: 'running' });
+  await call('cancel', { run: id });
+  expect(phasesOf(await call('status', { run: id, waitSeconds: 50 }))).toEqual({ a: 'aborted' });
+
+  const controller = new AbortController();
+  call('run', { tasks: ['b'] }, controller.signal).catch(() => {});
+  const withdrawn = await gates.b.reached();
+  controller.abort();
+  await until(() => !isAlive(withdrawn));
+
+  await call('run', { tasks: ['c'], waitSeconds: 0 });
+  const left = await gates.c.reached();
+  await client.close();
+  await until(() => !isAlive(left));
+});
+
+describeWith('docker', 'swage mcp on Docker', () => {
+  it("keeps to the user's policy", async () => {
+    const { call } = await agent({ a: { image: 'busybox', privileged: true, cmds: ['true'] } });
+    expect((await call('run', { tasks: ['a'] })).tasks).toMatchObject([
+      { phase: 'scheduling-failed', error: expect.stringContaining('allowPrivileged') },
+    ]);
+    expect((await call('exec', { task: 'a', command: 'true' })).refusal).toContain('allowPrivileged');
+  });
+
+  it('runs a command in a sandbox, masked and bounded, and leaves nothing', async () => {
+    const { p, call } = await agent({ a: { image: 'busybox', src: ['in'], secrets, cmds: ['true'] } });
+    const exec = (command: string, more = {}) => call('exec', { task: 'a', command, ...more });
+    expect(await exec('cat - in; echo "$TOKEN"; echo changed > in; exit 4')).toEqual({
+      exitCode: 4,
+      output: 'source\n***\n',
+      truncated: false,
+    });
+    expect(await exec('seq 1000', { maxBytes: 5 })).toEqual({ exitCode: 0, output: '1000\n', truncated: true });
+    expect(await exec('sleep 600', { timeoutSeconds: 1 })).toMatchObject({ timedOut: true });
+    expect(p.read('in')).toBe('source\n');
+    await until(async () => !(await leftovers(p.dir)).length, 'the sandboxes to go');
+  });
+});
