@@ -84,6 +84,8 @@ export interface TaskRecord {
   notes?: string[];
   /** For `log.read`; set once the task runs commands. */
   log?: string;
+  /** Whether it has printed anything, so that a silent task's log need not be asked for. */
+  hasOutput?: boolean;
   /** `host`, `docker` or `kubernetes`. */
   runtime?: string;
   /** Until when its container is kept for `swage shell`, after a failure. */

@@ -7,7 +7,6 @@ import type { Snapshot } from '../workspace/snapshot';
 import { type Outcome, outcomeOf } from './executions';
 import { Inspector } from './inspector';
 import type { Parts } from './parts';
-import { Performance, type PerformOptions } from './perform';
 import type { Plan } from './plan';
 import { Recorder } from './recorder';
 import { factsOf, Reuse } from './reuse';
@@ -15,6 +14,7 @@ import { type Holds, RoundServices } from './round-services';
 import { type ContainerRuntime, type Progress, type ReachedService, TaskEnd } from './runtime';
 import { SecretFetcher } from './secrets';
 import { Slots } from './slots';
+import { type AttemptOptions, TaskAttempt } from './task-attempt';
 
 /** What a round of a watch takes over from the rounds before it. */
 export interface WatchContext {
@@ -198,11 +198,11 @@ export class Round {
     task: Task,
     id: string,
     { name, signal }: { name: string; signal: AbortSignal },
-    options: PerformOptions,
+    options: AttemptOptions,
   ): Promise<Outcome> {
     this.#hasExecuted = true;
     const member = { signal, update: this.run.updateTask.bind(this.run, name) };
-    return this.parts.executions.join(id, member, (execution) => new Performance(this, task, execution, options).run());
+    return this.parts.executions.join(id, member, (execution) => new TaskAttempt(this, task, execution, options).run());
   }
 
   /** Only a service that was asked for starts here; others start when a task that has to run needs them. */

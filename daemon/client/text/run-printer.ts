@@ -65,10 +65,10 @@ export class RunPrinter {
     if (hasEnded(update.phase)) void this.#finish(run);
   }
 
-  #showTask({ name, phase, activity, log }: TaskRecord, run: PrintedRun): void {
+  #showTask({ name, phase, activity, log, hasOutput }: TaskRecord, run: PrintedRun): void {
     const { isGrouped } = this.options;
     if (activity) this.#sayActivity(name, activity);
-    if (!log || this.#followed.has(log) || (isGrouped && !hasEnded(phase))) return;
+    if (!log || !hasOutput || this.#followed.has(log) || (isGrouped && !hasEnded(phase))) return;
     this.#followed.add(log);
     if (isGrouped) this.#groups = this.#groups.then(() => this.#pipeLog(name, log));
     run.logs.push(isGrouped ? this.#groups : this.#pipeLog(name, log));

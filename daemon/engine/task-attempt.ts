@@ -19,7 +19,7 @@ import { copyBack, visibleItems } from './transfer';
 /** A look this recent is not repeated before the task runs. The one after the run still notices any edit. */
 const RECENT_MS = 250;
 
-export interface PerformOptions {
+export interface AttemptOptions {
   /** The look that found that the task has to run. */
   seen?: { sources: Snapshot; at: number };
   /** A service's init task runs uncached, outside the limit, and against the service that is starting. */
@@ -27,7 +27,7 @@ export interface PerformOptions {
 }
 
 /** One execution of a task, from its image and services to its cache entry. */
-export class Performance {
+export class TaskAttempt {
   readonly #outputs: Outputs;
   readonly #notes: string[] = [];
   /** Undone last first. What `--keep-failed` keeps is apart from what every end gives back. */
@@ -40,7 +40,7 @@ export class Performance {
     readonly round: Round,
     readonly task: Task,
     readonly execution: Execution,
-    readonly options: PerformOptions,
+    readonly options: AttemptOptions,
   ) {
     this.#outputs = new Outputs(round.parts, round.plan, task);
   }
@@ -218,10 +218,14 @@ export class Performance {
     const timeUp = () =>
       execution.stop(new TaskEnd('timed-out', `it timed out after ${formatDuration(timeoutMs ?? 0)}`));
     const timer = timeoutMs ? setTimeout(timeUp, Math.min(timeoutMs, LONGEST_TIMER_MS)) : undefined;
+    const output = (data: Uint8Array) => {
+      log.write(data);
+      if (!execution.state.hasOutput) execution.update({ hasOutput: true });
+    };
     try {
       for (const command of task.commands) {
         execution.signal.throwIfAborted();
-        const exit = await place.exec(command, { output: log.write, signal: execution.signal });
+        const exit = await place.exec(command, { output, signal: execution.signal });
         execution.signal.throwIfAborted();
         if (exit.code !== 0) throw new TaskEnd('failed', describeExit(task, this.round.plan, command, exit), exit.code);
       }
