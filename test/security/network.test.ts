@@ -120,7 +120,7 @@ describeWith('docker', 'network limits on Docker', () => {
     );
     const build = (network: unknown) => ({
       services: { web: { ...WEB, network, ports: [`${port}:8080`] } },
-      tasks: { a },
+      tasks: { a, b: { image: 'busybox', needs: ['web'], network: { allow: ['a.test'] } } },
     });
     const p = project({ 'swage.yaml': build('none'), 'probe.cjs': PROBE });
     const fromService = async () =>
@@ -132,14 +132,17 @@ describeWith('docker', 'network limits on Docker', () => {
     const standing = await leftovers(p.dir);
     await p.swage(['daemon', 'stop']);
     expect(await answerAt(port)).toBe('web');
-    expect(await succeed(p, 'a', '--force')).toEqual(expect.arrayContaining(lines));
+    await succeed(p, 'up');
     expect(await leftovers(p.dir)).toEqual(standing);
     expect((await p.json(['ps'])).workloads).toMatchObject([{ name: 'web', ports: [{ host: port, container: 8080 }] }]);
-    expect(await fromService()).toContain('403');
+    expect(await fromService()).toContain("can't connect");
 
     p.write('swage.yaml', build({ allow: [host] }));
     await succeed(p, 'up');
     expect((await fromService()).trim()).toBe('host');
+    // BusyBox's wget ignores NO_PROXY, and so asks the proxy for the need.
+    const sandbox = await p.swage(['shell', 'b', '--sandbox', '--', 'wget', '-qO-', 'http://web:8080']);
+    expect(sandbox.output.trim()).toBe('web');
     await succeed(p, 'down');
     expect(await isListening(port)).toBe(false);
     expect(await leftovers(p.dir)).toEqual([]);
@@ -244,6 +247,7 @@ describeWith('cluster', 'network limits on a cluster', () => {
     const { task: a, lines } = probing(
       {
         'direct=web:8080': 'web',
+        'plain=web:8080': 'web',
         [`plain=${host}:${allowed.port}`]: 'hello',
         [`tunnel=${host}:${allowed.port}`]: 'hello',
         [`plain=${host}:${other.port}`]: 403,

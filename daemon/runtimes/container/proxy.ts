@@ -7,6 +7,8 @@ export const PROXY_READY = 'proxy ready';
 
 export interface ProxySettings {
   allow: string[];
+  /** Addresses by host name, for programs that ignore NO_PROXY, such as BusyBox's wget. */
+  needs: [name: string, address: string][];
   /** Plain TCP, for ports that would otherwise have to cross the limit. */
   relays: { listen: number; host: string; port: number }[];
 }
@@ -14,11 +16,13 @@ export interface ProxySettings {
 /** Runs in a stock Node image, with its settings as its argument. Whatever it prints goes to the task's log. */
 const SCRIPT = `
 const http = require('http'), net = require('net');
-const { allow, relays } = JSON.parse(process.argv[1]);
+const { allow, needs, relays } = JSON.parse(process.argv[1]);
+const addresses = new Map(needs.map(([name, address]) => [name.toLowerCase(), address]));
+const hostOf = ({ hostname }) => addresses.get(hostname) ?? hostname;
 
 function permits({ hostname }, port) {
   const host = hostname.replace(/\\.$/, '');
-  const isAllowed = allow.some((rule) => {
+  const isAllowed = addresses.has(hostname) || allow.some((rule) => {
     const [name, only = port] = rule.split(':');
     return Number(only) === port && (name.startsWith('*.') ? host.endsWith(name.slice(1)) : host === name);
   });
@@ -37,7 +41,7 @@ const proxy = http.createServer((request, response) => {
   if (url?.protocol !== 'http:' || !permits(url, Number(url.port || 80))) return response.writeHead(403).end('Refused by Swage\\n');
   // Its own Host header could reach another site on an allowed server.
   const headers = { ...request.headers, host: url.host };
-  const onward = http.request(url, { method: request.method, headers }, (answer) => {
+  const onward = http.request(url, { hostname: hostOf(url), method: request.method, headers }, (answer) => {
     answer.on('error', () => response.destroy()).pipe(response.writeHead(answer.statusCode, answer.rawHeaders));
   });
   onward.on('error', (error) => (response.headersSent ? response.destroy() : response.writeHead(502).end(error.message + '\\n')));
@@ -48,7 +52,7 @@ proxy.on('connect', (request, client, head) => {
   client.on('error', () => {});
   const url = parse('http://' + request.url), port = Number(url?.port || 80);
   if (!url || !permits(url, port)) return client.end('HTTP/1.1 403 Forbidden\\r\\n\\r\\n');
-  const server = net.connect({ host: url.hostname, port, allowHalfOpen: true }, () => {
+  const server = net.connect({ host: hostOf(url), port, allowHalfOpen: true }, () => {
     client.write('HTTP/1.1 200 OK\\r\\n\\r\\n');
     server.write(head);
     join(client, server);

@@ -6,7 +6,7 @@ import type { Work } from '../../analysis/resolved';
 import type { Progress, ReachedService } from '../../engine/runtime';
 import { abortable, deferred, ignore, within } from '../../system/async';
 import { LABEL, objectName } from '../container/labels';
-import { afterReady, noProxy, proxyCommand, proxyVariables } from '../container/proxy';
+import { afterReady, noProxy, type ProxySettings, proxyCommand, proxyVariables } from '../container/proxy';
 import { INSIDE } from './container-spec';
 import { launch, reachForwards } from './launch';
 import { followLog } from './logs';
@@ -18,6 +18,11 @@ interface FenceOptions {
   lifetime: 'run' | 'up';
   publishes: boolean;
   output(data: Uint8Array): void;
+}
+
+interface Routes extends Pick<ProxySettings, 'needs'> {
+  ports: { host: number; container: number }[];
+  forwards: ReachedService[];
 }
 
 /** A network with no way out for one container. Its needs join it, and a proxy stands with one foot outside. */
@@ -77,10 +82,15 @@ export class Fence {
     // `none` gets a proxy only to relay; otherwise nothing is there to ask.
     if (work.allowedHosts?.length || ports.length || forwards.length) {
       await reachForwards(client, forwards);
-      addresses.set(undefined, await this.#startProxy(work, { ports, forwards }, options, progress));
+      // The proxy itself relays the forwards.
+      const named = needs.map(({ hostName, handle }): [string, string] => [
+        hostName,
+        addresses.get(handle.container) ?? '127.0.0.1',
+      ]);
+      addresses.set(undefined, await this.#startProxy(work, { ports, forwards, needs: named }, options, progress));
     }
     const proxyAddress = addresses.get(undefined);
-    if (proxyAddress) this.env = proxyVariables(proxyAddress, needs);
+    if (proxyAddress && work.allowedHosts?.length) this.env = proxyVariables(proxyAddress, needs);
     this.needs = needs.map((need) => ({
       ...need,
       handle: { ...need.handle, address: addresses.get(need.handle.container) ?? '', network: this.network },
@@ -89,7 +99,7 @@ export class Fence {
 
   async #startProxy(
     work: Work,
-    { ports, forwards }: { ports: { host: number; container: number }[]; forwards: ReachedService[] },
+    { ports, forwards, needs }: Routes,
     { lifetime, output }: FenceOptions,
     progress: Progress,
   ): Promise<string> {
@@ -106,7 +116,7 @@ export class Fence {
     ].map((port) => ({ listen: port, host: 'swage-host', port }));
     const spec = {
       Image: image.id,
-      Entrypoint: proxyCommand({ allow: work.allowedHosts ?? [], relays: [...inward, ...outward] }),
+      Entrypoint: proxyCommand({ allow: work.allowedHosts ?? [], needs, relays: [...inward, ...outward] }),
       User: '65534',
       Labels: client.labels('fence', work.name, lifetime),
       ExposedPorts: Object.fromEntries(inward.map(({ listen }) => [`${listen}/tcp`, {}])),

@@ -41,7 +41,10 @@ export class Fence {
     const { cluster, spec } = this;
     const { metadata } = this.#job;
     activity('starting its proxy');
-    const command = proxyCommand({ allow: spec.task.allowedHosts ?? [], relays: [] }).map(literal);
+    const needs = spec.needs
+      .filter(({ handle }) => handle.pods)
+      .map(({ hostName, handle }): [string, string] => [hostName, handle.clusterAddress ?? handle.address]);
+    const command = proxyCommand({ allow: spec.task.allowedHosts ?? [], needs, relays: [] }).map(literal);
     const container = { ...helperContainer(cluster.host.settings().proxyImage, '', []), name: MAIN, command };
     const { targets, imagePullSecrets, priorityClass } = placementOf(spec.task, spec.environment);
     const base = basePodSpec({ needs: [] }, { targets, imagePullSecrets, priorityClass }, { volumes: [], mounts: [] });
@@ -81,7 +84,7 @@ export class Fence {
     }).catch(ignore);
     if (!(await abortable(Promise.race([ready.promise, this.#logged]), signal))) throw noProxy();
     this.#address = started.status?.podIP ?? '';
-    this.env = proxyVariables(this.#address, spec.needs);
+    if (spec.task.allowedHosts?.length) this.env = proxyVariables(this.#address, spec.needs);
   }
 
   /** The gate: from the task's pod, the proxy's port must be open and the port beside it closed. */
