@@ -18,10 +18,6 @@ const SECTIONS: [z.ZodObject, string][] = [
 
 /** Keys that only serve another one, and so do nothing while that one is refused. */
 const SERVES: Record<string, string> = {
-  account: 'secrets',
-  secretProviders: 'secrets',
-  secretAccounts: 'secrets',
-  networkPolicy: 'network',
   ref: 'git',
 };
 

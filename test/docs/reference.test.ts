@@ -6,10 +6,6 @@ const inTask = (entry: string) => `tasks: { a: { image: alpine, ${entry} } }`;
 
 /** Keys that the analysis may refuse. It is asked, so that the page follows when one of them gains support. */
 const SAMPLES = {
-  secrets: inTask('secrets: [{ from: "env:A", env: A }]'),
-  network: inTask('network: none'),
-  capAdd: inTask('capAdd: [NET_ADMIN]'),
-  privileged: inTask('privileged: true'),
   runner: inTask('runner: office'),
   build: 'tasks: { a: { build: { context: . } } }',
   git: 'includes: { a: { git: ./repository, path: swage.yaml } }',
