@@ -3,7 +3,7 @@ import { portablePath } from '../analysis/paths';
 import type { Task } from '../analysis/resolved';
 import { imageOf } from '../cache/key';
 import type { LogWriter } from '../runs/log';
-import { abortable, ignore } from '../system/async';
+import { abortable, ignore, sleep } from '../system/async';
 import { lstatIfPresent } from '../system/files';
 import type { Item, Snapshot } from '../workspace/snapshot';
 import { describeExit, platformObjection } from './conditions';
@@ -18,6 +18,7 @@ import { copyBack, visibleItems } from './transfer';
 
 /** A look this recent is not repeated before the task runs. The one after the run still notices any edit. */
 const RECENT_MS = 250;
+const CRASH_LAG_MS = 500;
 
 export interface AttemptOptions {
   /** The look that found that the task has to run. */
@@ -106,7 +107,7 @@ export class TaskAttempt {
     this.#place = place;
     this.#held.push((reusable) => place.release({ reusable }));
     execution.hurry = () => place.hurry?.();
-    if (task.image && place.image && place.image !== inspector.imageDigest(task.image)) {
+    if (task.image && place.image && place.image !== look.ingredients.runsOn) {
       inspector.noteImage(task.image, place.image);
       look = await inspector.look(task, { afresh: true });
       reason = await this.#reuse(look, true);
@@ -130,6 +131,8 @@ export class TaskAttempt {
     try {
       await this.#runCommands(place, log);
     } catch (error) {
+      // A service's crash breaks its dependent before the runtime tells of it, and it is the better explanation.
+      if (task.definition.needs.length) await sleep(CRASH_LAG_MS, execution.signal).catch(ignore);
       const roots = task.outputs.filter((output) => output.export === 'always').map(({ path }) => path);
       if (roots.length && !execution.signal.aborted) await this.#copyBack(place, sent, roots);
       throw error;

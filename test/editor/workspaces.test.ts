@@ -18,8 +18,18 @@ describeWith('editor', 'workspaces', () => {
     });
     const vs = await editorOn(p, { folder: undefined, workspace: path.join(p.dir, 'all.code-workspace') });
     await vs.openView('Swage');
-    await vs.page.getByText('take the tour').click();
-    await vs.page.getByText('See the whole graph').first().waitFor();
+    // Offline, VS Code registers walkthroughs some seconds after its start.
+    await until(async () => {
+      await vs.page.getByText('take the tour').click();
+      return vs.page
+        .getByText('See the whole graph')
+        .first()
+        .waitFor({ timeout: 2000 })
+        .then(
+          () => true,
+          () => false,
+        );
+    }, 'the walkthrough');
     await vs.shootThemes('welcome');
     await vs.page.locator('.sidebar').getByRole('button', { name: 'Create Build File' }).click();
     await vs.pick('one');

@@ -143,7 +143,7 @@ export async function startVSCode({
         return log.match(/listening on (http:\/\/127\.0\.0\.1:\d+)\//)?.[1];
       },
       () => `code-server:\n${log}`,
-      30_000,
+      60_000,
     );
 
     browser = await chromium.launch({ executablePath: findChromium(), args: CHROMIUM_FLAGS });
@@ -156,7 +156,7 @@ export async function startVSCode({
       },
     );
     const page = await context.newPage();
-    page.setDefaultTimeout(20_000);
+    page.setDefaultTimeout(60_000);
     const ready = () =>
       page.locator('.monaco-workbench .part.statusbar .statusbar-item').first().waitFor({ timeout: 60_000 });
     const [kind, opened] = workspace ? ['workspace', fs.realpathSync(workspace)] : ['folder', base];

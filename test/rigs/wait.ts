@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 export async function until<T>(
   probe: () => T | Promise<T>,
   what: string | (() => string) = String(probe),
-  timeout = 40_000,
+  timeout = 60_000,
 ): Promise<NonNullable<T>> {
   const end = Date.now() + timeout;
   for (;;) {
