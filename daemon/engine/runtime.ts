@@ -69,6 +69,8 @@ export interface Secrets {
   env: Record<string, string>;
   /** `path` is absolute, or relative to the task directory. */
   files: { path: string; content: Buffer }[];
+  /** To go into any published hash of the values, so that a guess at one cannot be checked against it. */
+  pepper?: string;
 }
 
 export interface Spec {

@@ -45,6 +45,7 @@ export class SecretFetcher {
       if (use.env) secrets.env[use.env] = content.toString().replace(/\r?\n$/, '');
       if (use.path) secrets.files.push({ path: use.path, content });
     }
+    if (work.secrets.length) secrets.pepper = createHmac('sha256', this.#key()).update('pepper').digest('hex');
     return secrets;
   }
 

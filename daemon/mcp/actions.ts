@@ -19,9 +19,6 @@ interface Selected {
 
 /** What the tools do. Every answer is bounded, since it ends up in a model's context. */
 export class Actions {
-  /** Not started as foreground runs, since a client that has ever had one keeps an outdated daemon from retiring. */
-  readonly #started = new Map<string, Connection>();
-
   constructor(readonly link: Link) {}
 
   readonly #call: Connection['call'] = async (method, params) => (await this.link.connect()).call(method, params);
@@ -62,13 +59,11 @@ export class Actions {
     }: Selected & { args?: string[]; force?: boolean; waitSeconds: number },
     signal: AbortSignal,
   ) {
-    const connection = await this.link.connect();
-    const { id } = await connection.call('run.start', {
+    const { id } = await this.#call('run.start', {
       ...options,
       caller: this.link.caller({ env: environment }),
       names: tasks,
     });
-    this.#started.set(id, connection);
     return this.status({ run: id, waitSeconds }, signal).catch(async (error) => {
       if (signal.aborted) await this.cancel({ run: id });
       throw error;
@@ -81,7 +76,6 @@ export class Actions {
       return { runs: runs.map(({ id: runId, title, phase, durationMs }) => ({ id: runId, title, phase, durationMs })) };
     }
     const run = await this.#awaitEnd(id, waitSeconds, signal);
-    if (hasEnded(run.phase)) this.#started.delete(id);
     const failed = run.tasks.filter(({ phase, log }) => isFailure(phase) && log).slice(0, MOST_TAILS);
     const tails = new Map(
       await Promise.all(
@@ -95,11 +89,6 @@ export class Actions {
 
   cancel({ run }: { run: string }) {
     return this.#call('run.cancel', { id: run });
-  }
-
-  /** Nobody would be left to stop a run that never ends by itself. */
-  async cancelOwnRuns(): Promise<void> {
-    await Promise.allSettled([...this.#started].map(([id, connection]) => connection.call('run.cancel', { id })));
   }
 
   async logs({ task, run: id, offset, maxBytes }: { task: string; run?: string; offset?: number; maxBytes: number }) {

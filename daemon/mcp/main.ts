@@ -104,5 +104,4 @@ export async function serve(link: Link): Promise<void> {
     process.stdin.once('end', resolve).once('close', resolve);
     process.once('SIGTERM', resolve).once('SIGINT', resolve);
   });
-  await actions.cancelOwnRuns();
 }

@@ -63,9 +63,9 @@ it('masks logs and reads them in bounded pieces, also without a daemon', async (
   expect((await call('logs', { task: 'a', maxBytes: 1e9 })).refusal).toContain('maxBytes');
 });
 
-it('stops a run on cancel, when the request is withdrawn, and when the client leaves', async () => {
+it('stops a run on cancel and when the request is withdrawn, and leaves it to the daemon when the client goes', async () => {
   const gates = { a: gate(), b: gate(), c: gate() };
-  const { client, call } = await agent(
+  const { p, client, call } = await agent(
     Object.fromEntries(Object.entries(gates).map(([name, { hold }]) => [name, { cmds: [hold] }])),
   );
   const { id } = await call('run', { tasks: ['a'], waitSeconds: 0 });
@@ -83,7 +83,9 @@ it('stops a run on cancel, when the request is withdrawn, and when the client le
   await call('run', { tasks: ['c'], waitSeconds: 0 });
   const left = await gates.c.reached();
   await client.close();
-  await until(() => !isAlive(left));
+  expect(phasesOf((await p.json(['runs'])).runs[0])).toEqual({ c: 'running' });
+  await p.swage(['cancel']);
+  expect(isAlive(left)).toBe(false);
 });
 
 describeWith('docker', 'swage mcp on Docker', () => {

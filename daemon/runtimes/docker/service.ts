@@ -157,7 +157,7 @@ async function launchService(
     const { Entrypoint, Cmd } = (await client.docker.getImage(given.image).inspect()).Config;
     Object.assign(options, {
       Entrypoint: withSecrets([form.entrypoint ?? Entrypoint ?? []].flat()),
-      Cmd: form.command ?? Cmd ?? [],
+      Cmd: form.command ?? (form.entrypoint ? [] : (Cmd ?? [])),
     });
   }
   // Copied, not mounted: a service that is up outlives this process and its files.

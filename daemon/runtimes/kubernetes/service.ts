@@ -112,6 +112,7 @@ export class ClusterService {
         routes,
         addresses,
         files.secretData,
+        spec.secrets.pepper,
         mounted,
         start.pull && randomUUID(),
       ]),
