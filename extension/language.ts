@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import net from 'node:net';
 import path from 'node:path';
 import * as vscode from 'vscode';
 import { CloseAction, ErrorAction, LanguageClient } from 'vscode-languageclient/node';
@@ -37,8 +38,8 @@ export class Language implements vscode.Disposable {
         addressOf(this.#workspace() ?? path.dirname(daemonScript), process.env),
         daemonScript,
       );
-      const stream = await connection.intoLanguageServer();
-      return { reader: stream.resume(), writer: stream };
+      const stream = net.connect((await connection.call('lsp.open', {})).socket).on('close', () => connection.close());
+      return { reader: stream, writer: stream };
     };
     const watcher = vscode.workspace.createFileSystemWatcher(BUILD_FILE_GLOB, false, true, false);
     this.#disposables.push(watcher);

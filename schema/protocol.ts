@@ -82,8 +82,8 @@ export const methods = {
   'daemon.stop': method<null>()(nothing),
   /** Frees the socket for a newer daemon, and exits when its runs have ended. */
   'daemon.retire': method<null>()(nothing),
-  /** After the answer, this connection carries the Language Server Protocol. */
-  'lsp.attach': method<null>()(nothing),
+  /** Gives a socket that serves the Language Server Protocol to one client, for as long as this connection lasts. */
+  'lsp.open': method<{ socket: string }>()(nothing),
   /** Sends `run.updated` for all runs, and the other events. Without it, a connection hears of its own runs only. */
   subscribe: method<{ active: RunRecord[] }>()(
     z.object({ caller: caller.optional(), sources: z.boolean().optional() }),

@@ -54,13 +54,6 @@ export class Connection {
     return () => listeners.delete(listener);
   }
 
-  /** Gives the connection up to the Language Server Protocol. */
-  async intoLanguageServer(): Promise<Duplex> {
-    await this.call('lsp.attach', {});
-    this.stream.unpipe();
-    return this.stream;
-  }
-
   close(): void {
     this.stream.destroy();
   }

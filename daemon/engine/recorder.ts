@@ -11,8 +11,8 @@ import { Outputs, storedItemsOf } from './outputs';
 import { factsOf, keptWriterName, stateOf } from './reuse';
 
 /** Looking at all inherited files after each quick task would take longer than the tasks, so those share a look. */
-const QUICK_TASK_MS = 250;
-const SHARED_LOOK_DELAY_MS = 1000;
+const QUICK_TASK_MS = 1000;
+const SHARED_LOOK_DELAY_MS = 2000;
 
 export interface Success {
   task: Task;

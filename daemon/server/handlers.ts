@@ -16,7 +16,7 @@ import { BUILD } from '../system/build';
 import { listingOf } from '../workspace/listing';
 import { problemsOf } from '../workspace/validate';
 import { examine } from './doctor';
-import { attachLanguageServer } from './language-thread';
+import { openLanguageServer } from './language-thread';
 import type { Session } from './session';
 
 type Handlers = { [M in Method]: (request: Request<M>, session: Session) => Result<M> | Promise<Result<M>> };
@@ -44,7 +44,7 @@ export const handlers: Handlers = {
   'daemon.status': (_, { host }) => host.status,
   'daemon.stop': (_, session) => afterAnswering(session, () => session.host.lifetime?.stop()),
   'daemon.retire': (_, { host }) => host.lifetime?.retire() ?? null,
-  'lsp.attach': (_, session) => afterAnswering(session, () => attachLanguageServer(session)),
+  'lsp.open': (_, session) => openLanguageServer(session),
   doctor: async ({ caller }, { host }) => ({ checks: await examine(host, caller) }),
   subscribe({ caller, sources = false }, session) {
     const { feeds, engine } = session.host;

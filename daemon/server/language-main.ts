@@ -1,7 +1,8 @@
 // The language server's bundle: a thread of the daemon, or `swage lsp` on stdio.
+import net from 'node:net';
 import os from 'node:os';
 import path from 'node:path';
-import { isMainThread } from 'node:worker_threads';
+import { isMainThread, parentPort, workerData } from 'node:worker_threads';
 import { createConnection } from 'vscode-languageserver/node';
 import { findBuildFiles } from '../client/find-projects';
 import { LanguageServer } from '../language/server';
@@ -9,14 +10,24 @@ import { LiveState } from './live-state';
 
 /** Never resolves: the protocol library ends the process, or the thread, when the editor leaves. */
 export function serveOnStdio(): Promise<never> {
+  serve(process.stdin, process.stdout);
+  return new Promise(() => {});
+}
+
+function serve(input: NodeJS.ReadableStream, output: NodeJS.WritableStream): void {
   // A bug in one feature must not end the server.
   process.on('uncaughtException', (error) => console.error(error));
-  new LanguageServer(createConnection(process.stdin, process.stdout), {
+  new LanguageServer(createConnection(input, output), {
     live: new LiveState(process.env, path.join(__dirname, 'daemon.js')),
     outside: { set: {}, env: process.env, home: os.homedir() },
     findBuildFiles: (folder) => findBuildFiles(folder, { outermost: false }),
   }).listen();
-  return new Promise(() => {});
 }
 
-if (!isMainThread) void serveOnStdio();
+if (!isMainThread) {
+  const server = net.createServer((socket) => {
+    server.close();
+    serve(socket, socket);
+  });
+  server.listen(workerData, () => parentPort?.postMessage('listening'));
+}

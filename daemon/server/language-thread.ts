@@ -1,18 +1,24 @@
+import { once } from 'node:events';
+import fs from 'node:fs';
 import path from 'node:path';
 import { Worker } from 'node:worker_threads';
 import type { Session } from './session';
 
-/** Hands a connection to a language server in a thread of its own, where no build can hold its answers up. */
-export function attachLanguageServer(session: Session): void {
-  const { stream, host } = session;
-  const worker = new Worker(path.join(host.bundleFolder, 'language.js'), {
-    stdin: true,
-    stdout: true,
-    env: { ...process.env, SWAGE_HOME: host.address.home },
-  });
-  stream.unpipe();
-  if (worker.stdin) stream.pipe(worker.stdin);
-  worker.stdout.pipe(stream);
-  worker.on('error', (error) => console.error(error)).on('exit', () => stream.end(() => stream.destroy()));
+let count = 0;
+
+/**
+ * Starts a language server in a thread of its own, for as long as the session lasts. The thread has its own socket,
+ * so that not even its bytes wait for a busy engine.
+ */
+export async function openLanguageServer(session: Session): Promise<{ socket: string }> {
+  const { address, bundleFolder } = session.host;
+  const name = `${process.pid}-${count++}.lsp`;
+  const socket = process.platform === 'win32' ? `${address.socket}-${name}` : path.join(address.runtimeFolder, name);
+  if (process.platform !== 'win32') fs.rmSync(socket, { force: true });
+  const env = { ...process.env, SWAGE_HOME: address.home };
+  const worker = new Worker(path.join(bundleFolder, 'language.js'), { workerData: socket, env });
+  worker.on('error', (error) => console.error(error));
   session.own('language server', () => void worker.terminate());
+  await once(worker, 'message');
+  return { socket };
 }

@@ -85,12 +85,12 @@ async function editorOn(reader, writer, cwd, file) {
   };
 }
 
-/** As the extension does: over the daemon's socket. */
+/** As the extension does: through the daemon. */
 async function ours(place, file) {
   swage(['ls'], place);
-  const socket = net.connect(JSON.parse(swage(['daemon', 'status', '--json'], place).stdout).socket);
-  socket.write('{"jsonrpc":"2.0","id":1,"method":"lsp.attach"}\n');
-  await once(socket, 'data');
+  const control = net.connect(JSON.parse(swage(['daemon', 'status', '--json'], place).stdout).socket);
+  control.write('{"jsonrpc":"2.0","id":1,"method":"lsp.open"}\n');
+  const socket = net.connect(JSON.parse(await once(control, 'data')).result.socket);
   return editorOn(socket, socket, place.cwd, file);
 }
 

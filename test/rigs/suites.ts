@@ -41,9 +41,3 @@ export function describeWith(needs: Need | Need[], name: string, body: () => voi
     it.skip(`${name}${SKIP_MARK}${reason}`, () => {});
   }
 }
-
-/** One suite for the host and one for Docker. `where` goes into a task's definition. */
-export function describeRuntimes(name: string, body: (where: { image?: string }) => void): void {
-  describe(`${name} on the host`, () => body({}));
-  describeWith('docker', `${name} on Docker`, () => body({ image: 'busybox' }));
-}
