@@ -1,5 +1,5 @@
 import * as vscode from 'vscode';
-import { hasEnded, type Workload } from '../schema/reports';
+import { hasEnded, WITHOUT_PODS, type Workload } from '../schema/reports';
 import type { Commands, Parts } from './commands';
 import { pick, pickContainer, projectOf, workOf } from './pickers';
 import type { Project } from './project';
@@ -32,9 +32,17 @@ export function serviceCommands(parts: Parts): Commands {
   return {
     startService: withService('Start a service', start),
     stopService: withService('Stop a service', stop),
-    restartService: withService('Restart a service', (project, name) =>
-      stop(project, name).then(() => start(project, name)),
-    ),
+    restartService: withService('Restart a service', async (project, name) => {
+      // A release is brought up to date in place.
+      if (!project.listing?.services.find((service) => service.name === name)?.deploys) await stop(project, name);
+      await start(project, name);
+    }),
+    diff: withService('Compare a release with the cluster', async (project, name) => {
+      await vscode.window.withProgress({ location: { viewId: 'swage.services' } }, () =>
+        servicesView.diffs.show(project, name),
+      );
+      servicesView.redraw();
+    }),
     async openPort({ port }) {
       await vscode.env.openExternal(await vscode.env.asExternalUri(vscode.Uri.parse(`http://127.0.0.1:${port}`)));
     },
@@ -76,7 +84,9 @@ export function serviceCommands(parts: Parts): Commands {
 }
 
 function pickPlace({ listing }: Project, workloads: Workload[]): Promise<Subject> {
-  const running = workloads.filter(({ ready, lifetime }) => ready && lifetime !== 'warm');
+  const running = workloads.filter(
+    ({ ready, lifetime, phase }) => ready && lifetime !== 'warm' && phase !== WITHOUT_PODS,
+  );
   const sandboxes = (listing?.tasks ?? []).filter(
     ({ image, name }) => image && !running.some((workload) => workload.kind === 'task' && workload.name === name),
   );

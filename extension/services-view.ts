@@ -1,14 +1,18 @@
 import * as vscode from 'vscode';
+import { describeChange } from '../daemon/client/text/changes';
 import { messageOf } from '../schema/errors';
-import { hasEnded, type ServiceInfo, type Workload } from '../schema/reports';
+import { hasEnded, type ReleaseDiff, type ServiceInfo, type Workload } from '../schema/reports';
 import { plural } from '../schema/units';
 import { iconOf, linesOf } from './looks';
 import type { Project } from './project';
 import type { Projects } from './projects';
 import { Refresher } from './refresher';
+import { markOf, ReleaseDiffs } from './release-diffs';
 import { branch, groupBy, remark, Tree, type TreeNode } from './tree';
 
 const LIST_DELAY_MS = 150;
+/** A comparison makes several requests for each object, so a burst of events gets one. */
+const COMPARE_DELAY_MS = 1500;
 
 /** The build file's services with their health and ports, and the environment's pods by node. */
 export class ServicesView extends Tree {
@@ -17,15 +21,24 @@ export class ServicesView extends Tree {
   readonly #outdated = new Set<Project>();
   readonly #unwatched = new Set<Project>();
   readonly #lister = new Refresher(LIST_DELAY_MS, () => this.#list());
+  readonly diffs = new ReleaseDiffs();
+  readonly #uncompared = new Set<Project>();
+  readonly #comparer = new Refresher(COMPARE_DELAY_MS, () => this.#compare());
 
   constructor(projects: Projects) {
     super('swage.services', projects);
     this.disposables.push(
       this.#lister,
-      this.view.onDidChangeVisibility(() => this.#lister.request()),
+      this.#comparer,
+      this.diffs,
+      this.view.onDidChangeVisibility(() => {
+        this.#lister.request();
+        this.#comparer.request();
+      }),
       vscode.workspace.onDidGrantWorkspaceTrust(() => this.#lister.request()),
       projects.onEvent((event) => {
         const { project, what } = event;
+        if (project && what === 'sources') this.#compareSoon(project);
         // Port forwards live in the daemon, and begin and end with runs.
         if (
           !project ||
@@ -42,13 +55,16 @@ export class ServicesView extends Tree {
   update(project: Project): void {
     this.#outdated.add(project);
     this.#lister.request();
+    this.#compareSoon(project);
   }
 
   protected nodesOf(project: Project): TreeNode[] {
     const { listing, file } = project;
     const known = this.#workloads.get(project);
     const workloads = Array.isArray(known) ? known : [];
-    const nodes = (listing?.services ?? []).map((service) => serviceNode(project, service, workloads));
+    const nodes = (listing?.services ?? []).map((service) =>
+      serviceNode(project, service, workloads, this.diffs.get(project, service.name)),
+    );
     const isCluster = project.environmentKind === 'kubernetes';
     if (isCluster && !project.wasAsked) {
       return [
@@ -71,6 +87,21 @@ export class ServicesView extends Tree {
     return nodes.length || !listing ? nodes : [remark('No services, and nothing is running', 'info')];
   }
 
+  #compareSoon(project: Project): void {
+    this.#uncompared.add(project);
+    this.#comparer.request();
+  }
+
+  async #compare(): Promise<void> {
+    if (!this.view.visible || !vscode.workspace.isTrusted) return;
+    for (const project of [...this.#uncompared].filter(({ wasAsked }) => wasAsked)) {
+      this.#uncompared.delete(project);
+      for (const { name, deploys } of project.listing?.services ?? [])
+        if (deploys) await this.diffs.update(project, name);
+      this.redraw();
+    }
+  }
+
   async #list(): Promise<void> {
     if (!this.view.visible || !vscode.workspace.isTrusted) return;
     for (const project of [...this.#outdated]) {
@@ -91,8 +122,9 @@ export class ServicesView extends Tree {
 
 function serviceNode(
   { file, tracker }: Project,
-  { name, description, image, ports }: ServiceInfo,
+  { name, description, image, ports, deploys }: ServiceInfo,
   workloads: Workload[],
+  diff: ReleaseDiff | string | undefined,
 ): TreeNode {
   const instances = workloads.filter((workload) => workload.kind === 'service' && workload.name === name);
   const lastRun = tracker.runs.find(({ services }) => services.some((service) => service.name === name));
@@ -107,14 +139,22 @@ function serviceNode(
   else if (instances[0]) [state, icon] = [instances[0].phase.toLowerCase(), iconOf('unknown')];
   else if (record?.phase === 'failed') [state, icon] = ['failed', iconOf('failed')];
 
+  // A release with a cluster of its own has no workloads in this environment.
+  const isDeployed = typeof diff === 'object' && diff.deployed;
+  if (isDeployed && state === 'stopped') [state, icon] = ['deployed', iconOf('succeeded')];
+  const mark = isStarting ? undefined : markOf(diff);
+  if (mark) icon = new vscode.ThemeIcon('diff-modified', new vscode.ThemeColor('list.warningForeground'));
+  const changes =
+    typeof diff === 'object' ? diff.changes.map((each) => `${each.object} ${describeChange(each)}`) : [diff];
+
   const published = ready ? ports.filter(({ host }) => host !== undefined) : [];
   const item: vscode.TreeItem = {
     id: `${file} service ${name} ${published.length}`,
     label: name,
-    description: state,
-    tooltip: linesOf(name, description, image, state === 'failed' && record?.error),
+    description: mark ? `${state} · ${mark}` : state,
+    tooltip: linesOf(name, description, image ?? deploys, state === 'failed' && record?.error, ...changes),
     iconPath: icon,
-    contextValue: `service ${instances.length || isStarting ? 'active' : 'idle'}`,
+    contextValue: `service ${instances.length || isStarting || isDeployed ? 'active' : 'idle'}${deploys ? ' release' : ''}`,
     collapsibleState: published.length ? vscode.TreeItemCollapsibleState.Expanded : undefined,
   };
   const portNode = ({ host, container }: ServiceInfo['ports'][number]): TreeNode => ({

@@ -116,7 +116,7 @@ export class TasksView extends Tree {
     };
   }
 
-  #taskNode(project: Project, { name, description, image }: TaskInfo, label: string, group: string): TreeNode {
+  #taskNode(project: Project, { name, description, image, builds }: TaskInfo, label: string, group: string): TreeNode {
     const { file, tracker } = project;
     const latest = tracker.latest(name)?.task;
     const outlook = this.#outlooks.get(project)?.get(name);
@@ -148,7 +148,7 @@ export class TasksView extends Tree {
       tooltip: linesOf(
         name,
         description,
-        image ? `Runs in ${image}` : 'Runs on the host',
+        builds ? `Builds ${builds.join(', ') || 'an image'}` : image ? `Runs in ${image}` : 'Runs on the host',
         latest && `Last: ${describePhase(latest)}`,
         latest?.error,
         outlook && `Now: ${outlook.reason}`,

@@ -77,16 +77,24 @@ const work = {
   ...placement.shape,
 };
 
+const oneOrMore = (item: z.ZodString) => z.union([item, z.array(item)]);
+
+const registryLogin = z.strictObject({
+  registry: name().describe('Its host, with the port if it has one.'),
+  user: name().describe('The user name.'),
+  password: secret.pick({ from: true, account: true }).describe('A secret that holds the password.'),
+});
+
 const imageBuild = z
   .strictObject({
     context: nameOf('path').describe('The folder to build. Default: the task directory.'),
     dockerfile: nameOf('path').describe('Default: `Dockerfile` in the context.'),
-    tags: z.array(name()).describe('Names for the image.'),
+    tags: oneOrMore(nameOf('image')).describe('Names for the image. What depends on the task names it by one of them.'),
     push: z.boolean().describe('Push every tag.'),
-    digest: nameOf('path').describe("Write the image's digest to this file."),
-    platforms: z.array(name()).describe('The platform to build for, such as `linux/amd64`. One at most.'),
-    cache: z.unknown().describe('Not supported.'),
-    login: z.unknown().describe('Not supported; `docker login` is used.'),
+    digest: nameOf('path').describe('Write `<image>@<digest>` to this file.'),
+    platforms: oneOrMore(name()).describe('The platform to build for, such as `linux/amd64`. One at most.'),
+    login: z.array(registryLogin).describe('Credentials for the push. Default: those of `docker login`.'),
+    cache: name().describe("Not supported; the engine's own layer cache is used."),
     insecure: z.boolean().describe("Not supported; set it in the engine's own settings."),
   })
   .partial();
@@ -123,6 +131,16 @@ export const task = z
 
 const inlineInit = task.pick({ cmds: true, image: true, shell: true, envs: true, mounts: true, timeout: true });
 
+const helm = z.strictObject({
+  chart: nameOf('path').describe('A folder or archive, `repository/name`, or an `oci://` address.'),
+  version: name().optional().describe("The chart's version."),
+  repo: name().optional().describe('The URL of the repository that has the chart.'),
+  values: z
+    .union([nameOf('path'), z.array(nameOf('path')), z.record(z.string(), z.unknown())])
+    .optional()
+    .describe('The values themselves, or files that hold them.'),
+});
+
 export const service = z
   .strictObject({
     image: nameOf('image').describe('The image to run.'),
@@ -146,12 +164,20 @@ export const service = z
         name: name().describe('Its name.'),
       })
       .describe('Forward `ports` to something that already runs in a cluster.'),
-    context: nameOf('context').describe("With `selector`: the kubeconfig context. Default: the environment's."),
-    kubeconfig: nameOf('path').describe('With `selector`: the kubeconfig file.'),
-    namespace: name().describe("With `selector`: the namespace. Default: the environment's."),
+    manifests: z.array(nameOf('path')).describe('Deploy these Kubernetes manifests: files, and folders of them.'),
+    helm: helm.describe('Deploy this chart, rendered by your `helm`.'),
+    release: name().describe(
+      "With `manifests` or `helm`: a name that others can manage it by. Default: this checkout's own.",
+    ),
+    timeout: duration().describe('With `manifests` or `helm`: how long it may take to get ready. Default `5m`.'),
+    context: nameOf('context').describe("Without `image`: the kubeconfig context. Default: the environment's."),
+    kubeconfig: nameOf('path').describe('Without `image`: the kubeconfig file.'),
+    namespace: name().describe("Without `image`: the namespace. Default: the environment's."),
     ...work,
   })
   .partial();
+
+const gitArgument = () => name().regex(/^[^-]/, 'must not start with "-"');
 
 const link = z.union([
   nameOf('build-file'),
@@ -159,8 +185,8 @@ const link = z.union([
     .strictObject({
       path: nameOf('build-file').describe('A build file, or a folder that has one.'),
       with: variables().describe('Values for root `envs` that the other file declares.'),
-      git: name().describe('A git repository to take the file from.'),
-      ref: name().describe('With `git`: a commit, tag or branch. Default `HEAD`.'),
+      git: gitArgument().describe('The URL or path of a git repository to take the file from.'),
+      ref: gitArgument().describe('With `git`: a commit, tag or branch. Default `HEAD`.'),
       publish: z.boolean().describe("For hammerkit's remote server; not supported."),
     })
     .partial(),

@@ -8,8 +8,10 @@ import type {
   DaemonStatus,
   Diagnostic,
   Explanation,
+  GitInclude,
   Listing,
   LogChunk,
+  ReleaseDiff,
   RunRecord,
   Workload,
 } from './reports';
@@ -36,6 +38,19 @@ const runRequest = z.object({
   ...selection,
   /** Start services and leave them running, in place of running tasks. */
   up: z.boolean().optional(),
+  /** Take over objects of a release that are somebody else's. */
+  takeOver: z.boolean().optional(),
+  /** Prune a release's claims, namespaces and resource definitions too. */
+  pruneAll: z.boolean().optional(),
+  /** Build an image of each container service, in place of running tasks. */
+  package: z
+    .object({
+      registry: z.string().min(1),
+      push: z.boolean().optional(),
+      overrideUser: z.boolean().optional(),
+      login: z.object({ user: z.string(), password: z.string() }).optional(),
+    })
+    .optional(),
   /** 0 is unlimited. */
   concurrency: z.int().min(0).default(4),
   /** `none` applies to tasks that set no `cache` of their own. */
@@ -97,6 +112,8 @@ export const methods = {
   'project.clean': method<{ removed: string[]; notes: string[] }>()(
     z.object({ ...selection, cache: z.boolean().optional(), volumes: z.boolean().optional() }),
   ),
+  /** Fetches every build file that comes from git again. */
+  'includes.pull': method<{ includes: GitInclude[] }>()(z.object({ caller })),
 
   'run.start': method<{ id: string; watch?: string }>()(runRequest),
   /** Hear of a run that another client started, or of every round of its watch. */
@@ -125,7 +142,11 @@ export const methods = {
     }),
   ),
 
-  'services.down': method<{ stopped: string[] }>()(z.object({ ...selection, volumes: z.boolean().optional() })),
+  'services.down': method<{ stopped: string[]; notes: string[] }>()(
+    z.object({ ...selection, volumes: z.boolean().optional(), pruneAll: z.boolean().optional() }),
+  ),
+  /** What `up` would change in each release. It changes nothing. */
+  'services.diff': method<{ services: ReleaseDiff[] }>()(z.object(selection)),
   'workloads.list': method<{ workloads: Workload[] }>()(z.object({ caller })),
   /** Sends `workloads.changed` for the caller's environment, in place of any earlier one. */
   'workloads.watch': method<null>()(z.object({ caller })),
@@ -161,6 +182,8 @@ export interface Events {
   'watch.updated': { id: string; targets: string[]; state: 'running' | 'idle' | 'ended'; message?: string };
   /** A build file changed; with `sources`, a source may have. */
   'project.changed': { what: 'build-files' | 'sources' };
+  /** A request of this connection is waiting for a repository. */
+  'includes.fetching': { url: string; ref: string };
   'workloads.changed': Record<string, never>;
 }
 

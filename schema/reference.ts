@@ -16,17 +16,11 @@ const SECTIONS: [z.ZodObject, string][] = [
   [target, 'target'],
 ];
 
-/** Keys that only serve another one, and so do nothing while that one is refused. */
-const SERVES: Record<string, string> = {
-  ref: 'git',
-};
-
-/** `refused` names the keys that the schema knows and the analysis answers with a "not supported" error. */
-export function buildFileReference(refused: readonly string[]): string {
+export function buildFileReference(): string {
   const section = (title: string, lead: string, fields: Field[]) => [
     `## ${title}`,
     lead,
-    table(['Key', 'Type', 'Meaning'], rowsOf(fields, '', refused)),
+    table(['Key', 'Type', 'Meaning'], rowsOf(fields, '')),
   ];
   const placed = fieldsOf(placement);
   const shared = fieldsOf(task).filter((field) => isAmong(field, fieldsOf(service)));
@@ -44,7 +38,7 @@ export function buildFileReference(refused: readonly string[]): string {
     ...section('Task', `An entry of \`tasks\`. ${andShared}`, without(fieldsOf(task), shared)),
     ...section(
       'Service',
-      `An entry of \`services\`, with either \`image\` or \`selector\`. ${andShared}`,
+      `An entry of \`services\`, with one of \`image\`, \`selector\`, \`manifests\` and \`helm\`. ${andShared}`,
       without(fieldsOf(service), shared),
     ),
     ...section('Shared keys', 'For tasks and services alike.', without(shared, placed)),
@@ -87,23 +81,19 @@ export function settingsReference(): string {
   ]);
 }
 
-function rowsOf(fields: Field[], prefix: string, refused: readonly string[]): string[][] {
+function rowsOf(fields: Field[], prefix: string): string[][] {
   return fields.flatMap(([key, schema]) => {
-    const row = (meaning: string) => [code(prefix + key), typeOf(schema), meaning];
-    if (refused.includes(key)) return [row('Not supported: using it is an error.')];
-    const served = SERVES[key];
-    if (served && refused.includes(served)) return [row(`No effect, since \`${served}\` is not supported.`)];
     const meaning = `${schema instanceof z.ZodOptional ? '' : 'Required. '}${descriptionOf(schema)}`;
-    return [row(meaning), ...rowsBelow(schema, prefix + key, refused)];
+    return [[code(prefix + key), typeOf(schema), meaning], ...rowsBelow(schema, prefix + key)];
   });
 }
 
-function rowsBelow(declared: Schema, path: string, refused: readonly string[]): string[][] {
+function rowsBelow(declared: Schema, path: string): string[][] {
   const schema = unwrap(declared);
-  if (schema instanceof z.ZodUnion) return schema.options.flatMap((option) => rowsBelow(option, path, refused));
-  if (schema instanceof z.ZodArray) return rowsBelow(schema.element, `${path}[]`, refused);
-  if (schema instanceof z.ZodRecord) return rowsBelow(schema.valueType, `${path}.*`, refused);
-  return schema instanceof z.ZodObject && !sectionOf(schema) ? rowsOf(fieldsOf(schema), `${path}.`, refused) : [];
+  if (schema instanceof z.ZodUnion) return schema.options.flatMap((option) => rowsBelow(option, path));
+  if (schema instanceof z.ZodArray) return rowsBelow(schema.element, `${path}[]`);
+  if (schema instanceof z.ZodRecord) return rowsBelow(schema.valueType, `${path}.*`);
+  return schema instanceof z.ZodObject && !sectionOf(schema) ? rowsOf(fieldsOf(schema), `${path}.`) : [];
 }
 
 function typeOf(declared: Schema): string {

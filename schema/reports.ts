@@ -34,12 +34,16 @@ interface WorkInfo {
 
 export interface TaskInfo extends WorkInfo {
   continuous: boolean;
+  /** Set for an image task: the tags of what it builds. */
+  builds?: string[];
   /** The variables that it takes from outside the build file. */
   variables: string[];
 }
 
 export interface ServiceInfo extends WorkInfo {
   ports: { container: number; host?: number }[];
+  /** Set for a release. */
+  deploys?: 'manifests' | 'helm';
 }
 
 export interface Listing {
@@ -100,6 +104,8 @@ export interface ServiceRecord {
   activity?: string;
   error?: string;
   log?: string;
+  /** What starting it did to a release's objects. */
+  notes?: string[];
 }
 
 export interface RunRecord {
@@ -130,6 +136,9 @@ export interface LogChunk {
   ended: boolean;
 }
 
+/** The phase of the workload that stands for a release that has no pod. */
+export const WITHOUT_PODS = 'Deployed';
+
 /** A container or a pod. */
 export interface Workload {
   /** The container's or pod's own name. */
@@ -143,9 +152,43 @@ export interface Workload {
   ready: boolean;
   ports: { container: number; host: number }[];
   containers: string[];
+  /** Set for a release's pod, which may be in any. */
+  namespace?: string;
   node?: string;
   restarts?: number;
   address?: string;
+}
+
+/** What `up` would do to one object of a release. */
+export interface ObjectChange {
+  /** `Kind/name`, with its namespace where that is not the release's. */
+  object: string;
+  /** `keep` has left the files but is protected, and `refuse` is somebody else's. */
+  action: 'create' | 'update' | 'prune' | 'keep' | 'refuse';
+  /** The cluster has changed since the last `up`, and the files have not. */
+  drifted: boolean;
+  /** The declared fields as YAML, with Secret data hidden; empty where there is no object. */
+  before: string;
+  after: string;
+}
+
+export interface ReleaseDiff {
+  name: string;
+  deployed: boolean;
+  changes: ObjectChange[];
+  notes: string[];
+}
+
+export function differs({ changes }: ReleaseDiff): boolean {
+  return changes.some(({ action }) => action !== 'keep');
+}
+
+export interface GitInclude {
+  url: string;
+  ref: string;
+  commit: string;
+  /** The commit that was in use until now. */
+  before?: string;
 }
 
 export interface Explanation {

@@ -1,12 +1,13 @@
 import path from 'node:path';
 import { addRootEntries, applyExtends } from './extend';
 import { reportCycles } from './graph';
+import { readContext } from './image-build';
 import { InstanceLoader } from './instances';
 import type { Leaf } from './located';
 import type { Definition, Edge, Instance, Model, ServiceDefinition, TaskDefinition, Texts } from './model';
 import { type DefinitionOf, lookUp, visibleFrom } from './names';
 import { error, type Problem, unknownName, warning } from './problem';
-import { cacheProblems, checkDefinition } from './rules';
+import { cacheProblems, checkDefinition, reportSharedReleases } from './rules';
 
 /** Texts in, graph out. It never throws on bad input: every problem is recorded with its place. */
 export function analyse(rootFile: string, texts: Texts): Model {
@@ -22,6 +23,7 @@ export function analyse(rootFile: string, texts: Texts): Model {
     services: new Map(),
     environments: new Map(),
     caches: new Map(),
+    checkouts: [...loader.checkouts.values()],
     folders: [...new Set([...repositoryOf(root.directory, texts), ...instances.map(({ directory }) => directory)])],
     problems,
     mentions: [],
@@ -33,7 +35,9 @@ export function analyse(rootFile: string, texts: Texts): Model {
   const definitions = allDefinitions(model);
   for (const definition of definitions) connect(definition, model);
   applyExtends(model.tasks.values());
+  for (const task of model.tasks.values()) readContext(task, texts);
   for (const definition of definitions) checkDefinition(definition, model);
+  reportSharedReleases(model);
   reportCycles(definitions);
   return model;
 }

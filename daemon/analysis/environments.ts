@@ -1,13 +1,12 @@
 import { cluster } from '../../schema/environment';
 import { UserError } from '../../schema/errors';
-import { formatDiagnostic } from '../../schema/reports';
 import { withoutPlaces } from './located';
 import type { Instance, Model } from './model';
 import { lookUp } from './names';
-import { diagnosticsOf } from './positions';
+import { refuseErrors } from './positions';
 import { closest, didYouMean, type Problem } from './problem';
-import { hostPathOf, textOf } from './resolve';
 import type { Environment } from './resolved';
+import { hostPathOf, textOf } from './substitution';
 import { type Outside, Scope } from './variables';
 
 /** The environment with this name; without a name, `default` or the user's own Docker engine. */
@@ -28,10 +27,7 @@ export function resolveEnvironment(model: Model, name: string | undefined, outsi
       ? [definition.host]
       : [definition.fields.context, definition.fields.namespace, definition.fields.kubeconfig];
   // Going on with `$NAME` as the text would aim at the wrong place.
-  if (where.some((field) => field && !scope.substitute(field))) {
-    const diagnostics = diagnosticsOf(model, scope.problems);
-    throw new UserError(diagnostics.map(formatDiagnostic).join('\n'), { diagnostics });
-  }
+  if (where.some((field) => field && !scope.substitute(field))) refuseErrors(model, scope.problems);
   if (definition.kind === 'docker') return { kind: 'docker', name: key.value, host: textOf(scope, definition.host) };
 
   const { fields } = definition;

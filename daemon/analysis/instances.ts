@@ -4,16 +4,22 @@ import type { BuildFile } from '../../schema/build-file';
 import { BUILD_FILE_NAMES } from '../../schema/discovery';
 import { LIMITS } from './limits';
 import type { Entry, Leaf, Located } from './located';
-import type { Instance, Link, Texts, Variable } from './model';
+import type { Checkout, Instance, Link, Texts, Variable } from './model';
 import type { ParsedFile } from './parse';
+import { isWithin } from './paths';
 import { error, type Problem, type Span, unknownName, warning } from './problem';
 
 type LinkEntry = NonNullable<Located<BuildFile>['references']>[number];
+type Placed = Pick<Instance, 'file' | 'directory' | 'prefix' | 'checkout' | 'directoryCheckout'>;
+
+/** `scheme://…` or `user@host:…`, but not a Windows drive. */
+const REMOTE = /^[^/\\]{2,}:/;
 
 /** Follows references and includes, depth first, so that each instance gets the first path to it as its prefix. */
 export class InstanceLoader {
   readonly files = new Map<string, ParsedFile>();
   readonly instances = new Map<string, Instance>();
+  readonly checkouts = new Map<string, Checkout>();
   readonly #dotenvs = new Map<string, Map<string, string>>();
 
   constructor(
@@ -28,7 +34,7 @@ export class InstanceLoader {
     return this.#instantiate({ file, directory, prefix: '', overrides: [] }, 0);
   }
 
-  #instantiate(request: Pick<Instance, 'file' | 'directory' | 'prefix'> & { overrides: Variable[] }, depth: number) {
+  #instantiate(request: Placed & { overrides: Variable[] }, depth: number) {
     const { overrides, ...place } = request;
     const identity = identityOf(place.file, place.directory, overrides);
     const known = this.instances.get(identity);
@@ -69,24 +75,43 @@ export class InstanceLoader {
     }
 
     const fields = 'value' in source ? { at: source.at, path: source } : source;
-    if (fields.git) {
-      this.problems.push(error('not-supported', fields.git.at, '"git" is not supported'));
+    if (!fields.git && (fields.ref || !fields.path)) {
+      const message = `"${prefix.value}" needs ${fields.ref ? '"git"' : '"path" or "git"'}`;
+      this.problems.push(error('missing-key', prefix.at, message));
       return;
     }
-    if (!fields.path) {
-      this.problems.push(error('missing-key', prefix.at, `"${prefix.value}" needs "path"`));
-      return;
-    }
-    const found = this.#locate(fields.path, [path.dirname(from.file.path), from.directory]);
+    const checkout = fields.git ? this.#checkout(from, fields.git, fields.ref?.value ?? 'HEAD') : from.checkout;
+    if (checkout && !checkout.isFetched) return;
+    const written = fields.path ?? { value: '.', at: prefix.at };
+    const bases = fields.git && checkout ? [checkout.folder] : [path.dirname(from.file.path), from.directory];
+    const found = this.#locate(written, bases);
     if (!found) return;
+    if (checkout && !isWithin(checkout.folder, found)) {
+      this.problems.push(error('invalid-value', written.at, `"${written.value}" lies outside its repository`));
+      return;
+    }
 
     const file = this.#file(found);
-    const directory = kind === 'include' ? from.directory : path.dirname(found);
+    const [directory, directoryCheckout] =
+      kind === 'include' ? [from.directory, from.directoryCheckout] : [path.dirname(found), checkout];
     const overrides = variablesOf(this.#declaredInputs(fields.with ?? [], file), from);
     link.target = this.#instantiate(
-      { file, directory, prefix: `${from.prefix}${prefix.value}:`, overrides },
+      { file, directory, checkout, directoryCheckout, prefix: `${from.prefix}${prefix.value}:`, overrides },
       depth + 1,
     );
+  }
+
+  #checkout(from: Instance, written: Leaf, ref: string): Checkout {
+    const url = REMOTE.test(written.value) ? written.value : path.resolve(path.dirname(from.file.path), written.value);
+    const place = this.texts.checkoutOf(url, ref);
+    const found = this.texts.find(place);
+    const checkout = { url, ref, written, folder: found?.path ?? place, isFetched: found !== undefined };
+    this.checkouts.set(place, checkout);
+    if (!found) {
+      const message = 'this repository has not been fetched yet. Run a task, or "swage includes pull"';
+      this.problems.push(error('not-fetched', written.at, message));
+    }
+    return checkout;
   }
 
   #declaredInputs(inputs: Entry<Leaf>[], file: ParsedFile): Entry<Leaf>[] {

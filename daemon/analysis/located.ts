@@ -45,6 +45,11 @@ export function withoutPlaces<T>(schema: z.ZodType<T>, located: unknown): T {
   return (located as Leaf<T>).value;
 }
 
+/** For a key that takes one value or a list of them. */
+export function listOf(field: Leaf | Leaf[] | undefined): Leaf[] {
+  return [field ?? []].flat();
+}
+
 export function unwrap(schema: z.ZodType): z.ZodType {
   return schema instanceof z.ZodOptional ? unwrap(schema.unwrap() as z.ZodType) : schema;
 }

@@ -11,6 +11,8 @@ export interface Texts {
   /** The text of a file that `find` gave, or why there is none. */
   read(path: string): string | Error;
   parse(path: string, text: string): ParsedFile;
+  /** Where a repository is kept once it has been fetched. */
+  checkoutOf(url: string, ref: string): string;
 }
 
 /** All build files that one root file leads to. It knows no variables from outside. */
@@ -23,6 +25,7 @@ export interface Model {
   services: Map<string, ServiceDefinition>;
   environments: Map<string, EnvironmentDefinition>;
   caches: Map<string, { instance: Instance; fields: Located<CacheFields> }>;
+  checkouts: Checkout[];
   /** Outputs must lie inside one of these. */
   folders: string[];
   /** Problems of whole files; an error among them stops every run. Others sit on their task or service. */
@@ -37,12 +40,26 @@ export interface Instance {
   directory: string;
   /** The canonical prefix with its trailing colon; empty for the root. */
   prefix: string;
+  /** The repository that the file comes from, if it does. */
+  checkout?: Checkout;
+  /** The one that the task directory lies in. */
+  directoryCheckout?: Checkout;
   /** Root `envs`, with the values of `with` in place. */
   variables: Map<string, Variable>;
   dotenv: Map<string, string>;
   links: Map<string, Link>;
   tasks: Map<string, TaskDefinition>;
   services: Map<string, ServiceDefinition>;
+}
+
+/** A git repository at one `ref`. */
+export interface Checkout {
+  /** A path is absolute. */
+  url: string;
+  ref: string;
+  written: Leaf;
+  folder: string;
+  isFetched: boolean;
 }
 
 export interface Link {
@@ -74,6 +91,8 @@ export interface TaskDefinition extends DefinitionBase {
   /** With what `extend` brings. */
   fields: Located<TaskFields>;
   base?: TaskDefinition;
+  /** Of an image task. Paths are absolute. */
+  context?: { folder: string; dockerfile: string; ignoreFile: string; ignoreText: string };
 }
 
 export interface ServiceDefinition extends DefinitionBase {

@@ -1,4 +1,5 @@
-import type { Diagnostic, Location } from '../../schema/reports';
+import { UserError } from '../../schema/errors';
+import { type Diagnostic, formatDiagnostic, type Location } from '../../schema/reports';
 import type { Model } from './model';
 import type { ParsedFile } from './parse';
 import { portablePath } from './paths';
@@ -45,4 +46,11 @@ export function diagnosticsOf(model: Model, problems: Iterable<Problem>): Diagno
   return distinctProblems(problems)
     .sort((a, b) => a.at.file.localeCompare(b.at.file) || a.at.start - b.at.start)
     .map(({ at, severity, message, code }) => ({ ...locationOf(model, at), severity, message, code }));
+}
+
+export function refuseErrors(model: Model, problems: Problem[]): void {
+  const errors = problems.filter(({ severity }) => severity === 'error');
+  if (!errors.length) return;
+  const diagnostics = diagnosticsOf(model, errors);
+  throw new UserError(diagnostics.map(formatDiagnostic).join('\n'), { diagnostics });
 }

@@ -20,6 +20,7 @@ export type ProblemCode =
   | 'unknown-name'
   | 'ambiguous-name'
   | 'missing-file'
+  | 'not-fetched'
   | 'cycle'
   | 'inherited-cmds'
   | 'no-effect'

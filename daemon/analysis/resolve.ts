@@ -3,12 +3,14 @@ import { parseArgsStringToArgv as splitArguments } from 'string-argv';
 import { placement } from '../../schema/placement';
 import { durationMs } from '../../schema/units';
 import { InvalidField, parseMount, parsePort, parseResources, parseVolume } from './fields';
-import { type Leaf, withoutPlaces } from './located';
+import { resolveBuild } from './image-build';
+import { listOf, withoutPlaces } from './located';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from './model';
 import { containerPathOf, isWithin } from './paths';
-import { error, type Span } from './problem';
+import { releaseForm, releaseSourcesOf } from './release-form';
 import type { ContainerForm, ForwardForm, Output, Service, Task, Work } from './resolved';
-import { sourceSet } from './sources';
+import { type SourceSet, sourceSet } from './sources';
+import { clusterPlaceOf, parseEach, secretSourceOf, textOf } from './substitution';
 import { type Outside, Scope } from './variables';
 
 const DEFAULT_HEALTH_TIMEOUT = '20s';
@@ -39,7 +41,7 @@ function resolveTask(model: Model, definition: TaskDefinition, scope: Scope): Ta
     scope.passMentioned(script.value);
     return { script: script.value, directory: path.resolve(instance.directory, textOf(scope, folder) ?? '.') };
   });
-  const outputs = (fields.generates ?? []).flatMap((written) => {
+  const outputs = [...(fields.generates ?? []), ...listOf(fields.build?.digest)].flatMap((written) => {
     const options = 'path' in written ? written : { at: written.at, path: written };
     return parseEach(
       scope,
@@ -56,16 +58,19 @@ function resolveTask(model: Model, definition: TaskDefinition, scope: Scope): Ta
   const cache = fields.cache && 'value' in fields.cache ? { method: fields.cache, name: undefined } : fields.cache;
   const cacheName = cache?.name?.value ?? 'default';
   const method = (cache?.method ?? model.caches.get(cacheName)?.fields.method)?.value;
+  const { build, sources } = resolveBuild(definition, scope, outputs) ?? {};
   return {
     kind: 'task',
     definition,
     image: textOf(scope, fields.image),
     shell: textOf(scope, fields.shell),
     commands,
+    build,
+    isGroup: !commands.length && !build,
     outputs,
     cache: { name: cacheName, method: method === 'modify-date' ? 'checksum' : method },
     timeoutMs: fields.timeout && durationMs(fields.timeout.value),
-    ...resolveShared(definition, scope),
+    ...resolveShared(definition, scope, sources),
   };
 }
 
@@ -81,8 +86,10 @@ function outputPath(text: string, directory: string, model: Model): string {
 }
 
 function resolveService(definition: ServiceDefinition, scope: Scope): Service {
-  const form = definition.fields.selector ? forwardForm(definition, scope) : containerForm(definition, scope);
-  return { kind: 'service', definition, form, ...resolveShared(definition, scope) };
+  const { selector, manifests, helm } = definition.fields;
+  const form = (selector ? forwardForm : manifests || helm ? releaseForm : containerForm)(definition, scope);
+  const implied = form.type === 'release' ? releaseSourcesOf(form) : undefined;
+  return { kind: 'service', definition, form, ...resolveShared(definition, scope, implied) };
 }
 
 function containerForm({ fields, instance, deps }: ServiceDefinition, scope: Scope): ContainerForm {
@@ -90,7 +97,8 @@ function containerForm({ fields, instance, deps }: ServiceDefinition, scope: Sco
   const { cmd, healthcheck } = fields;
   for (const script of [cmd, healthcheck?.cmd]) if (script) scope.passMentioned(script.value);
   // A service that is given nothing of the project keeps its image's directory, which databases rely on.
-  const seesProject = fields.src?.length || deps.length || fields.mounts?.some(({ value }) => !/:\//.test(value));
+  const hasFileDeps = deps.some(({ target }) => !target.fields.build);
+  const seesProject = fields.src?.length || hasFileDeps || fields.mounts?.some(({ value }) => !/:\//.test(value));
   return {
     type: 'container',
     image: textOf(scope, fields.image) ?? '',
@@ -108,19 +116,22 @@ function containerForm({ fields, instance, deps }: ServiceDefinition, scope: Sco
   };
 }
 
-function forwardForm({ fields, instance }: ServiceDefinition, scope: Scope): ForwardForm {
+function forwardForm(definition: ServiceDefinition, scope: Scope): ForwardForm {
+  const { selector } = definition.fields;
   return {
     type: 'forward',
-    selector: { type: fields.selector?.type.value ?? 'service', name: textOf(scope, fields.selector?.name) ?? '' },
-    context: textOf(scope, fields.context),
-    kubeconfig: hostPathOf(scope, fields.kubeconfig, instance.directory),
-    namespace: textOf(scope, fields.namespace),
+    selector: { type: selector?.type.value ?? 'service', name: textOf(scope, selector?.name) ?? '' },
+    ...clusterPlaceOf(definition, scope),
   };
 }
 
 /** Called last, because replacing variables in other fields may add `.env` entries to `env`. */
-function resolveShared({ name, fields, instance }: Definition, scope: Scope) {
+function resolveShared({ name, fields, instance }: Definition, scope: Scope, implied: SourceSet | undefined) {
   const { directory } = instance;
+  const declared = sourceSet(
+    directory,
+    parseEach(scope, fields.src, (value, at) => ({ value, at })),
+  );
   const { network } = fields;
   const placed = withoutPlaces(placement, fields);
   if (fields.resources)
@@ -133,25 +144,24 @@ function resolveShared({ name, fields, instance }: Definition, scope: Scope) {
       return value?.origin === 'build file' ? value.text : whole;
     }),
     directory,
-    sources: sourceSet(
-      directory,
-      parseEach(scope, fields.src, (value, at) => ({ value, at })),
-    ),
+    sources: implied
+      ? {
+          ...implied,
+          includes: [...declared.includes, ...implied.includes],
+          excludes: [...declared.excludes, ...implied.excludes],
+        }
+      : declared,
     mounts: parseEach(scope, fields.mounts, (text) => parseMount(text, directory, scope.outside.home)),
     ports: parseEach(scope, fields.ports, (text, at) => ({ ...parsePort(text), at })),
     placement: placed,
     continuous: fields.continuous?.value ?? false,
-    secrets: (fields.secrets ?? []).map(({ from, account, env, path: file, cache }) => {
-      const [provider = '', ...reference] = (textOf(scope, from) ?? '').split(':');
-      return {
-        provider,
-        reference: reference.join(':'),
-        account: (account ?? fields.account)?.value,
-        env: env?.value,
-        path: textOf(scope, file),
-        cache: cache?.value ?? false,
-      };
-    }),
+    secrets: (fields.secrets ?? []).map(({ from, account, env, path: file, cache }) => ({
+      ...secretSourceOf(scope, from),
+      account: (account ?? fields.account)?.value,
+      env: env?.value,
+      path: textOf(scope, file),
+      cache: cache?.value ?? false,
+    })),
     allowedHosts:
       network && 'allow' in network
         ? network.allow.map(({ value }) => value.toLowerCase())
@@ -163,31 +173,4 @@ function resolveShared({ name, fields, instance }: Definition, scope: Scope) {
     env: scope.env,
     problems: scope.problems,
   };
-}
-
-export function textOf(scope: Scope, field: Leaf | undefined): string | undefined {
-  return field && (scope.substitute(field) ?? field).value;
-}
-
-export function hostPathOf(scope: Scope, field: Leaf | undefined, directory: string): string | undefined {
-  const text = textOf(scope, field);
-  if (text === undefined) return undefined;
-  scope.usedOutside = true;
-  return path.resolve(
-    directory,
-    text.replace(/^~(?=$|[/\\])/, () => scope.outside.home),
-  );
-}
-
-function parseEach<T>(scope: Scope, fields: Leaf[] | undefined, parse: (text: string, at: Span) => T): T[] {
-  return (fields ?? []).flatMap((field) => {
-    const complete = scope.substitute(field);
-    try {
-      return complete ? [parse(complete.value, field.at)] : [];
-    } catch (thrown) {
-      if (!(thrown instanceof InvalidField)) throw thrown;
-      scope.problems.push(error('invalid-value', field.at, thrown.message));
-      return [];
-    }
-  });
 }

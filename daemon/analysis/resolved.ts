@@ -4,7 +4,7 @@ import type { Placement } from '../../schema/placement';
 import type { Mount, Port, Volume } from './fields';
 import type { ServiceDefinition, TaskDefinition } from './model';
 import type { Problem, Span } from './problem';
-import type { SourceSet } from './sources';
+import type { SourcePattern, SourceSet } from './sources';
 
 interface WorkBase {
   name: string;
@@ -31,6 +31,9 @@ export interface Task extends WorkBase {
   image?: string;
   shell?: string;
   commands: Command[];
+  build?: ImageBuild;
+  /** It has nothing to do but wait for its deps. */
+  isGroup: boolean;
   outputs: Output[];
   cache: { method?: 'checksum' | 'none'; name: string };
   timeoutMs?: number;
@@ -39,6 +42,19 @@ export interface Task extends WorkBase {
 export interface Command {
   script: string;
   directory: string;
+}
+
+export interface ImageBuild {
+  context: string;
+  dockerfile: string;
+  /** By the context's ignore file. */
+  isIgnored(absolutePath: string): boolean;
+  /** Each with its tag written out. */
+  tags: string[];
+  push: boolean;
+  digestFile?: string;
+  platform?: string;
+  logins: { registry: string; user: string; password: SecretUse }[];
 }
 
 export interface Output {
@@ -53,7 +69,7 @@ export interface Output {
 export interface Service extends WorkBase {
   kind: 'service';
   definition: ServiceDefinition;
-  form: ContainerForm | ForwardForm;
+  form: ContainerForm | ForwardForm | ReleaseForm;
 }
 
 export interface ContainerForm {
@@ -69,12 +85,36 @@ export interface ContainerForm {
   restarts: number;
 }
 
-export interface ForwardForm {
-  type: 'forward';
-  selector: { type: 'deployment' | 'service' | 'pod'; name: string };
+/** A service's own choice of cluster, which wins over the environment's. */
+export interface ClusterPlace {
   context?: string;
   kubeconfig?: string;
   namespace?: string;
+}
+
+export interface ForwardForm extends ClusterPlace {
+  type: 'forward';
+  selector: { type: 'deployment' | 'service' | 'pod'; name: string };
+}
+
+/** Objects of the user's own making, which are applied and pruned together. */
+export interface ReleaseForm extends ClusterPlace {
+  type: 'release';
+  /** Undefined for one that belongs to this checkout. */
+  release?: string;
+  manifests: SourceSet;
+  chart?: Chart;
+  timeoutMs: number;
+  restarts: number;
+}
+
+export interface Chart {
+  name: string;
+  local?: SourcePattern;
+  version?: string;
+  repo?: string;
+  valueFiles: SourcePattern[];
+  values: Record<string, unknown>;
 }
 
 export type Work = Task | Service;

@@ -1,12 +1,11 @@
 // Rules between the keys of one definition, which the schema cannot state.
+
 import type { CacheFields } from '../../schema/build-file';
-import type { Leaf, Located } from './located';
+import { type Leaf, type Located, listOf } from './located';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from './model';
 import { settingOf } from './names';
 import { error, type Problem, type Span, unknownName, warning } from './problem';
-
-/** Ignoring one of these would change what runs or what it may reach, so a task that has one refuses to run. */
-const UNSUPPORTED_KEYS = ['build', 'runner'] as const;
+import { withLiterals } from './variables';
 
 export function checkDefinition(definition: Definition, model: Model): void {
   const problems = definition.kind === 'task' ? taskProblems(definition, model) : serviceProblems(definition);
@@ -23,21 +22,41 @@ function placeOf(field: { at: Span } | { at: Span }[] | undefined): Span | undef
   return Array.isArray(field) ? field[0]?.at : field?.at;
 }
 
+/** Ignoring such a key would change what runs or what it may reach, so a task that has one refuses to run. */
+function refusal(at: Span, what: string): Problem {
+  return error('not-supported', at, `${what} is not supported, and ignoring it would change what runs`);
+}
+
 function* unsupportedKeys({ fields, instance, kind }: Definition): Generator<Problem> {
-  const present: Partial<Record<(typeof UNSUPPORTED_KEYS)[number], { at: Span } | { at: Span }[]>> = {
-    runner: kind === 'task' ? instance.file.content.runner : undefined,
-    ...fields,
-  };
-  for (const key of UNSUPPORTED_KEYS) {
-    const at = placeOf(present[key]);
-    if (at) yield error('not-supported', at, `"${key}" is not supported, and ignoring it would change what runs`);
-  }
+  const runner = kind === 'task' ? (fields.runner ?? instance.file.content.runner) : undefined;
+  if (runner) yield refusal(runner.at, '"runner"');
   if (fields.publish) yield warning('not-supported', fields.publish.at, '"publish" is not supported and has no effect');
+}
+
+function* buildProblems(fields: TaskDefinition['fields']): Generator<Problem> {
+  const { build, network, secrets } = fields;
+  if (!build) return;
+  for (const key of ['image', 'cmds', 'shell'] as const) {
+    const at = placeOf(fields[key]);
+    if (at) yield error('conflict', at, `a task has "build" or "${key}", not both`);
+  }
+  for (const key of ['push', 'digest'] as const) {
+    if (build[key]?.value && !listOf(build.tags).length)
+      yield error('missing-key', build[key].at, `"${key}" needs "tags"`);
+  }
+  for (const key of ['cache', 'insecure'] as const) {
+    if (build[key]?.value) yield warning('not-supported', build[key].at, `"${key}" is not supported and has no effect`);
+  }
+  const [, second] = listOf(build.platforms);
+  if (second) yield refusal(second.at, 'a second platform');
+  if (secrets?.[0]) yield refusal(secrets[0].at, '"secrets" on an image task');
+  if (network && 'allow' in network) yield refusal(network.at, '"allow" on an image task');
 }
 
 function* taskProblems({ fields }: TaskDefinition, model: Model): Generator<Problem> {
   if (fields.reset?.[0] && !fields.extend) yield error('conflict', fields.reset[0].at, '"reset" needs "extend"');
-  if (!fields.image && fields.cmds?.length) {
+  yield* buildProblems(fields);
+  if (!fields.image && (fields.cmds?.length || fields.build)) {
     for (const key of ['mounts', 'ports', 'capAdd', 'privileged'] as const) {
       const at = placeOf(fields[key]);
       if (at) yield warning('no-effect', at, `"${key}" has no effect on a task without an image`);
@@ -50,14 +69,34 @@ function* taskProblems({ fields }: TaskDefinition, model: Model): Generator<Prob
 }
 
 function* serviceProblems({ fields, key }: ServiceDefinition): Generator<Problem> {
-  const [kind, second] = (['image', 'selector'] as const).filter((candidate) => fields[candidate]);
-  if (!kind) yield error('missing-key', key.at, `service "${key.value}" needs "image" or "selector"`);
+  const [kind, second] = (['image', 'selector', 'manifests', 'helm'] as const).filter((candidate) => fields[candidate]);
+  if (!kind)
+    yield error('missing-key', key.at, `service "${key.value}" needs "image", "selector", "manifests" or "helm"`);
   if (second)
     yield error('conflict', placeOf(fields[second]) ?? key.at, `a service has "${kind}" or "${second}", not both`);
+  for (const releaseKey of kind === 'image' || kind === 'selector' ? (['release', 'timeout'] as const) : []) {
+    const at = placeOf(fields[releaseKey]);
+    if (at) yield warning('no-effect', at, `"${releaseKey}" has no effect without "manifests" or "helm"`);
+  }
   if (kind === 'image' || !kind) return;
-  for (const containerKey of ['healthcheck', 'cmd', 'volumes', 'mounts'] as const) {
+  for (const containerKey of ['healthcheck', 'cmd', 'volumes', 'mounts', 'secrets'] as const) {
     const at = placeOf(fields[containerKey]);
     if (at) yield warning('no-effect', at, `"${containerKey}" has no effect on a service without an image`);
+  }
+}
+
+/** Two services with one inventory would prune each other's objects. */
+export function reportSharedReleases(model: Model): void {
+  const users = new Map<string, ServiceDefinition>();
+  for (const service of model.services.values()) {
+    const { release, context, namespace } = service.fields;
+    if (!release) continue;
+    const id = JSON.stringify(
+      [release, context, namespace].map((leaf) => leaf && withLiterals(leaf.value, service.variables)),
+    );
+    const other = users.get(id);
+    if (other) service.problems.push(error('conflict', release.at, `service ${other.name} has this release name too`));
+    else users.set(id, service);
   }
 }
 
@@ -75,8 +114,9 @@ export function* cacheProblems({ backend, retention }: Located<CacheFields>): Ge
   }
 }
 
-function* networkProblems({ fields: { network, image } }: Definition): Generator<Problem> {
-  if (network && !image && !('value' in network && network.value === 'open')) {
+function* networkProblems({ fields }: Definition): Generator<Problem> {
+  const { network, image } = fields;
+  if (network && !image && !('build' in fields) && !('value' in network && network.value === 'open')) {
     yield error('conflict', network.at, '"network" needs an image: only a container can be limited');
   }
 }

@@ -21,6 +21,8 @@ export interface SourcePattern {
 export interface SourceSet {
   includes: SourcePattern[];
   excludes: SourcePattern[];
+  /** Leaves out more, by rules that are not ours. Sets with equal `text` leave out the same. */
+  ignore?: { text: string; leavesOut(absolutePath: string): boolean };
 }
 
 export function sourceSet(directory: string, entries: { value: string; at: Span }[]): SourceSet {
@@ -68,7 +70,20 @@ export function patternCovers({ base, glob }: SourcePattern, absolutePath: strin
 }
 
 export function isExcluded(sources: SourceSet, absolutePath: string): boolean {
-  return sources.excludes.some((pattern) => patternCovers(pattern, absolutePath));
+  return (
+    sources.excludes.some((pattern) => patternCovers(pattern, absolutePath)) ||
+    (sources.ignore?.leavesOut(absolutePath) ?? false)
+  );
+}
+
+/** Equal for two sets of one folder exactly when they take the same files. */
+export function textsOf({ includes, excludes, ignore }: SourceSet): string[] {
+  return [...includes, ...excludes, ...(ignore ? [ignore] : [])].map(({ text }) => text);
+}
+
+/** A path that is no glob, whatever characters it holds. */
+export function literalPattern(directory: string, absolutePath: string, at: Span): SourcePattern {
+  return { text: portablePath(directory, absolutePath) || '.', base: absolutePath, at };
 }
 
 export function isSource(sources: SourceSet, absolutePath: string): boolean {

@@ -25,6 +25,14 @@ export function referencesIn(value: string): string[] {
   return whole ? [whole] : [...value.matchAll(BRACED_REFERENCE)].map(([, name = '']) => name);
 }
 
+/** Replaces only the variables whose values stand in the build file, so the result is the same for everyone, and no secret. */
+export function withLiterals(text: string, variables: Map<string, Variable>): string {
+  return text.replace(/\$\{(\w+)\}|\$(\w+)/g, (whole, braced, bare) => {
+    const value = variables.get(braced ?? bare)?.value.value;
+    return value === undefined || referencesIn(value).length ? whole : value;
+  });
+}
+
 /** The variables of one task or service, for one request. */
 export class Scope {
   readonly values = new Map<string, Value>();

@@ -1,5 +1,7 @@
+import type { Checkout } from '../analysis/model';
 import { portablePath } from '../analysis/paths';
-import type { Work } from '../analysis/resolved';
+import type { Service, Task, Work } from '../analysis/resolved';
+import { textsOf } from '../analysis/sources';
 import { sha256, shortHash } from '../system/hash';
 
 /** Raised whenever equal ingredients could come to mean another result. */
@@ -44,17 +46,21 @@ export function digestsOf(work: Work, workspace: string): DefinitionDigests {
     const { definition, directory, sources } = work;
     const digest = (value: unknown) => shortHash(JSON.stringify(value), 32);
     const local = (target: string) => portablePath(directory, target);
-    const file = portablePath(workspace, definition.instance.file.path);
+    const { file, checkout, directoryCheckout } = definition.instance;
+    // Where a fetched repository is kept differs from one checkout to the next.
+    const anywhere = (target: string, within: Checkout | undefined) =>
+      within ? `${within.written.value}#${portablePath(within.folder, target)}` : portablePath(workspace, target);
     digests = {
-      identity: digest([work.kind, portablePath(workspace, directory), file, definition.key.value]),
-      commands: digest(
-        work.kind === 'task'
-          ? [work.shell, work.commands.map((c) => [c.script, local(c.directory)])]
-          : serviceCommands(work),
-      ),
+      identity: digest([
+        work.kind,
+        anywhere(directory, directoryCheckout),
+        anywhere(file.path, checkout),
+        definition.key.value,
+      ]),
+      commands: digest(work.kind === 'task' ? taskCommands(work, local) : serviceCommands(work)),
       image: imageOf(work) ?? '',
       paths: digest([
-        [...sources.includes, ...sources.excludes].map(({ text }) => text),
+        textsOf(sources),
         work.kind === 'task' &&
           work.outputs.map((output) => [local(output.path), output.reset, output.export === false]),
         work.mounts.map(({ text }) => text),
@@ -73,7 +79,16 @@ export function imageOf(work: Work): string | undefined {
   return work.form.type === 'container' ? work.form.image : undefined;
 }
 
-function serviceCommands({ form, definition }: Work & { kind: 'service' }): unknown {
+function taskCommands({ build, shell, commands }: Task, local: (target: string) => string): unknown {
+  if (build) return [local(build.context), local(build.dockerfile), build.tags, build.push, build.platform];
+  return [shell, commands.map(({ script, directory }) => [script, local(directory)])];
+}
+
+function serviceCommands({ form, definition }: Service): unknown {
+  if (form.type === 'release') {
+    const { name, version, repo, values } = form.chart ?? {};
+    return [form.release, form.context, form.namespace, name, version, repo, values];
+  }
   if (form.type === 'forward') return [form.selector, form.context, form.namespace];
   return [form.entrypoint, form.command, definition.fields.workdir?.value, form.volumes.map(({ name }) => name)];
 }

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { codeOf, messageOf } from '../../schema/errors';
 import { rootScope } from '../analysis/environments';
 import type { Model } from '../analysis/model';
-import { hostPathOf, textOf } from '../analysis/resolve';
+import { hostPathOf, textOf } from '../analysis/substitution';
 import type { Outside } from '../analysis/variables';
 import { temporaryBeside } from '../system/files';
 import { peekArchive, readArchive, writeArchive } from './archive';

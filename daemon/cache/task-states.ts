@@ -19,6 +19,17 @@ export interface TaskState {
   outputs: Record<string, string>;
   /** Identifies the volumes of its `export: false` outputs, and the execution that filled them. */
   kept?: { stamp: string; execution: string };
+  image?: BuiltImage;
+}
+
+/** What an image task made. It lives on the engine. */
+export interface BuiltImage {
+  id: string;
+  tags: string[];
+  /** The registry's digest of each tag that was pushed. */
+  digests: Record<string, string>;
+  /** The ids of the images that it was built from, by name. */
+  bases: Record<string, string>;
 }
 
 /** Small JSON files by name. They are kept in memory, and read again when another process has written one. */

@@ -24,6 +24,7 @@ export class Context {
   readonly style: Style;
   readonly outStyle: Style;
   #file: string | undefined;
+  #historyFolder: string | undefined;
   #connection: Promise<Connection> | undefined;
   #closeEngine: (() => Promise<void>) | undefined;
 
@@ -55,7 +56,8 @@ export class Context {
   }
 
   get address(): Address {
-    return addressOf(path.dirname(this.file), this.env);
+    const address = addressOf(path.dirname(this.file), this.env);
+    return { ...address, historyFolder: this.#historyFolder ?? address.historyFolder };
   }
 
   get daemonScript(): string {
@@ -79,6 +81,13 @@ export class Context {
     this.#file = this.findFile();
     if (this.#file) return;
     this.#file = path.join(fs.realpathSync.native(this.cwd), BUILD_FILE_NAMES[0]);
+    this.program.setOptionValueWithSource('daemon', false, 'cli');
+  }
+
+  /** Works on a copy of the project, in this process. Its runs still belong to the project's history. */
+  moveTo(file: string): void {
+    this.#historyFolder = this.address.historyFolder;
+    this.#file = file;
     this.program.setOptionValueWithSource('daemon', false, 'cli');
   }
 

@@ -52,8 +52,16 @@ export async function runInForeground(
     else settle();
   });
 
+  // There is no run to cancel yet, and the fetch ends with the connection.
+  let isFetching = false;
+  connection.on('includes.fetching', ({ url, ref }) => {
+    isFetching = true;
+    view.say(context.style('dim', printable(`fetching ${url} at ${ref}`)));
+  });
+
   const starting = connection.call('run.start', { ...request, foreground: true });
   const interrupt = () => {
+    if (isFetching) process.exit(EXIT_INTERRUPTED);
     if (interruptions === 0 && watchState === 'idle') view.say('');
     else if (interruptions === 0) view.say(context.style('yellow', 'Stopping. Press Ctrl-C again to force it.'));
     if (interruptions === 0 && watchState !== 'idle') context.exitCode = EXIT_INTERRUPTED;
@@ -64,6 +72,7 @@ export async function runInForeground(
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.on(signal, interrupt);
   try {
     await starting;
+    isFetching = false;
     const isLost = await Promise.race([
       finished.promise,
       connection.closed.then(() => new Promise((resolve) => setTimeout(resolve, 50, true))),

@@ -3,7 +3,14 @@ import path from 'node:path';
 import { type Command, Option } from 'commander';
 import { BUILD_FILE_NAMES } from '../../schema/discovery';
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
-import { type Diagnostic, formatDiagnostic, type Listing, type ServiceInfo, type TaskInfo } from '../../schema/reports';
+import {
+  type Diagnostic,
+  formatDiagnostic,
+  type GitInclude,
+  type Listing,
+  type ServiceInfo,
+  type TaskInfo,
+} from '../../schema/reports';
 import { STARTER_FILE } from '../../schema/starter';
 import { plural } from '../../schema/units';
 import { buildFileIn } from '../client/discover';
@@ -28,6 +35,9 @@ export function addProjectCommands(program: Command, context: Context): void {
     .command('init')
     .description('write a first build file')
     .action(() => init(context));
+  withJson(program.command('includes').description('build files from git').command('pull'))
+    .description('fetch them again, moving each to where its ref points now')
+    .action((options) => pullIncludes(context, options));
   withJson(program.command('doctor'))
     .description('check the set-up')
     .option('--env <name>', 'the environment to check')
@@ -54,7 +64,8 @@ export async function list(context: Context, options: CommonOptions): Promise<vo
       'ports' in info
         ? info.ports.map(({ host, container }) => (host ? `127.0.0.1:${host} → ${container}` : `:${container}`))
         : [];
-    const where = [info.image ?? [], ...ports].flat().join(', ');
+    const made = 'ports' in info ? info.deploys : info.builds && `builds ${info.builds[0] ?? 'an image'}`;
+    const where = [info.image ?? made ?? [], ...ports].flat().join(', ');
     return [
       `  ${style('bold', printable(info.name))}`,
       printable(info.description?.split('\n')[0] ?? ''),
@@ -123,6 +134,18 @@ function init(context: Context): void {
   if (existing) throw new UserError(`${path.basename(existing)} is already here`);
   fs.writeFileSync(target, STARTER_FILE, { flag: 'wx' });
   context.say(`Wrote ${path.basename(target)}. Try "swage example".`);
+}
+
+async function pullIncludes(context: Context, options: CommonOptions): Promise<void> {
+  const result = await context.call('includes.pull', { caller: context.caller() });
+  if (options.json) return context.printJson(result);
+  if (!result.includes.length) return context.say('No build file comes from git.');
+  const row = ({ url, ref, commit, before = commit }: GitInclude) => [
+    printable(url),
+    printable(ref),
+    [...new Set([before, commit])].map((each) => each.slice(0, 12)).join(' → '),
+  ];
+  context.print(table(result.includes.map(row)));
 }
 
 const CHECK_LOOKS = { ok: ['green', '✓'], warning: ['yellow', '!'], error: ['red', '✗'] } as const;

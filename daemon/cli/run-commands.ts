@@ -14,6 +14,7 @@ export interface RunOptions extends CommonOptions, ViewOptions, Pick<Params<'run
   all?: boolean;
   dryRun?: boolean;
   detach?: boolean;
+  ref?: string;
 }
 
 export function addRunCommands(program: Command, context: Context): void {
@@ -24,6 +25,7 @@ export function addRunCommands(program: Command, context: Context): void {
     .option('--keep-going', 'after a failure, let the tasks that do not depend on it finish')
     .option('--keep-failed', "keep a failed task's container for a while, for swage shell")
     .option('--dry-run', 'say what would run and why, and change nothing')
+    .option('--ref <commit>', 'run on a clean checkout of this revision, and leave the working tree alone')
     .option('-d, --detach', 'leave the run to the daemon, and print its id')
     .action((names: string[], options: RunOptions) => run(context, names, options));
 
@@ -64,12 +66,17 @@ export function requestOf(context: Context, names: string[], options: RunOptions
     all: _all,
     dryRun: _dryRun,
     detach: _detach,
+    ref: _ref,
     ...passed
   } = options;
   return { ...passed, caller: context.caller(options), names, args: context.args };
 }
 
 async function run(context: Context, names: string[], options: RunOptions): Promise<void> {
+  if (options.ref !== undefined) {
+    if (options.watch || options.detach) throw new UserError('--ref goes with neither --watch nor --detach');
+    await (await import('./revision')).moveToRevision(context, options.ref);
+  }
   if (!names.length && !options.all && !options.filter && !options.exclude) {
     await (await import('./project-commands')).list(context, options);
     // hammerkit ran everything here, and a CI job that was moved over must not pass having done nothing.

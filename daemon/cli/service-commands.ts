@@ -1,7 +1,9 @@
 import type { Command } from 'commander';
+import { UserError } from '../../schema/errors';
 import type { Workload } from '../../schema/reports';
 import { printable, table } from '../client/text/style';
 import type { Context } from './context';
+import { diff } from './diff';
 import { runInForeground } from './foreground';
 import { type CommonOptions, withCaller, withJson, withSelection } from './options';
 import { selectionOf } from './project-commands';
@@ -13,12 +15,28 @@ export function addServiceCommands(program: Command, context: Context): void {
     .description('start services, and leave them running; with --watch, keep them current until Ctrl-C')
     .argument('[service...]')
     .option('-d, --detach', 'accepted, since this is what up does')
+    .option('--take-over', 'let a release take objects that exist and are not its own')
+    .option('--prune-all', 'prune claims, namespaces and resource definitions too')
     .action((names, options) => up(context, names, options));
   withSelection(program.command('down'))
     .description('stop the services that up started')
     .argument('[service...]')
     .option('--volumes', 'delete their named volumes too')
+    .option('--prune-all', "delete releases' claims, namespaces and resource definitions too")
     .action((names, options) => down(context, names, options));
+  withSelection(program.command('diff'))
+    .description('show what up would change in releases, and what was changed by hand; exits with 1 if anything')
+    .argument('[service...]')
+    .action((names, options) => diff(context, names, options));
+  withRunOptions(program.command('package'))
+    .description('build the image <registry>/<service> of each container service, with its files inside')
+    .argument('<registry>')
+    .argument('[service...]')
+    .option('--push', 'push the images')
+    .option('--build-override-user', 'run them as user 1000, who owns the files')
+    .option('-u, --username <name>', 'for the registry (default: what docker login stored)')
+    .option('-p, --password <password>', 'for the registry')
+    .action((registry, names, options) => packageServices(context, registry, names, options));
   withCaller(withJson(program.command('ps')))
     .description('list what is running, and where')
     .action((options) => ps(context, options));
@@ -39,13 +57,32 @@ async function up(context: Context, names: string[], options: RunOptions): Promi
     context.say(record.targets.length ? 'They keep running until "swage down".' : 'The build file has no services.');
 }
 
-async function down(context: Context, names: string[], options: CommonOptions & { volumes?: boolean }): Promise<void> {
-  const result = await context.call('services.down', {
-    ...selectionOf(context, names, options),
-    volumes: options.volumes,
-  });
-  if (options.json) context.printJson(result);
-  else context.say(result.stopped.length ? `Stopped ${printable(result.stopped.join(', '))}.` : 'Nothing was up.');
+async function down(
+  context: Context,
+  names: string[],
+  options: CommonOptions & { volumes?: boolean; pruneAll?: boolean },
+): Promise<void> {
+  const { volumes, pruneAll } = options;
+  const result = await context.call('services.down', { ...selectionOf(context, names, options), volumes, pruneAll });
+  if (options.json) return context.printJson(result);
+  context.say(result.stopped.length ? `Stopped ${printable(result.stopped.join(', '))}.` : 'Nothing was up.');
+  for (const note of result.notes) context.say(`${context.style('yellow', 'note:')} ${printable(note)}`);
+}
+
+interface PackageOptions extends RunOptions {
+  push?: boolean;
+  buildOverrideUser?: boolean;
+  username?: string;
+  password?: string;
+}
+
+async function packageServices(context: Context, registry: string, names: string[], given: PackageOptions) {
+  const { push, buildOverrideUser: overrideUser, username: user, password, ...options } = given;
+  if (!user !== !password) throw new UserError('--username and --password go together');
+  const login = user && password ? { user, password } : undefined;
+  const request = { ...requestOf(context, names, options), package: { registry, push, overrideUser, login } };
+  const record = await runInForeground(context, request, options);
+  if (options.json) context.printJson(record);
 }
 
 async function ps(context: Context, options: CommonOptions): Promise<void> {

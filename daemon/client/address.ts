@@ -13,19 +13,22 @@ export interface Address {
   /** Names the daemon's process. */
   ownerFile: string;
   stateFolder: string;
+  historyFolder: string;
 }
 
 export function addressOf(workspace: string, env: NodeJS.ProcessEnv): Address {
   const home = path.resolve(env.SWAGE_HOME || path.join(os.homedir(), '.swage'));
   const runtimeFolder = runtimeFolderFor(env);
   const id = nameFor(`${home}\0${workspace}`);
+  const stateFolder = path.join(home, 'workspaces', nameFor(workspace));
   return {
     workspace,
     home,
     runtimeFolder,
     socket: process.platform === 'win32' ? `\\\\.\\pipe\\swage-${id}` : path.join(runtimeFolder, `${id}.sock`),
     ownerFile: path.join(runtimeFolder, `${id}.pid`),
-    stateFolder: path.join(home, 'workspaces', nameFor(workspace)),
+    stateFolder,
+    historyFolder: path.join(stateFolder, 'runs'),
   };
 }
 

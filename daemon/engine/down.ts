@@ -1,27 +1,51 @@
-import type { Request } from '../../schema/protocol';
+import type { Request, Result } from '../../schema/protocol';
+import { inOrder } from '../analysis/graph';
 import type { Model } from '../analysis/model';
+import { refuseErrors } from '../analysis/positions';
 import { select } from '../analysis/select';
+import { ignore } from '../system/async';
 import { namedVolumes } from './clean';
+import { isRelease, type Removal } from './deployer';
 import type { Parts } from './parts';
-import { Plan } from './plan';
-import { defaultRequest } from './requests';
+import { deployerFor } from './releases';
+import { emptyPlan } from './requests';
+import { hasCluster } from './service-target';
 
 /** Stops what `up` left. With no selection, that includes services that have since left the build file. */
-export async function down(parts: Parts, model: Model, request: Request<'services.down'>): Promise<string[]> {
-  const plan = new Plan(model, defaultRequest(request.caller), []);
+export async function down(
+  parts: Parts,
+  model: Model,
+  request: Request<'services.down'>,
+): Promise<Result<'services.down'>> {
+  const plan = emptyPlan(model, request.caller);
   const isAll = !request.names?.length && !request.filter?.length && !request.exclude?.length;
   const selected = select(model, 'service', request);
   const names = isAll ? undefined : selected.map(({ name }) => name);
-  const isForward = (name: string) => model.services.get(name)?.fields.selector !== undefined;
+  const hasOwnTarget = (name: string) => model.services.has(name) && !model.services.get(name)?.fields.image;
 
   const runtime = await parts.runtimes.containers(plan.target);
   const stopped = await parts.services.down(
-    (id, name) => (names?.includes(name) ?? true) && (isForward(name) || id.startsWith(`${runtime.target}\0`)),
+    (id, name) => (names?.includes(name) ?? true) && (hasOwnTarget(name) || id.startsWith(`${runtime.target}\0`)),
   );
   if (isAll) await parts.keptPlaces.releaseAll();
   // Without a container service there is only a chance of leftovers, which is no reason to insist on an engine.
-  const isEngineNeeded = selected.some(({ name }) => !isForward(name));
+  const isEngineNeeded = selected.some(({ fields }) => fields.image);
   stopped.push(...(await runtime.stopServices(names).catch((error) => (isEngineNeeded ? Promise.reject(error) : []))));
-  if (request.volumes) await runtime.removeVolumes({ tasks: [], keptPaths: [], named: namedVolumes(plan, selected) });
-  return [...new Set(stopped)];
+  if (request.volumes && isEngineNeeded)
+    await runtime.removeVolumes({ tasks: [], keptPaths: [], named: namedVolumes(plan, selected) });
+
+  const removals: (Removal | undefined)[] = [];
+  for (const definition of inOrder(selected).reverse()) {
+    const service = definition.kind === 'service' && selected.includes(definition) && plan.work(definition);
+    if (!service || !isRelease(service) || !(request.names?.length || hasCluster(service, plan.target))) continue;
+    // With a variable unset, its name or namespace could be somebody else's.
+    refuseErrors(model, service.problems);
+    removals.push(await (await deployerFor(parts, plan, service)).remove(service, request));
+  }
+  if (isAll)
+    removals.push(await runtime.deployer?.remove(undefined, request).catch(isEngineNeeded ? undefined : ignore));
+  return {
+    stopped: [...new Set([...stopped, ...removals.flatMap((removal) => removal?.stopped ?? [])])],
+    notes: [...new Set(removals.flatMap((removal) => removal?.notes ?? []))],
+  };
 }

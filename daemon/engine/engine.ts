@@ -3,6 +3,7 @@ import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
 import type { Events, Request, RunRequest } from '../../schema/protocol';
 import { hasEnded, type RunRecord } from '../../schema/reports';
 import { sizeBytes } from '../../schema/units';
+import type { Model } from '../analysis/model';
 import { enforceLimit } from '../cache/eviction';
 import { Store } from '../cache/store';
 import { StateFiles } from '../cache/task-states';
@@ -30,6 +31,7 @@ const PREPARE_DELAY_MS = 30;
 export interface EngineOptions extends Omit<RuntimeHost, 'workspaceId'> {
   home: string;
   runtimes: Runtimes;
+  historyFolder: string;
   trailWorker: string;
 }
 
@@ -42,7 +44,7 @@ export class Engine {
   readonly #watchListeners = new Set<(update: Events['watch.updated']) => void>();
   #choresTimer: NodeJS.Timeout | undefined;
 
-  constructor({ runtimeFolder, trailWorker, ...options }: EngineOptions) {
+  constructor({ runtimeFolder, historyFolder, trailWorker, ...options }: EngineOptions) {
     const { workspace, home, stateFolder } = options;
     this.parts = {
       ...options,
@@ -55,7 +57,7 @@ export class Engine {
       store: new Store(path.join(home, 'cache')),
       states: new StateFiles(path.join(stateFolder, 'tasks')),
       images: new StateFiles(path.join(home, 'images')),
-      runs: new Runs(path.join(stateFolder, 'runs')),
+      runs: new Runs(historyFolder),
       locks: new Locks(path.join(runtimeFolder, 'locks')),
       executions: new Executions(),
       services: new ServicePool(),
@@ -75,7 +77,7 @@ export class Engine {
   project(rootFile: string): Project {
     if (path.dirname(rootFile) !== this.parts.workspace)
       throw new UserError(`${rootFile} is not in the workspace ${this.parts.workspace}`);
-    const project = this.#projects.get(rootFile) ?? new Project(rootFile);
+    const project = this.#projects.get(rootFile) ?? new Project(rootFile, this.parts.stateFolder);
     this.#projects.set(rootFile, project);
     return project;
   }
@@ -85,16 +87,16 @@ export class Engine {
     return () => this.#watchListeners.delete(listener);
   }
 
-  start(request: RunRequest): { id: string; watch?: string } {
-    const project = this.project(request.caller.file);
+  start(model: Model, request: RunRequest): { id: string; watch?: string } {
     if (!request.watch) {
-      const round = new Round(this.parts, planFor(project.model(), request));
+      const round = new Round(this.parts, planFor(model, request));
       void this.complete(round);
       return { id: round.run.id };
     }
     const emit = (update: Events['watch.updated']) => {
       for (const listener of this.#watchListeners) listener(update);
     };
+    const project = this.project(request.caller.file);
     const watch = new Watch({ parts: this.parts, complete: (round) => this.complete(round), emit }, project, request);
     this.#watches.set(watch.id, watch);
     void watch.ended.then(() => this.#watches.delete(watch.id));

@@ -14,28 +14,33 @@ import { factsOf, Reuse } from './reuse';
 type Forecast = Pick<Explanation, 'action' | 'reason'>;
 
 /** What a run would do with each task, in order. With `offline`, shared caches are not asked. */
-export async function explain(parts: Parts, plan: Plan, { offline }: { offline: boolean }): Promise<Explanation[]> {
+export async function explain(parts: Parts, plan: Plan, options: { offline: boolean }): Promise<Explanation[]> {
+  const { inspector, forecasts } = await forecast(parts, plan, options);
+  return [...forecasts].flatMap(([work, { action, reason }]) => {
+    if (work.kind !== 'task') return [];
+    const alwaysRuns = inspector.facts.get(work)?.isVolatile ?? false;
+    return { name: work.name, willRun: action === 'run', alwaysRuns, action, reason };
+  });
+}
+
+/** With an inspector whose facts are what the tasks that need not run would hand on. */
+export async function forecast(
+  parts: Parts,
+  plan: Plan,
+  { offline }: { offline: boolean },
+): Promise<{ inspector: Inspector; forecasts: Map<Work, Forecast> }> {
   const forecaster = new Forecaster(parts, plan, offline);
-  const explanations: Explanation[] = [];
   for (const work of plan.order) {
-    const forecast = await forecaster
-      .next(work)
-      .catch((error): Forecast => ({ action: 'run', reason: messageOf(error) }));
-    forecaster.actions.set(work, forecast.action);
-    if (work.kind === 'task')
-      explanations.push({
-        name: work.name,
-        willRun: forecast.action === 'run',
-        alwaysRuns: forecaster.alwaysRuns(work),
-        ...forecast,
-      });
+    const failing = (error: unknown): Forecast => ({ action: 'run', reason: messageOf(error) });
+    forecaster.forecasts.set(work, await forecaster.next(work).catch(failing));
   }
-  return explanations;
+  return forecaster;
 }
 
 class Forecaster {
-  readonly actions = new Map<Work, Forecast['action']>();
-  readonly #inspector: Inspector;
+  readonly forecasts = new Map<Work, Forecast>();
+  readonly inspector: Inspector;
+  #hasRestores = false;
   readonly #reuse: Reuse;
 
   constructor(
@@ -43,24 +48,20 @@ class Forecaster {
     readonly plan: Plan,
     readonly offline: boolean,
   ) {
-    this.#inspector = new Inspector(parts, plan);
+    this.inspector = new Inspector(parts, plan);
     this.#reuse = new Reuse(
-      this.#inspector,
+      this.inspector,
       new SharedCaches(parts.store, plan.model, plan.request.caller, { warn: () => {} }),
+      offline,
     );
   }
 
-  alwaysRuns(task: Task): boolean {
-    return this.#inspector.facts.get(task)?.isVolatile ?? false;
-  }
-
   async next(work: Work): Promise<Forecast> {
-    const { parts, plan } = this;
-    const inspector = this.#inspector;
+    const { parts, plan, inspector } = this;
     const problem = work.problems.find(({ severity }) => severity === 'error');
     if (problem) return { action: 'run', reason: `it would fail: ${problem.message}` };
     const sources = await this.#sourcesAfterRestores(work);
-    const running = plan.prerequisitesOf(work).find((before) => this.actions.get(before) === 'run');
+    const running = plan.prerequisitesOf(work).find((before) => this.forecasts.get(before)?.action === 'run');
     const blocked: Forecast | undefined = running && {
       action: 'run',
       reason:
@@ -73,7 +74,7 @@ class Forecaster {
 
     const look = await inspector.look(work, { sources });
     inspector.facts.set(work, factsOf(look, await inspector.outputs(work)));
-    if (!work.commands.length) return blocked ?? { action: 'skip', reason: 'up to date' };
+    if (work.isGroup) return blocked ?? { action: 'skip', reason: 'up to date' };
     // Sources that match nothing yet may be what the dep is about to make.
     if (blocked && work.sources.includes.length && !sources.hasFiles) return blocked;
     if (!blocked && [work, ...inspector.servicesOf(work)].some(({ secrets }) => secrets.some(({ cache }) => cache))) {
@@ -86,7 +87,10 @@ class Forecaster {
     const verdict = await this.#reuse.verdict(work, look);
     if (verdict.action === 'skip') inspector.facts.set(work, verdict.facts);
     const outputs = new Outputs(parts, plan, work);
-    const expect = (entry: Entry) => inspector.facts.set(work, factsOf(look, snapshotOf(work, outputs.itemsOf(entry))));
+    const expect = (entry: Entry) => {
+      this.#hasRestores = true;
+      inspector.facts.set(work, factsOf(look, snapshotOf(work, outputs.itemsOf(entry))));
+    };
     if (verdict.action === 'restore') expect(verdict.entry);
     if (verdict.action === 'run' && !this.offline && this.#reuse.mayFetch(work, look)) {
       // The keys of its dependents rest on the outputs that the entry lists.
@@ -102,12 +106,12 @@ class Forecaster {
   /** A source may be the output of a dep that is yet to be restored. */
   async #sourcesAfterRestores(work: Work): Promise<Snapshot> {
     const { parts, plan } = this;
-    let sources = await this.#inspector.sources(work);
-    if (![...this.actions.values()].includes('restore')) return sources;
-    for (const dep of plan.inheritedBy(work).filter((task) => this.actions.get(task) === 'restore')) {
+    let sources = await this.inspector.sources(work);
+    if (!this.#hasRestores) return sources;
+    for (const dep of plan.inheritedBy(work).filter((task) => this.forecasts.get(task)?.action === 'restore')) {
       const outputs = new Outputs(parts, plan, dep);
       const restored =
-        this.#inspector.facts.get(dep)?.outputs.items.filter((item) => isSource(work.sources, item.path)) ?? [];
+        this.inspector.facts.get(dep)?.outputs.items.filter((item) => isSource(work.sources, item.path)) ?? [];
       sources = new Snapshot(work.directory, [
         ...sources.items.filter((item) => !outputs.holds(item.path)),
         ...restored,

@@ -2,9 +2,11 @@ import { ancestorsOf } from '../analysis/paths';
 import type { Service, Task, Work } from '../analysis/resolved';
 import type { SourcePattern } from '../analysis/sources';
 import { digestsOf, type Ingredients, imageOf, keyOf } from '../cache/key';
+import type { BuiltImage } from '../cache/task-states';
 import { ignore } from '../system/async';
 import { sha256 } from '../system/hash';
 import { Snapshot } from '../workspace/snapshot';
+import { makerOf } from './built-images';
 import type { Parts } from './parts';
 import type { Plan } from './plan';
 import type { SecretFetcher } from './secrets';
@@ -25,6 +27,7 @@ export interface Facts {
   outputs: Snapshot;
   /** Stands for its `export: false` outputs. */
   keptExecution?: string;
+  image?: BuiltImage;
   isVolatile: boolean;
 }
 
@@ -93,7 +96,8 @@ export class Inspector {
       false,
     );
     // A continuous service follows its own files.
-    const files = service.continuous ? [] : [sources, deps];
+    const built = makerOf(this, service, imageOf(service) ?? '')?.image;
+    const files = service.continuous ? (built ? [built.id] : []) : [sources, deps];
     return sha256(JSON.stringify([definition, files, secrets, service.form, service.placement, service.mounts]));
   }
 
@@ -114,6 +118,13 @@ export class Inspector {
     return [...reached].slice(1).reverse() as Service[];
   }
 
+  #runsOn(work: Work): string {
+    const image = imageOf(work);
+    if (!image) return `${process.platform} ${process.arch}`;
+    const maker = makerOf(this, work, image);
+    return (maker ? maker.image?.id : this.imageDigest(image)) ?? 'not seen yet';
+  }
+
   /** Kept apart by engine, since one name may be another image, or another architecture, on a cluster. */
   #imageRecord(name: string): string {
     const { environment } = this.plan.target;
@@ -130,10 +141,9 @@ export class Inspector {
     afresh: boolean,
     serviceKeys = new Map<Service, string>(),
   ): Promise<Ingredients> {
-    const image = imageOf(work);
     const ingredients: Ingredients = {
       definition: digestsOf(work, this.parts.workspace),
-      runsOn: image ? (this.imageDigest(image) ?? 'not seen yet') : `${process.platform} ${process.arch}`,
+      runsOn: this.#runsOn(work),
       sources: sources.digest,
       deps: {},
       needs: {},
@@ -148,7 +158,7 @@ export class Inspector {
       const outputs = (afresh || isOverwritten()) && !isRewrittenByWork ? await this.outputs(dep) : facts?.outputs;
       ingredients.deps[dep.name] = {
         key: facts?.key ?? '',
-        outputs: `${outputs?.digest}${facts?.keptExecution ?? ''}`,
+        outputs: `${outputs?.digest}${facts?.keptExecution ?? facts?.image?.id ?? ''}`,
       };
     }
     for (const { hostName, service } of this.plan.needsOf(work)) {
@@ -173,7 +183,7 @@ export class Inspector {
   }
 
   #volatility(task: Task, sources: Snapshot): string | undefined {
-    if (task.commands.length) {
+    if (!task.isGroup) {
       const { cache } = this.plan.request;
       if (task.cache.method === 'none') return 'it has "cache: none"';
       if (cache === 'none' && !task.cache.method) return '--cache none was given';
@@ -193,4 +203,9 @@ export function exportedPaths(task: Task): string[] {
 
 export function keptPaths(task: Task): string[] {
   return task.outputs.filter((output) => output.export === false).map(({ path }) => path);
+}
+
+/** Whether its result is on an engine, wholly or in part, and so can be neither stored nor restored. */
+export function staysOnEngine(task: Task): boolean {
+  return task.build !== undefined || keptPaths(task).length > 0;
 }

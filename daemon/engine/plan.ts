@@ -5,7 +5,7 @@ import { resolveEnvironment } from '../analysis/environments';
 import { edgesOf, inOrder } from '../analysis/graph';
 import type { Definition, Model } from '../analysis/model';
 import { ancestorsOf } from '../analysis/paths';
-import { diagnosticsOf } from '../analysis/positions';
+import { diagnosticsOf, refuseErrors } from '../analysis/positions';
 import type { Problem } from '../analysis/problem';
 import { resolve } from '../analysis/resolve';
 import type { Service, Task, Work } from '../analysis/resolved';
@@ -19,6 +19,7 @@ export class Plan {
   readonly order: Work[];
   readonly targets: Work[];
   readonly target: Target;
+  readonly hasImageTasks: boolean;
   readonly #works = new Map<Definition, Work>();
   #writers: Map<string, Task[]> | undefined;
   #sharers: Map<Task, Set<Task>> | undefined;
@@ -34,6 +35,7 @@ export class Plan {
       for (const target of targets) this.#works.set(target, withArguments(resolve(model, target, caller), args));
     this.order = inOrder(targets).map((definition) => this.work(definition));
     this.targets = targets.map((definition) => this.work(definition));
+    this.hasImageTasks = this.tasks.some(({ build }) => build);
   }
 
   get tasks(): Task[] {
@@ -61,7 +63,17 @@ export class Plan {
     return edgesOf(work.definition).map(({ target }) => this.work(target));
   }
 
-  /** All deps, however far. Their sources and outputs are visible to the work. */
+  /** The work and the deps whose files it sees. An image task hands on its outputs alone: the rest is in the image. */
+  visibleTo(work: Work): Work[] {
+    const reached = new Set([work]);
+    for (const each of reached)
+      if (!(each.kind === 'task' && each.build)) for (const dep of this.depsOf(each)) reached.add(dep);
+    return [...reached].map((each) =>
+      each.kind === 'task' && each.build ? { ...each, sources: { includes: [], excludes: [] } } : each,
+    );
+  }
+
+  /** All deps, however far. */
   inheritedBy(work: Work): Task[] {
     const reached = new Set(this.depsOf(work));
     for (const task of reached) for (const dep of this.depsOf(task)) reached.add(dep);
@@ -111,13 +123,19 @@ export class Plan {
 /** Refuses a request that cannot be carried out as written. An unset variable fails only its own task. */
 export function planFor(model: Model, request: RunRequest): Plan {
   refuseErrors(model, model.problems);
-  const kind = request.up ? 'service' : 'task';
-  const targets = select(model, kind, request);
+  const kind = request.up || request.package ? 'service' : 'task';
+  const isWanted = ({ fields }: Definition) => !request.package || request.names?.length || fields.image;
+  const targets = select(model, kind, request).filter(isWanted);
   const isFiltered = request.filter?.length || request.exclude?.length;
   if (!targets.length && (isFiltered || !request.up)) {
-    throw new UserError(isFiltered ? `no ${kind} matches the filters` : `the build file has no ${kind}s`, {
-      exitCode: EXIT_NOT_FOUND,
-    });
+    throw new UserError(
+      isFiltered
+        ? `no ${kind} matches the filters`
+        : `the build file has no ${kind}s${request.package ? ' with an image' : ''}`,
+      {
+        exitCode: EXIT_NOT_FOUND,
+      },
+    );
   }
   const plan = new Plan(model, request, targets);
   refuseErrors(
@@ -125,13 +143,6 @@ export function planFor(model: Model, request: RunRequest): Plan {
     plan.problems.filter(({ code }) => code !== 'unset-variable'),
   );
   return plan;
-}
-
-export function refuseErrors(model: Model, problems: Problem[]): void {
-  const errors = problems.filter(({ severity }) => severity === 'error');
-  if (!errors.length) return;
-  const diagnostics = diagnosticsOf(model, errors);
-  throw new UserError(diagnostics.map(formatDiagnostic).join('\n'), { diagnostics });
 }
 
 function withArguments(work: Work, args: string[]): Work {

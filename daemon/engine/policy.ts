@@ -23,14 +23,30 @@ const USUAL_SOCKETS = [
 
 /** Refuses a container that asks for more than the user's own settings allow. No build file has a say in those. */
 export function enforcePolicy(work: Work, plan: Plan, settings: Settings): void {
-  if (!imageOf(work)) return;
-  const { podSpec } = plan.target.environment.kind === 'kubernetes' ? placementOf(work, plan.target.environment) : {};
-  const refused = [...wishesOf(work, plan), ...wishesIn(podSpec)].find(([setting]) => !settings[setting]);
-  if (refused)
-    throw new TaskEnd(
-      'scheduling-failed',
-      `${refused[1]} is not allowed. To allow it, set "${refused[0]}: true" in settings.yaml in Swage's home`,
-    );
+  const { environment } = plan.target;
+  const podSpec = environment.kind === 'kubernetes' && imageOf(work) && placementOf(work, environment).podSpec;
+  const context = work.kind === 'task' ? work.build?.context : undefined;
+  const wishes = imageOf(work)
+    ? [...wishesOf(work, plan), ...wishesIn(podSpec, '"podSpec"')]
+    : context && !isWithin(realPathOf(plan.model.root.directory), context)
+      ? [outsideWorkspace(context)]
+      : [];
+  const refusal = refusalOf(wishes, settings);
+  if (refusal) throw new TaskEnd('scheduling-failed', refusal);
+}
+
+/** For the pods of manifests and charts, which would otherwise be a way round the policy. */
+export function objectionToPod(podSpec: unknown, settings: Settings): string | undefined {
+  return refusalOf([...wishesIn(podSpec, 'its pod')], settings);
+}
+
+function refusalOf(wishes: Wish[], settings: Settings): string | undefined {
+  const [setting, what] = wishes.find(([needed]) => !settings[needed]) ?? [];
+  return setting && `${what} is not allowed. To allow it, set "${setting}: true" in settings.yaml in Swage's home`;
+}
+
+function outsideWorkspace(hostPath: string): Wish {
+  return ['allowHostPaths', `the host path ${hostPath}, outside the workspace,`];
 }
 
 function* wishesOf(work: Work, plan: Plan): Generator<Wish> {
@@ -39,27 +55,29 @@ function* wishesOf(work: Work, plan: Plan): Generator<Wish> {
   const workspace = realPathOf(plan.model.root.directory);
   const sockets = engineSockets(plan);
   // Sources and outputs are mounted for services and continuous tasks, so they count as much as mounts do.
-  const files = [work, ...plan.inheritedBy(work)].flatMap((each) => [
-    ...each.sources.includes.map(({ base }) => base),
-    ...(each.kind === 'task' ? each.outputs.map((output) => output.path) : []),
-  ]);
+  const files = plan
+    .visibleTo(work)
+    .flatMap((each) => [
+      ...each.sources.includes.map(({ base }) => base),
+      ...(each.kind === 'task' ? each.outputs.map((output) => output.path) : []),
+    ]);
   for (const written of [...work.mounts.map(({ hostPath }) => hostPath), ...files]) {
     const real = realPathOf(written);
     if (ENGINE_SOCKET.test(real) || sockets.some((socket) => isWithin(real, socket)))
       yield ['allowDockerSocket', `mounting ${written}, which gives access to a container engine's socket,`];
     // Not the model's folders: a build file can add to those with a reference.
-    if (!isWithin(workspace, real)) yield ['allowHostPaths', `the host path ${written}, outside the workspace,`];
+    if (!isWithin(workspace, real)) yield outsideWorkspace(written);
   }
 }
 
 /** Anywhere in an overlay, so that no container or volume of its own gets round the check. */
-function* wishesIn(value: unknown): Generator<Wish> {
+function* wishesIn(value: unknown, where: string): Generator<Wish> {
   if (typeof value !== 'object' || value === null) return;
   for (const [key, inner] of Object.entries(value)) {
     if (['privileged', 'hostPID', 'hostIPC', 'hostNetwork', 'hostProcess'].includes(key) && inner)
-      yield ['allowPrivileged', `"${key}" in "podSpec"`];
+      yield ['allowPrivileged', `"${key}" in ${where}`];
     if (key === 'capabilities' && Array.isArray(inner?.add))
-      yield* capabilityWishes(inner.add.map(String), 'a capability in "podSpec"');
+      yield* capabilityWishes(inner.add.map(String), `a capability in ${where}`);
     if (key === 'hostPath' && inner) {
       const target = path.posix.resolve('/', String(inner.path));
       if (
@@ -68,12 +86,12 @@ function* wishesIn(value: unknown): Generator<Wish> {
       ) {
         yield [
           'allowDockerSocket',
-          `the hostPath ${target} in "podSpec", which gives access to a container engine's socket,`,
+          `the hostPath ${target} in ${where}, which gives access to a container engine's socket,`,
         ];
       }
-      yield ['allowHostPaths', `the hostPath ${target} in "podSpec"`];
+      yield ['allowHostPaths', `the hostPath ${target} in ${where}`];
     }
-    yield* wishesIn(inner);
+    yield* wishesIn(inner, where);
   }
 }
 

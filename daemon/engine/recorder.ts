@@ -4,7 +4,7 @@ import { portablePath } from '../analysis/paths';
 import type { Task } from '../analysis/resolved';
 import { keyOf } from '../cache/key';
 import type { SharedCaches } from '../cache/shared';
-import type { TaskState } from '../cache/task-states';
+import type { BuiltImage, TaskState } from '../cache/task-states';
 import type { Snapshot } from '../workspace/snapshot';
 import { type Facts, type Inspector, keptPaths, type Look } from './inspector';
 import { Outputs, storedItemsOf } from './outputs';
@@ -23,6 +23,7 @@ export interface Success {
   /** Set if the result is already known not to match its key. */
   spoiled?: string;
   keptStamp?: string;
+  image?: BuiltImage;
 }
 
 interface Candidate {
@@ -46,12 +47,12 @@ export class Recorder {
   ) {}
 
   /** The caller still holds the task's locks. */
-  async success({ task, look: before, elapsedMs, isShareable, spoiled, keptStamp }: Success): Promise<Facts> {
+  async success({ task, look: before, elapsedMs, isShareable, spoiled, keptStamp, image }: Success): Promise<Facts> {
     const { inspector } = this;
     const outputs = await inspector.outputs(task);
     const { look, edited } = await this.#lookAgain(task, before);
     const kept = keptStamp === undefined ? undefined : { stamp: keptStamp, execution: randomUUID() };
-    const state = { ...stateOf(look, outputs), kept };
+    const state = { ...stateOf(look, outputs), kept, image };
     this.#guard(task, () => {
       for (const path of keptPaths(task))
         inspector.parts.states.set(keptWriterName(path), { kept, outputs: {}, outputsDigest: '' });
@@ -61,12 +62,12 @@ export class Recorder {
     if (look.volatile) this.#withhold(task, state, undefined);
     else if (flaw) this.#withhold(task, state, flaw);
     else {
-      const store = kept ? undefined : await this.#capture(task, look, outputs, isShareable);
+      const store = kept || image ? undefined : await this.#capture(task, look, outputs, isShareable);
       this.#candidates.push({ task, state, store });
       if (this.#isClosed || elapsedMs > QUICK_TASK_MS || !task.definition.deps.length) await this.settle();
       else this.#timer ??= setTimeout(() => void this.settle(), SHARED_LOOK_DELAY_MS);
     }
-    return factsOf(look, outputs, kept?.execution);
+    return factsOf(look, outputs, state);
   }
 
   /** Before a task runs: whatever becomes of it, its earlier result is no longer the last word. */

@@ -7,8 +7,9 @@ import type { SharedCaches } from '../cache/shared';
 import type { TaskState } from '../cache/task-states';
 import type { Changes } from '../workspace/rewrite';
 import type { Snapshot } from '../workspace/snapshot';
+import { builderFor } from './builder';
 import type { Outcome } from './executions';
-import { type Facts, type Inspector, keptPaths, type Look } from './inspector';
+import { type Facts, type Inspector, keptPaths, type Look, staysOnEngine } from './inspector';
 import { Outputs, taskIdOf } from './outputs';
 import type { Progress } from './runtime';
 
@@ -26,6 +27,8 @@ export class Reuse {
   constructor(
     readonly inspector: Inspector,
     readonly shared: SharedCaches,
+    /** Takes it on trust that the engine still has the images that were built. */
+    readonly isOffline = false,
   ) {}
 
   /** Changes nothing, and asks no shared cache. `offered` stands in for the local cache's entry. */
@@ -40,11 +43,13 @@ export class Reuse {
     if (state?.key === look.key && state.outputsDigest === outputs.digest) {
       if (hasKept && !(await this.#isStillKept(task, state)))
         return { action: 'run', reason: 'its outputs on the engine are gone or replaced' };
-      return { action: 'skip', reason: 'up to date', facts: factsOf(look, outputs, state.kept?.execution) };
+      if (task.build && !(await this.#isStillBuilt(state)))
+        return { action: 'run', reason: 'its image is gone, or its tag or base image has moved' };
+      return { action: 'skip', reason: 'up to date', facts: factsOf(look, outputs, state) };
     }
 
     const reason = whatChanged(look, outputs, state);
-    const entry = hasKept ? undefined : (offered ?? parts.store.entry(look.key));
+    const entry = staysOnEngine(task) ? undefined : (offered ?? parts.store.entry(look.key));
     if (!entry) return { action: 'run', reason };
     const changes = new Outputs(parts, plan, task).changesTo(entry, outputs);
     if (typeof changes === 'string') return { action: 'run', reason: `${reason}; ${changes}` };
@@ -56,6 +61,7 @@ export class Reuse {
 
   compulsion(task: Task, look: Look): string | undefined {
     const { request, targets } = this.inspector.plan;
+    if (task.build && request.pull) return '--pull was given';
     return look.volatile ?? (request.force && targets.includes(task) ? 'the cache was bypassed' : undefined);
   }
 
@@ -115,7 +121,7 @@ export class Reuse {
     return (
       this.shared.has(task.cache.name) &&
       !this.compulsion(task, look) &&
-      !keptPaths(task).length &&
+      !staysOnEngine(task) &&
       !this.inspector.parts.store.entry(look.key)
     );
   }
@@ -124,7 +130,12 @@ export class Reuse {
     return this.mayFetch(task, look) && this.shared.fetch(task.cache.name, look.key, progress.signal);
   }
 
-  /** The one case where a task that has nothing to do asks the engine: nothing on disk can tell. */
+  async #isStillBuilt({ image }: TaskState): Promise<boolean> {
+    const { parts, plan } = this.inspector;
+    return image !== undefined && (this.isOffline || (await builderFor(parts.runtimes, plan)).holds(image));
+  }
+
+  /** A task that has nothing to do asks the engine only where nothing on disk can tell. */
   async #isStillKept(task: Task, state: TaskState): Promise<boolean> {
     const { parts, plan } = this.inspector;
     const paths = keptPaths(task);
@@ -162,8 +173,9 @@ export function keptWriterName(path: string): string {
   return `\0kept ${path}`;
 }
 
-export function factsOf({ key, sources, volatile }: Look, outputs: Snapshot, keptExecution?: string): Facts {
-  return { key, sources, outputs, keptExecution, isVolatile: volatile !== undefined };
+export function factsOf({ key, sources, volatile }: Look, outputs: Snapshot, state?: TaskState): Facts {
+  const { kept, image } = state ?? {};
+  return { key, sources, outputs, keptExecution: kept?.execution, image, isVolatile: volatile !== undefined };
 }
 
 export function stateOf({ key, ingredients, sources }: Look, outputs: Snapshot): TaskState {

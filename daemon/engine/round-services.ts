@@ -2,11 +2,22 @@ import { isSuccess } from '../../schema/reports';
 import { publishedPorts } from '../analysis/ports';
 import type { Service, Work } from '../analysis/resolved';
 import { imageOf } from '../cache/key';
-import { abortable } from '../system/async';
+import { abortable, ignore } from '../system/async';
+import { makerOf, withPinnedImage } from './built-images';
+import { isRelease, type Release } from './deployer';
 import { enforcePolicy } from './policy';
+import { deployerFor, releaseSpecFor } from './releases';
 import type { Round } from './round';
-import { type ContainerRuntime, type ReachedService, type ServiceHandle, type Target, TaskEnd } from './runtime';
+import {
+  type ContainerRuntime,
+  type LoggedProgress,
+  type ReachedService,
+  type ServiceHandle,
+  type ServiceSpec,
+  TaskEnd,
+} from './runtime';
 import type { Lease, ServiceStart } from './service-pool';
+import { targetOf } from './service-target';
 import { specFor } from './spec';
 import { visibleItems } from './transfer';
 
@@ -17,6 +28,7 @@ export type Holds = Map<string, Lease>;
 export class RoundServices {
   readonly #holds: Holds;
   readonly #held = new Set<Service>();
+  readonly #started = new Set<Service>();
   readonly #users = new Map<Service, Set<Work>>();
   readonly #releases: Promise<void>[] = [];
   #isClosed = false;
@@ -46,6 +58,7 @@ export class RoundServices {
         id: `${runtime.target}\0${service.name}`,
         name: service.name,
         identity,
+        run: run.id,
         lifetime,
         watch: watch?.id,
         forwardedPorts: service.form.type === 'forward' ? publishedPorts(service) : undefined,
@@ -60,6 +73,17 @@ export class RoundServices {
       if (earlier) this.#releases.push(earlier.release());
     }
     return take();
+  }
+
+  /** For `up`: a release that this process holds already may have been edited by hand since. */
+  async renew(service: Service, signal: AbortSignal): Promise<void> {
+    const { plan, run, watch } = this.round;
+    if (!isRelease(service) || !plan.request.up || watch || this.#started.has(service)) return;
+    const { name } = service;
+    const activity = (text: string) => run.updateService({ name, phase: 'starting', activity: text });
+    const handle = await this.#deploy(service, 'up', { signal, activity, output: ignore });
+    handle.detach();
+    run.updateService({ name, phase: 'ready', notes: handle.notes });
   }
 
   /** Lets go of the services that no unfinished task needs. */
@@ -87,7 +111,7 @@ export class RoundServices {
     start: ServiceStart,
   ): Promise<ServiceHandle> {
     const { round } = this;
-    const { plan, inspector } = round;
+    const { plan } = round;
     round.parts.runs.saveBeforeWork(round.run);
     const leases = [];
     for (const need of plan.needsOf(service)) {
@@ -98,15 +122,11 @@ export class RoundServices {
     const needs: ReachedService[] = [];
     for (const { need, lease } of leases) needs.push({ ...need, handle: await abortable(lease.ready, start.signal) });
 
-    const image = imageOf(service);
-    if (image) await round.identifyImage(runtime, image, start);
-    const spec = await specFor(round, service, needs, start);
-    const items = () => visibleItems(inspector, service);
-    const handle = await runtime.startService({ ...spec, service, identity, lifetime, items }, start);
+    this.#started.add(service);
+    const handle = isRelease(service)
+      ? await this.#deploy(service, lifetime, start)
+      : await this.#launch(runtime, { service, needs, identity, lifetime }, start);
     start.started(handle);
-    // A cluster tells a service's digest without its architecture, which a task's record of the image has.
-    if (image && handle.image && !inspector.imageDigest(image)?.startsWith(handle.image))
-      inspector.noteImage(image, handle.image);
 
     const init = service.definition.init && plan.work(service.definition.init.target);
     if (init && handle.isNew) {
@@ -119,19 +139,44 @@ export class RoundServices {
     if (plan.request.up || (handle.isNew && handle.lifetime === 'up')) await handle.publish?.();
     return handle;
   }
-}
 
-/** A port forward goes to a cluster whatever the environment is; its own keys win over the environment's. */
-export function targetOf({ form, name }: Service, target: Target): Target {
-  if (form.type !== 'forward') return target;
-  const inherited = target.environment.kind === 'kubernetes' ? target.environment.cluster : undefined;
-  const context = form.context ?? inherited?.context;
-  if (!context)
-    throw new TaskEnd('scheduling-failed', `service ${name} needs a "context", or a Kubernetes environment`);
-  const cluster = {
-    context,
-    namespace: form.namespace ?? inherited?.namespace,
-    kubeconfig: form.kubeconfig ?? inherited?.kubeconfig,
-  };
-  return { ...target, environment: { kind: 'kubernetes', cluster, routes: [] } };
+  async #launch(
+    runtime: ContainerRuntime,
+    { service, needs, ...rest }: Pick<ServiceSpec, 'service' | 'needs' | 'identity' | 'lifetime'>,
+    start: LoggedProgress,
+  ): Promise<ServiceHandle> {
+    const { round } = this;
+    const { inspector } = round;
+    const name = imageOf(service);
+    const image = name && !makerOf(inspector, service, name) ? name : undefined;
+    if (image) await round.identifyImage(runtime, image, start);
+    const spec = await specFor(round, service, needs, start);
+    const items = () => visibleItems(inspector, service);
+    const handle = await runtime.startService(
+      { ...spec, ...rest, service: withPinnedImage(inspector, service), items },
+      start,
+    );
+    // A cluster tells a service's digest without its architecture, which a task's record of the image has.
+    if (image && handle.image && !inspector.imageDigest(image)?.startsWith(handle.image))
+      inspector.noteImage(image, handle.image);
+    return handle;
+  }
+
+  async #deploy(release: Release, lifetime: 'run' | 'up', start: LoggedProgress): Promise<ServiceHandle> {
+    const { parts, plan, inspector, watch } = this.round;
+    const spec = await releaseSpecFor(inspector, release);
+    const deployer = await deployerFor(parts, plan, release);
+    const end = () => deployer.endRun(release);
+    // A watch updates it in place, and keeps it through a bad edit.
+    watch?.releases.set(release.name, end);
+    if (watch) return deployer.deploy(spec, lifetime, start);
+    try {
+      const handle = await deployer.deploy(spec, lifetime, start);
+      const { stop } = handle;
+      return Object.assign(handle, { stop: () => stop().then(end) });
+    } catch (error) {
+      await end().catch(ignore);
+      throw error;
+    }
+  }
 }

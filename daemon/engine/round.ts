@@ -6,6 +6,7 @@ import { abortable } from '../system/async';
 import type { Snapshot } from '../workspace/snapshot';
 import { type Outcome, outcomeOf } from './executions';
 import { Inspector } from './inspector';
+import { packageService, packageTaskName } from './packaging';
 import type { Parts } from './parts';
 import type { Plan } from './plan';
 import { Recorder } from './recorder';
@@ -22,6 +23,8 @@ export interface WatchContext {
   slots: Slots;
   /** Tasks that are not to run again, with their outcomes, which may still be to come. */
   carried: Map<Work, Promise<Outcome>>;
+  /** How to remove each release that it has deployed, by service name. */
+  releases: Map<string, () => Promise<void>>;
   onLook(work: Work, sources: Snapshot): void;
 }
 
@@ -133,6 +136,8 @@ export class Round {
       outcome = outcomeOf(error);
     }
     if (work.kind === 'task') this.#report(work.name, outcome);
+    else if (this.plan.request.package && this.plan.targets.includes(work))
+      this.#report(packageTaskName(work), outcome);
     else if (isFailure(outcome.phase))
       this.run.updateService({ name: work.name, phase: 'failed', error: outcome.error });
     if (isFailure(outcome.phase)) this.#onFailure(work);
@@ -160,7 +165,7 @@ export class Round {
     const sources = this.#hasExecuted ? undefined : await this.inspector.sourcesSeenAhead(task);
     const look = await this.inspector.look(task, { sources });
     const seen = { sources: look.sources, at: Date.now() };
-    if (!task.commands.length) {
+    if (task.isGroup) {
       const phase = ranSomething || !task.definition.deps.length ? 'succeeded' : 'cached';
       return { phase, facts: factsOf(look, await this.inspector.outputs(task)) };
     }
@@ -184,7 +189,9 @@ export class Round {
     signal.throwIfAborted();
     const { environment, caller } = this.plan.target;
     const place =
-      task.image || task.definition.needs.length ? JSON.stringify([environment, caller.env.DOCKER_HOST]) : 'host';
+      task.image || task.build || task.definition.needs.length
+        ? JSON.stringify([environment, caller.env.DOCKER_HOST])
+        : 'host';
     const { timeout, force } = this.plan.request;
     return this.#execute(
       task,
@@ -208,10 +215,13 @@ export class Round {
   /** Only a service that was asked for starts here; others start when a task that has to run needs them. */
   async #prepareService(service: Service): Promise<Outcome> {
     await this.inspector.lookAtService(service);
-    if (this.plan.targets.includes(service)) {
-      const lease = await this.services.lease(service);
-      await abortable(lease.ready, this.#controllerOf(service).signal).finally(() => lease.release());
-    }
+    if (!this.plan.targets.includes(service)) return { phase: 'succeeded' };
+    const { signal } = this.#controllerOf(service);
+    const options = this.plan.request.package;
+    if (options) return packageService(this, service, options, signal);
+    const lease = await this.services.lease(service);
+    await abortable(lease.ready, signal).finally(() => lease.release());
+    await this.services.renew(service, signal);
     return { phase: 'succeeded' };
   }
 
@@ -255,5 +265,6 @@ function titleOf({ request }: Plan): string {
     ...(request.exclude ?? []).map((label) => `-e ${label}`),
   ];
   const selection = (request.names?.length ? request.names : filters).join(' ');
+  if (request.package) return `package ${selection}`.trim();
   return request.up ? `up ${selection}`.trim() : selection || '--all';
 }

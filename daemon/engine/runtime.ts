@@ -4,6 +4,8 @@ import type { EndPhase, Workload } from '../../schema/reports';
 import type { Settings } from '../../schema/settings';
 import type { Command, Environment, Service, Task } from '../analysis/resolved';
 import type { Item } from '../workspace/snapshot';
+import type { Builder } from './builder';
+import type { Deployer } from './deployer';
 
 /** Ends a task in a phase of its choice. It is also the reason that an abort signal carries. */
 export class TaskEnd extends Error {
@@ -57,6 +59,11 @@ export interface Progress {
   signal: AbortSignal;
   /** Says what is being waited for. */
   activity(text: string): void;
+}
+
+/** For work that has a log. */
+export interface LoggedProgress extends Progress {
+  output(data: Uint8Array): void;
 }
 
 export interface Runtime {
@@ -163,12 +170,16 @@ export interface Attachment {
 export interface ContainerRuntime extends Runtime {
   /** Equal for two runtimes exactly when they run things in the same place. */
   readonly target: string;
+  /** Docker's alone. */
+  readonly builder?: Builder;
+  /** A cluster's alone. */
+  readonly deployer?: Deployer;
   /** Says what it is connected to, or throws why it is not. */
   check(): Promise<string>;
   /** `<digest> <architecture>`, pulling if needed. Undefined where only running the image tells. */
   identifyImage(name: string, options: { pull: boolean }, progress: Progress): Promise<string | undefined>;
   /** Resolves when the service is ready. It takes over an equal one that `up` left, and replaces another. */
-  startService(spec: ServiceSpec, progress: Progress & { output(data: Uint8Array): void }): Promise<ServiceHandle>;
+  startService(spec: ServiceSpec, progress: LoggedProgress): Promise<ServiceHandle>;
   /** Stops what `up` left of these services, or of all. Returns the names of those that were there. */
   stopServices(names: string[] | undefined): Promise<string[]>;
   removeVolumes(selection: { tasks: string[]; keptPaths: string[]; named: string[] }): Promise<void>;
@@ -200,7 +211,9 @@ export interface ServiceHandle {
   readonly isNew: boolean;
   readonly lifetime: 'run' | 'up';
   readonly image?: string;
-  /** How containers of the same runtime reach it; `host` for a port forward. */
+  /** What starting it changed, for the user. */
+  readonly notes?: string[];
+  /** How containers of the same runtime reach it; `host` for a port forward, and empty if they cannot. */
   readonly address: string;
   /** For a port forward: how pods reach its target. */
   readonly clusterAddress?: string;

@@ -3,11 +3,9 @@ import { createHmac, randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf, messageOf } from '../../schema/errors';
-import type { Caller } from '../../schema/protocol';
 import type { Workload } from '../../schema/reports';
 import { durationMs, formatDuration, LONGEST_TIMER_MS } from '../../schema/units';
 import { variablesOf } from '../analysis/instances';
-import type { Model } from '../analysis/model';
 import { settingOf } from '../analysis/names';
 import type { Problem } from '../analysis/problem';
 import type { SecretUse, Work } from '../analysis/resolved';
@@ -17,8 +15,7 @@ import { onAbort } from '../system/async';
 import { inFolderOf } from '../system/files';
 import { inheritedVariables } from './conditions';
 import type { Parts } from './parts';
-import { Plan } from './plan';
-import { defaultRequest } from './requests';
+import type { Plan } from './plan';
 import { type Secrets, TaskEnd } from './runtime';
 
 const DEFAULT_TIMEOUT = '30s';
@@ -42,11 +39,15 @@ export class SecretFetcher {
       const content = await this.#valueOf(work, use);
       if (use.env && content.includes(0))
         throw new TaskEnd('failed', `the secret ${nameOf(use)} holds a NUL, so it cannot be a variable`);
-      if (use.env) secrets.env[use.env] = content.toString().replace(/\r?\n$/, '');
+      if (use.env) secrets.env[use.env] = await this.textOf(work, use);
       if (use.path) secrets.files.push({ path: use.path, content });
     }
     if (work.secrets.length) secrets.pepper = createHmac('sha256', this.#key()).update('pepper').digest('hex');
     return secrets;
+  }
+
+  async textOf(work: Work, use: SecretUse): Promise<string> {
+    return (await this.#valueOf(work, use)).toString().replace(/\r?\n$/, '');
   }
 
   /** For the cache key. The hash is keyed, so that a guess at a value cannot be checked against it. */
@@ -177,16 +178,9 @@ export class SecretFetcher {
 }
 
 /** A service that is up may have been given its secrets by an earlier daemon, and this one must know them to mask them. */
-export async function learnSecretsOf(
-  workload: Workload,
-  parts: Parts,
-  model: Model,
-  caller: Caller,
-  signal: AbortSignal,
-): Promise<void> {
-  const definition = workload.kind === 'service' ? model.services.get(workload.name) : undefined;
+export async function learnSecretsOf(workload: Workload, parts: Parts, plan: Plan, signal: AbortSignal): Promise<void> {
+  const definition = workload.kind === 'service' ? plan.model.services.get(workload.name) : undefined;
   if (!definition?.fields.secrets?.length) return;
-  const plan = new Plan(model, defaultRequest(caller), []);
   await new SecretFetcher(parts, plan, signal).of(plan.work(definition));
 }
 

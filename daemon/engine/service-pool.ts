@@ -2,7 +2,7 @@ import { messageOf } from '../../schema/errors';
 import type { ServiceRecord, Workload } from '../../schema/reports';
 import type { LogWriter } from '../runs/log';
 import { abortable, deferred, ignore } from '../system/async';
-import { type Progress, type ServiceHandle, TaskEnd } from './runtime';
+import { type LoggedProgress, type ServiceHandle, TaskEnd } from './runtime';
 
 const LAST_LINES = 10;
 
@@ -11,6 +11,7 @@ export interface ServiceRequest {
   id: string;
   name: string;
   identity: string;
+  run: string;
   lifetime: 'run' | 'up';
   /** A watch may replace an instance that only its own rounds use. */
   watch?: string;
@@ -20,8 +21,7 @@ export interface ServiceRequest {
   onChange(record: ServiceRecord): void;
 }
 
-export interface ServiceStart extends Progress {
-  output(data: Uint8Array): void;
+export interface ServiceStart extends LoggedProgress {
   /** Holds a lease on another service for as long as this one runs, and fails with it. */
   dependOn(lease: Lease): void;
   /** Hands over what is running before its init task, so that it is stopped if that fails. */
@@ -165,7 +165,10 @@ class Instance {
 
   add(holder: Holder): void {
     this.#holders.add(holder);
-    holder.request.onChange(this.#record);
+    // What its start changed is no news to those who come later.
+    holder.request.onChange(
+      holder.request.run === this.request.run ? this.#record : { ...this.#record, notes: undefined },
+    );
   }
 
   async remove(holder: Holder): Promise<void> {
@@ -211,7 +214,7 @@ class Instance {
         },
       });
       this.#controller.signal.throwIfAborted();
-      this.#update({ phase: 'ready', activity: undefined });
+      this.#update({ phase: 'ready', activity: undefined, notes: handle.notes });
       return handle;
     } catch (error) {
       if (this.#record.error) throw new TaskEnd('failed', this.#record.error);

@@ -1,21 +1,22 @@
 import { randomUUID } from 'node:crypto';
-import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
+import { UserError } from '../../schema/errors';
 import type { Request } from '../../schema/protocol';
-import type { Workload } from '../../schema/reports';
 import { inOrder } from '../analysis/graph';
-import type { Model, TaskDefinition } from '../analysis/model';
+import type { TaskDefinition } from '../analysis/model';
 import { lookUp } from '../analysis/names';
+import { refuseErrors } from '../analysis/positions';
 import { findByName } from '../analysis/select';
 import { abortable, ignore } from '../system/async';
 import type { Engine } from './engine';
-import { Plan, refuseErrors } from './plan';
+import { Plan } from './plan';
 import { enforcePolicy } from './policy';
-import { defaultRequest } from './requests';
+import { emptyPlan } from './requests';
 import { Round } from './round';
-import type { Attachment, AttachRequest, ContainerRuntime, Progress, ReachedService } from './runtime';
+import type { Attachment, AttachRequest, Progress, ReachedService } from './runtime';
 import { learnSecretsOf } from './secrets';
 import { specFor } from './spec';
 import { visibleItems } from './transfer';
+import { findRunning } from './workloads';
 
 type ShellRequest = Request<'stream.shell'>;
 
@@ -33,47 +34,16 @@ export async function openShell(
   if (task && !task.fields.image && !service)
     throw new UserError(`"${name}" runs on the host, so it has no container to open a shell in`);
 
-  const runtime = await engine.parts.runtimes.containers(new Plan(model, defaultRequest(caller), []).target);
-  const workload = request.sandbox ? undefined : await findWorkload(runtime, model, name, kind);
-  if (workload) {
-    await learnSecretsOf(workload, engine.parts, model, caller, progress.signal);
-    return runtime.attach(workload, container, { command, terminal, output });
+  const plan = emptyPlan(model, caller);
+  const running = request.sandbox ? undefined : await findRunning(engine.parts, plan, name, kind);
+  if (running) {
+    await learnSecretsOf(running.workload, engine.parts, plan, progress.signal);
+    return running.runtime.attach(running.workload, container, { command, terminal, output });
   }
   if (service && !task?.fields.image)
     throw new UserError(`service "${name}" is not running. Start it with "swage up ${name}".`);
   const definition = task ?? findByName(model, 'task', name);
-  return openSandbox(
-    engine,
-    new Plan(model, defaultRequest(caller), []),
-    definition,
-    { command, terminal, output },
-    progress,
-  );
-}
-
-/** A warm pod is nobody's to enter by its task's name: the next run must find it as the last one left it. */
-export async function findWorkload(
-  runtime: ContainerRuntime,
-  model: Model,
-  name: string,
-  kind?: 'task' | 'service',
-): Promise<Workload | undefined> {
-  const workloads = await runtime.workloads();
-  const isOf = (wanted: 'task' | 'service') => (workload: Workload) =>
-    (kind ?? wanted) === wanted &&
-    workload.kind === wanted &&
-    workload.lifetime !== 'warm' &&
-    workload.name === lookUp(model.root, wanted, name).target?.name;
-  const candidates = [
-    ...workloads.filter(isOf('task')),
-    ...workloads.filter(isOf('service')),
-    ...workloads.filter(({ id }) => id === name),
-  ];
-  return candidates.find(({ ready }) => ready) ?? candidates[0];
-}
-
-export function noWorkload(name: string): UserError {
-  return new UserError(`nothing named "${name}" is running`, { exitCode: EXIT_NOT_FOUND });
+  return openSandbox(engine, plan, definition, { command, terminal, output }, progress);
 }
 
 /** The task's image, files, variables and services, without its commands. Nothing comes back from it. */

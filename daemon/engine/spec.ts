@@ -16,7 +16,7 @@ export async function specFor(
     environment: plan.target.environment,
     env: variablesFor(work, needs, plan),
     secrets: await abortable(secrets.of(work), progress.signal),
-    needs,
+    needs: needs.filter(({ handle }) => handle.address),
     ...visiblePaths(inspector, work),
   };
 }

@@ -10,7 +10,7 @@ import { type Entry, SHA256 } from '../cache/entry';
 import { digestsOf, imageOf } from '../cache/key';
 import { readJson, temporaryBeside, writeAtomically } from '../system/files';
 import { sha256 } from '../system/hash';
-import { Inspector } from './inspector';
+import { Inspector, staysOnEngine } from './inspector';
 import { Outputs, storedItemsOf } from './outputs';
 import type { Parts } from './parts';
 import type { Plan } from './plan';
@@ -62,10 +62,7 @@ export async function storeResults(
 /** The outputs as they are now: under their key if they are still its result, else under one that nothing can hit. */
 async function entryFor(inspector: Inspector, task: Task): Promise<Entry | undefined> {
   const { store, states, workspace } = inspector.parts;
-  if (
-    [task, ...inspector.plan.inheritedBy(task)].some(({ secrets }) => secrets.length) ||
-    task.outputs.some((output) => output.export === false)
-  )
+  if ([task, ...inspector.plan.inheritedBy(task)].some(({ secrets }) => secrets.length) || staysOnEngine(task))
     return undefined;
   const [state, outputs] = [states.get(task.name), await inspector.outputs(task)];
   const key = state?.outputsDigest === outputs.digest ? state.key : undefined;

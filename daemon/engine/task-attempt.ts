@@ -1,18 +1,19 @@
 import { durationMs, formatDuration, LONGEST_TIMER_MS } from '../../schema/units';
 import { portablePath } from '../analysis/paths';
-import type { Task } from '../analysis/resolved';
+import type { ImageBuild, Task } from '../analysis/resolved';
 import { imageOf } from '../cache/key';
-import type { LogWriter } from '../runs/log';
 import { abortable, ignore, sleep } from '../system/async';
 import { lstatIfPresent } from '../system/files';
 import type { Item, Snapshot } from '../workspace/snapshot';
+import { makerOf, withPinnedImage } from './built-images';
 import { describeExit, platformObjection } from './conditions';
 import type { Execution, Outcome } from './executions';
+import { buildImage } from './image-task';
 import { exportedPaths, keptPaths, type Look } from './inspector';
 import { Outputs, taskIdOf } from './outputs';
 import { enforcePolicy } from './policy';
 import type { Round } from './round';
-import { type ContainerRuntime, type Place, type ReachedService, TaskEnd } from './runtime';
+import { type LoggedProgress, type Place, type ReachedService, TaskEnd } from './runtime';
 import { specFor } from './spec';
 import { copyBack, visibleItems } from './transfer';
 
@@ -35,7 +36,6 @@ export class TaskAttempt {
   readonly #turn: (() => void)[] = [];
   readonly #held: ((reusable: boolean) => Promise<void>)[] = [];
   #place: Place | undefined;
-  #containers: ContainerRuntime | undefined;
 
   constructor(
     readonly round: Round,
@@ -98,16 +98,20 @@ export class TaskAttempt {
     });
     let reason = await this.#reuse(look, true);
     if (typeof reason !== 'string') return reason;
-    const runtime = task.image && this.#containers ? this.#containers : parts.runtimes.host();
-    execution.update({ phase: 'starting', reason, runtime: runtime.kind, activity: undefined });
+    const runtime = task.image ? await parts.runtimes.containers(plan.target) : parts.runtimes.host();
+    execution.update({ phase: 'starting', reason, runtime: task.build ? 'docker' : runtime.kind, activity: undefined });
     parts.runs.saveBeforeWork(round.run);
+    if (task.build) return this.#build(task.build, look, reason);
 
     const spec = await specFor(round, task, needs, execution);
-    const place = await runtime.open({ ...spec, task, id: taskIdOf(task), isSandbox: false }, execution);
+    const place = await runtime.open(
+      { ...spec, task: withPinnedImage(inspector, task), id: taskIdOf(task), isSandbox: false },
+      execution,
+    );
     this.#place = place;
     this.#held.push((reusable) => place.release({ reusable }));
     execution.hurry = () => place.hurry?.();
-    if (task.image && place.image && place.image !== look.ingredients.runsOn) {
+    if (task.image && place.image && place.image !== look.ingredients.runsOn && !makerOf(inspector, task, task.image)) {
       inspector.noteImage(task.image, place.image);
       look = await inspector.look(task, { afresh: true });
       reason = await this.#reuse(look, true);
@@ -125,19 +129,14 @@ export class TaskAttempt {
     const sent = place.files ? await visibleItems(inspector, task) : [];
     await place.files?.syncIn(sent, execution);
 
-    const log = round.parts.runs.openLog(round.run.id);
-    this.#turn.push(() => log.end());
-    execution.update({ phase: 'running', reason, log: log.id, activity: undefined });
     try {
-      await this.#runCommands(place, log);
+      await this.#logged(reason, (progress) => this.#runCommands(place, progress));
     } catch (error) {
       // A service's crash breaks its dependent before the runtime tells of it, and it is the better explanation.
       if (task.definition.needs.length) await sleep(CRASH_LAG_MS, execution.signal).catch(ignore);
       const roots = task.outputs.filter((output) => output.export === 'always').map(({ path }) => path);
       if (roots.length && !execution.signal.aborted) await this.#copyBack(place, sent, roots);
       throw error;
-    } finally {
-      if (log.trouble) this.#notes.push(log.trouble);
     }
     // What a command left in the background must not write to the outputs while they are being recorded.
     if (!place.files) await place.release();
@@ -148,7 +147,9 @@ export class TaskAttempt {
     if (this.options.initOf) return { phase: 'succeeded' };
 
     const kept = keptPaths(task);
-    const keptStamp = kept.length ? ((await this.#containers?.keptStamp(kept)) ?? '') : undefined;
+    const keptStamp = kept.length
+      ? ((await (await round.parts.runtimes.containers(round.plan.target)).keptStamp(kept)) ?? '')
+      : undefined;
     const facts = await recorder.success({
       task,
       look,
@@ -160,6 +161,20 @@ export class TaskAttempt {
     return { phase: 'succeeded', facts };
   }
 
+  async #build(build: ImageBuild, look: Look, reason: string): Promise<Outcome> {
+    const { round, task } = this;
+    const startedAt = Date.now();
+    round.recorder.starting(task, look);
+    const image = await this.#logged(reason, (progress) =>
+      buildImage(round, { task, build, sources: look.sources }, progress),
+    );
+    const elapsedMs = Date.now() - startedAt;
+    return {
+      phase: 'succeeded',
+      facts: await round.recorder.success({ task, look, image, elapsedMs, isShareable: false }),
+    };
+  }
+
   async #reuse(look: Look, isLocked: boolean): Promise<Outcome | string> {
     if (this.options.initOf) return `it starts ${this.options.initOf.hostName}`;
     return this.round.reuse.attempt(this.task, look, this.execution, { isLocked });
@@ -169,12 +184,16 @@ export class TaskAttempt {
   async #identifyImages(): Promise<boolean> {
     const { round, task, execution } = this;
     const { parts, plan, inspector } = round;
-    const names = new Set([task, ...inspector.servicesOf(task)].flatMap((work) => imageOf(work) ?? []));
+    const names = new Set<string>();
+    for (const work of [task, ...inspector.servicesOf(task)]) {
+      const name = imageOf(work);
+      if (name && !makerOf(inspector, work, name)) names.add(name);
+    }
     if (!names.size) return false;
-    this.#containers = await parts.runtimes.containers(plan.target);
+    const containers = await parts.runtimes.containers(plan.target);
     let isNews = plan.request.pull ?? false;
     for (const name of names) {
-      const digest = await round.identifyImage(this.#containers, name, execution);
+      const digest = await round.identifyImage(containers, name, execution);
       if (digest && digest !== inspector.imageDigest(name)) {
         inspector.noteImage(name, digest);
         isNews = true;
@@ -214,9 +233,13 @@ export class TaskAttempt {
     return items.some((item) => item.kind !== 'folder' && !this.#outputs.isUsersWork(item.path) && !isFromDep(item));
   }
 
-  async #runCommands(place: Place, log: LogWriter): Promise<void> {
-    const { task, execution } = this;
-    const { timeout } = this.round.plan.request;
+  /** The `running` phase: with a log, and under the task's timeout. */
+  async #logged<T>(reason: string, work: (progress: LoggedProgress) => Promise<T>): Promise<T> {
+    const { round, task, execution } = this;
+    const log = round.parts.runs.openLog(round.run.id);
+    this.#turn.push(() => log.end());
+    execution.update({ phase: 'running', reason, log: log.id, activity: undefined });
+    const { timeout } = round.plan.request;
     const timeoutMs = task.timeoutMs ?? (timeout ? durationMs(timeout) : undefined);
     const timeUp = () =>
       execution.stop(new TaskEnd('timed-out', `it timed out after ${formatDuration(timeoutMs ?? 0)}`));
@@ -226,14 +249,20 @@ export class TaskAttempt {
       if (!execution.state.hasOutput) execution.update({ hasOutput: true });
     };
     try {
-      for (const command of task.commands) {
-        execution.signal.throwIfAborted();
-        const exit = await place.exec(command, { output, signal: execution.signal });
-        execution.signal.throwIfAborted();
-        if (exit.code !== 0) throw new TaskEnd('failed', describeExit(task, this.round.plan, command, exit), exit.code);
-      }
+      return await work({ output, signal: execution.signal, activity: execution.activity });
     } finally {
       clearTimeout(timer);
+      if (log.trouble) this.#notes.push(log.trouble);
+    }
+  }
+
+  async #runCommands(place: Place, { output, signal }: LoggedProgress): Promise<void> {
+    const { task, round } = this;
+    for (const command of task.commands) {
+      signal.throwIfAborted();
+      const exit = await place.exec(command, { output, signal });
+      signal.throwIfAborted();
+      if (exit.code !== 0) throw new TaskEnd('failed', describeExit(task, round.plan, command, exit), exit.code);
     }
   }
 

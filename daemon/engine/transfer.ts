@@ -16,7 +16,7 @@ import { type CollectedItem, type PlaceFiles, type PlaceSpec, type Progress, Tas
 /** A task sees its sources and its outputs, and those of all its deps. */
 export async function visibleItems(inspector: Inspector, work: Work): Promise<Item[]> {
   const items = new Map<string, Item>();
-  for (const owner of [work, ...inspector.plan.inheritedBy(work)]) {
+  for (const owner of inspector.plan.visibleTo(work)) {
     const snapshots = [
       await inspector.sources(owner),
       ...(owner.kind === 'task' ? [await inspector.outputs(owner)] : []),
@@ -30,7 +30,7 @@ export function visiblePaths(
   { plan, parts }: Inspector,
   work: Work,
 ): Pick<PlaceSpec, 'paths' | 'keptPaths' | 'itemsAt'> {
-  const owners = work.kind === 'task' && !work.image ? [] : [work, ...plan.inheritedBy(work)];
+  const owners = work.kind === 'task' && !work.image ? [] : plan.visibleTo(work);
   const tasks = owners.filter((owner) => owner.kind === 'task');
   const bases = owners.flatMap(({ sources }) => sources.includes.map(({ base }) => base));
   return {

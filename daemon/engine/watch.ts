@@ -5,9 +5,10 @@ import { withDependents } from '../analysis/graph';
 import type { Definition } from '../analysis/model';
 import { portablePath } from '../analysis/paths';
 import type { Task, Work } from '../analysis/resolved';
-import { isSource } from '../analysis/sources';
+import { isSource, textsOf } from '../analysis/sources';
 import { digestsOf } from '../cache/key';
 import { deferred } from '../system/async';
+import { fetchIncludes } from '../workspace/git-includes';
 import type { Project } from '../workspace/project';
 import type { Snapshot } from '../workspace/snapshot';
 import { type Watcher, watchFiles } from '../workspace/watcher';
@@ -40,6 +41,7 @@ export class Watch {
   readonly #rounds = new Set<Round>();
   readonly #watched = new Map<string, Watched>();
   readonly #holds: Holds = new Map();
+  readonly #releases = new Map<string, () => Promise<void>>();
   readonly #slots: Slots;
   readonly #ended = deferred();
   #plan: Plan;
@@ -83,6 +85,7 @@ export class Watch {
       for (const round of rounds) round.cancel();
       await Promise.all([this.#watcher?.watcher.close(), ...rounds.map(({ run }) => run.ended)]);
       await Promise.all([...this.#holds.values()].map((hold) => hold.release()));
+      for (const name of [...this.#releases.keys()].reverse()) await this.#removeRelease(name);
       this.host.emit(this.status);
       this.#ended.resolve();
     }
@@ -103,8 +106,9 @@ export class Watch {
   }
 
   async #runAffected(): Promise<void> {
-    const model = this.project.model();
     try {
+      await fetchIncludes(this.project, this.request);
+      const model = this.project.model();
       if (model !== this.#plan.model) this.#plan = planFor(model, this.request);
     } finally {
       this.#follow();
@@ -127,9 +131,7 @@ export class Watch {
     const affected = new Set(
       plan.order.filter((work) => reached.has(work.definition) && !this.#looksAfterItself(work)),
     );
-    if (
-      ![...affected].some((work) => work.kind === 'service' || work.commands.length || !this.#watched.has(idOf(work)))
-    )
+    if (![...affected].some((work) => work.kind === 'service' || !work.isGroup || !this.#watched.has(idOf(work))))
       return;
     const [cause = ''] = changed.values();
     for (const work of affected) {
@@ -177,7 +179,7 @@ export class Watch {
     };
     const round: Round = new Round(this.host.parts, plan, {
       holds: this.#holds,
-      watch: { id: this.id, slots: this.#slots, carried, onLook },
+      watch: { id: this.id, slots: this.#slots, releases: this.#releases, carried, onLook },
     });
     this.#rounds.add(round);
     void this.host.complete(round).then(() => {
@@ -215,8 +217,16 @@ export class Watch {
       if (latest.work.kind === 'service') {
         await this.#holds.get(latest.work.name)?.release();
         this.#holds.delete(latest.work.name);
+        await this.#removeRelease(latest.work.name);
       }
     }
+  }
+
+  async #removeRelease(name: string): Promise<void> {
+    await this.#releases
+      .get(name)?.()
+      .catch((error) => this.#complain(messageOf(error)));
+    this.#releases.delete(name);
   }
 
   #definitionOf(work: Work): string {
@@ -232,11 +242,7 @@ export class Watch {
       task.outputs.map(({ path }) => path).filter((path) => !isSource(task.sources, path)),
     );
     const { files } = this.project;
-    const interest = JSON.stringify([
-      files,
-      skip,
-      sources.map(({ includes, excludes }) => [...includes, ...excludes].map(({ base, text }) => base + text)),
-    ]);
+    const interest = JSON.stringify([files, skip, order.map((work) => [work.directory, textsOf(work.sources)])]);
     if (interest === this.#watcher?.interest || this.#isStopped) return;
     void this.#watcher?.watcher.close();
     const handlers = {

@@ -101,7 +101,7 @@ export function addFeatures(server: LanguageServer): void {
     projects.refresh();
     return about((target, offset) => {
       const occurrence = occurrenceAt(target, offset);
-      return occurrence && workspaceEditOf(renameEdits(occurrence, params.newName, projects.models));
+      return occurrence && workspaceEditOf(renameEdits(occurrence, params.newName, projects));
     })(params);
   });
   connection.onCodeAction(

@@ -111,6 +111,8 @@ async function describeDefinition({ model, outside }: Target, definition: Defini
 function placeOf({ environments, root }: Model, definition: Definition): string {
   const image = shownImageOf(definition);
   const directory = code(portablePath(root.directory, definition.instance.directory) || '.');
+  if ('build' in definition.fields) return 'as an image build, on Docker';
+  if ('manifests' in definition.fields || 'helm' in definition.fields) return 'as a release in a cluster';
   if (!image)
     return definition.kind === 'task' ? `on the host, in ${directory}` : 'in a cluster, with its ports forwarded';
   return `in a container of ${code(image)} on ${environments.get('default')?.kind === 'kubernetes' ? 'Kubernetes' : 'Docker'}, unless \`--env\` says otherwise`;

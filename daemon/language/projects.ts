@@ -15,12 +15,20 @@ export class Projects {
   #current: Project[] | undefined;
   #watcher: { watcher: Watcher; files: string } | undefined;
 
-  constructor(readonly onDiskChange: () => void) {}
+  constructor(
+    readonly stateFolderOf: (workspace: string) => string,
+    readonly onDiskChange: () => void,
+  ) {}
 
   /** Outermost first. A build file that an earlier project reaches is no project of its own. */
   get models(): Model[] {
     this.#current ??= this.#choose();
     return this.#current.map((project) => project.lastModel());
+  }
+
+  /** What a project would be with these texts in place of its files. */
+  modelWith({ root }: Model, texts: Map<string, string>): Model {
+    return new Project(root.file.path, this.stateFolderOf(root.directory), texts).lastModel();
   }
 
   modelsOf(file: string): Model[] {
@@ -79,7 +87,8 @@ export class Projects {
     const reached = new Set<string>();
     for (const root of [...this.#found, ...[...this.#buffers.keys()].filter((file) => this.#standsAlone(file))]) {
       if (reached.has(root)) continue;
-      const project = this.#byRoot.get(root) ?? new Project(root, this.#buffers);
+      const project =
+        this.#byRoot.get(root) ?? new Project(root, this.stateFolderOf(path.dirname(root)), this.#buffers);
       if (!project.exists) continue;
       chosen.push(project);
       for (const file of project.lastModel().files.keys()) reached.add(file);

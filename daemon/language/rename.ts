@@ -1,7 +1,8 @@
 import { LSPErrorCodes, ResponseError } from 'vscode-languageserver';
 import { allDefinitions } from '../analysis/analyse';
 import type { Model } from '../analysis/model';
-import { Project } from '../workspace/project';
+import { isWithin } from '../analysis/paths';
+import type { Projects } from './projects';
 import { type Occurrence, occurrencesOf } from './symbols';
 import { applyEdits, type Edit, isPlain, scalarText } from './yaml-edits';
 
@@ -9,8 +10,9 @@ import { applyEdits, type Edit, isPlain, scalarText } from './yaml-edits';
 export function renameEdits(
   { declaration, meaning }: Occurrence,
   newName: string,
-  models: Model[],
+  projects: Projects,
 ): { model: Model; edit: Edit }[] {
+  const { models } = projects;
   const refuse = (why: string) => new ResponseError(LSPErrorCodes.RequestFailed, why);
   if (!newName.trim() || /\p{Cc}/u.test(newName)) throw refuse('A name must be one line of text.');
   if (!('key' in meaning) && newName.includes(':')) throw refuse('A prefix cannot hold a colon.');
@@ -28,10 +30,12 @@ export function renameEdits(
     editsOfScalar(parts, newName).map((edit) => ({ model, edit })),
   );
 
+  if (edits.some(({ model, edit }) => model.checkouts.some(({ folder }) => isWithin(folder, edit.at.file))))
+    throw refuse('It is named in a file from git, which cannot be changed from here.');
   for (const model of models.filter(({ files }) => edits.some(({ edit }) => files.has(edit.at.file)))) {
     const editsOf = (file: string) => edits.map(({ edit }) => edit).filter(({ at }) => at.file === file);
     const texts = new Map([...model.files].map(([file, { text }]) => [file, applyEdits(text, editsOf(file))]));
-    if (shapeOf(new Project(model.root.file.path, texts).lastModel(), model) !== shapeOf(model, model)) {
+    if (shapeOf(projects.modelWith(model, texts), model) !== shapeOf(model, model)) {
       throw refuse(`"${newName}" is taken, or would make another name stand for something else.`);
     }
   }

@@ -22,6 +22,7 @@ const COMMANDS = ['swage.run', 'swage.watch', 'swage.stop'];
 export interface Surroundings {
   live: Live;
   outside: Outside;
+  stateFolderOf(workspace: string): string;
   findBuildFiles(folder: string): Promise<string[]>;
 }
 
@@ -29,7 +30,10 @@ export interface Surroundings {
 export class LanguageServer {
   readonly uris = new Uris();
   readonly documents = new TextDocuments(TextDocument);
-  readonly projects = new Projects(() => this.#onDiskChange());
+  readonly projects = new Projects(
+    (workspace) => this.surroundings.stateFolderOf(workspace),
+    () => this.#onDiskChange(),
+  );
   readonly diagnostics: Diagnostics;
   readonly #folders = new Set<string>();
   client!: InitializeParams;

@@ -1,5 +1,5 @@
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
-import type { Caller, Method, Request, Result } from '../../schema/protocol';
+import type { Caller, Events, Method, Request, Result } from '../../schema/protocol';
 import { hasEnded, type RunRecord } from '../../schema/reports';
 import { sizeBytes } from '../../schema/units';
 import { diagnosticsOf } from '../analysis/positions';
@@ -9,10 +9,13 @@ import { clean } from '../engine/clean';
 import { down } from '../engine/down';
 import { explain } from '../engine/explain';
 import { Plan, planFor } from '../engine/plan';
-import { defaultRequest, planOfSelection } from '../engine/requests';
+import { diffReleases } from '../engine/releases';
+import { emptyPlan, planOfSelection } from '../engine/requests';
 import { applyRetention } from '../engine/retention';
 import { restoreResults, storeResults } from '../engine/store-restore';
+import { listRunning } from '../engine/workloads';
 import { BUILD } from '../system/build';
+import { fetchIncludes } from '../workspace/git-includes';
 import { listingOf } from '../workspace/listing';
 import { problemsOf } from '../workspace/validate';
 import { examine } from './doctor';
@@ -24,8 +27,12 @@ type Handlers = { [M in Method]: (request: Request<M>, session: Session) => Resu
 const modelOf = ({ host }: Session, caller: Caller) => host.engine.project(caller.file).model();
 const partsOf = ({ host }: Session) => host.engine.parts;
 const quietly = ({ signal }: Session) => ({ signal, activity: () => {} });
-const containersOf = (session: Session, caller: Caller) =>
-  partsOf(session).runtimes.containers(new Plan(modelOf(session, caller), defaultRequest(caller), []).target);
+const planOf = (session: Session, caller: Caller) => emptyPlan(modelOf(session, caller), caller);
+
+function fetchFor(session: Session, caller: Caller, { renew }: { renew: boolean }) {
+  const onFetch = (source: Events['includes.fetching']) => session.emit('includes.fetching', source);
+  return fetchIncludes(session.host.engine.project(caller.file), { caller, renew, signal: session.signal, onFetch });
+}
 
 function runOf(session: Session, id: string): RunRecord {
   const run = partsOf(session).runs.get(id);
@@ -70,12 +77,18 @@ export const handlers: Handlers = {
   },
   'project.clean': (request, session) =>
     clean(partsOf(session), planOfSelection(modelOf(session, request.caller), request), request, quietly(session)),
+  'includes.pull': async ({ caller }, session) => ({ includes: await fetchFor(session, caller, { renew: true }) }),
 
-  'run.start'(request, session) {
+  async 'run.start'(request, session) {
+    let model = modelOf(session, request.caller);
+    if (model.checkouts.some(({ isFetched }) => !isFetched)) {
+      await fetchFor(session, request.caller, { renew: false });
+      model = modelOf(session, request.caller);
+    }
     session.signal.throwIfAborted();
     // A broken settings file stops the run here, not in the middle.
     partsOf(session).settings();
-    const started = session.host.engine.start(request);
+    const started = session.host.engine.start(model, request);
     session.following.add(started.watch ?? started.id);
     if (request.foreground) session.foreground.add(started.watch ?? started.id);
     return started;
@@ -101,26 +114,19 @@ export const handlers: Handlers = {
       .then(() => null),
   'log.read': (request, session) => partsOf(session).runs.readLog(request),
 
-  'services.down': async (request, session) => ({
-    stopped: await down(partsOf(session), modelOf(session, request.caller), request),
+  'services.down': (request, session) => down(partsOf(session), modelOf(session, request.caller), request),
+  'services.diff': async (request, session) => ({
+    services: await diffReleases(partsOf(session), modelOf(session, request.caller), request, session.signal),
   }),
   async 'workloads.list'({ caller }, session) {
-    const forwards = partsOf(session).services.forwards;
-    const workloads = await containersOf(session, caller)
-      .then((runtime) => runtime.workloads())
-      .catch((error) => {
-        const { tasks, services } = modelOf(session, caller);
-        const usesContainers =
-          caller.environment || [...tasks.values(), ...services.values()].some(({ fields }) => fields.image);
-        if (usesContainers && !forwards.length) throw error;
-        return [];
-      });
-    return { workloads: [...workloads, ...forwards] };
+    const parts = partsOf(session);
+    const running = await listRunning(parts, planOf(session, caller));
+    return { workloads: [...running.map(({ workload }) => workload), ...parts.services.forwards] };
   },
   async 'workloads.watch'({ caller }, session) {
     const controller = new AbortController();
     session.own('workloads', () => controller.abort());
-    (await containersOf(session, caller)).watchWorkloads(
+    (await partsOf(session).runtimes.containers(planOf(session, caller).target)).watchWorkloads(
       () => session.emit('workloads.changed', {}),
       controller.signal,
     );

@@ -48,6 +48,7 @@ export class Host {
     this.engine = new Engine({
       ...shared,
       home,
+      historyFolder: address.historyFolder,
       trailWorker: path.join(bundleFolder, 'trail-worker.js'),
       runtimes: this.sweeper.watching(this.runtimes),
     });

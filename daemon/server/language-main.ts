@@ -1,9 +1,11 @@
 // The language server's bundle: a thread of the daemon, or `swage lsp` on stdio.
+
 import net from 'node:net';
 import os from 'node:os';
 import path from 'node:path';
 import { isMainThread, parentPort, workerData } from 'node:worker_threads';
 import { createConnection } from 'vscode-languageserver/node';
+import { addressOf } from '../client/address';
 import { findBuildFiles } from '../client/find-projects';
 import { LanguageServer } from '../language/server';
 import { LiveState } from './live-state';
@@ -20,6 +22,7 @@ function serve(input: NodeJS.ReadableStream, output: NodeJS.WritableStream): voi
   new LanguageServer(createConnection(input, output), {
     live: new LiveState(process.env, path.join(__dirname, 'daemon.js')),
     outside: { set: {}, env: process.env, home: os.homedir() },
+    stateFolderOf: (workspace) => addressOf(workspace, process.env).stateFolder,
     findBuildFiles: (folder) => findBuildFiles(folder, { outermost: false }),
   }).listen();
 }

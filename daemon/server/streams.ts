@@ -1,10 +1,10 @@
 import { UserError } from '../../schema/errors';
 import type { Request } from '../../schema/protocol';
-import { Plan } from '../engine/plan';
-import { defaultRequest } from '../engine/requests';
+import { emptyPlan } from '../engine/requests';
 import type { Attachment } from '../engine/runtime';
 import { learnSecretsOf } from '../engine/secrets';
-import { findWorkload, noWorkload, openShell } from '../engine/shell';
+import { openShell } from '../engine/shell';
+import { findRunning, noWorkload } from '../engine/workloads';
 import type { LogWriter } from '../runs/log';
 import { ignore } from '../system/async';
 import type { Session } from './session';
@@ -48,11 +48,11 @@ export class Streams {
 
   async log({ caller, name, container, follow }: Request<'stream.log'>): Promise<{ id: string; log: string }> {
     const { engine } = this.session.host;
-    const model = engine.project(caller.file).model();
-    const runtime = await engine.parts.runtimes.containers(new Plan(model, defaultRequest(caller), []).target);
-    const workload = await findWorkload(runtime, model, name, 'service');
-    if (!workload) throw noWorkload(name);
-    await learnSecretsOf(workload, engine.parts, model, caller, this.session.signal);
+    const plan = emptyPlan(engine.project(caller.file).model(), caller);
+    const running = await findRunning(engine.parts, plan, name, 'service');
+    if (!running) throw noWorkload(name);
+    const { runtime, workload } = running;
+    await learnSecretsOf(workload, engine.parts, plan, this.session.signal);
     return this.#open((log, signal) => ({
       exitCode: runtime.readLog(workload, { container, follow, output: log.write, signal }).then(() => 0),
     }));

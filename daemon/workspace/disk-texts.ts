@@ -23,6 +23,7 @@ export class DiskTexts implements Texts {
   constructor(
     /** Unsaved editor buffers, which hide the files on disk. */
     readonly buffers: ReadonlyMap<string, string>,
+    readonly checkoutOf: Texts['checkoutOf'],
     before: DiskTexts | undefined,
     { isDiskUnchanged }: { isDiskUnchanged: boolean },
   ) {

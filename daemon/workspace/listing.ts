@@ -1,10 +1,11 @@
 import type { Listing } from '../../schema/reports';
 import { allDefinitions } from '../analysis/analyse';
+import { listOf } from '../analysis/located';
 import type { Definition, Model } from '../analysis/model';
 import { diagnosticsOf, locationOf } from '../analysis/positions';
 import { resolve } from '../analysis/resolve';
 import { type Selection, select } from '../analysis/select';
-import { type Outside, referencesIn } from '../analysis/variables';
+import { type Outside, referencesIn, withLiterals } from '../analysis/variables';
 
 /** What `swage ls` and the editor's tree show. */
 export function listingOf(model: Model, selection: Selection, outside: Outside): Listing {
@@ -34,10 +35,13 @@ export function listingOf(model: Model, selection: Selection, outside: Outside):
     tasks: select(model, 'task', selection).map((task) => ({
       ...describe(task),
       continuous: task.fields.continuous?.value ?? false,
+      builds:
+        task.fields.build && listOf(task.fields.build.tags).map(({ value }) => withLiterals(value, task.variables)),
       variables: [...new Set([...task.variables.values()].flatMap(({ value }) => referencesIn(value.value)))],
     })),
     services: select(model, 'service', { ...selection, names: undefined }).map((service) => ({
       ...describe(service),
+      deploys: service.fields.helm ? 'helm' : service.fields.manifests && 'manifests',
       ports: resolve(model, service, outside).ports.map(({ host, container }) => ({ host, container })),
     })),
     environments: [...model.environments].map(([name, { kind }]) => ({ name, kind })),
@@ -48,10 +52,6 @@ export function listingOf(model: Model, selection: Selection, outside: Outside):
   };
 }
 
-/** Only variables whose values stand in the build file are replaced: one from outside may be secret. */
 export function shownImageOf({ fields, variables }: Definition): string | undefined {
-  return fields.image?.value.replace(/\$\{(\w+)\}|\$(\w+)/g, (whole, braced, bare) => {
-    const text = variables.get(braced ?? bare)?.value.value;
-    return text === undefined || referencesIn(text).length ? whole : text;
-  });
+  return fields.image && withLiterals(fields.image.value, variables);
 }

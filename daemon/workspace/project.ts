@@ -1,6 +1,8 @@
 import fs from 'node:fs';
+import path from 'node:path';
 import { analyse } from '../analysis/analyse';
 import type { Model } from '../analysis/model';
+import { shortHash } from '../system/hash';
 import { DiskTexts } from './disk-texts';
 
 /** One root build file and its analysis, which is redone when a file that it rests on has changed. */
@@ -10,6 +12,8 @@ export class Project {
 
   constructor(
     readonly rootFile: string,
+    /** Swage's own folder for this workspace. */
+    readonly stateFolder: string,
     readonly buffers: ReadonlyMap<string, string> = new Map(),
   ) {}
 
@@ -26,7 +30,8 @@ export class Project {
   /** The analysis without a look at the disk, for callers that hear of changes and call `invalidate`. */
   lastModel(): Model {
     if (!this.#current || this.#staleness) {
-      const texts = new DiskTexts(this.buffers, this.#current?.texts, {
+      const checkoutOf = (url: string, ref: string) => path.join(this.stateFolder, 'git', shortHash(`${url}\0${ref}`));
+      const texts = new DiskTexts(this.buffers, checkoutOf, this.#current?.texts, {
         isDiskUnchanged: this.#staleness === 'buffers',
       });
       this.#current = { model: analyse(this.rootFile, texts), texts };

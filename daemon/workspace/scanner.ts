@@ -1,5 +1,5 @@
 import { isWithin } from '../analysis/paths';
-import { isExcluded, type SourceSet } from '../analysis/sources';
+import { isExcluded, type SourceSet, textsOf } from '../analysis/sources';
 import { KnownItems } from './known-items';
 import { Snapshot } from './snapshot';
 import type { Trail } from './trail';
@@ -26,8 +26,7 @@ export class Scanner {
 
   /** `id` names the look, so that an unchanged one gives the same snapshot again, with its digest. */
   sources(id: string, base: string, sources: SourceSet): Promise<Snapshot> {
-    const subject = [...sources.includes, ...sources.excludes].map(({ text }) => text).join('\0');
-    return this.#look(id, base, subject, () => this.#walkSources(sources));
+    return this.#look(id, base, textsOf(sources).join('\0'), () => this.#walkSources(sources));
   }
 
   /** Everything at and below the paths. Links are not followed. */
@@ -79,7 +78,10 @@ export class Scanner {
   async #walkSources(sources: SourceSet): Promise<{ walk: Walk; mayRepeat: boolean }> {
     const { skip, workspace } = this.options;
     const isLeftOut = (target: string) => target === skip || isExcluded(sources, target);
-    const walk = new Walk(this.#known, sources.excludes.length ? isLeftOut : (target) => target === skip);
+    const walk = new Walk(
+      this.#known,
+      sources.excludes.length || sources.ignore ? isLeftOut : (target) => target === skip,
+    );
     for (const pattern of sources.includes) {
       if (pattern.glob) await walk.matches(pattern, pattern.glob);
       else await walk.tree(pattern.base);

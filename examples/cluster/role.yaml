@@ -46,3 +46,7 @@ rules:
   - apiGroups: [gateway.networking.k8s.io]
     resources: [httproutes]
     verbs: [create, patch, deletecollection]
+  # `manifests` and `helm`: the inventory. A release also needs get, create, patch and delete on each kind that it has.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, create, patch, delete]

@@ -83,6 +83,7 @@ it('after a rename the graph is the same but for the name', async () => {
   const graphOf = (texts: Record<string, string>) => {
     const model = new Project(
       `${p.dir}/swage.yaml`,
+      p.home,
       new Map(Object.entries(texts).map(([file, text]) => [`${p.dir}/${file}`, text])),
     ).model();
     const all = [...model.tasks.values(), ...model.services.values()];

@@ -12,7 +12,7 @@ export const HOME = path.resolve('/home/user');
 
 /** The analysis of a root file on disk, for a client that brings `given`. */
 export function analysisOf(rootFile: string, given: Partial<Outside> = {}) {
-  const model = new Project(rootFile).model();
+  const model = new Project(rootFile, path.join(path.dirname(rootFile), 'state')).model();
   const outside = { set: {}, env: {}, home: HOME, ...given };
   const diagnostics = () =>
     diagnosticsOf(model, [

@@ -74,10 +74,13 @@ export class RunPrinter {
     run.logs.push(isGrouped ? this.#groups : this.#pipeLog(name, log));
   }
 
-  #showService({ name, phase, activity, log }: ServiceRecord): void {
+  #showService({ name, phase, activity, log, notes = [] }: ServiceRecord): void {
     const { style, showsServiceLogs, isVerbose } = this.options;
     if (phase === 'starting') this.#sayActivity(`service ${name}`, activity ?? 'starting');
-    if (phase === 'ready') this.#sayOnce(`service ${name}`, style('dim', printable(`service ${name}: ready`)));
+    if (phase === 'ready') {
+      const lines = [...notes, 'ready'].map((line) => printable(`service ${name}: ${line}`));
+      this.#sayOnce(`service ${name}`, style('dim', lines.join('\n')));
+    }
     if (!log || this.#followed.has(log) || !(showsServiceLogs || isVerbose)) return;
     this.#followed.add(log);
     void this.#pipeLog(name, log);

@@ -37,10 +37,13 @@ export function isOrphan(labels: Record<string, string> = {}): boolean {
 
 /** A DNS label, readable where the text allows, and distinct for distinct `text` or `salt`. */
 export function objectName(text: string, salt: string): string {
-  const slug = text
+  return ['swage', slugOf(text), shortHash(`${text}\0${salt}`, 10)].filter(Boolean).join('-');
+}
+
+export function slugOf(text: string): string {
+  return text
     .toLowerCase()
     .replace(/[^a-z0-9]+/g, '-')
     .slice(0, 32)
     .replace(/^-|-$/g, '');
-  return ['swage', slug, shortHash(`${text}\0${salt}`, 10)].filter(Boolean).join('-');
 }

@@ -1,5 +1,6 @@
 import type { Readable } from 'node:stream';
 import type { Workload } from '../../../schema/reports';
+import type { Builder } from '../../engine/builder';
 import type {
   Arguments,
   Attachment,
@@ -14,6 +15,7 @@ import { TaskEnd } from '../../engine/runtime';
 import { abortable, ignore, onAbort, sleep, within } from '../../system/async';
 import { isOrphan, LABEL, type Lifetime } from '../container/labels';
 import { attach } from './attach';
+import { build, holds } from './builder';
 import type { Client } from './client';
 import { RELAYED_PORTS } from './container-spec';
 import { explained } from './errors';
@@ -33,6 +35,10 @@ const RECONNECT_MS = 5000;
 export class DockerRuntime implements ContainerRuntime {
   readonly kind = 'docker';
   readonly target: string;
+  readonly builder: Builder = {
+    build: (spec, progress) => this.#use(() => build(this.#parts, spec, progress), progress.signal),
+    holds: (image) => this.#use(() => holds(this.client, image)),
+  };
   readonly #parts: DockerParts;
   #firstContact: Promise<void> | undefined;
 

@@ -1,6 +1,7 @@
 import type { Readable } from 'node:stream';
 import split from 'split2';
 import { formatSize } from '../../../schema/units';
+import { withTag } from '../../analysis/image-names';
 import { type Progress, TaskEnd } from '../../engine/runtime';
 import { abortable, ignore, onAbort } from '../../system/async';
 import type { Client } from './client';
@@ -13,7 +14,8 @@ export interface EngineMessage {
   stream?: string;
   error?: string;
   progressDetail?: { current?: number; total?: number };
-  aux?: { ID?: string; Digest?: string };
+  /** BuildKit sends its progress as base64. */
+  aux?: { ID?: string; Digest?: string } | string;
 }
 
 /** The engine reports a failure as one more message of a response that began with 200. */
@@ -39,24 +41,30 @@ export class Images {
   constructor(readonly client: Client) {}
 
   /** `digest` is the registry's where there is one, since a cluster knows an image by that. */
-  async ensure(name: string, { pull }: { pull: boolean }, progress: Progress): Promise<{ id: string; digest: string }> {
+  async ensure(
+    name: string,
+    { pull, platform }: { pull: boolean; platform?: string },
+    progress: Progress,
+  ): Promise<{ id: string; digest: string }> {
     const image = this.client.docker.getImage(name);
     let found = pull ? undefined : await abortable(image.inspect(), progress.signal).catch(ifMissing);
-    if (!found) {
-      await this.#join(name, progress);
+    if (!found || (platform && platform.split('/')[1] !== found.Architecture)) {
+      await this.#join(name, platform, progress);
       found = await image.inspect();
     }
     return { id: found.Id, digest: `${found.RepoDigests?.[0]?.split('@')[1] ?? found.Id} ${found.Architecture}` };
   }
 
-  async #join(name: string, progress: Progress): Promise<void> {
+  async #join(name: string, platform: string | undefined, progress: Progress): Promise<void> {
     let pull = this.#pulls.get(name);
     if (!pull || pull.controller.signal.aborted) {
       const [waiting, controller] = [new Set<Progress>(), new AbortController()];
       const activity = (text: string) => {
         for (const waiter of waiting) waiter.activity(text);
       };
-      const done = this.#pull(name, { signal: controller.signal, activity }).finally(() => controller.abort());
+      const done = this.#pull(name, platform, { signal: controller.signal, activity }).finally(() =>
+        controller.abort(),
+      );
       done.catch(ignore);
       pull = { done, waiting, controller };
       this.#pulls.set(name, pull);
@@ -71,14 +79,13 @@ export class Images {
     }
   }
 
-  async #pull(name: string, { signal, activity }: Progress): Promise<void> {
+  async #pull(name: string, platform: string | undefined, { signal, activity }: Progress): Promise<void> {
     const { docker, endpoint, caller } = this.client;
     const layers = new Map<string, { current: number; total: number }>();
     try {
       const authconfig = await credentialsFor(name, endpoint.configFolder, caller.env);
       // Without a tag the engine would pull every tag there is.
-      const reference = /[:@][^/]*$/.test(name) ? name : `${name}:latest`;
-      const stream = await docker.pull(reference, { authconfig, abortSignal: signal });
+      const stream = await docker.pull(withTag(name), { authconfig, platform, abortSignal: signal });
       for await (const { id, status, progressDetail: { current, total } = {} } of messagesOf(stream, signal)) {
         if (!id || status !== 'Downloading' || !current || !total) continue;
         layers.set(id, { current, total });

@@ -9,6 +9,7 @@ import { TaskEnd } from '../../engine/runtime';
 import { sleep } from '../../system/async';
 import type { Access } from './kubeconfig';
 
+export const FIELD_MANAGER = 'swage';
 const SILENCE_MS = 15_000;
 /** How long to keep trying a server that has answered before, and one that never has. */
 const PATIENCE_MS = { known: 60_000, unknown: 2000 };
@@ -17,10 +18,11 @@ const PATIENCE_MS = { known: 60_000, unknown: 2000 };
 export class ApiError extends TaskEnd {
   constructor(
     readonly status: number,
-    body: string,
+    /** The server's own words. */
+    readonly said: string,
     readonly retryAfterMs?: number,
   ) {
-    super('scheduling-failed', describeRefusal(status, body));
+    super('scheduling-failed', describeRefusal(status, said));
   }
 }
 
@@ -70,7 +72,7 @@ export class Api {
 
   /** Server-side apply, which is safe to repeat. */
   apply<T extends KubernetesObject>(collection: string, object: T, call: Call = {}): Promise<T> {
-    const query = { fieldManager: 'swage', force: true, fieldValidation: 'Strict', ...call.query };
+    const query = { fieldManager: FIELD_MANAGER, force: true, fieldValidation: 'Strict', ...call.query };
     const path = `${collection}/${encodeURIComponent(object.metadata?.name ?? '')}`;
     return this.call<T>(path, {
       ...call,
@@ -92,7 +94,12 @@ export class Api {
   ): Promise<http.IncomingMessage> {
     const url = this.urlOf(path, query);
     const options = await this.access.options();
-    const headers = { ...options.headers, 'content-type': contentType ?? 'application/json' };
+    const payload = body === undefined ? '' : JSON.stringify(body);
+    const headers = {
+      ...options.headers,
+      'content-type': contentType ?? 'application/json',
+      'content-length': Buffer.byteLength(payload),
+    };
     const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
       const request = (url.protocol === 'http:' ? http : https).request(
         url,
@@ -100,7 +107,7 @@ export class Api {
         resolve,
       );
       request.on('timeout', () => request.destroy(new Error(`no answer within ${silenceMs / 1000}s`)));
-      request.on('error', reject).end(body === undefined ? undefined : JSON.stringify(body));
+      request.on('error', reject).end(payload);
     }).catch(asCut);
     await this.check(response);
     if (response.headers.warning) onWarning?.(response.headers.warning);
@@ -115,7 +122,7 @@ export class Api {
     const body = await text(response).catch(() => '');
     // An apply with an unknown or mistyped field is answered with 500, though no retry can help.
     const status = body.includes('failed to create typed patch object') ? 400 : statusCode;
-    throw new ApiError(status, body, Number(headers['retry-after']) * 1000 || undefined);
+    throw new ApiError(status, messageIn(body), Number(headers['retry-after']) * 1000 || undefined);
   }
 
   /** Repeats an action after a cut, a 429 or a 5xx, with backoff, and once after a 401, with fresh credentials. */
@@ -169,13 +176,16 @@ export function ifNotFound(error: unknown): undefined {
   return undefined;
 }
 
-function describeRefusal(status: number, body: string): string {
-  let said = body.trim().slice(0, 500);
+function messageIn(body: string): string {
   try {
-    said = JSON.parse(body).message ?? said;
+    return JSON.parse(body).message ?? body;
   } catch {
     // A proxy in between answers in plain text.
+    return body.trim().slice(0, 500);
   }
+}
+
+function describeRefusal(status: number, said: string): string {
   if (status === 401) return 'the cluster does not accept your credentials (401). Log in again';
   const isRole = status === 403 && / cannot /.test(said);
   return `the cluster refused (${status}): ${said}${isRole ? '. examples/cluster/role.yaml in Swage lists the permissions that it needs' : ''}`;

@@ -22,12 +22,14 @@ import { startForward } from './forward-service';
 import { Informer } from './informer';
 import { readPodLog } from './pod-log';
 import { workloadOf } from './pod-status';
+import { Releases } from './releases/releases';
 import { removeOrphans, removeServiceUnit } from './removal';
 import { ClusterService } from './service';
 import { TaskPlaces } from './task-places';
 
 export class ClusterRuntime implements ContainerRuntime {
   readonly kind = 'kubernetes';
+  readonly deployer: Releases;
   readonly #places: TaskPlaces;
   readonly #allPods: Informer<V1Pod>;
   readonly #watchers = new Set<() => void>();
@@ -39,6 +41,7 @@ export class ClusterRuntime implements ContainerRuntime {
     readonly cluster: Cluster,
     readonly target: string,
   ) {
+    this.deployer = new Releases(cluster, () => this.#contact());
     this.#allPods = new Informer(cluster.api, cluster.path('pods'), undefined);
     this.#places = new TaskPlaces(cluster, () => {
       for (const watcher of this.#watchers) watcher();
@@ -66,6 +69,7 @@ export class ClusterRuntime implements ContainerRuntime {
   async startService(...[spec, start]: Arguments<'startService'>): Promise<ServiceHandle> {
     const { form } = spec.service;
     if (form.type === 'forward') return startForward(this.cluster, spec, form);
+    if (form.type === 'release') throw new Error('a release is for the deployer');
     if (spec.service.allowedHosts)
       throw new TaskEnd(
         'scheduling-failed',
@@ -123,19 +127,19 @@ export class ClusterRuntime implements ContainerRuntime {
   }
 
   attach(workload: Workload, container: string | undefined, request: AttachRequest): Promise<Attachment> {
-    return attach(this.cluster, workload.id, containerOf(workload, container), request);
+    return attach(this.cluster.at(workload.namespace), workload.id, containerOf(workload, container), request);
   }
 
   readLog(...[workload, request]: Arguments<'readLog'>): Promise<void> {
-    return readPodLog(this.cluster, {
+    return readPodLog(this.cluster.at(workload.namespace), {
       ...request,
       pod: workload.id,
       container: request.container ?? containerOf(workload, undefined),
     });
   }
 
-  sweep(): Promise<void> {
-    return removeOrphans(this.cluster);
+  async sweep(): Promise<void> {
+    await Promise.all([removeOrphans(this.cluster), this.deployer.sweep()]);
   }
 
   close(): Promise<void> {

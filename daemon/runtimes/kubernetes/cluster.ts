@@ -8,6 +8,7 @@ const GROUPS = {
   pods: '/api/v1',
   services: '/api/v1',
   secrets: '/api/v1',
+  configmaps: '/api/v1',
   events: '/api/v1',
   persistentvolumeclaims: '/api/v1',
   jobs: '/apis/batch/v1',
@@ -37,6 +38,11 @@ export class Cluster {
 
   path(resource: Resource, name?: string): string {
     return `${GROUPS[resource]}/namespaces/${encodeURIComponent(this.namespace)}/${resource}${name ? `/${encodeURIComponent(name)}` : ''}`;
+  }
+
+  /** The same cluster, seen from another of its namespaces. */
+  at(namespace = this.namespace): Cluster {
+    return namespace === this.namespace ? this : new Cluster(this.api, this.host, namespace);
   }
 
   /** Selects what belongs to this workspace and has these labels. */

@@ -14,11 +14,7 @@ export async function startForward(
   { selector }: ForwardForm,
 ): Promise<ServiceHandle> {
   const found = await findTarget(cluster, selector);
-  const forwarder = new Forwarder(cluster, publishedPorts(service), async (port) => {
-    const { pod, service: target } = await findTarget(cluster, selector);
-    if (!pod) throw new Cut(`${selector.type} ${selector.name} has no ready pod`);
-    return { pod: pod.metadata?.name ?? '', port: podPortOf(port, pod, target) };
-  });
+  const forwarder = forwarderTo(cluster, publishedPorts(service), selector);
   const serviceAddress = found.service?.spec?.clusterIP;
   const clusterAddress = serviceAddress && serviceAddress !== 'None' ? serviceAddress : found.pod?.status?.podIP;
   if (!found.pod) throw new TaskEnd('scheduling-failed', `the ${selector.type} "${selector.name}" has no ready pod`);
@@ -37,6 +33,14 @@ export async function startForward(
     stop,
     detach: stop,
   };
+}
+
+export function forwarderTo(cluster: Cluster, ports: Forwarder['ports'], selector: ForwardForm['selector']): Forwarder {
+  return new Forwarder(cluster, ports, async (port) => {
+    const { pod, service } = await findTarget(cluster, selector);
+    if (!pod) throw new Cut(`${selector.type} ${selector.name} has no ready pod`);
+    return { pod: pod.metadata?.name ?? '', port: podPortOf(port, pod, service) };
+  });
 }
 
 async function findTarget(

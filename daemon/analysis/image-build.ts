@@ -1,0 +1,84 @@
+// The `build` key of an image task.
+import path from 'node:path';
+import dockerignore from '@balena/dockerignore';
+import { InvalidField } from './fields';
+import { IMAGE_TAG, withTag } from './image-names';
+import { type Leaf, listOf } from './located';
+import type { TaskDefinition, Texts } from './model';
+import { isWithin, portablePath } from './paths';
+import { error } from './problem';
+import type { ImageBuild, Output } from './resolved';
+import { literalPattern, type SourceSet } from './sources';
+import { parseEach, secretSourceOf, textOf } from './substitution';
+import { type Scope, withLiterals } from './variables';
+
+/** The ignore file says what the sources are, so it is read with the build files, before any request is known. */
+export function readContext(task: TaskDefinition, texts: Texts): void {
+  const { build } = task.fields;
+  if (!build) return;
+  const pathOf = (field: Leaf) => {
+    const text = withLiterals(field.value, task.variables);
+    if (/\$[{\w]/.test(text))
+      task.problems.push(error('invalid-value', field.at, 'this path takes only variables that the build file sets'));
+    const absolute = path.resolve(task.instance.directory, text);
+    return texts.find(absolute)?.path ?? absolute;
+  };
+  const folder = build.context ? pathOf(build.context) : task.instance.directory;
+  const dockerfile = build.dockerfile ? pathOf(build.dockerfile) : path.join(folder, 'Dockerfile');
+  const [own, usual] = [`${dockerfile}.dockerignore`, path.join(folder, '.dockerignore')];
+  const ignoreFile = texts.find(own) ? own : usual;
+  const text = texts.find(ignoreFile) ? texts.read(ignoreFile) : '';
+  if (typeof text !== 'string') task.problems.push(error('missing-file', build.at, text.message));
+  task.context = { folder, dockerfile, ignoreFile, ignoreText: typeof text === 'string' ? text : '' };
+}
+
+/** With the sources that it implies: its context and its Dockerfile. */
+export function resolveBuild(
+  { fields: { build: fields, src }, context, instance: { directory } }: TaskDefinition,
+  scope: Scope,
+  outputs: Output[],
+): { build: ImageBuild; sources: SourceSet } | undefined {
+  if (!fields || !context) return undefined;
+  const { folder, dockerfile, ignoreText } = context;
+  const isIgnored = ignoreRules(folder, ignoreText);
+  const digestFile = outputs.find(({ at }) => at === fields.digest?.at);
+  const build: ImageBuild = {
+    context: folder,
+    dockerfile,
+    isIgnored,
+    tags: parseEach(scope, listOf(fields.tags), (tag) => {
+      if (!IMAGE_TAG.test(tag)) throw new InvalidField(`"${tag}" is not an image name such as example.com/app:1`);
+      return withTag(tag);
+    }),
+    push: fields.push?.value ?? false,
+    digestFile: digestFile?.path,
+    platform: textOf(scope, listOf(fields.platforms)[0]),
+    logins: (fields.login ?? []).map(({ registry, user, password }) => ({
+      registry: textOf(scope, registry) ?? '',
+      user: textOf(scope, user) ?? '',
+      password: { ...secretSourceOf(scope, password.from), account: password.account?.value, cache: false },
+    })),
+  };
+  const declared = (src ?? []).map((entry) => path.resolve(directory, textOf(scope, entry) ?? ''));
+  const isAskedFor = (target: string) => target === dockerfile || declared.includes(target);
+  const sources: SourceSet = {
+    includes: [
+      literalPattern(directory, folder, fields.context?.at ?? fields.at),
+      literalPattern(directory, dockerfile, fields.dockerfile?.at ?? fields.at),
+    ],
+    excludes: digestFile ? [literalPattern(directory, digestFile.path, digestFile.at)] : [],
+    ignore: { text: ignoreText, leavesOut: (target) => !isAskedFor(target) && isIgnored(target) },
+  };
+  return { build, sources };
+}
+
+/** As with Docker, an ignored folder is still entered if an exception names something in it. */
+function ignoreRules(folder: string, text: string): (absolutePath: string) => boolean {
+  const rules = dockerignore({ ignorecase: false }).add(text);
+  const exceptions = [...text.matchAll(/^\s*!\s*(?:\.?\/)?(.*\S)/gm)].map(([, pattern = '']) => pattern);
+  return (target) => {
+    if (!text || target === folder || !isWithin(folder, target)) return false;
+    const relative = portablePath(folder, target);
+    return rules.ignores(relative) && !exceptions.some((pattern) => pattern.startsWith(`${relative}/`));
+  };
+}

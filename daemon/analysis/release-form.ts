@@ -1,0 +1,65 @@
+// A service that is `manifests` or `helm`.
+import path from 'node:path';
+import { durationMs } from '../../schema/units';
+import { InvalidField } from './fields';
+import type { Entry, Leaf } from './located';
+import type { ServiceDefinition } from './model';
+import type { Chart, ReleaseForm } from './resolved';
+import { literalPattern, type SourceSet, sourceSet } from './sources';
+import { clusterPlaceOf, parseEach, textOf } from './substitution';
+import type { Scope } from './variables';
+
+const DEFAULT_TIMEOUT = '5m';
+/** What Helm allows, which Kubernetes does too. */
+const RELEASE_NAME = /^[a-z0-9]([a-z0-9-]{0,51}[a-z0-9])?$/;
+
+export function releaseForm(definition: ServiceDefinition, scope: Scope): ReleaseForm {
+  const { fields, instance } = definition;
+  const [release] = parseEach(scope, fields.release && [fields.release], (name) => {
+    if (RELEASE_NAME.test(name)) return name;
+    throw new InvalidField(`"${name}" is no release name: use up to 53 lower-case letters, digits and dashes`);
+  });
+  return {
+    type: 'release',
+    release,
+    manifests: sourceSet(
+      instance.directory,
+      parseEach(scope, fields.manifests, (value, at) => ({ value, at })),
+    ),
+    chart: chartOf(definition, scope),
+    timeoutMs: durationMs(fields.timeout?.value ?? DEFAULT_TIMEOUT),
+    restarts: fields.restarts?.value ?? 2,
+    ...clusterPlaceOf(definition, scope),
+  };
+}
+
+export function releaseSourcesOf({ manifests, chart }: ReleaseForm): SourceSet {
+  return chart ? { includes: [...(chart.local ? [chart.local] : []), ...chart.valueFiles], excludes: [] } : manifests;
+}
+
+function chartOf({ fields: { helm }, instance: { directory } }: ServiceDefinition, scope: Scope): Chart | undefined {
+  if (!helm) return undefined;
+  const patternOf = (leaf: Leaf) =>
+    literalPattern(directory, path.resolve(directory, textOf(scope, leaf) ?? ''), leaf.at);
+  const name = textOf(scope, helm.chart) ?? '';
+  // `stable/redis` could be a folder as well, so its version is what marks it as a repository's.
+  const isRemote = helm.repo || name.includes('://') || (helm.version && /^[\w-]+\/[\w.-]+$/.test(name));
+  const given = [helm.values ?? []].flat() as (Leaf | Entry<Leaf<unknown>>)[];
+  const inline = given.filter((each) => 'key' in each);
+  return {
+    name,
+    local: isRemote ? undefined : patternOf(helm.chart),
+    version: textOf(scope, helm.version),
+    repo: textOf(scope, helm.repo),
+    valueFiles: given.filter((each): each is Leaf => !('key' in each)).map(patternOf),
+    values: Object.fromEntries(inline.map(({ key, value }) => [key.value, substituted(scope, value)])),
+  };
+}
+
+function substituted(scope: Scope, { value, at }: Leaf<unknown>): unknown {
+  const inner = (each: unknown) => substituted(scope, { value: each, at });
+  if (typeof value === 'string') return textOf(scope, { value, at });
+  if (Array.isArray(value)) return value.map(inner);
+  if (typeof value !== 'object' || value === null) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, each]) => [key, inner(each)]));
+}

@@ -1,0 +1,41 @@
+import { structuredPatch } from 'diff';
+import { UserError } from '../../schema/errors';
+import { differs, type ObjectChange } from '../../schema/reports';
+import { describeChange } from '../client/text/changes';
+import { type Colour, printable, type Style } from '../client/text/style';
+import type { Context } from './context';
+import type { CommonOptions } from './options';
+import { selectionOf } from './project-commands';
+
+/** As with diff(1), 1 means that something differs, so trouble is 2. */
+const EXIT_TROUBLE = 2;
+const COLOURS: Record<string, Colour> = { '+': 'green', '-': 'red' };
+
+export async function diff(context: Context, names: string[], options: CommonOptions): Promise<void> {
+  const compare = async () => context.call('services.diff', selectionOf(context, names, options));
+  const { services } = await compare().catch((error) => {
+    const { message, diagnostics, exitCode = 1 } = error as UserError;
+    throw new UserError(message, { diagnostics, exitCode: Math.max(exitCode, EXIT_TROUBLE) });
+  });
+  if (services.some(differs)) context.exitCode = 1;
+  if (options.json) return context.printJson({ services });
+
+  const { outStyle: style } = context;
+  for (const { name, changes, notes } of services) {
+    for (const change of changes) {
+      context.print(style('bold', printable(`${name}: ${change.object} ${describeChange(change)}`)));
+      if (change.action === 'create' || change.action === 'update') context.print(hunksOf(change, style));
+    }
+    for (const note of notes) context.say(`${context.style('yellow', 'note:')} ${printable(`${name}: ${note}`)}`);
+  }
+  if (!context.exitCode) context.say(services.length ? 'No differences.' : 'No service has "manifests" or "helm".');
+}
+
+function hunksOf({ before, after }: ObjectChange, style: Style): string {
+  const painted = (line: string) => {
+    const colour = COLOURS[line.charAt(0)];
+    return colour ? style(colour, printable(line)) : printable(line);
+  };
+  const { hunks } = structuredPatch('', '', before, after, '', '', { context: 4 });
+  return hunks.map(({ lines }) => lines.map(painted).join('\n')).join(`\n${style('dim', ' …')}\n`);
+}

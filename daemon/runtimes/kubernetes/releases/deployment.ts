@@ -1,0 +1,181 @@
+import { formatDuration } from '../../../../schema/units';
+import type { ReleaseSpec } from '../../../engine/deployer';
+import { type LoggedProgress, TaskEnd } from '../../../engine/runtime';
+import { sleep } from '../../../system/async';
+import { ApiError } from '../api';
+import { Discovery } from './discovery';
+import type { Inventory, Listed } from './inventory';
+import { type AnyObject, describeRef, idOf, inStages, isWorkload, stageOf } from './objects';
+import { deleteAll, keptNote, leftoversAmong } from './pruning';
+import { WorkloadPods } from './release-pods';
+import { refuse, render } from './render';
+import { podSelectorOf, rolloutOf } from './rollout';
+import { Planner, type Step } from './steps';
+
+const POLL_MS = 250;
+/** How long a new definition may take to be served, and a changed one to take effect. */
+const SERVED_TIMEOUT_MS = 30_000;
+const CHANGED_DEFINITION_MS = 3000;
+/** A crash shows in a pod's status before its last lines have arrived. */
+const LAST_WORDS_MS = 500;
+const VERBS = { create: 'created', update: 'updated', replace: 'replaced' };
+
+/** One `up` of one release: check, apply in stages, wait, prune. */
+export class Deployment {
+  readonly notes: string[] = [];
+  hasChanged = false;
+  readonly #discovery: Discovery;
+  readonly #planner: Planner;
+  readonly #pods = new Map<Step, WorkloadPods>();
+
+  constructor(
+    readonly spec: ReleaseSpec,
+    readonly inventory: Inventory,
+    readonly progress: LoggedProgress,
+    /** Pods' logs are followed until this aborts. */
+    readonly following: AbortSignal,
+  ) {
+    this.#discovery = new Discovery(inventory.cluster.api, progress.signal);
+    this.#planner = new Planner(spec, inventory, this.#discovery);
+  }
+
+  /** Returns the release's objects as they stand. */
+  async run(lifetime: 'run' | 'up'): Promise<AnyObject[]> {
+    const { spec, inventory, progress } = this;
+    progress.activity('checking its manifests');
+    const steps = await this.#planner.plan(await render(inventory.cluster, spec, inventory.owner, progress.signal));
+    this.#refuseForeign(steps);
+
+    const before = inventory.contents.objects;
+    const [known, wanted] = [before, steps].map((list) => new Set(list.map(({ ref }) => idOf(ref))));
+    const removed = before.filter(({ ref }) => !wanted?.has(idOf(ref)));
+    const added = steps.filter(({ ref }) => !known?.has(idOf(ref))).map(({ ref }) => ({ ref }));
+    this.hasChanged = !inventory.contents.isUp;
+    // Listed before they exist, so that no crash can leave an object that no inventory knows.
+    await inventory.save({ isUp: true, objects: [...before, ...added] }, lifetime);
+
+    await this.#applyAll(steps.filter(({ ref }) => stageOf(ref) === 0));
+    await this.#checkCustomResources(steps.filter(({ awaitsDefinition }) => awaitsDefinition));
+    await this.#applyAll(steps.filter(({ ref }) => stageOf(ref) > 0));
+    await inventory.save({ isUp: true, objects: [...steps.map(listedOf), ...removed] }, lifetime);
+
+    // Pruned last: until they are replaced, the old pods may still need what has left the files.
+    await this.#awaitRollouts();
+    const kept = await this.#prune(removed);
+    await inventory.save({ isUp: true, objects: [...steps.map(listedOf), ...kept] }, lifetime);
+    if (!this.hasChanged) this.notes.unshift('nothing changed');
+    return steps.flatMap(({ live }) => live ?? []);
+  }
+
+  #refuseForeign(steps: Step[]): void {
+    const advice = 'it exists and is not part of this release. "swage up --take-over" takes it';
+    refuse(steps.filter(({ action }) => action === 'refuse').map((step) => this.#planner.problemOf(step, advice)));
+  }
+
+  async #checkCustomResources(steps: Step[]): Promise<void> {
+    const { activity, signal } = this.progress;
+    const startedAt = Date.now();
+    for (const step of steps) {
+      step.awaitsDefinition = false;
+      while (!(await this.#discovery.resourceOf(step.ref))) {
+        activity(`waiting for the cluster to serve ${step.ref.kind}`);
+        if (Date.now() - startedAt > SERVED_TIMEOUT_MS)
+          refuse([this.#planner.problemOf(step, 'its kind is still not served')]);
+        await sleep(POLL_MS, signal);
+        this.#discovery.forget();
+      }
+    }
+    let problems = await this.#planner.check(steps);
+    for (const until = Date.now() + CHANGED_DEFINITION_MS; problems.length && Date.now() < until; ) {
+      await sleep(POLL_MS, signal);
+      problems = await this.#planner.check(steps);
+    }
+    refuse(problems);
+    this.#refuseForeign(steps);
+  }
+
+  async #applyAll(steps: Step[]): Promise<void> {
+    for (const step of inStages(steps).flat()) {
+      await this.#apply(step).catch((error) => {
+        if (error instanceof ApiError) refuse([this.#planner.problemOf(step, error)]);
+        throw error;
+      });
+    }
+  }
+
+  async #apply(step: Step): Promise<void> {
+    const { api, signal } = this.#discovery;
+    const { action, ref, live } = step;
+    if (action === 'update') (await this.#followPods(step))?.markOutdated();
+    if (action !== 'none' && action !== 'refuse') {
+      this.progress.activity('applying its manifests');
+      const path = await this.#discovery.pathOf(ref);
+      if (action === 'replace' && path && live) await deleteAll(this.#discovery, [{ ref, path, live }], 'Background');
+      step.live = await api.apply((await this.#discovery.collectionOf(ref)) ?? '', step.object, { signal });
+      if (action !== 'claim') this.#tell(`${VERBS[action]} ${this.#nameOf(step)}`);
+    }
+    await this.#followPods(step);
+  }
+
+  async #followPods(step: Step): Promise<WorkloadPods | undefined> {
+    if (!step.live || !isWorkload(step.ref) || this.#pods.has(step)) return undefined;
+    const pods = new WorkloadPods(this.inventory.cluster, listedOf(step));
+    this.#pods.set(step, pods);
+    await pods.follow(this.progress.output, this.following);
+    return pods;
+  }
+
+  async #awaitRollouts(): Promise<void> {
+    const { activity, signal } = this.progress;
+    const { timeoutMs, restarts } = this.spec.release.form;
+    const waiting = new Map(this.#pods);
+    for (const deadline = Date.now() + timeoutMs; ; await sleep(POLL_MS, signal)) {
+      const delays: string[] = [];
+      for (const [step, pods] of waiting) {
+        const live = await this.#discovery.api.get<AnyObject>((await this.#discovery.pathOf(step.ref)) ?? '', {
+          signal,
+        });
+        // A Job may delete itself when it has ended.
+        const rollout = live ? rolloutOf(live) : ({ state: 'done' } as const);
+        if (rollout.state === 'done') {
+          waiting.delete(step);
+          continue;
+        }
+        const trouble = pods.troubleOf(restarts);
+        const delay = `${this.#nameOf(step)}: ${trouble?.why ?? rollout.why}`;
+        if (rollout.state === 'failed' || trouble?.isFinal) {
+          await sleep(LAST_WORDS_MS, signal);
+          throw new TaskEnd('failed', delay);
+        }
+        delays.push(delay);
+      }
+      if (!delays.length) return;
+      if (Date.now() > deadline)
+        throw new TaskEnd('failed', `it was not ready within ${formatDuration(timeoutMs)}: ${delays.join('; ')}`);
+      activity(`waiting for ${delays[0]}`);
+    }
+  }
+
+  /** Returns those that stay. */
+  async #prune(removed: Listed[]): Promise<Listed[]> {
+    const leftovers = await leftoversAmong(removed, this.inventory, this.#discovery, this.spec);
+    const [kept, doomed] = [leftovers.filter(({ isKept }) => isKept), leftovers.filter(({ isKept }) => !isKept)];
+    await deleteAll(this.#discovery, doomed, 'Background');
+    for (const each of doomed) this.#tell(`pruned ${this.#nameOf(each)}`);
+    this.notes.push(...kept.map((each) => keptNote(each, this.inventory.cluster.namespace)));
+    return kept.map(({ ref }) => ({ ref }));
+  }
+
+  #nameOf({ ref }: Listed): string {
+    return describeRef(ref, this.inventory.cluster.namespace);
+  }
+
+  #tell(change: string): void {
+    this.hasChanged = true;
+    this.notes.push(change);
+  }
+}
+
+function listedOf({ ref, hash, live }: Step): Listed {
+  return { ref, hash, pods: live && isWorkload(ref) ? podSelectorOf(live) : undefined };
+}

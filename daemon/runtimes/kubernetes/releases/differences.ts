@@ -1,0 +1,49 @@
+import type { ObjectChange } from '../../../../schema/reports';
+import type { ReleaseSpec } from '../../../engine/deployer';
+import { declaredParts, isDataTouched, shown } from './declared-fields';
+import { Discovery } from './discovery';
+import type { Inventory } from './inventory';
+import { describeRef, idOf, inStages } from './objects';
+import { leftoversAmong } from './pruning';
+import { render } from './render';
+import { Planner, type Step } from './steps';
+
+/** What `up` would do, from the same dry runs that it makes itself. */
+export async function differencesOf(
+  spec: ReleaseSpec,
+  inventory: Inventory,
+  signal: AbortSignal,
+): Promise<ObjectChange[]> {
+  const { cluster, owner, contents } = inventory;
+  const discovery = new Discovery(cluster.api, signal);
+  const steps = await new Planner(spec, inventory, discovery).plan(await render(cluster, spec, owner, signal));
+  const listed = new Map(contents.objects.map((each) => [idOf(each.ref), each]));
+
+  const changes: ObjectChange[] = [];
+  for (const step of inStages(steps).flat()) {
+    const { action, ref, hash, live } = step;
+    const last = contents.isUp ? listed.get(idOf(ref)) : undefined;
+    listed.delete(idOf(ref));
+    if (action === 'none' || action === 'claim') continue;
+    const isAsApplied = last !== undefined && (hash ? hash === last.hash : !live || isDataTouched(live));
+    changes.push({
+      object: describeRef(ref, cluster.namespace),
+      action: action === 'replace' ? 'update' : action,
+      drifted: isAsApplied && action !== 'refuse' && !step.awaitsDefinition,
+      ...textsOf(step),
+    });
+  }
+  for (const { ref, live, isKept } of await leftoversAmong([...listed.values()], inventory, discovery, spec)) {
+    const before = shown(live, declaredParts(live, live)[0]);
+    const object = describeRef(ref, cluster.namespace);
+    changes.push({ object, action: isKept ? 'keep' : 'prune', drifted: false, before, after: isKept ? before : '' });
+  }
+  return changes;
+}
+
+function textsOf({ object, live, after, action }: Step): { before: string; after: string } {
+  if (!live || action === 'refuse') return { before: '', after: shown(object, object) };
+  // Without a dry run, the manifest stands in for its result.
+  const [was, will] = declaredParts(live, after ?? object);
+  return { before: shown(object, was), after: shown(object, will, was) };
+}

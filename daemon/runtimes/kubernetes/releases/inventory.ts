@@ -1,0 +1,104 @@
+// What a release has applied, kept in a ConfigMap beside it.
+import { isDeepStrictEqual } from 'node:util';
+import type { V1ConfigMap } from '@kubernetes/client-node';
+import type { Release } from '../../../engine/deployer';
+import { TaskEnd } from '../../../engine/runtime';
+import { LABEL, objectName } from '../../container/labels';
+import type { Cluster } from '../cluster';
+import type { ObjectRef } from './objects';
+
+const FORMAT = 1;
+export const RELEASE_KIND = 'release';
+
+export interface Listed {
+  ref: ObjectRef;
+  /** Of the manifest as last applied, which tells a hand edit from an edit of the files. Not for a Secret. */
+  hash?: string;
+  /** The label selector of a workload's pods. */
+  pods?: string;
+}
+
+export interface Contents {
+  /** False once `down` has left only what it may not delete. */
+  isUp: boolean;
+  objects: Listed[];
+}
+
+export class Inventory {
+  contents: Contents = { isUp: false, objects: [] };
+  #stored: V1ConfigMap | undefined;
+
+  private constructor(
+    readonly cluster: Cluster,
+    readonly name: string,
+    readonly service: string,
+    readonly isNamed: boolean,
+  ) {}
+
+  static async of(
+    cluster: Cluster,
+    { name: service, form: { release } }: Release,
+    signal?: AbortSignal,
+  ): Promise<Inventory> {
+    const name = release ? `swage-release-${release}` : objectName(service, `${cluster.host.workspaceId} release`);
+    const stored = await cluster.api.get<V1ConfigMap>(cluster.path('configmaps', name), { signal });
+    return new Inventory(cluster, name, service, release !== undefined).#holding(stored);
+  }
+
+  /** Those without a name of the user's, which belong to this checkout. */
+  static async ofWorkspace(cluster: Cluster): Promise<Inventory[]> {
+    const stored = await cluster.list<V1ConfigMap>('configmaps', { [LABEL.kind]: RELEASE_KIND });
+    return stored.map((each) => {
+      const { name = '', annotations } = each.metadata ?? {};
+      return new Inventory(cluster, name, annotations?.[LABEL.name] ?? name, false).#holding(each);
+    });
+  }
+
+  /** What its objects are annotated with. */
+  get owner(): string {
+    return `${this.cluster.namespace}/${this.name}`;
+  }
+
+  get labels(): Record<string, string> {
+    return this.#stored?.metadata?.labels ?? {};
+  }
+
+  async save(contents: Contents, lifetime: 'run' | 'up'): Promise<void> {
+    const { cluster, name } = this;
+    // A named release is nobody's in particular, so its inventory says nothing of this checkout.
+    const metadata = this.isNamed
+      ? { name, labels: { [LABEL.kind]: RELEASE_KIND, 'app.kubernetes.io/managed-by': 'swage' } }
+      : cluster.metadata(name, { kind: RELEASE_KIND, name: this.service, lifetime });
+    const data = { inventory: JSON.stringify({ version: FORMAT, ...contents }) };
+    if (isDeepStrictEqual([data, metadata.labels], [this.#stored?.data, this.labels])) return;
+    const object = { apiVersion: 'v1', kind: 'ConfigMap', metadata, data };
+    this.#holding(await cluster.inNamespace(() => cluster.api.apply(cluster.path('configmaps'), object)));
+  }
+
+  async delete(): Promise<void> {
+    if (this.#stored) await this.cluster.api.delete(this.cluster.path('configmaps', this.name));
+  }
+
+  #holding(stored: V1ConfigMap | undefined): this {
+    this.#stored = stored;
+    if (stored) this.contents = decodeInventory(stored.data?.inventory ?? '', this.owner);
+    return this;
+  }
+}
+
+/** Going on without a list that cannot be read would lose track of its objects. */
+export function decodeInventory(text: string, owner: string): Contents {
+  let stored: (Contents & { version: number }) | undefined;
+  try {
+    stored = JSON.parse(text);
+  } catch {
+    // Reported below.
+  }
+  if (stored?.version === FORMAT && Array.isArray(stored.objects))
+    return { isUp: stored.isUp, objects: stored.objects };
+  const cause =
+    Number(stored?.version) > FORMAT
+      ? 'was written by a later version of Swage'
+      : 'is damaged. Delete it, and "swage up" writes it again';
+  throw new TaskEnd('failed', `the inventory in the ConfigMap ${owner} ${cause}`);
+}

@@ -1,0 +1,37 @@
+// How tasks reach a release: through its Service.
+import type { V1Service } from '@kubernetes/client-node';
+import { publishedPorts } from '../../../analysis/ports';
+import type { Release } from '../../../engine/deployer';
+import { type ServiceHandle, TaskEnd } from '../../../engine/runtime';
+import { slugOf } from '../../container/labels';
+import type { Cluster } from '../cluster';
+import { forwarderTo } from '../forward-service';
+import { type AnyObject, typeOf } from './objects';
+
+type Reach = Pick<ServiceHandle, 'address' | 'clusterAddress' | 'pods' | 'publish' | 'needsProcess' | 'detach'>;
+
+/** The Service that is named like the release's service, or else its only one. */
+export function reachOf(cluster: Cluster, release: Release, objects: AnyObject[]): Reach {
+  const services = objects.filter((object) => typeOf(object) === 'Service') as V1Service[];
+  const name = slugOf(release.definition.key.value);
+  const service =
+    services.find(({ metadata }) => metadata?.name === name) ?? (services.length === 1 ? services[0] : undefined);
+  const ports = publishedPorts(release);
+  if (!service) {
+    if (ports.length) throw new TaskEnd('failed', `"ports" needs one Service among its objects, or one named ${name}`);
+    return { address: '', detach() {} };
+  }
+  const { metadata: { namespace = '', name: target = '' } = {}, spec } = service;
+  const clusterAddress = spec?.clusterIP && spec.clusterIP !== 'None' ? spec.clusterIP : undefined;
+  const forwarder = forwarderTo(cluster.at(namespace), ports, { type: 'service', name: target });
+  return {
+    address: clusterAddress ? (ports.length ? 'host' : clusterAddress) : '',
+    clusterAddress,
+    pods: spec?.selector && { namespace, labels: spec.selector },
+    get needsProcess() {
+      return forwarder.isListening;
+    },
+    publish: (alsoOn) => forwarder.listen(alsoOn),
+    detach: () => forwarder.close(),
+  };
+}

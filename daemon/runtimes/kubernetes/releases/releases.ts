@@ -1,0 +1,125 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import { WITHOUT_PODS, type Workload } from '../../../../schema/reports';
+import { publishedPorts } from '../../../analysis/ports';
+import type { Deployer, Release, ReleaseSpec, Removal, RemovalOptions } from '../../../engine/deployer';
+import type { LoggedProgress, ServiceHandle } from '../../../engine/runtime';
+import { abortable } from '../../../system/async';
+import { SELF } from '../../../system/owner';
+import { isOrphan, LABEL } from '../../container/labels';
+import { hasStatus } from '../api';
+import type { Cluster } from '../cluster';
+import { workloadOf } from '../pod-status';
+import { Deployment } from './deployment';
+import { differencesOf } from './differences';
+import { Discovery } from './discovery';
+import { Inventory } from './inventory';
+import { deleteAll, keptNote, leftoversAmong } from './pruning';
+import { reachOf } from './reach';
+import { isPodOf, podsPathOf } from './release-pods';
+
+/** The releases whose inventories are in one namespace. */
+export class Releases implements Deployer {
+  constructor(
+    readonly cluster: Cluster,
+    /** Resolves when what dead processes left has been cleared away. */
+    readonly contact: () => Promise<void>,
+  ) {}
+
+  async deploy(spec: ReleaseSpec, wanted: 'run' | 'up', progress: LoggedProgress): Promise<ServiceHandle> {
+    await abortable(this.contact(), progress.signal);
+    const inventory = await Inventory.of(this.cluster, spec.release, progress.signal);
+    // What `up` started stays up, and so does a named release, which others may be using.
+    const staysUp = inventory.isNamed || (inventory.contents.isUp && inventory.labels[LABEL.lifetime] === 'up');
+    const lifetime = staysUp ? 'up' : wanted;
+    const following = new AbortController();
+    const deployment = new Deployment(spec, inventory, progress, following.signal);
+    try {
+      const reach = reachOf(this.cluster, spec.release, await deployment.run(lifetime));
+      const { detach: closePorts } = reach;
+      const detach = () => {
+        following.abort();
+        closePorts();
+      };
+      const { notes, hasChanged: isNew } = deployment;
+      return Object.assign(reach, {
+        isNew,
+        lifetime,
+        notes,
+        crashed: new Promise<string>(() => {}),
+        detach,
+        stop: async () => detach(),
+      });
+    } catch (error) {
+      following.abort();
+      throw error;
+    }
+  }
+
+  async diff(spec: ReleaseSpec, signal: AbortSignal) {
+    const inventory = await Inventory.of(this.cluster, spec.release, signal);
+    return { deployed: inventory.contents.isUp, changes: await differencesOf(spec, inventory, signal) };
+  }
+
+  async endRun(release: Release): Promise<void> {
+    const inventory = await Inventory.of(this.cluster, release);
+    if (inventory.labels[LABEL.owner] === SELF) await this.#takeDown(inventory, {});
+  }
+
+  async remove(release: Release | undefined, options: RemovalOptions): Promise<Removal> {
+    const inventories = release ? [await Inventory.of(this.cluster, release)] : await this.#ofWorkspace();
+    const removal: Removal = { stopped: [], notes: [] };
+    // One that a run has deployed for itself goes with that run.
+    for (const inventory of inventories.filter(({ labels }) => !labels[LABEL.owner] || isOrphan(labels))) {
+      const { isUp, objects } = inventory.contents;
+      const notes = await this.#takeDown(inventory, options);
+      if (isUp || notes.length < objects.length) removal.stopped.push(inventory.service);
+      removal.notes.push(...notes);
+    }
+    return removal;
+  }
+
+  async sweep(): Promise<void> {
+    for (const inventory of await this.#ofWorkspace())
+      if (isOrphan(inventory.labels)) await this.#takeDown(inventory, {});
+  }
+
+  async workloads(release: Release): Promise<Workload[]> {
+    const { cluster } = this;
+    const { contents, labels } = await Inventory.of(cluster, release);
+    if (!contents.isUp) return [];
+    const { name } = release;
+    const lifetime = labels[LABEL.owner] ? 'run' : 'up';
+    const about = { kind: 'service', name, lifetime, ports: publishedPorts(release) } as const;
+    const workloads = new Map<string | undefined, Workload>();
+    for (const listed of contents.objects.filter(({ pods }) => pods !== undefined)) {
+      const { namespace } = listed.ref;
+      for (const pod of await cluster.api.list<V1Pod>(podsPathOf(cluster, listed), { labelSelector: listed.pods })) {
+        if (!isPodOf(listed, pod) || pod.status?.phase === 'Succeeded') continue;
+        workloads.set(pod.metadata?.uid, { ...workloadOf(pod, '', false), ...about, namespace });
+      }
+    }
+    return workloads.size
+      ? [...workloads.values()]
+      : [{ id: name, phase: WITHOUT_PODS, ready: true, containers: [], ...about }];
+  }
+
+  /** A Role may leave out ConfigMaps if its project has no release. */
+  #ofWorkspace(): Promise<Inventory[]> {
+    return Inventory.ofWorkspace(this.cluster).catch((error) => (hasStatus(error, 403) ? [] : Promise.reject(error)));
+  }
+
+  /** Returns a note for each object that stays. Those stay listed, so that a later flag can still delete them. */
+  async #takeDown(inventory: Inventory, options: RemovalOptions): Promise<string[]> {
+    const discovery = new Discovery(this.cluster.api);
+    const leftovers = await leftoversAmong(inventory.contents.objects, inventory, discovery, options);
+    const kept = leftovers.filter(({ isKept }) => isKept);
+    await deleteAll(
+      discovery,
+      leftovers.filter(({ isKept }) => !isKept),
+      'Foreground',
+    );
+    if (kept.length) await inventory.save({ isUp: false, objects: kept.map(({ ref }) => ({ ref })) }, 'up');
+    else await inventory.delete();
+    return kept.map((each) => keptNote(each, this.cluster.namespace));
+  }
+}

@@ -1,0 +1,63 @@
+// A release's files or chart, as the objects that are to be applied.
+import fs from 'node:fs';
+import { portablePath } from '../../../analysis/paths';
+import type { ReleaseSpec } from '../../../engine/deployer';
+import { TaskEnd } from '../../../engine/runtime';
+import { slugOf } from '../../container/labels';
+import type { Cluster } from '../cluster';
+import { renderChart } from './helm';
+import { type Manifest, parseManifests } from './manifests';
+import { type AnyObject, isMap, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
+
+export async function render(
+  cluster: Cluster,
+  spec: ReleaseSpec,
+  owner: string,
+  signal: AbortSignal,
+): Promise<Manifest[]> {
+  const { form, name, directory } = spec.release;
+  const shown = (file: string) => portablePath(cluster.host.workspace, file);
+  const problems: string[] = [];
+  const rendering = {
+    name: form.release ?? slugOf(name),
+    namespace: cluster.namespace,
+    shown,
+    cwd: directory,
+    env: spec.env,
+    signal,
+  };
+  const manifests = form.chart
+    ? await renderChart(cluster.api, form.chart, rendering, problems)
+    : spec.files.flatMap((file) => parseManifests(shown(file), fs.readFileSync(file, 'utf8'), problems));
+  refuse(problems);
+  return manifests.map((manifest) => {
+    const object = withEncodedData(withImages(manifest.object, spec.pin) as AnyObject);
+    const annotations = { ...object.metadata?.annotations, [OWNER_ANNOTATION]: owner };
+    return { ...manifest, object: { ...object, metadata: { ...object.metadata, annotations } } };
+  });
+}
+
+export function refuse(problems: string[]): void {
+  if (problems.length) throw new TaskEnd('failed', `its manifests cannot be applied:\n${problems.join('\n')}`);
+}
+
+/** Under any key named `image`, since custom resources name images too. */
+function withImages(value: unknown, pin: ReleaseSpec['pin']): unknown {
+  if (Array.isArray(value)) return value.map((item) => withImages(item, pin));
+  if (!isMap(value)) return value;
+  const pinned = ([key, inner]: [string, unknown]) => [
+    key,
+    key === 'image' && typeof inner === 'string' ? pin(inner) : withImages(inner, pin),
+  ];
+  return Object.fromEntries(Object.entries(value).map(pinned));
+}
+
+/** Server-side apply cannot track `stringData`: a key that left it would stay in the Secret for good. */
+function withEncodedData(object: AnyObject): AnyObject {
+  const { stringData, ...rest } = object;
+  if (typeOf(object) !== SECRET || !isMap(stringData)) return object;
+  const entries = Object.entries(stringData);
+  if (entries.some(([, text]) => typeof text !== 'string')) return object;
+  const encoded = entries.map(([key, text]) => [key, Buffer.from(String(text)).toString('base64')]);
+  return { ...rest, data: { ...rest.data, ...Object.fromEntries(encoded) } };
+}

@@ -1,0 +1,51 @@
+// Whether a workload has arrived where its manifest says.
+import type { V1LabelSelector } from '@kubernetes/client-node';
+import { type AnyObject, JOB, typeOf } from './objects';
+
+export type Rollout = { state: 'done' } | { state: 'waiting' | 'failed'; why: string };
+
+export function rolloutOf(object: AnyObject): Rollout {
+  const { spec = {}, status = {}, metadata } = object;
+  const condition = (type: string): { message?: string; reason?: string } | undefined =>
+    status.conditions?.find((each: { type: string; status: string }) => each.type === type && each.status === 'True');
+  const unless = (isDone: unknown, why: string): Rollout => (isDone ? { state: 'done' } : { state: 'waiting', why });
+
+  if (typeOf(object) === JOB) {
+    const failure = condition('Failed');
+    return failure
+      ? { state: 'failed', why: `${failure.message}` }
+      : unless(condition('Complete') ?? spec.suspend, 'it has not completed');
+  }
+  if (typeOf(object) === 'Pod') {
+    if (status.phase === 'Failed') return { state: 'failed', why: status.message ?? 'it ended with an error' };
+    return unless(status.phase === 'Succeeded' || condition('Ready'), 'it is not ready');
+  }
+  if ((status.observedGeneration ?? 0) < (metadata?.generation ?? 0)) return unless(false, 'it is starting');
+  const refusal = condition('ReplicaFailure')?.message;
+  // A service account or a quota's count may be a moment behind.
+  if (refusal) return { state: /not found|status unknown/.test(refusal) ? 'waiting' : 'failed', why: refusal };
+
+  const isDaemonSet = object.kind === 'DaemonSet';
+  const wanted = isDaemonSet ? status.desiredNumberScheduled : (spec.replicas ?? 1);
+  const ready = (isDaemonSet ? status.numberAvailable : status.availableReplicas) ?? 0;
+  const strategy = spec.updateStrategy;
+  const rolls =
+    object.kind !== 'ReplicaSet' &&
+    strategy?.type !== 'OnDelete' &&
+    !strategy?.rollingUpdate?.partition &&
+    !spec.paused;
+  const updated = rolls ? ((isDaemonSet ? status.updatedNumberScheduled : status.updatedReplicas) ?? 0) : wanted;
+  if (updated < wanted || (!isDaemonSet && rolls && (status.replicas ?? 0) > updated))
+    return unless(false, 'its pods are being replaced');
+  return unless(ready >= wanted, `${ready} of ${wanted} pods are ready`);
+}
+
+/** The label selector of a workload's pods. A bare pod is selected by its name, and so has an empty one. */
+export function podSelectorOf(object: AnyObject): string {
+  const { matchLabels = {}, matchExpressions = [] }: V1LabelSelector = object.spec?.selector ?? {};
+  const expressions = matchExpressions.map(({ key, operator, values }) => {
+    if (values?.length) return `${key} ${operator.toLowerCase()} (${values.join()})`;
+    return operator === 'Exists' ? key : `!${key}`;
+  });
+  return [...Object.entries(matchLabels).map(([key, value]) => `${key}=${value}`), ...expressions].join();
+}

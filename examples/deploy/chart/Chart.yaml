@@ -1,0 +1,3 @@
+apiVersion: v2
+name: site
+version: 0.1.0
