@@ -5,7 +5,7 @@ import { sleep } from '../../../system/async';
 import { ApiError } from '../api';
 import { Discovery } from './discovery';
 import type { Inventory, Listed } from './inventory';
-import { type AnyObject, describeRef, idOf, inStages, isWorkload, stageOf } from './objects';
+import { type AnyObject, describeRef, idOf, inStages, isWorkload, stageOf, typeOf } from './objects';
 import { deleteAll, keptNote, leftoversAmong } from './pruning';
 import { WorkloadPods } from './release-pods';
 import { refuse, render } from './render';
@@ -18,6 +18,8 @@ const SERVED_TIMEOUT_MS = 30_000;
 const CHANGED_DEFINITION_MS = 3000;
 /** A crash shows in a pod's status before its last lines have arrived. */
 const LAST_WORDS_MS = 500;
+/** Nodes learn of a Service's new pods up to a second after these are ready, and nothing tells when they have. */
+const ROUTING_LAG_MS = 1000;
 const VERBS = { create: 'created', update: 'updated', replace: 'replaced' };
 
 /** One `up` of one release: check, apply in stages, wait, prune. */
@@ -61,6 +63,8 @@ export class Deployment {
 
     // Pruned last: until they are replaced, the old pods may still need what has left the files.
     await this.#awaitRollouts();
+    const hasNewPods = [...this.#pods.keys()].some(({ action }) => action !== 'none' && action !== 'claim');
+    if (hasNewPods && steps.some(({ ref }) => typeOf(ref) === 'Service')) await sleep(ROUTING_LAG_MS, progress.signal);
     const kept = await this.#prune(removed);
     await inventory.save({ isUp: true, objects: [...steps.map(listedOf), ...kept] }, lifetime);
     if (!this.hasChanged) this.notes.unshift('nothing changed');

@@ -1,0 +1,216 @@
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
+import { expect, it } from 'vitest';
+import { stringify } from 'yaml';
+import { clusterProject, kubectl, namespace, succeed } from '../rigs/cluster';
+import { example, freePort, gate, project, STACK_TRACE } from '../rigs/project';
+import { describeWith } from '../rigs/suites';
+
+const documents = (...objects: object[]) => objects.map((object) => stringify(object)).join('---\n');
+const object = (kind: string, name: string, rest = {}, apiVersion = 'v1') => ({
+  apiVersion,
+  kind,
+  metadata: { name },
+  ...rest,
+});
+const config = (name: string, data: object = { key: 'value' }) => object('ConfigMap', name, { data });
+const CLAIM = object('PersistentVolumeClaim', 'data', {
+  spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Mi' } } },
+});
+const podOf = (script: string, more = {}) => ({
+  terminationGracePeriodSeconds: 1,
+  containers: [{ name: 'main', image: 'busybox', command: ['sh', '-c', script], ...more }],
+});
+const deployment = (spec: object) =>
+  object(
+    'Deployment',
+    'web',
+    { spec: { selector: { matchLabels: { app: 'web' } }, template: { metadata: { labels: { app: 'web' } }, spec } } },
+    'apps/v1',
+  );
+
+/** With the administrator's rights, since a release may hold any kind. */
+function releaseProject(files, service = {}, { ns = namespace({ level: 'baseline' }), tasks = {} } = {}) {
+  fs.copyFileSync(process.env.KUBECONFIG, ns.kubeconfig);
+  const p = clusterProject(
+    { 'swage.yaml': { services: { app: { manifests: ['k8s'], ...service } }, tasks }, ...files },
+    { ns },
+  );
+  const names = async (kinds = 'configmaps') =>
+    (await ns.get(kinds)).map(({ metadata }) => metadata.name).filter((name) => !/^(swage-|kube-root)/.test(name));
+  const changes = async () =>
+    (await p.json(['diff'])).services[0].changes.map(
+      (each) => `${each.action} ${each.object}${each.drifted ? ' drifted' : ''}`,
+    );
+  return { ...p, names, changes };
+}
+
+describeWith(['cluster', 'helm'], 'the deploy example', () => {
+  it('builds, pushes, deploys and tests, and redeploys an edit in watch mode', async () => {
+    const ns = namespace({ level: 'baseline' });
+    const p = project(example('deploy'), { env: { NAMESPACE: ns.name }, usesDocker: false });
+    const watch = p.start(['test', '--watch']);
+    await watch.waitFor(/Hello from the cluster[\s\S]*Watching/);
+    const [{ metadata }] = await ns.get('deployments');
+    expect((await ns.get('greetings')).map(({ spec }) => spec.text)).toEqual(['Hello']);
+
+    p.write('chart/values.yaml', 'replicas: many');
+    await watch.waitFor(/chart\/templates\/deployment.yaml \(as rendered\):6:3: Deployment\/site: .*replicas/);
+    p.write('chart/values.yaml', 'replicas: 1');
+    p.write('site/index.html', 'Hello again\n');
+    await watch.waitFor(/\| Hello again[\s\S]*Watching/);
+    expect((await ns.get('deployments'))[0].metadata.uid).toBe(metadata.uid);
+    expect((await p.swage(['shell', 'site', '--', 'ls', '/site'])).stdout).toBe('index.html\n');
+
+    watch.child.kill('SIGINT');
+    await watch.done;
+    expect(await ns.get('deployments,services,greetings')).toEqual([]);
+    await succeed(p, 'down', '--prune-all');
+    expect(await kubectl(['get', 'crd', '-o', 'name'])).not.toContain('greetings');
+  });
+});
+
+describeWith('cluster', 'a release', () => {
+  it('changes nothing twice, shows and mends a hand edit, and hides Secret data', async () => {
+    const port = await freePort();
+    const secret = (stringData) => object('Secret', 'login', { stringData });
+    const service = object('Service', 'web', { spec: { selector: { app: 'web' }, ports: [{ port: 80 }] } });
+    const web = deployment(
+      podOf('mkdir /w; echo served > /w/index.html; httpd -f -h /w', { resources: { limits: { cpu: 0.5 } } }),
+    );
+    const files = {
+      'k8s/a.yaml': documents(web, service, config('settings')),
+      'k8s/deep/b.yml': secret({ a: 'first-secret', b: 'x' }),
+      'k8s/README.md': '#',
+    };
+    const p = releaseProject(files, { ports: [`${port}:80`] });
+    await succeed(p, 'up');
+    expect(await (await fetch(`http://127.0.0.1:${port}`)).text()).toBe('served\n');
+    const versions = async () =>
+      (await p.ns.get('configmaps,secrets,services,deployments')).map(({ metadata }) => metadata.resourceVersion);
+    const before = await versions();
+    expect((await p.swage(['up'])).stderr).toContain('nothing changed');
+    expect(await versions()).toEqual(before);
+
+    await p.ns.kubectl('patch', 'configmap', 'settings', '-p', '{"data":{"theirs":"x"}}');
+    expect((await p.swage(['diff'])).code).toBe(0);
+    await p.ns.kubectl('patch', 'configmap', 'settings', '-p', '{"data":{"key":"by hand"}}');
+    p.write('k8s/deep/b.yml', secret({ a: 'second-secret' }));
+    expect(await p.changes()).toEqual(['update ConfigMap/settings drifted', 'update Secret/login']);
+    const { code, output } = await p.swage(['diff']);
+    expect([code, output]).toEqual([
+      1,
+      expect.stringMatching(/- {2}key: by hand\n\+ {2}key: value[\s\S]*\+ {2}a: \(hidden, changed\)/),
+    ]);
+    expect(output + JSON.stringify(await p.json(['diff']))).not.toMatch(/theirs|-secret|Zmlyc3Qt|c2Vjb25k/);
+
+    await succeed(p, 'up');
+    expect(await p.changes()).toEqual([]);
+    const dataOf = async (kind, name) => JSON.parse(await p.ns.kubectl('get', kind, name, '-o', 'json')).data;
+    expect([await dataOf('configmap', 'settings'), await dataOf('secret', 'login')]).toEqual([
+      { key: 'value', theirs: 'x' },
+      { a: btoa('second-secret') },
+    ]);
+    expect(await (await fetch(`http://127.0.0.1:${port}`)).text()).toBe('served\n');
+    await succeed(p, 'down');
+    expect([await p.ns.objects(), (await p.ns.get('configmaps')).length]).toEqual([[], 1]);
+  });
+
+  it("prunes what left the files, but neither a claim nor a neighbour's object without a flag", async () => {
+    const p = releaseProject({ 'k8s/a.yaml': documents(config('stays'), config('leaves'), config('taken'), CLAIM) });
+    await p.ns.apply(config('neighbour'));
+    await succeed(p, 'up');
+    await p.ns.kubectl('delete', 'configmap', 'taken');
+    await p.ns.apply(config('taken'));
+    p.write('k8s/a.yaml', config('stays'));
+    expect(await p.changes()).toEqual(['prune ConfigMap/leaves', 'keep PersistentVolumeClaim/data']);
+    await succeed(p, 'up');
+    expect(await p.names('configmaps,pvc')).toEqual(['neighbour', 'stays', 'taken', 'data']);
+
+    p.write('k8s/b.yaml', documents(config('new'), config('neighbour', { key: 'ours' })));
+    expect((await p.swage(['up'])).stderr).toMatch(/k8s\/b.yaml:8:1: ConfigMap\/neighbour: .*--take-over/);
+    expect(await p.names()).not.toContain('new');
+    await succeed(p, 'up', '--take-over');
+    p.remove('k8s');
+    expect((await p.swage(['up'])).stderr).toContain('"k8s" does not exist');
+    p.define({});
+    await succeed(p, 'down');
+    expect(await p.names('configmaps,pvc')).toEqual(['taken', 'data']);
+    await succeed(p, 'down', '--volumes');
+    expect(await p.names('pvc')).toEqual([]);
+  });
+
+  it('is managed from another checkout when it has a name, and is out of its reach otherwise', async () => {
+    const ns = namespace();
+    const files = { 'k8s/a.yaml': documents(config('one'), config('two')) };
+    await succeed(releaseProject(files, { release: 'shop' }, { ns }), 'up');
+    const stranger = releaseProject(files, {}, { ns });
+    expect([(await stranger.swage(['up'])).code, (await stranger.json(['down'])).stopped]).toEqual([1, []]);
+    const other = releaseProject({ 'k8s/a.yaml': config('one') }, { release: 'shop' }, { ns });
+    await succeed(other, 'up');
+    expect(await other.names()).toEqual(['one']);
+    await succeed(other, 'down');
+    expect(await other.names()).toEqual([]);
+  });
+
+  it('reports every invalid manifest with its line, and applies nothing', async () => {
+    const fresh = `fresh-${randomUUID().slice(0, 8)}`;
+    const p = releaseProject({
+      'k8s/a.yaml': documents(config('good'), object('Namespace', fresh), object('Nonesuch', 'x')),
+      'k8s/b.yaml': deployment(podOf('true', { imagee: 'x' })),
+      'k8s/c.yaml': {
+        ...object('Service', 's', { spec: { ports: [{ port: 99999 }] } }),
+        metadata: { name: 's', namespace: fresh },
+      },
+      'k8s/d.yaml': object('Secret', 's', { data: { pin: 31415926 } }),
+      'k8s/e.yaml': object('Pod', 'root', { spec: podOf('true', { securityContext: { privileged: true } }) }),
+    });
+    const { code, stderr } = await p.swage(['up']);
+    expect([code, stderr.match(/^k8s\/\S+?:\d+/gm).sort()]).toEqual([
+      1,
+      ['k8s/a.yaml:13', 'k8s/b.yaml:22', 'k8s/c.yaml:8', 'k8s/d.yaml:6', 'k8s/e.yaml:1'],
+    ]);
+    expect(stderr).toContain('allowPrivileged');
+    expect(stderr).not.toMatch(/31415926/);
+    expect(stderr).not.toMatch(STACK_TRACE);
+    expect([await p.names(), await kubectl(['get', 'namespace', fresh, '--ignore-not-found'])]).toEqual([[], '']);
+    expect((await p.swage(['diff'])).code).toBe(2);
+  });
+
+  it('names a workload that cannot get ready, and replaces a changed Job', async () => {
+    const job = (script) =>
+      object(
+        'Job',
+        'seed',
+        { spec: { backoffLimit: 0, template: { spec: { ...podOf(script), restartPolicy: 'Never' } } } },
+        'batch/v1',
+      );
+    const p = releaseProject({ 'k8s/a.yaml': job('echo no table; exit 3') });
+    expect((await p.swage(['up'])).stderr).toMatch(
+      /Job\/seed: its container main exited with code 3[\s\S]*seed\/main: no table/,
+    );
+    p.write('k8s/a.yaml', job('true'));
+    expect((await p.swage(['up'])).stderr).toMatch(/replaced Job\/seed\n.*ready/);
+    p.write('k8s/a.yaml', deployment(podOf('true', { image: 'nonesuch' })));
+    expect((await p.swage(['up'])).stderr).toContain('Deployment/web: the cluster cannot pull the image nonesuch');
+  });
+
+  it('goes with the run that needed it, or with the next command if that run was killed', async () => {
+    const held = gate();
+    const p = releaseProject(
+      { 'k8s/a.yaml': config('one') },
+      {},
+      { tasks: { test: { needs: ['app'], cmds: [held.hold] } } },
+    );
+    const killed = p.start(['test', '--no-daemon']);
+    await held.reached();
+    expect(await p.names()).toEqual(['one']);
+    killed.child.kill('SIGKILL');
+    await killed.done;
+    await succeed(p, 'ls');
+    expect(await p.names()).toEqual([]);
+    held.release();
+    await succeed(p, 'test');
+    expect(await p.names()).toEqual([]);
+  });
+});
