@@ -89,10 +89,12 @@ describe.each(PAGES)('%s', (page) => {
       if (!Object.keys(content).some((key) => key in buildFile.shape)) continue;
       const folder = tempFolder();
       writeFiles(folder, { ...named, [name]: text });
-      // A variable that is not set fails its task when it runs; the file loads.
+      // Variables and repositories are a run's concern; the file loads.
       const problems = analysisOf(path.join(folder, name))
         .diagnostics()
-        .filter(({ severity, code }) => (severity === 'error' ? code !== 'unset-variable' : code === 'unknown-key'));
+        .filter(({ severity, code }) =>
+          severity === 'error' ? !['unset-variable', 'not-fetched'].includes(code) : code === 'unknown-key',
+        );
       expect(problems.map(formatDiagnostic), text).toEqual([]);
     }
   });
