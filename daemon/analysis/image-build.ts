@@ -74,7 +74,9 @@ export function resolveBuild(
 
 /** As with Docker, an ignored folder is still entered if an exception names something in it. */
 function ignoreRules(folder: string, text: string): (absolutePath: string) => boolean {
-  const rules = dockerignore({ ignorecase: false }).add(text);
+  // The library would read the marks in `app/(admin)` or `c++` as those of a regular expression.
+  const literal = text.replace(/\\.|\[.*?\]|([+(){}|])/g, (whole, mark) => (mark ? `[${mark}]` : whole));
+  const rules = dockerignore({ ignorecase: false }).add(literal);
   const exceptions = [...text.matchAll(/^\s*!\s*(?:\.?\/)?(.*\S)/gm)].map(([, pattern = '']) => pattern);
   return (target) => {
     if (!text || target === folder || !isWithin(folder, target)) return false;

@@ -14,8 +14,9 @@ describeWith('docker', 'image tasks', () => {
     const p = project({
       'swage.yaml': { tasks: { image: { envs: { WORD: 'a b' }, build: { tags: tag, push: true, digest: 'digest' } } } },
       Dockerfile: 'FROM busybox\nARG WORD\nCOPY . /app\nRUN touch "/app/$WORD"\n',
-      '.dockerignore': '*\n!src\n!docs/keep.md\n**/*.log\n',
+      '.dockerignore': '*\n!src\n!docs/keep.md\n**/*.log\nsrc/(c++)\n',
       'src/a': '1',
+      'src/(c++)/b': '',
       'src/debug.log': '',
       'docs/keep.md': '',
       'docs/drop.md': '',
