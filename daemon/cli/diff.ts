@@ -24,7 +24,8 @@ export async function diff(context: Context, names: string[], options: CommonOpt
   for (const { name, changes, notes } of services) {
     for (const change of changes) {
       context.print(style('bold', printable(`${name}: ${change.object} ${describeChange(change)}`)));
-      if (change.action === 'create' || change.action === 'update') context.print(hunksOf(change, style));
+      if (['create', 'update'].includes(change.action) && change.before !== change.after)
+        context.print(hunksOf(change, style));
     }
     for (const note of notes) context.say(`${context.style('yellow', 'note:')} ${printable(`${name}: ${note}`)}`);
   }

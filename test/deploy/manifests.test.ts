@@ -31,6 +31,12 @@ it('reports every document that is no object', () => {
   ]);
 });
 
+it('quotes nothing of a Secret that cannot be parsed', () => {
+  const secrets = ['*hunter2', '|hunter2'].map((value) => `kind: Secret\nstringData:\n  a: ${value}\n`);
+  const { problems } = parsed(secrets.join('---\n'));
+  expect([problems.length, problems.join()]).toEqual([2, expect.not.stringContaining('hunter2')]);
+});
+
 it.each([
   ['.spec.containers[name="b"].imagee: field not declared in schema', 8],
   ['spec.containers[1].image: Required value', 7],

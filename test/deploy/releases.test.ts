@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { expect, it } from 'vitest';
@@ -70,10 +71,32 @@ describeWith(['cluster', 'helm'], 'the deploy example', () => {
   });
 });
 
+describeWith(['cluster', 'helm'], 'a chart', () => {
+  it('comes from a local registry, sees the kinds that are served, and keeps what it marks as kept', async () => {
+    const registry = `oci://127.0.0.1:5000/${randomUUID()}`;
+    const annotations = { 'helm.sh/resource-policy': 'keep' };
+    const kept = stringify({ ...config('kept'), metadata: { name: 'kept', annotations } });
+    const files = {
+      'c/Chart.yaml': { apiVersion: 'v2', name: 'c', version: '1.0.0' },
+      'c/templates/a.yaml': `{{ if .Capabilities.APIVersions.Has "batch/v1/Job" }}\n${kept}{{ end }}`,
+      'c/templates/b.yaml': config('plain'),
+    };
+    const p = releaseProject(files, { manifests: undefined, helm: { chart: `${registry}/c`, version: '1.0.0' } });
+    execFileSync('helm', ['package', 'c'], { cwd: p.dir, stdio: 'pipe' });
+    execFileSync('helm', ['push', 'c-1.0.0.tgz', registry, '--plain-http'], { cwd: p.dir, stdio: 'pipe' });
+    await succeed(p, 'up');
+    await succeed(p, 'down');
+    expect(await p.names()).toEqual(['kept']);
+  });
+});
+
 describeWith('cluster', 'a release', () => {
   it('changes nothing twice, shows and mends a hand edit, and hides Secret data', async () => {
     const port = await freePort();
-    const secret = (stringData) => object('Secret', 'login', { stringData });
+    const secret = (stringData) => {
+      const annotations = { 'kubectl.kubernetes.io/last-applied-configuration': JSON.stringify({ stringData }) };
+      return object('Secret', 'login', { metadata: { name: 'login', annotations }, stringData });
+    };
     const service = object('Service', 'web', { spec: { selector: { app: 'web' }, ports: [{ port: 80 }] } });
     const web = deployment(
       podOf('mkdir /w; echo served > /w/index.html; httpd -f -h /w', { resources: { limits: { cpu: 0.5 } } }),
@@ -164,11 +187,12 @@ describeWith('cluster', 'a release', () => {
       },
       'k8s/d.yaml': object('Secret', 's', { data: { pin: 31415926 } }),
       'k8s/e.yaml': object('Pod', 'root', { spec: podOf('true', { securityContext: { privileged: true } }) }),
+      'k8s/f.yaml': object('ResourceQuota', 'q', { spec: { hard: { memory: '1GB' } } }),
     });
     const { code, stderr } = await p.swage(['up']);
     expect([code, stderr.match(/^k8s\/\S+?:\d+/gm).sort()]).toEqual([
       1,
-      ['k8s/a.yaml:13', 'k8s/b.yaml:22', 'k8s/c.yaml:8', 'k8s/d.yaml:6', 'k8s/e.yaml:1'],
+      ['k8s/a.yaml:13', 'k8s/b.yaml:22', 'k8s/c.yaml:8', 'k8s/d.yaml:6', 'k8s/e.yaml:1', 'k8s/f.yaml:1'],
     ]);
     expect(stderr).toContain('allowPrivileged');
     expect(stderr).not.toMatch(/31415926/);
@@ -177,19 +201,26 @@ describeWith('cluster', 'a release', () => {
     expect((await p.swage(['diff'])).code).toBe(2);
   });
 
-  it('names a workload that cannot get ready, and replaces a changed Job', async () => {
-    const job = (script) =>
+  it('names a workload that cannot get ready, and replaces a Job that failed or changed', async () => {
+    const job = (script, more = {}) =>
       object(
         'Job',
         'seed',
-        { spec: { backoffLimit: 0, template: { spec: { ...podOf(script), restartPolicy: 'Never' } } } },
+        { spec: { ...more, backoffLimit: 0, template: { spec: { ...podOf(script), restartPolicy: 'Never' } } } },
         'batch/v1',
       );
     const p = releaseProject({ 'k8s/a.yaml': job('echo no table; exit 3') });
     expect((await p.swage(['up'])).stderr).toMatch(
-      /Job\/seed: its container main exited with code 3[\s\S]*seed\/main: no table/,
+      /Job\/seed: its container main exited with code 3\nDone before that: created Job\/seed[\s\S]*seed\/main: no table/,
     );
-    p.write('k8s/a.yaml', job('true'));
+    expect(await p.changes()).toEqual(['update Job/seed']);
+    p.write('k8s/a.yaml', job('exit 4', { ttlSecondsAfterFinished: 600 }));
+    expect((await p.swage(['up'])).code).toBe(1);
+    await p.ns.kubectl('delete', 'job', 'seed');
+    expect(await p.changes()).toEqual(['create Job/seed']);
+    await p.swage(['up']);
+    p.write('k8s/a.yaml', job('true', { suspend: false }));
+    expect((await p.swage(['diff'])).stdout).toContain('+  suspend: false');
     expect((await p.swage(['up'])).stderr).toMatch(/replaced Job\/seed\n.*ready/);
     p.write('k8s/a.yaml', deployment(podOf('true', { image: 'nonesuch' })));
     expect((await p.swage(['up'])).stderr).toContain('Deployment/web: the cluster cannot pull the image nonesuch');

@@ -120,8 +120,8 @@ export class Api {
     const { statusCode = 0, headers } = response;
     if (statusCode < 300) return;
     const body = await text(response).catch(() => '');
-    // An apply with an unknown or mistyped field is answered with 500, though no retry can help.
-    const status = body.includes('failed to create typed patch object') ? 400 : statusCode;
+    // An apply with an unknown field or a malformed value is answered with 500, though no retry can help.
+    const status = /failed to (create typed patch|convert new) object/.test(body) ? 400 : statusCode;
     throw new ApiError(status, messageIn(body), Number(headers['retry-after']) * 1000 || undefined);
   }
 

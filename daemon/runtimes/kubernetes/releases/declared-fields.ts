@@ -4,6 +4,8 @@ import { stringify } from 'yaml';
 import { FIELD_MANAGER } from '../api';
 import { type AnyObject, isMap, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
 
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+
 /** Keys are `f:name` for a field, and `k:{…}` or `v:…` for an entry of a list. An empty set takes the whole value. */
 type FieldSet = { [key: string]: FieldSet };
 
@@ -61,6 +63,8 @@ export function shown(like: AnyObject, part: unknown, other?: unknown): string {
   const copy = structuredClone(part) as Partial<AnyObject>;
   const { metadata } = copy;
   delete metadata?.annotations?.[OWNER_ANNOTATION];
+  // A Secret that was exported from a cluster has its data in here once more.
+  if (typeOf(like) === SECRET && metadata?.annotations?.[LAST_APPLIED]) metadata.annotations[LAST_APPLIED] = '(hidden)';
   if (metadata && !Object.keys(metadata.annotations ?? {}).length) delete metadata.annotations;
   if (metadata && !Object.keys(metadata).length) delete copy.metadata;
   for (const field of typeOf(like) === SECRET ? ['data', 'stringData'] : []) {

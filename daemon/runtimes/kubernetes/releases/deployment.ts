@@ -5,7 +5,17 @@ import { sleep } from '../../../system/async';
 import { ApiError } from '../api';
 import { Discovery } from './discovery';
 import type { Inventory, Listed } from './inventory';
-import { type AnyObject, describeRef, idOf, inStages, isWorkload, stageOf, typeOf } from './objects';
+import {
+  type AnyObject,
+  describeRef,
+  idOf,
+  inStages,
+  isWorkload,
+  JOB,
+  OWNER_ANNOTATION,
+  stageOf,
+  typeOf,
+} from './objects';
 import { deleteAll, keptNote, leftoversAmong } from './pruning';
 import { WorkloadPods } from './release-pods';
 import { refuse, render } from './render';
@@ -59,7 +69,8 @@ export class Deployment {
     await this.#applyAll(steps.filter(({ ref }) => stageOf(ref) === 0));
     await this.#checkCustomResources(steps.filter(({ awaitsDefinition }) => awaitsDefinition));
     await this.#applyAll(steps.filter(({ ref }) => stageOf(ref) > 0));
-    await inventory.save({ isUp: true, objects: [...steps.map(listedOf), ...removed] }, lifetime);
+    const applied = steps.map((step) => listedBeforeRollout(step, before));
+    await inventory.save({ isUp: true, objects: [...applied, ...removed] }, lifetime);
 
     // Pruned last: until they are replaced, the old pods may still need what has left the files.
     await this.#awaitRollouts();
@@ -67,13 +78,18 @@ export class Deployment {
     if (hasNewPods && steps.some(({ ref }) => typeOf(ref) === 'Service')) await sleep(ROUTING_LAG_MS, progress.signal);
     const kept = await this.#prune(removed);
     await inventory.save({ isUp: true, objects: [...steps.map(listedOf), ...kept] }, lifetime);
-    if (!this.hasChanged) this.notes.unshift('nothing changed');
     return steps.flatMap(({ live }) => live ?? []);
   }
 
   #refuseForeign(steps: Step[]): void {
-    const advice = 'it exists and is not part of this release. "swage up --take-over" takes it';
-    refuse(steps.filter(({ action }) => action === 'refuse').map((step) => this.#planner.problemOf(step, advice)));
+    const problems = steps
+      .filter(({ action }) => action === 'refuse')
+      .map((step) => {
+        const owner = step.live?.metadata?.annotations?.[OWNER_ANNOTATION];
+        const cause = owner ? `it belongs to another release, ${owner}` : 'it exists and is not part of this release';
+        return this.#planner.problemOf(step, `${cause}. "swage up --take-over" takes it`);
+      });
+    refuse(problems);
   }
 
   async #checkCustomResources(steps: Step[]): Promise<void> {
@@ -178,6 +194,13 @@ export class Deployment {
     this.hasChanged = true;
     this.notes.push(change);
   }
+}
+
+/** A Job's hash says that it has completed, which nothing else tells once the Job has deleted itself. */
+function listedBeforeRollout(step: Step, before: Listed[]): Listed {
+  if (typeOf(step.ref) !== JOB) return listedOf(step);
+  const last = before.find(({ ref }) => idOf(ref) === idOf(step.ref));
+  return { ...listedOf(step), hash: step.action === 'none' ? last?.hash : undefined };
 }
 
 function listedOf({ ref, hash, live }: Step): Listed {

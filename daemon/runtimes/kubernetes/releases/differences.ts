@@ -3,7 +3,7 @@ import type { ReleaseSpec } from '../../../engine/deployer';
 import { declaredParts, isDataTouched, shown } from './declared-fields';
 import { Discovery } from './discovery';
 import type { Inventory } from './inventory';
-import { describeRef, idOf, inStages } from './objects';
+import { type AnyObject, describeRef, idOf, inStages } from './objects';
 import { leftoversAmong } from './pruning';
 import { render } from './render';
 import { Planner, type Step } from './steps';
@@ -43,7 +43,12 @@ export async function differencesOf(
 
 function textsOf({ object, live, after, action }: Step): { before: string; after: string } {
   if (!live || action === 'refuse') return { before: '', after: shown(object, object) };
-  // Without a dry run, the manifest stands in for its result.
-  const [was, will] = declaredParts(live, after ?? object);
-  return { before: shown(object, was), after: shown(object, will, was) };
+  const [was, will] = declaredParts(live, after ?? live);
+  return { before: shown(object, was), after: shown(object, after ? will : withoutIdentity(object), was) };
+}
+
+/** Without a dry run, the manifest stands in for its result, less the fields that the server does not track. */
+function withoutIdentity({ apiVersion, kind, metadata, ...rest }: AnyObject): object {
+  const { name, namespace, ...declared } = metadata ?? {};
+  return { metadata: declared, ...rest };
 }

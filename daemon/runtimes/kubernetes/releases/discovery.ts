@@ -1,7 +1,7 @@
 import type { Api } from '../api';
 import { groupOf, type ObjectRef } from './objects';
 
-interface Resource {
+export interface Resource {
   name: string;
   kind: string;
   namespaced: boolean;
@@ -51,6 +51,6 @@ export class Discovery {
   }
 }
 
-function rootOf(apiVersion: string): string {
+export function rootOf(apiVersion: string): string {
   return `${groupOf(apiVersion) ? '/apis' : '/api'}/${apiVersion}`;
 }

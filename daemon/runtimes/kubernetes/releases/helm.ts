@@ -4,10 +4,12 @@ import type { Chart } from '../../../analysis/resolved';
 import { TaskEnd } from '../../../engine/runtime';
 import { type ProgramOptions, runProgram } from '../../../system/programs';
 import type { Api } from '../api';
+import { capabilityFlags } from './capabilities';
 import { type Manifest, parseManifests } from './manifests';
 
 /** A hook for any other moment, such as `pre-delete`, must not run when the chart is installed. */
 const INSTALL_HOOK = /(pre|post)-(install|upgrade)/;
+const LOCAL_REGISTRY = /^oci:\/\/(localhost|127(\.\d+){3}|\[::1\])(:\d+)?\//;
 
 interface Rendering extends ProgramOptions {
   name: string;
@@ -23,15 +25,10 @@ export async function renderChart(
   { name, namespace, shown, ...options }: Rendering,
   problems: string[],
 ): Promise<Manifest[]> {
-  const [{ gitVersion }, { groups }] = await Promise.all([
-    api.call<{ gitVersion: string }>('/version', { signal: options.signal }),
-    api.call<{ groups: { versions: { groupVersion: string }[] }[] }>('/apis', { signal: options.signal }),
-  ]);
   const flags = [
     '--include-crds',
     `--namespace=${namespace}`,
-    `--kube-version=${gitVersion}`,
-    ...groups.flatMap(({ versions }) => versions.map(({ groupVersion }) => `--api-versions=${groupVersion}`)),
+    ...(await capabilityFlags(api, options.signal)),
     ...(chart.version ? [`--version=${chart.version}`] : []),
     ...(chart.repo ? [`--repo=${chart.repo}`] : []),
     // Helm splits this flag as a line of CSV.
@@ -39,16 +36,22 @@ export async function renderChart(
     '--values=-',
   ];
   const input = JSON.stringify(chart.values);
-  const rendered = await runProgram('helm', ['template', ...flags, '--', name, chart.name], {
-    ...options,
-    input,
-  }).catch((error) => {
-    options.signal?.throwIfAborted();
-    throw new TaskEnd(
-      'failed',
-      `cannot render its chart: ${messageOf(error).replace(/^Error: |\s*Use --debug.*/g, '')}`,
-    );
-  });
+  const template = (...more: string[]) =>
+    runProgram('helm', ['template', ...flags, ...more, '--', name, chart.name], { ...options, input });
+  const rendered = await template()
+    .catch((error) => {
+      // As with Docker, a registry on this machine needs no TLS.
+      if (LOCAL_REGISTRY.test(chart.name) && messageOf(error).includes('HTTP response to HTTPS'))
+        return template('--plain-http');
+      throw error;
+    })
+    .catch((error) => {
+      options.signal?.throwIfAborted();
+      throw new TaskEnd(
+        'failed',
+        `cannot render its chart: ${messageOf(error).replace(/^Error: |\s*Use --debug.*/g, '')}`,
+      );
+    });
 
   const [, ...pieces] = rendered.split(/^---\n# Source: (.*)\n/m);
   const manifests: Manifest[] = [];

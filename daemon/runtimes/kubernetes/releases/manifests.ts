@@ -16,6 +16,8 @@ const asKubernetesReads = (tags: Tags) =>
 /** `spec.containers[0].image`, or `.spec.containers[name="web"].image`. */
 const FIELD_PATH = /(?:^|[\s"[])\.?([a-zA-Z][\w-]*(?:\.[\w-]+|\[[^\]]*\])*)(?=: |"$|",)/g;
 
+const SECRET_KIND = /\bkind\W+Secret\b/;
+
 /** Adds to `problems` what cannot be an object. */
 export function parseManifests(file: string, text: string, problems: string[]): Manifest[] {
   const lineCounter = new LineCounter();
@@ -36,13 +38,17 @@ export function parseManifests(file: string, text: string, problems: string[]): 
   const options = { version: '1.1', customTags: asKubernetesReads, prettyErrors: false, lineCounter } as const;
   return [...parseAllDocuments(text, options)].flatMap((document) => {
     const [error] = document.errors;
-    if (error) problems.push(`${at(error.pos[0])}: ${error.message}`);
+    // After a colon, the parser quotes the text that it does not like.
+    const isSecret = SECRET_KIND.test(text.slice(document.range[0], document.range[2]));
+    const report = (offset: number, message: string) =>
+      problems.push(`${at(offset)}: ${isSecret ? message.replace(/: .*/s, '') : message}`);
+    if (error) report(error.pos[0], error.message);
     if (error || !document.contents) return [];
     try {
       const value = document.toJS();
       return value === null ? [] : manifestsIn(value, document.contents);
     } catch (thrown) {
-      problems.push(`${at(document.contents.range[0])}: ${messageOf(thrown)}`);
+      report(document.contents.range[0], messageOf(thrown));
       return [];
     }
   });

@@ -38,7 +38,8 @@ export async function leftoversAmong(
     const path = await discovery.pathOf(each.ref);
     const live = path && (await discovery.api.get<AnyObject>(path, { signal: discovery.signal }));
     if (!path || !live || live.metadata?.annotations?.[OWNER_ANNOTATION] !== owner) continue;
-    const isKept = isPrecious(each.ref) && !pruneAll && !(volumes && typeOf(each.ref) === CLAIM);
+    const isProtected = isPrecious(each.ref) || live.metadata?.annotations?.['helm.sh/resource-policy'] === 'keep';
+    const isKept = isProtected && !pruneAll && !(volumes && typeOf(each.ref) === CLAIM);
     leftovers.push({ ...each, path, live, isKept });
   }
   return leftovers;

@@ -2,7 +2,7 @@ import type { V1Pod } from '@kubernetes/client-node';
 import { WITHOUT_PODS, type Workload } from '../../../../schema/reports';
 import { publishedPorts } from '../../../analysis/ports';
 import type { Deployer, Release, ReleaseSpec, Removal, RemovalOptions } from '../../../engine/deployer';
-import type { LoggedProgress, ServiceHandle } from '../../../engine/runtime';
+import { type LoggedProgress, type ServiceHandle, TaskEnd } from '../../../engine/runtime';
 import { abortable } from '../../../system/async';
 import { SELF } from '../../../system/owner';
 import { isOrphan, LABEL } from '../../container/labels';
@@ -44,14 +44,15 @@ export class Releases implements Deployer {
       return Object.assign(reach, {
         isNew,
         lifetime,
-        notes,
+        notes: isNew ? notes : ['nothing changed', ...notes],
         crashed: new Promise<string>(() => {}),
         detach,
         stop: async () => detach(),
       });
     } catch (error) {
       following.abort();
-      throw error;
+      if (progress.signal.aborted || !(error instanceof TaskEnd) || !deployment.notes.length) throw error;
+      throw new TaskEnd(error.phase, `${error.message}\nDone before that: ${deployment.notes.join(', ')}`);
     }
   }
 

@@ -24,13 +24,14 @@ import {
   typeOf,
 } from './objects';
 import { refuse } from './render';
+import { rolloutOf } from './rollout';
 
 const REQUESTS_AT_ONCE = 10;
 
 export interface Step extends Manifest {
   ref: ObjectRef;
   hash: string | undefined;
-  /** `claim` changes no value, only which fields are ours. `replace` is for a Job, which cannot be changed. */
+  /** `claim` changes no value, only which fields are ours. `replace` is for a Job, which cannot be changed or retried. */
   action: 'create' | 'update' | 'replace' | 'claim' | 'none' | 'refuse';
   live?: AnyObject;
   /** As the server would store it. */
@@ -88,6 +89,8 @@ export class Planner {
   problemOf({ placeOf, ref }: Step, cause: unknown): string {
     let text = (cause instanceof ApiError && cause.status !== 401 ? cause.said : messageOf(cause))
       .replace(/^failed to create typed patch object \(.*?\): /, '')
+      .replace(/^failed to convert new object .*, Kind=\w+: (error decoding from json: )?/, '')
+      .replace(/&value\.valueUnstructured\{Value:(.*?)\}/g, '$1')
       .replace(/^.*? is invalid: /, '');
     // The server quotes the value that it does not like.
     if (typeOf(ref) === SECRET) text = text.replace(/, got .*|(?<=Invalid value): ".*/s, '');
@@ -129,7 +132,8 @@ export class Planner {
     } catch (error) {
       return this.#judge(step, error);
     }
-    if (live && isDeepStrictEqual(...declaredParts(live, step.after)))
+    if (live && typeOf(live) === JOB && rolloutOf(live).state === 'failed') step.action = 'replace';
+    else if (live && isDeepStrictEqual(...declaredParts(live, step.after)))
       step.action = ownsOtherFields(live, step.after) ? 'claim' : 'none';
   }
 
