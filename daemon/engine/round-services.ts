@@ -134,6 +134,7 @@ export class RoundServices {
       const hostName = service.definition.key.value.replaceAll(':', '-');
       const outcome = await round.runInit(init, { hostName, service, handle }, start.signal);
       if (!isSuccess(outcome.phase)) throw new TaskEnd('failed', `its init task ${init.name} failed: ${outcome.error}`);
+      await handle.noteInit?.();
     }
     // A run that has replaced what `up` left owes it its ports again.
     if (plan.request.up || (handle.isNew && handle.lifetime === 'up')) await handle.publish?.();

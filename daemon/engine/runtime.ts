@@ -209,6 +209,8 @@ export interface ServiceSpec extends Spec {
 export interface ServiceHandle {
   /** False if it was running already. */
   readonly isNew: boolean;
+  /** For what outlives a failed start: it counts as new until this says that its `init` has passed. */
+  noteInit?(): Promise<void>;
   readonly lifetime: 'run' | 'up';
   readonly image?: string;
   /** What starting it changed, for the user. */

@@ -176,6 +176,16 @@ describeWith('cluster', 'a release', () => {
     expect(await other.names()).toEqual([]);
   });
 
+  it('runs its init until that has passed', async () => {
+    const tasks = { seed: { cmds: ['echo >> tries; test -e ok'] } };
+    const p = releaseProject({ 'k8s/a.yaml': config('one') }, { init: 'seed' }, { tasks });
+    expect((await p.swage(['up'])).code).toBe(1);
+    p.write('ok', '');
+    await succeed(p, 'up');
+    await succeed(p, 'up');
+    expect(p.read('tries')).toBe('\n\n');
+  });
+
   it('reports every invalid manifest with its line, and applies nothing', async () => {
     const fresh = `fresh-${randomUUID().slice(0, 8)}`;
     const p = releaseProject({

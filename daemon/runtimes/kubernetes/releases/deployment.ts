@@ -20,7 +20,7 @@ import { deleteAll, keptNote, leftoversAmong } from './pruning';
 import { WorkloadPods } from './release-pods';
 import { refuse, render } from './render';
 import { podSelectorOf, rolloutOf } from './rollout';
-import { Planner, type Step } from './steps';
+import { isChange, Planner, type Step } from './steps';
 
 const POLL_MS = 250;
 /** How long a new definition may take to be served, and a changed one to take effect. */
@@ -63,21 +63,25 @@ export class Deployment {
     const removed = before.filter(({ ref }) => !wanted?.has(idOf(ref)));
     const added = steps.filter(({ ref }) => !known?.has(idOf(ref))).map(({ ref }) => ({ ref }));
     this.hasChanged = !inventory.contents.isUp;
+    const save = (objects: Listed[], isChanging = this.hasChanged) => {
+      const owesInit = spec.release.definition.init && (isChanging || inventory.contents.owesInit);
+      return inventory.save({ isUp: true, objects, owesInit: owesInit || undefined }, lifetime);
+    };
     // Listed before they exist, so that no crash can leave an object that no inventory knows.
-    await inventory.save({ isUp: true, objects: [...before, ...added] }, lifetime);
+    await save([...before, ...added], this.hasChanged || steps.some(isChange));
 
     await this.#applyAll(steps.filter(({ ref }) => stageOf(ref) === 0));
     await this.#checkCustomResources(steps.filter(({ awaitsDefinition }) => awaitsDefinition));
     await this.#applyAll(steps.filter(({ ref }) => stageOf(ref) > 0));
     const applied = steps.map((step) => listedBeforeRollout(step, before));
-    await inventory.save({ isUp: true, objects: [...applied, ...removed] }, lifetime);
+    await save([...applied, ...removed]);
 
     // Pruned last: until they are replaced, the old pods may still need what has left the files.
     await this.#awaitRollouts();
-    const hasNewPods = [...this.#pods.keys()].some(({ action }) => action !== 'none' && action !== 'claim');
+    const hasNewPods = [...this.#pods.keys()].some(isChange);
     if (hasNewPods && steps.some(({ ref }) => typeOf(ref) === 'Service')) await sleep(ROUTING_LAG_MS, progress.signal);
     const kept = await this.#prune(removed);
-    await inventory.save({ isUp: true, objects: [...steps.map(listedOf), ...kept] }, lifetime);
+    await save([...steps.map(listedOf), ...kept]);
     return steps.flatMap(({ live }) => live ?? []);
   }
 

@@ -22,6 +22,8 @@ export interface Contents {
   /** False once `down` has left only what it may not delete. */
   isUp: boolean;
   objects: Listed[];
+  /** The service's `init` has not passed since the last change. */
+  owesInit?: true;
 }
 
 export class Inventory {
@@ -95,7 +97,7 @@ export function decodeInventory(text: string, owner: string): Contents {
     // Reported below.
   }
   if (stored?.version === FORMAT && Array.isArray(stored.objects))
-    return { isUp: stored.isUp, objects: stored.objects };
+    return { isUp: stored.isUp, objects: stored.objects, owesInit: stored.owesInit };
   const cause =
     Number(stored?.version) > FORMAT
       ? 'was written by a later version of Swage'

@@ -40,11 +40,12 @@ export class Releases implements Deployer {
         following.abort();
         closePorts();
       };
-      const { notes, hasChanged: isNew } = deployment;
+      const { notes, hasChanged } = deployment;
       return Object.assign(reach, {
-        isNew,
+        isNew: hasChanged || !!inventory.contents.owesInit,
+        noteInit: () => inventory.save({ ...inventory.contents, owesInit: undefined }, lifetime),
         lifetime,
-        notes: isNew ? notes : ['nothing changed', ...notes],
+        notes: hasChanged ? notes : ['nothing changed', ...notes],
         crashed: new Promise<string>(() => {}),
         detach,
         stop: async () => detach(),

@@ -40,6 +40,10 @@ export interface Step extends Manifest {
   awaitsDefinition?: boolean;
 }
 
+export function isChange({ action }: Step): boolean {
+  return action !== 'none' && action !== 'claim';
+}
+
 export class Planner {
   constructor(
     readonly spec: ReleaseSpec,
@@ -65,7 +69,7 @@ export class Planner {
     const all = [...steps.values()];
     const [first, rest] = [all.filter(({ ref }) => stageOf(ref) === 0), all.filter(({ ref }) => stageOf(ref) > 0)];
     problems.push(...(await this.check(first)));
-    const changing = first.filter(({ action }) => action !== 'none' && action !== 'claim').map(({ object }) => object);
+    const changing = first.filter(isChange).map(({ object }) => object);
     for (const step of rest) step.awaitsDefinition = changing.some((definition) => defines(definition, step.object));
     refuse([...problems, ...(await this.check(rest))]);
     return all;
