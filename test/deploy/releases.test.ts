@@ -186,6 +186,15 @@ describeWith('cluster', 'a release', () => {
     expect(p.read('tries')).toBe('\n\n');
   });
 
+  it('does not share a new object with another that makes it at the same moment', async () => {
+    const p = releaseProject({ 'k8s/a.yaml': config('one') });
+    p.define({ services: { a: { manifests: ['k8s'] }, b: { manifests: ['k8s'] } } });
+    expect(await p.swage(['up'])).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/ConfigMap\/one: .*another release/),
+    });
+  });
+
   it('reports every invalid manifest with its line, and applies nothing', async () => {
     const fresh = `fresh-${randomUUID().slice(0, 8)}`;
     const p = releaseProject({

@@ -9,7 +9,6 @@ import { TaskEnd } from '../../engine/runtime';
 import { sleep } from '../../system/async';
 import type { Access } from './kubeconfig';
 
-export const FIELD_MANAGER = 'swage';
 const SILENCE_MS = 15_000;
 /** How long to keep trying a server that has answered before, and one that never has. */
 const PATIENCE_MS = { known: 60_000, unknown: 2000 };
@@ -72,7 +71,7 @@ export class Api {
 
   /** Server-side apply, which is safe to repeat. */
   apply<T extends KubernetesObject>(collection: string, object: T, call: Call = {}): Promise<T> {
-    const query = { fieldManager: FIELD_MANAGER, force: true, fieldValidation: 'Strict', ...call.query };
+    const query = { fieldManager: 'swage', force: true, fieldValidation: 'Strict', ...call.query };
     const path = `${collection}/${encodeURIComponent(object.metadata?.name ?? '')}`;
     return this.call<T>(path, {
       ...call,
@@ -171,7 +170,7 @@ export function hasStatus(error: unknown, ...statuses: number[]): boolean {
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
-export function ifNotFound(error: unknown): undefined {
+function ifNotFound(error: unknown): undefined {
   if (!hasStatus(error, 404)) throw error;
   return undefined;
 }

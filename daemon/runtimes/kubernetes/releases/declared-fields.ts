@@ -1,7 +1,7 @@
 // An object cut down to the fields that Swage has declared, which the server tracks as `managedFields`.
 import { isDeepStrictEqual } from 'node:util';
 import { stringify } from 'yaml';
-import { FIELD_MANAGER } from '../api';
+import { shortHash } from '../../../system/hash';
 import { type AnyObject, isMap, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
@@ -9,9 +9,14 @@ const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 /** Keys are `f:name` for a field, and `k:{…}` or `v:…` for an entry of a list. An empty set takes the whole value. */
 type FieldSet = { [key: string]: FieldSet };
 
-function fieldsOf(object: AnyObject | undefined): FieldSet | undefined {
-  return object?.metadata?.managedFields?.find(
-    ({ manager, operation }) => manager === FIELD_MANAGER && operation === 'Apply',
+/** One for each release, so that the server sees a conflict when two of them create one object at once. */
+export function fieldManagerOf({ metadata }: AnyObject): string {
+  return `swage-${shortHash(metadata?.annotations?.[OWNER_ANNOTATION] ?? '')}`;
+}
+
+function fieldsOf(object: AnyObject): FieldSet | undefined {
+  return object.metadata?.managedFields?.find(
+    ({ manager, operation }) => manager === fieldManagerOf(object) && operation === 'Apply',
   )?.fieldsV1 as FieldSet | undefined;
 }
 
@@ -27,9 +32,9 @@ export function ownsOtherFields(before: AnyObject, after: AnyObject): boolean {
 }
 
 /** Whether someone else has written a Secret's data. */
-export function isDataTouched({ metadata }: AnyObject): boolean {
-  return (metadata?.managedFields ?? []).some(
-    ({ manager, fieldsV1 }) => manager !== FIELD_MANAGER && 'f:data' in (fieldsV1 ?? {}),
+export function isDataTouched(object: AnyObject): boolean {
+  return (object.metadata?.managedFields ?? []).some(
+    ({ manager, fieldsV1 }) => manager !== fieldManagerOf(object) && 'f:data' in (fieldsV1 ?? {}),
   );
 }
 

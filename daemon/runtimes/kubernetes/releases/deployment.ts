@@ -3,6 +3,7 @@ import type { ReleaseSpec } from '../../../engine/deployer';
 import { type LoggedProgress, TaskEnd } from '../../../engine/runtime';
 import { sleep } from '../../../system/async';
 import { ApiError } from '../api';
+import { fieldManagerOf } from './declared-fields';
 import { Discovery } from './discovery';
 import type { Inventory, Listed } from './inventory';
 import {
@@ -135,7 +136,9 @@ export class Deployment {
       this.progress.activity('applying its manifests');
       const path = await this.#discovery.pathOf(ref);
       if (action === 'replace' && path && live) await deleteAll(this.#discovery, [{ ref, path, live }], 'Background');
-      step.live = await api.apply((await this.#discovery.collectionOf(ref)) ?? '', step.object, { signal });
+      // Not forced where there was nothing at the check: somebody may have made it since.
+      const query = { fieldManager: fieldManagerOf(step.object), force: live !== undefined };
+      step.live = await api.apply((await this.#discovery.collectionOf(ref)) ?? '', step.object, { query, signal });
       if (action !== 'claim') this.#tell(`${VERBS[action]} ${this.#nameOf(step)}`);
     }
     await this.#followPods(step);

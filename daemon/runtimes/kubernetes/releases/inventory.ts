@@ -8,7 +8,7 @@ import type { Cluster } from '../cluster';
 import type { ObjectRef } from './objects';
 
 const FORMAT = 1;
-export const RELEASE_KIND = 'release';
+const RELEASE_KIND = 'release';
 
 export interface Listed {
   ref: ObjectRef;

@@ -36,7 +36,7 @@ export function rolloutOf(object: AnyObject): Rollout {
     !spec.paused;
   const updated = rolls ? ((isDaemonSet ? status.updatedNumberScheduled : status.updatedReplicas) ?? 0) : wanted;
   if (updated < wanted || (!isDaemonSet && rolls && (status.replicas ?? 0) > updated))
-    return unless(false, 'its pods are being replaced');
+    return unless(false, `its pods are being ${metadata?.generation === 1 ? 'created' : 'replaced'}`);
   return unless(ready >= wanted, `${ready} of ${wanted} pods are ready`);
 }
 

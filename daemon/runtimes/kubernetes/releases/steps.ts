@@ -4,7 +4,7 @@ import { messageOf } from '../../../../schema/errors';
 import type { ReleaseSpec } from '../../../engine/deployer';
 import { shortHash } from '../../../system/hash';
 import { ApiError, hasStatus } from '../api';
-import { declaredParts, ownsOtherFields } from './declared-fields';
+import { declaredParts, fieldManagerOf, ownsOtherFields } from './declared-fields';
 import type { Discovery } from './discovery';
 import type { Inventory } from './inventory';
 import type { Manifest } from './manifests';
@@ -96,6 +96,7 @@ export class Planner {
       .replace(/^failed to convert new object .*, Kind=\w+: (error decoding from json: )?/, '')
       .replace(/&value\.valueUnstructured\{Value:(.*?)\}/g, '$1')
       .replace(/^.*? is invalid: /, '');
+    if (hasStatus(cause, 409) && text.includes(OWNER_ANNOTATION)) text = 'another release has made it meanwhile';
     // The server quotes the value that it does not like.
     if (typeOf(ref) === SECRET) text = text.replace(/, got .*|(?<=Invalid value): ".*/s, '');
     return `${placeOf(text)}: ${describeRef(ref, this.inventory.cluster.namespace)}: ${text}`;
@@ -132,7 +133,10 @@ export class Planner {
     const collection = await this.discovery.collectionOf(step.ref);
     if (step.action === 'refuse' || step.action === 'none' || step.awaitsDefinition || !collection) return;
     try {
-      step.after = await api.apply(collection, step.object, { query: { dryRun: 'All' }, signal });
+      step.after = await api.apply(collection, step.object, {
+        query: { dryRun: 'All', fieldManager: fieldManagerOf(step.object) },
+        signal,
+      });
     } catch (error) {
       return this.#judge(step, error);
     }
