@@ -4,7 +4,7 @@ import { formatDuration, formatSize } from '../../schema/units';
 import { connectIfRunning } from '../client/connect';
 import { table } from '../client/text/style';
 import { ignore, sleep } from '../system/async';
-import { statusOf } from '../system/owner';
+import { isRunning } from '../system/owner';
 import type { Context } from './context';
 import { withJson } from './options';
 
@@ -48,7 +48,7 @@ async function stop(context: Context): Promise<void> {
   if (!found) return context.say('The daemon is not running.');
   await found.connection.call('daemon.stop', {}).catch(ignore);
   await found.connection.closed;
-  for (let polls = 0; polls < 200 && statusOf(found.build.pid)?.isRunning; polls++) await sleep(10);
+  for (let polls = 0; polls < 200 && isRunning(found.build.pid); polls++) await sleep(10);
   context.say('Stopped the daemon.');
 }
 

@@ -8,12 +8,10 @@ import { enforceLimit } from '../cache/eviction';
 import { Store } from '../cache/store';
 import { StateFiles } from '../cache/task-states';
 import { Runs } from '../runs/runs';
-import { ignore } from '../system/async';
-import { listIfPresent, removeTree } from '../system/files';
-import { isAlive, pidOf } from '../system/owner';
+import { pidOf } from '../system/owner';
 import { Project } from '../workspace/project';
 import { Scanner } from '../workspace/scanner';
-import { pruneTrash } from '../workspace/trash';
+import { Chores } from './chores';
 import { Executions } from './executions';
 import { KeptPlaces } from './kept-places';
 import { Locks } from './locks';
@@ -24,8 +22,6 @@ import type { RuntimeHost, Runtimes } from './runtime';
 import { ServicePool } from './service-pool';
 import { Watch } from './watch';
 
-/** Chores wait for a lull, so that they cost no run anything. */
-const CHORES_DELAY_MS = 3000;
 const PREPARE_DELAY_MS = 30;
 
 export interface EngineOptions extends Omit<RuntimeHost, 'workspaceId'> {
@@ -42,7 +38,7 @@ export class Engine {
   readonly #rounds = new Set<Round>();
   readonly #watches = new Map<string, Watch>();
   readonly #watchListeners = new Set<(update: Events['watch.updated']) => void>();
-  #choresTimer: NodeJS.Timeout | undefined;
+  readonly #chores: Chores;
 
   constructor({ runtimeFolder, historyFolder, trailWorker, ...options }: EngineOptions) {
     const { workspace, home, stateFolder } = options;
@@ -58,11 +54,12 @@ export class Engine {
       states: new StateFiles(path.join(stateFolder, 'tasks')),
       images: new StateFiles(path.join(home, 'images')),
       runs: new Runs(historyFolder),
-      locks: new Locks(path.join(runtimeFolder, 'locks')),
+      locks: new Locks([runtimeFolder, home].map((folder) => path.join(folder, 'locks'))),
       executions: new Executions(),
       services: new ServicePool(),
       keptPlaces: new KeptPlaces(),
     };
+    this.#chores = new Chores(this.parts);
   }
 
   /** Whether ending the process would cut something short. */
@@ -105,7 +102,7 @@ export class Engine {
 
   async complete(round: Round): Promise<RunRecord> {
     this.#rounds.add(round);
-    clearTimeout(this.#choresTimer);
+    this.#chores.beforeRun();
     const { store, settings } = this.parts;
     const record = await round.complete(async () => {
       if (store.addedBytes) await enforceLimit(store, sizeBytes(settings().cacheSize));
@@ -113,8 +110,7 @@ export class Engine {
     this.#rounds.delete(round);
     // After the client has had time to print and leave.
     if (this.parts.isDaemon) setTimeout(() => this.parts.scanner.prepare(), PREPARE_DELAY_MS).unref();
-    clearTimeout(this.#choresTimer);
-    this.#choresTimer = setTimeout(() => void this.#doChores(), CHORES_DELAY_MS).unref();
+    this.#chores.afterRun();
     return record;
   }
 
@@ -144,27 +140,9 @@ export class Engine {
 
   async close(): Promise<void> {
     await this.cancel({});
-    clearTimeout(this.#choresTimer);
     await this.parts.keptPlaces.releaseAll();
     await this.parts.services.close();
     await this.parts.runtimes.close();
-    await this.#doChores();
-  }
-
-  async #doChores(): Promise<void> {
-    const { store, scanner, runs, home, stateFolder, settings } = this.parts;
-    const staging = path.join(stateFolder, 'staging');
-    const chores = [
-      async () => store.recordUse(),
-      async () => scanner.save(),
-      () => runs.prune({ runs: settings().historyRuns, bytes: sizeBytes(settings().historySize) }),
-      () => pruneTrash(path.join(home, 'trash'), sizeBytes(settings().trashSize)),
-      async () => {
-        for (const name of listIfPresent(staging))
-          if (!isAlive(name.split('_')[0] ?? '')) await removeTree(path.join(staging, name));
-      },
-    ];
-    // A chore that fails is tried again after the next run.
-    for (const chore of chores) await (async () => chore())().catch(ignore);
+    await this.#chores.doAll();
   }
 }

@@ -1,9 +1,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { overlap } from '../analysis/paths';
-import { abortable, deferred, sleep } from '../system/async';
-import { inFolderOf, listIfPresent, readJson, removeFile } from '../system/files';
-import { isAlive, SELF } from '../system/owner';
+import { abortable, attempt, deferred, sleep } from '../system/async';
+import { inFolderOf, listIfPresent, readJson } from '../system/files';
+import { isAlive, type Owner, pidOf, SELF } from '../system/owner';
 import type { Progress } from './runtime';
 
 const FOREIGN_POLL_MS = 60;
@@ -15,22 +15,25 @@ export interface Claim {
   id: string;
   writes: string[];
   reads: string[];
+  /** The process that ends the task's commands if this one dies. The claim counts until it has. */
+  keeper?: Owner;
 }
 
 /**
  * Reader and writer locks on paths, across processes. A process writes its claim and then reads the others'; of two
  * that race, at least one sees the other and steps back. A dead process's claims do not count.
+ * Each claim is written to several folders, so that it holds when one of them is deleted or full.
  */
 export class Locks {
   readonly #held = new Set<Claim>();
   #released = deferred();
   #count = 0;
 
-  constructor(readonly folder: string) {}
+  constructor(readonly folders: string[]) {}
 
   /** Resolves to the function that releases the claim. */
   async acquire(claim: Claim, { signal, activity }: Progress): Promise<() => void> {
-    const file = path.join(this.folder, `${SELF}_${this.#count++}`);
+    const name = `${SELF}_${this.#count++}`;
     for (;;) {
       signal.throwIfAborted();
       const local = [...this.#held].find((other) => conflict(claim, other));
@@ -39,34 +42,55 @@ export class Locks {
         await abortable(this.#released.promise, signal);
         continue;
       }
-      inFolderOf(file, () => fs.writeFileSync(file, JSON.stringify(claim)));
+      this.#write(name, claim);
       const foreign = this.#foreignConflict(claim);
       if (!foreign) break;
-      removeFile(file);
-      activity(`${waitingFor(claim, foreign)} in another Swage process`);
+      this.#remove(name);
+      activity(foreign);
       await sleep(FOREIGN_POLL_MS * (0.5 + Math.random()), signal);
     }
     this.#held.add(claim);
     return () => {
       if (!this.#held.delete(claim)) return;
-      removeFile(file);
+      this.#remove(name);
       this.#released.resolve();
       this.#released = deferred();
     };
   }
 
-  #foreignConflict(claim: Claim): Claim | undefined {
-    for (const name of listIfPresent(this.folder)) {
+  #filesOf(name: string): string[] {
+    return this.folders.map((folder) => path.join(folder, name));
+  }
+
+  /** A full disk may still take an empty file, and that is claim enough. */
+  #write(name: string, claim: Claim): void {
+    const failures = this.#filesOf(name).flatMap((file) => {
+      try {
+        inFolderOf(file, () => fs.writeFileSync(file, JSON.stringify(claim)));
+        return [];
+      } catch (error) {
+        return fs.existsSync(file) ? [] : [error];
+      }
+    });
+    if (failures.length === this.folders.length) throw failures[0];
+  }
+
+  #remove(name: string): void {
+    for (const file of this.#filesOf(name)) attempt(() => fs.unlinkSync(file));
+  }
+
+  /** Says what there is to wait for. */
+  #foreignConflict(claim: Claim): string | undefined {
+    for (const name of new Set(this.folders.flatMap((folder) => listIfPresent(folder)))) {
       const [owner = ''] = name.split('_');
       if (owner === SELF) continue;
-      const file = path.join(this.folder, name);
-      if (!isAlive(owner)) {
-        removeFile(file);
-        continue;
-      }
-      // A claim that cannot be read is still being written, and its owner has yet to read ours.
-      const other = readJson<Claim>(file);
-      if (other && conflict(claim, other)) return other;
+      const files = this.#filesOf(name);
+      const other = files.map((file) => readJson<Claim>(file)).find(Boolean);
+      const where = `in another Swage process (pid ${pidOf(owner)})`;
+      if (!isAlive(owner) && !isAlive(other?.keeper ?? '')) this.#remove(name);
+      else if (other && conflict(claim, other)) return `${waitingFor(claim, other)} ${where}`;
+      // A claim that cannot be read may be to anything.
+      else if (!other && files.some((file) => fs.existsSync(file))) return `waiting for a task ${where}`;
     }
     return undefined;
   }

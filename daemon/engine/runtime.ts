@@ -3,6 +3,7 @@ import type { Caller } from '../../schema/protocol';
 import type { EndPhase, Workload } from '../../schema/reports';
 import type { Settings } from '../../schema/settings';
 import type { Command, Environment, Service, Task } from '../analysis/resolved';
+import type { Owner } from '../system/owner';
 import type { Item } from '../workspace/snapshot';
 import type { Builder } from './builder';
 import type { Deployer } from './deployer';
@@ -70,6 +71,8 @@ export interface Runtime {
   readonly kind: 'host' | 'docker' | 'kubernetes';
   /** On failure or abort, nothing is left behind. */
   open(spec: PlaceSpec, progress: Progress): Promise<Place>;
+  /** The process that ends its commands if this one dies. */
+  keeper?(): Owner;
 }
 
 export interface Secrets {

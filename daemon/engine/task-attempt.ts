@@ -87,7 +87,8 @@ export class TaskAttempt {
     const needs = await this.#reachServices();
     if (!task.continuous && !this.options.initOf) this.#turn.push(await round.slots.take(execution.signal));
     const { activity } = execution.state;
-    this.#turn.push(await parts.locks.acquire(this.#outputs.claim({ reading: true }), execution));
+    const keeper = task.image || task.build ? undefined : parts.runtimes.host().keeper?.();
+    this.#turn.push(await parts.locks.acquire({ ...this.#outputs.claim({ reading: true }), keeper }, execution));
     const hasWaited = execution.state.activity !== activity;
     await parts.keptPlaces.release(task.name);
 

@@ -1,3 +1,4 @@
+import { basename } from 'node:path';
 import { messageOf } from '../../schema/errors';
 import type { Events, RunRequest } from '../../schema/protocol';
 import { isSuccess } from '../../schema/reports';
@@ -267,7 +268,5 @@ function idOf({ kind, name }: Work): string {
 
 /** Vim, Emacs and JetBrains editors make these beside a file that is merely open. */
 function isEditorScratch(target: string): boolean {
-  return /(^|[/\\])(\.#.*|#.*#|\..*\.sw[a-px]|4913|.*___jb_\w+___|.*~)$/.test(
-    target.slice(target.lastIndexOf('/') + 1),
-  );
+  return /^(\.#.*|#.*#|\..*\.sw[a-px]|4913|.*___jb_\w+___|.*~)$/.test(basename(target));
 }

@@ -41,7 +41,10 @@ export class History {
 
   async prune(limits: { runs: number; bytes: number }, isInUse: (id: string) => boolean): Promise<void> {
     let bytes = 0;
-    for (const [index, id] of this.ids().entries()) {
+    const ids = new Set(this.ids());
+    // Another process may have pruned too.
+    for (const id of this.#sizes.keys()) if (!ids.has(id)) this.#sizes.delete(id);
+    for (const [index, id] of [...ids].entries()) {
       const folder = path.join(this.folder, id);
       if (isInUse(id) || (!this.#sizes.has(id) && this.ownerOf(id))) continue;
       const size = this.#sizes.get(id) ?? (await treeBytes(folder));

@@ -43,6 +43,15 @@ export function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> 
   });
 }
 
+/** For a step that things go on without, such as writing a note to a disk that may be full. */
+export function attempt<T>(step: () => T): T | undefined {
+  try {
+    return step();
+  } catch {
+    return undefined;
+  }
+}
+
 /** For clean-up whose failure leaves nothing to do, and nothing that a later sweep would miss. */
 export function ignore(): undefined {
   return undefined;

@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf } from '../../schema/errors';
+import { attempt } from './async';
 import { breathe, isOverdue } from './pace';
 
 let temporaryCount = 0;
@@ -34,11 +35,12 @@ export function writeAtomically(file: string, data: string | Uint8Array): void {
 
 /** For files of our own, where a missing or damaged one means the same: start over. */
 export function readJson<T>(file: string): T | undefined {
-  try {
-    return JSON.parse(fs.readFileSync(file, 'utf8')) ?? undefined;
-  } catch {
-    return undefined;
-  }
+  return attempt(() => JSON.parse(fs.readFileSync(file, 'utf8'))) ?? undefined;
+}
+
+/** For notes of our own, which may be missing or out of reach. */
+export function readText(file: string): string | undefined {
+  return attempt(() => fs.readFileSync(file, 'utf8'));
 }
 
 export function isAbsent(error: unknown): boolean {

@@ -1,10 +1,22 @@
 import fs from 'node:fs';
+import os from 'node:os';
 import { codeOf } from '../../schema/errors';
 
-/** Names a process as `<pid>-<start>`. The start time, where the system tells it, guards against a reused pid. */
+/**
+ * Names a process as `<pid>-<start>`. On Linux the start guards against a reused pid. Elsewhere it is the time of day,
+ * which guards only against a pid from before the machine restarted.
+ */
 export type Owner = string;
 
-export const SELF: Owner = `${process.pid}-${statusOf(process.pid)?.startedAt ?? 0}`;
+/** How far the clock may have been corrected since a process started. */
+const CLOCK_SLACK_S = 60;
+
+export const SELF: Owner = ownerOf(process.pid);
+
+/** For a process that has just started. */
+export function ownerOf(pid: number): Owner {
+  return `${pid}-${statusOf(pid)?.startedAt ?? Math.floor(Date.now() / 1000)}`;
+}
 
 export function pidOf(owner: Owner): number {
   return Number.parseInt(owner, 10);
@@ -14,10 +26,17 @@ export function isAlive(owner: Owner): boolean {
   if (owner === SELF) return true;
   const pid = pidOf(owner);
   if (!(pid > 0)) return false;
+  const [, start] = owner.split('-');
   if (process.platform === 'linux') {
     const status = statusOf(pid);
-    return status?.isRunning === true && owner === `${pid}-${status.startedAt}`;
+    return status?.isRunning === true && status.startedAt === start;
   }
+  const isFromEarlierBoot = Number(start) > 0 && Number(start) < Date.now() / 1000 - os.uptime() - CLOCK_SLACK_S;
+  return !isFromEarlierBoot && isRunning(pid);
+}
+
+export function isRunning(pid: number): boolean {
+  if (process.platform === 'linux') return statusOf(pid)?.isRunning === true;
   try {
     return process.kill(pid, 0);
   } catch (error) {

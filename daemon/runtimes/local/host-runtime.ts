@@ -5,6 +5,7 @@ import { durationMs } from '../../../schema/units';
 import type { Command } from '../../analysis/resolved';
 import { type Exit, type Place, type PlaceSpec, type Runtime, type RuntimeHost, TaskEnd } from '../../engine/runtime';
 import { deferred, onAbort } from '../../system/async';
+import { type Owner, ownerOf } from '../../system/owner';
 import type { FromSpawner, ToSpawner } from './messages';
 import { ProcessTree } from './process-tree';
 import { placeSecretFiles, removeMade } from './secret-files';
@@ -34,6 +35,10 @@ export class HostRuntime implements Runtime {
     return this.#spawner;
   }
 
+  keeper(): Owner {
+    return this.prepare().owner;
+  }
+
   close(): void {
     this.#spawner?.close();
   }
@@ -41,6 +46,7 @@ export class HostRuntime implements Runtime {
 
 class Spawner {
   isGone = false;
+  readonly owner: Owner;
   /** By command id or place name. They hear `undefined` if the spawner dies. */
   readonly listeners = new Map<number | string, (message: FromSpawner | undefined) => void>();
   readonly #child: ChildProcess;
@@ -56,6 +62,7 @@ class Spawner {
       env: { ELECTRON_RUN_AS_NODE: '1', SystemRoot: process.env.SystemRoot, PATH: process.env.PATH },
       stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
     });
+    this.owner = ownerOf(this.#child.pid ?? 0);
     this.#child.on('message', (message: FromSpawner) =>
       this.listeners.get('id' in message ? message.id : message.place)?.(message),
     );
@@ -71,6 +78,8 @@ class Spawner {
   }
 
   send(message: ToSpawner): void {
+    // Whoever stopped the daemon may have stopped this one too.
+    if (process.platform !== 'win32') this.#child.kill('SIGCONT');
     this.#child.send(message, () => {});
   }
 
@@ -97,7 +106,8 @@ class HostPlace implements Place {
   ) {
     spawner.listeners.set(this.#name, (message) => {
       if (message?.type === 'started') return void this.#tree.groups.add(message.pid);
-      if (!message) {
+      // Windows has ended them with the spawner, and may have given their numbers to others.
+      if (!message && process.platform !== 'win32') {
         this.#tree.findStrays();
         this.#tree.signal('SIGKILL');
       }

@@ -8,7 +8,8 @@ export type ToSpawner =
       shell: string;
       script: string;
       cwd: string;
-      env: Record<string, string> /** Files to remove if the engine dies. */;
+      env: Record<string, string>;
+      /** Files to remove if the engine dies. */
       made: string[];
     }
   /** Ends every process of the place: SIGTERM, then SIGKILL after the grace period. */

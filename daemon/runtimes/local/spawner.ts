@@ -1,21 +1,18 @@
 // A small process that starts host commands. Forking it is cheaper than forking the daemon, and when the daemon dies,
 // however it dies, this one sees its pipe close and ends what it started.
-import { type ChildProcess, spawn } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
 import fs from 'node:fs';
-import type { Readable } from 'node:stream';
 import { sleep, within } from '../../system/async';
+import { guard } from './guard';
 import { type FromSpawner, PLACE_VARIABLE, type ToSpawner } from './messages';
 import { ProcessTree } from './process-tree';
 import { removeMade } from './secret-files';
+import { exitCodeOf, startShell } from './shell-command';
 
 const ORPHAN_GRACE_MS = 1000;
 /** After a command's exit, how long to wait for its pipe to close before taking it as held by a background process. */
 const DRAIN_MS = 150;
 const POLL_MS = 20;
-
-// Node gives children sockets, on which `> /dev/stderr` fails, and one for each stream, which mixes their order up.
-// So `cat` reads both from a real pipe. It ignores SIGTERM to carry the task's last words; fd 3 carries the status.
-const POSIX_WRAPPER = `trap : TERM; { trap : TERM; (exec "$@" 2>&1 3>&-); echo $? >&3; } | { trap '' TERM; PATH=/bin:/usr/bin:$PATH; exec cat 3>&-; }`;
 
 interface Place {
   tree: ProcessTree;
@@ -38,18 +35,15 @@ function start({ place: name, id, shell, script, cwd, env, made }: ToSpawner & {
   places.set(name, place);
   if (!fs.existsSync(cwd)) throw new Error(`its working directory ${cwd} does not exist`);
 
-  const isWindows = process.platform === 'win32';
-  const options = { cwd, env: { ...env, [PLACE_VARIABLE]: name }, detached: !isWindows, windowsHide: true };
-  const child = isWindows
-    ? spawn(shell, windowsArguments(shell, script), { ...options, stdio: ['ignore', 'pipe', 'pipe'] })
-    : spawn('/bin/sh', ['-c', POSIX_WRAPPER, 'sh', shell, '-c', script], {
-        ...options,
-        stdio: ['ignore', 'pipe', 'ignore', 'pipe'],
-      });
+  const child = startShell(shell, script, { cwd, env: { ...env, [PLACE_VARIABLE]: name } });
   child.on('error', (error) => send({ type: 'error', id, message: `cannot start ${shell}: ${error.message}` }));
-  if (!child.pid) return;
-  place.tree.groups.add(child.pid);
-  send({ type: 'started', place: name, pid: child.pid });
+  const { pid } = child;
+  if (!pid) return;
+  place.tree.groups.add(pid);
+  send({ type: 'started', place: name, pid });
+  guardAll();
+  // Without groups, the number may be another program's as soon as the command has ended.
+  if (process.platform === 'win32') child.on('exit', () => place.tree.groups.delete(pid));
 
   for (const stream of [child.stdout, child.stderr]) {
     stream?.on('data', (data) => {
@@ -67,19 +61,8 @@ function start({ place: name, id, shell, script, cwd, env, made }: ToSpawner & {
   });
 }
 
-function windowsArguments(shell: string, script: string): string[] {
-  if (/pwsh|powershell/i.test(shell)) return ['-NoProfile', '-NonInteractive', '-Command', script];
-  return /(^|[\\/])cmd(\.exe)?$/i.test(shell) ? ['/d', '/s', '/c', script] : ['-c', script];
-}
-
-function exitCodeOf(child: ChildProcess): Promise<number> {
-  const status = child.stdio[3] as Readable | undefined;
-  return new Promise((resolve) => {
-    if (!status) child.on('exit', (code) => resolve(code ?? 1));
-    status?.on('data', (text) => resolve(Number.parseInt(String(text), 10)));
-    // The wrapper was killed before it could tell.
-    status?.on('close', () => resolve(137));
-  });
+function guardAll(): void {
+  guard([...places.values()].flatMap(({ tree }) => [...tree.groups]));
 }
 
 function stop(name: string, graceMs: number, thorough: boolean): Promise<void> {
@@ -99,6 +82,7 @@ function stop(name: string, graceMs: number, thorough: boolean): Promise<void> {
     await within(1000, Promise.all(open.values()));
     for (const child of open.keys()) for (const stream of child.stdio) stream?.destroy();
     places.delete(name);
+    guardAll();
   })();
   return place.stopping;
 }
