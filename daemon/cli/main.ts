@@ -4,6 +4,9 @@ import { BUILD } from '../system/build';
 import { Context } from './context';
 import { addRunCommands } from './run-commands';
 
+/** Why a result did not arrive, as when stdout is a file on a full disk. */
+let unwritten: unknown;
+
 async function main(argv: string[]): Promise<void> {
   // Commander would mix what follows `--` up with task names.
   const dashes = argv.includes('--') ? argv.indexOf('--') : argv.length;
@@ -32,7 +35,8 @@ async function main(argv: string[]): Promise<void> {
   await Promise.all(
     [process.stdout, process.stderr].map((stream) => new Promise((resolve) => stream.write('', resolve))),
   );
-  process.exit(context.exitCode);
+  if (unwritten) context.say(`swage: cannot write to stdout: ${messageOf(unwritten)}`);
+  process.exit(context.exitCode || (unwritten ? 1 : 0));
 }
 
 function report(error: unknown, context: Context, asJson: boolean): number {
@@ -48,6 +52,7 @@ function report(error: unknown, context: Context, asJson: boolean): number {
 for (const stream of [process.stdout, process.stderr]) {
   stream.on('error', (error) => {
     if (codeOf(error) === 'EPIPE' && !process.emit('SIGTERM')) process.exit(EXIT_INTERRUPTED);
+    if (codeOf(error) !== 'EPIPE' && stream === process.stdout) unwritten ??= error;
   });
 }
 void main(process.argv.slice(2));

@@ -1,26 +1,23 @@
 import fs from 'node:fs';
-import path from 'node:path';
 import { messageOf } from '../../schema/errors';
 import { type Deferred, deferred } from '../system/async';
-import { inFolderOf, isAbsent, listIfPresent } from '../system/files';
+import { inFolderOf } from '../system/files';
+import { SEGMENT_BYTES, SEGMENTS_KEPT, segmentFile } from './log-files';
 import type { MaskFilter } from './masking';
 
-// A log is a row of files, `<name>.0.log` and on. Past the limit the first and the newest are kept, because that is
-// where a cause and a result are found. Offsets count all bytes ever written, so readers can resume across a gap.
-const SEGMENT_BYTES = 16 * 2 ** 20;
-const SEGMENTS_KEPT = 16;
-const TAIL_BYTES = 4096;
-
-const segmentFile = (base: string, index: number) => `${base}.${index}.log`;
+/** The end of a log is in memory too, so that those who follow it see it when the disk is full or the file deleted. */
+const TAIL_BYTES = 256 * 1024;
+const LAST_LINES_BYTES = 4096;
 
 /** Writes block, which is what holds back a task that prints faster than the disk takes it. */
 export class LogWriter {
   size = 0;
   hasEnded = false;
-  /** Why some output was not stored, such as a full disk. */
-  trouble: string | undefined;
+  #failure: { index: number; message: string } | undefined;
   #open: { fd: number; index: number } | undefined;
+  /** Grows to twice the tail's size, so that making room is rare. */
   #tail = Buffer.alloc(0);
+  #tailLength = 0;
   #change: Deferred<void> | undefined;
 
   constructor(
@@ -29,6 +26,13 @@ export class LogWriter {
     readonly filter: MaskFilter,
     readonly onEnd: () => void,
   ) {}
+
+  /** Why some output is not stored, such as a full disk. */
+  get trouble(): string | undefined {
+    if (this.#open && !this.#failure && !fs.existsSync(segmentFile(this.base, this.#open.index)))
+      this.#failure = { index: this.#open.index, message: 'its file was deleted' };
+    return this.#failure && `part of the log was not stored: ${this.#failure.message}`;
+  }
 
   readonly write = (data: Uint8Array | string): void => {
     if (!this.hasEnded) this.#store(this.filter.push(typeof data === 'string' ? Buffer.from(data) : data));
@@ -41,22 +45,46 @@ export class LogWriter {
 
   #store(bytes: Uint8Array): void {
     if (!bytes.length) return;
-    this.#tail = Buffer.concat([this.#tail, bytes.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
-    try {
-      for (let done = 0; done < bytes.length; ) {
-        const room = SEGMENT_BYTES - (this.size % SEGMENT_BYTES);
-        const written = fs.writeSync(this.#segment(), bytes, done, Math.min(room, bytes.length - done));
-        done += written;
-        this.size += written;
-      }
-    } catch (error) {
-      this.trouble ??= `part of the log was lost: ${messageOf(error)}`;
+    this.#remember(bytes.subarray(-TAIL_BYTES));
+    for (let done = 0; done < bytes.length; ) {
+      const part = bytes.subarray(done, done + SEGMENT_BYTES - (this.size % SEGMENT_BYTES));
+      this.#append(Math.floor(this.size / SEGMENT_BYTES), part);
+      done += part.length;
+      this.size += part.length;
     }
     this.#wake();
   }
 
+  /** A segment that has missed bytes takes no more, or its offsets would be wrong. */
+  #append(index: number, bytes: Uint8Array): void {
+    if (this.#failure?.index === index) return;
+    try {
+      fs.writeFileSync(this.#segment(index), bytes);
+    } catch (error) {
+      this.#failure = { index, message: messageOf(error) };
+    }
+  }
+
+  #remember(bytes: Uint8Array): void {
+    if (this.#tailLength + bytes.length > this.#tail.length) {
+      const kept = this.#tail.subarray(0, this.#tailLength).subarray(-TAIL_BYTES);
+      this.#tail = Buffer.concat([kept], Math.min(2 * (kept.length + bytes.length), 2 * TAIL_BYTES));
+      this.#tailLength = kept.length;
+    }
+    this.#tail.set(bytes, this.#tailLength);
+    this.#tailLength += bytes.length;
+  }
+
+  /** What is in memory from this offset on, or from the first one after it. */
+  recall(offset: number, limit: number): { offset: number; data: Buffer } {
+    const first = this.size - this.#tailLength;
+    const start = Math.max(offset, first);
+    return { offset: start, data: this.#tail.subarray(start - first, this.#tailLength).subarray(0, limit) };
+  }
+
   lastLines(count: number): string[] {
-    return this.#tail.toString().split(/\r?\n/).filter(Boolean).slice(-count);
+    const { data } = this.recall(this.size - LAST_LINES_BYTES, LAST_LINES_BYTES);
+    return data.toString().split(/\r?\n/).filter(Boolean).slice(-count);
   }
 
   /** Resolves at the next write, or at the end. */
@@ -69,13 +97,12 @@ export class LogWriter {
     if (this.hasEnded) return;
     this.flush();
     this.hasEnded = true;
-    this.#close();
     this.onEnd();
+    this.#close();
     this.#wake();
   }
 
-  #segment(): number {
-    const index = Math.floor(this.size / SEGMENT_BYTES);
+  #segment(index: number): number {
     if (this.#open?.index !== index) {
       this.#close();
       if (index >= SEGMENTS_KEPT) fs.rmSync(segmentFile(this.base, index - SEGMENTS_KEPT + 1), { force: true });
@@ -94,37 +121,4 @@ export class LogWriter {
     this.#change?.resolve();
     this.#change = undefined;
   }
-}
-
-/** A negative offset counts from the end. The result is empty only at the end of what has been written. */
-export function readLog(base: string, offset: number, limit: number): { offset: number; data: Buffer } {
-  const start = offset < 0 ? Math.max(0, storedSize(base) + offset) : offset;
-  const index = Math.floor(start / SEGMENT_BYTES);
-  try {
-    const fd = fs.openSync(segmentFile(base, index), 'r');
-    try {
-      const position = start % SEGMENT_BYTES;
-      const buffer = Buffer.allocUnsafe(Math.max(0, Math.min(limit, fs.fstatSync(fd).size - position)));
-      return { offset: start, data: buffer.subarray(0, fs.readSync(fd, buffer, 0, buffer.length, position)) };
-    } finally {
-      fs.closeSync(fd);
-    }
-  } catch (error) {
-    if (!isAbsent(error)) throw error;
-    const next = segmentsOf(base).find((candidate) => candidate > index);
-    return next === undefined ? { offset: start, data: Buffer.alloc(0) } : readLog(base, next * SEGMENT_BYTES, limit);
-  }
-}
-
-function segmentsOf(base: string): number[] {
-  const prefix = `${path.basename(base)}.`;
-  return listIfPresent(path.dirname(base))
-    .filter((name) => name.startsWith(prefix) && name.endsWith('.log'))
-    .map((name) => Number.parseInt(name.slice(prefix.length), 10))
-    .sort((a, b) => a - b);
-}
-
-export function storedSize(base: string): number {
-  const last = segmentsOf(base).at(-1);
-  return last === undefined ? 0 : last * SEGMENT_BYTES + fs.statSync(segmentFile(base, last)).size;
 }

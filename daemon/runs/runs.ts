@@ -5,7 +5,8 @@ import { hasEnded, type LogChunk, type RunRecord } from '../../schema/reports';
 import { sleep, within } from '../system/async';
 import { removeTree } from '../system/files';
 import { History } from './history';
-import { LogWriter, readLog, storedSize } from './log';
+import { LogWriter } from './log';
+import { readLog, storedSize } from './log-files';
 import { MaskFilter, Masks } from './masking';
 import { Run } from './run';
 
@@ -14,6 +15,7 @@ const EVENT_DELAY_MS = 25;
 const SAVE_DELAY_MS = 200;
 const LONGEST_READ_WAIT_MS = 30_000;
 const FOREIGN_POLL_MS = 200;
+const MOST_UNSTORED_LOGS = 50;
 
 export type NewRun = Pick<RunRecord, 'title' | 'targets' | 'environment' | 'watch' | 'warnings'> & { tasks: string[] };
 
@@ -27,6 +29,8 @@ export class Runs {
     { run: Run; event?: NodeJS.Timeout; save?: NodeJS.Timeout; savedBusy?: boolean }
   >();
   readonly #writers = new Map<string, LogWriter>();
+  /** Logs that have ended, and whose end is only in memory. Oldest first. */
+  readonly #unstored: LogWriter[] = [];
   readonly #listeners = new Set<(update: RunRecord) => void>();
   readonly #scratch = new Set<string>();
   #logCount = 0;
@@ -81,9 +85,10 @@ export class Runs {
 
   openLog(runId: string): LogWriter {
     const id = `${runId}/${this.#logCount++}`;
-    const writer = new LogWriter(id, path.join(this.folder, id), new MaskFilter(this.masks), () =>
-      this.#writers.delete(id),
-    );
+    const writer = new LogWriter(id, path.join(this.folder, id), new MaskFilter(this.masks), () => {
+      this.#writers.delete(id);
+      if (writer.trouble && this.#unstored.push(writer) > MOST_UNSTORED_LOGS) this.#unstored.shift();
+    });
     this.#writers.set(id, writer);
     return writer;
   }
@@ -105,11 +110,14 @@ export class Runs {
     const { log, offset, limit, wait } = request;
     const [, runId] = /^(\w+)\/\d+$/.exec(log) ?? [];
     if (!runId) throw new UserError(`no log "${log}"`);
-    const writer = this.#writers.get(log);
-    if (wait && writer && offset >= writer.size) await within(LONGEST_READ_WAIT_MS, writer.changed());
+    const writer = this.#writers.get(log) ?? this.#unstored.find(({ id }) => id === log);
+    if (wait && writer && !writer.hasEnded && offset >= writer.size)
+      await within(LONGEST_READ_WAIT_MS, writer.changed());
     const isGrowing = writer ? !writer.hasEnded : this.#isWrittenElsewhere(runId, log);
-    const chunk = readLog(path.join(this.folder, log), offset, limit);
-    if (wait && isGrowing && !chunk.data.length && (!writer || offset < writer.size)) await sleep(FOREIGN_POLL_MS);
+    const start = offset < 0 && writer ? Math.max(0, writer.size + offset) : offset;
+    const stored = readLog(path.join(this.folder, log), start, limit);
+    const chunk = writer && !stored.data.length ? writer.recall(stored.offset, limit) : stored;
+    if (wait && isGrowing && !chunk.data.length && !writer) await sleep(FOREIGN_POLL_MS);
     const size = writer?.size ?? storedSize(path.join(this.folder, log));
     return { size, offset: chunk.offset, data: chunk.data.toString('base64'), ended: !isGrowing && !chunk.data.length };
   }
