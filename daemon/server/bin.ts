@@ -4,6 +4,6 @@ import { loadBundle } from '../system/load-bundle';
 loadBundle<typeof import('./main')>('engine', process.env)
   .runDaemon(JSON.parse(process.argv[2] ?? ''))
   .catch((error) => {
-    console.error(error.message);
-    process.exit(1);
+    // To the client that waits for it, since the log may be on a full disk.
+    process.stdout.write(error.message, () => process.exit(1));
   });

@@ -1,23 +1,23 @@
 import fs from 'node:fs';
-import net from 'node:net';
-import path from 'node:path';
+import type net from 'node:net';
 import { DEFAULT_SETTINGS } from '../../schema/settings';
 import { durationMs, LONGEST_TIMER_MS } from '../../schema/units';
-import type { Address } from '../client/address';
-import { lstatIfPresent } from '../system/files';
-import { SELF } from '../system/owner';
+import { type Address, daemonLogOf } from '../client/address';
+import { within } from '../system/async';
+import { trimLog } from './daemon-log';
 import { Host } from './host';
+import { Listener } from './listener';
 import { Session } from './session';
 
 /** How often the daemon asks itself whether it is still wanted. */
 const REVIEW_MS = 5000;
 const RETIRED_REVIEW_MS = 250;
+const FAREWELL_MS = 1000;
 
-/** The socket and the life of the daemon process. */
+/** The life of the daemon process. */
 export class Daemon {
   readonly #host: Host;
-  readonly #server = net.createServer((socket) => this.#accept(socket));
-  #socketId: number | undefined;
+  readonly #listener: Listener;
   #lastUsedAt = Date.now();
   #state: 'serving' | 'retired' | 'stopping' = 'serving';
   #timer: NodeJS.Timeout | undefined;
@@ -27,38 +27,23 @@ export class Daemon {
     bundleFolder: string,
   ) {
     this.#host = new Host(address, bundleFolder, { stop: () => void this.stop(), retire: () => this.#retire() });
+    this.#listener = new Listener(address, (socket) => this.#accept(socket));
   }
 
   async listen(): Promise<void> {
-    const { socket, ownerFile, runtimeFolder } = this.address;
     this.#host.runtimes.host().prepare();
-    // Node unlinks the path that it bound when it closes, which by then may be a successor's. So it binds another.
-    const bound = process.platform === 'win32' ? socket : path.join(runtimeFolder, `${process.pid}.new`);
-    if (Buffer.byteLength(socket) > 100)
-      throw new Error(`the socket path ${socket} is too long; shorten SWAGE_RUNTIME_DIR`);
-    if (bound !== socket) fs.rmSync(bound, { force: true });
-    await new Promise<void>((resolve, reject) => this.#server.once('error', reject).listen(bound, resolve));
-    fs.writeFileSync(ownerFile, SELF);
-    if (bound !== socket) {
-      fs.chmodSync(bound, 0o600);
-      this.#socketId = fs.lstatSync(bound).ino;
-      fs.renameSync(bound, socket);
-    }
+    await this.#listener.open();
     this.#review();
   }
 
   async stop(): Promise<void> {
     if (this.#state === 'stopping') return;
-    this.#stopListening();
+    if (this.#state === 'serving') this.#listener.close();
     this.#state = 'stopping';
     await this.#host.close().catch((error) => console.error(error));
     // Clients are owed the last events of their runs.
-    await Promise.race([
-      Promise.all(
-        [...this.#host.sessions].map(({ stream }) => new Promise((resolve) => stream.end(() => resolve(undefined)))),
-      ),
-      new Promise((resolve) => setTimeout(resolve, 1000)),
-    ]);
+    const farewells = [...this.#host.sessions].map(({ stream }) => new Promise<void>((sent) => stream.end(sent)));
+    await within(FAREWELL_MS, Promise.all(farewells));
     process.exit(0);
   }
 
@@ -71,26 +56,14 @@ export class Daemon {
 
   #retire(): void {
     if (this.#state !== 'serving') return;
-    this.#stopListening();
+    this.#listener.close();
     this.#state = 'retired';
     this.#review();
   }
 
-  #stopListening(): void {
-    if (this.#state !== 'serving') return;
-    if (this.#ownsSocket()) {
-      fs.rmSync(this.address.ownerFile, { force: true });
-      if (this.#socketId !== undefined) fs.rmSync(this.address.socket, { force: true });
-    }
-    this.#server.close();
-  }
-
-  #ownsSocket(): boolean {
-    return this.#socketId === undefined || lstatIfPresent(this.address.socket)?.ino === this.#socketId;
-  }
-
   #review(): void {
     clearTimeout(this.#timer);
+    trimLog(daemonLogOf(this.address));
     const { engine, sessions } = this.#host;
     const isRetired = this.#state === 'retired';
     // A retired daemon waits for work, and for the CLIs that are still reading its output, but not for idle editors.
@@ -98,12 +71,16 @@ export class Daemon {
     if (isNeeded) this.#lastUsedAt = Date.now();
     else if (isRetired || Date.now() - this.#lastUsedAt >= this.#idleMs() || !fs.existsSync(this.address.workspace))
       void this.stop();
-    if (this.#state === 'serving' && !this.#ownsSocket()) this.#retire();
-    else
-      this.#timer = setTimeout(
-        () => this.#review(),
-        isRetired ? RETIRED_REVIEW_MS : Math.min(REVIEW_MS, this.#idleMs()),
-      );
+    this.#timer = setTimeout(() => this.#review(), isRetired ? RETIRED_REVIEW_MS : Math.min(REVIEW_MS, this.#idleMs()));
+    if (this.#state === 'serving') this.#keepSocket();
+  }
+
+  /** A cleaner of /tmp may delete the socket, and work that nobody can reach could never be canceled. */
+  #keepSocket(): void {
+    const { state } = this.#listener;
+    if (state === 'deleted' && this.#host.engine.isBusy && fs.existsSync(this.address.workspace))
+      this.#listener.open().catch(() => this.#retire());
+    else if (state !== 'ours') this.#retire();
   }
 
   #idleMs(): number {

@@ -1,12 +1,12 @@
 import type { Duplex } from 'node:stream';
 import {
   createJSONRPCErrorResponse,
+  isJSONRPCID,
   isJSONRPCRequest,
   JSONRPCErrorCode,
   type JSONRPCID,
   JSONRPCServer,
 } from 'json-rpc-2.0';
-import split from 'split2';
 import * as z from 'zod';
 import { codeOf, messageOf, type UserError } from '../../schema/errors';
 import { type Caller, type Events, type Method, methods } from '../../schema/protocol';
@@ -15,6 +15,7 @@ import { TaskEnd } from '../engine/runtime';
 import { ignore } from '../system/async';
 import { handlers } from './handlers';
 import type { Host } from './host';
+import { readRequests } from './request-lines';
 import { Streams } from './streams';
 
 /** A client that lets this much pile up has stopped reading, and is dropped. */
@@ -58,17 +59,12 @@ export class Session {
       engine.onWatchUpdate((watch) => follows(watch.id) && this.emit('watch.updated', watch)),
     );
 
-    const lines = stream.pipe(split({ maxLength: MOST_REQUEST_BYTES }));
-    lines.on('data', (line: string) => void this.#receive(line));
-    lines.on('error', () => {
-      this.#send(
-        createJSONRPCErrorResponse(
-          null,
-          JSONRPCErrorCode.InvalidRequest,
-          `a request may be ${MOST_REQUEST_BYTES / 2 ** 20} MiB at most`,
-        ),
-      );
-      stream.end(() => stream.destroy());
+    readRequests(stream, {
+      onLine: (line) => void this.#receive(line),
+      onTooLong: () => {
+        this.#refuse(JSONRPCErrorCode.InvalidRequest, `a request may be ${MOST_REQUEST_BYTES / 2 ** 20} MiB at most`);
+        stream.end(() => stream.destroy());
+      },
     });
     stream.on('error', ignore).on('close', () => void this.endWork().finally(() => host.sessions.delete(this)));
     host.sessions.add(this);
@@ -112,19 +108,20 @@ export class Session {
     try {
       message = JSON.parse(line);
     } catch (error) {
-      return this.#send(createJSONRPCErrorResponse(null, JSONRPCErrorCode.ParseError, messageOf(error)));
+      return this.#refuse(JSONRPCErrorCode.ParseError, messageOf(error));
     }
-    if (!message || !isJSONRPCRequest(message)) {
-      return this.#send(
-        createJSONRPCErrorResponse(null, JSONRPCErrorCode.InvalidRequest, 'not a JSON-RPC 2.0 request'),
-      );
-    }
+    if (!message || !isJSONRPCRequest(message) || !isJSONRPCID(message.id ?? null))
+      return this.#refuse(JSONRPCErrorCode.InvalidRequest, 'not a JSON-RPC 2.0 request');
     const response = await rpc.receive(message, this);
     if (response?.error) response.error.message = this.host.engine.parts.runs.masks.hide(response.error.message);
     if (response) this.#send(response);
     const { afterAnswer } = this;
     this.afterAnswer = undefined;
     afterAnswer?.();
+  }
+
+  #refuse(code: JSONRPCErrorCode, why: string): void {
+    this.#send(createJSONRPCErrorResponse(null, code, why));
   }
 
   #send(message: unknown): void {

@@ -1,7 +1,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
+import { readText } from '../../daemon/system/files';
 import { gate, isAlive, project, tempFolder, until } from '../rigs/project';
+import { IS_LINUX } from './rig';
 
 const FILES = { 'swage.yaml': { tasks: { a: { cmds: ['true'] } } } };
 const STATUS = ['daemon', 'status'];
@@ -38,16 +40,21 @@ it('is one for a workspace, also through a symbolic link, and another for the ne
   expect((await other.json(STATUS)).pid).not.toBe(status.pid);
 });
 
-it('is one when several clients start at once', async () => {
-  const gates = [gate(), gate(), gate(), gate()];
-  const p = project({
-    'swage.yaml': { tasks: Object.fromEntries(gates.map(({ hold }, i) => [`t${i}`, { cmds: [hold] }])) },
-  });
-  const runs = gates.map((_, i) => p.swage([`t${i}`]));
-  await Promise.all(gates.map((held) => held.reached()));
-  expect((await p.json(STATUS)).activeRuns).toBe(4);
-  for (const held of gates) held.release();
-  expect((await Promise.all(runs)).map(({ code }) => code)).toEqual([0, 0, 0, 0]);
+it.runIf(IS_LINUX)('is one when twenty clients start at once, over what a dead one left', async () => {
+  const p = project(FILES);
+  await p.swage(['ls']);
+  const { pid, socket } = await p.json(STATUS);
+  process.kill(pid, 'SIGKILL');
+  await until(() => !isAlive(pid));
+  const results = await Promise.all(Array.from({ length: 20 }, () => p.swage(['ls'])));
+  expect(results.map(({ code, stderr }) => [code, stderr])).toEqual(Array(20).fill([0, '']));
+  const daemons = fs.readdirSync('/proc').filter((name) => readText(`/proc/${name}/cmdline`)?.includes(socket));
+  expect(daemons).toEqual([String((await p.json(STATUS)).pid)]);
+});
+
+it('says why it cannot start', async () => {
+  const p = project(FILES, { env: { SWAGE_RUNTIME_DIR: path.join(tempFolder(), 'long'.repeat(25)) } });
+  expect(await p.swage(['a'])).toMatchObject({ code: 1, stderr: expect.stringContaining('shorten SWAGE_RUNTIME_DIR') });
 });
 
 it('has a short socket that only its user can open, however long the other paths are', async () => {

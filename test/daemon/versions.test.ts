@@ -3,6 +3,7 @@ import net from 'node:net';
 import readline from 'node:readline';
 import { expect, it, onTestFinished } from 'vitest';
 import { gate, isAlive, project, until } from '../rigs/project';
+import { rawClient, request } from './rig';
 
 const STATUS = ['daemon', 'status'];
 
@@ -37,10 +38,9 @@ it('lets a retired daemon finish its runs beside its successor', async () => {
   const run = p.start(['held']);
   await held.reached();
   const retired = await p.json(STATUS);
-  const client = net.connect(retired.socket);
-  client.write(`${JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'daemon.retire', params: {} })}\n`);
-  await once(client, 'data');
-  client.destroy();
+  const client = rawClient(retired.socket);
+  client.stream.write(request('daemon.retire'));
+  await client.next();
 
   await p.swage(['a']);
   const { pid } = await p.json(STATUS);

@@ -1,0 +1,63 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { codeOf, messageOf, UserError } from '../../schema/errors';
+import { attempt, within } from '../system/async';
+import { inFolderOf, readText } from '../system/files';
+import { isAlive, SELF } from '../system/owner';
+import { type Address, daemonLogOf } from './address';
+
+export const START_TIMEOUT_MS = 30_000;
+/** A lock without a name is from a full disk, or from a client that was killed as it made it. */
+const NAMELESS_LOCK_MS = 3000;
+/** Walks make much short-lived garbage, and a young generation that starts small spends a cold run growing. */
+const V8_FLAGS = ['--min-semi-space-size=16'];
+
+/** Of many clients that find no daemon, one may start it. That one gets the function that ends its turn. */
+export function takeTurnToStart({ ownerFile }: Address): (() => void) | undefined {
+  const lock = `${ownerFile}.starting`;
+  const release = () => fs.rmSync(lock, { force: true });
+  try {
+    inFolderOf(lock, () => fs.writeFileSync(lock, '', { flag: 'wx' }));
+  } catch (error) {
+    if (codeOf(error) !== 'EEXIST') throw notStarted(messageOf(error));
+    const starter = readText(lock);
+    const ageMs = Date.now() - (fs.statSync(lock, { throwIfNoEntry: false })?.mtimeMs ?? Date.now());
+    if (starter ? !isAlive(starter) || ageMs > START_TIMEOUT_MS : ageMs > NAMELESS_LOCK_MS) release();
+    return undefined;
+  }
+  attempt(() => fs.writeFileSync(lock, SELF));
+  return release;
+}
+
+export async function startDaemon(address: Address, daemonScript: string): Promise<void> {
+  const { spawn } = await import('node:child_process');
+  const logFile = daemonLogOf(address);
+  // Appended to, since it may tell why the last daemon died. On a full disk the daemon does without.
+  const log = attempt(() => inFolderOf(logFile, () => fs.openSync(logFile, 'a')));
+  const earlier = readText(logFile) ?? '';
+  // In VS Code `execPath` is Electron, which this variable turns into Node. Tasks never see the daemon's variables.
+  const env = { ...process.env, ELECTRON_RUN_AS_NODE: '1', NODE_OPTIONS: undefined };
+  const child = spawn(process.execPath, [...V8_FLAGS, daemonScript, JSON.stringify(address)], {
+    // The one folder that nobody deletes. Node cannot start a thread from a deleted one, and Windows would lock it.
+    cwd: path.parse(address.runtimeFolder).root,
+    env,
+    detached: true,
+    windowsHide: true,
+    stdio: ['ignore', 'pipe', log ?? 'ignore'],
+  });
+  if (log !== undefined) fs.closeSync(log);
+  const firstWords = new Promise<string>((resolve) => {
+    child.stdout?.once('data', (data) => resolve(String(data).trim()));
+    child.once('close', () => resolve('')).once('error', (error) => resolve(error.message));
+  });
+  const said = await within(START_TIMEOUT_MS, firstWords);
+  child.stdout?.destroy();
+  child.unref();
+  if (said === 'listening') return;
+  child.kill('SIGKILL');
+  throw notStarted(said || readText(logFile)?.slice(earlier.length).trim() || 'it said nothing');
+}
+
+function notStarted(why: string): UserError {
+  return new UserError(`the daemon did not start: ${why}\nUse --no-daemon to run without it.`);
+}
