@@ -60,7 +60,7 @@ export function withDependents(seeds: Iterable<Definition>, among: Iterable<Defi
   return reach(seeds, directDependents(among));
 }
 
-/** `withDependents` of one definition, for a caller that asks of many. */
+/** `withDependents` of one definition, for a caller that asks of a few again and again. */
 export function dependentsIndex(among: Iterable<Definition>): (definition: Definition) => Set<Definition> {
   const direct = directDependents(among);
   const known = new Map<Definition, Set<Definition>>();
@@ -68,6 +68,32 @@ export function dependentsIndex(among: Iterable<Definition>): (definition: Defin
     const reached = known.get(definition) ?? reach([definition], direct);
     known.set(definition, reached);
     return reached;
+  };
+}
+
+export type Reaches = (from: Definition, to: Definition) => boolean;
+
+/**
+ * Whether one definition is another or depends on it, for a caller that asks of many pairs. It looks only at what lies
+ * between the two in order, and once for each `to`, so that neither near nor much-used deps cost quadratic time.
+ */
+export function reachability(among: Iterable<Definition>): Reaches {
+  const ranks = new Map(inOrder(among).map((definition, rank) => [definition, rank]));
+  const rankOf = (definition: Definition) => ranks.get(definition) ?? -1;
+  const answersFor = new Map<Definition, Map<Definition, boolean>>();
+  return (from, to) => {
+    const answers = answersFor.get(to) ?? new Map([[to, true]]);
+    answersFor.set(to, answers);
+    const isOpen = (definition: Definition) => !answers.has(definition) && rankOf(definition) > rankOf(to);
+    const open = new Set([from].filter(isOpen));
+    for (const definition of open) for (const { target } of edgesOf(definition)) if (isOpen(target)) open.add(target);
+    for (const definition of [...open].sort((a, b) => rankOf(a) - rankOf(b))) {
+      answers.set(
+        definition,
+        edgesOf(definition).some(({ target }) => answers.get(target)),
+      );
+    }
+    return answers.get(from) ?? false;
   };
 }
 

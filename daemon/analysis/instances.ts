@@ -21,6 +21,8 @@ export class InstanceLoader {
   readonly instances = new Map<string, Instance>();
   readonly checkouts = new Map<string, Checkout>();
   readonly #dotenvs = new Map<string, Map<string, string>>();
+  #definitions = 0;
+  #isOverLimit = false;
 
   constructor(
     readonly texts: Texts,
@@ -49,7 +51,8 @@ export class InstanceLoader {
       services: new Map(),
     };
     this.instances.set(identity, instance);
-    const { envs = [], references = [], includes = [] } = place.file.content;
+    const { envs = [], references = [], includes = [], tasks = [], services = [] } = place.file.content;
+    this.#definitions += tasks.length + services.length;
     for (const variable of [...variablesOf(envs, instance), ...overrides])
       instance.variables.set(variable.key.value, variable);
     for (const entry of references) this.#link(instance, 'reference', entry, depth);
@@ -68,9 +71,11 @@ export class InstanceLoader {
     }
     const link: Link = { kind, prefix, target: undefined };
     from.links.set(prefix.value, link);
-    if (depth >= LIMITS.linkDepth || this.instances.size >= LIMITS.instances) {
-      const message = `build files may be linked ${LIMITS.linkDepth} deep, and ${LIMITS.instances} times in all`;
-      this.problems.push(error('limit', prefix.at, message));
+    const excess = this.#excessAt(depth);
+    if (excess) {
+      // One message will do for what may be thousands of links.
+      if (!this.#isOverLimit) this.problems.push(error('limit', prefix.at, excess));
+      this.#isOverLimit = true;
       return;
     }
 
@@ -99,6 +104,13 @@ export class InstanceLoader {
       { file, directory, checkout, directoryCheckout, prefix: `${from.prefix}${prefix.value}:`, overrides },
       depth + 1,
     );
+  }
+
+  #excessAt(depth: number): string | undefined {
+    if (depth >= LIMITS.linkDepth) return `build files may be linked ${LIMITS.linkDepth} deep`;
+    if (this.instances.size >= LIMITS.instances) return `build files may be linked ${LIMITS.instances} times in all`;
+    if (this.#definitions < LIMITS.linkedDefinitions) return undefined;
+    return `no more files are linked once there are ${LIMITS.linkedDefinitions} tasks and services`;
   }
 
   #checkout(from: Instance, written: Leaf, ref: string): Checkout {

@@ -5,5 +5,6 @@ export const LIMITS = {
   valuesAfterAliases: 1_000_000,
   linkDepth: 256,
   instances: 20_000,
+  linkedDefinitions: 100_000,
   extendDepth: 256,
 } as const;

@@ -1,7 +1,7 @@
 // Warnings about how tasks and services fit together. None of them stops a run.
-import { dependentsIndex, inOrder } from './graph';
+import { dependentsIndex, type Reaches, reachability } from './graph';
 import type { Leaf } from './located';
-import type { Definition } from './model';
+import type { Definition, Instance } from './model';
 import { visibleFrom } from './names';
 import { ancestorsOf, portablePath } from './paths';
 import { type Problem, warning } from './problem';
@@ -19,12 +19,13 @@ export function lint(works: Work[]): Problem[] {
     for (const output of task.outputs)
       if (!writers.get(output.path)?.push({ task, output })) writers.set(output.path, [{ task, output }]);
   }
-  const dependentsOf = dependentsIndex(works.map(({ definition }) => definition));
+  const definitions = works.map(({ definition }) => definition);
+  const reaches = reachability(definitions);
   return [
     ...works.flatMap(duplicates),
-    ...portClashes(works),
-    ...twoWriters(writers, dependentsOf),
-    ...missingDeps(works, writers, dependentsOf),
+    ...portClashes(works, reaches),
+    ...twoWriters(writers, reaches, dependentsIndex(definitions)),
+    ...missingDeps(works, writers, reaches),
   ];
 }
 
@@ -46,7 +47,7 @@ function duplicates({ definition }: Work): Problem[] {
 }
 
 /** `up` starts all services together. A task's ports clash only with those of what it needs. */
-function* portClashes(works: Work[]): Generator<Problem> {
+function* portClashes(works: Work[], reaches: Reaches): Generator<Problem> {
   const byPort = new Map<number, { work: Work; port: Work['ports'][number] }[]>();
   for (const work of works.toSorted((a, b) => Number(a.kind === 'task') - Number(b.kind === 'task'))) {
     for (const port of work.ports) {
@@ -54,8 +55,7 @@ function* portClashes(works: Work[]): Generator<Problem> {
       const others = byPort.get(port.host) ?? [];
       const runsBeside = (other: Work) =>
         other === work ||
-        (other.kind === 'service' &&
-          (work.kind === 'service' || inOrder([work.definition]).includes(other.definition)));
+        (other.kind === 'service' && (work.kind === 'service' || reaches(work.definition, other.definition)));
       const other = others.find((candidate) => runsBeside(candidate.work));
       byPort.set(port.host, [...others, { work, port }]);
       if (!other) continue;
@@ -65,15 +65,20 @@ function* portClashes(works: Work[]): Generator<Problem> {
   }
 }
 
-function* twoWriters(writers: Writers, dependentsOf: (definition: Definition) => Set<Definition>): Generator<Problem> {
+function* twoWriters(
+  writers: Writers,
+  reaches: Reaches,
+  dependentsOf: (definition: Definition) => Set<Definition>,
+): Generator<Problem> {
   for (const [path, direct] of writers) {
     const above = [...ancestorsOf(path)].flatMap((ancestor) => writers.get(ancestor) ?? []);
     const all = [...direct, ...above].slice(0, MOST_WRITERS);
     for (const [index, a] of direct.slice(0, MOST_WRITERS).entries()) {
       for (const b of all.slice(index + 1)) {
-        const [afterA, afterB] = [dependentsOf(a.task.definition), dependentsOf(b.task.definition)];
+        const [first, second] = [a.task.definition, b.task.definition];
         // One after the other is an order that the user chose.
-        if (afterA.has(b.task.definition) || afterB.has(a.task.definition)) continue;
+        if (reaches(first, second) || reaches(second, first)) continue;
+        const [afterA, afterB] = [dependentsOf(first), dependentsOf(second)];
         const isAfterBoth = (definition: Definition) => afterA.has(definition) && afterB.has(definition);
         for (const reader of [...afterA].filter(
           (each) => isAfterBoth(each) && !each.deps.some(({ target }) => isAfterBoth(target)),
@@ -87,30 +92,28 @@ function* twoWriters(writers: Writers, dependentsOf: (definition: Definition) =>
   }
 }
 
-function* missingDeps(
-  works: Work[],
-  writers: Writers,
-  dependentsOf: (definition: Definition) => Set<Definition>,
-): Generator<Problem> {
+function* missingDeps(works: Work[], writers: Writers, reaches: Reaches): Generator<Problem> {
+  const namesIn = new Map<Instance, Map<Definition, string>>();
+  const nameOf = (definition: Definition, from: Instance) => {
+    const names = namesIn.get(from) ?? new Map([...visibleFrom(from, 'task')].map(([name, task]) => [task, name]));
+    namesIn.set(from, names);
+    return names.get(definition);
+  };
   for (const { definition, sources } of writers.size ? works : []) {
     for (const { base, at, text } of sources.includes) {
-      const found = [base, ...ancestorsOf(base)].flatMap((candidate) => writers.get(candidate) ?? []);
+      const found = [base, ...ancestorsOf(base)].map((candidate) => writers.get(candidate) ?? []);
       // What its writer reads too, such as a lock file, exists without it.
       const isSettled = ({ task }: { task: Task }) =>
-        definition.deps.some(({ target }) => target === task.definition) ||
-        isSource(task.sources, base) ||
-        dependentsOf(task.definition).has(definition);
-      if (!found.length || found.some(isSettled)) continue;
-      const candidates = found.filter(({ task }) => !dependentsOf(definition).has(task.definition));
-      for (const [name, visible] of visibleFrom(definition.instance, 'task')) {
-        const writer = candidates.find(({ task }) => task.definition === visible);
-        if (!writer) continue;
-        const related = [{ at: writer.output.at, message: `${name} writes it` }];
+        isSource(task.sources, base) || reaches(definition, task.definition);
+      if (found.some((list) => list.some(isSettled))) continue;
+      for (const { task, output } of found.flat()) {
+        const name = !reaches(task.definition, definition) && nameOf(task.definition, definition.instance);
+        if (!name) continue;
         yield warning(
           'missing-dep',
           at,
           `"${text}" is an output of ${name}, which ${definition.key.value} does not depend on`,
-          { related, subject: name, owner: definition.key.at },
+          { related: [{ at: output.at, message: `${name} writes it` }], subject: name, owner: definition.key.at },
         );
         break;
       }

@@ -5,7 +5,7 @@ import { ancestorsOf, isWithin } from '../analysis/paths';
 import { isSource, mayHoldSources, type SourceSet } from '../analysis/sources';
 import { lstatIfPresent } from '../system/files';
 
-export interface Interest {
+interface Interest {
   /** Single files, which need not exist. */
   files: string[];
   sources: SourceSet[];
@@ -83,7 +83,8 @@ class Wanted {
     this.#files = new Set(files);
     this.#skip = new Set(skip);
     for (const set of sources) {
-      for (const { base } of set.includes) this.#setsByBase.set(base, [...(this.#setsByBase.get(base) ?? []), set]);
+      for (const { base } of set.includes)
+        if (!this.#setsByBase.get(base)?.push(set)) this.#setsByBase.set(base, [set]);
     }
     // Watching from the parent survives the deletion and return of the path itself.
     const parents = new Set<string>();

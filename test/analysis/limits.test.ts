@@ -1,7 +1,7 @@
 import path from 'node:path';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { inOrder } from '../../daemon/analysis/graph';
+import { inOrder, reachability, withDependents } from '../../daemon/analysis/graph';
 import { LIMITS } from '../../daemon/analysis/limits';
 import { select } from '../../daemon/analysis/select';
 import { analysed, analysisOf } from '../rigs/analysis';
@@ -45,6 +45,32 @@ it.each([
   ['an endless extend chain', `tasks:\n  t0: {}\n${lines(300, (i) => `  t${i + 1}: {extend: t${i}}`)}`, /chained/],
 ])('refuses %s', (_, text, message) => {
   expect(analysed(text).messages()[0]).toMatch(message);
+});
+
+it('tells what depends on what as a full search does', () => {
+  const pairs = (count: number) => fc.array(fc.tuple(fc.nat(9), fc.nat(9)), { maxLength: count, size: 'max' });
+  const property = fc.property(pairs(25), pairs(60), (edges, questions) => {
+    const deps = (i: number) => edges.flatMap(([from, to]) => (from === i && to > i ? `t${to}` : []));
+    const tasks = [...analysed(`tasks:\n${lines(10, (i) => `  t${i}: {deps: [${deps(i)}]}`)}`).model.tasks.values()];
+    const reaches = reachability(tasks);
+    expect(questions.map(([from, to]) => reaches(tasks[from], tasks[to]))).toEqual(
+      questions.map(([from, to]) => withDependents([tasks[to]], tasks).has(tasks[from])),
+    );
+  });
+  fc.assert(property);
+});
+
+it('refuses references that go too deep', () => {
+  const files = Array.from({ length: LIMITS.linkDepth + 1 }, (_, i) => [`${i}.yaml`, `includes: {a: ${i + 1}.yaml}`]);
+  expect(analysed('includes: {a: 0.yaml}', Object.fromEntries(files)).messages()).toEqual([
+    '255.yaml:1:12: build files may be linked 256 deep',
+  ]);
+});
+
+it('refuses includes that multiply tasks, with one message', () => {
+  const root = `includes:\n${lines(5000, (i) => `  i${i}: {path: many.yaml, with: {V: ${i}}}`)}`;
+  const { model } = analysed(root, { 'many.yaml': `envs: {V: x}\ntasks:\n${lines(1000, (i) => `  t${i}: {}`)}` });
+  expect([model.tasks.size, model.problems.map(({ code }) => code)]).toEqual([LIMITS.linkedDefinitions, ['limit']]);
 });
 
 it('never throws on a half-typed file, and points only inside it', () => {
