@@ -1,6 +1,14 @@
 import * as z from 'zod';
 import { closest, didYouMean, error, type Problem, type Span, warning } from './problem';
-import { isNull, plainValue, type YamlList, type YamlMap, type YamlNode, type YamlScalar } from './yaml-tree';
+import {
+  isNull,
+  noBreakSpaceHint,
+  plainValue,
+  type YamlList,
+  type YamlMap,
+  type YamlNode,
+  type YamlScalar,
+} from './yaml-tree';
 
 export interface Leaf<T = string> {
   value: T;
@@ -173,10 +181,7 @@ const KIND_NAMES = { scalar: 'a single value', list: 'a list', map: 'a map' } as
 
 function reportKind(schema: z.ZodType, node: YamlNode, { label, problems }: Reading): undefined {
   const kinds = new Set(alternatives(schema).map((option) => KIND_NAMES[kindOf(option) ?? 'scalar']));
-  const hint =
-    node.kind === 'scalar' && /[:-]\u00a0/.test(node.text)
-      ? '. It holds a no-break space where YAML needs a plain one'
-      : '';
+  const hint = node.kind === 'scalar' ? noBreakSpaceHint(node.text) : '';
   const message = `${label} must be ${[...kinds].join(' or ')}, not ${KIND_NAMES[node.kind]}${hint}`;
   problems.push(error('invalid-value', node.at, message));
   return undefined;

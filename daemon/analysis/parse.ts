@@ -15,18 +15,14 @@ export interface ParsedFile {
 
 export function parseBuildFile(path: string, text: string): ParsedFile {
   const at = { file: path, start: 0, end: 0 };
-  const refusal = refusalOf(text);
-  const { tree, problems } = parseYaml(path, refusal ? '' : text);
-  if (refusal) problems.push(error('limit', at, refusal));
+  // An editor's buffer has not passed the check of files on disk.
+  const isTooLong = text.length > LIMITS.fileBytes;
+  const { tree, problems } = parseYaml(path, isTooLong ? '' : text);
+  if (isTooLong) problems.push(error('limit', at, `a build file may be ${LIMITS.fileBytes / 2 ** 20} MiB at most`));
 
   // The shape of a text with broken syntax is a guess, and complaints about it would bury the cause.
   const shapeProblems: Problem[] = [];
   const content = readLocated(buildFile, tree, shapeProblems) ?? { at };
   const isBroken = problems.some((problem) => problem.code === 'syntax');
   return { path, text, tree, content, problems: isBroken ? problems : [...problems, ...shapeProblems] };
-}
-
-function refusalOf(text: string): string | undefined {
-  if (text.length > LIMITS.fileBytes) return `a build file may be ${LIMITS.fileBytes / 2 ** 20} MiB at most`;
-  return undefined;
 }

@@ -37,7 +37,7 @@ export function sourceSet(directory: string, entries: { value: string; at: Span 
 
 const WILDCARD = /[*?[{]|[@!+]\(/;
 
-export function isGlob(text: string): boolean {
+function isGlob(text: string): boolean {
   return WILDCARD.test(text);
 }
 
@@ -45,14 +45,19 @@ function sourcePattern(directory: string, text: string): Pick<SourcePattern, 'ba
   const segments = text.replace(/\/+$/, '').split('/');
   const firstWild = segments.findIndex(isGlob);
   if (firstWild < 0) return { base: path.resolve(directory, text) };
-  const glob = segments.slice(firstWild).join('/');
+  const glob = segments.slice(firstWild).join('/').normalize();
   // picomatch reads bare brackets as a group, but folders such as `(auth)` are common.
   const escaped = glob.replace(/(?<![@!+*?\\])\(([^()]*)\)/g, '\\($1\\)');
   const isMatch = picomatch(escaped, { dot: true, nonegate: true, windows: false });
   return {
-    base: path.resolve(directory, segments.slice(0, firstWild).join('/')),
+    // With its last slash, since "" and "C:" are not the top of a file system.
+    base: path.resolve(directory, [...segments.slice(0, firstWild), ''].join('/')),
     glob: {
-      matches: (relativePath) => relativePath === glob || isMatch(relativePath),
+      matches(relativePath) {
+        // macOS takes both spellings of an accent for one name, and lists whichever it was given.
+        const composed = relativePath.normalize();
+        return composed === glob || isMatch(composed);
+      },
       depth: glob.includes('**') ? Number.POSITIVE_INFINITY : segments.length - firstWild,
     },
   };

@@ -38,7 +38,8 @@ export function parseYaml(file: string, text: string): { tree: YamlNode; problem
   const builder = new TreeBuilder(file);
   for (const { code, message, pos } of document.errors) {
     const advice = code === 'MULTIPLE_DOCS' ? 'a build file holds one YAML document' : message;
-    builder.problems.push(error('syntax', builder.span(pos), advice));
+    const hint = noBreakSpaceHint(lines.slice(...pos));
+    builder.problems.push(error('syntax', builder.span(pos), advice + hint));
   }
   for (const { code, pos } of document.warnings) {
     if (code !== 'TAG_RESOLVE_FAILED') continue;
@@ -52,6 +53,11 @@ export function parseYaml(file: string, text: string): { tree: YamlNode; problem
     if (!(thrown instanceof LimitExceeded)) throw thrown;
     return { tree: builder.nothing(0), problems: [error('limit', thrown.at, thrown.message)] };
   }
+}
+
+/** Text that was copied from a web page looks right, and is not. */
+export function noBreakSpaceHint(text: string): string {
+  return /[:-]\u00a0/.test(text) ? '. It holds a no-break space where YAML needs a plain one' : '';
 }
 
 export function isNull(node: YamlNode): boolean {

@@ -135,7 +135,7 @@ function kubeContexts({ outside: { env, home }, file }: Target, { parent }: Curs
       ? [
           path.resolve(
             path.dirname(file.path),
-            own.text.replace(/^~(?=\/)/, () => home),
+            own.text.replace(/^~(?=[/\\])/, () => home),
           ),
         ]
       : (env.KUBECONFIG || path.join(home, '.kube', 'config')).split(path.delimiter);

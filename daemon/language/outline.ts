@@ -75,7 +75,7 @@ export function linksOf({ file, instances }: Target): { at: Span; file: string }
     }
     const target =
       role === 'path' &&
-      path.resolve(instance.directory, keys.includes('mounts') ? scalar.text.replace(/:.*/, '') : scalar.text);
+      path.resolve(instance.directory, keys.includes('mounts') ? scalar.text.replace(/:(?!\\).*/, '') : scalar.text);
     return target && fs.existsSync(target) && fs.statSync(target).isFile() ? { at: scalar.at, file: target } : [];
   });
 }

@@ -1,12 +1,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { messageOf } from '../../schema/errors';
-import { LIMITS } from '../analysis/limits';
 import type { Texts } from '../analysis/model';
 import { type ParsedFile, parseBuildFile } from '../analysis/parse';
+import { readText } from './read-text';
 import { isSettled, type Stamp, sameStamp } from './stamps';
-
-const utf8 = new TextDecoder('utf-8', { fatal: true });
 
 type Found = { stats: fs.Stats | undefined; result: ReturnType<Texts['find']> };
 type Read = { stamp: Stamp | undefined; text: string | Error };
@@ -61,7 +58,7 @@ export class DiskTexts implements Texts {
   #readAfresh(file: string): string | Error {
     const stats = statOf(file);
     const stamp = stats && isSettled(stats, Date.now()) ? stats : undefined;
-    const text = this.buffers.get(file) ?? readText(file, stats);
+    const text = this.buffers.get(file) ?? readText(file);
     this.#read.set(file, { stamp, text });
     return text;
   }
@@ -93,17 +90,5 @@ function statOf(target: string): fs.Stats | undefined {
     return fs.statSync(target, { throwIfNoEntry: false });
   } catch {
     return undefined;
-  }
-}
-
-function readText(file: string, stats: fs.Stats | undefined): string | Error {
-  const name = path.basename(file);
-  if (stats && !stats.isFile()) return new Error(`${name} is not a regular file`);
-  if (stats && stats.size > LIMITS.fileBytes)
-    return new Error(`${name} may be ${LIMITS.fileBytes / 2 ** 20} MiB at most`);
-  try {
-    return utf8.decode(fs.readFileSync(file));
-  } catch (error) {
-    return new Error(error instanceof TypeError ? `${name} is not UTF-8 text. Save it as UTF-8` : messageOf(error));
   }
 }

@@ -5,6 +5,7 @@ import { DEFAULT_SETTINGS, type Settings, settings } from '../../schema/settings
 import { readLocated, withoutPlaces } from '../analysis/located';
 import type { Problem } from '../analysis/problem';
 import { parseYaml } from '../analysis/yaml-tree';
+import { readText } from './read-text';
 
 export function settingsFile(home: string): string {
   return path.join(home, 'settings.yaml');
@@ -14,7 +15,8 @@ export function settingsFile(home: string): string {
 export function loadSettings(home: string): Settings {
   const file = settingsFile(home);
   if (!fs.existsSync(file)) return DEFAULT_SETTINGS;
-  const text = fs.readFileSync(file, 'utf8');
+  const text = readText(file);
+  if (typeof text !== 'string') throw new UserError(`${file}: ${text.message}`);
   const { tree, problems } = parseYaml(file, text);
   const located = readLocated(settings, tree, problems);
   const describe = ({ at, message }: Problem) => `${file}:${text.slice(0, at.start).split('\n').length}: ${message}`;

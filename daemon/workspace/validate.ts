@@ -12,6 +12,7 @@ import type { Outside } from '../analysis/variables';
 
 /** A glob that has matched nothing after this many names gets the benefit of the doubt: this runs at each keystroke. */
 const MOST_NAMES_TRIED = 5000;
+const BACKSLASH_HINT = '. A glob has "/" between folders on every system';
 
 /** All that is wrong with a project. `swage validate` and the editor both show exactly this. */
 export function problemsOf(model: Model, outside: Outside): Problem[] {
@@ -43,7 +44,7 @@ function emptySources(works: Work[]): Problem[] {
     .filter(({ isFound }) => !isFound)
     .map(({ pattern: { at, glob, text } }) =>
       glob
-        ? warning('no-match', at, `"${text}" matches no file`)
+        ? warning('no-match', at, `"${text}" matches no file${text.includes('\\') ? BACKSLASH_HINT : ''}`)
         : warning('missing-file', at, `"${text}" does not exist`),
     );
 }

@@ -14,6 +14,8 @@ it.each([
   [['src/!(old).ts'], 'src/new.ts', 'src/old.ts'],
   [['packages/*/src'], 'packages/a/src/deep/x', 'packages/a/dist/x'],
   [['app/*/(auth)/*.ts'], 'app/x/(auth)/a.ts', 'app/x/auth/a.ts'],
+  [['*/caf\u00e9 *'], 'a b/cafe\u0301 1', 'a b/cafe 1'],
+  [['*/cafe\u0301 *'], 'a b/caf\u00e9 1', 'a b/cafe 1'],
   [['src', '!**/*.test.ts'], 'src/a.ts', 'src/a.test.ts'],
   [['!src/generated', 'src'], 'src/a.ts', 'src/generated/a.ts'],
 ])('%j takes %s and not %s', (src, taken, left) => {
@@ -27,4 +29,10 @@ it('does not enter folders that cannot hold a match', () => {
   const a = analysed({ tasks: { a: { src: ['*.json', 'src/**', '!src/vendor'] } } });
   const enters = (folder: string) => mayHoldSources(a.task('a').sources, path.join(a.dir, folder));
   expect(['node_modules', 'src/vendor', 'src/a/b'].filter(enters)).toEqual(['src/a/b']);
+});
+
+it('starts an absolute glob at the top of the file system', () => {
+  const a = analysed({ tasks: { a: { src: ['/*.txt'] } } });
+  const takes = (folder: string) => isSource(a.task('a').sources, path.resolve(folder, 'x.txt'));
+  expect([takes('/'), takes(a.dir)]).toEqual([true, false]);
 });

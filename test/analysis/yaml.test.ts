@@ -53,6 +53,8 @@ it.each([
   ['an unquoted glob', 'tasks:\n  a:\n    src:\n      - *.ts\n', /^swage.yaml:4:9: .*quotes/],
   ['an unquoted colon in a command', 'tasks:\n  a:\n    cmds:\n      - echo a: b\n', /^swage.yaml:4:9: .*quotes/m],
   ['a list at the root', '- a\n', /^swage.yaml:1:1: .*must be a map/],
+  ['tabs', 'tasks:\n\ta: {}\n', /^swage.yaml:2:1: Tabs/],
+  ['a no-break space before more keys', 'envs:\n  A:\u00a01\n  B: 2\n', /^swage.yaml:2:3: .*no-break space/],
   ['UTF-16', Buffer.from('\uFEFFtasks: {}', 'utf16le'), /not UTF-8/],
 ])('explains %s', (_, text, message) => {
   expect(analysed(text).messages().join('\n')).toMatch(message);
