@@ -11,7 +11,7 @@ import type { Project } from './project';
 export const BYTES_PER_MS = 2000;
 export const MOST_BEHIND = 2 * 2 ** 20;
 
-export interface RunDisplay {
+interface RunDisplay {
   /** Lines come without their task's name, after passing through this. */
   bare?(text: string, task: string): string;
   onEnd?(run: RunRecord | undefined): void;

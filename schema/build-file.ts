@@ -3,7 +3,7 @@ import { environment } from './environment';
 import { placement } from './placement';
 import { duration, labels, name, nameOf, size, text, variableName, variables } from './values';
 
-export const RESETTABLE_KEYS = ['deps', 'needs', 'src', 'generates', 'cmds', 'mounts', 'envs', 'labels'] as const;
+const RESETTABLE_KEYS = ['deps', 'needs', 'src', 'generates', 'cmds', 'mounts', 'envs', 'labels'] as const;
 
 const cacheMethod = z.enum(['checksum', 'modify-date', 'none']);
 

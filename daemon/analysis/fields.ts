@@ -71,7 +71,7 @@ export interface Amounts {
   cores?: number;
   memoryBytes?: number;
 }
-export interface Resources {
+interface Resources {
   requests: Amounts;
   limits: Amounts;
 }

@@ -112,7 +112,7 @@ export interface Need extends Edge<ServiceDefinition> {
   hostName: string;
 }
 
-export type EnvironmentDefinition = { key: Leaf; instance: Instance } & (
+type EnvironmentDefinition = { key: Leaf; instance: Instance } & (
   | { kind: 'docker'; host?: Leaf }
   | { kind: 'kubernetes'; fields: Located<ClusterDefinition> }
 );

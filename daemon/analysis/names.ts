@@ -3,7 +3,7 @@ import type { Definition, Instance, Link, Model, ServiceDefinition, TaskDefiniti
 type Kind = Definition['kind'];
 export type DefinitionOf<K extends Kind> = K extends 'task' ? TaskDefinition : ServiceDefinition;
 
-export interface Lookup<K extends Kind> {
+interface Lookup<K extends Kind> {
   target: DefinitionOf<K> | undefined;
   via: Link[];
 }

@@ -16,7 +16,7 @@ export function portablePath(from: string, to: string): string {
   return forwardSlashes(isBelow ? to.slice(from.length + 1) : path.relative(from, to));
 }
 
-export function forwardSlashes(hostPath: string): string {
+function forwardSlashes(hostPath: string): string {
   return path.sep === '/' ? hostPath : hostPath.replaceAll(path.sep, '/');
 }
 

@@ -7,7 +7,7 @@ export interface Span {
   end: number;
 }
 
-export type ProblemCode =
+type ProblemCode =
   | 'syntax'
   | 'limit'
   | 'invalid-value'

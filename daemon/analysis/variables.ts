@@ -9,7 +9,7 @@ export interface Outside {
   home: string;
 }
 
-export type Origin = 'build file' | '--set' | 'host' | '.env';
+type Origin = 'build file' | '--set' | 'host' | '.env';
 export interface Value {
   text: string;
   origin: Origin;

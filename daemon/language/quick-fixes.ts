@@ -3,7 +3,7 @@ import type { Problem } from '../analysis/problem';
 import { childOf } from '../analysis/yaml-tree';
 import { addEntry, addToList, type Edit, removal, scalarText } from './yaml-edits';
 
-export interface Fix {
+interface Fix {
   title: string;
   edit: Edit;
 }

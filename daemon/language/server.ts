@@ -19,7 +19,7 @@ import { Uris } from './uris';
 const PUBLISH_DELAY_MS = 15;
 const COMMANDS = ['swage.run', 'swage.watch', 'swage.stop'];
 
-export interface Surroundings {
+interface Surroundings {
   live: Live;
   outside: Outside;
   stateFolderOf(workspace: string): string;

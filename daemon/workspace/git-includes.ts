@@ -11,7 +11,7 @@ import { removeTree, temporaryBeside } from '../system/files';
 import { Git } from '../system/git';
 import type { Project } from './project';
 
-export interface FetchOptions {
+interface FetchOptions {
   caller: Caller;
   /** Also those that have been fetched before. */
   renew?: boolean;
