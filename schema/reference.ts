@@ -145,9 +145,12 @@ function code(text: string): string {
   return `\`${text}\``;
 }
 
+/** Aligned as the formatter wants it. */
 function table(header: string[], rows: string[][]): string {
-  const line = (cells: string[]) => `| ${cells.map((cell) => cell.replaceAll('|', '\\|')).join(' | ')} |`;
-  return [header, header.map(() => '---'), ...rows].map(line).join('\n');
+  const body = rows.map((cells) => cells.map((cell) => cell.replaceAll('|', '\\|')));
+  const widths = header.map((title, column) => Math.max(title.length, ...body.map((row) => row[column]?.length ?? 0)));
+  const line = (cells: string[]) => `| ${cells.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(' | ')} |`;
+  return [header, widths.map((width) => '-'.repeat(width)), ...body].map(line).join('\n');
 }
 
 function page(source: string, blocks: string[]): string {
