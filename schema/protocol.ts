@@ -120,7 +120,7 @@ export const methods = {
   'run.follow': method<RunRecord>()(byId),
   'run.get': method<RunRecord>()(byId),
   'run.list': method<{ runs: RunRecord[] }>()(
-    z.object({ limit: z.int().min(1).default(20), task: z.string().optional() }),
+    z.object({ caller: caller.optional(), limit: z.int().min(1).default(20), task: z.string().optional() }),
   ),
   /** A run or a watch; with `task`, those that run it; with neither, all. Answers when they have ended. */
   'run.cancel': method<{ canceled: string[] }>()(

@@ -12,7 +12,13 @@ export interface ViewOptions {
   json?: boolean;
 }
 
-export function logModeOf({ env }: Context, { log }: ViewOptions): LogMode {
+let isRunShown = false;
+
+export function hasShownRun(): boolean {
+  return isRunShown;
+}
+
+function logModeOf({ env }: Context, { log }: ViewOptions): LogMode {
   const canRedraw = process.stderr.isTTY && env.TERM !== 'dumb';
   if (log === 'interactive' && !canRedraw) return 'live';
   return log ?? (canRedraw && !env.CI ? 'interactive' : 'live');
@@ -37,6 +43,7 @@ export async function runInForeground(
   };
   const onEnd = (run: RunRecord) => {
     last = run;
+    isRunShown = true;
     settle();
   };
   const view = new RunView(context, connection, {

@@ -1,7 +1,7 @@
 import type { Listing } from '../../schema/reports';
 import { printable } from '../client/text/style';
 
-export interface Node {
+interface Node {
   name: string;
   kind: 'task' | 'service';
   /** What it depends on. */
@@ -35,22 +35,27 @@ export function graphOf({ tasks, services }: Listing, selected: string[] | undef
 
 export const GRAPH_FORMATS = { text, dot, mermaid };
 
+/** Past this many levels a branch starts again at the margin, which keeps a long chain readable and its text linear. */
+const DEEPEST = 40;
+
 /** Trees from what nothing depends on. A branch that was shown already is not shown again. */
 function text(nodes: Node[]): string {
   const needed = new Set(nodes.flatMap(({ edges }) => edges));
   const shown = new Set<Node>();
   const lines: string[] = [];
-  for (const root of [...nodes.filter((node) => !needed.has(node)), ...nodes]) {
-    const pending = shown.has(root) ? [] : [{ node: root, lead: '', indent: '' }];
+  const starts = [...nodes.filter((node) => !needed.has(node)), ...nodes].reverse();
+  for (let root = starts.pop(); root; root = starts.pop()) {
+    const pending = shown.has(root) ? [] : [{ node: root, lead: '', indent: '', depth: 0 }];
     for (let next = pending.pop(); next; next = pending.pop()) {
-      const { node, lead, indent } = next;
-      const isRepeat = shown.has(node) && node.edges.length > 0;
-      lines.push(
-        `${lead}${printable(node.name)}${node.kind === 'service' ? ' (service)' : ''}${isRepeat ? ' (see above)' : ''}`,
-      );
-      shown.add(node);
-      for (const [index, edge] of isRepeat ? [] : node.edges.toReversed().entries()) {
-        pending.push({ node: edge, lead: indent + (index ? '├─ ' : '└─ '), indent: indent + (index ? '│  ' : '   ') });
+      const { node, lead, indent, depth } = next;
+      const elsewhere = node.edges.length ? (shown.has(node) ? 'above' : depth >= DEEPEST && 'below') : false;
+      const kind = node.kind === 'service' ? ' (service)' : '';
+      lines.push(`${lead}${printable(node.name)}${kind}${elsewhere ? ` (see ${elsewhere})` : ''}`);
+      if (elsewhere === 'below') starts.push(node);
+      else shown.add(node);
+      for (const [index, edge] of elsewhere ? [] : node.edges.toReversed().entries()) {
+        const [branch, rail] = index ? ['├─ ', '│  '] : ['└─ ', '   '];
+        pending.push({ node: edge, lead: indent + branch, indent: indent + rail, depth: depth + 1 });
       }
     }
   }

@@ -7,6 +7,8 @@ import { addRunCommands } from './run-commands';
 /** Why a result did not arrive, as when stdout is a file on a full disk. */
 let unwritten: unknown;
 
+export { hasShownRun as isWarm } from './foreground';
+
 async function main(argv: string[]): Promise<void> {
   // Commander would mix what follows `--` up with task names.
   const dashes = argv.includes('--') ? argv.indexOf('--') : argv.length;

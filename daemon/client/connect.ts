@@ -2,7 +2,7 @@ import net from 'node:net';
 import { UserError } from '../../schema/errors';
 import { attempt, sleep, within } from '../system/async';
 import { BUILD, isOlder } from '../system/build';
-import { readText } from '../system/files';
+import { readNote } from '../system/files';
 import { isAlive, pidOf } from '../system/owner';
 import { securePrivateFolder } from '../system/runtime-folder';
 import { type Address, daemonLogOf } from './address';
@@ -37,7 +37,7 @@ export async function connectIfRunning(address: Address) {
   if (!socket) return undefined;
   const connection = new Connection(socket);
   // Read now, since the file may come to name a successor.
-  const owner = readText(address.ownerFile);
+  const owner = readNote(address.ownerFile);
   const signal = (name: NodeJS.Signals) => owner && isAlive(owner) && attempt(() => process.kill(pidOf(owner), name));
   if (process.platform !== 'win32') {
     // A stopped daemon looks like one with nothing to say, and one that runs does not notice this signal.

@@ -8,7 +8,9 @@ export function buildFileIn(folder: string): string | undefined {
     const file = path.join(folder, name);
     if (!fs.statSync(file, { throwIfNoEntry: false })?.isFile()) continue;
     const text = name === 'build.yaml' ? fs.readFileSync(file, 'utf8') : '';
-    if (!text.trim() || looksLikeBuildFile(name, text)) return path.join(fs.realpathSync.native(folder), name);
+    // One that is not UTF-8 is taken too, so that the analysis can say so.
+    if (!text.trim() || text.includes('\uFFFD') || looksLikeBuildFile(name, text))
+      return path.join(fs.realpathSync.native(folder), name);
   }
   return undefined;
 }

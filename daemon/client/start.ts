@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf, messageOf, UserError } from '../../schema/errors';
 import { attempt, within } from '../system/async';
-import { inFolderOf, readText } from '../system/files';
+import { inFolderOf, readNote } from '../system/files';
 import { isAlive, SELF } from '../system/owner';
 import { type Address, daemonLogOf } from './address';
 
@@ -20,7 +20,7 @@ export function takeTurnToStart({ ownerFile }: Address): (() => void) | undefine
     inFolderOf(lock, () => fs.writeFileSync(lock, '', { flag: 'wx' }));
   } catch (error) {
     if (codeOf(error) !== 'EEXIST') throw notStarted(messageOf(error));
-    const starter = readText(lock);
+    const starter = readNote(lock);
     const ageMs = Date.now() - (fs.statSync(lock, { throwIfNoEntry: false })?.mtimeMs ?? Date.now());
     if (starter ? !isAlive(starter) || ageMs > START_TIMEOUT_MS : ageMs > NAMELESS_LOCK_MS) release();
     return undefined;
@@ -34,7 +34,7 @@ export async function startDaemon(address: Address, daemonScript: string): Promi
   const logFile = daemonLogOf(address);
   // Appended to, since it may tell why the last daemon died. On a full disk the daemon does without.
   const log = attempt(() => inFolderOf(logFile, () => fs.openSync(logFile, 'a')));
-  const earlier = readText(logFile) ?? '';
+  const earlier = readNote(logFile) ?? '';
   // In VS Code `execPath` is Electron, which this variable turns into Node. Tasks never see the daemon's variables.
   const env = { ...process.env, ELECTRON_RUN_AS_NODE: '1', NODE_OPTIONS: undefined };
   const child = spawn(process.execPath, [...V8_FLAGS, daemonScript, JSON.stringify(address)], {
@@ -55,7 +55,7 @@ export async function startDaemon(address: Address, daemonScript: string): Promi
   child.unref();
   if (said === 'listening') return;
   child.kill('SIGKILL');
-  throw notStarted(said || readText(logFile)?.slice(earlier.length).trim() || 'it said nothing');
+  throw notStarted(said || readNote(logFile)?.slice(earlier.length).trim() || 'it said nothing');
 }
 
 function notStarted(why: string): UserError {

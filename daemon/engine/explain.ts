@@ -1,7 +1,8 @@
 import { messageOf } from '../../schema/errors';
 import type { Explanation } from '../../schema/reports';
+import { ancestorsOf } from '../analysis/paths';
 import type { Task, Work } from '../analysis/resolved';
-import { isSource } from '../analysis/sources';
+import { isSource, type SourcePattern } from '../analysis/sources';
 import type { Entry } from '../cache/entry';
 import { SharedCaches } from '../cache/shared';
 import { type Item, Snapshot } from '../workspace/snapshot';
@@ -40,7 +41,8 @@ export async function forecast(
 class Forecaster {
   readonly forecasts = new Map<Work, Forecast>();
   readonly inspector: Inspector;
-  #hasRestores = false;
+  /** The outputs that would be restored, and the folders above them. */
+  readonly #restored = { paths: new Set<string>(), above: new Set<string>() };
   readonly #reuse: Reuse;
 
   constructor(
@@ -88,7 +90,10 @@ class Forecaster {
     if (verdict.action === 'skip') inspector.facts.set(work, verdict.facts);
     const outputs = new Outputs(parts, plan, work);
     const expect = (entry: Entry) => {
-      this.#hasRestores = true;
+      for (const { path } of work.outputs) {
+        this.#restored.paths.add(path);
+        for (const folder of ancestorsOf(path)) this.#restored.above.add(folder);
+      }
       inspector.facts.set(work, factsOf(look, snapshotOf(work, outputs.itemsOf(entry))));
     };
     if (verdict.action === 'restore') expect(verdict.entry);
@@ -107,7 +112,10 @@ class Forecaster {
   async #sourcesAfterRestores(work: Work): Promise<Snapshot> {
     const { parts, plan } = this;
     let sources = await this.inspector.sources(work);
-    if (!this.#hasRestores) return sources;
+    const { paths, above } = this.#restored;
+    const isTouched = ({ base }: SourcePattern) =>
+      above.has(base) || [base, ...ancestorsOf(base)].some((each) => paths.has(each));
+    if (!work.sources.includes.some(isTouched)) return sources;
     for (const dep of plan.inheritedBy(work).filter((task) => this.forecasts.get(task)?.action === 'restore')) {
       const outputs = new Outputs(parts, plan, dep);
       const restored =

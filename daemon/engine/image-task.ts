@@ -1,9 +1,9 @@
-import fs from 'node:fs';
 import { repositoryOf } from '../analysis/image-names';
 import { isWithin, portablePath } from '../analysis/paths';
 import type { ImageBuild, Task } from '../analysis/resolved';
 import type { BuiltImage } from '../cache/task-states';
 import { writeAtomically } from '../system/files';
+import { readText } from '../workspace/read-text';
 import type { Snapshot } from '../workspace/snapshot';
 import { builderFor } from './builder';
 import { makerOf } from './built-images';
@@ -21,6 +21,8 @@ export async function buildImage(
     if (!sources.get(wanted))
       throw new TaskEnd('failed', `its ${what} is not at ${portablePath(parts.workspace, wanted)}`);
   }
+  const text = readText(dockerfile);
+  if (text instanceof Error) throw new TaskEnd('failed', text.message);
   const sent = sources.items.filter(
     ({ path }) => path !== context && isWithin(context, path) && !build.isIgnored(path),
   );
@@ -32,7 +34,7 @@ export async function buildImage(
     logins: await Promise.all(logins),
     files: new Map(sent.map((item) => [portablePath(context, item.path), item])),
     dockerfile: {
-      text: fs.readFileSync(dockerfile, 'utf8'),
+      text,
       path: sent.some(({ path, kind }) => path === dockerfile && kind === 'file')
         ? portablePath(context, dockerfile)
         : undefined,

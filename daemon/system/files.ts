@@ -39,7 +39,7 @@ export function readJson<T>(file: string): T | undefined {
 }
 
 /** For notes of our own, which may be missing or out of reach. */
-export function readText(file: string): string | undefined {
+export function readNote(file: string): string | undefined {
   return attempt(() => fs.readFileSync(file, 'utf8'));
 }
 

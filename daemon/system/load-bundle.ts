@@ -1,6 +1,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import vm from 'node:vm';
+import { attempt } from './async';
+import { writeAtomically } from './files';
 import { runtimeFolderFor, securePrivateFolder } from './runtime-folder';
 
 /**
@@ -27,19 +29,17 @@ export function loadBundle<Exports>(name: string, env: NodeJS.ProcessEnv): Expor
     filename: file,
     cachedData,
   });
+  const module = { exports: {} as Exports & { isWarm?(): boolean } };
   if (!cachedData || script.cachedDataRejected) {
-    // At exit, because V8 compiles each function when it is first called.
+    // V8 compiles each function when it is first called, so this waits for the end of a process that has run a task.
     process.once('exit', () => {
-      try {
+      if (!(module.exports.isWarm?.() ?? true)) return;
+      attempt(() => {
         securePrivateFolder(folder);
-        fs.writeFileSync(`${cacheFile}.${process.pid}`, Buffer.concat([stamp, script.createCachedData()]));
-        fs.renameSync(`${cacheFile}.${process.pid}`, cacheFile);
-      } catch {
-        // The next start is as slow as this one.
-      }
+        writeAtomically(cacheFile, Buffer.concat([stamp, script.createCachedData()]));
+      });
     });
   }
-  const module = { exports: {} as Exports };
   script.runInThisContext()(module, require, __dirname);
   return module.exports;
 }

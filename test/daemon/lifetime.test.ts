@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
-import { readText } from '../../daemon/system/files';
+import { readNote } from '../../daemon/system/files';
 import { gate, isAlive, project, tempFolder, until } from '../rigs/project';
 import { IS_LINUX } from './rig';
 
@@ -48,7 +48,7 @@ it.runIf(IS_LINUX)('is one when twenty clients start at once, over what a dead o
   await until(() => !isAlive(pid));
   const results = await Promise.all(Array.from({ length: 20 }, () => p.swage(['ls'])));
   expect(results.map(({ code, stderr }) => [code, stderr])).toEqual(Array(20).fill([0, '']));
-  const daemons = fs.readdirSync('/proc').filter((name) => readText(`/proc/${name}/cmdline`)?.includes(socket));
+  const daemons = fs.readdirSync('/proc').filter((name) => readNote(`/proc/${name}/cmdline`)?.includes(socket));
   expect(daemons).toEqual([String((await p.json(STATUS)).pid)]);
 });
 
