@@ -9,7 +9,13 @@ export default defineConfig({
     reporters: ['default', new SkipReporter()],
     projects: [
       {
-        test: { name: 'core', include: ['test/**/*.test.ts'], exclude: ['test/editor/**'], maxWorkers: 2, ...limits },
+        test: {
+          name: 'core',
+          include: ['test/**/*.test.ts'],
+          exclude: ['test/{editor,restarts}/**'],
+          maxWorkers: 2,
+          ...limits,
+        },
       },
       {
         // An editor and its browser take the whole machine.
@@ -20,6 +26,16 @@ export default defineConfig({
           maxWorkers: 1,
           testTimeout: 300_000,
           hookTimeout: 300_000,
+        },
+      },
+      {
+        // These take the engine and the cluster away, so nothing may run beside them.
+        test: {
+          name: 'restarts',
+          include: ['test/restarts/**/*.test.ts'],
+          sequence: { groupOrder: 2 },
+          maxWorkers: 1,
+          ...limits,
         },
       },
     ],
