@@ -18,12 +18,18 @@ const PATHS_PER_COMMAND = 200;
 /** Longer scripts go through standard input, because Kubernetes puts a command into a URL. */
 const LONGEST_INLINE_SCRIPT = 4000;
 
+/** The length is given, because not every engine can signal the end of the input. */
+export interface Input {
+  data: Readable;
+  bytes: number;
+}
+
 /** A shell with `find`, `stat`, `tar` and their kin that sees the container's volumes. */
 export interface Tools {
   /** What stands for the container's `/` there. */
   prefix: string;
   /** Rejects unless the script exits with 0 and all its output has been written. It never ends `output`. */
-  run(script: string, io: { input?: Readable; output: Writable; signal: AbortSignal }): Promise<void>;
+  run(script: string, io: { input?: Input; output: Writable; signal: AbortSignal }): Promise<void>;
   /** Repeats an action, which must be safe to repeat, if its connection is cut. */
   retry?<T>(action: () => Promise<T>, signal: AbortSignal): Promise<T>;
 }
@@ -31,7 +37,7 @@ export interface Tools {
 /** What each file in the container held when it had that stamp. It checks itself, so a stale one only costs a resend. */
 export type Ledger = Map<string, [stamp: string, content: string]>;
 
-export interface MirrorOptions {
+interface MirrorOptions {
   tools: Tools;
   /** The mount points of the private volumes. */
   roots: string[];
@@ -112,12 +118,11 @@ export class Mirror {
       activity(
         `sending ${plural([...missing.values()].filter(({ kind }) => kind !== 'folder').length, 'file')} (${formatSize(size)})`,
       );
-      // The length is given, because not every engine can signal the end of the input.
       const sent = [...contents.keys()];
       const list =
         sent.join(' ').length < LONGEST_INLINE_SCRIPT / 2 ? listScript(sent, layout.mounted) : this.#listScript(layout);
-      const script = `umask 0; head -c ${size} | tar -xf - && ${list}`;
-      const after = parseListing(await this.#text(script, signal, fs.createReadStream(tarFile)));
+      const script = `umask 0; tar -xf - && ${list}`;
+      const after = parseListing(await this.#text(script, signal, { data: fs.createReadStream(tarFile), bytes: size }));
       for (const [target, content] of contents) {
         const listed = after.get(target);
         if (!listed && !layout.mounted.includes(target)) throw new Error(`${target} did not arrive in the container`);
@@ -210,7 +215,7 @@ export class Mirror {
     return this.options.tools.retry?.(action, signal) ?? action();
   }
 
-  async #text(script: string, signal: AbortSignal, input?: Readable): Promise<string> {
+  async #text(script: string, signal: AbortSignal, input?: Input): Promise<string> {
     const chunks: Buffer[] = [];
     const output = new Writable({ write: (chunk, _, done) => void (chunks.push(chunk) && done()) });
     await this.#run(script, { input, output, signal });
@@ -222,8 +227,12 @@ export class Mirror {
     const enter = `cd ${tools.prefix}/ || exit; export LC_ALL=C`;
     if (io.input || script.length <= LONGEST_INLINE_SCRIPT) return tools.run(`${enter}; ${script}`, io);
     const bytes = Buffer.from(script);
-    return tools.run(`${enter}; head -c ${bytes.length} | sh`, { ...io, input: Readable.from([bytes]) });
+    return tools.run(`${enter}; sh`, { ...io, input: inputOf(bytes) });
   }
+}
+
+export function inputOf(bytes: Buffer): Input {
+  return { data: Readable.from([bytes]), bytes: bytes.length };
 }
 
 function plainFolder(containerPath: string): Item {

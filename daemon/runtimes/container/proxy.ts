@@ -3,7 +3,7 @@ import { type ReachedService, TaskEnd } from '../../engine/runtime';
 export const PROXY_PORT = 3128;
 /** Open on the proxy and closed by a NetworkPolicy, so reaching it shows that the policy is not in force. */
 export const CANARY_PORT = 3129;
-export const PROXY_READY = 'proxy ready';
+const PROXY_READY = 'proxy ready';
 
 export interface ProxySettings {
   allow: string[];

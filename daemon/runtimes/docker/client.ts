@@ -2,6 +2,7 @@ import Docker from 'dockerode';
 import type { Caller } from '../../../schema/protocol';
 import type { RuntimeHost } from '../../engine/runtime';
 import { ignore, sleep } from '../../system/async';
+import { Backlog } from '../container/backlog';
 import { LABEL, type Lifetime, ownershipLabels } from '../container/labels';
 import type { Endpoint } from './endpoint';
 import { ifMissing, statusOf } from './errors';
@@ -9,6 +10,7 @@ import { ifMissing, statusOf } from './errors';
 /** One engine, seen from one workspace. */
 export class Client {
   readonly docker: Docker;
+  readonly backlog = new Backlog((error) => statusOf(error) !== undefined);
 
   constructor(
     readonly host: RuntimeHost,
@@ -41,7 +43,11 @@ export class Client {
   }
 
   /** Returns when it is gone, also if someone else is removing it. Its anonymous volumes go with it. */
-  async remove(id: string): Promise<void> {
+  remove(id: string): Promise<void> {
+    return this.backlog.attempt(() => this.#remove(id));
+  }
+
+  async #remove(id: string): Promise<void> {
     const container = this.docker.getContainer(id);
     try {
       await container.remove({ force: true, v: true }).catch(ifMissing);

@@ -14,6 +14,15 @@ export const INSIDE = 'swage-inside';
 /** A label with the ports that its proxy publishes for it. */
 export const RELAYED_PORTS = 'swage.dev/ports';
 
+/** Waits for input that never comes. It outlives the SIGTERM that stops the task's own processes. */
+export const IDLE = {
+  Cmd: ['-c', "trap '' TERM; read _"],
+  OpenStdin: true,
+  // An engine that shuts down would otherwise wait for it.
+  StopSignal: 'SIGKILL',
+  Healthcheck: { Test: ['NONE'] },
+};
+
 export interface Ingredients extends Pick<PlaceSpec, 'env' | 'needs'> {
   image: string;
   labels: Record<string, string>;

@@ -157,11 +157,12 @@ export class DockerRuntime implements ContainerRuntime {
 
   async close(): Promise<void> {}
 
-  /** Before the first use it clears away what dead processes left, which may be holding a port or a volume. */
+  /** First it clears away what dead processes and outages left, which may be holding a port or a volume. */
   async #use<T>(action: () => Promise<T>, signal?: AbortSignal): Promise<T> {
     try {
       this.#firstContact ??= this.#makeContact();
-      await (signal ? abortable(this.#firstContact, signal) : this.#firstContact);
+      const cleared = this.#firstContact.then(() => this.client.backlog.flush());
+      await (signal ? abortable(cleared, signal) : cleared);
       return await action();
     } catch (error) {
       signal?.throwIfAborted();

@@ -1,10 +1,13 @@
 import fs from 'node:fs';
+import http from 'node:http';
 import path from 'node:path';
 import type { DockerOptions } from 'dockerode';
 import type { Caller } from '../../../schema/protocol';
 import { TaskEnd } from '../../engine/runtime';
 import { readJson } from '../../system/files';
 import { sha256 } from '../../system/hash';
+
+const DEFAULT_SSH_AGENT = process.platform === 'win32' ? '\\\\.\\pipe\\openssh-ssh-agent' : undefined;
 
 export interface Endpoint {
   url: string;
@@ -63,7 +66,11 @@ function endpointAt(url: string, configFolder: string, certificates: string | un
     key: undefined,
   };
   const socketPath = /^(?:unix|npipe):\/\/(.+)$/.exec(url)?.[1];
-  if (socketPath) return { url, configFolder, isLocal: true, options: { ...blank, protocol: 'http', socketPath } };
+  if (socketPath) {
+    // An engine that shuts down goes on answering over open connections, and calls its networks missing.
+    const options = { ...blank, protocol: 'http' as const, socketPath, agent: new http.Agent({ keepAlive: false }) };
+    return { url, configFolder, isLocal: true, options };
+  }
 
   const full = url.includes('://') ? url : `tcp://${url}`;
   if (!URL.canParse(full)) throw new TaskEnd('scheduling-failed', `"${url}" is not the address of a Docker engine`);
@@ -75,7 +82,7 @@ function endpointAt(url: string, configFolder: string, certificates: string | un
   };
   const options: DockerOptions =
     protocol === 'ssh:'
-      ? { protocol: 'ssh', port: port || 22, username, sshOptions: { agent: env.SSH_AUTH_SOCK } }
+      ? { protocol: 'ssh', port: port || 22, username, sshOptions: { agent: env.SSH_AUTH_SOCK ?? DEFAULT_SSH_AGENT } }
       : {
           protocol: certificates ? 'https' : 'http',
           port: port || (certificates ? 2376 : 2375),

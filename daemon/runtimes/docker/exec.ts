@@ -30,7 +30,7 @@ export async function* frames(
   }
 }
 
-export interface Started {
+interface Started {
   stream: Duplex;
   /** To be asked after the stream has ended. */
   exitCode(): Promise<number>;
@@ -56,7 +56,7 @@ export async function startExec(container: Container, options: ExecCreateOptions
   };
 }
 
-export interface Captured {
+interface Captured {
   code: number;
   /** Standard error, and standard output too unless it went to `output`. */
   text: string;

@@ -57,7 +57,7 @@ export class Fence {
   }
 
   async remove(): Promise<void> {
-    if (this.#proxy) await this.parts.client.remove(this.#proxy.id);
+    if (this.#proxy) await this.parts.client.remove(this.#proxy.id).catch(ignore);
     // Its last refusals belong in the log.
     await within(1000, this.#logged ?? Promise.resolve());
     this.stopFollowing();

@@ -8,7 +8,7 @@ import type { Client } from './client';
 import { credentialsFor } from './credentials';
 import { engineMessageOf, ifMissing, statusOf } from './errors';
 
-export interface EngineMessage {
+interface EngineMessage {
   id?: string;
   status?: string;
   stream?: string;

@@ -7,11 +7,12 @@ import type { ReachedService } from '../../engine/runtime';
 import { ignore } from '../../system/async';
 import { SELF } from '../../system/owner';
 import type { Item } from '../../workspace/snapshot';
+import { objectName } from '../container/labels';
 import { ensureMountSource } from '../container/layout';
 import { type Owner, writeTar } from '../container/tar';
 import type { Client } from './client';
 
-export interface Launch {
+interface Launch {
   needs?: ReachedService[];
   /** Copied in before the start, by container path. */
   files?: { items: Map<string, Item>; owner: Owner };
@@ -25,8 +26,10 @@ export async function launch(
   { needs = [], files, signal }: Launch,
 ): Promise<Container> {
   signal.throwIfAborted();
-  const container = await client.docker.createContainer(spec);
+  // By its name it can be removed even if the answer to its creation is lost.
+  const name = spec.name ?? objectName('helper', randomUUID());
   try {
+    const container = await client.docker.createContainer({ ...spec, name });
     for (const network of new Set(needs.map(({ handle }) => handle.network))) {
       if (network && network !== spec.HostConfig?.NetworkMode)
         await client.docker.getNetwork(network).connect({ Container: container.id });
@@ -37,7 +40,7 @@ export async function launch(
     await container.start();
     return container;
   } catch (error) {
-    await client.remove(container.id).catch(ignore);
+    await client.remove(name).catch(ignore);
     throw error;
   }
 }
@@ -45,7 +48,8 @@ export async function launch(
 /** A remote engine gets copies of mounts. A socket or a device cannot be copied, and means the engine's own. */
 export function splitMounts({ endpoint }: Client, mounts: Mount[]): { bound: Mount[]; copied: Mount[] } {
   const isCopied = (mount: Mount) => {
-    if (!endpoint.isLocal && mount.hostPath.endsWith('.sock')) return false;
+    // Off Linux the engine is in a virtual machine, and its socket need not exist on the host.
+    if (mount.hostPath.endsWith('.sock') && (!endpoint.isLocal || process.platform !== 'linux')) return false;
     const stats = ensureMountSource(mount);
     return !endpoint.isLocal && (stats.isFile() || stats.isDirectory());
   };

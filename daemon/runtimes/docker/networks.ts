@@ -39,17 +39,27 @@ export class Networks {
   }
 
   async create(Name: string, lifetime: 'run' | 'up', options: Partial<NetworkCreateOptions> = {}): Promise<string> {
-    await this.client.docker.createNetwork({
-      Name,
-      CheckDuplicate: true,
-      Labels: this.client.labels('network', lifetime, lifetime),
-      ...options,
-    });
+    await this.client.docker
+      .createNetwork({
+        Name,
+        CheckDuplicate: true,
+        Labels: this.client.labels('network', lifetime, lifetime),
+        ...options,
+      })
+      .catch(async (error) => {
+        // Only the answer may have been lost.
+        if (lifetime === 'run') await this.remove(Name).catch(ignore);
+        throw error;
+      });
     return Name;
   }
 
+  remove(name: string): Promise<void> {
+    return this.client.backlog.attempt(() => this.#remove(name));
+  }
+
   /** A task whose service has crashed may still be attached. */
-  async remove(name: string): Promise<void> {
+  async #remove(name: string): Promise<void> {
     const network = this.client.docker.getNetwork(name);
     const found = await network.inspect().catch(ifMissing);
     for (const Container of Object.keys(found?.Containers ?? {}))

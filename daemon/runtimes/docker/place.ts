@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import type { Container, MountSettings } from 'dockerode';
+import type { Container } from 'dockerode';
 import { durationMs } from '../../../schema/units';
 import { containerPathOf } from '../../analysis/paths';
 import type { Command } from '../../analysis/resolved';
@@ -14,24 +14,19 @@ import {
   TaskEnd,
 } from '../../engine/runtime';
 import { abortable, deferred, ignore, sleep, within } from '../../system/async';
-import { contains, type Layout, layoutOf } from '../container/layout';
-import { type Ledger, Mirror, type Tools } from '../container/mirror';
-import { COUNT_OOM_KILLS, HAS_TOOLS, ownShellOf } from '../container/scripts';
-import type { Owner } from '../container/tar';
+import { contains, layoutOf } from '../container/layout';
+import { COUNT_OOM_KILLS, ownShellOf } from '../container/scripts';
 import { mountContents } from '../container/uploads';
 import { attach } from './attach';
-import { bindMount, bindsInPlace, containerSpec, distinctMounts } from './container-spec';
+import { bindMount, bindsInPlace, containerSpec, distinctMounts, IDLE } from './container-spec';
 import { explained } from './errors';
 import { frames, runExec, startExec } from './exec';
 import { Fence } from './fence';
 import { launch, splitMounts } from './launch';
+import { mirrorOf } from './mirroring';
 import type { DockerParts } from './parts';
 import { LOAD_SECRETS, stageSecrets } from './secrets';
 import { volumeMount } from './volumes';
-
-/** Waits for input that never comes. It outlives the SIGTERM that stops the task's own processes. */
-const IDLE = { Cmd: ['-c', "trap '' TERM; read _"], OpenStdin: true, Healthcheck: { Test: ['NONE'] } };
-const HELPER_PREFIX = '/swage';
 
 /** One container for a task. Its commands are executed in it one by one. */
 export class DockerPlace implements Place {
@@ -165,9 +160,18 @@ export class DockerPlace implements Place {
     this.#undo.push(() => client.remove(container.id));
 
     if (!root) return;
-    const mirror = await this.#mirror(
-      { ...layout, root },
-      { imageId: image.id, user, kept, ledger: volume?.ledger },
+    const mirror = await mirrorOf(
+      this.parts,
+      {
+        task,
+        container,
+        root,
+        imageId: image.id,
+        user,
+        kept,
+        ledger: volume?.ledger,
+        onHelper: (helper) => this.#undo.push(() => client.remove(helper.id)),
+      },
       progress,
     );
     this.files = mirror.filesFor(
@@ -185,69 +189,13 @@ export class DockerPlace implements Place {
     return [...this.spec.paths, ...around].filter((hostPath) => fs.existsSync(hostPath));
   }
 
-  async #mirror(
-    { root }: Layout & { root: string },
-    {
-      imageId,
-      user,
-      kept,
-      ledger = new Map(),
-    }: { imageId: string; user?: Owner; kept: MountSettings[]; ledger?: Ledger },
-    progress: Progress,
-  ): Promise<Mirror> {
-    const { client, imagesWithTools } = this.parts;
-    const shell = ownShellOf(this.spec.task);
-    if (!imagesWithTools.has(imageId)) {
-      const { code } = await runExec(this.#container, { Cmd: [shell, '-c', HAS_TOOLS] }).catch(() => ({ code: 127 }));
-      if (!(await this.#container.inspect()).State.Running) {
-        throw new TaskEnd(
-          'scheduling-failed',
-          `the image ${this.spec.task.image} cannot run ${shell}, and a task needs a shell`,
-        );
-      }
-      imagesWithTools.set(imageId, code === 0);
-    }
-    const tools = imagesWithTools.get(imageId)
-      ? toolsIn(this.#container, shell, '')
-      : await this.#helperTools(root, kept, progress);
-    const owner = user ?? (await this.#imageUser());
-    return new Mirror({ tools, roots: [root], owner, isRoot: true, ledger, stateFolder: client.host.stateFolder });
-  }
-
-  /** For an image with nothing but a shell: a second container that shares its volumes. */
-  async #helperTools(root: string, kept: MountSettings[], progress: Progress): Promise<Tools> {
-    const { client, images } = this.parts;
-    const image = await images.ensure(client.host.settings().helperImage, { pull: false }, progress);
-    const volume = (await this.#container.inspect()).Mounts.find(({ Destination }) => Destination === root)?.Name;
-    const Mounts = [volumeMount(volume, root), ...kept].map((mount) => ({
-      ...mount,
-      Target: HELPER_PREFIX + mount.Target,
-    }));
-    const Labels = client.labels('helper', this.spec.task.name, 'run');
-    const helper = await launch(
-      client,
-      { ...IDLE, Image: image.id, Entrypoint: ['sh'], Labels, HostConfig: { Mounts, NetworkMode: 'none' } },
-      progress,
-    );
-    this.#undo.push(() => client.remove(helper.id));
-    return toolsIn(helper, 'sh', HELPER_PREFIX);
-  }
-
-  async #imageUser(): Promise<Owner> {
-    const script = 'while read -r key id _; do case $key in [UG]id:) echo $id;; esac; done </proc/self/status';
-    const [uid = 0, gid = 0] = (
-      await runExec(this.#container, { Cmd: [ownShellOf(this.spec.task), '-c', script] })
-    ).text
-      .split('\n')
-      .map(Number);
-    return { uid, gid };
-  }
-
   async #ranOutOfMemory(): Promise<boolean> {
     const kills = await runExec(this.#container, { Cmd: [ownShellOf(this.spec.task), '-c', COUNT_OOM_KILLS] }).catch(
       ignore,
     );
     if (kills?.code === 0) return Number(kills.text) > 0;
+    // A container that is being killed may still count as running.
+    await within(1000, this.#container.wait().catch(ignore));
     const state = (await this.#container.inspect().catch(ignore))?.State;
     if (state?.OOMKilled || state?.Running) return state.OOMKilled;
     throw new TaskEnd('unknown', 'its container was stopped or removed from outside');
@@ -265,18 +213,4 @@ export class DockerPlace implements Place {
     await within(durationMs(this.parts.client.host.settings().stopGrace), Promise.race([quiet, this.#hurried.promise]));
     isOver = true;
   }
-}
-
-/** As root, so that files can be given to the task's user whoever that is. */
-function toolsIn(container: Container, shell: string, prefix: string): Tools {
-  return {
-    prefix,
-    async run(script, io) {
-      // The task's own PATH may lead nowhere.
-      const Cmd = [shell, '-c', `PATH=/usr/bin:/bin:$PATH; ${script}`];
-      const { code, text } = await runExec(container, { Cmd, User: '0', WorkingDir: '/' }, io);
-      if (code !== 0)
-        throw new TaskEnd('failed', `copying files to or from the container failed: ${text || `exit code ${code}`}`);
-    },
-  };
 }

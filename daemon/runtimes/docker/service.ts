@@ -7,6 +7,7 @@ import { type Progress, type ServiceHandle, type ServiceSpec, TaskEnd } from '..
 import { ignore, sleep, within } from '../../system/async';
 import { shortHash } from '../../system/hash';
 import { LABEL } from '../container/labels';
+import { under } from '../container/signals';
 import { mountContents } from '../container/uploads';
 import { bindMount, bindsInPlace, containerSpec, distinctMounts } from './container-spec';
 import { runExec } from './exec';
@@ -192,8 +193,9 @@ async function awaitHealth(
   const deadline = Date.now() + healthcheck.timeoutMs;
   let said = '';
   for (let pauseMs = 50; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
-    const attempt = AbortSignal.any([signal, AbortSignal.timeout(ATTEMPT_MS)]);
-    const result = await runExec(container, { Cmd: healthcheck.command }, { signal: attempt }).catch(ignore);
+    const result = await under([signal, ATTEMPT_MS], (each) =>
+      runExec(container, { Cmd: healthcheck.command }, { signal: each }),
+    ).catch(ignore);
     if (result?.code === 0) return;
     said = result?.text.split('\n').at(-1) || said;
     const cause = await Promise.race([crashed, sleep(Math.max(0, Math.min(pauseMs, deadline - Date.now())), signal)]);

@@ -12,6 +12,8 @@ import type { Access } from './kubeconfig';
 const SILENCE_MS = 15_000;
 /** How long to keep trying a server that has answered before, and one that never has. */
 const PATIENCE_MS = { known: 60_000, unknown: 2000 };
+/** A server that has just come back answers before it has read its accounts and roles, and so refuses everyone. */
+const WARMING_MS = 15_000;
 
 /** The server's own refusal. */
 export class ApiError extends TaskEnd {
@@ -33,7 +35,7 @@ export class Cut extends Error {
 
 export type Query = Record<string, string | string[] | number | boolean | undefined>;
 
-export interface Call {
+interface Call {
   method?: string;
   query?: Query;
   body?: unknown;
@@ -46,6 +48,7 @@ export interface Call {
 
 export class Api {
   #hasAnswered = false;
+  #absentAt = 0;
 
   constructor(readonly access: Access) {}
 
@@ -140,7 +143,10 @@ export class Api {
           this.access.renew();
           continue;
         }
-        if (!(error instanceof Cut || status === 429 || (status ?? 0) >= 500)) throw error;
+        const isAbsent = error instanceof Cut || (status ?? 0) >= 500;
+        if (isAbsent) this.#absentAt = Date.now();
+        const isWarming = hasStatus(error, 401, 403) && Date.now() - this.#absentAt < WARMING_MS;
+        if (!(isAbsent || isWarming || status === 429)) throw error;
         // A stream that lasted has made progress, so its cut starts a new spell of trouble.
         if (Date.now() - startedAt > 2 * SILENCE_MS || (error as Cut).hasWorked)
           [failingSince, pauseMs, hasRenewed] = [undefined, 100, false];

@@ -4,6 +4,7 @@ import { UserError } from '../../../schema/errors';
 import type { Attachment, AttachRequest } from '../../engine/runtime';
 import { ignore } from '../../system/async';
 import { BEST_SHELL, hangUpScript, markedCommand } from '../container/scripts';
+import { under } from '../container/signals';
 import { exec, runToEnd } from './channels';
 import type { Cluster } from './cluster';
 import { MAIN } from './pod-spec';
@@ -57,7 +58,7 @@ export async function attach(
     async close() {
       // Closing the socket alone would leave the command running.
       const hangUp = { podPath, container, command: ['/bin/sh', '-c', hangUpScript(mark)] };
-      if (!hasEnded) await runToEnd(api, hangUp, { signal: AbortSignal.timeout(5000) }).catch(ignore);
+      if (!hasEnded) await under([5000], (signal) => runToEnd(api, hangUp, { signal })).catch(ignore);
       running.channels.close();
     },
   };

@@ -1,11 +1,14 @@
 // Exec and port forwarding: a WebSocket whose messages begin with a channel number. The library's own has no
 // backpressure, and takes a cut connection for an end.
-import type { Readable, Writable } from 'node:stream';
+
+import type { Writable } from 'node:stream';
 import type { V1Status } from '@kubernetes/client-node';
 import WebSocket from 'ws';
 import { TaskEnd } from '../../engine/runtime';
-import { ignore, onAbort } from '../../system/async';
+import { deferred, ignore, onAbort, within } from '../../system/async';
+import type { Input } from '../container/mirror';
 import { type Api, asCut, Cut, type Query } from './api';
+import { RECEIVED } from './pod-scripts';
 
 const V5 = 'v5.channel.k8s.io';
 const V4 = 'v4.channel.k8s.io';
@@ -13,6 +16,8 @@ const [STDIN, STDOUT, STDERR, STATUS, RESIZE, CLOSE] = [0, 1, 2, 3, 4, 255];
 const HANDSHAKE_MS = 15_000;
 const PING_MS = 10_000;
 const WORKED_MS = 1000;
+/** How long a command may take to read the end of an input that has reached its node. */
+const RECEIPT_MS = 10_000;
 
 export class Channels {
   readonly closed: Promise<void>;
@@ -60,6 +65,13 @@ export class Channels {
     return new Promise((resolve) => this.socket.send(Buffer.concat([Buffer.of(channel), data]), () => resolve()));
   }
 
+  /** Resolves when the other end has read all that was sent, or never will. */
+  async caughtUp(): Promise<void> {
+    const answered = new Promise<void>((resolve) => this.socket.on('pong', (data) => data.length && resolve()));
+    this.socket.ping('caught up?');
+    await Promise.race([answered, this.closed]);
+  }
+
   /** Holds the socket back while `target` is full. */
   writeTo(target: Writable, data: Buffer): void {
     if (target.write(data) || this.socket.isPaused) return;
@@ -72,7 +84,7 @@ export class Channels {
   }
 }
 
-export interface ExecRequest {
+interface ExecRequest {
   podPath: string;
   container: string;
   command: string[];
@@ -130,7 +142,7 @@ function exitCodeOf(text: string): number {
   throw new TaskEnd('failed', `cannot run a command in the pod: ${status.message}`);
 }
 
-/** Runs a command to its end. Returns its exit code and the end of its standard error. */
+/** Runs a command to its end, which must read any input with `receive`. Returns its exit code and its last errors. */
 export async function runToEnd(
   api: Api,
   where: Pick<ExecRequest, 'podPath' | 'container' | 'command'>,
@@ -139,31 +151,30 @@ export async function runToEnd(
     output,
     signal,
     isResumable,
-  }: { input?: Readable; output?: Writable; signal: AbortSignal; isResumable?: boolean },
+  }: { input?: Input; output?: Writable; signal: AbortSignal; isResumable?: boolean },
 ): Promise<{ code: number; errors: string }> {
   let errors = '';
+  const received = deferred<boolean>();
   const running = await exec(api, {
     ...where,
     hasInput: input !== undefined,
     onOutput: (data, channels) => output && channels.writeTo(output, data),
     onError: (data) => {
-      errors = (errors + data).slice(-4000);
+      errors += data;
+      if (errors.includes(RECEIVED)) received.resolve(true);
+      errors = errors.replace(RECEIVED, '').slice(-4000);
     },
   }).catch((error) => {
-    input?.destroy();
+    input?.data.destroy();
     throw error;
   });
   const { channels } = running;
   const openedAt = Date.now();
   const stopListening = onAbort(signal, () => channels.close());
   output?.on('error', () => channels.close());
-  void (async () => {
-    for await (const data of input ?? []) if (channels.socket.readyState === WebSocket.OPEN) await running.write(data);
-    // Should bytes have gone missing, the reader fails where it would wait for ever.
-    if (input) running.endInput();
-  })().catch(() => channels.close());
+  const feeding = input ? feed(running, input, received.promise) : Promise.resolve();
   try {
-    const code = await running.exitCode;
+    const code = await Promise.race([running.exitCode, feeding.then(() => running.exitCode)]);
     if (output?.writableLength) await new Promise((resolve) => output.write('', resolve));
     return { code, errors: errors.trim() };
   } catch (error) {
@@ -171,7 +182,19 @@ export async function runToEnd(
     if (error instanceof Cut && isResumable) error.hasWorked = Date.now() - openedAt > WORKED_MS;
     throw error;
   } finally {
+    received.resolve(true);
+    channels.close();
     stopListening();
     signal.throwIfAborted();
   }
+}
+
+/** Should bytes have gone missing, the reader would wait for ever. Protocol v5 can tell it so; with v4 only time shows. */
+async function feed(running: Exec, { data }: Input, received: Promise<boolean>): Promise<void> {
+  const { channels } = running;
+  for await (const chunk of data) if (channels.socket.readyState === WebSocket.OPEN) await running.write(chunk);
+  running.endInput();
+  await Promise.race([received, channels.caughtUp()]);
+  if (!(await within(RECEIPT_MS, received)))
+    throw new TaskEnd('failed', 'a transfer to the pod stalled: not all that was sent arrived');
 }

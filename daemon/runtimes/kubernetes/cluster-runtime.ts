@@ -12,9 +12,9 @@ import type {
   ServiceHandle,
 } from '../../engine/runtime';
 import { TaskEnd } from '../../engine/runtime';
-import { abortable, ignore, onAbort } from '../../system/async';
+import { abortable, ignore, onAbort, sleep } from '../../system/async';
 import { LABEL } from '../container/labels';
-import { ApiError } from './api';
+import { ApiError, hasStatus } from './api';
 import { attach } from './attach';
 import { keptClaimName, volumeClaimName } from './claims';
 import type { Cluster } from './cluster';
@@ -26,6 +26,8 @@ import { Releases } from './releases/releases';
 import { removeOrphans, removeServiceUnit } from './removal';
 import { ClusterService } from './service';
 import { TaskPlaces } from './task-places';
+
+const RECONNECT_MS = 5000;
 
 export class ClusterRuntime implements ContainerRuntime {
   readonly kind = 'kubernetes';
@@ -123,7 +125,12 @@ export class ClusterRuntime implements ContainerRuntime {
   watchWorkloads(onChange: () => void, signal: AbortSignal): void {
     this.#watchers.add(onChange);
     onAbort(signal, () => this.#watchers.delete(onChange));
-    this.#allPods.listen(onChange, signal).catch(ignore);
+    // Once it has listed, the informer outlasts any outage by itself.
+    const listen = (): Promise<void> =>
+      this.#allPods.listen(onChange, signal).catch((error) => {
+        if (!hasStatus(error, 401, 403)) sleep(RECONNECT_MS, signal).then(listen, ignore);
+      });
+    void listen();
   }
 
   attach(workload: Workload, container: string | undefined, request: AttachRequest): Promise<Attachment> {

@@ -1,5 +1,6 @@
 import type { V1Namespace, V1ObjectMeta, V1Pod } from '@kubernetes/client-node';
 import { type RuntimeHost, TaskEnd } from '../../engine/runtime';
+import { Backlog } from '../container/backlog';
 import { LABEL, type Lifetime, ownershipLabels } from '../container/labels';
 import { type Api, hasStatus } from './api';
 import { Informer } from './informer';
@@ -27,6 +28,7 @@ export const UNIT_LABEL = 'swage.dev/unit';
 export class Cluster {
   /** This workspace's pods. */
   readonly pods: Informer<V1Pod>;
+  readonly backlog = new Backlog((error) => hasStatus(error, 400, 403, 422));
 
   constructor(
     readonly api: Api,

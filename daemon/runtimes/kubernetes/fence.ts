@@ -1,4 +1,4 @@
-import type { V1NetworkPolicy, V1ObjectMeta, V1Pod } from '@kubernetes/client-node';
+import type { V1NetworkPolicy, V1ObjectMeta, V1OwnerReference, V1Pod } from '@kubernetes/client-node';
 import { placementOf } from '../../engine/placement';
 import { type PlaceSpec, type Progress, type ReachedService, TaskEnd } from '../../engine/runtime';
 import { abortable, deferred, ignore, sleep, within } from '../../system/async';
@@ -53,11 +53,7 @@ export class Fence {
       { metadata: { labels: metadata.labels }, spec: finished(pod, undefined, unprivilegedUser()) },
       1,
     );
-    // It has no owner: if the cluster collected it before the task's pod had ended, that pod would be free.
-    await cluster.api.apply(
-      cluster.path('networkpolicies'),
-      policyOf(metadata, { unit: this.unit, proxyUnit: this.#proxyUnit }, spec.needs),
-    );
+    await this.#applyPolicy();
 
     const pods = () =>
       cluster.pods.all.filter((each: V1Pod) => each.metadata?.labels?.[UNIT_LABEL] === this.#proxyUnit);
@@ -88,8 +84,10 @@ export class Fence {
   }
 
   /** The gate: from the task's pod, the proxy's port must be open and the port beside it closed. */
-  async prove(podPath: string, { signal, activity }: Progress): Promise<void> {
+  async prove({ metadata: { name = '', uid = '' } = {} }: V1Pod, { signal, activity }: Progress): Promise<void> {
     const { api } = this.cluster;
+    const podPath = this.cluster.path('pods', name);
+    await this.#applyPolicy({ apiVersion: 'v1', kind: 'Pod', name, uid });
     activity('checking that the cluster enforces its network limit');
     const reaches = (port: number) => `nc -w 2 ${this.#address} ${port} </dev/null >/dev/null 2>&1`;
     const command = [
@@ -116,9 +114,12 @@ export class Fence {
     this.#output = output;
   }
 
+  stopRenewing(): void {
+    this.#job.stopRenewing();
+  }
+
   async remove(): Promise<void> {
     const { cluster } = this;
-    this.#job.stopRenewing();
     if (!this.#job.wasSent) return;
     await removeTaskUnit(cluster, this.#proxyUnit);
     // Its last refusals belong in the log.
@@ -126,10 +127,19 @@ export class Fence {
     this.#following.abort();
     await removeOptional(cluster, 'networkpolicies', cluster.selector({ [UNIT_LABEL]: this.#proxyUnit }));
   }
+
+  /** The cluster collects it when its last owner is gone, so with the task's pod as one it never goes before that. */
+  async #applyPolicy(...owners: V1OwnerReference[]): Promise<void> {
+    const metadata = { ...this.#job.metadata, ownerReferences: [...this.#job.ownerReferences, ...owners] };
+    await this.cluster.api.apply(
+      this.cluster.path('networkpolicies'),
+      policyOf(metadata, { unit: this.unit, proxyUnit: this.#proxyUnit }, this.spec.needs),
+    );
+  }
 }
 
 /** Not even DNS is let through: needs have host entries, and the proxy looks names up itself. */
-export function policyOf(
+function policyOf(
   metadata: V1ObjectMeta,
   { unit, proxyUnit }: { unit: string; proxyUnit: string },
   needs: ReachedService[],

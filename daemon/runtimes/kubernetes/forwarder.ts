@@ -1,8 +1,10 @@
+import { setMaxListeners } from 'node:events';
 import net from 'node:net';
 import { addAbortSignal } from 'node:stream';
 import { codeOf } from '../../../schema/errors';
 import { TaskEnd } from '../../engine/runtime';
 import { ignore } from '../../system/async';
+import { under } from '../container/signals';
 import { Channels } from './channels';
 import type { Cluster } from './cluster';
 
@@ -20,7 +22,10 @@ export class Forwarder {
     readonly cluster: Cluster,
     readonly ports: { host: number; container: number }[],
     readonly locate: (port: number) => Promise<{ pod: string; port: number }>,
-  ) {}
+  ) {
+    // One for each open connection.
+    setMaxListeners(0, this.#closed.signal);
+  }
 
   get isListening(): boolean {
     return this.#servers.size > 0;
@@ -78,12 +83,11 @@ export class Forwarder {
       else if (data.length && channels) channels.writeTo(socket, data);
       else if (data.length) socket.write(data);
     };
-    const opened = await cluster.api.retry(
-      async () => {
+    const opened = await under([this.#closed.signal, CONNECT_TIMEOUT_MS], (signal) =>
+      cluster.api.retry(async () => {
         const { pod, port } = await this.locate(remote);
         return Channels.open(cluster.api, `${cluster.path('pods', pod)}/portforward`, { ports: port }, onData);
-      },
-      AbortSignal.any([this.#closed.signal, AbortSignal.timeout(CONNECT_TIMEOUT_MS)]),
+      }, signal),
     );
     channels = opened;
     if (socket.destroyed) opened.close();

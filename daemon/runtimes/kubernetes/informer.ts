@@ -1,6 +1,7 @@
 import type { KubernetesObject } from '@kubernetes/client-node';
 import split from 'split2';
 import { abortable, ignore, onAbort, sleep } from '../../system/async';
+import { under } from '../container/signals';
 import { type Api, asCut } from './api';
 
 /** The server ends each watch after this long. One that stays open longer has died unnoticed. */
@@ -31,38 +32,44 @@ export class Informer<T extends KubernetesObject> {
   async listen(listener: (deleted: T | undefined) => void, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
     this.#listeners.add(listener);
-    onAbort(signal, () => {
+    const leave = () => {
       this.#listeners.delete(listener);
       if (this.#listeners.size) return;
       this.#watch?.controller.abort();
       this.#watch = undefined;
-    });
+    };
+    const stopListening = onAbort(signal, leave);
     if (!this.#watch) {
       const controller = new AbortController();
       const listed = this.#list(controller.signal);
       listed.then((version) => this.#follow(version, controller.signal)).catch(ignore);
       this.#watch = { controller, listed };
     }
-    await abortable(this.#watch.listed, signal);
+    await abortable(this.#watch.listed, signal).catch((error) => {
+      // When all have left, the next to listen gets a new list and not this failure.
+      stopListening();
+      leave();
+      throw error;
+    });
     listener(undefined);
   }
 
   /** Resolves with the first value of `probe` that is not undefined, and rejects with what it throws. */
-  async until<R>(probe: () => R | undefined, signal: AbortSignal): Promise<R> {
-    const done = new AbortController();
-    const either = AbortSignal.any([signal, done.signal]);
-    const found = new Promise<R>((resolve, reject) => {
-      const check = () => {
-        try {
-          const value = probe();
-          if (value !== undefined) resolve(value);
-        } catch (error) {
-          reject(error);
-        }
-      };
-      this.listen(check, either).catch(reject);
+  until<R>(probe: () => R | undefined, signal: AbortSignal): Promise<R> {
+    return under([signal], (each) => {
+      const found = new Promise<R>((resolve, reject) => {
+        const check = () => {
+          try {
+            const value = probe();
+            if (value !== undefined) resolve(value);
+          } catch (error) {
+            reject(error);
+          }
+        };
+        this.listen(check, each).catch(reject);
+      });
+      return abortable(found, each);
     });
-    return abortable(found, signal).finally(() => done.abort());
   }
 
   async #list(signal: AbortSignal): Promise<string> {

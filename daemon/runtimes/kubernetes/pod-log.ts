@@ -2,13 +2,13 @@ import type { V1Pod } from '@kubernetes/client-node';
 import { sleep } from '../../system/async';
 import { asCut, hasStatus } from './api';
 import type { Cluster } from './cluster';
+import { LogLines } from './log-lines';
 import { statusesOf } from './pod-status';
 
 /** A followed log can fall silent for good when the node rotates it, so a quiet one is opened again. */
 const SILENCE_MS = 15_000;
-const LONGEST_LINE = 2 ** 20;
 
-export interface LogRequest {
+interface LogRequest {
   pod: string;
   container: string;
   follow: boolean;
@@ -21,43 +21,26 @@ export interface LogRequest {
   signal: AbortSignal;
 }
 
-/** Resumes by the server's timestamps, and drops the lines that it has passed on already. */
+/** Resumes by the server's timestamps. */
 export async function readPodLog(
   cluster: Cluster,
   { pod, container, follow, tail, previous, output, onEnd, signal }: LogRequest,
 ): Promise<void> {
   const podPath = cluster.path('pods', pod);
-  let last = { time: '', count: 0 };
+  const lines = new LogLines(output);
   const readOnce = async () => {
     const query = {
       container,
       follow,
       previous,
       timestamps: true,
-      sinceTime: last.time || undefined,
-      tailLines: last.time ? undefined : tail,
+      sinceTime: lines.time || undefined,
+      tailLines: lines.time ? undefined : tail,
     };
     const response = await cluster.api.open(`${podPath}/log`, { query, signal, silenceMs: SILENCE_MS });
-    const resumed = { ...last };
-    let hasMetLast = !resumed.time;
-    const pass = (line: string) => {
-      const time = line.slice(0, line.indexOf(' '));
-      if (time === resumed.time) hasMetLast = true;
-      if (time < resumed.time || (time === resumed.time && resumed.count-- > 0)) return;
-      if (!hasMetLast)
-        output(Buffer.from('[lines may be missing here: the log was rotated or the container restarted]\n'));
-      hasMetLast = true;
-      last = { time, count: time === last.time ? last.count + 1 : 1 };
-      output(Buffer.from(line.slice(time.length + 1), 'latin1'));
-    };
-    let rest = '';
+    const take = lines.reading();
     try {
-      for await (const chunk of response.setEncoding('latin1')) {
-        const lines: string[] = (rest + chunk).split(/(?<=\n)/);
-        rest = lines.at(-1)?.endsWith('\n') ? '' : (lines.pop() ?? '').slice(0, LONGEST_LINE);
-        for (const line of lines) pass(line);
-      }
-      if (rest) pass(rest);
+      for await (const chunk of response) take(chunk);
       onEnd?.();
     } catch (error) {
       if (!follow) asCut(error);

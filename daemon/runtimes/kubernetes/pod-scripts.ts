@@ -18,6 +18,13 @@ done <${CONTROL}/orders`;
 /** The helper's first process holds the pipe open, so the main container ends when the helper does. */
 export const HOLD_ORDERS = `trap 'exit 0' TERM; mkfifo -m 666 ${CONTROL}/orders; exec 3<>${CONTROL}/orders; while :; do sleep 3600 & wait $!; done`;
 
+export const RECEIVED = 'swage: input received\n';
+
+/** Prints that much of standard input, and then says so on standard error. */
+export function receive(bytes: number): string {
+  return `{ head -c ${bytes}; printf ${quoteForShell(RECEIVED)} >&2; }`;
+}
+
 export function commandScript(directory: string, shell: string, script: string): string {
   return `cd ${quoteForShell(directory)} && exec ${quoteForShell(shell)} -c ${quoteForShell(script)}\n`;
 }
@@ -28,7 +35,7 @@ export function commandScript(directory: string, shell: string, script: string):
  */
 export function startAndFollow(order: number, scriptBytes: number, offset: number): string {
   return `cd ${CONTROL} || exit
-head -c ${scriptBytes} >script.$$ && [ "$(stat -c %s script.$$)" = ${scriptBytes} ] || exit
+${receive(scriptBytes)} >script.$$ && [ "$(stat -c %s script.$$)" = ${scriptBytes} ] || exit
 if mkdir -m 777 ${order} 2>/dev/null; then
   mv script.$$ ${order}/script && mkfifo -m 666 ${order}/pipe && : >${order}/out || exit
   (trap '' HUP; cat ${order}/pipe >>${order}/out; : >${order}/drained) </dev/null >/dev/null 2>&1 &

@@ -7,15 +7,15 @@ import { type Cluster, type Resource, UNIT_LABEL } from './cluster';
 const GONE_TIMEOUT_MS = 60_000;
 const BESIDE_A_SERVICE: Resource[] = ['services', 'secrets', 'ingresses', 'httproutes', 'persistentvolumeclaims'];
 
-/** A task's processes have been stopped already, so its pod is given no grace. */
-export async function removeTaskUnit(cluster: Cluster, unit: string): Promise<void> {
+/** Without a grace period the pod's object goes at once, and its processes a moment later. */
+export async function removeTaskUnit(cluster: Cluster, unit: string, gracePeriodSeconds = 0): Promise<void> {
   const labelSelector = cluster.selector({ [UNIT_LABEL]: unit });
   await cluster.api.delete(cluster.path('jobs', unit));
   await Promise.all([
-    cluster.api.delete(cluster.path('pods'), { labelSelector, gracePeriodSeconds: 0 }),
+    cluster.api.delete(cluster.path('pods'), { labelSelector, gracePeriodSeconds }),
     removeOptional(cluster, 'secrets', labelSelector),
   ]);
-  await untilGone(cluster, unit, ['pods'], { gracePeriodSeconds: 0 });
+  await untilGone(cluster, unit, ['pods'], { gracePeriodSeconds });
 }
 
 /** Lasting claims are units of their own, and stay. */
@@ -39,7 +39,8 @@ export async function removeOrphans(cluster: Cluster): Promise<void> {
   const tasks = unitsOf(jobs).filter((unit) => !services.includes(unit));
   await Promise.all([
     ...services.map((unit) => removeServiceUnit(cluster, unit)),
-    ...tasks.map((unit) => removeTaskUnit(cluster, unit)),
+    // A limited task may still be running, and must have ended before its policy goes.
+    ...tasks.map((unit) => removeTaskUnit(cluster, unit, tasks.includes(`${unit}-proxy`) ? 1 : 0)),
   ]);
   // Last, so that no pod outlives its limit.
   for (const unit of tasks.filter((name) => name.endsWith('-proxy')))

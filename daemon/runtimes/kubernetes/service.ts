@@ -1,31 +1,25 @@
 import { randomUUID } from 'node:crypto';
-import { Writable } from 'node:stream';
 import type { V1Deployment, V1Pod, V1Service } from '@kubernetes/client-node';
-import { durationMs, formatDuration } from '../../../schema/units';
+import { formatDuration } from '../../../schema/units';
 import { publishedPorts } from '../../analysis/ports';
 import type { ContainerForm } from '../../analysis/resolved';
-import { placementOf } from '../../engine/placement';
 import { type Progress, type ServiceHandle, type ServiceSpec, TaskEnd } from '../../engine/runtime';
 import { deferred, ignore, within } from '../../system/async';
-import { shortHash } from '../../system/hash';
-import { quoteForShell } from '../../system/quote';
 import { LABEL, objectName } from '../container/labels';
-import { Mirror } from '../container/mirror';
-import { mountContents } from '../container/uploads';
+import { under } from '../container/signals';
 import { Cut } from './api';
-import { CLOSED_CLAIM } from './claims';
 import { type Cluster, UNIT_LABEL } from './cluster';
 import { Forwarder } from './forwarder';
-import { helperTools } from './helper-tools';
 import { LeasedJob } from './lease';
 import { readPodLog } from './pod-log';
 import { finished, HELPER, helperContainer, MAIN, unprivilegedUser } from './pod-spec';
 import { disruptionOf, exitOf, imageDigestOf, isReady, statusesOf } from './pod-status';
 import { removeServiceUnit } from './removal';
 import { applyService } from './service-apply';
-import { MARKS, type ServiceParts } from './service-objects';
+import type { ServiceParts } from './service-objects';
+import { partsOf } from './service-parts';
+import { markUploaded, uploadSources } from './service-upload';
 import { awaitStartup } from './startup';
-import { planFiles } from './storage';
 
 /** A crash may show in the pod's status before its last lines have arrived. */
 const LAST_WORDS_MS = 3000;
@@ -55,10 +49,8 @@ export class ClusterService {
     const standing = await cluster.api.get<V1Deployment>(cluster.path('deployments', upUnit), { signal: start.signal });
     // What `up` started stays up, also when a run has to replace it.
     const lifetime = standing ? 'up' : spec.lifetime;
-    this.#parts = await this.#partsFor(
-      lifetime === 'up' ? upUnit : objectName(spec.service.name, randomUUID()),
-      lifetime,
-    );
+    const unit = lifetime === 'up' ? upUnit : objectName(spec.service.name, randomUUID());
+    this.#parts = await partsOf(cluster, spec, this.form, { unit, lifetime, pull: start.pull });
     const isNew = standing?.metadata?.labels?.[LABEL.identity] !== this.#parts.identity;
     this.#forwarder = new Forwarder(cluster, publishedPorts(spec.service), async (port) => {
       const pod = this.#pods().find(isReady)?.metadata?.name;
@@ -92,48 +84,6 @@ export class ClusterService {
     }
   }
 
-  async #partsFor(unit: string, lifetime: 'run' | 'up'): Promise<ServiceParts> {
-    const { cluster, spec, form, start } = this;
-    const { service, environment, needs } = spec;
-    const { workspaceId, settings } = cluster.host;
-    const placement = placementOf(service, environment);
-    const files = planFiles(service, spec, { unit, workspaceId, placement, extraRoots: [] });
-    const routes =
-      environment.kind === 'kubernetes' ? environment.routes.filter((route) => route.service === service.name) : [];
-    const addresses = needs.map(({ handle }) => handle.clusterAddress ?? handle.address);
-    // Mounts are copies here, so their content is part of what the service is.
-    const mounted = [...(await mountContents(files.copied, spec.itemsAt))]
-      .map(([path, { content }]) => path + content)
-      .sort();
-    const identity = shortHash(
-      JSON.stringify([
-        spec.identity,
-        placement,
-        routes,
-        addresses,
-        files.secretData,
-        spec.secrets.pepper,
-        mounted,
-        start.pull && randomUUID(),
-      ]),
-      32,
-    );
-    const metadata = cluster.metadata(unit, { kind: 'service', name: service.name, lifetime });
-    const { helperImage, stopGrace } = settings();
-    return {
-      spec,
-      form,
-      placement,
-      files,
-      metadata,
-      identity,
-      workspaceId,
-      helperImage,
-      pull: start.pull,
-      graceSeconds: Math.ceil(durationMs(stopGrace) / 1000),
-    };
-  }
-
   async #create(lifetime: 'run' | 'up', replaces: boolean): Promise<string | undefined> {
     const { cluster } = this;
     const { metadata, helperImage, files } = this.#parts;
@@ -164,31 +114,13 @@ export class ClusterService {
 
   /** Through the first pod's init container, which waits for the mark that is set at the end. */
   async #upload(): Promise<void> {
-    const { cluster, spec, start } = this;
-    const { files, identity } = this.#parts;
+    const { cluster, start } = this;
     const isWaiting = (pod: V1Pod) => statusesOf(pod).some(({ name, state }) => name === HELPER && state?.running);
     const pod = await this.#await(() => this.#pods().find(isWaiting), start.signal);
-    const tools = helperTools(cluster, cluster.path('pods', pod.metadata?.name));
-    const { runAsUser: uid = 0, runAsGroup: gid = 0 } = pod.spec?.securityContext ?? {};
-    const io = () => ({ output: new Writable({ write: (_, __, done) => done() }), signal: start.signal });
-    // The node makes these folders as root with the volume's own mode, which may shut out the image's user.
-    const roots = files.helperMounts.map(({ mountPath }) => quoteForShell(mountPath)).join(' ');
-    const open = `chmod 777 ${roots} 2>/dev/null; [ -w ${MARKS} ] || { echo ${quoteForShell(CLOSED_CLAIM)} >&2; exit 1; }`;
-    await cluster.api.retry(() => tools.run(open, io()), start.signal);
-    const mirror = new Mirror({
-      tools,
-      roots: files.roots,
-      owner: { uid, gid },
-      isRoot: false,
-      ledger: new Map(),
-      stateFolder: cluster.host.stateFolder,
-    });
-    await mirror
-      .filesFor(files.layout, () => mountContents(files.copied, spec.itemsAt))
-      .syncIn(await spec.items(), start);
+    const tools = await uploadSources(cluster, this.#parts, pod, start);
     // The container ends on seeing the mark, which may cut this very command short; the wait that follows tells.
     const mark = async () => {
-      if (this.#pods().some(isWaiting)) await tools.run(`rm -f ${MARKS}/*; : >${MARKS}/${identity}`, io());
+      if (this.#pods().some(isWaiting)) await markUploaded(tools, this.#parts, start.signal);
     };
     await cluster.api.retry(mark, start.signal).catch(ignore);
   }
@@ -214,7 +146,7 @@ export class ClusterService {
       return ready.length >= (isNew ? form.replicas : 1) ? ready[0] : undefined;
     };
     try {
-      return await this.#await(result, AbortSignal.any([start.signal, late.signal]));
+      return await under([start.signal, late.signal], (signal) => this.#await(result, signal));
     } catch (error) {
       const crash = this.#crashes().at(0);
       if (!crash || start.signal.aborted) throw error;
@@ -326,6 +258,8 @@ export class ClusterService {
 
   async #stop(): Promise<void> {
     this.#detach();
-    await removeServiceUnit(this.cluster, this.#parts.metadata.name);
+    const remove = () => removeServiceUnit(this.cluster, this.#parts.metadata.name);
+    // What is up has a fixed name, which another process may have taken by the time of a later try.
+    await (this.#anchor ? this.cluster.backlog.attempt(remove) : remove());
   }
 }

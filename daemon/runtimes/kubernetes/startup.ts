@@ -1,6 +1,7 @@
 import type { CoreV1Event, V1Deployment, V1Pod } from '@kubernetes/client-node';
 import { type Progress, TaskEnd } from '../../engine/runtime';
 import { ignore, sleep } from '../../system/async';
+import { under } from '../container/signals';
 import type { Cluster } from './cluster';
 import { obstacleOf, unschedulableBecause } from './pod-status';
 
@@ -8,7 +9,7 @@ const REVIEW_MS = 1000;
 /** How long each kind of trouble may last before it counts as a failure. */
 const PATIENCE_MS = { refused: 1000, unschedulable: 3000, mount: 10_000, slow: 120_000, scaling: 600_000 };
 
-export interface Startup<T> extends Progress {
+interface Startup<T> extends Progress {
   /** The Job or Deployment that makes the pods. */
   owner: { resource: 'jobs' | 'deployments'; name: string };
   pods(): V1Pod[];
@@ -19,19 +20,17 @@ export interface Startup<T> extends Progress {
 }
 
 /** Waits for pods to start, and names the cause within seconds when they cannot. */
-export async function awaitStartup<T>(cluster: Cluster, startup: Startup<T>): Promise<T> {
-  const done = new AbortController();
-  const signal = AbortSignal.any([startup.signal, done.signal]);
-  const started = cluster.pods.until(() => {
+export function awaitStartup<T>(cluster: Cluster, startup: Startup<T>): Promise<T> {
+  const probe = () => {
     for (const pod of startup.pods()) {
       const obstacle = obstacleOf(pod);
       if (obstacle) throw obstacle;
     }
     return startup.result();
-  }, signal);
-  const watching = watchForTrouble(cluster, startup, signal);
-  for (const promise of [started, watching]) promise.catch(ignore);
-  return Promise.race([started, watching]).finally(() => done.abort());
+  };
+  return under([startup.signal], (signal) =>
+    Promise.race([cluster.pods.until(probe, signal), watchForTrouble(cluster, startup, signal)]),
+  );
 }
 
 /** Causes that show only in events, or that may pass by themselves. */

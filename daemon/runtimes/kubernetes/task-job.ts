@@ -9,7 +9,7 @@ import { CONTROL, HOLD_ORDERS, TAKE_ORDERS } from './pod-scripts';
 import { basePodSpec, finished, helperContainer, literal, mainContainer, unprivilegedUser } from './pod-spec';
 import { FILES_VOLUME, type FilePlan, planFiles, scratchVolume } from './storage';
 
-export interface TaskPodOptions {
+interface TaskPodOptions {
   unit: string;
   workspaceId: string;
   helperImage: string;

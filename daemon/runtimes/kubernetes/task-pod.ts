@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { Readable, Writable } from 'node:stream';
+import { Writable } from 'node:stream';
 import type { V1Pod } from '@kubernetes/client-node';
 import { durationMs } from '../../../schema/units';
 import { containerPathOf } from '../../analysis/paths';
@@ -11,17 +11,19 @@ import { abortable, ignore, sleep, within } from '../../system/async';
 import { sha256 } from '../../system/hash';
 import { quoteForShell } from '../../system/quote';
 import { objectName } from '../container/labels';
-import { Mirror } from '../container/mirror';
+import { inputOf, Mirror } from '../container/mirror';
 import { ownShellOf } from '../container/scripts';
+import { under } from '../container/signals';
 import { runToEnd } from './channels';
 import { CLOSED_CLAIM, ensureLastingClaim, keptClaimName } from './claims';
 import { type Cluster, UNIT_LABEL } from './cluster';
 import { Fence } from './fence';
 import { helperTools } from './helper-tools';
 import { LeasedJob } from './lease';
+import { lossOf, OutOfMemory } from './pod-loss';
 import { commandScript, IS_QUIET, RESET, STOP_GENTLY, startAndFollow } from './pod-scripts';
 import { HELPER, MAIN } from './pod-spec';
-import { disruptionOf, exitOf, imageDigestOf, PORTS_ANNOTATION, statusesOf, WORKDIR_ANNOTATION } from './pod-status';
+import { imageDigestOf, PORTS_ANNOTATION, statusesOf, WORKDIR_ANNOTATION } from './pod-status';
 import { removeTaskUnit } from './removal';
 import { awaitStartup } from './startup';
 import type { FilePlan } from './storage';
@@ -30,6 +32,7 @@ import { taskPodSpec } from './task-job';
 const ARCHITECTURES: Record<string, string> = { x86_64: 'amd64', aarch64: 'arm64' };
 /** After a failed exec, how long the pod's status gets to show the real cause. */
 const STATUS_LAG_MS = 2500;
+const KILL_MS = 5000;
 
 /** A Job's pod that runs a task's commands, for one run or, kept warm, for several. */
 export class TaskPod {
@@ -132,18 +135,19 @@ export class TaskPod {
       cluster.pods.listen((deleted) => this.#review(deleted), this.lost),
       progress.signal,
     );
-    const signal = AbortSignal.any([progress.signal, this.lost]);
     const isUp = (pod: V1Pod) =>
       [MAIN, HELPER].every((name) => statusesOf(pod).some((status) => status.name === name && status.state?.running));
     const owner = { resource: 'jobs', name: unit } as const;
-    const pod = await awaitStartup(cluster, {
-      owner,
-      signal,
-      activity: progress.activity,
-      makeRoom,
-      pods: () => this.#pods(),
-      result: () => this.#pods().find(isUp),
-    });
+    const pod = await under([progress.signal, this.lost], (signal) =>
+      awaitStartup(cluster, {
+        owner,
+        signal,
+        activity: progress.activity,
+        makeRoom,
+        pods: () => this.#pods(),
+        result: () => this.#pods().find(isUp),
+      }),
+    );
     this.name = pod.metadata?.name ?? '';
 
     const { errors: machine } = await this.guard(
@@ -151,7 +155,7 @@ export class TaskPod {
       progress.signal,
     );
     if (spec.keptPaths.length || placement.scratch?.storageClass) await this.#checkClaims(progress.signal);
-    await this.guard(async (each) => this.fence?.prove(this.path, { ...progress, signal: each }), progress.signal);
+    await this.guard(async (each) => this.fence?.prove(pod, { ...progress, signal: each }), progress.signal);
     const digest = imageDigestOf(pod);
     this.image = digest && `${digest} ${ARCHITECTURES[machine] ?? machine}`;
     const { runAsUser: uid = 0, runAsGroup: gid = 0 } = pod.spec?.securityContext ?? {};
@@ -170,9 +174,9 @@ export class TaskPod {
   /** Runs something against the pod. If the pod is lost meanwhile, that is the error, not the broken connection. */
   async guard<T>(action: (signal: AbortSignal) => Promise<T>, signal: AbortSignal): Promise<T> {
     try {
-      return await action(AbortSignal.any([signal, this.lost]));
+      return await under([signal, this.lost], action);
     } catch (error) {
-      await sleep(STATUS_LAG_MS, AbortSignal.any([signal, this.lost]));
+      await under([signal, this.lost], (each) => sleep(STATUS_LAG_MS, each));
       throw error;
     }
   }
@@ -200,7 +204,7 @@ export class TaskPod {
       const { errors } = await runToEnd(
         api,
         { podPath: this.path, container: HELPER, command },
-        { input: Readable.from([bytes]), output, signal: each, isResumable: true },
+        { input: inputOf(bytes), output, signal: each, isResumable: true },
       );
       const [, code, kills] = /status (\d+) ?(\d*)/.exec(errors) ?? [];
       if (code === undefined) throw new TaskEnd('unknown', `lost track of the command in the pod: ${errors}`);
@@ -215,23 +219,22 @@ export class TaskPod {
 
   /** SIGTERM to all, and SIGKILL to what is left after the grace period or when `hurried` resolves. */
   async stop(running: Promise<unknown>, hurried: Promise<void>): Promise<void> {
-    const over = new AbortController();
-    const signal = AbortSignal.any([over.signal, this.lost]);
-    const quiet = (async () => {
+    const quieten = async (signal: AbortSignal) => {
       await this.#run(MAIN, STOP_GENTLY, signal);
       await running.catch(ignore);
       while ((await this.#run(MAIN, IS_QUIET, signal)).code !== 0) await sleep(100, signal);
       return true;
-    })().catch(ignore);
-    const isQuiet = await within(durationMs(this.cluster.host.settings().stopGrace), Promise.race([quiet, hurried]));
-    over.abort();
-    if (!isQuiet)
-      await this.#run(MAIN, 'kill -KILL -1', AbortSignal.any([AbortSignal.timeout(2000), this.lost])).catch(ignore);
+    };
+    const graceMs = durationMs(this.cluster.host.settings().stopGrace);
+    const isQuiet = await under([this.lost], (signal) =>
+      within(graceMs, Promise.race([quieten(signal).catch(ignore), hurried])),
+    );
+    if (!isQuiet && !this.lost.aborted) await this.#killAll();
   }
 
   /** Makes it as good as new, and takes the listing that the next run will start from. */
   reset(): Promise<void> {
-    return this.mirror.prepare(this.files.layout, RESET, AbortSignal.any([this.lost, AbortSignal.timeout(60_000)]));
+    return under([this.lost, 60_000], (signal) => this.mirror.prepare(this.files.layout, RESET, signal));
   }
 
   remove(): Promise<void> {
@@ -244,9 +247,16 @@ export class TaskPod {
     this.#loss.abort(new TaskEnd('unknown', 'its pod was removed'));
     this.#job.stopRenewing();
     // A pod's processes outlive its object for a moment, and one left in the background would then have no limit.
-    if (this.fence && wasUp) await this.#run(MAIN, 'kill -KILL -1', AbortSignal.timeout(5000)).catch(ignore);
-    if (this.#job.wasSent) await removeTaskUnit(this.cluster, this.unit);
-    await this.fence?.remove();
+    if (this.fence && wasUp) await this.#killAll();
+    this.fence?.stopRenewing();
+    await this.cluster.backlog.attempt(async () => {
+      if (this.#job.wasSent) await removeTaskUnit(this.cluster, this.unit);
+      await this.fence?.remove();
+    });
+  }
+
+  async #killAll(): Promise<void> {
+    await under([KILL_MS], (signal) => this.#run(MAIN, 'kill -KILL -1', signal)).catch(ignore);
   }
 
   async #checkClaims(signal: AbortSignal): Promise<void> {
@@ -271,28 +281,10 @@ export class TaskPod {
   #review(deleted: V1Pod | undefined): void {
     const isGone = deleted?.metadata?.labels?.[UNIT_LABEL] === this.unit;
     const pod = isGone ? deleted : this.#pods()[0];
-    if (!pod) return;
-    const disruption = disruptionOf(pod) ?? (isGone ? 'was deleted' : undefined);
-    if (disruption)
-      return void this.#loss.abort(new TaskEnd(this.name ? 'unknown' : 'scheduling-failed', `its pod ${disruption}`));
-    for (const status of statusesOf(pod)) {
-      const exit = exitOf(status);
-      if (!exit || (exit.code === 0 && status.name !== MAIN && status.name !== HELPER)) continue;
-      if (exit.isOutOfMemory && status.name === MAIN && this.name)
-        this.#loss.abort(new OutOfMemory('failed', `it ${exit.text}`));
-      const advice =
-        status.name === MAIN && !this.name ? `. A task's image needs the shell ${ownShellOf(this.spec.task)}` : '';
-      this.#loss.abort(
-        new TaskEnd(
-          this.name ? 'unknown' : 'scheduling-failed',
-          `the container ${status.name} of its pod ${exit.text}${advice}`,
-        ),
-      );
-    }
+    const loss = pod && lossOf(pod, { isGone, wasUp: this.name !== '', shell: ownShellOf(this.spec.task) });
+    if (loss) this.#loss.abort(loss);
   }
 }
-
-class OutOfMemory extends TaskEnd {}
 
 /** Some kinds of storage ignore `fsGroup`, and make volumes that only root may write. */
 export class ClosedClaim extends TaskEnd {}

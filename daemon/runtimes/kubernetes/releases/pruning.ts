@@ -20,7 +20,7 @@ import {
 const GONE_TIMEOUT_MS = 120_000;
 const POLL_MS = 200;
 
-export interface Leftover extends Listed {
+interface Leftover extends Listed {
   path: string;
   live: AnyObject;
   isKept: boolean;

@@ -2,7 +2,7 @@
 import type { V1LabelSelector } from '@kubernetes/client-node';
 import { type AnyObject, JOB, typeOf } from './objects';
 
-export type Rollout = { state: 'done' } | { state: 'waiting' | 'failed'; why: string };
+type Rollout = { state: 'done' } | { state: 'waiting' | 'failed'; why: string };
 
 export function rolloutOf(object: AnyObject): Rollout {
   const { spec = {}, status = {}, metadata } = object;
