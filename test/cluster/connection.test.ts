@@ -96,6 +96,17 @@ describeWith('cluster', 'a bad connection to the cluster', () => {
     }
   });
 
+  it('fails an upload that is short where v4 cannot end the input, and makes up for a failed removal', async () => {
+    const { message } = strike('drop', 'tar -xf', STDIN, Number.POSITIVE_INFINITY);
+    const answer: Faults['answer'] = ({ method }, response) => method === 'DELETE' && !!response.writeHead(409).end();
+    const { p, proxy } = await behindProxy({ message, answer, isV4Only: true });
+    const [task] = (await p.json(['a'])).tasks;
+    expect(task).toMatchObject({ phase: 'failed', error: expect.stringContaining('not all that was sent arrived') });
+    expect([p.exists('out'), (await p.ns.objects()).length]).toEqual([false, 2]);
+    proxy.faults.answer = undefined;
+    await until(async () => !(await p.ns.objects()).length);
+  });
+
   it('renews a token that ends in the middle of a task', async () => {
     const { p, proxy } = await behindProxy({});
     const held = podGate(p.ns);

@@ -1,18 +1,10 @@
-import { once } from 'node:events';
-import net from 'node:net';
 import { expect, it } from 'vitest';
-import { clusterProject, kubectl, namespace, succeed } from '../rigs/cluster';
+import { clusterProject, kubectl, namespace, ping, REDIS, succeed } from '../rigs/cluster';
 import { freePort, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 const image = 'busybox';
 const WEB = { image, shell: 'sh', cmd: 'trap exit TERM; httpd -f -p 8080 & wait', healthcheck: { cmd: 'pidof httpd' } };
-// Redis refuses to stop while it cannot save.
-const REDIS = {
-  image: 'redis:7',
-  cmd: 'redis-server --protected-mode no --dir /tmp',
-  healthcheck: { cmd: 'redis-cli ping' },
-};
 
 /** Just enough of the Gateway API for the server to store a route. */
 const HTTP_ROUTES = {
@@ -36,14 +28,6 @@ const HTTP_ROUTES = {
     ],
   },
 };
-
-async function ping(port: number): Promise<string> {
-  const socket = net.connect(port, '127.0.0.1');
-  socket.write('PING\r\n');
-  const [reply] = await Promise.race([once(socket, 'data'), once(socket, 'close')]).catch(() => []);
-  socket.destroy();
-  return String(reply).trim();
-}
 
 describeWith('cluster', 'a service on the cluster', () => {
   it('has replicas, files, routes and a claim, and is replaced when it changes', async () => {

@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { expect, it } from 'vitest';
 import { clusterProject, succeed } from '../rigs/cluster';
-import { until } from '../rigs/project';
+import { phasesOf, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 const image = 'busybox';
@@ -65,14 +65,34 @@ describeWith('cluster', 'a warm pod', () => {
       cmds: ['cat /etc/conf', 'sleep 300'],
     };
     p.write('conf.txt', 'mounted\n');
-    p.define({ services: { db }, tasks: { a: { image, cmds: ['true'] }, b } });
+    const limited = { image, network: 'none', secrets: [{ from: 'env:PATH', env: 'S' }], cmds: ['true'] };
+    p.define({ services: { db }, tasks: { a: { image, cmds: ['echo right'] }, b, c: limited, d: limited } });
     const run = p.start(['b']);
     await run.waitFor('| mounted');
+    // This cluster enforces no policy, so they stay at the check that it does.
+    await succeed(p, 'c', 'd', '-c', '4', '--detach');
+    const policies = () => p.ns.get('networkpolicies');
+    const isOfPod = ({ metadata }) => metadata.ownerReferences.some(({ kind }) => kind === 'Pod');
+    await until(async () => (await policies()).filter(isOfPod).length === 2);
     expect(await p.ns.get('services')).toMatchObject([{ spec: { clusterIP: 'None' } }]);
     process.kill((await p.json(['daemon', 'status'])).pid, 'SIGKILL');
     await run.done;
+
+    // As when their leases end before Swage comes back: a policy stays for as long as its pod, and no longer.
+    const proxyJob = (await policies())[0].metadata.name;
+    await p.ns.kubectl('delete', 'job', proxyJob, '--cascade=foreground');
+    expect(await policies()).toHaveLength(2);
+    await p.ns.kubectl('delete', 'job', proxyJob.replace(/-proxy$/, ''));
+    await until(async () => (await policies()).length === 1);
+
     await succeed(p, 'ls');
-    await until(async () => !(await p.ns.objects()).length);
+    const { runs } = await p.json(['runs']);
+    expect([phasesOf(runs[0]), phasesOf(runs[1])]).toEqual([
+      { c: 'unknown', d: 'unknown' },
+      { a: 'succeeded', b: 'unknown' },
+    ]);
+    await until(async () => !(await p.ns.objects()).length && !(await policies()).length);
     expect(await p.ns.get('pvc,replicasets')).toMatchObject([{ kind: 'PersistentVolumeClaim' }]);
+    expect(await succeed(p, 'a')).toEqual(['right']);
   });
 });

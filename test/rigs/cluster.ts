@@ -1,6 +1,8 @@
 import { execFile, execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
 import fs from 'node:fs';
+import net from 'node:net';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { onTestFinished } from 'vitest';
@@ -160,4 +162,19 @@ export async function succeed(p: Pick<ReturnType<typeof project>, 'swage'>, ...a
 
 export function linesOf(stdout: string): string[] {
   return stdout.match(/(?<=^\S+ +\| ).*/gm) ?? [];
+}
+
+// Redis refuses to stop while it cannot save.
+export const REDIS = {
+  image: 'redis:7',
+  cmd: 'redis-server --protected-mode no --dir /tmp',
+  healthcheck: { cmd: 'redis-cli ping' },
+};
+
+export async function ping(port: number): Promise<string> {
+  const socket = net.connect(port, '127.0.0.1');
+  socket.write('PING\r\n');
+  const [reply] = await Promise.race([once(socket, 'data'), once(socket, 'close')]).catch(() => []);
+  socket.destroy();
+  return String(reply).trim();
 }

@@ -1,10 +1,12 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
+import fs from 'node:fs';
 import http from 'node:http';
 import path from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
+import { REDIS } from '../rigs/cluster';
 import { containersOf, docker, leftovers } from '../rigs/docker';
-import { gate, project, STACK_TRACE, until } from '../rigs/project';
+import { gate, phasesOf, project, STACK_TRACE } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 const task = (fields: object, root = {}) =>
@@ -74,19 +76,31 @@ describeWith('docker', 'the Docker engine', () => {
   });
 
   it('names an out-of-memory kill', async () => {
-    const cmds = ['node -e "for (const kept = []; ; ) kept.push(Buffer.alloc(1e7, 1))"'];
-    const { tasks } = await task({ image: 'node:20', resources: { memory: '64Mi' }, cmds }).json(['a']);
+    const { tasks } = await task({
+      resources: { memory: '64Mi' },
+      cmds: ['dd if=/dev/zero of=/dev/null bs=256M count=1'],
+    }).json(['a']);
     expect(tasks).toMatchObject([{ phase: 'failed', error: expect.stringMatching(/memory/i) }]);
   });
 
-  it('is swept of what a killed daemon left', async () => {
+  it.each([
+    ['daemon', []],
+    ['--no-daemon run', ['--no-daemon']],
+  ])('is swept by the next command of what a killed %s left', async (_, flags) => {
     const held = gate();
-    const p = task({ mounts: [held.mount], cmds: [held.hold] });
-    await p.swage(['a', '--detach']);
+    const limits = { network: { allow: ['example.test'] }, secrets: [{ from: 'env:PATH', env: 'S' }] };
+    const p = task({ ...limits, needs: ['db'], mounts: [held.mount], cmds: [held.hold] }, { services: { db: REDIS } });
+    const secrets = () =>
+      fs.readdirSync(p.env.SWAGE_RUNTIME_DIR, { recursive: true }).filter((name) => /secrets_/.test(name));
+    const run = p.start(['a', ...flags]);
     await held.reached();
-    process.kill((await p.json(['daemon', 'status'])).pid, 'SIGKILL');
-    p.write('swage.yaml', { tasks: { b: { image: 'busybox', cmds: ['true'] } } });
-    expect((await p.swage(['b'])).code).toBe(0);
-    await until(async () => !(await leftovers(p.dir)).length);
+    process.kill(flags.length ? run.child.pid : (await p.json(['daemon', 'status'])).pid, 'SIGKILL');
+    await run.done;
+    expect([(await leftovers(p.dir)).length, secrets().length]).toEqual([5, 2]);
+    await p.swage(['ls', ...flags]);
+    expect([await leftovers(p.dir), secrets()]).toEqual([[], []]);
+    expect(phasesOf((await p.json(['runs', ...flags])).runs[0])).toEqual({ a: 'unknown' });
+    held.release();
+    expect((await p.swage(['a', ...flags])).code).toBe(0);
   });
 });

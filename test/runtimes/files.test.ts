@@ -19,18 +19,18 @@ describeContainers('files of a task', ({ project, gate }) => {
   it('are its sources and nothing else, as they are now', async () => {
     const p = task(
       {
-        src: ['src', '!src/skip'],
+        src: ['src', '!src/skip', 'lib/src'],
         generates: ['seen'],
         cmds: ['rm -f seen; s=$(find . -type f | sort | xargs grep -H .); echo "$s" > seen'],
       },
-      { 'src/a': 'one', 'src/b': 'two', 'src/skip': 'x', other: 'x' },
+      { 'src/a': 'one', 'src/b': 'two', 'src/skip': 'x', 'lib/src/a': 'lib', other: 'x' },
     );
     await succeed(p);
-    expect(p.read('seen')).toBe('./src/a:one\n./src/b:two\n');
+    expect(p.read('seen')).toBe('./lib/src/a:lib\n./src/a:one\n./src/b:two\n');
     p.write('src/a', 'new');
     p.remove('src/b');
     await succeed(p);
-    expect(p.read('seen')).toBe('./src/a:new\n');
+    expect(p.read('seen')).toBe('./lib/src/a:lib\n./src/a:new\n');
   });
 
   it('come back as what they are, whatever their names, and only when declared', async () => {

@@ -1,17 +1,12 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import { expect, it, onTestFinished } from 'vitest';
+import { REDIS } from '../rigs/cluster';
 import { describeContainers, HOST } from '../rigs/contract';
 import { containersOf, docker, leftovers } from '../rigs/docker';
 import { example, freePort, isListening, project, STACK_TRACE } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
-// Redis refuses to stop while it cannot save.
-const REDIS = {
-  image: 'redis:7',
-  cmd: 'redis-server --protected-mode no --dir /tmp',
-  healthcheck: { cmd: 'redis-cli ping' },
-};
 const client = (...cmds: string[]) => ({ image: 'redis:7', needs: ['db'], cmds });
 describeContainers('services', ({ kind, project, gate }) => {
   const withDb = (db: object, tasks = {}) =>
@@ -62,6 +57,9 @@ describeContainers('services', ({ kind, project, gate }) => {
     expect((await p.swage(['up'])).code).toBe(0);
     if (kind === 'docker')
       expect(await docker('port', ...(await containersOf(p.dir)))).toEqual([`6379/tcp -> 127.0.0.1:${port}`]);
+    // Another address of this machine, which a port on all interfaces would answer.
+    await expect(once(net.connect(port, '127.0.0.2'), 'connect')).rejects.toThrow('ECONNREFUSED');
+    expect(await isListening(port)).toBe(true);
     await p.swage(['a']);
     await p.swage(['daemon', 'stop']);
     expect((await p.swage(['a'])).stdout).toMatch(/^a +\| 2$/m);

@@ -4,6 +4,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { addressOf } from '../../daemon/client/address';
 import { connectIfRunning } from '../../daemon/client/connect';
 import { readLog } from '../../daemon/client/follow';
+import { REDIS } from '../rigs/cluster';
 import { project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
@@ -69,7 +70,7 @@ for (const need of ['docker', 'cluster'] as const) {
     });
 
     it("open a sandbox with the task's files, variables and services, and bring nothing back", async () => {
-      const services = { db: { image: 'redis:7', healthcheck: { cmd: 'redis-cli ping' } } };
+      const services = { db: REDIS };
       const a = {
         image: 'redis:7',
         needs: ['db'],
