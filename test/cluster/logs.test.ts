@@ -33,17 +33,20 @@ describe.each([1, 7, 1000])("readings of a pod's log, in chunks of %i bytes,", (
 describeWith('cluster', "a service's log", () => {
   it('is followed through a rotation, and through a line of megabytes that are not UTF-8', async () => {
     const p = clusterProject({});
-    const [service, task] = [podGate(p.ns), podGate(p.ns)];
+    const [first, service, task] = [podGate(p.ns), podGate(p.ns), podGate(p.ns)];
     const long = `head -c 1500000 /dev/zero | tr '\\0' '\\377'; echo`;
-    const cmd = `trap exit TERM; seq 3; ${long}; echo 4; ${service.hold}; seq 5 7; sleep 300 & wait`;
+    const cmd = `trap exit TERM; seq 3; ${first.hold}; ${long}; echo 4; ${service.hold}; seq 5 7; sleep 300 & wait`;
     p.define({
       services: { db: { image: 'busybox', shell: 'sh', cmd } },
       tasks: { a: { image: 'busybox', needs: ['db'], cmds: [task.hold] } },
     });
     const run = p.start(['a', '--verbose']);
+    // What is rotated away before the following begins cannot be had.
+    await run.waitFor(/^db +\| 3$/m);
+    await first.release();
     await run.waitFor(/^db +\| 4$/m);
     const pod = await service.reached();
-    await until(async () => !(await p.ns.kubectl('logs', pod)), 'the node to rotate the log');
+    await until(async () => !(await p.ns.kubectl('logs', pod)).startsWith('1'), 'the node to rotate the log');
     await service.release();
     await run.waitFor(/^db +\| 7$/m);
     await task.release();
