@@ -131,8 +131,11 @@ export class Api {
   async retry<T>(action: () => Promise<T>, signal?: AbortSignal): Promise<T> {
     let failingSince: number | undefined;
     let hasRenewed = false;
+    // Another action may give up first, and the server then counts as never heard.
+    let wasKnown = false;
     for (let pauseMs = 100; ; pauseMs = Math.min(pauseMs * 2, 3000)) {
       const startedAt = Date.now();
+      wasKnown ||= this.#hasAnswered;
       try {
         return await action();
       } catch (error) {
@@ -151,15 +154,16 @@ export class Api {
         if (Date.now() - startedAt > 2 * SILENCE_MS || (error as Cut).hasWorked)
           [failingSince, pauseMs, hasRenewed] = [undefined, 100, false];
         failingSince ??= Date.now();
-        if (Date.now() - failingSince > PATIENCE_MS[this.#hasAnswered ? 'known' : 'unknown']) throw this.#giveUp(error);
+        if (Date.now() - failingSince > PATIENCE_MS[this.#hasAnswered ? 'known' : 'unknown'])
+          throw this.#giveUp(error, wasKnown);
         await sleep((error as ApiError).retryAfterMs ?? pauseMs * (0.5 + Math.random()), signal);
       }
     }
   }
 
-  #giveUp(error: unknown): unknown {
+  #giveUp(error: unknown, wasKnown: boolean): unknown {
     if (!(error instanceof Cut)) return error;
-    const phase = this.#hasAnswered ? 'unknown' : 'scheduling-failed';
+    const phase = wasKnown || this.#hasAnswered ? 'unknown' : 'scheduling-failed';
     this.#hasAnswered = false;
     return new TaskEnd(
       phase,

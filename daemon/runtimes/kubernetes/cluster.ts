@@ -28,7 +28,8 @@ export const UNIT_LABEL = 'swage.dev/unit';
 export class Cluster {
   /** This workspace's pods. */
   readonly pods: Informer<V1Pod>;
-  readonly backlog = new Backlog((error) => hasStatus(error, 400, 403, 422));
+  /** A 403 is not final, because a server that has just come back gives it to everyone. */
+  readonly backlog = new Backlog((error) => hasStatus(error, 400, 422));
 
   constructor(
     readonly api: Api,
