@@ -119,6 +119,7 @@ export const methods = {
   /** Hear of a run that another client started, or of every round of its watch. */
   'run.follow': method<RunRecord>()(byId),
   'run.get': method<RunRecord>()(byId),
+  /** With `caller`, what a dead process left is swept first, as for any request that has one. */
   'run.list': method<{ runs: RunRecord[] }>()(
     z.object({ caller: caller.optional(), limit: z.int().min(1).default(20), task: z.string().optional() }),
   ),

@@ -44,7 +44,7 @@ async function runs(
     const run = await context.call('run.get', { id });
     return json ? context.printJson(run) : context.print(summaryOf(run, style, true));
   }
-  const result = await context.call('run.list', { limit: limit || undefined });
+  const result = await context.call('run.list', { caller: context.caller(), limit: limit || undefined });
   if (json) return context.printJson(result);
   if (!result.runs.length) return context.say('No runs yet.');
   const row = (run: RunRecord) => [

@@ -46,6 +46,14 @@ it('draws the graph as text, DOT and Mermaid', async () => {
   expect(mermaid.match(/-[-.]-?>/g)).toHaveLength(2);
 });
 
+it('goes on at the margin with a chain that is too deep to indent', async () => {
+  const tasks = Object.fromEntries(
+    Array.from({ length: 50 }, (_, i) => [`t${i}`, { deps: i < 49 ? [`t${i + 1}`] : [] }]),
+  );
+  const { stdout } = await project({ 'swage.yaml': { tasks } }).swage(['graph', '--no-daemon']);
+  expect(stdout).toMatch(/└─ t40 \(see below\)\nt40\n└─ t41\n[\s\S]*t49\n$/);
+});
+
 it('fails validate and ls on a schema error, with its place', async () => {
   const p = project({ 'swage.yaml': 'tasks:\n  a:\n    cmds: 3\n' });
   const { diagnostics } = await p.json(['validate']);

@@ -217,7 +217,8 @@ describeWith('cluster', 'a release', () => {
     expect(stderr).not.toMatch(/31415926/);
     expect(stderr).not.toMatch(STACK_TRACE);
     expect([await p.names(), await kubectl(['get', 'namespace', fresh, '--ignore-not-found'])]).toEqual([[], '']);
-    expect((await p.swage(['diff'])).code).toBe(2);
+    p.write('k8s/f.yaml', Buffer.from('# caf\xe9', 'latin1'));
+    expect(await p.swage(['diff'])).toMatchObject({ code: 2, stderr: expect.stringContaining('f.yaml is not UTF-8') });
   });
 
   it('names a workload that cannot get ready, and replaces a Job that failed or changed', async () => {

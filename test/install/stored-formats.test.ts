@@ -1,9 +1,11 @@
 // Each folder of test/stored-formats was written by a release, and every later one must open it whole.
 import fs from 'node:fs';
 import path from 'node:path';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished } from 'vitest';
 import { addressOf } from '../../daemon/client/address';
+import { kubectl } from '../rigs/cluster';
 import { phasesOf, project } from '../rigs/project';
+import { describeWith } from '../rigs/suites';
 
 const SAMPLES = path.join(import.meta.dirname, '../stored-formats');
 
@@ -27,6 +29,21 @@ describe.each(fs.readdirSync(SAMPLES))('what was stored in format %s', (version)
   it('is restored from an archive', async () => {
     const { p, outputs } = sampleProject();
     expect([(await p.swage(['restore', sample('store')])).code, ...outputs()]).toEqual([0, 'sample\n', 0o100, true]);
+  });
+
+  describeWith('cluster', 'a release', () => {
+    it('is recognised as applied, and pruned by its inventory', async () => {
+      const p = project({}, { usesDocker: false });
+      fs.cpSync(sample('release'), p.dir, { recursive: true });
+      p.write('swage.yaml', p.read('sample.yaml'));
+      await kubectl(['create', 'namespace', 'format-sample']);
+      onTestFinished(async () => void (await kubectl(['delete', 'namespace', 'format-sample', '--wait=false'])));
+      await kubectl(['create', '--validate=false', '-f', '-'], p.read('cluster.json'));
+      expect((await p.json(['diff'])).services).toMatchObject([
+        { deployed: true, changes: [{ object: 'ConfigMap/gone', action: 'prune' }] },
+      ]);
+      expect((await p.json(['up'])).services).toMatchObject([{ phase: 'ready', notes: ['pruned ConfigMap/gone'] }]);
+    });
   });
 
   it('shows in the history, with its log', async () => {

@@ -89,7 +89,7 @@ export class Inventory {
 }
 
 /** Going on without a list that cannot be read would lose track of its objects. */
-export function decodeInventory(text: string, owner: string): Contents {
+function decodeInventory(text: string, owner: string): Contents {
   let stored: (Contents & { version: number }) | undefined;
   try {
     stored = JSON.parse(text);

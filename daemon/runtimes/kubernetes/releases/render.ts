@@ -1,13 +1,17 @@
 // A release's files or chart, as the objects that are to be applied.
-import fs from 'node:fs';
+
 import { portablePath } from '../../../analysis/paths';
 import type { ReleaseSpec } from '../../../engine/deployer';
 import { TaskEnd } from '../../../engine/runtime';
+import { readText } from '../../../workspace/read-text';
 import { slugOf } from '../../container/labels';
 import type { Cluster } from '../cluster';
 import { renderChart } from './helm';
 import { type Manifest, parseManifests } from './manifests';
 import { type AnyObject, isMap, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
+
+/** An operator's definitions can run to several megabytes. */
+const MOST_BYTES = 64 * 2 ** 20;
 
 export async function render(
   cluster: Cluster,
@@ -26,9 +30,14 @@ export async function render(
     env: spec.env,
     signal,
   };
+  const manifestsIn = (file: string) => {
+    const text = readText(file, MOST_BYTES);
+    if (text instanceof Error) problems.push(`${shown(file)}:1:1: ${text.message}`);
+    return text instanceof Error ? [] : parseManifests(shown(file), text, problems);
+  };
   const manifests = form.chart
     ? await renderChart(cluster.api, form.chart, rendering, problems)
-    : spec.files.flatMap((file) => parseManifests(shown(file), fs.readFileSync(file, 'utf8'), problems));
+    : spec.files.flatMap(manifestsIn);
   refuse(problems);
   return manifests.map((manifest) => {
     const object = withEncodedData(withImages(manifest.object, spec.pin) as AnyObject);
