@@ -37,6 +37,22 @@ const lazyChildProcess = {
   },
 };
 
+/** These parts of Docker's client take longer to load than all the rest. SSH loads on first use, and BuildKit sessions never. */
+const leanDocker = {
+  name: 'lean-docker',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^\.\/(ssh|session|buildkit)$/ }, ({ path: name, importer, resolveDir }) =>
+      /docker(ode|-modem).lib/.test(importer)
+        ? { path: path.join(resolveDir, `${name}.js`), namespace: 'lean' }
+        : undefined,
+    );
+    onLoad({ filter: /./, namespace: 'lean' }, ({ path: file }) => ({
+      contents: file.endsWith('ssh.js') ? 'module.exports = (...args) => require("./ssh.js")(...args);' : '',
+      resolveDir: path.dirname(file),
+    }));
+  },
+};
+
 const results = await Promise.all([
   build({ ...common, entryPoints: { graph: 'extension/graph/page.ts' }, platform: 'browser', target: 'es2022' }),
   build({
@@ -46,7 +62,7 @@ const results = await Promise.all([
   }),
   build({
     ...common,
-    plugins: [lazyChildProcess],
+    plugins: [lazyChildProcess, leanDocker],
     entryPoints: {
       cli: 'daemon/cli/main.ts',
       daemon: 'daemon/server/bin.ts',
@@ -74,7 +90,7 @@ await writeJsonSchema();
 /** The bundles hold other people's code, whose licences must travel with it. */
 function licences(builds) {
   const inputs = builds.flatMap(({ metafile }) => Object.keys(metafile.inputs));
-  const folders = new Set(inputs.flatMap((input) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0] ?? []));
+  const folders = new Set(inputs.flatMap((input) => /^[^:]*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0] ?? []));
   const notices = [...folders].sort().map((folder) => {
     const { name, license } = JSON.parse(fs.readFileSync(path.join(folder, 'package.json'), 'utf8'));
     const file = fs.readdirSync(folder).find((candidate) => /^licen[cs]e/i.test(candidate));

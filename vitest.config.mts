@@ -6,6 +6,7 @@ const limits = { testTimeout: 120_000, hookTimeout: 120_000 };
 
 export default defineConfig({
   test: {
+    globalSetup: 'test/rigs/compiled-code.mts',
     reporters: ['default', new SkipReporter()],
     projects: [
       {
@@ -13,7 +14,9 @@ export default defineConfig({
           name: 'core',
           include: ['test/**/*.test.ts'],
           exclude: ['test/{editor,restarts}/**'],
-          maxWorkers: 2,
+          // Much of a container test is waiting, so three keep two cores busy.
+          maxWorkers: 3,
+          isolate: false,
           ...limits,
         },
       },

@@ -1,4 +1,6 @@
 // The `swage` program.
-import { loadBundle } from '../system/load-bundle';
 
-loadBundle('cli', process.env);
+import { loadBundle } from '../system/load-bundle';
+import { runtimeFolderFor } from '../system/runtime-folder';
+
+loadBundle('cli', runtimeFolderFor(process.env));

@@ -139,7 +139,9 @@ export class Context {
   }
 
   #startEngine(): Connection {
-    const engine = loadBundle<typeof import('../server/main')>('engine', this.env).serveInProcess(this.address);
+    const engine = loadBundle<typeof import('../server/main')>('engine', this.address.runtimeFolder).serveInProcess(
+      this.address,
+    );
     this.#closeEngine = engine.close;
     return new Connection(engine.stream);
   }

@@ -2,15 +2,17 @@ import path from 'node:path';
 import type { ContainerRuntime, RuntimeHost, RuntimeModule, Runtimes, Target } from '../engine/runtime';
 import { HostRuntime } from '../runtimes/local/host-runtime';
 import { ignore } from '../system/async';
+import { loadBundle } from '../system/load-bundle';
 
 /** Each container runtime is a bundle of its own, loaded on first use: their libraries take a while to load. */
 export class LoadedRuntimes implements Runtimes {
   readonly #host: HostRuntime;
+  readonly #modules = new Map<string, RuntimeModule>();
   readonly #containers = new Map<string, ContainerRuntime>();
 
   constructor(
     readonly runtimeHost: RuntimeHost,
-    readonly bundleFolder: string,
+    bundleFolder: string,
   ) {
     this.#host = new HostRuntime(runtimeHost, path.join(bundleFolder, 'spawner.js'));
   }
@@ -20,7 +22,9 @@ export class LoadedRuntimes implements Runtimes {
   }
 
   async containers(target: Target): Promise<ContainerRuntime> {
-    const module: RuntimeModule = require(path.join(this.bundleFolder, `${target.environment.kind}.js`));
+    const { kind } = target.environment;
+    const module = this.#modules.get(kind) ?? loadBundle<RuntimeModule>(kind, this.runtimeHost.runtimeFolder);
+    this.#modules.set(kind, module);
     const { id, create } = module.locate(target);
     const runtime = this.#containers.get(id) ?? create(this.runtimeHost);
     this.#containers.set(id, runtime);

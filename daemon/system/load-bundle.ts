@@ -3,22 +3,21 @@ import path from 'node:path';
 import vm from 'node:vm';
 import { attempt } from './async';
 import { writeAtomically } from './files';
-import { runtimeFolderFor, securePrivateFolder } from './runtime-folder';
+import { securePrivateFolder } from './runtime-folder';
 
 /**
  * Like `require` for one of our bundles, but with V8's compiled code kept between processes, which halves the
  * time to start. From Node 22 on, `module.enableCompileCache` does this.
  */
-export function loadBundle<Exports>(name: string, env: NodeJS.ProcessEnv): Exports {
+export function loadBundle<Exports>(name: string, runtimeFolder: string): Exports {
   const file = path.join(__dirname, `${name}.js`);
   const { mtimeMs, ino } = fs.statSync(file);
   const stamp = Buffer.from(`${ino} ${mtimeMs}\n`);
-  const folder = runtimeFolderFor(env);
   // V8 refuses code that was compiled under other flags, and the daemon has one more than the CLI.
-  const cacheFile = path.join(folder, `${name}-${process.versions.v8}-${process.execArgv.length}.code`);
+  const cacheFile = path.join(runtimeFolder, `${name}-${process.versions.v8}-${process.execArgv.length}.code`);
   let cachedData: Buffer | undefined;
   try {
-    securePrivateFolder(folder);
+    securePrivateFolder(runtimeFolder);
     const stored = fs.readFileSync(cacheFile);
     if (stamp.equals(stored.subarray(0, stamp.length))) cachedData = stored.subarray(stamp.length);
   } catch {
@@ -35,7 +34,7 @@ export function loadBundle<Exports>(name: string, env: NodeJS.ProcessEnv): Expor
     process.once('exit', () => {
       if (!(module.exports.isWarm?.() ?? true)) return;
       attempt(() => {
-        securePrivateFolder(folder);
+        securePrivateFolder(runtimeFolder);
         writeAtomically(cacheFile, Buffer.concat([stamp, script.createCachedData()]));
       });
     });

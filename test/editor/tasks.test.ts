@@ -36,7 +36,10 @@ describeWith('editor', 'tasks in the editor', () => {
 
     const printed = page.locator('.terminal-wrapper.active .xterm-rows .xterm-fg-1', { hasText: 'a.ts' }).first();
     await until(async () => {
-      const { x, y } = await printed.boundingBox();
+      // The terminal may be drawing the row anew.
+      const box = await printed.boundingBox();
+      if (!box) return false;
+      const { x, y } = box;
       await page.mouse.move(x + 60, y + 40);
       await page.mouse.move(x + 8, y + 6, { steps: 3 });
       await page.keyboard.down('Control');

@@ -53,7 +53,10 @@ export function namespace({ level = 'restricted' } = {}) {
   ];
   const documents = [...objects.map((object) => JSON.stringify(object)), fs.readFileSync(ROLE, 'utf8')];
   kubectlNow(['-n', name, 'create', '--validate=false', '-f', '-'], `---\n${documents.join('\n---\n')}`);
-  onTestFinished(async () => void (await kubectl(['delete', 'namespace', name, '--wait=false'])));
+  // Deleting a namespace costs the cluster more than most tests do, so only what runs in it goes.
+  onTestFinished(
+    async () => void (await kubectl(['-n', name, 'delete', 'deployments,jobs,pods,pvc', '--all', '--wait=false'])),
+  );
 
   const kubeconfig = path.join(tempFolder(), 'kubeconfig');
   const token = kubectlNow(['-n', name, 'create', 'token', 'user']).trim();

@@ -3,15 +3,14 @@ import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import { onTestFinished } from 'vitest';
+import { addCompiledCode, CLI } from './compiled-code.mts';
 import { removeAllOf } from './docker';
 import { type Content, type Files, tempFolder, writeFiles } from './files';
 import { IN_TESTBED } from './suites';
 import { until } from './wait';
 
 export { example, tempFolder } from './files';
-export { until };
-
-export const CLI = process.env.SWAGE_BIN || path.join(import.meta.dirname, '../../dist/swage.js');
+export { CLI, until };
 
 type Env = Record<string, string | undefined>;
 interface Options {
@@ -62,6 +61,7 @@ export function project(files: Files = {}, { folder = 'project', env: extra = {}
   }
 
   fs.mkdirSync(dir, { recursive: true });
+  addCompiledCode(path.join(root, 'run'));
   for (const [file, content] of Object.entries(files)) write(file, content);
   onTestFinished(async () => {
     for (const release of gates) release();
@@ -95,6 +95,8 @@ function baseEnv(root: string): Env {
     'FORCE_COLOR',
     'VERBOSE',
     'DOCKER_CONTEXT',
+    // Reading certificates doubles the time that Node takes to start.
+    'NODE_EXTRA_CA_CERTS',
   ];
   // Outside the testbed, no test may reach the developer's own engine or cluster.
   const nowhere = { DOCKER_HOST: `unix://${root}/no-docker.sock`, KUBECONFIG: path.join(root, 'no-kubeconfig') };

@@ -4,7 +4,9 @@
 //   try { await vs.openFile('a.txt'); await vs.runCommand('My: Command'); } finally { await vs.stop(); }
 //
 // Environment: CODE_SERVER (default: code-server on PATH), CHROMIUM (default: chromium on PATH).
+
 import { type ChildProcess, execFile, spawn } from 'node:child_process';
+import { hash } from 'node:crypto';
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
@@ -13,7 +15,12 @@ import { type Browser, chromium } from 'playwright-core';
 import { findChromium, findCodeServer } from './programs';
 import { until } from './wait';
 
-export const SETTINGS = {
+const SETTINGS = {
+  // Without a graphics card, every animation and blink costs processor time.
+  'workbench.reduceMotion': 'on',
+  'editor.cursorBlinking': 'solid',
+  'editor.minimap.enabled': false,
+  'git.enabled': false,
   'security.workspace.trust.startupPrompt': 'never',
   'workbench.startupEditor': 'none',
   'workbench.tips.enabled': false,
@@ -37,6 +44,7 @@ const CHROMIUM_FLAGS = [
   '--disable-component-update',
   '--disable-sync',
   '--disable-quic',
+  '--disable-gpu',
   '--no-first-run',
   '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost',
   '--no-proxy-server',
@@ -47,12 +55,12 @@ const plain = (text) => text.replaceAll('\u00a0', ' ');
 const exactly = (text) => new RegExp(`^\\s*${text.replace(/[.*+?^${}()|[\]\\]/g, '\\$&')}\\s*$`);
 
 /**
- * `vsix` is a path or a list of paths; `settings` and `env` are merged over the defaults, and an undefined variable
+ * `settings` and `env` are merged over the defaults, and an undefined variable
  * is removed. `workspace` is a .code-workspace file to open in place of `folder`. `trust: true` leaves workspace
  * trust on, so the window opens in Restricted Mode.
  */
 export async function startVSCode({
-  vsix = [],
+  vsix,
   folder,
   workspace,
   trust = false,
@@ -64,7 +72,6 @@ export async function startVSCode({
   if (!bin) throw new Error('code-server not found: put it on PATH or set CODE_SERVER');
   const base = fs.realpathSync(folder ?? path.dirname(workspace));
   const dir = fs.mkdtempSync(path.join(os.tmpdir(), 'vsc-'));
-  const blocked = []; // non-local URLs that the browser was refused
   let server: ChildProcess | undefined;
   let browser: Browser | undefined;
   let log = '';
@@ -93,33 +100,35 @@ export async function startVSCode({
       JSON.stringify({ ...SETTINGS, 'security.workspace.trust.enabled': trust, ...settings }, null, 2),
     );
     fs.writeFileSync(path.join(dir, 'config.yaml'), 'auth: none\n');
-    const childEnv = { ...process.env, EXTENSIONS_GALLERY: '{}', ...env };
+    const childEnv = {
+      ...process.env,
+      EXTENSIONS_GALLERY: '{}',
+      NODE_COMPILE_CACHE: path.join(os.tmpdir(), 'swage-editor-code'),
+      ...env,
+    };
     // conda-forge's launcher runs the first `node` on PATH, so put the one beside it first.
     childEnv.PATH = path.dirname(bin) + path.delimiter + childEnv.PATH;
     // These would move the listening address, or hand the command to an already running editor.
     for (const name of ['PORT', 'CODE_SERVER_HOST', 'CODE_SERVER_PARENT_PID', 'VSCODE_IPC_HOOK_CLI'])
       delete childEnv[name];
-    const common = [
-      '--config',
-      `${dir}/config.yaml`,
-      '--user-data-dir',
-      `${dir}/data`,
-      '--extensions-dir',
-      `${dir}/ext`,
-      '--disable-telemetry',
-      '--disable-update-check',
+    const flagsFor = (extensions: string) => [
+      ...['--config', `${dir}/config.yaml`, '--user-data-dir', `${dir}/data`, '--extensions-dir', extensions],
+      ...['--disable-telemetry', '--disable-update-check'],
     ];
 
-    for (const [i, file] of [vsix].flat().entries()) {
-      const copy = path.join(dir, `${i}.vsix`); // that launcher also splits arguments at spaces
-      fs.copyFileSync(file, copy);
-      await promisify(execFile)(bin, [...common, '--install-extension', copy], { env: childEnv, timeout: 60_000 });
+    // Installing takes seconds, so windows share an installation for as long as the package is the same.
+    const extensions = path.join(os.tmpdir(), `swage-extensions-${hash('sha1', fs.readFileSync(vsix))}`);
+    if (!fs.existsSync(`${extensions}/installed`)) {
+      const copy = path.join(dir, 'copy.vsix'); // that launcher also splits arguments at spaces
+      fs.copyFileSync(vsix, copy);
+      await promisify(execFile)(bin, [...flagsFor(extensions), '--install-extension', copy], { env: childEnv });
+      fs.writeFileSync(`${extensions}/installed`, '');
     }
 
     server = spawn(
       bin,
       [
-        ...common,
+        ...flagsFor(extensions),
         '--bind-addr',
         '127.0.0.1:0',
         '--auth',
@@ -148,13 +157,6 @@ export async function startVSCode({
 
     browser = await chromium.launch({ executablePath: findChromium(), args: CHROMIUM_FLAGS });
     const context = await browser.newContext({ viewport, locale: 'en-US' });
-    await context.route(
-      (u) => /^https?:$/.test(u.protocol) && !['127.0.0.1', 'localhost'].includes(u.hostname),
-      (route) => {
-        blocked.push(route.request().url());
-        return route.abort();
-      },
-    );
     const page = await context.newPage();
     page.setDefaultTimeout(60_000);
     const ready = () =>
@@ -191,7 +193,6 @@ export async function startVSCode({
       page,
       url,
       dir,
-      blocked,
       stop,
       serverLog: () => log,
       /** Runs a command by its exact palette title, such as "View: Close All Editors". */

@@ -8,9 +8,11 @@ export async function until<T>(
 ): Promise<NonNullable<T>> {
   const end = Date.now() + timeout;
   for (;;) {
+    const askedAt = Date.now();
     const value = await probe();
     if (value) return value;
     if (Date.now() > end) throw new Error(`Timed out waiting for ${typeof what === 'function' ? what() : what}`);
-    await sleep(50);
+    // A probe that starts a program must leave the processor to what it is waiting for.
+    await sleep(Math.min(Math.max(50, Date.now() - askedAt), 500));
   }
 }

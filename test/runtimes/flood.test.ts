@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
-import { readLog, storedSize } from '../../daemon/runs/log';
+import { readLog, storedSize } from '../../daemon/runs/log-files';
 import { describeContainers } from '../rigs/contract';
 import { until } from '../rigs/project';
 

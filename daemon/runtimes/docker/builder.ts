@@ -98,7 +98,7 @@ async function runBuild(
   const writeTrace = traceWriter(output);
   let id: string | undefined;
   try {
-    // Not `buildImage`: for BuildKit it opens a session, which reads files that a bundle does not have.
+    // Not `buildImage`: for BuildKit it opens a session, which is left out of the bundle.
     const request = {
       path: '/build?',
       method: 'POST',
