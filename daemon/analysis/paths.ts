@@ -26,5 +26,8 @@ export function containerPathOf(hostPath: string): string {
 }
 
 export function* ancestorsOf(absolutePath: string): Generator<string> {
-  for (let child = absolutePath; path.dirname(child) !== child; child = path.dirname(child)) yield path.dirname(child);
+  for (let child = absolutePath, parent = path.dirname(child); parent !== child; parent = path.dirname(child)) {
+    yield parent;
+    child = parent;
+  }
 }

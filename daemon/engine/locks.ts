@@ -13,6 +13,8 @@ export interface Claim {
   task: string;
   /** No two claims with one id are held at once. */
   id: string;
+  /** It is held for a moment only, so one copy of it will do. */
+  isBrief?: boolean;
   writes: string[];
   reads: string[];
   /** The process that ends the task's commands if this one dies. The claim counts until it has. */
@@ -34,6 +36,7 @@ export class Locks {
   /** Resolves to the function that releases the claim. */
   async acquire(claim: Claim, { signal, activity }: Progress): Promise<() => void> {
     const name = `${SELF}_${this.#count++}`;
+    let written: string[];
     for (;;) {
       signal.throwIfAborted();
       const local = [...this.#held].find((other) => conflict(claim, other));
@@ -42,17 +45,17 @@ export class Locks {
         await abortable(this.#released.promise, signal);
         continue;
       }
-      this.#write(name, claim);
+      written = this.#write(name, claim);
       const foreign = this.#foreignConflict(claim);
       if (!foreign) break;
-      this.#remove(name);
+      remove(written);
       activity(foreign);
       await sleep(FOREIGN_POLL_MS * (0.5 + Math.random()), signal);
     }
     this.#held.add(claim);
     return () => {
       if (!this.#held.delete(claim)) return;
-      this.#remove(name);
+      remove(written);
       this.#released.resolve();
       this.#released = deferred();
     };
@@ -63,20 +66,21 @@ export class Locks {
   }
 
   /** A full disk may still take an empty file, and that is claim enough. */
-  #write(name: string, claim: Claim): void {
-    const failures = this.#filesOf(name).flatMap((file) => {
+  #write(name: string, claim: Claim): string[] {
+    const written: string[] = [];
+    let failure: unknown;
+    for (const file of this.#filesOf(name)) {
+      if (claim.isBrief && written.length) break;
       try {
         inFolderOf(file, () => fs.writeFileSync(file, JSON.stringify(claim)));
-        return [];
+        written.push(file);
       } catch (error) {
-        return fs.existsSync(file) ? [] : [error];
+        if (fs.existsSync(file)) written.push(file);
+        failure ??= error;
       }
-    });
-    if (failures.length === this.folders.length) throw failures[0];
-  }
-
-  #remove(name: string): void {
-    for (const file of this.#filesOf(name)) attempt(() => fs.unlinkSync(file));
+    }
+    if (!written.length) throw failure;
+    return written;
   }
 
   /** Says what there is to wait for. */
@@ -87,13 +91,17 @@ export class Locks {
       const files = this.#filesOf(name);
       const other = files.map((file) => readJson<Claim>(file)).find(Boolean);
       const where = `in another Swage process (pid ${pidOf(owner)})`;
-      if (!isAlive(owner) && !isAlive(other?.keeper ?? '')) this.#remove(name);
+      if (!isAlive(owner) && !isAlive(other?.keeper ?? '')) remove(files);
       else if (other && conflict(claim, other)) return `${waitingFor(claim, other)} ${where}`;
       // A claim that cannot be read may be to anything.
       else if (!other && files.some((file) => fs.existsSync(file))) return `waiting for a task ${where}`;
     }
     return undefined;
   }
+}
+
+function remove(files: string[]): void {
+  for (const file of files) attempt(() => fs.unlinkSync(file));
 }
 
 function conflict(a: Claim, b: Claim): boolean {

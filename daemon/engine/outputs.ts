@@ -38,6 +38,7 @@ export class Outputs {
     return {
       task: task.name,
       id: taskIdOf(task),
+      isBrief: !reading,
       writes: holdsFiles ? pathsOf(task) : [],
       reads: holdsFiles && reading ? this.plan.inheritedBy(task).flatMap(pathsOf) : [],
     };
