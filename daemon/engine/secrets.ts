@@ -1,26 +1,23 @@
-import { spawn } from 'node:child_process';
 import { createHmac, randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf, messageOf } from '../../schema/errors';
 import type { Workload } from '../../schema/reports';
-import { durationMs, formatDuration, LONGEST_TIMER_MS } from '../../schema/units';
+import { durationMs } from '../../schema/units';
 import { variablesOf } from '../analysis/instances';
 import { settingOf } from '../analysis/names';
 import type { Problem } from '../analysis/problem';
 import type { SecretUse, Work } from '../analysis/resolved';
 import { Scope } from '../analysis/variables';
 import { formsOf, Masks } from '../runs/masking';
-import { onAbort } from '../system/async';
 import { inFolderOf } from '../system/files';
 import { inheritedVariables } from './conditions';
 import type { Parts } from './parts';
 import type { Plan } from './plan';
 import { type Secrets, TaskEnd } from './runtime';
+import { MOST_BYTES, runProvider, TOO_LARGE } from './secret-provider';
 
 const DEFAULT_TIMEOUT = '30s';
-const MOST_BYTES = 2 ** 20;
-const TOO_LARGE = 'a secret may be 1 MiB at most';
 
 /** Fetches secrets for one run, each once. No value leaves here before the masks know it. */
 export class SecretFetcher {
@@ -182,47 +179,6 @@ export async function learnSecretsOf(workload: Workload, parts: Parts, plan: Pla
   const definition = workload.kind === 'service' ? plan.model.services.get(workload.name) : undefined;
   if (!definition?.fields.secrets?.length) return;
   await new SecretFetcher(parts, plan, signal).of(plan.work(definition));
-}
-
-function runProvider(
-  program: string,
-  args: string[],
-  { timeout, signal, ...options }: { cwd: string; env: NodeJS.ProcessEnv; timeout: number; signal: AbortSignal },
-): Promise<{ stdout: Buffer; stderr: Buffer; trouble?: string }> {
-  signal.throwIfAborted();
-  // In a group of its own, so that what a wrapper script has started ends with it.
-  const detached = process.platform !== 'win32';
-  const child = spawn(program, args, { ...options, detached, stdio: ['ignore', 'pipe', 'pipe'], windowsHide: true });
-  let [stdout, stderr] = [Buffer.alloc(0), Buffer.alloc(0)];
-  let trouble: string | undefined;
-  function stop(why: string): void {
-    trouble ??= why;
-    try {
-      if (child.pid) process.kill(detached ? -child.pid : child.pid, 'SIGKILL');
-    } catch {
-      // It has ended already.
-    }
-    child.stdout.destroy();
-    child.stderr.destroy();
-  }
-  const timeUp = () => stop(`did not answer within ${formatDuration(timeout)}`);
-  const timer = setTimeout(timeUp, Math.min(timeout, LONGEST_TIMER_MS));
-  const stopListening = onAbort(signal, () => stop('was stopped'));
-  child.on('error', (error) => stop(codeOf(error) === 'ENOENT' ? 'was not found' : `failed (${codeOf(error)})`));
-  child.stdout.on('data', (data) => {
-    stdout = Buffer.concat([stdout, data]);
-    if (stdout.length > MOST_BYTES) stop(`printed too much (${TOO_LARGE})`);
-  });
-  child.stderr.on('data', (data) => {
-    stderr = Buffer.concat([stderr, data]).subarray(-MOST_BYTES);
-  });
-  return new Promise((resolve) => {
-    child.on('close', (code, killer) => {
-      clearTimeout(timer);
-      stopListening();
-      resolve({ stdout, stderr, trouble: trouble ?? (code === 0 ? undefined : `failed (${code ?? killer})`) });
-    });
-  });
 }
 
 function nameOf({ provider, reference }: SecretUse): string {

@@ -6,6 +6,7 @@ import { parse } from 'yaml';
 import type { Context } from '../../daemon/cli/context';
 import { addOtherCommands } from '../../daemon/cli/other-commands';
 import { addRunCommands } from '../../daemon/cli/run-commands';
+import manifest from '../../package.json';
 import { buildFile } from '../../schema/build-file';
 import { formatDiagnostic } from '../../schema/reports';
 import { settings } from '../../schema/settings';
@@ -97,6 +98,35 @@ describe.each(PAGES)('%s', (page) => {
         );
       expect(problems.map(formatDiagnostic), text).toEqual([]);
     }
+  });
+
+  it('shows JSON that parses, with task keys that the extension knows', () => {
+    const known = [
+      'label',
+      'type',
+      'problemMatcher',
+      'group',
+      ...Object.keys(manifest.contributes.taskDefinitions[0].properties),
+    ];
+    for (const [, language, text = ''] of read(page).matchAll(FENCE)) {
+      const tasks = language === 'json' ? (JSON.parse(text).tasks ?? []) : [];
+      expect(known).toEqual(expect.arrayContaining(tasks.flatMap(Object.keys)));
+    }
+  });
+
+  it('links to files and headings that exist', () => {
+    const anchorsOf = (file: string) =>
+      [...read(file).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+        title
+          .toLowerCase()
+          .replace(/[^\w -]/g, '')
+          .replaceAll(' ', '-'),
+      );
+    const broken = [...read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].filter(([, target, anchor]) => {
+      const file = target ? path.join(path.dirname(page), target) : page;
+      return !fs.existsSync(path.join(ROOT, file)) || (anchor && !anchorsOf(file).includes(anchor));
+    });
+    expect(broken.map(([link]) => link)).toEqual([]);
   });
 
   it('shows real commands and flags', () => {
