@@ -40,7 +40,10 @@ const COMPILE = {
   cmds: ['echo clue > scratch; echo "main.ts(3,7): error TS2322: No good."; exit 2'],
 };
 
-for (const need of ['docker', 'cluster'] as const) {
+// Each pass takes over a minute, and run.test.ts has Docker in the editor too.
+const ENGINES = process.env.SWAGE_QUICK === '1' ? (['cluster'] as const) : (['docker', 'cluster'] as const);
+
+for (const need of ENGINES) {
   describeWith(['editor', need], `the editor on ${need}`, () => {
     it(`manages services, terminals, failures and a reload on ${need}`, async () => {
       const [port, namespace] = [await freePort(), `demo-${randomUUID().slice(0, 4)}`];
