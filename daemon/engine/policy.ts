@@ -23,15 +23,8 @@ const USUAL_SOCKETS = [
 
 /** Refuses a container that asks for more than the user's own settings allow. No build file has a say in those. */
 export function enforcePolicy(work: Work, plan: Plan, settings: Settings): void {
-  const { environment } = plan.target;
-  const podSpec = environment.kind === 'kubernetes' && imageOf(work) && placementOf(work, environment).podSpec;
-  const context = work.kind === 'task' ? work.build?.context : undefined;
-  const wishes = imageOf(work)
-    ? [...wishesOf(work, plan), ...wishesIn(podSpec, '"podSpec"')]
-    : context && !isWithin(realPathOf(plan.model.root.directory), context)
-      ? [outsideWorkspace(context)]
-      : [];
-  const refusal = refusalOf(wishes, settings);
+  const wishes = imageOf(work) ? containerWishes(work, plan) : buildWishes(work, plan);
+  const refusal = refusalOf([...wishes], settings);
   if (refusal) throw new TaskEnd('scheduling-failed', refusal);
 }
 
@@ -47,6 +40,17 @@ function refusalOf(wishes: Wish[], settings: Settings): string | undefined {
 
 function outsideWorkspace(hostPath: string): Wish {
   return ['allowHostPaths', `the host path ${hostPath}, outside the workspace,`];
+}
+
+function* containerWishes(work: Work, plan: Plan): Generator<Wish> {
+  const { environment } = plan.target;
+  yield* wishesOf(work, plan);
+  if (environment.kind === 'kubernetes') yield* wishesIn(placementOf(work, environment).podSpec, '"podSpec"');
+}
+
+function* buildWishes(work: Work, plan: Plan): Generator<Wish> {
+  const context = work.kind === 'task' && work.build?.context;
+  if (context && !isWithin(realPathOf(plan.model.root.directory), context)) yield outsideWorkspace(context);
 }
 
 function* wishesOf(work: Work, plan: Plan): Generator<Wish> {

@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { codeOf } from '../../schema/errors';
 import { formatDuration, LONGEST_TIMER_MS } from '../../schema/units';
-import { onAbort } from '../system/async';
+import { attempt, onAbort } from '../system/async';
 
 export const MOST_BYTES = 2 ** 20;
 export const TOO_LARGE = 'a secret may be 1 MiB at most';
@@ -20,11 +20,8 @@ export function runProvider(
   let trouble: string | undefined;
   function stop(why: string): void {
     trouble ??= why;
-    try {
-      if (child.pid) process.kill(detached ? -child.pid : child.pid, 'SIGKILL');
-    } catch {
-      // It has ended already.
-    }
+    // It may have ended already.
+    attempt(() => child.pid && process.kill(detached ? -child.pid : child.pid, 'SIGKILL'));
     child.stdout.destroy();
     child.stderr.destroy();
   }
