@@ -37,6 +37,22 @@ const lazyChildProcess = {
   },
 };
 
+/**
+ * esbuild copies a module's properties for each default import of it, which adds up to milliseconds at every start.
+ * These modules are imported by default only.
+ */
+const plainBuiltins = {
+  name: 'plain-builtins',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^node:(fs|net|os|path|vm)$/ }, ({ path: name, importer, namespace }) =>
+      namespace === 'file' && !importer.includes('node_modules') ? { path: name, namespace: 'plain' } : undefined,
+    );
+    onLoad({ filter: /./, namespace: 'plain' }, ({ path: name }) => ({
+      contents: `export default require('${name}');`,
+    }));
+  },
+};
+
 /** These parts of Docker's client take longer to load than all the rest. SSH loads on first use, and BuildKit sessions never. */
 const leanDocker = {
   name: 'lean-docker',
@@ -58,11 +74,12 @@ const results = await Promise.all([
   build({
     ...common,
     entryPoints: { swage: 'daemon/cli/bin.ts' },
+    plugins: [plainBuiltins],
     banner: { js: '#!/usr/bin/env node' },
   }),
   build({
     ...common,
-    plugins: [lazyChildProcess, leanDocker],
+    plugins: [plainBuiltins, lazyChildProcess, leanDocker],
     entryPoints: {
       cli: 'daemon/cli/main.ts',
       daemon: 'daemon/server/bin.ts',

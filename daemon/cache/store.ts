@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { inFolderOf, lstatIfPresent, temporaryBeside, writeAtomically } from '../system/files';
+import { lstatIfPresent, removeFile, temporaryBeside, writeAtomically } from '../system/files';
 import { hashFile, SMALL_FILE_BYTES } from '../system/hash';
 import { breathe, isOverdue } from '../system/pace';
 import { decodeEntry, type Entry, encodeEntry } from './entry';
@@ -79,7 +79,7 @@ export class Store {
     const target = this.blobFile(hash);
     const temporary = temporaryBeside(target);
     try {
-      inFolderOf(temporary, () => fs.writeFileSync(temporary, ''));
+      fs.mkdirSync(path.dirname(target), { recursive: true, mode: 0o700 });
       await write(temporary);
       const { size } = fs.statSync(temporary);
       if ((await hashFile(temporary, size)) !== hash) return false;
@@ -88,13 +88,14 @@ export class Store {
       this.addedBytes += size;
       return true;
     } finally {
-      fs.rmSync(temporary, { force: true });
+      removeFile(temporary);
     }
   }
 }
 
 /** Shares blocks where the file system can. Never a hard link: editing an output would then damage the cache. */
 export function copyFile(from: string, to: string, size: number): Promise<void> | void {
-  const mode = fs.constants.COPYFILE_FICLONE;
+  // Without EXCL the new file is truncated first, and ext4 writes such a file to the disk as it is closed.
+  const mode = fs.constants.COPYFILE_FICLONE | fs.constants.COPYFILE_EXCL;
   return size < SMALL_FILE_BYTES ? fs.copyFileSync(from, to, mode) : fs.promises.copyFile(from, to, mode);
 }

@@ -20,8 +20,9 @@ export class Connection {
 
   constructor(readonly stream: Duplex) {
     this.#rpc = new JSONRPCClient((message) => void stream.write(`${JSON.stringify(message)}\n`));
-    stream.pipe(split()).on('data', (line: string) => {
-      const message = JSON.parse(line);
+    // A daemon that is killed may leave half a line.
+    const messages = stream.pipe(split(JSON.parse)).on('error', () => stream.destroy());
+    messages.on('data', (message) => {
       if (!('method' in message)) this.#rpc.receive(message);
       else for (const listener of this.#listeners.get(message.method) ?? []) listener(message.params as never);
     });

@@ -9,8 +9,12 @@ import { type Address, daemonLogOf } from './address';
 export const START_TIMEOUT_MS = 30_000;
 /** A lock without a name is from a full disk, or from a client that was killed as it made it. */
 const NAMELESS_LOCK_MS = 3000;
-/** Walks make much short-lived garbage, and a young generation that starts small spends a cold run growing. */
-const V8_FLAGS = ['--min-semi-space-size=16'];
+const V8_FLAGS = [
+  // Walks make much short-lived garbage, and a young generation that starts small spends a cold run growing.
+  '--min-semi-space-size=16',
+  // The daemon's time goes to system calls, so inlining gains nothing, and compiling it takes a core from the tasks.
+  '--no-turbo-inlining',
+];
 
 /** Of many clients that find no daemon, one may start it. That one gets the function that ends its turn. */
 export function takeTurnToStart({ ownerFile }: Address): (() => void) | undefined {

@@ -29,6 +29,7 @@ export interface EngineOptions extends Omit<RuntimeHost, 'workspaceId'> {
   runtimes: Runtimes;
   historyFolder: string;
   trailWorker: string;
+  isSecretFile(path: string): boolean;
 }
 
 /** Runs things for one workspace, in the daemon or in the CLI's own process. */
@@ -40,7 +41,7 @@ export class Engine {
   readonly #watchListeners = new Set<(update: Events['watch.updated']) => void>();
   readonly #chores: Chores;
 
-  constructor({ runtimeFolder, historyFolder, trailWorker, ...options }: EngineOptions) {
+  constructor({ runtimeFolder, historyFolder, trailWorker, isSecretFile, ...options }: EngineOptions) {
     const { workspace, home, stateFolder } = options;
     this.parts = {
       ...options,
@@ -48,7 +49,7 @@ export class Engine {
         workspace,
         stampFile: path.join(stateFolder, 'stamps.json'),
         workerScript: trailWorker,
-        skip: home,
+        isOurs: (target) => target === home || isSecretFile(target),
       }),
       store: new Store(path.join(home, 'cache')),
       states: new StateFiles(path.join(stateFolder, 'tasks')),

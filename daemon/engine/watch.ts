@@ -1,4 +1,4 @@
-import { basename } from 'node:path';
+import path from 'node:path';
 import { messageOf } from '../../schema/errors';
 import type { Events, RunRequest } from '../../schema/protocol';
 import { isSuccess } from '../../schema/reports';
@@ -268,5 +268,5 @@ function idOf({ kind, name }: Work): string {
 
 /** Vim, Emacs and JetBrains editors make these beside a file that is merely open. */
 function isEditorScratch(target: string): boolean {
-  return /^(\.#.*|#.*#|\..*\.sw[a-px]|4913|.*___jb_\w+___|.*~)$/.test(basename(target));
+  return /^(\.#.*|#.*#|\..*\.sw[a-px]|4913|.*___jb_\w+___|.*~)$/.test(path.basename(target));
 }

@@ -81,10 +81,10 @@ export class Run {
   }
 
   #masked<T extends Partial<Pick<TaskRecord, 'error' | 'activity' | 'reason'>>>(fields: T): T {
-    const texts = (['error', 'activity', 'reason'] as const).flatMap((key) =>
-      fields[key] ? [[key, this.masks.hide(fields[key])]] : [],
-    );
-    return { ...fields, ...Object.fromEntries(texts) };
+    const masked = { ...fields };
+    for (const key of ['error', 'activity', 'reason'] as const)
+      if (fields[key]) masked[key] = this.masks.hide(fields[key]);
+    return masked;
   }
 
   #add(name: string): TaskRecord {

@@ -5,6 +5,7 @@ import type { DaemonStatus } from '../../schema/reports';
 import type { Address } from '../client/address';
 import { Engine } from '../engine/engine';
 import type { RuntimeHost } from '../engine/runtime';
+import { isSecretFile } from '../runtimes/local/secret-files';
 import { BUILD } from '../system/build';
 import { shortHash } from '../system/hash';
 import { securePrivateFolder } from '../system/runtime-folder';
@@ -50,6 +51,7 @@ export class Host {
       home,
       historyFolder: address.historyFolder,
       trailWorker: path.join(bundleFolder, 'trail-worker.js'),
+      isSecretFile,
       runtimes: this.sweeper.watching(this.runtimes),
     });
     this.feeds = new ProjectFeeds(this.engine);

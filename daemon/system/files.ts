@@ -4,11 +4,13 @@ import { codeOf } from '../../schema/errors';
 import { attempt } from './async';
 import { breathe, isOverdue } from './pace';
 
+/** Not the pid, which processes in different containers share. */
+const WRITER = Math.random().toString(36).slice(2);
 let temporaryCount = 0;
 
 /** A name beside `file` that no other writer uses. */
 export function temporaryBeside(file: string): string {
-  return path.join(path.dirname(file), `.swage-${process.pid}-${temporaryCount++}.tmp`);
+  return path.join(path.dirname(file), `.swage-${WRITER}-${temporaryCount++}.tmp`);
 }
 
 /** The state folder may be deleted at any time, so every write is ready to make its folder again. */

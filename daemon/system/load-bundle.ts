@@ -13,7 +13,7 @@ export function loadBundle<Exports>(name: string, runtimeFolder: string): Export
   const file = path.join(__dirname, `${name}.js`);
   const { mtimeMs, ino } = fs.statSync(file);
   const stamp = Buffer.from(`${ino} ${mtimeMs}\n`);
-  // V8 refuses code that was compiled under other flags, and the daemon has one more than the CLI.
+  // V8 refuses code that was compiled under other flags, and the daemon has more than the CLI.
   const cacheFile = path.join(runtimeFolder, `${name}-${process.versions.v8}-${process.execArgv.length}.code`);
   let cachedData: Buffer | undefined;
   try {

@@ -6,6 +6,14 @@ import type { Trail } from './trail';
 import { TrailChecker } from './trail-checker';
 import { targetOf, Walk } from './walk';
 
+export interface ScannerOptions {
+  workspace: string;
+  stampFile: string;
+  workerScript: string;
+  /** Files of Swage's own, which are neither sources nor outputs. */
+  isOurs(path: string): boolean;
+}
+
 interface LastLook {
   /** What was asked for. */
   subject: string;
@@ -19,7 +27,7 @@ export class Scanner {
   readonly #checker: TrailChecker;
   readonly #last = new Map<string, LastLook>();
 
-  constructor(readonly options: { workspace: string; stampFile: string; workerScript: string; skip: string }) {
+  constructor(readonly options: ScannerOptions) {
     this.#known = new KnownItems(options.stampFile);
     this.#checker = new TrailChecker(options.workerScript);
   }
@@ -32,7 +40,7 @@ export class Scanner {
   /** Everything at and below the paths. Links are not followed. */
   trees(id: string, base: string, paths: string[]): Promise<Snapshot> {
     return this.#look(id, base, paths.join('\0'), async () => {
-      const walk = new Walk(this.#known, () => false);
+      const walk = new Walk(this.#known, this.options.isOurs);
       for (const target of paths.toSorted()) await walk.tree(target);
       return { walk, mayRepeat: paths.length > 1 };
     });
@@ -76,12 +84,9 @@ export class Scanner {
   }
 
   async #walkSources(sources: SourceSet): Promise<{ walk: Walk; mayRepeat: boolean }> {
-    const { skip, workspace } = this.options;
-    const isLeftOut = (target: string) => target === skip || isExcluded(sources, target);
-    const walk = new Walk(
-      this.#known,
-      sources.excludes.length || sources.ignore ? isLeftOut : (target) => target === skip,
-    );
+    const { isOurs, workspace } = this.options;
+    const isLeftOut = (target: string) => isOurs(target) || isExcluded(sources, target);
+    const walk = new Walk(this.#known, sources.excludes.length || sources.ignore ? isLeftOut : isOurs);
     for (const pattern of sources.includes) {
       if (pattern.glob) await walk.matches(pattern, pattern.glob);
       else await walk.tree(pattern.base);

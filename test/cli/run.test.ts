@@ -129,6 +129,20 @@ it('gives a host task HOME and its shell', async () => {
   expect(p.read('seen')).toBe(`${p.home}\n`);
 });
 
+it("gives a host task's shell variables of any name, and names a shell that is missing", async () => {
+  const p = tasks({
+    a: { shell: 'bash', envs: { 'a.b': 'dotted' }, cmds: ['env'] },
+    b: { shell: 'no-such', cmds: ['x'] },
+  });
+  expect((await p.swage(['a'])).stdout).toContain('a.b=dotted');
+  expect((await p.swage(['b'])).stderr).toContain('127: a program, or the shell no-such, was not found');
+});
+
+it('keeps the order of both streams, also through /dev/stderr, for more commands than one batch of pipes', async () => {
+  const p = tasks({ a: { cmds: Array(20).fill('echo 1; echo 2 >&2; echo 3 > /dev/stderr; echo 4 > /dev/stdout') } });
+  expect((await p.swage(['a'])).stdout).toBe('a | 1\na | 2\na | 3\na | 4\n'.repeat(20));
+});
+
 it('finds the build file from a subfolder, or takes --file', async () => {
   const file = (name: string) => ({ tasks: { a: { cmds: [`touch ${name}`] } } });
   const p = project({ '.hammerkit.yaml': file('found'), 'other.yaml': file('named') });

@@ -66,6 +66,12 @@ describe.runIf(canMount)('a full disk', () => {
     expect(result.stderr).toMatch(/the run could not be recorded: ENOSPC.*its outputs were not stored: ENOSPC/s);
   });
 
+  it('runs commands when the runtime folder has no room for their pipes', () => {
+    const p = project({ 'swage.yaml': { tasks: { a: { cmds: ['echo 1; echo 2 >&2; exit 3'] } } } });
+    const result = inNamespace(p, 'fill "$SWAGE_RUNTIME_DIR" ,nr_inodes=2; swage a --no-daemon');
+    expect(result).toMatchObject({ stdout: 'a | 1\na | 2\n', stderr: expect.stringContaining('exited with code 3') });
+  });
+
   it('fails a restore into the workspace, and restores once there is room', () => {
     const p = project({
       'swage.yaml': { tasks: { a: { src: ['in'], generates: ['disk/out'], cmds: ['cp in disk/out'] } } },

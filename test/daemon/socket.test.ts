@@ -1,5 +1,7 @@
 import { once } from 'node:events';
+import { Duplex } from 'node:stream';
 import { expect, it } from 'vitest';
+import { Connection, ConnectionLost } from '../../daemon/client/connection';
 import { MOST_REQUEST_BYTES } from '../../schema/wire';
 import { project } from '../rigs/project';
 import { rawClient, request, statusOf } from './rig';
@@ -39,4 +41,12 @@ it('holds back the answers of a client that does not read, and serves the others
   client.stream.write(request('log.read', { log, limit: 2 ** 20 }).repeat(count));
   expect((await p.swage(['ls'])).code).toBe(0);
   for (let i = 0; i < count; i++) expect((await client.next()).result.size).toBe(1_000_000);
+});
+
+it('takes half a message from a daemon that died for a lost connection', async () => {
+  const stream = new Duplex({ read() {}, write: (_chunk, _encoding, done) => done() });
+  const answer = new Connection(stream).call('hello', {});
+  stream.push('{"jsonrpc":"2.0","id":1,"resu');
+  stream.push(null);
+  await expect(answer).rejects.toBeInstanceOf(ConnectionLost);
 });

@@ -318,6 +318,19 @@ it('keeps the secret file of host tasks that overlap until the last one ends', a
   expect([(await b).code, p.exists('x')]).toEqual([0, false]);
 });
 
+it("keeps a host task's secret file out of another task's sources", async () => {
+  const held = gate();
+  const tasks = {
+    a: { secrets: [{ from: 'file:source', path: 'shared/key' }], cmds: [held.hold] },
+    b: { src: ['shared'], cmds: ['true'] },
+  };
+  const p = project({ source: 'dummy-value', 'shared/file': '', 'swage.yaml': { tasks } });
+  await p.swage(['b']);
+  await p.swage(['a', '--detach']);
+  await held.reached();
+  expect([p.exists('shared/key'), phasesOf(await p.json(['b']))]).toEqual([true, { b: 'cached' }]);
+});
+
 it("removes a host task's secret file when the daemon is killed", async () => {
   const held = gate();
   const a = { secrets: [{ from: 'file:source', path: 'key' }], cmds: [held.hold] };

@@ -1,4 +1,4 @@
-import { posix } from 'node:path';
+import { dirname } from 'node:path/posix';
 import type { V1Container, V1PodSpec, V1Volume, V1VolumeMount } from '@kubernetes/client-node';
 import { sizeBytes } from '../../../schema/units';
 import { placementOf } from '../../engine/placement';
@@ -74,7 +74,7 @@ function parentMounts({ layout, roots }: FilePlan): V1VolumeMount[] {
   const isBelowRoot = (folder: string) => roots.some((root) => root !== folder && contains(root, folder));
   const parents = new Set<string>();
   for (const point of layout.mounted)
-    for (let folder = posix.dirname(point); isBelowRoot(folder); folder = posix.dirname(folder)) parents.add(folder);
+    for (let folder = dirname(point); isBelowRoot(folder); folder = dirname(folder)) parents.add(folder);
   return [...parents]
     .sort()
     .map((folder, index) => ({ name: FILES_VOLUME, mountPath: `/.parents/${index}`, subPath: `root${folder}` }));

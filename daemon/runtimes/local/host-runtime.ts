@@ -31,7 +31,8 @@ export class HostRuntime implements Runtime {
 
   /** Starts the spawner ahead of the first command. */
   prepare(): Spawner {
-    if (!this.#spawner || this.#spawner.isGone) this.#spawner = new Spawner(this.spawnerScript);
+    if (!this.#spawner || this.#spawner.isGone)
+      this.#spawner = new Spawner(this.spawnerScript, this.host.runtimeFolder);
     return this.#spawner;
   }
 
@@ -52,9 +53,9 @@ class Spawner {
   readonly #child: ChildProcess;
   #count = 0;
 
-  constructor(script: string) {
+  constructor(script: string, runtimeFolder: string) {
     // Detached, so that Ctrl-C in the terminal reaches the engine alone, which then stops things in order.
-    this.#child = fork(script, [], {
+    this.#child = fork(script, [runtimeFolder], {
       detached: true,
       serialization: 'advanced',
       // A small heap is quick to fork.
@@ -141,6 +142,7 @@ class HostPlace implements Place {
     });
     const stopListening = onAbort(signal, () => this.#stop(this.graceMs(), true));
     const result = await exit.finally(stopListening);
+    this.#tree.forgetEnded();
     if (signal.aborted) await this.#stopped.promise;
     signal.throwIfAborted();
     return result;

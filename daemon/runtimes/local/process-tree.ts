@@ -32,9 +32,14 @@ export class ProcessTree {
     for (const pid of this.#liveStrays()) send(pid, signal);
   }
 
-  get isAlive(): boolean {
+  /** The number of a group that has ended may become a stranger's. */
+  forgetEnded(): void {
     for (const group of this.groups)
       if (!send(process.platform === 'win32' ? group : -group, 0)) this.groups.delete(group);
+  }
+
+  get isAlive(): boolean {
+    this.forgetEnded();
     if (this.#liveStrays().length) return true;
     // Where nothing reaps orphans, as in many CI containers, a group of zombies still answers.
     return (

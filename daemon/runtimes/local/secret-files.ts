@@ -44,3 +44,8 @@ export function removeMade(made: string[]): void {
     }
   }
 }
+
+/** Whether the path holds a running task's secret, which no other task may take for a source or an output. */
+export function isSecretFile(target: string): boolean {
+  return inUse.size > 0 && inUse.get(target)?.content !== undefined;
+}

@@ -1,13 +1,14 @@
 // A small process that starts host commands. Forking it is cheaper than forking the daemon, and when the daemon dies,
 // however it dies, this one sees its pipe close and ends what it started.
-import type { ChildProcess } from 'node:child_process';
 import fs from 'node:fs';
+import os from 'node:os';
+import { codeOf, EXIT_NOT_FOUND } from '../../../schema/errors';
 import { sleep, within } from '../../system/async';
 import { guard } from './guard';
 import { type FromSpawner, PLACE_VARIABLE, type ToSpawner } from './messages';
 import { ProcessTree } from './process-tree';
 import { removeMade } from './secret-files';
-import { exitCodeOf, startShell } from './shell-command';
+import { type Shell, startShell } from './shell-command';
 
 const ORPHAN_GRACE_MS = 1000;
 /** After a command's exit, how long to wait for its pipe to close before taking it as held by a background process. */
@@ -17,12 +18,13 @@ const POLL_MS = 20;
 interface Place {
   tree: ProcessTree;
   /** Resolve when a command's pipe has closed. */
-  open: Map<ChildProcess, Promise<void>>;
+  open: Map<Shell, Promise<void>>;
   made: string[];
   killAt?: number;
   stopping?: Promise<void>;
 }
 
+const [, , runtimeFolder = ''] = process.argv;
 const places = new Map<string, Place>();
 
 function send(message: FromSpawner, then?: () => void): void {
@@ -35,29 +37,32 @@ function start({ place: name, id, shell, script, cwd, env, made }: ToSpawner & {
   places.set(name, place);
   if (!fs.existsSync(cwd)) throw new Error(`its working directory ${cwd} does not exist`);
 
-  const child = startShell(shell, script, { cwd, env: { ...env, [PLACE_VARIABLE]: name } });
-  child.on('error', (error) => send({ type: 'error', id, message: `cannot start ${shell}: ${error.message}` }));
+  const started = startShell(shell, script, { cwd, env: { ...env, PWD: cwd, [PLACE_VARIABLE]: name } }, runtimeFolder);
+  const { child, outputs } = started;
+  child.on('error', (error) => {
+    if (codeOf(error) === 'ENOENT') send({ type: 'exit', id, code: EXIT_NOT_FOUND });
+    else send({ type: 'error', id, message: `cannot start ${shell}: ${error.message}` });
+  });
   const { pid } = child;
   if (!pid) return;
   place.tree.groups.add(pid);
   send({ type: 'started', place: name, pid });
   guardAll();
-  // Without groups, the number may be another program's as soon as the command has ended.
-  if (process.platform === 'win32') child.on('exit', () => place.tree.groups.delete(pid));
 
-  for (const stream of [child.stdout, child.stderr]) {
-    stream?.on('data', (data) => {
+  for (const stream of outputs) {
+    stream.on('data', (data) => {
       stream.pause();
       send({ type: 'output', id, data }, () => stream.resume());
     });
   }
-  const closed = new Promise<void>((resolve) => child.on('close', () => resolve())).finally(() =>
-    place.open.delete(child),
-  );
-  place.open.set(child, closed);
-  void exitCodeOf(child).then(async (code) => {
+  const closings = outputs.map((stream) => new Promise((resolve) => stream.on('close', resolve)));
+  const closed = Promise.all(closings).then(() => void place.open.delete(started));
+  place.open.set(started, closed);
+  child.on('exit', async (code, signal) => {
     await within(DRAIN_MS, closed);
-    send({ type: 'exit', id, code });
+    place.tree.forgetEnded();
+    guardAll();
+    send({ type: 'exit', id, code: signal ? 128 + os.constants.signals[signal] : (code ?? 1) });
   });
 }
 
@@ -80,7 +85,7 @@ function stop(name: string, graceMs: number, thorough: boolean): Promise<void> {
       for (let polls = 0; tree.isAlive && polls < 100; polls++) await sleep(POLL_MS);
     }
     await within(1000, Promise.all(open.values()));
-    for (const child of open.keys()) for (const stream of child.stdio) stream?.destroy();
+    for (const { outputs } of open.keys()) for (const stream of outputs) stream.destroy();
     places.delete(name);
     guardAll();
   })();
