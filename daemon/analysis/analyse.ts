@@ -7,6 +7,7 @@ import type { Leaf } from './located';
 import type { Definition, Edge, Instance, Model, ServiceDefinition, TaskDefinition, Texts } from './model';
 import { type DefinitionOf, lookUp, visibleFrom } from './names';
 import { error, type Problem, unknownName, warning } from './problem';
+import { withLiterals } from './references';
 import { cacheProblems, checkDefinition, reportSharedReleases } from './rules';
 
 /** Texts in, graph out. It never throws on bad input: every problem is recorded with its place. */
@@ -154,11 +155,7 @@ function follow<K extends Definition['kind']>(
   problems: Problem[],
 ): Edge<DefinitionOf<K>> | undefined {
   // hammerkit 1.5 replaces root variables in the names of deps.
-  const name = written.value.replace(
-    /\$(\w+)/g,
-    (whole, variable) => from.variables.get(variable)?.value.value ?? whole,
-  );
-  const { target, via } = lookUp(from, kind, name);
+  const { target, via } = lookUp(from, kind, withLiterals(written.value, from.variables));
   model.mentions.push({ kind, written, from, via, target });
   if (target) return { written, target };
   // A file that could not be loaded has been reported; the names behind it are not at fault.

@@ -7,10 +7,11 @@ import { type Leaf, listOf } from './located';
 import type { TaskDefinition, Texts } from './model';
 import { isWithin, portablePath } from './paths';
 import { error } from './problem';
+import { withLiterals } from './references';
 import type { ImageBuild, Output } from './resolved';
 import { literalPattern, type SourceSet } from './sources';
 import { parseEach, secretSourceOf, textOf } from './substitution';
-import { type Scope, withLiterals } from './variables';
+import type { Scope } from './variables';
 
 /** The ignore file says what the sources are, so it is read with the build files, before any request is known. */
 export function readContext(task: TaskDefinition, texts: Texts): void {

@@ -8,6 +8,7 @@ import type { Checkout, Instance, Link, Texts, Variable } from './model';
 import type { ParsedFile } from './parse';
 import { isWithin } from './paths';
 import { error, type Problem, type Span, unknownName, warning } from './problem';
+import { referencesIn } from './references';
 
 type LinkEntry = NonNullable<Located<BuildFile>['references']>[number];
 type Placed = Pick<Instance, 'file' | 'directory' | 'prefix' | 'checkout' | 'directoryCheckout'>;
@@ -38,13 +39,15 @@ export class InstanceLoader {
 
   #instantiate(request: Placed & { overrides: Variable[] }, depth: number) {
     const { overrides, ...place } = request;
-    const identity = identityOf(place.file, place.directory, overrides);
+    const inputs = inputsOf(overrides);
+    const identity = [place.file.path, place.directory, ...inputs].join('\0');
     const known = this.instances.get(identity);
     if (known) return known;
 
     const instance: Instance = {
       ...place,
       variables: new Map(),
+      inputs,
       dotenv: this.#dotenv(place.directory),
       links: new Map(),
       tasks: new Map(),
@@ -99,7 +102,11 @@ export class InstanceLoader {
     const file = this.#file(found);
     const [directory, directoryCheckout] =
       kind === 'include' ? [from.directory, from.directoryCheckout] : [path.dirname(found), checkout];
-    const overrides = variablesOf(this.#declaredInputs(fields.with ?? [], file), from);
+    const overrides = this.#declaredInputs(fields.with ?? [], file).map((entry) => ({
+      ...entry,
+      scope: from,
+      isInput: true,
+    }));
     link.target = this.#instantiate(
       { file, directory, checkout, directoryCheckout, prefix: `${from.prefix}${prefix.value}:`, overrides },
       depth + 1,
@@ -196,10 +203,21 @@ export function variablesOf(entries: Entry<Leaf>[], scope: Instance): Variable[]
   return entries.map((entry) => ({ ...entry, scope }));
 }
 
-function identityOf(file: ParsedFile, directory: string, overrides: Variable[]): string {
-  // The same reference may mean another value in another file.
-  const inputs = overrides.map(({ key, value, scope }) =>
-    JSON.stringify([key.value, value.value, value.value.includes('$') && scope.file.path]),
-  );
-  return [file.path, directory, ...inputs.sort()].join('\0');
+/**
+ * The values of `with`, and what each name that they lead to stands for where it is written. It is a set and not the
+ * chain itself, which would grow with each turn around a circle of files.
+ */
+function inputsOf(overrides: Variable[]): string[] {
+  const inputs = new Set(overrides.map(({ key, value }) => JSON.stringify([key.value, value.value])));
+  const reached = new Set(overrides);
+  for (const { value, scope } of reached) {
+    for (const name of referencesIn(value.value)) {
+      const meant = scope.variables.get(name);
+      inputs.add(
+        JSON.stringify([scope.file.path, name, meant?.value.value, scope.dotenv.has(name) && scope.directory]),
+      );
+      if (meant) reached.add(meant);
+    }
+  }
+  return [...inputs].sort();
 }

@@ -3,6 +3,7 @@ export const LIMITS = {
   fileBytes: 4 * 2 ** 20,
   nesting: 64,
   valuesAfterAliases: 1_000_000,
+  valueLength: 4_000_000,
   linkDepth: 256,
   instances: 20_000,
   linkedDefinitions: 100_000,

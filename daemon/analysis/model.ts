@@ -46,6 +46,8 @@ export interface Instance {
   directoryCheckout?: Checkout;
   /** Root `envs`, with the values of `with` in place. */
   variables: Map<string, Variable>;
+  /** What tells it from instances of the same file and directory with another `with`. */
+  inputs: string[];
   dotenv: Map<string, string>;
   links: Map<string, Link>;
   tasks: Map<string, TaskDefinition>;
@@ -72,6 +74,8 @@ export interface Link {
 export interface Variable extends Entry<Leaf> {
   /** The file whose root `envs` and `.env` a reference in the value falls back on. */
   scope: Instance;
+  /** It comes from `with`, so `scope` is the file that passes it, and nothing else is looked at. */
+  isInput?: boolean;
 }
 
 interface DefinitionBase {

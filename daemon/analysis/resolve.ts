@@ -138,11 +138,7 @@ function resolveShared({ name, fields, instance }: Definition, scope: Scope, imp
     parseEach(scope, [{ value: '', at: fields.resources.at }], () => parseResources(placed.resources));
   return {
     name,
-    // Descriptions are shown in places where a value from outside must not appear.
-    description: fields.description?.value.trim().replace(/\$(\w+)/g, (whole, variable) => {
-      const value = scope.values.get(variable);
-      return value?.origin === 'build file' ? value.text : whole;
-    }),
+    description: fields.description && scope.substituteShown(fields.description.value.trim()),
     directory,
     sources: implied
       ? {

@@ -5,7 +5,7 @@ import { type Leaf, type Located, listOf } from './located';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from './model';
 import { settingOf } from './names';
 import { error, type Problem, type Span, unknownName, warning } from './problem';
-import { withLiterals } from './variables';
+import { withLiterals } from './references';
 
 export function checkDefinition(definition: Definition, model: Model): void {
   const problems = definition.kind === 'task' ? taskProblems(definition, model) : serviceProblems(definition);

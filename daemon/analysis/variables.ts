@@ -1,6 +1,8 @@
+import { LIMITS } from './limits';
 import type { Leaf } from './located';
 import type { Instance, Variable } from './model';
-import { error, type Problem } from './problem';
+import { error, type Problem, type Span } from './problem';
+import { countsIn, declaredName, referencesIn, replaceReferences } from './references';
 
 /** What the client that asks brings: `--set` and its own environment. */
 export interface Outside {
@@ -15,22 +17,13 @@ export interface Value {
   origin: Origin;
 }
 
-const WHOLE_REFERENCE = /^\$([A-Za-z_]\w*)$/;
-const BRACED_REFERENCE = /\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g;
-const ANY_REFERENCE = /\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}|\$([A-Za-z_]\w*)/g;
+/** A value, or why there is none. */
+type Outcome = Value | Set<Problem>;
 
-/** The names that a value of `envs` takes from outside. */
-export function referencesIn(value: string): string[] {
-  const whole = WHOLE_REFERENCE.exec(value)?.[1];
-  return whole ? [whole] : [...value.matchAll(BRACED_REFERENCE)].map(([, name = '']) => name);
-}
-
-/** Replaces only the variables whose values stand in the build file, so the result is the same for everyone, and no secret. */
-export function withLiterals(text: string, variables: Map<string, Variable>): string {
-  return text.replace(/\$\{(\w+)\}|\$(\w+)/g, (whole, braced, bare) => {
-    const value = variables.get(braced ?? bare)?.value.value;
-    return value === undefined || referencesIn(value).length ? whole : value;
-  });
+/** Where a reference is looked up: among these variables, and in this instance's `.env`. */
+interface View {
+  variables: Map<string, Variable>;
+  instance: Instance;
 }
 
 /** The variables of one task or service, for one request. */
@@ -39,6 +32,8 @@ export class Scope {
   /** Whether any value depends on the request, so that a result cannot be kept for the next one. */
   usedOutside = false;
   readonly #unset = new Set<string>();
+  /** Without it, a chain of `with` values could take exponential time. */
+  #passed: Map<Variable, Outcome> | undefined;
 
   constructor(
     readonly declared: Map<string, Variable>,
@@ -47,9 +42,13 @@ export class Scope {
     readonly problems: Problem[],
   ) {
     for (const [name, variable] of declared) {
-      const value = this.#evaluate(variable);
-      if (value) this.values.set(name, value);
-      else this.#unset.add(name);
+      const outcome = variable.isInput ? this.#evaluateInItsFile(variable) : this.#evaluate(variable, this.#view);
+      if (outcome instanceof Set) {
+        this.#unset.add(name);
+        problems.push(...outcome);
+      } else {
+        this.values.set(name, outcome);
+      }
     }
   }
 
@@ -57,11 +56,16 @@ export class Scope {
     return Object.fromEntries([...this.values].map(([name, { text }]) => [name, text]));
   }
 
-  /** hammerkit 1.5 gave every task its `.env`. An entry is passed on only where the task mentions it. */
+  /**
+   * hammerkit 1.5 gave every task its `.env`. An entry is passed on only where the task mentions it, and as everywhere,
+   * `--set` and the host come before it.
+   */
   passMentioned(text: string): void {
+    const { instance } = this.place;
+    // Wider than a reference, because commands have the shell's forms too, such as `${NAME%.txt}`.
     for (const [, name = ''] of text.matchAll(/\$\{?([A-Za-z_]\w*)/g)) {
-      const entry = this.place.instance.dotenv.get(name);
-      if (entry !== undefined && !this.declared.has(name)) this.values.set(name, { text: entry, origin: '.env' });
+      const value = instance.dotenv.has(name) && !this.declared.has(name) && this.lookUp(name);
+      if (value) this.values.set(name, value);
     }
   }
 
@@ -70,58 +74,88 @@ export class Scope {
     if (!field.value.includes('$')) return field;
     this.passMentioned(field.value);
     let isComplete = true;
-    const value = field.value.replace(ANY_REFERENCE, (whole, braced?: string, fallback?: string, bare?: string) => {
-      const name = this.#declaredName(braced ?? bare ?? '');
+    const value = replaceReferences(field.value, ({ name: written, isBraced, hasFallback }) => {
+      const name = this.#nameOf(written);
       if (this.#unset.has(name)) isComplete = false;
-      const found = this.values.get(name) ?? (braced ? this.lookUp(name, this.place.instance) : undefined);
-      return (fallback !== undefined && !found?.text ? fallback : found?.text) ?? whole;
+      const found = this.values.get(name) ?? (isBraced ? this.lookUp(name) : undefined);
+      return found?.text ?? (hasFallback ? '' : undefined);
     });
     return isComplete ? { value, at: field.at } : undefined;
   }
 
-  #declaredName(written: string): string {
-    if (this.values.has(written) || this.declared.has(written)) return written;
-    return [...this.declared.keys()].find((name) => name.toLowerCase() === written.toLowerCase()) ?? written;
-  }
-
-  #evaluate(variable: Variable): Value | undefined {
-    const { value } = variable;
-    const whole = WHOLE_REFERENCE.exec(value.value)?.[1];
-    if (whole) return this.lookUp(whole, variable.scope) ?? this.#reportUnset(whole, variable);
-
-    let origin: Origin = 'build file';
-    let isComplete = true;
-    const text = value.value.replace(BRACED_REFERENCE, (_, name: string, fallback?: string) => {
-      const found = this.lookUp(name, variable.scope);
-      if (fallback !== undefined && !found?.text) return fallback;
-      if (!found) isComplete = !!this.#reportUnset(name, variable);
-      else if (found.origin !== 'build file') origin = found.origin;
-      return found?.text ?? '';
+  /** For a text that is shown where a value from outside must not appear. */
+  substituteShown(text: string): string {
+    return replaceReferences(text, ({ name }) => {
+      const value = this.values.get(this.#nameOf(name));
+      return value?.origin === 'build file' ? value.text : undefined;
     });
-    return isComplete ? { text, origin } : undefined;
   }
 
-  lookUp(name: string, scope: Instance): Value | undefined {
+  /** What `${name}` stands for here, or with `isInput`, in a `with` that this file passes. */
+  lookUp(name: string, { isInput }: Pick<Variable, 'isInput'> = {}): Value | undefined {
+    const outcome = this.#find(name, this.#view, { scope: this.place.instance, isInput });
+    return outcome instanceof Set ? undefined : outcome;
+  }
+
+  get #view(): View {
+    return { variables: this.declared, instance: this.place.instance };
+  }
+
+  #nameOf(written: string): string {
+    return this.values.has(written) ? written : declaredName(this.declared, written);
+  }
+
+  #evaluateInItsFile(variable: Variable): Outcome {
+    const { scope: instance } = variable;
+    this.#passed ??= new Map();
+    const outcome = this.#passed.get(variable) ?? this.#evaluate(variable, { variables: instance.variables, instance });
+    this.#passed.set(variable, outcome);
+    return outcome;
+  }
+
+  #evaluate(variable: Variable, view: View): Outcome {
+    const { value, at } = variable.value;
+    const problems = new Set<Problem>();
+    let origin: Origin = 'build file';
+    let length = 0;
+    const text = replaceReferences(value, (reference) => {
+      if (!countsIn(value, reference)) return undefined;
+      const found = this.#find(reference.name, view, variable) ?? new Set([unset(reference.name, at)]);
+      if (found instanceof Set) {
+        if (!reference.hasFallback) for (const problem of found) problems.add(problem);
+        return '';
+      }
+      if (found.origin !== 'build file' && (found.text || !reference.hasFallback)) origin = found.origin;
+      length += found.text.length;
+      return length > LIMITS.valueLength ? '' : found.text;
+    });
+    if (length > LIMITS.valueLength)
+      problems.add(error('limit', at, `references may add ${LIMITS.valueLength} characters to a value`));
+    return problems.size ? problems : { text, origin };
+  }
+
+  #find(name: string, view: View, asker: Pick<Variable, 'scope' | 'isInput'>): Outcome | undefined {
     this.usedOutside = true;
-    const { instance, root } = this.place;
+    const { root } = this.place;
     const own = (record: Outside['env']) => (Object.hasOwn(record, name) ? record[name] : undefined);
-    const literal = (variables: Map<string, Variable>) => {
-      const text = variables.get(name)?.value.value;
-      return text === undefined || referencesIn(text).length ? undefined : text;
-    };
     const candidates: [Origin, string | undefined][] = [
       ['--set', own(this.outside.set)],
       ['host', own(this.outside.env)],
-      ['.env', instance.dotenv.get(name) ?? root.dotenv.get(name)],
-      ['build file', literal(this.declared) ?? literal(scope.variables) ?? literal(root.variables)],
+      ['.env', view.instance.dotenv.get(name) ?? root.dotenv.get(name)],
     ];
     for (const [origin, text] of candidates) if (text !== undefined) return { text, origin };
+    for (const variables of [view.variables, asker.scope.variables, root.variables]) {
+      const variable = variables.get(name);
+      if (!variable) continue;
+      if (!referencesIn(variable.value.value).length) return { text: variable.value.value, origin: 'build file' };
+      // References are followed only across `with`, which leads towards the root and so never in a circle.
+      if (variable.isInput || asker.isInput) return this.#evaluateInItsFile(variable);
+    }
     return undefined;
   }
+}
 
-  #reportUnset(name: string, { value }: Variable): undefined {
-    const message = `variable ${name} is not set. Export it, add it to .env, or pass --set ${name}=value`;
-    this.problems.push(error('unset-variable', value.at, message));
-    return undefined;
-  }
+function unset(name: string, at: Span): Problem {
+  const message = `variable ${name} is not set. Export it, add it to .env, or pass --set ${name}=value`;
+  return error('unset-variable', at, message);
 }

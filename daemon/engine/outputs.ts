@@ -136,8 +136,5 @@ export function storedItemsOf(snapshot: Snapshot): StoredItem[] {
 /** The same for a task under any prefix and from any root file. */
 export function taskIdOf({ directory, definition: { instance, key } }: Task): string {
   // `with` makes several tasks of one definition.
-  const inputs = [...instance.variables.values()]
-    .filter(({ scope }) => scope !== instance)
-    .map(({ value }) => value.value);
-  return JSON.stringify([directory, instance.file.path, key.value, ...inputs]);
+  return JSON.stringify([directory, instance.file.path, key.value, ...instance.inputs]);
 }

@@ -71,8 +71,9 @@ function describeVariable(target: Target, { path, isKey }: Spot, name: string): 
     ? scopeOf(model, definition, outside)
     : rootScope(model, instances[0] ?? model.root, outside);
   scope.passMentioned(`$${name}`);
-  const isReference = !isKey && path.at(-2) === 'envs';
-  const value = isReference ? scope.lookUp(name, scope.place.instance) : scope.values.get(name);
+  const isInput = path.at(-2) === 'with';
+  const isReference = !isKey && (isInput || path.at(-2) === 'envs');
+  const value = isReference ? scope.lookUp(name, { isInput }) : scope.values.get(name);
   const declared = scope.declared.get(name) ?? model.root.variables.get(name);
   const title = code(name);
   if (!value)

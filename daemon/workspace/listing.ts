@@ -3,9 +3,10 @@ import { allDefinitions } from '../analysis/analyse';
 import { listOf } from '../analysis/located';
 import type { Definition, Model } from '../analysis/model';
 import { diagnosticsOf, locationOf } from '../analysis/positions';
+import { referencesIn, withLiterals } from '../analysis/references';
 import { resolve } from '../analysis/resolve';
 import { type Selection, select } from '../analysis/select';
-import { type Outside, referencesIn, withLiterals } from '../analysis/variables';
+import type { Outside } from '../analysis/variables';
 
 /** What `swage ls` and the editor's tree show. */
 export function listingOf(model: Model, selection: Selection, outside: Outside): Listing {

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
 import { allDefinitions } from '../../daemon/analysis/analyse';
-import { referencesIn } from '../../daemon/analysis/variables';
+import { referencesIn } from '../../daemon/analysis/references';
 import { analysisOf } from '../rigs/analysis';
 import { CORPUS, describeWith } from '../rigs/suites';
 

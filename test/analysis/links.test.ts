@@ -1,5 +1,6 @@
 import path from 'node:path';
 import { expect, it } from 'vitest';
+import { taskIdOf } from '../../daemon/engine/outputs';
 import { analysed } from '../rigs/analysis';
 
 const T = { tasks: { t: { cmds: ['x'] } } };
@@ -77,6 +78,64 @@ it('makes one instance for each set of `with` values', () => {
     { 'lib.yaml': { envs: { V: 'default' }, ...T } },
   );
   expect(a.names().map((name) => `${name}=${a.task(name).env.V}`)).toEqual(['a:t=1', 'b:t=m', 'plain:t=default']);
+});
+
+it('keeps instances apart whose `with` reads the same and means something else', () => {
+  const mid = (STAGE: string) => ({ path: 'mid', with: { STAGE } });
+  const a = analysed(
+    { envs: { P: 'prod' }, references: { dev: mid('dev'), prod: mid('${P}') } },
+    {
+      'mid/swage.yaml': {
+        envs: { STAGE: 'none' },
+        includes: { lib: { path: '../lib.yaml', with: { TARGET: '${STAGE}' } } },
+        tasks: { go: { deps: ['lib:t'] } },
+      },
+      'lib.yaml': { envs: { TARGET: 'x' }, ...T },
+    },
+  );
+  const [dev, prod] = [a.task('dev:lib:t'), a.task('prod:lib:t')];
+  expect([a.deps('prod:go'), dev.env.TARGET, prod.env.TARGET]).toEqual([['prod:lib:t'], 'dev', 'prod']);
+  expect(taskIdOf(dev)).not.toBe(taskIdOf(prod));
+});
+
+it('looks a reference in `with` up where it is written', () => {
+  const inputs = { A: '${NAME}-1', B: '${V}', C: '$FILED', D: '${INNER:-unseen}' };
+  const a = analysed(
+    { references: { mid: 'mid' } },
+    {
+      'mid/swage.yaml': {
+        envs: { NAME: 'outer', V: '${V:-1}' },
+        references: { lib: { path: '../lib', with: inputs } },
+      },
+      'mid/.env': 'FILED=mid',
+      'lib/swage.yaml': {
+        envs: { NAME: 'inner', INNER: 'inner', A: '', B: '', C: '', D: '' },
+        tasks: { t: { envs: { OWN: 'v${B}' } } },
+      },
+      'lib/.env': 'FILED=lib',
+    },
+  );
+  expect(a.task('mid:lib:t').env).toMatchObject({ A: 'outer-1', B: '1', C: 'mid', D: 'unseen', OWN: 'v1' });
+});
+
+it('names the variable that a chain of `with` lacks', () => {
+  const a = analysed(
+    { envs: { V: '$MISSING' }, includes: { lib: { path: 'lib.yaml', with: { A: '${V}' } } } },
+    { 'lib.yaml': { envs: { A: '' }, ...T } },
+  );
+  expect(a.messages()).toEqual([expect.stringContaining('variable MISSING is not set')]);
+});
+
+it('ends a circle of files that pass a variable on', () => {
+  const file = (to: string) => ({ envs: { V: '1' }, references: { to: { path: to, with: { V: '${V}' } } }, ...T });
+  const a = analysed(file('b'), { 'b/swage.yaml': file('..') });
+  expect([a.codes(), a.task('to:to:to:to:to:t').env]).toEqual([[], { V: '1' }]);
+});
+
+it('refuses a value that doubles with each `with`', () => {
+  const file = (n: number) => ({ envs: { V: 'x' }, includes: { i: { path: `${n}.yaml`, with: { V: '${V}${V}' } } } });
+  const chain = Object.fromEntries(Array.from({ length: 40 }, (_, n) => [`${n}.yaml`, file(n + 1)]));
+  expect(analysed(file(0), { ...chain, '40.yaml': { envs: { V: '' }, ...T } }).codes()).toEqual(['error limit']);
 });
 
 it('refuses a `with` name that the file does not declare', () => {

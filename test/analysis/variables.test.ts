@@ -1,5 +1,6 @@
 import path from 'node:path';
 import { expect, it } from 'vitest';
+import { shownImageOf } from '../../daemon/workspace/listing';
 import { analysed } from '../rigs/analysis';
 
 const withEnvs = (envs: object, more = {}) => ({ tasks: { a: { envs, ...more } } });
@@ -95,4 +96,25 @@ it("prefers a project's own .env to the root's, and hides it from the root", () 
 it('keeps values from outside out of descriptions', () => {
   const file = withEnvs({ V: '1', TOKEN: '$TOKEN' }, { description: ' v$V with $TOKEN\n' });
   expect(analysed(file, {}, { env: { TOKEN: 'hidden' } }).task('a').description).toBe('v1 with $TOKEN');
+});
+
+it('puts --set and the host before .env in fields and commands too', () => {
+  const a = analysed(
+    withEnvs({}, { image: '${A}-$B-${C}', cmds: ['echo $A'] }),
+    { '.env': 'A=file\nB=file\nC=file' },
+    { set: { A: 'set' }, env: { A: 'host', B: 'host' } },
+  );
+  expect(a.task('a')).toMatchObject({ image: 'set-host-file', env: { A: 'set', B: 'host', C: 'file' } });
+  a.outside.set.A = 'again';
+  expect(a.task('a').image).toBe('again-host-file');
+});
+
+it('reads references alike in fields, descriptions, listed images and deps', () => {
+  const text = '${N}-$n-${N:-x}-${E:-e}';
+  const a = analysed({
+    envs: { N: 'v', E: '' },
+    tasks: { 'v-v-v-e': {}, a: { image: text, description: text, deps: [text] } },
+  });
+  const { image, description, definition } = a.task('a');
+  expect([image, description, shownImageOf(definition), ...a.deps('a')]).toEqual(Array(4).fill('v-v-v-e'));
 });
