@@ -1,11 +1,10 @@
 import * as vscode from 'vscode';
 import { BUILD_FILE_NAMES } from '../schema/discovery';
+import { OUTLOOKS } from '../schema/reports';
 import { STARTER_FILE } from '../schema/starter';
 import type { Commands, Parts } from './commands';
 import { asText } from './looks';
 import { Dismissed, pick, pickEnvironment, projectOf, workOf } from './pickers';
-
-const OUTLOOKS = { run: 'will run', restore: 'will be restored', skip: 'will not run' };
 
 export function projectCommands({ projects, graph }: Parts): Commands {
   const groupBy = (value: string) => async () =>

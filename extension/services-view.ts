@@ -1,6 +1,7 @@
 import * as vscode from 'vscode';
 import { describeChange } from '../daemon/client/text/changes';
 import { messageOf } from '../schema/errors';
+import { groupBy } from '../schema/groups';
 import { hasEnded, type ReleaseDiff, type ServiceInfo, type Workload } from '../schema/reports';
 import { plural } from '../schema/units';
 import { iconOf, linesOf } from './looks';
@@ -8,7 +9,7 @@ import type { Project } from './project';
 import type { Projects } from './projects';
 import { Refresher } from './refresher';
 import { markOf, ReleaseDiffs } from './release-diffs';
-import { branch, groupBy, remark, Tree, type TreeNode } from './tree';
+import { branch, remark, Tree, type TreeNode } from './tree';
 
 const LIST_DELAY_MS = 150;
 /** A comparison makes several requests for each object, so a burst of events gets one. */

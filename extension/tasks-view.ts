@@ -1,11 +1,12 @@
 import * as vscode from 'vscode';
+import { groupBy } from '../schema/groups';
 import { type Explanation, hasEnded, isFailure, type TaskInfo } from '../schema/reports';
 import { formatDuration, plural } from '../schema/units';
 import { describePhase, iconOf, linesOf } from './looks';
 import type { Project } from './project';
 import type { Projects } from './projects';
 import { Refresher } from './refresher';
-import { branch, groupBy, remark, Tree, type TreeNode } from './tree';
+import { branch, remark, Tree, type TreeNode } from './tree';
 
 const EXPLAIN_DELAY_MS = 300;
 /** With more tasks than this, groups start closed. */

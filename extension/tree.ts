@@ -113,9 +113,3 @@ export function branch(id: string, label: string, icon: string, isOpen: boolean)
 export function remark(label: string, icon: string, command?: vscode.Command): TreeNode {
   return { item: { label, tooltip: label, iconPath: new vscode.ThemeIcon(icon), command } };
 }
-
-export function groupBy<T>(items: T[], keysOf: (item: T) => string[]): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) for (const key of keysOf(item)) if (!groups.get(key)?.push(item)) groups.set(key, [item]);
-  return groups;
-}

@@ -200,6 +200,12 @@ export interface Explanation {
   reason: string;
 }
 
+export const OUTLOOKS: Record<Explanation['action'], string> = {
+  run: 'will run',
+  restore: 'will be restored',
+  skip: 'cached',
+};
+
 export interface CacheEntryInfo {
   key: string;
   task: string;

@@ -25,7 +25,7 @@ export function analyse(rootFile: string, texts: Texts): Model {
     environments: new Map(),
     caches: new Map(),
     checkouts: [...loader.checkouts.values()],
-    folders: [...new Set([...repositoryOf(root.directory, texts), ...instances.map(({ directory }) => directory)])],
+    folders: [...new Set([...gitRootOf(root.directory, texts), ...instances.map(({ directory }) => directory)])],
     problems,
     mentions: [],
   };
@@ -50,9 +50,9 @@ export function allDefinitions(model: Model): Definition[] {
   return [...new Set([...model.tasks.values(), ...services, ...inits])];
 }
 
-function repositoryOf(folder: string, texts: Texts): string[] {
+function gitRootOf(folder: string, texts: Texts): string[] {
   if (texts.find(path.join(folder, '.git'))) return [folder];
-  return path.dirname(folder) === folder ? [] : repositoryOf(path.dirname(folder), texts);
+  return path.dirname(folder) === folder ? [] : gitRootOf(path.dirname(folder), texts);
 }
 
 function blank(instance: Instance, key: Leaf) {

@@ -1,3 +1,4 @@
+import { groupBy } from '../../schema/groups';
 import type { Definition, Edge } from './model';
 import { error } from './problem';
 
@@ -98,13 +99,7 @@ export function reachability(among: Iterable<Definition>): Reaches {
 }
 
 function directDependents(among: Iterable<Definition>): Map<Definition, Definition[]> {
-  const dependents = new Map<Definition, Definition[]>();
-  for (const definition of among) {
-    for (const { target } of edgesOf(definition)) {
-      if (!dependents.get(target)?.push(definition)) dependents.set(target, [definition]);
-    }
-  }
-  return dependents;
+  return groupBy(among, (definition) => edgesOf(definition).map(({ target }) => target));
 }
 
 function reach(seeds: Iterable<Definition>, edges: Map<Definition, Definition[]>): Set<Definition> {

@@ -1,4 +1,5 @@
 // Warnings about how tasks and services fit together. None of them stops a run.
+import { addToGroup } from '../../schema/groups';
 import { dependentsIndex, type Reaches, reachability } from './graph';
 import type { Leaf } from './located';
 import type { Definition, Instance } from './model';
@@ -16,8 +17,7 @@ type Writers = Map<string, { task: Task; output: Output }[]>;
 export function lint(works: Work[]): Problem[] {
   const writers: Writers = new Map();
   for (const task of works.filter((work) => work.kind === 'task')) {
-    for (const output of task.outputs)
-      if (!writers.get(output.path)?.push({ task, output })) writers.set(output.path, [{ task, output }]);
+    for (const output of task.outputs) addToGroup(writers, output.path, { task, output });
   }
   const definitions = works.map(({ definition }) => definition);
   const reaches = reachability(definitions);
@@ -57,7 +57,7 @@ function* portClashes(works: Work[], reaches: Reaches): Generator<Problem> {
         other === work ||
         (other.kind === 'service' && (work.kind === 'service' || reaches(work.definition, other.definition)));
       const other = others.find((candidate) => runsBeside(candidate.work));
-      byPort.set(port.host, [...others, { work, port }]);
+      addToGroup(byPort, port.host, { work, port });
       if (!other) continue;
       const message = `port ${port.host} is also published by ${other.work.kind} ${other.work.name}`;
       yield warning('port-clash', port.at, message, { related: [{ at: other.port.at, message: 'published here' }] });

@@ -1,4 +1,5 @@
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
+import { addToGroup } from '../../schema/groups';
 import { withDependents } from './graph';
 import type { Definition, Model } from './model';
 import { type DefinitionOf, lookUp } from './names';
@@ -45,7 +46,7 @@ function labelFilters(filters: string[] = []): [string, string[]][] {
   for (const filter of filters) {
     const [, key, value = ''] = /^([^=]+)=(.*)$/s.exec(filter) ?? [];
     if (!key) throw new UserError(`"${filter}" is not a label filter. Write key=value.`);
-    valuesByKey.set(key, [...(valuesByKey.get(key) ?? []), value]);
+    addToGroup(valuesByKey, key, value);
   }
   return [...valuesByKey];
 }

@@ -3,8 +3,7 @@ import type { Command } from 'commander';
 import { durationMs, formatAge, formatSize, plural, sizeBytes } from '../../schema/units';
 import { printable, table } from '../client/text/style';
 import type { Context } from './context';
-import { type CommonOptions, duration, size, withJson, withSelection } from './options';
-import { selectionOf } from './project-commands';
+import { type CommonOptions, duration, selectionOf, size, withJson, withSelection } from './options';
 
 export function addCacheCommands(program: Command, context: Context): void {
   withSelection(program.command('clean'))

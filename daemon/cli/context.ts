@@ -43,9 +43,13 @@ export class Context {
     return this.program.opts().verbose === true || this.env.VERBOSE === 'true';
   }
 
+  get isCi(): boolean {
+    return !['', '0', 'false'].includes(this.env.CI ?? '');
+  }
+
   get usesDaemon(): boolean {
     if (this.program.getOptionValueSource('daemon') === 'cli') return this.program.opts().daemon;
-    return !this.env.CI || ['0', 'false'].includes(this.env.CI);
+    return !this.isCi;
   }
 
   get file(): string {

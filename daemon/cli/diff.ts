@@ -4,8 +4,7 @@ import { differs, type ObjectChange } from '../../schema/reports';
 import { describeChange } from '../client/text/changes';
 import { type Colour, printable, type Style } from '../client/text/style';
 import type { Context } from './context';
-import type { CommonOptions } from './options';
-import { selectionOf } from './project-commands';
+import { type CommonOptions, selectionOf } from './options';
 
 /** As with diff(1), 1 means that something differs, so trouble is 2. */
 const EXIT_TROUBLE = 2;

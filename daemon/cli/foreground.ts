@@ -18,10 +18,10 @@ export function hasShownRun(): boolean {
   return isRunShown;
 }
 
-function logModeOf({ env }: Context, { log }: ViewOptions): LogMode {
+function logModeOf({ env, isCi }: Context, { log }: ViewOptions): LogMode {
   const canRedraw = process.stderr.isTTY && env.TERM !== 'dumb';
   if (log === 'interactive' && !canRedraw) return 'live';
-  return log ?? (canRedraw && !env.CI ? 'interactive' : 'live');
+  return log ?? (canRedraw && !isCi ? 'interactive' : 'live');
 }
 
 /** Starts a run or a watch, shows it, and stays until it has ended. Ctrl-C stops it gently, a second one by force. */

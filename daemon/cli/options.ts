@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { DURATION, durationMs, SIZE } from '../../schema/units';
-import type { CallerOptions } from './context';
+import type { CallerOptions, Context } from './context';
 
 export interface CommonOptions extends CallerOptions {
   filter?: string[];
@@ -24,6 +24,10 @@ export function withSelection(command: Command): Command {
   return withCaller(withJson(command))
     .option('-f, --filter <key=value...>', 'only those with these labels')
     .option('-e, --exclude <key=value...>', 'not those with these labels, nor their dependents');
+}
+
+export function selectionOf(context: Context, names: string[] | undefined, options: CommonOptions) {
+  return { caller: context.caller(options), names, filter: options.filter, exclude: options.exclude };
 }
 
 export function wholeNumber(text: string): number {

@@ -17,7 +17,7 @@ import { buildFileIn } from '../client/discover';
 import { printable, table } from '../client/text/style';
 import type { Context } from './context';
 import { GRAPH_FORMATS, graphOf } from './graph-formats';
-import { type CommonOptions, withJson, withSelection } from './options';
+import { type CommonOptions, selectionOf, withJson, withSelection } from './options';
 
 export function addProjectCommands(program: Command, context: Context): void {
   withSelection(program.command('ls'))
@@ -42,10 +42,6 @@ export function addProjectCommands(program: Command, context: Context): void {
     .description('check the set-up')
     .option('--env <name>', 'the environment to check')
     .action((options) => doctor(context, options));
-}
-
-export function selectionOf(context: Context, names: string[] | undefined, options: CommonOptions) {
-  return { caller: context.caller(options), names, filter: options.filter, exclude: options.exclude };
 }
 
 export async function list(context: Context, options: CommonOptions): Promise<void> {

@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { UserError } from '../../schema/errors';
 import type { Params } from '../../schema/protocol';
-import type { Explanation } from '../../schema/reports';
+import { type Explanation, OUTLOOKS } from '../../schema/reports';
 import { printable, table } from '../client/text/style';
 import type { Context } from './context';
 import { runInForeground, type ViewOptions } from './foreground';
@@ -97,15 +97,13 @@ async function run(context: Context, names: string[], options: RunOptions): Prom
   else context.print(started.id);
 }
 
-const ACTIONS: Record<Explanation['action'], string> = { run: 'will run', restore: 'will be restored', skip: 'cached' };
-
 async function explain(context: Context, names: string[], options: RunOptions): Promise<void> {
   const result = await context.call('project.explain', requestOf(context, names, options));
   if (options.json) return context.printJson(result);
   const { outStyle: style } = context;
   const row = ({ name, action, reason }: Explanation) => [
     printable(name),
-    style(action === 'run' ? 'yellow' : 'green', ACTIONS[action]),
+    style(action === 'run' ? 'yellow' : 'green', OUTLOOKS[action]),
     printable(reason),
   ];
   context.print(table(result.tasks.map(row)));

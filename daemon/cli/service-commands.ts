@@ -5,8 +5,7 @@ import { printable, table } from '../client/text/style';
 import type { Context } from './context';
 import { diff } from './diff';
 import { runInForeground } from './foreground';
-import { type CommonOptions, withCaller, withJson, withSelection } from './options';
-import { selectionOf } from './project-commands';
+import { type CommonOptions, selectionOf, withCaller, withJson, withSelection } from './options';
 import { type RunOptions, requestOf, withRunOptions } from './run-commands';
 import { shell } from './shell';
 

@@ -1,4 +1,5 @@
 import { type Connection, type Diagnostic, DiagnosticSeverity } from 'vscode-languageserver';
+import { addToGroup } from '../../schema/groups';
 import type { Model } from '../analysis/model';
 import { distinctProblems, type Problem } from '../analysis/problem';
 import type { Outside } from '../analysis/variables';
@@ -24,10 +25,8 @@ export class Diagnostics {
   publish(models: Model[], versionOf: (file: string) => number | undefined): void {
     const touched = [...this.#touched].filter((file) => models.some(({ files }) => files.has(file)));
     const byFile = new Map([...this.#published.keys(), ...touched].map((file): [string, Diagnostic[]] => [file, []]));
-    for (const { model, problem } of this.problemsOf(models)) {
-      const diagnostic = this.diagnosticOf(model, problem);
-      if (!byFile.get(problem.at.file)?.push(diagnostic)) byFile.set(problem.at.file, [diagnostic]);
-    }
+    for (const { model, problem } of this.problemsOf(models))
+      addToGroup(byFile, problem.at.file, this.diagnosticOf(model, problem));
     for (const [file, diagnostics] of byFile) {
       const text = JSON.stringify(diagnostics);
       if (text !== this.#published.get(file) || this.#touched.has(file)) {

@@ -1,5 +1,5 @@
 import { stringify } from 'yaml';
-import type { Explanation } from '../../schema/reports';
+import { OUTLOOKS } from '../../schema/reports';
 import { rootScope } from '../analysis/environments';
 import type { Definition, Model } from '../analysis/model';
 import { portablePath } from '../analysis/paths';
@@ -17,11 +17,6 @@ import { definitionsAt, type Target } from './target';
 
 /** A hover that took longer would be gone before it came. */
 const EXPLAIN_WAIT_MS = 2000;
-const OUTLOOKS: Record<Explanation['action'], string> = {
-  run: 'would run',
-  restore: 'would be restored',
-  skip: 'would not run',
-};
 
 export async function hoverAt(
   target: Target,
@@ -100,7 +95,7 @@ async function describeDefinition({ model, outside }: Target, definition: Defini
     if (latest) lines.push(`Last result: ${describeResult(latest)}.`);
     if (outlook)
       lines.push(
-        `Now it ${OUTLOOKS[outlook.action]}: ${plain(withoutOutsideValues(outlook.reason, scopeOf(model, definition, outside)))}.`,
+        `Now: ${OUTLOOKS[outlook.action]} (${plain(withoutOutsideValues(outlook.reason, scopeOf(model, definition, outside)))}).`,
       );
   }
   const resolved = resolvedFieldsOf(definition);
