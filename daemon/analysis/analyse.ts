@@ -4,9 +4,10 @@ import { reportCycles } from './graph';
 import { readContext } from './image-build';
 import { InstanceLoader } from './instances';
 import type { Leaf } from './located';
+import { type Miss, reportMisses } from './misses';
 import type { Definition, Edge, Instance, Model, ServiceDefinition, TaskDefinition, Texts } from './model';
-import { type DefinitionOf, lookUp, visibleFrom } from './names';
-import { error, type Problem, unknownName, warning } from './problem';
+import { type DefinitionOf, lookUp } from './names';
+import { error, type Problem, warning } from './problem';
 import { withLiterals } from './references';
 import { cacheProblems, checkDefinition, reportSharedReleases } from './rules';
 
@@ -29,12 +30,14 @@ export function analyse(rootFile: string, texts: Texts): Model {
     problems,
     mentions: [],
   };
+  const misses: Miss[] = [];
   for (const instance of instances) declare(instance, model);
   // Of two environments or caches with one name, the file nearer the root wins.
-  for (const instance of instances.toReversed()) declareSettings(instance, model);
+  for (const instance of instances.toReversed()) declareSettings(instance, model, misses);
 
   const definitions = allDefinitions(model);
-  for (const definition of definitions) connect(definition, model);
+  for (const definition of definitions) connect(definition, model, misses);
+  reportMisses(misses, definitions);
   applyExtends(model.tasks.values());
   for (const task of model.tasks.values()) readContext(task, texts);
   for (const definition of definitions) checkDefinition(definition, model);
@@ -94,7 +97,7 @@ function register<D extends Definition>(definition: D, byName: Map<string, D>): 
   byName.set(definition.name, definition);
 }
 
-function declareSettings(instance: Instance, model: Model): void {
+function declareSettings(instance: Instance, model: Model, misses: Miss[]): void {
   const { environments = [], caches = [] } = instance.file.content;
   for (const { key, value } of caches) {
     model.caches.set(key.value, { instance, fields: value });
@@ -107,7 +110,7 @@ function declareSettings(instance: Instance, model: Model): void {
     } else if (kubernetes) {
       model.environments.set(key.value, { kind: 'kubernetes', key, instance, fields: kubernetes });
       for (const { service } of [...(kubernetes.ingresses ?? []), ...(kubernetes.httpRoutes ?? [])]) {
-        follow(model, instance, 'service', service, model.problems);
+        follow(model, misses, { from: instance, kind: 'service', written: service, problems: model.problems });
       }
     } else if (!docker && !/\bdocker\b/.test(instance.file.text.slice(value.at.start, value.at.end))) {
       model.problems.push(
@@ -119,23 +122,30 @@ function declareSettings(instance: Instance, model: Model): void {
   }
 }
 
-function connect(definition: Definition, model: Model): void {
+function connect(definition: Definition, model: Model, misses: Miss[]): void {
   const { instance, fields, problems } = definition;
+  const use = { from: instance, problems, waiter: definition };
   addRootEntries(definition);
   for (const written of fields.deps ?? []) {
-    const edge = follow(model, instance, 'task', written, problems);
+    const edge = follow(model, misses, { ...use, kind: 'task', written });
     if (edge) definition.deps.push(edge);
   }
   for (const need of fields.needs ?? []) {
-    const edge = follow(model, instance, 'service', 'service' in need ? need.service : need, problems);
+    const edge = follow(model, misses, { ...use, kind: 'service', written: 'service' in need ? need.service : need });
     if (edge)
       definition.needs.push({ ...edge, hostName: 'service' in need ? need.name.value : hostNameOf(need.value) });
   }
   if (definition.kind === 'task') {
     const { extend } = definition.fields;
-    definition.base = extend && follow(model, instance, 'task', extend, problems)?.target;
+    definition.base = extend && follow(model, misses, { ...use, kind: 'task', written: extend })?.target;
   } else if (definition.fields.init && 'value' in definition.fields.init) {
-    definition.init = follow(model, instance, 'task', definition.fields.init, problems);
+    // An init task may need its own service.
+    definition.init = follow(model, misses, {
+      from: instance,
+      problems,
+      kind: 'task',
+      written: definition.fields.init,
+    });
   }
 }
 
@@ -143,27 +153,16 @@ function hostNameOf(needName: string): string {
   return needName.replaceAll(':', '-');
 }
 
-/** Looking for a near miss reads every name, so a file full of unknown ones gets suggestions for the first few. */
-const MOST_SUGGESTIONS = 50;
-const missesByModel = new WeakMap<Model, number>();
-
 function follow<K extends Definition['kind']>(
   model: Model,
-  from: Instance,
-  kind: K,
-  written: Leaf,
-  problems: Problem[],
+  misses: Miss[],
+  use: Miss & { kind: K },
 ): Edge<DefinitionOf<K>> | undefined {
+  const { from, kind, written } = use;
   // hammerkit 1.5 replaces root variables in the names of deps.
-  const { target, via } = lookUp(from, kind, withLiterals(written.value, from.variables));
+  const { target, via } = lookUp<K>(from, kind, withLiterals(written.value, from.variables));
   model.mentions.push({ kind, written, from, via, target });
-  if (target) return { written, target };
   // A file that could not be loaded has been reported; the names behind it are not at fault.
-  if (via.some((link) => !link.target)) return undefined;
-
-  const misses = missesByModel.get(model) ?? 0;
-  missesByModel.set(model, misses + 1);
-  const candidates = misses < MOST_SUGGESTIONS ? visibleFrom(from, kind).keys() : [];
-  problems.push(unknownName(kind === 'task' ? 'unknown-task' : 'unknown-service', kind, written, candidates));
-  return undefined;
+  if (!target && via.every((link) => link.target)) misses.push(use);
+  return target && { written, target };
 }

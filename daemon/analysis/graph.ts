@@ -102,7 +102,7 @@ function directDependents(among: Iterable<Definition>): Map<Definition, Definiti
   return groupBy(among, (definition) => edgesOf(definition).map(({ target }) => target));
 }
 
-function reach(seeds: Iterable<Definition>, edges: Map<Definition, Definition[]>): Set<Definition> {
+export function reach(seeds: Iterable<Definition>, edges: Map<Definition, Definition[]>): Set<Definition> {
   const reached = new Set(seeds);
   for (const definition of reached) for (const next of edges.get(definition) ?? []) reached.add(next);
   return reached;

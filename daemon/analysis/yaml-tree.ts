@@ -12,22 +12,29 @@ export interface YamlScalar {
   text: string;
   at: Span;
 }
-export interface YamlList {
+interface YamlCollection {
+  flow: boolean;
+  at: Span;
+  /** Where its last entry ends as it is written, even if that is an alias. */
+  lastEnd?: number;
+  /** An alias stands for it somewhere. */
+  isShared?: boolean;
+}
+export interface YamlList extends YamlCollection {
   kind: 'list';
   items: YamlNode[];
-  flow: boolean;
-  at: Span;
 }
-export interface YamlMap {
+export interface YamlMap extends YamlCollection {
   kind: 'map';
   pairs: YamlPair[];
-  flow: boolean;
-  at: Span;
 }
 export interface YamlPair {
   key: YamlScalar;
   value: YamlNode;
 }
+
+/** What was meant as one value, from its `!` on: a glob's brackets belong to it, and those of a flow list do not. */
+const MISTAKEN_TAG = /(?:[^\s,[\]{}]|\{[^\s{}]*\}|\[[^\s[\]]*\]|[ \t]+(?=[^\s#,[\]{}]))*/y;
 
 /** Always gives a tree, however broken the text. */
 export function parseYaml(file: string, text: string): { tree: YamlNode; problems: Problem[] } {
@@ -36,16 +43,22 @@ export function parseYaml(file: string, text: string): { tree: YamlNode; problem
   // The library's own check for duplicate keys takes quadratic time.
   const document = parseDocument(lines, { uniqueKeys: false, prettyErrors: false });
   const builder = new TreeBuilder(file);
+  // Other errors inside such a value only follow from it.
+  const inTags = new Set<number>();
+  for (const { code, pos } of document.warnings) {
+    if (code !== 'TAG_RESOLVE_FAILED' || inTags.has(pos[0])) continue;
+    MISTAKEN_TAG.lastIndex = pos[0];
+    const word = MISTAKEN_TAG.exec(lines)?.[0] ?? '';
+    const suggestion = `'${word.replaceAll("'", "''")}'`;
+    const message = `YAML reads a leading "!" as a tag. Put it in quotes: ${suggestion}`;
+    builder.problems.push(error('syntax', builder.span([pos[0], pos[0] + word.length]), message, { suggestion }));
+    for (let offset = pos[0]; offset < pos[0] + word.length; offset++) inTags.add(offset);
+  }
   for (const { code, message, pos } of document.errors) {
+    if (inTags.has(pos[0])) continue;
     const advice = code === 'MULTIPLE_DOCS' ? 'a build file holds one YAML document' : message;
     const hint = noBreakSpaceHint(lines.slice(...pos));
     builder.problems.push(error('syntax', builder.span(pos), advice + hint));
-  }
-  for (const { code, pos } of document.warnings) {
-    if (code !== 'TAG_RESOLVE_FAILED') continue;
-    const suggestion = `'${text.slice(...pos)}'`;
-    const message = `YAML reads a leading "!" as a tag. Put it in quotes: ${suggestion}`;
-    builder.problems.push(error('syntax', builder.span(pos), message, { suggestion }));
   }
   try {
     return { tree: builder.build(document.contents, 0, 0), problems: builder.problems };
@@ -110,9 +123,11 @@ class TreeBuilder {
       node = { kind: 'scalar', value: source.value, text: source.source ?? '', at };
     } else if (isSeq(source)) {
       const items = source.items.map((item) => this.build(item as ParsedNode, at.start, depth + 1));
-      node = { kind: 'list', items, flow: !!source.flow, at };
+      node = { kind: 'list', items, flow: !!source.flow, at, lastEnd: (source.items.at(-1) as ParsedNode)?.range?.[1] };
     } else if (isMap(source)) {
-      node = { kind: 'map', pairs: this.#pairs(source, depth), flow: !!source.flow, at };
+      const last = source.items.at(-1);
+      const lastEnd = (last?.value ?? last?.key)?.range?.[1];
+      node = { kind: 'map', pairs: this.#pairs(source, depth), flow: !!source.flow, at, lastEnd };
     }
     if (source.anchor) this.#anchors.set(source.anchor, { node, values: this.#values - valuesBefore });
     return node;
@@ -129,6 +144,7 @@ class TreeBuilder {
     if (this.#values > LIMITS.valuesAfterAliases) {
       throw new LimitExceeded(at, `aliases expand to more than ${LIMITS.valuesAfterAliases} values`);
     }
+    if (target.node.kind !== 'scalar') target.node.isShared = true;
     return target.node;
   }
 

@@ -1,7 +1,8 @@
 import type { Model } from '../analysis/model';
 import type { Problem } from '../analysis/problem';
 import { childOf } from '../analysis/yaml-tree';
-import { addEntry, addToList, type Edit, removal, scalarText } from './yaml-edits';
+import { isFromGit } from './target';
+import { addEntry, addToList, breaksSyntax, type Edit, removal, scalarText } from './yaml-edits';
 
 interface Fix {
   title: string;
@@ -27,7 +28,12 @@ export function fixesFor(model: Model, problem: Problem): Fix[] {
     fixes.push({ title: `Add "${subject}" to deps`, edit: addToOwner(model, problem, 'deps', subject) });
   if (code === 'inherited-cmds')
     fixes.push({ title: 'Replace the inherited commands', edit: addToOwner(model, problem, 'reset', 'cmds') });
-  return fixes.filter((fix): fix is Fix => fix.edit !== undefined);
+  return fixes.filter((fix): fix is Fix => fix.edit !== undefined && canBeMade(model, fix.edit));
+}
+
+function canBeMade(model: Model, edit: Edit): boolean {
+  const file = model.files.get(edit.at.file);
+  return !!file && !isFromGit(model, file.path) && !breaksSyntax(file, edit);
 }
 
 /** Behind a prefix, the task or service is made in the file that the prefix leads to. */

@@ -1,9 +1,9 @@
 import { LSPErrorCodes, ResponseError } from 'vscode-languageserver';
 import { allDefinitions } from '../analysis/analyse';
 import type { Model } from '../analysis/model';
-import { isWithin } from '../analysis/paths';
 import type { Projects } from './projects';
 import { type Occurrence, occurrencesOf } from './symbols';
+import { isFromGit } from './target';
 import { applyEdits, type Edit, isPlain, scalarText } from './yaml-edits';
 
 /** Refuses a name that would change what any name stands for. */
@@ -30,7 +30,7 @@ export function renameEdits(
     editsOfScalar(parts, newName).map((edit) => ({ model, edit })),
   );
 
-  if (edits.some(({ model, edit }) => model.checkouts.some(({ folder }) => isWithin(folder, edit.at.file))))
+  if (edits.some(({ model, edit }) => isFromGit(model, edit.at.file)))
     throw refuse('It is named in a file from git, which cannot be changed from here.');
   for (const model of models.filter(({ files }) => edits.some(({ edit }) => files.has(edit.at.file)))) {
     const editsOf = (file: string) => edits.map(({ edit }) => edit).filter(({ at }) => at.file === file);

@@ -1,6 +1,7 @@
 import type { Definition, Instance, Model } from '../analysis/model';
 import { definitionsOf } from '../analysis/names';
 import type { ParsedFile } from '../analysis/parse';
+import { isWithin } from '../analysis/paths';
 import type { Outside } from '../analysis/variables';
 
 /** The file that a request is about. */
@@ -21,4 +22,9 @@ export function definitionsAt({ instances }: Target, [section, name = '']: strin
   return instances.flatMap(
     (instance) => definitionsOf(instance, section === 'tasks' ? 'task' : 'service').get(name) ?? [],
   );
+}
+
+/** Such a file is a fetched copy, so an edit would reach nobody and be lost with the next pull. */
+export function isFromGit({ checkouts }: Model, file: string): boolean {
+  return checkouts.some(({ folder }) => isWithin(folder, file));
 }

@@ -1,7 +1,7 @@
 // Edits that keep a file's own style: block or flow, its indentation and its line ends.
 import type { ParsedFile } from '../analysis/parse';
-import type { Span } from '../analysis/problem';
-import { childOf, isNull, type YamlList, type YamlMap, type YamlNode, type YamlPair } from '../analysis/yaml-tree';
+import type { Problem, Span } from '../analysis/problem';
+import { childOf, isNull, parseYaml, type YamlList, type YamlMap, type YamlPair } from '../analysis/yaml-tree';
 
 export interface Edit {
   at: Span;
@@ -21,6 +21,12 @@ export function applyEdits(text: string, edits: Edit[]): string {
   return edits
     .toSorted((a, b) => b.at.start - a.at.start)
     .reduce((result, { at, text: put }) => result.slice(0, at.start) + put + result.slice(at.end), text);
+}
+
+/** YAML has more layouts than the edits here know. */
+export function breaksSyntax({ path, text, problems }: ParsedFile, edit: Edit): boolean {
+  const count = (all: Problem[]) => all.filter(({ code }) => code === 'syntax').length;
+  return count(parseYaml(path, applyEdits(text, [edit])).problems) > count(problems);
 }
 
 /** Adds an entry under a root key, and that key if it is missing. `field` is a key with a value in flow style. */
@@ -45,28 +51,37 @@ export function addEntry(file: ParsedFile, section: string, name: string, field:
 export function addToList(file: ParsedFile, entry: YamlPair, key: string, value: string): Edit | undefined {
   const pair = childOf(entry.value, key);
   const item = scalarText(value);
-  const isInside = ({ at }: YamlNode) => at.start >= entry.key.at.start;
-  // A list behind an alias belongs to others too.
-  if (pair && !isInside(pair.value)) return undefined;
   if (!pair) return addBelow(file, entry, { lines: [`${key}: [${item}]`], flow: `${key}: [${item}]` });
-  if (pair.value.kind !== 'list')
-    return isNull(pair.value)
-      ? { at: { ...pair.key.at, end: pair.value.at.end }, text: `${key}: [${item}]` }
-      : undefined;
-  const { flow, items, at } = pair.value;
-  const last = items.at(-1);
-  if (flow || !last) return last ? insertion(file, last.at.end, `, ${item}`) : insertion(file, at.start + 1, item);
-  return insertLines(file, pair.value, [`- ${item}`]);
+  const list = pair.value;
+  // What a merge key or an alias brings belongs to others too.
+  const isOwn = pair.key.at.start > entry.key.at.start && list.at.start >= pair.key.at.end;
+  if (!isOwn) return undefined;
+  if (isNull(list)) {
+    // An empty value has its place after the blanks, which a comment needs in front of it.
+    const end = pair.key.at.end + file.text.slice(pair.key.at.end, list.at.end).trimEnd().length;
+    return { at: { ...pair.key.at, start: pair.key.at.end, end }, text: `: [${item}]` };
+  }
+  if (list.kind !== 'list' || list.isShared) return undefined;
+  return list.flow ? addInFlow(file, list, item) : insertLines(file, list, [`- ${item}`]);
 }
 
 /** Removes a list item, or a key with its value, with its line or its comma. */
-export function removal({ text }: ParsedFile, at: Span): Edit {
-  const before = text.slice(0, at.start);
-  const lineLead = /\r?\n[ \t]*(- +)?$/.exec(before);
+export function removal({ text }: ParsedFile, at: Span): Edit | undefined {
   const end = at.start + text.slice(at.start, at.end).trimEnd().length;
-  const comma = /,\s*$/.exec(before);
-  if (comma || !lineLead) return { at: { ...at, start: comma?.index ?? at.start, end }, text: '' };
-  return { at: { ...at, start: lineLead.index, end: end + text.slice(end).search(/[\r\n]|$/) }, text: '' };
+  const lineStart = text.slice(0, at.start).search(/\r?\n.*$/);
+  const [before, after] = [text.slice(Math.max(lineStart, 0), at.start), text.slice(end)];
+  const without = (from: number, to: number) => ({ at: { ...at, start: from, end: to }, text: '' });
+  // Aliases would lose their value.
+  if (/[\s,[]&\S+\s+$/.test(before)) return undefined;
+
+  const isInFlow = /^(\s|#.*[\r\n])*[,\]}]/.test(after);
+  const commaBefore = /,\s*$/.exec(before)?.[0];
+  if (isInFlow && commaBefore) return without(at.start - commaBefore.length, end);
+  const commaAfter = /^[ \t]*,[ \t]*/.exec(after)?.[0] ?? '';
+  const restOfLine = /^[ \t]*(#.*)?(?=[\r\n]|$)/.exec(after.slice(commaAfter.length))?.[0];
+  return restOfLine !== undefined && /^\r?\n[ \t]*(- +)?$/.test(before)
+    ? without(lineStart, end + commaAfter.length + restOfLine.length)
+    : without(at.start, end + commaAfter.length);
 }
 
 interface Addition {
@@ -86,9 +101,12 @@ function addBelow(file: ParsedFile, { key, value }: YamlPair, addition: Addition
 }
 
 function addPair(file: ParsedFile, map: YamlMap, { lines, flow }: Addition): Edit {
-  if (!map.flow) return insertLines(file, map, lines);
-  const inside = file.text.slice(0, map.at.end - 1).trimEnd();
-  return insertion(file, inside.length, `${/[{,]$/.test(inside) ? '' : ','} ${flow}`);
+  return map.flow ? addInFlow(file, map, flow) : insertLines(file, map, lines);
+}
+
+/** Right after the last entry, since a comma or a comment may follow that. */
+function addInFlow(file: ParsedFile, { at, lastEnd }: YamlMap | YamlList, text: string): Edit {
+  return lastEnd === undefined ? insertion(file, at.start + 1, text) : insertion(file, lastEnd, `, ${text}`);
 }
 
 function insertLines(file: ParsedFile, { at }: YamlMap | YamlList, lines: string[]): Edit {
