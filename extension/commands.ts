@@ -1,8 +1,8 @@
 import * as vscode from 'vscode';
+import { asText } from '../schema/editor-text';
 import { messageOf } from '../schema/errors';
 import type { GraphPanels } from './graph/panels';
 import type { LogTerminals } from './log-terminals';
-import { asText } from './looks';
 import { Dismissed } from './pickers';
 import { Untrusted } from './project';
 import { projectCommands } from './project-commands';

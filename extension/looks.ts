@@ -21,11 +21,6 @@ export function iconOf(phase: Phase | undefined): vscode.ThemeIcon {
   return new vscode.ThemeIcon(icon, colour ? new vscode.ThemeColor(colour) : undefined);
 }
 
-/** Where VS Code would turn `$(name)` into an icon, or `[text](command:…)` into a link, users' text stays text. */
-export function asText(text: string): string {
-  return text.replaceAll('$(', '$\u200b(').replaceAll('](', ']\u200b(');
-}
-
 /** `running`, `pulling node:20`, `failed in 1.2s` */
 export function describePhase({ phase, activity, startedAt, durationMs }: TaskRecord): string {
   if (!hasEnded(phase)) return activity ?? phase;

@@ -1,7 +1,8 @@
 // What a command asks when it was not told what to act on.
 import * as vscode from 'vscode';
+import { asText } from '../schema/editor-text';
 import type { Workload } from '../schema/reports';
-import { asText, describePhase } from './looks';
+import { describePhase } from './looks';
 import type { Project } from './project';
 import type { Projects } from './projects';
 import type { Subject } from './tree';

@@ -1,9 +1,11 @@
+import path from 'node:path';
 import * as vscode from 'vscode';
+import { buildFileIn } from '../daemon/client/discover';
 import { BUILD_FILE_NAMES } from '../schema/discovery';
+import { asText } from '../schema/editor-text';
 import { OUTLOOKS } from '../schema/reports';
 import { STARTER_FILE } from '../schema/starter';
 import type { Commands, Parts } from './commands';
-import { asText } from './looks';
 import { Dismissed, pick, pickEnvironment, projectOf, workOf } from './pickers';
 
 export function projectCommands({ projects, graph }: Parts): Commands {
@@ -72,10 +74,14 @@ export function projectCommands({ projects, graph }: Parts): Commands {
       if (!folders.length) throw new Error('Open a folder first.');
       const folder = folders.length > 1 ? await vscode.window.showWorkspaceFolderPick() : folders[0];
       if (!folder) throw new Dismissed();
-      const uri = vscode.Uri.joinPath(folder.uri, BUILD_FILE_NAMES[0]);
-      const edit = new vscode.WorkspaceEdit();
-      edit.createFile(uri, { ignoreIfExists: true, contents: Buffer.from(STARTER_FILE) });
-      await vscode.workspace.applyEdit(edit);
+      // A new swage.yaml would hide a build file of another name.
+      const existing = buildFileIn(folder.uri.fsPath);
+      const uri = vscode.Uri.joinPath(folder.uri, path.basename(existing ?? BUILD_FILE_NAMES[0]));
+      if (!existing) {
+        const edit = new vscode.WorkspaceEdit();
+        edit.createFile(uri, { ignoreIfExists: true, contents: Buffer.from(STARTER_FILE) });
+        await vscode.workspace.applyEdit(edit);
+      }
       projects.at(uri);
       await vscode.window.showTextDocument(uri);
     },

@@ -1,8 +1,8 @@
 import * as vscode from 'vscode';
 import { describeChange } from '../daemon/client/text/changes';
+import { asText } from '../schema/editor-text';
 import { messageOf } from '../schema/errors';
 import { differs, type ReleaseDiff } from '../schema/reports';
-import { asText } from './looks';
 import type { Project } from './project';
 
 const SCHEME = 'swage-diff';

@@ -1,8 +1,8 @@
 import * as vscode from 'vscode';
+import { asText } from '../schema/editor-text';
 import type { Params } from '../schema/protocol';
 import { hasEnded, isFailure, type RunRecord } from '../schema/reports';
 import type { Commands, Parts } from './commands';
-import { asText } from './looks';
 import { pickEnvironment, projectOf, workOf } from './pickers';
 import type { Project } from './project';
 import type { Subject } from './tree';

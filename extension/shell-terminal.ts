@@ -2,9 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import * as vscode from 'vscode';
 import type { Connection } from '../daemon/client/connection';
 import { readLog } from '../daemon/client/follow';
+import { asText } from '../schema/editor-text';
 import { messageOf } from '../schema/errors';
 import type { Params } from '../schema/protocol';
-import { asText } from './looks';
 import type { Project } from './project';
 import { BYTES_PER_MS, MOST_BEHIND } from './run-terminal';
 

@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
+import { asText } from '../schema/editor-text';
 import { hasEnded } from '../schema/reports';
-import { asText } from './looks';
 import type { Projects } from './projects';
 import { Refresher } from './refresher';
 

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { environment } from './environment';
 import { placement } from './placement';
-import { duration, labels, name, nameOf, size, text, variableName, variables } from './values';
+import { duration, hidden, labels, name, nameOf, size, text, variableName, variables } from './values';
 
 const RESETTABLE_KEYS = ['deps', 'needs', 'src', 'generates', 'cmds', 'mounts', 'envs', 'labels'] as const;
 
@@ -32,8 +32,8 @@ const output = z.union([
       .union([z.boolean(), z.enum(['always'])])
       .optional()
       .describe('`false` keeps the folder on the engine; `always` brings it back after a failure too.'),
-    name: name().optional().describe('Accepted and unused.'),
-    readOnly: z.boolean().optional().describe('Accepted and unused.'),
+    name: hidden(name().optional().describe('Accepted and unused.')),
+    readOnly: hidden(z.boolean().optional().describe('Accepted and unused.')),
   }),
 ]);
 
@@ -73,7 +73,7 @@ const work = {
   capAdd: z.array(name()).describe("Linux capabilities for the container, if the user's settings allow them."),
   privileged: z.boolean().describe("Run the container privileged, if the user's settings allow it."),
   args: z.boolean().describe('`false` refuses arguments after `--`.'),
-  publish: z.boolean().describe("For hammerkit's remote server; not supported."),
+  publish: hidden(z.boolean().describe("For hammerkit's remote server; not supported.")),
   ...placement.shape,
 };
 
@@ -94,8 +94,8 @@ const imageBuild = z
     digest: nameOf('path').describe('Write `<image>@<digest>` to this file.'),
     platforms: oneOrMore(name()).describe('The platform to build for, such as `linux/amd64`. One at most.'),
     login: z.array(registryLogin).describe('Credentials for the push. Default: those of `docker login`.'),
-    cache: name().describe("Not supported; the engine's own layer cache is used."),
-    insecure: z.boolean().describe("Not supported; set it in the engine's own settings."),
+    cache: hidden(name().describe("Not supported; the engine's own layer cache is used.")),
+    insecure: hidden(z.boolean().describe("Not supported; set it in the engine's own settings.")),
   })
   .partial();
 
@@ -124,7 +124,7 @@ export const task = z
       })
       .describe('The only kind of host that the task may run on.'),
     build: imageBuild.describe('Build an image, in place of `image` and `cmds`.'),
-    runner: name().describe("For hammerkit's remote server; not supported."),
+    runner: hidden(name().describe("For hammerkit's remote server; not supported.")),
     ...work,
   })
   .partial();
@@ -187,7 +187,7 @@ const link = z.union([
       with: variables().describe('Values for root `envs` that the other file declares.'),
       git: gitArgument().describe('The URL or path of a git repository to take the file from.'),
       ref: gitArgument().describe('With `git`: a commit, tag or branch. Default `HEAD`.'),
-      publish: z.boolean().describe("For hammerkit's remote server; not supported."),
+      publish: hidden(z.boolean().describe("For hammerkit's remote server; not supported.")),
     })
     .partial(),
 ]);
@@ -200,8 +200,8 @@ const cacheBackend = z.strictObject({
   endpoint: name().optional().describe("`s3`: the URL of a server other than Amazon's."),
   prefix: text().optional().describe('`s3`: put before every key.'),
   forcePathStyle: z.boolean().optional().describe('`s3`: put the bucket in the path, not in the host name.'),
-  repository: name().optional().describe('`registry`: not supported.'),
-  insecure: z.boolean().optional().describe('`registry`: not supported.'),
+  repository: hidden(name().optional().describe('`registry`: not supported.')),
+  insecure: hidden(z.boolean().optional().describe('`registry`: not supported.')),
 });
 
 const cache = z
@@ -251,7 +251,7 @@ export const buildFile = z
     caches: z.record(z.string(), cache).describe('Shared caches. The one named `default` applies to all tasks.'),
     secretProviders: z.record(z.string(), secretProvider).describe('Programs that print a secret.'),
     secretAccounts: z.record(z.string(), secretAccount).describe('Sets of variables to run providers with.'),
-    runner: name().describe("For hammerkit's remote server; not supported."),
+    runner: hidden(name().describe("For hammerkit's remote server; not supported.")),
   })
   .partial();
 

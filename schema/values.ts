@@ -5,6 +5,13 @@ import { CPUS, cpuCores, DURATION, durationMs, SIZE, sizeBytes } from './units';
 export type Role = 'task' | 'service' | 'path' | 'build-file' | 'image' | 'context' | 'label' | 'cache' | 'pool';
 export const roles = z.registry<{ role: Role }>();
 
+/** Keys that are read for hammerkit's sake and do nothing here, so the editor does not offer them. */
+export const hiddenKeys = z.registry();
+export function hidden<Schema extends z.ZodType>(schema: Schema): Schema {
+  hiddenKeys.add(schema);
+  return schema;
+}
+
 /** Any scalar, taken as it was typed: `1.10` stays `1.10`. */
 export const text = () => z.string().meta({ type: ['string', 'number', 'boolean'] });
 export const name = () => text().min(1, 'must not be empty');

@@ -1,7 +1,7 @@
 import { type CompletionItem, CompletionItemKind, InsertTextFormat, MarkupKind } from 'vscode-languageserver';
 import type { Position, TextDocument } from 'vscode-languageserver-textdocument';
 import * as z from 'zod';
-import { roles } from '../../schema/values';
+import { hiddenKeys, roles } from '../../schema/values';
 import { alternatives, kindOf, unwrap } from '../analysis/located';
 import { childOf, type YamlNode } from '../analysis/yaml-tree';
 import { type Candidate, candidatesFor, labelCandidates, variableCandidates } from './candidates';
@@ -91,7 +91,7 @@ function keyCandidates(target: Target, cursor: Cursor): Candidate[] {
   );
   const [object] = objectsAmong(schema);
   return Object.entries<z.ZodType>(object?.shape ?? {})
-    .filter(([key, field]) => !present.has(key) && !/not supported|unused/i.test(documentationOf(field) ?? ''))
+    .filter(([key, field]) => !present.has(key) && !hiddenKeys.has(field) && !hiddenKeys.has(unwrap(field)))
     .map(([key, field], index) => ({
       label: key,
       kind: CompletionItemKind.Property,

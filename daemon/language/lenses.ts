@@ -1,4 +1,5 @@
 import type { CodeLens } from 'vscode-languageserver';
+import { asText } from '../../schema/editor-text';
 import { hasEnded, isSuccess, type TaskRecord } from '../../schema/reports';
 import { formatDuration } from '../../schema/units';
 import type { Definition, Model } from '../analysis/model';
@@ -18,7 +19,7 @@ export function lensesOf(
   const instances = model.instances.filter((instance) => instance.file.path === file).slice(0, MOST_INSTANCES);
   const rootFile = model.root.file.path;
   const lensesFor = (definition: Definition): CodeLens[] => {
-    const suffix = instances.length > 1 ? ` ${definition.name}` : '';
+    const suffix = instances.length > 1 ? ` ${asText(definition.name)}` : '';
     const lens = (title: string, command: string): CodeLens => ({
       range: rangeOf(model, definition.key.at),
       command: {

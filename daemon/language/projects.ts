@@ -1,6 +1,8 @@
 import path from 'node:path';
 import { BUILD_FILE_NAMES, looksLikeBuildFile } from '../../schema/discovery';
+import { groupBy } from '../../schema/groups';
 import type { Model } from '../analysis/model';
+import { isWithin } from '../analysis/paths';
 import { Project } from '../workspace/project';
 import { type Watcher, watchFiles } from '../workspace/watcher';
 
@@ -11,6 +13,8 @@ const LIBRARY_NAME = /^(build[.-].+|.*\b(swage|hammerkit)\b.*)\.ya?ml$/;
 export class Projects {
   readonly #buffers = new Map<string, string>();
   readonly #byRoot = new Map<string, Project>();
+  /** Kept with the others, so that they are not analysed anew at each edit. */
+  #libraries = new Set<Project>();
   #found: string[] = [];
   #current: Project[] | undefined;
   #watcher: { watcher: Watcher; files: string } | undefined;
@@ -20,7 +24,7 @@ export class Projects {
     readonly onDiskChange: () => void,
   ) {}
 
-  /** Outermost first. A build file that an earlier project reaches is no project of its own. */
+  /** Outermost first. A build file that an earlier project reaches is no project of its own, nor is a library. */
   get models(): Model[] {
     this.#current ??= this.#choose();
     return this.#current.map((project) => project.lastModel());
@@ -39,7 +43,9 @@ export class Projects {
   modelsBeforeEditOf(file: string): Model[] {
     const isBehindElsewhere = ({ files }: Model) =>
       [...this.#buffers].some(([other, text]) => other !== file && (files.get(other)?.text ?? text) !== text);
-    const models = [...this.#byRoot.values()].map((project) => project.modelBeforeEdits);
+    const models = [...this.#byRoot.values()]
+      .filter((project) => !this.#libraries.has(project))
+      .map((project) => project.modelBeforeEdits);
     return models.every((model) => model && !isBehindElsewhere(model))
       ? (models as Model[]).filter(({ files }) => files.has(file))
       : [];
@@ -95,7 +101,8 @@ export class Projects {
     }
     this.#byRoot.clear();
     for (const project of chosen) this.#byRoot.set(project.rootFile, project);
-    return chosen;
+    this.#libraries = librariesAmong(chosen);
+    return chosen.filter((project) => !this.#libraries.has(project));
   }
 
   #standsAlone(file: string): boolean {
@@ -106,4 +113,23 @@ export class Projects {
       looksLikeBuildFile(name, text)
     );
   }
+}
+
+/**
+ * The root files that another project reaches only as an include. Their paths are meant for the includer's folder.
+ * One that is included from below is still the project of the folder around.
+ */
+function librariesAmong(projects: Project[]): Set<Project> {
+  const libraries = new Set<Project>();
+  if (projects.length < 2) return libraries;
+  const models = projects.map((project) => project.lastModel());
+  const modelsByFile = groupBy(models, ({ files }) => [...files.keys()]);
+  for (const project of projects) {
+    const { file, directory } = project.lastModel().root;
+    const onlyIncludes = ({ root, instances }: Model) =>
+      !isWithin(directory, root.directory) &&
+      !instances.some((instance) => instance.file.path === file.path && instance.directory === directory);
+    if (modelsByFile.get(file.path)?.some(onlyIncludes)) libraries.add(project);
+  }
+  return libraries;
 }
