@@ -11,15 +11,9 @@ import { type Outside, Scope } from './variables';
 
 /** The environment with this name; without a name, `default` or the user's own Docker engine. */
 export function resolveEnvironment(model: Model, name: string | undefined, outside: Outside): Environment {
+  checkEnvironmentName(model, name);
   const definition = model.environments.get(name ?? 'default');
-  if (!definition) {
-    if (name === undefined || name === 'default') return { kind: 'docker' };
-    const known = [...model.environments.keys()];
-    const hint =
-      didYouMean(closest(name, known)) ||
-      (known.length ? ` There is: ${known.join(', ')}.` : ' The build file declares none.');
-    throw new UserError(`no environment "${name}".${hint}`);
-  }
+  if (!definition) return { kind: 'docker' };
   const { instance, key } = definition;
   const scope = rootScope(model, instance, outside);
   const where =
@@ -47,6 +41,15 @@ export function resolveEnvironment(model: Model, name: string | undefined, outsi
       service: lookUp(instance, 'service', route.service).target?.name ?? route.service,
     })),
   };
+}
+
+export function checkEnvironmentName({ environments }: Model, name = 'default'): void {
+  if (name === 'default' || environments.has(name)) return;
+  const known = [...environments.keys()];
+  const hint =
+    didYouMean(closest(name, known)) ||
+    (known.length ? ` There is: ${known.join(', ')}.` : ' The build file declares none.');
+  throw new UserError(`no environment "${name}".${hint}`);
 }
 
 /** The root variables of a file, for the settings that stand outside any task. */

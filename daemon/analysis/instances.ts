@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { parse as parseDotenv } from 'dotenv';
 import type { BuildFile } from '../../schema/build-file';
-import { BUILD_FILE_NAMES } from '../../schema/discovery';
+import { BUILD_FILE_NAMES, looksLikeBuildFile } from '../../schema/discovery';
 import { LIMITS } from './limits';
 import type { Entry, Leaf, Located } from './located';
 import type { Checkout, Instance, Link, Texts, Variable } from './model';
@@ -155,7 +155,8 @@ export class InstanceLoader {
   }
 
   #discover(folder: string, at: Span): string | undefined {
-    const [first, ...others] = this.#buildFilesIn(folder);
+    const [first, ...rest] = this.#buildFilesIn(folder);
+    const others = rest.filter((file) => looksLikeBuildFile(path.basename(file), String(this.texts.read(file))));
     if (first && others.length) {
       const ignored = others.map((file) => path.basename(file)).join(' and ');
       this.problems.push(warning('ambiguous-name', at, `${path.basename(first)} is used; ${ignored} beside it is not`));

@@ -1,6 +1,6 @@
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
 import { addToGroup } from '../../schema/groups';
-import { withDependents } from './graph';
+import { inOrder, withDependents } from './graph';
 import type { Definition, Model } from './model';
 import { type DefinitionOf, lookUp } from './names';
 import { closest, didYouMean } from './problem';
@@ -28,6 +28,14 @@ export function select<K extends Definition['kind']>(model: Model, kind: K, sele
     (definition): definition is DefinitionOf<K> =>
       definition.kind === kind && !excluded.has(definition) && wanted.every((label) => has(definition, label)),
   );
+}
+
+/** The tasks and services that pass the label filters, and all that they reach. */
+export function selectWithDeps(model: Model, { filter, exclude }: Selection): Definition[] {
+  const roots = (['task', 'service'] as const).flatMap((kind) => select(model, kind, { filter, exclude }));
+  const reached = inOrder(roots);
+  const inits = reached.flatMap((each) => (each.kind === 'service' && each.init ? each.init.target : []));
+  return [...new Set([...reached, ...inits])];
 }
 
 export function findByName<K extends Definition['kind']>(model: Model, kind: K, name: string): DefinitionOf<K> {

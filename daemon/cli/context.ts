@@ -8,7 +8,7 @@ import type { Caller } from '../../schema/protocol';
 import { type Address, addressOf } from '../client/address';
 import { connect } from '../client/connect';
 import { Connection } from '../client/connection';
-import { buildFileIn, nearestBuildFile } from '../client/discover';
+import { buildFileIn, nearestBuildFile, nearestSkippedFile } from '../client/discover';
 import { type Style, styleFor } from '../client/text/style';
 import { loadBundle } from '../system/load-bundle';
 
@@ -54,8 +54,12 @@ export class Context {
 
   get file(): string {
     this.#file ??= this.findFile();
-    if (!this.#file)
-      throw new UserError(`no build file here or above (${BUILD_FILE_NAMES.join(', ')}). "swage init" writes one.`);
+    if (!this.#file) {
+      const advice = this.#skippedHint(nearestSkippedFile(this.cwd));
+      throw new UserError(
+        `no build file here or above (${BUILD_FILE_NAMES.join(', ')}). "swage init" writes one.${advice}`,
+      );
+    }
     return this.#file;
   }
 
@@ -76,8 +80,10 @@ export class Context {
     const file = stats?.isDirectory()
       ? buildFileIn(target)
       : stats && path.join(fs.realpathSync.native(path.dirname(target)), path.basename(target));
-    if (!file) throw new UserError(`no build file at ${given}`);
-    return file;
+    if (file) return file;
+    const skipped = stats && nearestSkippedFile(target);
+    const advice = skipped && path.dirname(skipped) === target ? `.${this.#skippedHint(skipped)}` : '';
+    throw new UserError(`no build file at ${given}${advice}`);
   }
 
   /** For commands that make sense outside a project too. No daemon is started for a folder that is none. */
@@ -140,6 +146,13 @@ export class Context {
 
   async close(): Promise<void> {
     await this.#closeEngine?.();
+  }
+
+  #skippedHint(file: string | undefined): string {
+    const shown = file && path.relative(this.cwd, file);
+    return shown
+      ? ` ${shown} was skipped, since its root keys look like another tool's. To use it, pass --file ${shown}`
+      : '';
   }
 
   #startEngine(): Connection {

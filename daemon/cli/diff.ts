@@ -1,3 +1,4 @@
+import { CommanderError } from 'commander';
 import { structuredPatch } from 'diff';
 import { UserError } from '../../schema/errors';
 import { differs, type ObjectChange } from '../../schema/reports';
@@ -9,6 +10,11 @@ import { type CommonOptions, selectionOf } from './options';
 /** As with diff(1), 1 means that something differs, so trouble is 2. */
 const EXIT_TROUBLE = 2;
 const COLOURS: Record<string, Colour> = { '+': 'green', '-': 'red' };
+
+/** For a bad flag, where Commander would exit with 1. */
+export function exitWithTrouble({ exitCode, code, message }: CommanderError): never {
+  throw new CommanderError(exitCode && EXIT_TROUBLE, code, message);
+}
 
 export async function diff(context: Context, names: string[], options: CommonOptions): Promise<void> {
   const compare = async () => context.call('services.diff', selectionOf(context, names, options));

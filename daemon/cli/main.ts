@@ -28,10 +28,7 @@ async function main(argv: string[]): Promise<void> {
   try {
     await program.parseAsync(argv.slice(0, dashes), { from: 'user' });
   } catch (error) {
-    context.exitCode =
-      error instanceof CommanderError
-        ? error.exitCode
-        : report(error, context, argv.slice(0, dashes).includes('--json'));
+    context.exitCode = report(error, context, argv.slice(0, dashes).includes('--json'));
   }
   await context.close();
   await Promise.all(
@@ -42,6 +39,12 @@ async function main(argv: string[]): Promise<void> {
 }
 
 function report(error: unknown, context: Context, asJson: boolean): number {
+  if (error instanceof CommanderError) {
+    // Commander has written its message, or the help.
+    if (asJson && error.exitCode)
+      context.printJson({ phase: 'failed', error: error.message.replace(/^error: /, ''), diagnostics: [] });
+    return error.exitCode;
+  }
   const isForeseen = error instanceof UserError;
   const diagnostics = isForeseen ? error.diagnostics : [];
   const text = !isForeseen && context.isVerbose && error instanceof Error ? error.stack : messageOf(error);

@@ -110,6 +110,8 @@ async function graph(
   const selected = isNarrowed
     ? (await context.call('project.list', selectionOf(context, names, options))).tasks
     : undefined;
+  if (listing.loads && selected?.length === 0)
+    throw new UserError('no task matches the filters', { exitCode: EXIT_NOT_FOUND });
   const nodes = graphOf(
     listing,
     selected?.map(({ name }) => name),

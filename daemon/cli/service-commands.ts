@@ -3,7 +3,7 @@ import { UserError } from '../../schema/errors';
 import type { Workload } from '../../schema/reports';
 import { printable, table } from '../client/text/style';
 import type { Context } from './context';
-import { diff } from './diff';
+import { diff, exitWithTrouble } from './diff';
 import { runInForeground } from './foreground';
 import { type CommonOptions, selectionOf, withCaller, withJson, withSelection } from './options';
 import { type RunOptions, requestOf, withRunOptions } from './run-commands';
@@ -26,6 +26,7 @@ export function addServiceCommands(program: Command, context: Context): void {
   withSelection(program.command('diff'))
     .description('show what up would change in releases, and what was changed by hand; exits with 1 if anything')
     .argument('[service...]')
+    .exitOverride(exitWithTrouble)
     .action((names, options) => diff(context, names, options));
   withRunOptions(program.command('package'))
     .description('build the image <registry>/<service> of each container service, with its files inside')

@@ -20,3 +20,10 @@ export function nearestBuildFile(folder: string): string | undefined {
   const parent = path.dirname(folder);
   return buildFileIn(folder) ?? (parent === folder ? undefined : nearestBuildFile(parent));
 }
+
+/** Where no build file was found: the nearest file at or above a folder that has the name of one. */
+export function nearestSkippedFile(folder: string): string | undefined {
+  const [file, parent] = [path.join(folder, 'build.yaml'), path.dirname(folder)];
+  if (fs.statSync(file, { throwIfNoEntry: false })?.isFile()) return file;
+  return parent === folder ? undefined : nearestSkippedFile(parent);
+}

@@ -2,8 +2,10 @@ import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
 import type { Caller, Events, Method, Request, Result } from '../../schema/protocol';
 import { hasEnded, type RunRecord } from '../../schema/reports';
 import { sizeBytes } from '../../schema/units';
+import { checkEnvironmentName } from '../analysis/environments';
+import type { Model } from '../analysis/model';
 import { diagnosticsOf } from '../analysis/positions';
-import { select } from '../analysis/select';
+import { select, selectWithDeps } from '../analysis/select';
 import { beyond, bytesOf, evict, holdingsOf } from '../cache/eviction';
 import { clean } from '../engine/clean';
 import { down } from '../engine/down';
@@ -28,6 +30,16 @@ const modelOf = ({ host }: Session, caller: Caller) => host.engine.project(calle
 const partsOf = ({ host }: Session) => host.engine.parts;
 const quietly = ({ signal }: Session) => ({ signal, activity: () => {} });
 const planOf = (session: Session, caller: Caller) => emptyPlan(modelOf(session, caller), caller);
+
+/** What a request names may be missing only because of such an error, which is then the thing to report. */
+const isBroken = ({ problems }: Model) => problems.some(({ severity }) => severity === 'error');
+
+function modelToShow(session: Session, caller: Caller): Model {
+  const model = modelOf(session, caller);
+  // An editor learns from the listing that its environment has gone.
+  if (!caller.passive && !isBroken(model)) checkEnvironmentName(model, caller.environment);
+  return model;
+}
 
 function fetchFor(session: Session, caller: Caller, { renew }: { renew: boolean }) {
   const onFetch = (source: Events['includes.fetching']) => session.emit('includes.fetching', source);
@@ -65,10 +77,13 @@ export const handlers: Handlers = {
     return { active: engine.parts.runs.active.map(({ record }) => record) };
   },
 
-  'project.list': (request, session) => listingOf(modelOf(session, request.caller), request, request.caller),
-  'project.validate'({ caller }, session) {
-    const model = modelOf(session, caller);
-    return { diagnostics: diagnosticsOf(model, problemsOf(model, caller)) };
+  'project.list': (request, session) => listingOf(modelToShow(session, request.caller), request, request.caller),
+  'project.validate'({ caller, filter, exclude }, session) {
+    const model = modelToShow(session, caller);
+    const selected = filter || exclude ? selectWithDeps(model, { filter, exclude }) : undefined;
+    if (selected?.length === 0 && !isBroken(model))
+      throw new UserError('nothing matches the filters', { exitCode: EXIT_NOT_FOUND });
+    return { diagnostics: diagnosticsOf(model, problemsOf(model, caller, selected)) };
   },
   async 'project.explain'({ tolerant = false, ...request }, session) {
     const model = modelOf(session, request.caller);

@@ -15,8 +15,8 @@ const MOST_NAMES_TRIED = 5000;
 const BACKSLASH_HINT = '. A glob has "/" between folders on every system';
 
 /** All that is wrong with a project. `swage validate` and the editor both show exactly this. */
-export function problemsOf(model: Model, outside: Outside): Problem[] {
-  const works = allDefinitions(model).map((definition) => resolve(model, definition, outside));
+export function problemsOf(model: Model, outside: Outside, definitions = allDefinitions(model)): Problem[] {
+  const works = definitions.map((definition) => resolve(model, definition, outside));
   // Whether a variable is set depends on who asks, and is no fault of the file.
   const own = works.flatMap(({ problems }) => problems).filter(({ code }) => code !== 'unset-variable');
   return distinctProblems([...model.problems, ...own, ...emptySources(works), ...lint(works)]);

@@ -26,6 +26,10 @@ it('takes the first build file of a folder and warns of the others', () => {
   expect([a.names(), a.codes()]).toEqual([['r:t'], ['warning ambiguous-name']]);
 });
 
+it("says nothing of another tool's build.yaml beside a build file", () => {
+  expect(analysed(T, { 'build.yaml': 'targets:\n  $default: {}\n' }).codes()).toEqual([]);
+});
+
 it("looks for a path beside the containing file, then in the includer's folder", () => {
   const a = analysed(
     { includes: { i: 'lib/i.yaml' } },

@@ -1,4 +1,5 @@
 import { expect, it } from 'vitest';
+import { rootTaskNames } from '../../daemon/cli/hidden-task';
 import { project } from '../rigs/project';
 
 const FILES = {
@@ -85,6 +86,36 @@ it('writes a first file that runs, and never replaces one', async () => {
   expect((await p.json(['run', '--all'])).phase).toBe('succeeded');
   p.write('swage.yaml', '# mine\n');
   expect([(await p.swage(['init'])).code, p.read('swage.yaml')]).toEqual([1, '# mine\n']);
+});
+
+it('holds the commands that only look to their flags', async () => {
+  const p = project({ 'swage.yaml': { tasks: { a: { labels: { l: 'a' } }, b: { deps: ['b'] } } } });
+  const cases = [
+    ['validate -f l=a', 0, '"diagnostics": []'],
+    ['validate -f nonsense', 1, 'key=value'],
+    ['validate -f l=c', 127, 'nothing matches'],
+    ['ls --env typo', 1, 'no environment'],
+    ['graph -f l=c', 127, 'no task matches'],
+    ['diff --bogus', 2, '"error": "unknown option'],
+  ] as const;
+  for (const [line, code, text] of cases) {
+    const result = await p.swage([...line.split(' '), '--json']);
+    expect.soft(result, line).toMatchObject({ code, stdout: expect.stringContaining(text) });
+  }
+});
+
+it('says when a command hides a task', async () => {
+  const text = 'envs:\n  ls: x\ntasks: # c\n\n  "daemon":\n    ps: x\n# c\n  up:down: {}\nservices:\n  logs: {}\n';
+  expect(rootTaskNames(text)).toEqual(['daemon']);
+  expect(await project({ 'swage.yaml': text }).swage(['daemon'])).toMatchObject({
+    stdout: expect.stringContaining('not running'),
+    stderr: expect.stringContaining('swage run daemon'),
+  });
+});
+
+it('names a build.yaml that it skipped', async () => {
+  const { stderr } = await project({ 'build.yaml': 'version: 1\ntasks: {a: {}}' }).swage(['a']);
+  expect(stderr).toContain('--file build.yaml');
 });
 
 it('prints its version and help without a project', async () => {
