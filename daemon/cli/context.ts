@@ -82,7 +82,7 @@ export class Context {
       : stats && path.join(fs.realpathSync.native(path.dirname(target)), path.basename(target));
     if (file) return file;
     const skipped = stats && nearestSkippedFile(target);
-    const advice = skipped && path.dirname(skipped) === target ? `.${this.#skippedHint(skipped)}` : '';
+    const advice = skipped && path.dirname(skipped) === target ? `:${this.#skippedHint(skipped)}` : '';
     throw new UserError(`no build file at ${given}${advice}`);
   }
 
