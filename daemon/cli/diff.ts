@@ -1,7 +1,7 @@
 import { CommanderError } from 'commander';
 import { structuredPatch } from 'diff';
 import { UserError } from '../../schema/errors';
-import { differs, type ObjectChange } from '../../schema/reports';
+import { differs, type ObjectChange, type ReleaseDiff } from '../../schema/reports';
 import { describeChange } from '../client/text/changes';
 import { type Colour, printable, type Style } from '../client/text/style';
 import type { Context } from './context';
@@ -17,8 +17,7 @@ export function exitWithTrouble({ exitCode, code, message }: CommanderError): ne
 }
 
 export async function diff(context: Context, names: string[], options: CommonOptions): Promise<void> {
-  const compare = async () => context.call('services.diff', selectionOf(context, names, options));
-  const { services } = await compare().catch((error) => {
+  const services = await compare(context, names, options).catch((error) => {
     const { message, diagnostics, exitCode = 1 } = error as UserError;
     throw new UserError(message, { diagnostics, exitCode: Math.max(exitCode, EXIT_TROUBLE) });
   });
@@ -35,6 +34,16 @@ export async function diff(context: Context, names: string[], options: CommonOpt
     for (const note of notes) context.say(`${context.style('yellow', 'note:')} ${printable(`${name}: ${note}`)}`);
   }
   if (!context.exitCode) context.say(services.length ? 'No differences.' : 'No service has "manifests" or "helm".');
+}
+
+async function compare(context: Context, names: string[], options: CommonOptions): Promise<ReleaseDiff[]> {
+  const { services } = await context.call('services.diff', selectionOf(context, names, options));
+  if (services.length) return services;
+  // hammerkit ran a task of this name, and a CI job that was moved over must not pass having done nothing.
+  const { tasks } = await context.call('project.list', { caller: context.caller(options) });
+  if (tasks.some(({ name }) => name === 'diff'))
+    throw new UserError('there is no release to compare. To run the task "diff": swage run diff');
+  return services;
 }
 
 function hunksOf({ before, after }: ObjectChange, style: Style): string {

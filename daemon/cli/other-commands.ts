@@ -2,7 +2,6 @@ import type { Command } from 'commander';
 import { addCacheCommands } from './cache-commands';
 import type { Context } from './context';
 import { addDaemonCommands } from './daemon-commands';
-import { noteHiddenTask } from './hidden-task';
 import { addHistoryCommands } from './history-commands';
 import { addProjectCommands } from './project-commands';
 import { addServiceCommands } from './service-commands';
@@ -10,5 +9,4 @@ import { addServiceCommands } from './service-commands';
 export function addOtherCommands(program: Command, context: Context): void {
   for (const add of [addProjectCommands, addServiceCommands, addHistoryCommands, addCacheCommands, addDaemonCommands])
     add(program, context);
-  program.hook('preAction', (_, action) => noteHiddenTask(context, action));
 }

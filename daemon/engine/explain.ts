@@ -83,8 +83,6 @@ class Forecaster {
       return { action: 'run', reason: 'its key holds a secret, which only a run fetches' };
     }
     if (blocked) return { ...blocked, reason: this.#reuse.compulsion(work, look) ?? blocked.reason };
-    if (this.offline && work.outputs.some((output) => output.export === false))
-      return { action: 'run', reason: 'only the engine can tell' };
 
     const verdict = await this.#reuse.verdict(work, look);
     if (verdict.action === 'skip') inspector.facts.set(work, verdict.facts);

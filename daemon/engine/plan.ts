@@ -1,4 +1,5 @@
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
+import { groupBy } from '../../schema/groups';
 import type { RunRequest } from '../../schema/protocol';
 import { formatDiagnostic } from '../../schema/reports';
 import { resolveEnvironment } from '../analysis/environments';
@@ -17,6 +18,7 @@ import type { Target } from './runtime';
 export class Plan {
   /** Each after what it depends on. */
   readonly order: Work[];
+  readonly tasks: Task[];
   readonly targets: Work[];
   readonly target: Target;
   readonly hasImageTasks: boolean;
@@ -34,12 +36,9 @@ export class Plan {
     if (args.length)
       for (const target of targets) this.#works.set(target, withArguments(resolve(model, target, caller), args));
     this.order = inOrder(targets).map((definition) => this.work(definition));
+    this.tasks = this.order.filter((work) => work.kind === 'task');
     this.targets = targets.map((definition) => this.work(definition));
     this.hasImageTasks = this.tasks.some(({ build }) => build);
-  }
-
-  get tasks(): Task[] {
-    return this.order.filter((work) => work.kind === 'task');
   }
 
   work<D extends Definition>(definition: D): D extends { kind: 'task' } ? Task : Service {
@@ -82,13 +81,7 @@ export class Plan {
 
   /** The planned tasks whose outputs hold a path. */
   writersOf(path: string): Task[] {
-    if (!this.#writers) {
-      const writers = new Map<string, Task[]>();
-      for (const task of this.tasks) {
-        for (const output of task.outputs) if (!writers.get(output.path)?.push(task)) writers.set(output.path, [task]);
-      }
-      this.#writers = writers;
-    }
+    this.#writers ??= groupBy(this.tasks, ({ outputs }) => outputs.map((output) => output.path));
     return [path, ...ancestorsOf(path)].flatMap((candidate) => this.#writers?.get(candidate) ?? []);
   }
 

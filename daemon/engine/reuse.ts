@@ -27,7 +27,7 @@ export class Reuse {
   constructor(
     readonly inspector: Inspector,
     readonly shared: SharedCaches,
-    /** Takes it on trust that the engine still has the images that were built. */
+    /** Takes it on trust that the engine still has the images and the volumes that were made. */
     readonly isOffline = false,
   ) {}
 
@@ -141,8 +141,10 @@ export class Reuse {
     const paths = keptPaths(task);
     if (!paths.every((path) => parts.states.get(keptWriterName(path))?.kept?.execution === state.kept?.execution))
       return false;
-    const runtime = await parts.runtimes.containers(plan.target);
-    return state.kept !== undefined && (await runtime.keptStamp(paths)) === state.kept.stamp;
+    if (!state.kept) return false;
+    return (
+      this.isOffline || (await (await parts.runtimes.containers(plan.target)).keptStamp(paths)) === state.kept.stamp
+    );
   }
 
   #unorderedSharer(task: Task): Task | undefined {

@@ -1,6 +1,7 @@
 import path from 'node:path';
 import { watch } from 'chokidar';
 import { codeOf, messageOf } from '../../schema/errors';
+import { groupBy } from '../../schema/groups';
 import { ancestorsOf, isWithin } from '../analysis/paths';
 import { isSource, mayHoldSources, type SourceSet } from '../analysis/sources';
 import { lstatIfPresent } from '../system/files';
@@ -77,15 +78,12 @@ class Wanted {
   readonly #files: Set<string>;
   readonly #skip: Set<string>;
   readonly #onTheWay = new Set<string>();
-  readonly #setsByBase = new Map<string, SourceSet[]>();
+  readonly #setsByBase: Map<string, SourceSet[]>;
 
   constructor({ files, sources, skip }: Interest) {
     this.#files = new Set(files);
     this.#skip = new Set(skip);
-    for (const set of sources) {
-      for (const { base } of set.includes)
-        if (!this.#setsByBase.get(base)?.push(set)) this.#setsByBase.set(base, [set]);
-    }
+    this.#setsByBase = groupBy(sources, ({ includes }) => includes.map(({ base }) => base));
     // Watching from the parent survives the deletion and return of the path itself.
     const parents = new Set<string>();
     for (const target of [...files, ...this.#setsByBase.keys()]) {

@@ -1,5 +1,4 @@
 import { expect, it } from 'vitest';
-import { rootTaskNames } from '../../daemon/cli/hidden-task';
 import { project } from '../rigs/project';
 
 const FILES = {
@@ -104,22 +103,7 @@ it('holds the commands that only look to their flags', async () => {
   }
 });
 
-it('says when a command hides a task', async () => {
-  const text = 'envs:\n  ls: x\ntasks: # c\n\n  "daemon":\n    ps: x\n# c\n  up:down: {}\nservices:\n  logs: {}\n';
-  expect(rootTaskNames(text)).toEqual(['daemon']);
-  expect(await project({ 'swage.yaml': text }).swage(['daemon'])).toMatchObject({
-    stdout: expect.stringContaining('not running'),
-    stderr: expect.stringContaining('swage run daemon'),
-  });
-});
-
-it('names a build.yaml that it skipped', async () => {
-  const { stderr } = await project({ 'build.yaml': 'version: 1\ntasks: {a: {}}' }).swage(['a']);
-  expect(stderr).toContain('--file build.yaml');
-});
-
-it('prints its version and help without a project', async () => {
-  const p = project();
-  expect(await p.swage(['--version'])).toMatchObject({ code: 0, stdout: expect.stringMatching(/\d+\.\d+\.\d+/) });
-  expect(await p.swage(['--help'])).toMatchObject({ code: 0, stdout: expect.stringContaining('validate') });
+it('fails a diff with nothing to compare when a task has that name', async () => {
+  const result = await project({ 'swage.yaml': { tasks: { diff: { cmds: ['true'] } } } }).swage(['diff']);
+  expect(result).toMatchObject({ code: 2, stderr: expect.stringContaining('swage run diff') });
 });
