@@ -1,11 +1,13 @@
-import { expect, it } from 'vitest';
+import { once } from 'node:events';
+import http from 'node:http';
+import { expect, it, onTestFinished } from 'vitest';
 import { leftovers } from '../rigs/docker';
 import { editorOn } from '../rigs/editor';
 import { example, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 describeWith(['editor', 'docker'], 'clicking Run', () => {
-  it('runs a container task beside its service, streams the log and brings the output back', async () => {
+  it('runs a container task beside its service, streams the log and brings the output back; shows a pull', async () => {
     const p = project(example('services'));
     const vs = await editorOn(p);
     await vs.openFile('swage.yaml');
@@ -23,5 +25,15 @@ describeWith(['editor', 'docker'], 'clicking Run', () => {
     p.write('swage.yaml', `${p.read('swage.yaml')}  other:\n    deps: [vist]\n`);
     await until(async () => (await vs.problems()).some((row) => row.includes('Did you mean "visit"?')), 'the problem');
     await vs.treeItem('other').waitFor();
+
+    const silentRegistry = http.createServer(() => {}).listen(0, '127.0.0.1');
+    onTestFinished(() => silentRegistry.close().closeAllConnections());
+    await once(silentRegistry, 'listening');
+    const image = `127.0.0.1:${silentRegistry.address().port}/slow`;
+    p.write('swage.yaml', { tasks: { pull: { image, cmds: ['true'] } } });
+    await vs.inline('Tasks', 'pull', 'Run Task');
+    await vs.status(`pull: pulling ${image}`).waitFor();
+    await vs.inline('Tasks', 'pull', 'Stop');
+    await vs.status('pulling').waitFor({ state: 'detached' });
   });
 });
