@@ -3,6 +3,7 @@ import { sizeBytes } from '../../schema/units';
 import { ignore } from '../system/async';
 import { listIfPresent, removeTree } from '../system/files';
 import { isAlive } from '../system/owner';
+import { stagingFolder } from '../system/staging';
 import { pruneTrash } from '../workspace/trash';
 import type { Parts } from './parts';
 
@@ -34,7 +35,7 @@ export class Chores {
   async doAll(): Promise<void> {
     clearTimeout(this.#timer);
     const { store, scanner, stateFolder } = this.parts;
-    const staging = path.join(stateFolder, 'staging');
+    const staging = stagingFolder(stateFolder);
     this.#queue(() => store.recordUse());
     this.#queue(() => scanner.save());
     this.#enforceLimits();

@@ -1,11 +1,9 @@
 // What goes into a container, and what comes back.
-import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
-import path from 'node:path';
 import { isWithin, portablePath } from '../analysis/paths';
 import type { Task, Work } from '../analysis/resolved';
 import { removeTree } from '../system/files';
-import { SELF } from '../system/owner';
+import { newStagingPath } from '../system/staging';
 import { changesBetween, objectionTo } from '../workspace/rewrite';
 import { type Item, signatureOf } from '../workspace/snapshot';
 import { moveFile } from '../workspace/trash';
@@ -64,7 +62,7 @@ export async function copyBack(
   const isOutput = (target: string) => roots.some((root) => isWithin(root, target));
   const isOwnSource = (target: string) =>
     sentByPath.get(target)?.kind === 'file' && hostSources.get(target)?.kind === 'file';
-  const staging = path.join(inspector.parts.stateFolder, 'staging', `${SELF}_${randomUUID()}`);
+  const staging = newStagingPath(inspector.parts.stateFolder);
   try {
     const hostContent = (target: string) =>
       (isOutput(target) ? hostOutputs.get(target) : sentByPath.get(target))?.content;

@@ -2,8 +2,7 @@ import { getEventListeners } from 'node:events';
 import v8 from 'node:v8';
 import vm from 'node:vm';
 import { expect, it } from 'vitest';
-import { under } from '../../daemon/runtimes/container/signals';
-import { sleep } from '../../daemon/system/async';
+import { sleep, under } from '../../daemon/system/async';
 
 it('a time limit fires after a garbage collection, and leaves nothing on a long-lived signal', async () => {
   v8.setFlagsFromString('--expose-gc');

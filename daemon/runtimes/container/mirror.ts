@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { Readable, Writable } from 'node:stream';
@@ -7,12 +6,12 @@ import { formatSize, plural } from '../../../schema/units';
 import { containerPathOf } from '../../analysis/paths';
 import type { CollectedItem, CollectRequest, PlaceFiles, Progress } from '../../engine/runtime';
 import { ignore } from '../../system/async';
-import { SELF } from '../../system/owner';
 import { quoteForShell } from '../../system/quote';
+import { newStagingPath } from '../../system/staging';
 import type { Item } from '../../workspace/snapshot';
 import { contains, hostPathOf, type Layout, outermost } from './layout';
 import { type Listing, listScript, parseListing } from './listing';
-import { modeInContainer, type Owner, type Unpacked, unpack, writeTar } from './tar';
+import { modeInContainer, type Unpacked, type UserIds, unpack, writeTar } from './tar';
 
 const PATHS_PER_COMMAND = 200;
 /** Longer scripts go through standard input, because Kubernetes puts a command into a URL. */
@@ -41,7 +40,7 @@ interface MirrorOptions {
   tools: Tools;
   /** The mount points of the private volumes. */
   roots: string[];
-  owner: Owner;
+  owner: UserIds;
   /** Whether the tools may give files to `owner`. If not, they run as that user. */
   isRoot: boolean;
   ledger: Ledger;
@@ -111,7 +110,7 @@ export class Mirror {
     for (const target of ledger.keys()) if (!wanted.has(target) || missing.has(target)) ledger.delete(target);
     if (!missing.size) return;
 
-    const tarFile = path.join(this.options.stateFolder, 'staging', `${SELF}_${randomUUID()}.tar`);
+    const tarFile = newStagingPath(this.options.stateFolder);
     try {
       const contents = await writeTar(tarFile, missing, owner);
       const { size } = fs.statSync(tarFile);

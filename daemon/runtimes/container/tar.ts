@@ -10,13 +10,13 @@ import { SMALL_FILE_BYTES, sha256 } from '../../system/hash';
 import { breathe, isOverdue } from '../../system/pace';
 import type { Item } from '../../workspace/snapshot';
 
-export interface Owner {
+export interface UserIds {
   uid: number;
   gid: number;
 }
 
 /** Packs items under their container paths. Returns what each really held, since a file may change after the look. */
-export async function writeTar(file: string, items: Map<string, Item>, owner: Owner): Promise<Map<string, string>> {
+export async function writeTar(file: string, items: Map<string, Item>, owner: UserIds): Promise<Map<string, string>> {
   const archive = pack();
   const fd = inFolderOf(file, () => fs.openSync(file, 'w', 0o600));
   const written = pipeline(archive, fs.createWriteStream(file, { fd }));

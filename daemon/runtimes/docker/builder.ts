@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import type { ImageBuildOptions } from 'dockerode';
@@ -7,12 +6,13 @@ import type { BuiltImage } from '../../cache/task-states';
 import type { ImageSpec, Login } from '../../engine/builder';
 import { type LoggedProgress, TaskEnd } from '../../engine/runtime';
 import { removeTree } from '../../system/files';
-import { SELF } from '../../system/owner';
+import { newStagingPath } from '../../system/staging';
 import type { Item } from '../../workspace/snapshot';
 import { writeTar } from '../container/tar';
 import { traceWriter } from './buildkit-trace';
 import type { Client } from './client';
 import { credentialsFor, registryOf } from './credentials';
+import { dial } from './dial';
 import { readDockerfile } from './dockerfile';
 import { engineMessageOf, ifMissing } from './errors';
 import { messagesOf } from './images';
@@ -32,7 +32,7 @@ export async function build(
   for (const name of names)
     bases[name] = (await images.ensure(name, { pull: spec.pulls(name), platform: spec.platform }, progress)).id;
 
-  const staging = path.join(client.host.stateFolder, 'staging', `${SELF}_${randomUUID()}`);
+  const staging = newStagingPath(client.host.stateFolder);
   let id: string;
   try {
     progress.activity('building');
@@ -99,18 +99,7 @@ async function runBuild(
   let id: string | undefined;
   try {
     // Not `buildImage`: for BuildKit it opens a session, which is left out of the bundle.
-    const request = {
-      path: '/build?',
-      method: 'POST',
-      file,
-      options,
-      abortSignal: signal,
-      isStream: true,
-      statusCodes: { 200: true },
-    };
-    const response = await new Promise<NodeJS.ReadableStream>((resolve, reject) =>
-      docker.modem.dial(request, (error, stream) => (error ? reject(error) : resolve(stream as NodeJS.ReadableStream))),
-    );
+    const response = await dial(docker.modem, { path: '/build?', method: 'POST', file, options, abortSignal: signal });
     for await (const { stream, aux } of messagesOf(response, signal)) {
       if (stream) output(Buffer.from(stream));
       if (typeof aux === 'string') writeTrace(aux);

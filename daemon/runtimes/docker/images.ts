@@ -15,7 +15,7 @@ interface EngineMessage {
   error?: string;
   progressDetail?: { current?: number; total?: number };
   /** BuildKit sends its progress as base64. */
-  aux?: { ID?: string; Digest?: string } | string;
+  aux?: { ID?: string } | string;
 }
 
 /** The engine reports a failure as one more message of a response that began with 200. */

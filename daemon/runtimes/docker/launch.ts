@@ -1,21 +1,20 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
-import path from 'node:path';
 import type { Container, ContainerCreateOptions } from 'dockerode';
 import type { Mount } from '../../analysis/fields';
 import type { ReachedService } from '../../engine/runtime';
 import { ignore } from '../../system/async';
-import { SELF } from '../../system/owner';
+import { newStagingPath } from '../../system/staging';
 import type { Item } from '../../workspace/snapshot';
 import { objectName } from '../container/labels';
 import { ensureMountSource } from '../container/layout';
-import { type Owner, writeTar } from '../container/tar';
+import { type UserIds, writeTar } from '../container/tar';
 import type { Client } from './client';
 
 interface Launch {
   needs?: ReachedService[];
   /** Copied in before the start, by container path. */
-  files?: { items: Map<string, Item>; owner: Owner };
+  files?: { items: Map<string, Item>; owner: UserIds };
   signal: AbortSignal;
 }
 
@@ -62,7 +61,7 @@ async function copyIn(
   container: Container,
   { items, owner }: NonNullable<Launch['files']>,
 ): Promise<void> {
-  const file = path.join(client.host.stateFolder, 'staging', `${SELF}_${randomUUID()}.tar`);
+  const file = newStagingPath(client.host.stateFolder);
   try {
     await writeTar(file, items, owner);
     await container.putArchive(fs.createReadStream(file), { path: '/' });

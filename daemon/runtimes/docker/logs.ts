@@ -1,6 +1,6 @@
-import type { Readable } from 'node:stream';
 import type { Container } from 'dockerode';
 import { onAbort } from '../../system/async';
+import { dial } from './dial';
 import { frames } from './exec';
 
 export async function followLog(
@@ -14,18 +14,7 @@ export async function followLog(
 ): Promise<void> {
   // The library's own call gathers a log that is not followed into one buffer.
   const options = { stdout: true, stderr: true, follow, ...(tail && { tail }) };
-  const request = {
-    path: `/containers/${container.id}/logs?`,
-    method: 'GET',
-    isStream: true,
-    options,
-    statusCodes: { 200: true },
-  };
-  const stream = await new Promise<Readable>((resolve, reject) =>
-    container.modem.dial(request, (error: unknown, result: unknown) =>
-      error ? reject(error) : resolve(result as Readable),
-    ),
-  );
+  const stream = await dial(container.modem, { path: `/containers/${container.id}/logs?`, method: 'GET', options });
   const stopListening = onAbort(signal, () => stream.destroy());
   try {
     for await (const { data } of frames(stream)) output(data);

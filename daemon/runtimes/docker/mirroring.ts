@@ -3,7 +3,7 @@ import type { Task } from '../../analysis/resolved';
 import { type Progress, TaskEnd } from '../../engine/runtime';
 import { type Ledger, Mirror, type Tools } from '../container/mirror';
 import { HAS_TOOLS, ownShellOf } from '../container/scripts';
-import type { Owner } from '../container/tar';
+import type { UserIds } from '../container/tar';
 import { IDLE } from './container-spec';
 import { runExec } from './exec';
 import { launch } from './launch';
@@ -20,7 +20,7 @@ interface Subject {
   root: string;
   kept: MountSettings[];
   /** Without one, the image's. */
-  user?: Owner;
+  user?: UserIds;
   ledger?: Ledger;
   /** Hands over a container that was started beside it, to be removed with it. */
   onHelper(helper: Container): void;
@@ -68,7 +68,7 @@ async function helperTools(
   return toolsIn(helper, 'sh', HELPER_PREFIX);
 }
 
-async function imageUser({ task, container }: Subject): Promise<Owner> {
+async function imageUser({ task, container }: Subject): Promise<UserIds> {
   const script = 'while read -r key id _; do case $key in [UG]id:) echo $id;; esac; done </proc/self/status';
   const [uid = 0, gid = 0] = (await runExec(container, { Cmd: [ownShellOf(task), '-c', script] })).text
     .split('\n')

@@ -3,11 +3,16 @@ import type { Container, MountSettings } from 'dockerode';
 import { durationMs, formatDuration } from '../../../schema/units';
 import { containerPathOf } from '../../analysis/paths';
 import type { ContainerForm } from '../../analysis/resolved';
-import { type Progress, type ServiceHandle, type ServiceSpec, TaskEnd } from '../../engine/runtime';
-import { ignore, sleep, within } from '../../system/async';
+import {
+  type LoggedProgress,
+  type Progress,
+  type ServiceHandle,
+  type ServiceSpec,
+  TaskEnd,
+} from '../../engine/runtime';
+import { ignore, sleep, under, within } from '../../system/async';
 import { shortHash } from '../../system/hash';
 import { LABEL } from '../container/labels';
-import { under } from '../container/signals';
 import { mountContents } from '../container/uploads';
 import { bindMount, bindsInPlace, containerSpec, distinctMounts } from './container-spec';
 import { runExec } from './exec';
@@ -20,13 +25,11 @@ import { stageSecrets, withSecrets } from './secrets';
 const ATTEMPT_MS = 2000;
 const LONGEST_PAUSE_MS = 1000;
 
-type Start = Progress & { output(data: Uint8Array): void };
-
 export async function startService(
   parts: DockerParts,
   spec: ServiceSpec,
   form: ContainerForm,
-  start: Start,
+  start: LoggedProgress,
 ): Promise<ServiceHandle> {
   const { client, images, networks } = parts;
   const image = await images.ensure(form.image, { pull: false }, start);

@@ -3,8 +3,7 @@ import net from 'node:net';
 import { addAbortSignal } from 'node:stream';
 import { codeOf } from '../../../schema/errors';
 import { TaskEnd } from '../../engine/runtime';
-import { ignore } from '../../system/async';
-import { under } from '../container/signals';
+import { ignore, under } from '../../system/async';
 import { Channels } from './channels';
 import type { Cluster } from './cluster';
 

@@ -1,7 +1,6 @@
 import type { KubernetesObject } from '@kubernetes/client-node';
 import split from 'split2';
-import { abortable, ignore, onAbort, sleep } from '../../system/async';
-import { under } from '../container/signals';
+import { abortable, ignore, onAbort, sleep, under } from '../../system/async';
 import { type Api, asCut } from './api';
 
 /** The server ends each watch after this long. One that stays open longer has died unnoticed. */

@@ -1,7 +1,6 @@
 import type { CoreV1Event, V1Deployment, V1Pod } from '@kubernetes/client-node';
 import { type Progress, TaskEnd } from '../../engine/runtime';
-import { ignore, sleep } from '../../system/async';
-import { under } from '../container/signals';
+import { ignore, sleep, under } from '../../system/async';
 import type { Cluster } from './cluster';
 import { obstacleOf, unschedulableBecause } from './pod-status';
 
