@@ -1,5 +1,9 @@
-import { randomUUID } from 'node:crypto';
-import { expect, it } from 'vitest';
+import { createHash, randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import http from 'node:http';
+import { gzipSync } from 'node:zlib';
+import { expect, it, onTestFinished } from 'vitest';
+import { readDockerfile } from '../../daemon/runtimes/docker/dockerfile';
 import { clusterProject, succeed } from '../rigs/cluster';
 import { docker } from '../rigs/docker';
 import { gate, phasesOf, project } from '../rigs/project';
@@ -8,7 +12,95 @@ import { describeWith } from '../rigs/suites';
 const newName = () => `127.0.0.1:5000/test/${randomUUID()}`;
 const filesIn = (image: string) => docker('run', '--rm', image, 'sh', '-c', 'cd /app; find . -type f | sort');
 
+/** Publishes an empty image for each of these architectures, under one name. */
+async function publishFor(name: string, architectures: string[]): Promise<void> {
+  const api = `http://${name.replace('/', '/v2/')}`;
+  const digestOf = (body: Buffer | string) => `sha256:${createHash('sha256').update(body).digest('hex')}`;
+  const put = async (url: string, type: string, body: Buffer | string) => {
+    const mediaType = `application/vnd.docker.${type}`;
+    expect((await fetch(url, { method: 'PUT', body, headers: { 'content-type': mediaType } })).status).toBe(201);
+    return { mediaType, size: body.length, digest: digestOf(body) };
+  };
+  const blob = async (type: string, body: Buffer | string) => {
+    const { headers } = await fetch(`${api}/blobs/uploads/`, { method: 'POST' });
+    return put(`${headers.get('location')}&digest=${digestOf(body)}`, type, body);
+  };
+  const manifest = (tag: string, kind: string, fields: object) => {
+    const type = `distribution.${kind}.v2+json`;
+    const body = JSON.stringify({ schemaVersion: 2, mediaType: `application/vnd.docker.${type}`, ...fields });
+    return put(`${api}/manifests/${tag}`, type, body);
+  };
+  const tar = Buffer.alloc(1024);
+  const layers = [await blob('image.rootfs.diff.tar.gzip', gzipSync(tar))];
+  const manifests = [];
+  for (const architecture of architectures) {
+    const platform = { os: 'linux', architecture };
+    const about = { ...platform, config: { Labels: { name } }, rootfs: { type: 'layers', diff_ids: [digestOf(tar)] } };
+    const config = await blob('container.image.v1+json', JSON.stringify(about));
+    manifests.push({ ...(await manifest(architecture, 'manifest', { config, layers })), platform });
+  }
+  await manifest('latest', 'manifest.list', { manifests });
+}
+
+it.each([
+  ['RUN \\\n  --mount=type=cache,target=/c true', true],
+  ['COPY --chown=1 \\\n  --link a b', true],
+  ['add \\\n  --chmod=755 a b', true],
+  ['ONBUILD RUN --network=none true', true],
+  ['RUN \\\n  cat <<END\ntext\nEND', true],
+  ['ARG TARGETARCH', true],
+  ['FROM --platform=linux/arm64 other', true],
+  ['COPY --from=other --chown=1 a b\nRUN ls --all\nHEALTHCHECK --interval=1s CMD true\n# RUN --mount', false],
+])('whether %j needs BuildKit is %s', (text, expected) => {
+  expect(readDockerfile(`FROM busybox\n${text}\n`, {}).needsBuildKit).toBe(expected);
+  expect(readDockerfile(`# syntax=docker/dockerfile:1\nFROM busybox\n${text}\n`, {}).needsBuildKit).toBe(true);
+});
+
+it('the bases of a Dockerfile can be given other names', () => {
+  const text = (a: string, b: string) => `ARG V=1\r\nFROM ${a} AS one\nFROM one\nCOPY --chown=1 --from=${b} a b\n`;
+  const names = new Map(Object.entries({ 'a:1': 'first', b: 'second', one: 'stage' }));
+  expect(readDockerfile(text('a:$V', 'b'), {}).withBases(names)).toBe(text('first', 'second'));
+});
+
 describeWith('docker', 'image tasks', () => {
+  it("build for another platform without moving their base's tag", async () => {
+    const [base, old, kit] = [newName(), newName(), newName()];
+    const [own] = await docker('version', '--format', '{{.Server.Arch}}');
+    await publishFor(base, [own, 's390x', 'ppc64le']);
+    const image = (tags: string, arch: string) => ({ build: { context: arch, tags, platforms: `linux/${arch}` } });
+    const p = project({
+      'swage.yaml': { tasks: { old: image(old, 's390x'), kit: image(kit, 'ppc64le') } },
+      's390x/Dockerfile': `FROM ${base}\nCOPY . /\n`,
+      'ppc64le/Dockerfile': `FROM ${base}\nCOPY --chmod=600 . /\n`,
+    });
+    await succeed(p, 'old');
+    expect(await docker('images', '--quiet', base)).toEqual([]);
+    await docker('pull', base);
+    expect(phasesOf(await p.json(['old', 'kit']))).toEqual({ old: 'cached', kit: 'succeeded' });
+    expect(await docker('inspect', '--format', '{{.Architecture}}', base, old, kit)).toEqual([own, 's390x', 'ppc64le']);
+  });
+
+  it('push with their login', async () => {
+    const password = randomUUID();
+    const guard = http.createServer((request, response) => {
+      const { url: path, method, headers } = request;
+      if (headers.authorization !== `Basic ${btoa(`me:${password}`)}`)
+        return void response.writeHead(401, { 'www-authenticate': 'Basic realm="test"' }).end();
+      const passed = http.request({ host: '127.0.0.1', port: 5000, path, method, headers }, (answer) =>
+        answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
+      );
+      request.pipe(passed);
+    });
+    await once(guard.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => guard.close().closeAllConnections());
+    const tags = newName().replace('5000', guard.address().port);
+    const login = [{ registry: tags.split('/')[0], user: 'me', password: { from: 'env:PASSWORD' } }];
+    const build = { tags, push: true, login };
+    const p = project({ 'swage.yaml': { tasks: { image: { build } } }, Dockerfile: 'FROM scratch\nCOPY . /\n' });
+    const { code, output } = await p.swage(['image'], { env: { PASSWORD: password } });
+    expect([code, output]).toEqual([0, expect.stringContaining(`Pushed ${tags}`)]);
+  });
+
   it('honour .dockerignore, are cached on the context, and notice that their image is gone', async () => {
     const tag = newName();
     const p = project({

@@ -26,21 +26,26 @@ export async function build(
   spec: ImageSpec,
   progress: LoggedProgress,
 ): Promise<BuiltImage> {
-  const { args, bases: names, needsBuildKit } = readDockerfile(spec.dockerfile.text, spec.variables);
+  const { args, bases: names, needsBuildKit, withBases } = readDockerfile(spec.dockerfile.text, spec.variables);
   // Pulled here, with the user's credentials and with progress, so that the build finds them.
   const bases: BuiltImage['bases'] = {};
-  for (const name of names)
-    bases[name] = (await images.ensure(name, { pull: spec.pulls(name), platform: spec.platform }, progress)).id;
+  const renamed = new Map<string, string>();
+  for (const name of names) {
+    const base = await images.ensureBase(name, { pull: spec.pulls(name), platform: spec.platform }, progress);
+    bases[base.name] = base.id;
+    if (base.name !== name) renamed.set(name, base.name);
+  }
+  const dockerfile = renamed.size ? { text: withBases(renamed) } : spec.dockerfile;
 
   const staging = newStagingPath(client.host.stateFolder);
   let id: string;
   try {
     progress.activity('building');
-    const context = await packContext(spec, staging);
+    const context = await packContext({ ...spec, dockerfile }, staging);
     const options = {
       // The older builder runs on every engine, and leaves an ignored Dockerfile out of the image.
       version: needsBuildKit ? '2' : '1',
-      dockerfile: spec.dockerfile.path ?? STOWED,
+      dockerfile: dockerfile.path ?? STOWED,
       buildargs: args,
       platform: spec.platform,
       networkmode: spec.isOffline ? 'none' : undefined,
@@ -53,8 +58,7 @@ export async function build(
 
   const digests: BuiltImage['digests'] = {};
   for (const tag of spec.tags) {
-    const repo = repositoryOf(tag);
-    await client.docker.getImage(id).tag({ repo, tag: tag.slice(repo.length + 1) });
+    await images.tag(id, tag);
     if (spec.push) digests[tag] = await push(client, { tag, id, logins: spec.logins }, progress);
     progress.output(Buffer.from(spec.push ? `Pushed ${tag} as ${digests[tag]}\n` : `Tagged ${tag}\n`));
   }

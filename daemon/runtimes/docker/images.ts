@@ -1,12 +1,18 @@
 import type { Readable } from 'node:stream';
+import type { ImageInspectInfo } from 'dockerode';
 import split from 'split2';
 import { formatSize } from '../../../schema/units';
-import { withTag } from '../../analysis/image-names';
+import { repositoryOf, withTag } from '../../analysis/image-names';
 import { type Progress, TaskEnd } from '../../engine/runtime';
 import { abortable, ignore, onAbort } from '../../system/async';
+import { shortHash } from '../../system/hash';
+import { slugOf } from '../container/labels';
 import type { Client } from './client';
 import { credentialsFor } from './credentials';
 import { engineMessageOf, ifMissing, statusOf } from './errors';
+
+/** The repository for base images of other platforms. */
+const BASES = 'swage-base';
 
 interface EngineMessage {
   id?: string;
@@ -34,49 +40,103 @@ export async function* messagesOf(stream: NodeJS.ReadableStream, signal: AbortSi
   }
 }
 
+interface PullRequest {
+  name: string;
+  platform?: string;
+  /** The name to leave it under. */
+  as: string;
+}
+
 /** Pulls that several tasks wait for happen once. */
 export class Images {
-  readonly #pulls = new Map<string, { done: Promise<void>; waiting: Set<Progress>; controller: AbortController }>();
+  readonly #pulls = new Map<
+    string,
+    { done: Promise<ImageInspectInfo>; waiting: Set<Progress>; controller: AbortController }
+  >();
+  readonly #turns = new Map<string, Promise<void>>();
 
   constructor(readonly client: Client) {}
 
   /** `digest` is the registry's where there is one, since a cluster knows an image by that. */
-  async ensure(
-    name: string,
-    { pull, platform }: { pull: boolean; platform?: string },
-    progress: Progress,
-  ): Promise<{ id: string; digest: string }> {
-    const image = this.client.docker.getImage(name);
-    let found = pull ? undefined : await abortable(image.inspect(), progress.signal).catch(ifMissing);
-    if (!found || (platform && platform.split('/')[1] !== found.Architecture)) {
-      await this.#join(name, platform, progress);
-      found = await image.inspect();
-    }
+  async ensure(name: string, { pull }: { pull: boolean }, progress: Progress): Promise<{ id: string; digest: string }> {
+    let found = pull ? undefined : await this.#find(name, progress);
+    found ??= await this.#join({ name, as: name }, progress);
     return { id: found.Id, digest: `${found.RepoDigests?.[0]?.split('@')[1] ?? found.Id} ${found.Architecture}` };
   }
 
-  async #join(name: string, platform: string | undefined, progress: Progress): Promise<void> {
-    let pull = this.#pulls.get(name);
+  /** What a build starts from. One for another platform gets a name of its own, since tasks run what `name` stands for. */
+  async ensureBase(
+    name: string,
+    { pull, platform }: { pull: boolean; platform?: string },
+    progress: Progress,
+  ): Promise<{ id: string; name: string }> {
+    if (!platform) return { name, id: (await this.ensure(name, { pull }, progress)).id };
+    const [, architecture, variant] = platform.split('/');
+    const suits = (image: { Architecture: string; Variant?: string }) =>
+      image.Architecture === architecture && (!variant || !image.Variant || image.Variant === variant);
+    const usual = (await this.#find(name, progress)) ?? { Architecture: (await this.client.docker.version()).Arch };
+    const own = suits(usual) ? name : `${BASES}:${slugOf(name)}-${shortHash(`${name} ${platform}`, 10)}`;
+    const found = pull ? undefined : await this.#find(own, progress);
+    return { name: own, id: (found ?? (await this.#join({ name, platform, as: own }, progress))).Id };
+  }
+
+  #find(name: string, { signal }: Progress): Promise<ImageInspectInfo | undefined> {
+    const inspect = () => this.client.docker.getImage(name).inspect();
+    return abortable(this.#inTurn(name, inspect), signal).catch(ifMissing);
+  }
+
+  async #join(request: PullRequest, progress: Progress): Promise<ImageInspectInfo> {
+    const { name, platform, as } = request;
+    const key = `${as} ${platform}`;
+    let pull = this.#pulls.get(key);
     if (!pull || pull.controller.signal.aborted) {
       const [waiting, controller] = [new Set<Progress>(), new AbortController()];
       const activity = (text: string) => {
         for (const waiter of waiting) waiter.activity(text);
       };
-      const done = this.#pull(name, platform, { signal: controller.signal, activity }).finally(() =>
-        controller.abort(),
-      );
+      const done = this.#inTurn(name, async () => {
+        controller.signal.throwIfAborted();
+        const shared = { signal: controller.signal, activity };
+        await (as === name ? this.#pull(name, platform, shared) : this.#pullAside(request, shared));
+        return this.client.docker.getImage(as).inspect();
+      }).finally(() => controller.abort());
       done.catch(ignore);
       pull = { done, waiting, controller };
-      this.#pulls.set(name, pull);
+      this.#pulls.set(key, pull);
     }
     pull.waiting.add(progress);
     progress.activity(`pulling ${name}`);
     try {
-      await abortable(pull.done, progress.signal);
+      return await abortable(pull.done, progress.signal);
     } finally {
       pull.waiting.delete(progress);
       if (!pull.waiting.size) pull.controller.abort();
     }
+  }
+
+  /** Keeps looks at a name and pulls of it apart, so that none sees a tag that is only borrowed. */
+  #inTurn<T>(name: string, action: () => Promise<T>): Promise<T> {
+    const result = (this.#turns.get(withTag(name)) ?? Promise.resolve()).then(action);
+    this.#turns.set(withTag(name), result.then(ignore, ignore));
+    return result;
+  }
+
+  /** The engine pulls under no other name than the registry's, so the tag is borrowed and then put back. */
+  async #pullAside({ name, platform, as }: PullRequest, shared: Progress): Promise<void> {
+    const { docker } = this.client;
+    const idNow = async () => (await docker.getImage(name).inspect().catch(ifMissing))?.Id;
+    const before = await idNow();
+    try {
+      await this.#pull(name, platform, shared);
+      await this.tag(name, as);
+    } finally {
+      if ((await idNow()) !== before) await (before ? this.tag(before, withTag(name)) : docker.getImage(name).remove());
+    }
+  }
+
+  async tag(image: string, tag: string): Promise<void> {
+    const repo = repositoryOf(tag);
+    await this.client.docker.getImage(image).tag({ repo, tag: tag.slice(repo.length + 1) });
   }
 
   async #pull(name: string, platform: string | undefined, { signal, activity }: Progress): Promise<void> {
