@@ -39,7 +39,8 @@ export async function shell(
   const ended = connection.call('stream.wait', { id });
   ended.catch(ignore);
   try {
-    for await (const data of readLog(connection, log)) await new Promise((resolve) => stdout.write(data, resolve));
+    for await (const data of readLog(connection, log, { isWhole: !terminal }))
+      await new Promise((resolve) => stdout.write(data, resolve));
     context.exitCode = (await ended).exitCode;
   } finally {
     if (terminal) stdin.setRawMode(false);

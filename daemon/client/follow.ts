@@ -1,3 +1,4 @@
+import { UserError } from '../../schema/errors';
 import type { RunRecord } from '../../schema/reports';
 import { formatSize } from '../../schema/units';
 import type { Connection } from './connection';
@@ -9,6 +10,8 @@ export interface FollowOptions {
   wait?: boolean;
   /** A reader that falls further behind than this many bytes skips to the newest output. */
   mostBehind?: number;
+  /** For output that is data: a gap is an error, and no note is put in its place. */
+  isWhole?: boolean;
   signal?: AbortSignal;
 }
 
@@ -16,15 +19,19 @@ export interface FollowOptions {
 export async function* readLog(
   connection: Connection,
   log: string,
-  { offset = 0, wait = true, mostBehind = Infinity, signal }: FollowOptions = {},
+  { offset = 0, wait = true, mostBehind = Infinity, isWhole = false, signal }: FollowOptions = {},
 ): AsyncGenerator<Buffer> {
   let position = offset;
   while (!signal?.aborted) {
     const chunk = await connection.call('log.read', { log, offset: position, wait });
     const data = Buffer.from(chunk.data, 'base64');
     if (signal?.aborted) return;
-    if (position >= 0 && chunk.offset > position)
-      yield Buffer.from(`\n[${formatSize(chunk.offset - position)} of output were dropped]\n`);
+    if (position >= 0 && chunk.offset > position) {
+      const gap = `${formatSize(chunk.offset - position)} of output were dropped`;
+      if (isWhole)
+        throw new UserError(`${gap}, because they were read too late or the disk is full. The output is incomplete.`);
+      yield Buffer.from(`\n[${gap}]\n`);
+    }
     if (data.length) yield data;
     else if (chunk.ended || !wait) return;
     position = chunk.offset + data.length;

@@ -158,7 +158,8 @@ export interface AttachRequest {
   /** Empty for the best shell there is. */
   command: string[];
   terminal?: { columns: number; rows: number };
-  output(data: Uint8Array): void;
+  /** A promise asks for a pause until it resolves, because the reader is behind. */
+  output(data: Uint8Array): Promise<void> | undefined;
 }
 
 export interface Attachment {

@@ -8,6 +8,7 @@ import type { MaskFilter } from './masking';
 /** The end of a log is in memory too, so that those who follow it see it when the disk is full or the file deleted. */
 const TAIL_BYTES = 256 * 1024;
 const LAST_LINES_BYTES = 4096;
+const MOST_UNREAD_BYTES = 8 * 2 ** 20;
 
 /** Writes block, which is what holds back a task that prints faster than the disk takes it. */
 export class LogWriter {
@@ -19,6 +20,8 @@ export class LogWriter {
   #tail = Buffer.alloc(0);
   #tailLength = 0;
   #change: Deferred<void> | undefined;
+  #readTo: number | undefined;
+  #room: Deferred<void> | undefined;
 
   constructor(
     readonly id: string,
@@ -93,6 +96,19 @@ export class LogWriter {
     return this.#change.promise;
   }
 
+  /** A reader has all that it wants before this offset. */
+  noteRead(offset: number): void {
+    this.#readTo = offset;
+    if (this.size - offset <= MOST_UNREAD_BYTES) this.#makeRoom();
+  }
+
+  /** For a log with one reader, who must miss nothing: what to wait for, if that reader has begun and is far behind. */
+  room(): Promise<void> | undefined {
+    if (this.hasEnded || this.#readTo === undefined || this.size - this.#readTo <= MOST_UNREAD_BYTES) return undefined;
+    this.#room ??= deferred();
+    return this.#room.promise;
+  }
+
   end(): void {
     if (this.hasEnded) return;
     this.flush();
@@ -100,6 +116,7 @@ export class LogWriter {
     this.onEnd();
     this.#close();
     this.#wake();
+    this.#makeRoom();
   }
 
   #segment(index: number): number {
@@ -115,6 +132,11 @@ export class LogWriter {
   #close(): void {
     if (this.#open) fs.closeSync(this.#open.fd);
     this.#open = undefined;
+  }
+
+  #makeRoom(): void {
+    this.#room?.resolve();
+    this.#room = undefined;
   }
 
   #wake(): void {

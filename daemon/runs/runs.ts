@@ -111,6 +111,7 @@ export class Runs {
     const [, runId] = /^(\w+)\/\d+$/.exec(log) ?? [];
     if (!runId) throw new UserError(`no log "${log}"`);
     const writer = this.#writers.get(log) ?? this.#unstored.find(({ id }) => id === log);
+    if (wait && offset >= 0) writer?.noteRead(offset);
     if (wait && writer && !writer.hasEnded && offset >= writer.size)
       await within(LONGEST_READ_WAIT_MS, writer.changed());
     const isGrowing = writer ? !writer.hasEnded : this.#isWrittenElsewhere(runId, log);

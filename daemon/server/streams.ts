@@ -6,7 +6,7 @@ import { learnSecretsOf } from '../engine/secrets';
 import { openShell } from '../engine/shell';
 import { findRunning, noWorkload } from '../engine/workloads';
 import type { LogWriter } from '../runs/log';
-import { ignore } from '../system/async';
+import { abortable, ignore } from '../system/async';
 import type { Session } from './session';
 
 const ECHO_DELAY_MS = 150;
@@ -40,6 +40,8 @@ export class Streams {
         // A typed letter that a secret happens to begin with must still be echoed.
         clearTimeout(timer);
         if (request.terminal) timer = setTimeout(() => log.flush(), ECHO_DELAY_MS);
+        const room = log.room();
+        return room && abortable(room, signal).catch(ignore);
       };
       const attachment = openShell(engine, request, output, { signal, activity });
       return { attachment, exitCode: attachment.then(({ exitCode }) => exitCode) };

@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { describeEverywhere } from '../rigs/contract';
 
-describeEverywhere('commands', ({ where, project, gate }) => {
+describeEverywhere('commands', ({ kind, where, project, gate }) => {
   const task = (fields: object, files = {}) =>
     project({ 'swage.yaml': { tasks: { a: { ...where, ...fields } } }, ...files });
   const linesOf = (stdout: string) =>
@@ -50,7 +50,13 @@ describeEverywhere('commands', ({ where, project, gate }) => {
   });
 
   it('lose and add nothing in a long output', async () => {
-    const { stdout } = await task({ cmds: [`seq 50000 | sed 's/$/ €€€/'`] }).swage(['a']);
+    const print = `seq 50000 | sed 's/$/ €€€/'`;
+    // From the background of an earlier command, and later than the two seconds after which Docker closes its output.
+    const late = [
+      `(sleep ${kind === 'docker' ? 2.3 : 0.3}; ${print}; touch printed) &`,
+      'until [ -e printed ]; do sleep 0.05; done',
+    ];
+    const { stdout } = await task({ cmds: kind === 'cluster' ? [print] : late }).swage(['a']);
     const lines = linesOf(stdout);
     expect([lines.length, lines.find((line, index) => line !== `${index + 1} €€€`)]).toEqual([50_000, undefined]);
   });

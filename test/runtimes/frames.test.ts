@@ -2,6 +2,7 @@ import { Readable } from 'node:stream';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { frames } from '../../daemon/runtimes/docker/exec';
+import { splitAtExits } from '../../daemon/runtimes/docker/task-shell';
 
 it("Docker's frames are split into clean streams wherever the chunks fall", async () => {
   const messages = fc.array(fc.tuple(fc.boolean(), fc.string({ unit: 'grapheme' })));
@@ -25,4 +26,15 @@ it("Docker's frames are split into clean streams wherever the chunks fall", asyn
     }
   });
   await fc.assert(property, { seed: 1 });
+});
+
+it('exit codes are told from output wherever the chunks fall', async () => {
+  const wire = Buffer.from('a<en\n<<end>0\n<end>137\nb\n<e');
+  for (let size = 1; size <= wire.length; size++) {
+    const chunks = Array.from({ length: wire.length }, (_, i) => ({ data: wire.subarray(i * size, (i + 1) * size) }));
+    let seen = '';
+    for await (const part of splitAtExits(Readable.from(chunks), '<end>'))
+      seen += typeof part === 'number' ? `[${part}]` : part;
+    expect(seen).toBe('a<en\n<[0][137]b\n<e');
+  }
 });

@@ -4,7 +4,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { REDIS } from '../rigs/cluster';
 import { describeContainers, HOST } from '../rigs/contract';
 import { containersOf, docker, leftovers } from '../rigs/docker';
-import { example, freePort, isListening, project, STACK_TRACE } from '../rigs/project';
+import { example, freePort, gate, isListening, project, STACK_TRACE } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 const client = (...cmds: string[]) => ({ image: 'redis:7', needs: ['db'], cmds });
@@ -138,6 +138,28 @@ describeContainers('services', ({ kind, project, gate }) => {
 });
 
 describeWith('docker', 'services on Docker', () => {
+  it('are mended by up after a kill during their init, and after the loss of a need behind a fence', async () => {
+    const held = gate();
+    const idle = { image: 'busybox', shell: 'sh', cmd: 'echo hi >index.html; trap exit TERM; httpd -f & wait' };
+    const services = {
+      db: { ...idle, init: 'seed' },
+      app: { ...idle, network: 'none', needs: ['db'] },
+    };
+    const p = project({ 'swage.yaml': { services, tasks: { seed: { cmds: [held.hold, 'echo ran >> inits'] } } } });
+    const killed = p.start(['up', 'db']);
+    await held.reached();
+    process.kill((await p.json(['daemon', 'status'])).pid, 'SIGKILL');
+    await killed.done;
+    held.release();
+    await p.swage(['up']);
+    await p.swage(['up']);
+    expect(p.read('inits')).toBe('ran\n');
+
+    await docker('kill', (await p.json(['ps'])).workloads.find(({ name }) => name === 'db').id);
+    await p.swage(['up']);
+    expect((await p.swage(['shell', 'app', '--', 'wget', '-qO-', 'db'])).output).toBe('hi\n');
+  });
+
   it('run the services example, and leave nothing', async () => {
     const p = project(example('services'));
     const { code, output } = await p.swage(['visit']);

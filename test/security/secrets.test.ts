@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
+import { pipeline } from 'node:stream';
 import { json } from 'node:stream/consumers';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { apiProxy } from '../rigs/api-proxy';
@@ -154,6 +155,71 @@ describeEverywhere('planted secrets', (on) => {
     await p.swage(['daemon', 'stop']);
     expect(filesIn(shared)).toEqual([]);
     expect(leaks(values, { ...places, ...contentsOf(p.home), control: btoa(`x${token}`) })).toEqual(['control']);
+  });
+});
+
+describeWith('docker', 'secrets on Docker', () => {
+  const image = 'busybox';
+  const at = (path: string) => [{ from: 'env:PLANTED', path }];
+  const env = { PLANTED: fresh() };
+
+  it('are refused a path that leads to the host or into a volume', async () => {
+    const tasks = {
+      mounted: { image, mounts: ['conf:/conf'], secrets: at('/conf/new'), cmds: ['true'] },
+      endless: { image, continuous: true, src: ['conf'], secrets: at('conf/new'), cmds: ['true'] },
+      kept: { image, generates: [{ path: 'kept', export: false }], secrets: at('kept/new'), cmds: ['true'] },
+      ...Object.fromEntries(['source', 'linked'].map((name) => [`use-${name}`, { needs: [name], cmds: ['true'] }])),
+    };
+    const linking = `swage-test-${fresh()}`;
+    const services = {
+      source: { image, src: ['conf'], secrets: at('conf/token') },
+      linked: { image: linking, deps: ['image'], mounts: ['conf:/conf'], secrets: at('/link/token') },
+    };
+    const p = project({
+      'swage.yaml': { services, tasks: { ...tasks, image: { build: { context: 'image', tags: linking } } } },
+      'conf/token': 'mine',
+      'image/Dockerfile': 'FROM busybox\nCOPY . /\n',
+    });
+    fs.symlinkSync('conf', `${p.dir}/image/link`);
+    const run = await p.json([...Object.keys(tasks), '--keep-going'], { env });
+    expect(run.tasks.flatMap(({ error }) => error ?? [])).toEqual(
+      Array(5).fill(expect.stringContaining('such as /run/secrets/')),
+    );
+    expect(contentsOf(`${p.dir}/conf`)).toEqual({ [`${p.dir}/conf/token`]: 'mine' });
+  });
+
+  it('do not come back from a remote engine as an output or an edit', async () => {
+    const relay = net.createServer({ allowHalfOpen: true }, (socket) => {
+      const engine = net.connect({ path: process.env.DOCKER_HOST.replace('unix://', ''), allowHalfOpen: true });
+      pipeline(socket, engine, socket, () => {});
+    });
+    // Any address but the usual one for this machine counts as remote.
+    await once(relay.listen(0, '127.0.0.2'), 'listening');
+    onTestFinished(() => void relay.close());
+    const secrets = [...at('conf/token'), ...at('out/token')];
+    const a = { image, src: ['conf'], generates: ['out'], secrets, cmds: ['cat */token | wc -c > out/size'] };
+    const p = project({ 'swage.yaml': { tasks: { a } }, 'conf/token': 'mine' });
+    const DOCKER_HOST = `tcp://127.0.0.2:${relay.address().port}`;
+    const { code, output } = await p.swage(['a', '--no-daemon'], { env: { ...env, DOCKER_HOST } });
+    expect(code, output).toBe(0);
+    expect([p.read('conf/token'), p.exists('out/token'), Number(p.read('out/size'))]).toEqual(['mine', false, 72]);
+  });
+
+  it('cost no variable whose name dash would drop', async () => {
+    // The one image with dash has no other program, so BusyBox is mounted under the names that are needed.
+    const common = {
+      image: 'shell-only',
+      mounts: ['/usr/bin/env', '/ash', '/cat', '/sleep'].map((name) => `busybox:${name}`),
+      envs: { 'discovery.type': "it's one" },
+      secrets: [{ from: 'env:PLANTED', env: 'TOKEN' }],
+    };
+    const db = { ...common, cmd: `/ash -c '/cat /proc/$$/environ; echo; trap exit TERM; /sleep 300 & wait'` };
+    const a = { ...common, shell: '/ash', cmds: ['/cat /proc/$$/environ; true'] };
+    const p = project({ 'swage.yaml': { services: { db }, tasks: { a } } });
+    fs.copyFileSync('/bin/busybox', `${p.dir}/busybox`);
+    await p.swage(['up'], { env });
+    for (const args of [['logs', 'db'], ['shell', 'db', '--', 'env'], ['a']])
+      expect((await p.swage(args, { env })).output).toContain("it's one");
   });
 });
 

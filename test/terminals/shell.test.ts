@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished } from 'vitest';
 import { addressOf } from '../../daemon/client/address';
 import { connectIfRunning } from '../../daemon/client/connect';
@@ -34,6 +35,32 @@ async function terminalOf(p, name: string) {
     );
   return { connection, id, type, shows, hasSize };
 }
+
+/** The engine drops what is unread two seconds after a command's end, so one of these must end while it is held back. */
+async function waitsForItsReader(p, name: string) {
+  const { connection } = await connectIfRunning(addressOf(p.dir, p.env));
+  onTestFinished(() => connection.close());
+  const caller = { file: `${p.dir}/swage.yaml`, env: p.env, home: p.home };
+  const sizes = [40_000_000, ...Array.from({ length: 8 }, (_, step) => 9_600_000 + step * 100_000)];
+  const read = async (size: number) => {
+    const command = ['sh', '-c', `read _; dd if=/dev/zero bs=100000 count=${size / 100_000} status=none`];
+    const { id, log } = await connection.call('stream.shell', { caller, name, command });
+    const first = connection.call('log.read', { log, wait: true });
+    await connection.call('stream.write', { id, data: btoa('\n') });
+    await first;
+    await sleep(3000);
+    expect((await connection.call('log.read', { log })).size).toBeLessThan(20_000_000);
+    await connection.call('log.read', { log, offset: size - 1, wait: true });
+    await connection.call('stream.wait', { id });
+    return (await connection.call('log.read', { log })).size;
+  };
+  expect(await Promise.all(sizes.map(read))).toEqual(sizes);
+}
+
+it('a gap in output that is data is an error', async () => {
+  const connection = { call: async () => ({ offset: 5, data: btoa('late'), size: 9, ended: false }) };
+  await expect(readLog(connection, 'log', { isWhole: true }).next()).rejects.toThrow('incomplete');
+});
 
 for (const need of ['docker', 'cluster'] as const) {
   describeWith(need, `terminals on ${need}`, () => {
@@ -106,7 +133,7 @@ for (const need of ['docker', 'cluster'] as const) {
         '300000',
       );
       expect((await p.swage(['logs', 'web'])).stdout).toBe('hello\n');
-      if (need !== 'cluster') return;
+      if (need !== 'cluster') return waitsForItsReader(p, 'web');
 
       kubectl(
         'run',

@@ -1,24 +1,30 @@
 import { randomUUID } from 'node:crypto';
 import type { Container } from 'dockerode';
 import type { Attachment, AttachRequest } from '../../engine/runtime';
-import { ignore } from '../../system/async';
+import { ignore, within } from '../../system/async';
 import { BEST_SHELL, hangUpScript, markedCommand } from '../container/scripts';
 import { frames, runExec, startExec } from './exec';
 import { withSecrets } from './secrets';
 
+const CHECK_MS = 500;
+/** More than the engine and the connection buffer. */
+const LAST_BYTES = 8 * 2 ** 20;
+
 export async function attach(container: Container, { command, terminal, output }: AttachRequest): Promise<Attachment> {
   const mark = randomUUID();
-  const { stream, exitCode, resize } = await startExec(container, {
-    Cmd: markedCommand(mark, withSecrets(command.length ? command : BEST_SHELL)),
+  const { Env } = (await container.inspect()).Config;
+  const { stream, exitCode, isRunning, resize } = await startExec(container, {
+    Cmd: markedCommand(mark, withSecrets(command.length ? command : BEST_SHELL, Env ?? [])),
     Tty: terminal !== undefined,
     AttachStdin: true,
     Env: terminal ? ['TERM=xterm-256color'] : [],
   });
   if (terminal) await resize(terminal).catch(ignore);
+  const pass = paced(output, isRunning);
   let hasEnded = false;
   const ended = (async () => {
-    if (terminal) for await (const data of stream) output(data);
-    else for await (const { data } of frames(stream)) output(data);
+    if (terminal) for await (const data of stream) await pass(data);
+    else for await (const { data } of frames(stream)) await pass(data);
     hasEnded = true;
     return exitCode();
   })();
@@ -33,5 +39,22 @@ export async function attach(container: Container, { command, terminal, output }
       if (!hasEnded) await runExec(container, { Cmd: ['/bin/sh', '-c', hangUpScript(mark)] }).catch(ignore);
       stream.destroy();
     },
+  };
+}
+
+/** Waits for the reader, but not once the command has ended: two seconds later, the engine drops what was not taken. */
+function paced(output: AttachRequest['output'], isRunning: () => Promise<boolean>): (data: Buffer) => Promise<void> {
+  let unpacedBytes = 0;
+  let checkAt = 0;
+  return async (data) => {
+    const room = output(data)?.then(() => true);
+    unpacedBytes -= data.length;
+    while (room && unpacedBytes <= 0) {
+      if (Date.now() >= checkAt) {
+        checkAt = Date.now() + CHECK_MS;
+        // An engine may not answer during those seconds.
+        if (!(await within(CHECK_MS, isRunning().catch(ignore)))) unpacedBytes = LAST_BYTES;
+      } else if (await within(checkAt - Date.now(), room)) return;
+    }
   };
 }

@@ -122,7 +122,11 @@ export class DockerRuntime implements ContainerRuntime {
   }
 
   watchWorkloads(onChange: () => void, signal: AbortSignal): void {
-    const filters = { ...this.client.filter(), type: ['container' as const], event: ['start', 'die', 'destroy'] };
+    const filters = {
+      ...this.client.filter(),
+      type: ['container' as const],
+      event: ['start', 'rename', 'die', 'destroy'],
+    };
     void (async () => {
       while (!signal.aborted) {
         const events = (await this.client.docker.getEvents({ filters }).catch(ignore)) as Readable | undefined;

@@ -30,10 +30,11 @@ export async function* frames(
   }
 }
 
-interface Started {
+export interface Started {
   stream: Duplex;
   /** To be asked after the stream has ended. */
   exitCode(): Promise<number>;
+  isRunning(): Promise<boolean>;
   resize(size: { columns: number; rows: number }): Promise<unknown>;
 }
 
@@ -43,6 +44,7 @@ export async function startExec(container: Container, options: ExecCreateOptions
   stream.on('error', ignore);
   return {
     stream,
+    isRunning: async () => (await exec.inspect()).Running,
     resize: ({ columns, rows }) => exec.resize({ w: columns, h: rows }),
     async exitCode() {
       // The stream may end a moment before the engine has noted the exit, or because the connection was cut.
@@ -51,9 +53,13 @@ export async function startExec(container: Container, options: ExecCreateOptions
         if (!Running && ExitCode !== null) return ExitCode;
         await sleep(Math.min(attempt, 25));
       }
-      throw new TaskEnd('unknown', 'the connection to Docker was cut while a command ran');
+      throw connectionCut();
     },
   };
+}
+
+export function connectionCut(): TaskEnd {
+  return new TaskEnd('unknown', 'the connection to Docker was cut while a command ran');
 }
 
 interface Captured {

@@ -10,11 +10,12 @@ import { objectName } from '../container/labels';
 import { ensureMountSource } from '../container/layout';
 import { type UserIds, writeTar } from '../container/tar';
 import type { Client } from './client';
+import { refuseLinkedSecretsIn } from './lasting-mounts';
 
 interface Launch {
   needs?: ReachedService[];
-  /** Copied in before the start, by container path. */
-  files?: { items: Map<string, Item>; owner: UserIds };
+  /** Copied in before the start, by container path. `secretPaths` are among them. */
+  files?: { items: Map<string, Item>; owner: UserIds; secretPaths: string[] };
   signal: AbortSignal;
 }
 
@@ -34,7 +35,10 @@ export async function launch(
         await client.docker.getNetwork(network).connect({ Container: container.id });
     }
     await reachForwards(client, needs);
-    if (files?.items.size) await copyIn(client, container, files);
+    if (files?.items.size) {
+      await refuseLinkedSecretsIn(container, spec.HostConfig?.Mounts ?? [], files.secretPaths);
+      await copyIn(client, container, files);
+    }
     signal.throwIfAborted();
     await container.start();
     return container;

@@ -20,12 +20,14 @@ import { mountContents } from '../container/uploads';
 import { attach } from './attach';
 import { bindMount, bindsInPlace, containerSpec, distinctMounts, IDLE } from './container-spec';
 import { explained } from './errors';
-import { frames, runExec, startExec } from './exec';
+import { runExec } from './exec';
 import { Fence } from './fence';
+import { refuseSecretsIn } from './lasting-mounts';
 import { launch, splitMounts } from './launch';
 import { mirrorOf } from './mirroring';
 import type { DockerParts } from './parts';
-import { LOAD_SECRETS, stageSecrets } from './secrets';
+import { stageSecrets } from './secrets';
+import { TaskShell } from './task-shell';
 import { volumeMount } from './volumes';
 
 /** One container for a task. Its commands are executed in it one by one. */
@@ -35,6 +37,7 @@ export class DockerPlace implements Place {
   readonly #undo: (() => Promise<void> | void)[] = [];
   readonly #hurried = deferred();
   #container!: Container;
+  #shell: TaskShell | undefined;
   #output: ((data: Uint8Array) => void) | undefined;
 
   private constructor(
@@ -56,20 +59,10 @@ export class DockerPlace implements Place {
   async exec({ script, directory }: Command, { output, signal }: Parameters<Place['exec']>[1]): Promise<Exit> {
     const { task } = this.spec;
     this.#output = output;
-    // Through one pipe, so that the two streams keep their order.
-    const Cmd = [
-      ownShellOf(task),
-      '-c',
-      `exec 2>&1; ${LOAD_SECRETS}; cd "$0" && exec "$@"`,
-      containerPathOf(directory),
-      task.shell ?? '/bin/sh',
-      '-c',
-      script,
-    ];
     const running = (async () => {
-      const { stream, exitCode } = await startExec(this.#container, { Cmd });
-      for await (const { data } of frames(stream)) output(data);
-      return exitCode();
+      this.#shell ??= await TaskShell.start(this.#container, ownShellOf(task));
+      signal.throwIfAborted();
+      return this.#shell.run([task.shell ?? '/bin/sh', '-c', script], containerPathOf(directory), output);
     })();
     try {
       const code = await abortable(running, signal);
@@ -110,13 +103,12 @@ export class DockerPlace implements Place {
     const secrets = stageSecrets(task, this.spec.secrets, client.host.runtimeFolder);
     this.#undo.push(secrets.remove);
 
-    const { bound, copied } = splitMounts(client, [...task.mounts, ...secrets.mounts]);
-    const layout = layoutOf(
-      task,
-      this.spec,
-      bound.map(({ containerPath }) => containerPath),
-    );
-    const kept = await volumes.keptMounts(keptPaths);
+    const { bound, copied } = splitMounts(client, task.mounts);
+    // Also where secrets are copied in, syncing passes them over, or one could come back as an output or an edit.
+    const secretPaths = secrets.mounts.map(({ containerPath }) => containerPath);
+    const layout = layoutOf(task, this.spec, [...bound.map(({ containerPath }) => containerPath), ...secretPaths]);
+    // The cache cannot see a change to a kept output.
+    const kept = (await volumes.keptMounts(keptPaths)).map((mount) => ({ ...mount, ReadOnly: isSandbox }));
     const mounts = [...kept, ...bound.map(bindMount)];
     // A continuous task follows edits itself, so it must see the real files.
     const root = task.continuous && client.endpoint.isLocal && !isSandbox ? undefined : layout.root;
@@ -125,6 +117,9 @@ export class DockerPlace implements Place {
     if (volume) this.#undo.push(volume.save);
     if (root) mounts.unshift(volumeMount(volume?.name, root));
     else mounts.unshift(...bindsInPlace(this.#existingPaths(), mounts));
+    refuseSecretsIn(mounts, secretPaths);
+    const given = splitMounts(client, secrets.mounts);
+    mounts.push(...given.bound.map(bindMount));
 
     const user =
       process.platform === 'linux' ? { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 } : undefined;
@@ -142,11 +137,9 @@ export class DockerPlace implements Place {
       publishes: !isSandbox && !fence,
     });
     const files = {
-      items: await mountContents(
-        copied.filter((mount) => !isSynced(mount)),
-        this.spec.itemsAt,
-      ),
+      items: await mountContents([...copied.filter((mount) => !isSynced(mount)), ...given.copied], this.spec.itemsAt),
       owner: user ?? { uid: 0, gid: 0 },
+      secretPaths: given.copied.map(({ containerPath }) => containerPath),
     };
     const options = {
       ...base,
@@ -177,7 +170,7 @@ export class DockerPlace implements Place {
     this.files = mirror.filesFor(
       layout,
       () => mountContents(copied.filter(isSynced), this.spec.itemsAt),
-      kept.map(({ Target }) => Target),
+      isSandbox ? [] : kept.map(({ Target }) => Target),
     );
   }
 
@@ -207,8 +200,9 @@ export class DockerPlace implements Place {
     const quiet = (async () => {
       await runExec(this.#container, { Cmd: [ownShellOf(this.spec.task), '-c', 'kill -TERM -1'], User: '0' });
       await running;
-      // The init process and the idle shell stay.
-      while (!isOver && (await this.#container.top()).Processes.length > 2) await sleep(100);
+      // The init process, the idle shell and the one that runs the commands stay.
+      const staying = () => (this.#shell?.hasEnded ? 2 : 3);
+      while (!isOver && (await this.#container.top()).Processes.length > staying()) await sleep(100);
     })().catch(ignore);
     await within(durationMs(this.parts.client.host.settings().stopGrace), Promise.race([quiet, this.#hurried.promise]));
     isOver = true;

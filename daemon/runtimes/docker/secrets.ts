@@ -10,10 +10,20 @@ import { secretPathOf } from '../container/layout';
 
 /** Secret variables are read from this file, because those given to the engine show in `docker inspect`. */
 const VARIABLES_FILE = '/.swage-secrets';
-export const LOAD_SECRETS = `[ ! -f ${VARIABLES_FILE} ] || . ${VARIABLES_FILE}`;
+const ENV = '/usr/bin/env';
+const SHELL_NAME = /^[A-Za-z_]\w*$/;
 
-export function withSecrets(command: string[]): string[] {
-  return ['/bin/sh', '-c', `${LOAD_SECRETS}; exec "$@"`, 'sh', ...command];
+/** `variables` are the container's, as `NAME=value`. */
+export function withSecrets(command: string[], variables: string[]): string[] {
+  return ['/bin/sh', '-c', execWithVariables(variables), 'sh', ...command];
+}
+
+/** A script that becomes the command in its arguments, with the secrets and with all of the container's `variables`. */
+export function execWithVariables(variables: string[]): string {
+  // dash drops those whose names it could not set, such as `discovery.type`.
+  const dropped = variables.filter((each) => each.includes('=') && !SHELL_NAME.test(each.split('=')[0] ?? ''));
+  const restore = `[ ! -x ${ENV} ] || set -- ${ENV} -- ${dropped.map(quoteForShell).join(' ')} "$@"; `;
+  return `[ ! -f ${VARIABLES_FILE} ] || . ${VARIABLES_FILE}; ${dropped.length ? restore : ''}exec "$@"`;
 }
 
 /** Puts secrets into a private folder of the host, to be mounted or copied from. */
@@ -22,7 +32,7 @@ export function stageSecrets(
   { env, files }: Secrets,
   runtimeFolder: string,
 ): { mounts: Mount[]; remove(): void } {
-  const invalid = Object.keys(env).find((name) => !/^[A-Za-z_]\w*$/.test(name));
+  const invalid = Object.keys(env).find((name) => !SHELL_NAME.test(name));
   if (invalid)
     throw new TaskEnd(
       'failed',

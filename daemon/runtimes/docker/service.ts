@@ -17,6 +17,7 @@ import { mountContents } from '../container/uploads';
 import { bindMount, bindsInPlace, containerSpec, distinctMounts } from './container-spec';
 import { runExec } from './exec';
 import { Fence, removeFencesOf } from './fence';
+import { refuseSecretsIn } from './lasting-mounts';
 import { launch, splitMounts } from './launch';
 import { followLog } from './logs';
 import type { DockerParts } from './parts';
@@ -24,6 +25,8 @@ import { stageSecrets, withSecrets } from './secrets';
 
 const ATTEMPT_MS = 2000;
 const LONGEST_PAUSE_MS = 1000;
+/** Ends a container's name until its `init` has passed. The name is all that can be changed on a container. */
+const OWES_INIT = '-before-init';
 
 export async function startService(
   parts: DockerParts,
@@ -33,10 +36,9 @@ export async function startService(
 ): Promise<ServiceHandle> {
   const { client, images, networks } = parts;
   const image = await images.ensure(form.image, { pull: false }, start);
-  const identity = shortHash(
-    JSON.stringify([spec.identity, image.id, spec.needs.map(({ handle }) => handle.address)]),
-    32,
-  );
+  // A need's new container may have the old one's address, but shares none of its fences.
+  const reached = spec.needs.map(({ handle }) => [handle.address, handle.container]);
+  const identity = shortHash(JSON.stringify([spec.identity, image.id, reached]), 32);
 
   const standing = await client.containers({
     [LABEL.kind]: 'service',
@@ -85,16 +87,21 @@ export async function startService(
       signal: following.signal,
     });
     const crashed = crashOf(container, logged, following.signal);
-    const address = (await container.inspect()).NetworkSettings.Networks[network.name]?.IPAddress;
+    const { Id, Name, Config, NetworkSettings } = await container.inspect();
+    const owesInit = Name.endsWith(OWES_INIT);
+    const address = NetworkSettings.Networks[network.name]?.IPAddress;
     const { healthcheck } = form;
     const check =
       healthcheck && hasSecretVariables(spec)
-        ? { ...healthcheck, command: withSecrets(healthcheck.command) }
+        ? { ...healthcheck, command: withSecrets(healthcheck.command, Config.Env) }
         : healthcheck;
     await awaitHealth(container, { ...form, healthcheck: check }, crashed, start);
     if (!address) throw new TaskEnd('failed', `it ${await crashed}`);
     return {
-      isNew: !equal,
+      isNew: !equal || owesInit,
+      async noteInit() {
+        if (owesInit) await client.docker.getContainer(Id).rename({ name: Name.slice(1, -OWES_INIT.length) });
+      },
       lifetime,
       image: image.digest,
       address,
@@ -156,19 +163,22 @@ async function launchService(
     publishes: !service.allowedHosts,
   });
   const options = { ...base, Entrypoint: form.entrypoint, Cmd: form.command, WorkingDir: form.workdir };
+  if (service.definition.init && given.labels[LABEL.lifetime] === 'up') options.name += OWES_INIT;
   if (hasSecretVariables(spec)) {
     // Variables given to the engine show in `docker inspect`, so a shell reads them from a file and starts the image's program.
-    const { Entrypoint, Cmd } = (await client.docker.getImage(given.image).inspect()).Config;
+    const { Entrypoint, Cmd, Env } = (await client.docker.getImage(given.image).inspect()).Config;
     Object.assign(options, {
-      Entrypoint: withSecrets([form.entrypoint ?? Entrypoint ?? []].flat()),
+      Entrypoint: withSecrets([form.entrypoint ?? Entrypoint ?? []].flat(), [...(Env ?? []), ...(base.Env ?? [])]),
       Cmd: form.command ?? (form.entrypoint ? [] : (Cmd ?? [])),
     });
   }
   // Copied, not mounted: a service that is up outlives this process and its files.
   const secrets = stageSecrets(service, spec.secrets, client.host.runtimeFolder);
   try {
+    const secretPaths = secrets.mounts.map(({ containerPath }) => containerPath);
+    refuseSecretsIn(mounts, secretPaths);
     for (const [path, item] of await mountContents(secrets.mounts, spec.itemsAt)) items.set(path, item);
-    return await launch(client, options, { needs, files: { items, owner: { uid: 0, gid: 0 } }, signal });
+    return await launch(client, options, { needs, files: { items, owner: { uid: 0, gid: 0 }, secretPaths }, signal });
   } finally {
     secrets.remove();
   }
