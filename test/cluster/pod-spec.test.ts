@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { objectName } from '../../daemon/runtimes/container/labels';
-import { finished, literal, overlaid } from '../../daemon/runtimes/kubernetes/pod-spec';
+import { overlaid } from '../../daemon/runtimes/kubernetes/overlay';
+import { finished, literal } from '../../daemon/runtimes/kubernetes/pod-spec';
 
 describe('a pod spec', () => {
   it('takes an overlay: named things merge, other lists are replaced, and null removes', () => {

@@ -18,14 +18,17 @@ export function volumeClaimName(volume: string, workspaceId: string): string {
   return objectName(volume, `${workspaceId} volume`);
 }
 
-/** A claim that outlives runs: a named volume, or an output with `export: false`. */
-export function ensureLastingClaim(
-  cluster: Cluster,
-  claimName: string,
-  about: { kind: 'volume' | 'output'; name: string },
-  placement: Placement,
-): Promise<void> {
-  return ensureClaim(cluster, cluster.metadata(claimName, { ...about, lifetime: 'up' }), placement);
+/** For outputs with `export: false`. */
+export async function ensureKeptClaims(cluster: Cluster, keptPaths: string[], placement: Placement): Promise<void> {
+  for (const name of keptPaths) {
+    const claim = keptClaimName(name, cluster.host.workspaceId);
+    await ensureClaim(cluster, cluster.metadata(claim, { kind: 'output', name, lifetime: 'up' }), placement);
+  }
+}
+
+export function ensureVolumeClaim(cluster: Cluster, name: string, placement: Placement): Promise<void> {
+  const claim = volumeClaimName(name, cluster.host.workspaceId);
+  return ensureClaim(cluster, cluster.metadata(claim, { kind: 'volume', name, lifetime: 'up' }), placement);
 }
 
 /** A claim grows when more is asked for, and never shrinks. Its class is fixed when it is made. */

@@ -4,6 +4,7 @@ import { Backlog } from '../container/backlog';
 import { LABEL, type Lifetime, ownershipLabels } from '../container/labels';
 import { type Api, hasStatus } from './api';
 import { Informer } from './informer';
+import { selectorText } from './selector';
 
 const GROUPS = {
   pods: '/api/v1',
@@ -50,9 +51,7 @@ export class Cluster {
 
   /** Selects what belongs to this workspace and has these labels. */
   selector(labels: Record<string, string> = {}): string {
-    return Object.entries({ [LABEL.workspace]: this.host.workspaceId, ...labels })
-      .map(([key, value]) => `${key}=${value}`)
-      .join();
+    return selectorText({ matchLabels: { [LABEL.workspace]: this.host.workspaceId, ...labels } });
   }
 
   list<T>(resource: Resource, labels?: Record<string, string>): Promise<T[]> {

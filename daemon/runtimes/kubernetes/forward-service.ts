@@ -6,6 +6,7 @@ import { Cut } from './api';
 import type { Cluster } from './cluster';
 import { Forwarder } from './forwarder';
 import { isReady } from './pod-status';
+import { selectorText } from './selector';
 
 /** A `selector` service: local ports that lead to something that is in the cluster already. Nothing there is changed. */
 export async function startForward(
@@ -52,10 +53,9 @@ async function findTarget(
     throw new TaskEnd('scheduling-failed', `there is no ${type} "${name}" in the namespace ${cluster.namespace}`);
   if (type === 'pod') return { pod: [object as V1Pod].find(isReady) };
   const service = type === 'service' ? (object as V1Service) : undefined;
-  const labels = service ? service.spec?.selector : (object as V1Deployment).spec?.template.metadata?.labels;
-  const labelSelector = Object.entries(labels ?? {})
-    .map(([key, value]) => `${key}=${value}`)
-    .join();
+  const labelSelector = selectorText(
+    service ? { matchLabels: service.spec?.selector } : (object as V1Deployment).spec?.selector,
+  );
   const pods = labelSelector ? await cluster.api.list<V1Pod>(cluster.path('pods'), { labelSelector }) : [];
   return { pod: pods.find(isReady), service };
 }

@@ -1,4 +1,5 @@
 // Pure functions from a task or service to the parts of a pod.
+
 import type {
   V1Affinity,
   V1Container,
@@ -13,6 +14,7 @@ import type { Placement, Target } from '../../../schema/placement';
 import { type Amounts, parseResources } from '../../analysis/fields';
 import type { Work } from '../../analysis/resolved';
 import type { PlaceSpec } from '../../engine/runtime';
+import { overlaid } from './overlay';
 
 export const MAIN = 'main';
 export const HELPER = 'swage';
@@ -160,39 +162,6 @@ export function finished(
 /** The user's own ids, as on Docker; but never root. */
 export function unprivilegedUser(): { uid: number; gid: number } {
   return { uid: process.getuid?.() || 1000, gid: process.getgid?.() || 1000 };
-}
-
-const MERGE_KEYS: Record<string, string> = {
-  containers: 'name',
-  initContainers: 'name',
-  volumes: 'name',
-  env: 'name',
-  volumeMounts: 'mountPath',
-  hostAliases: 'ip',
-};
-
-/** Maps merge, null removes a key, lists of named things merge by name, and other lists are replaced. */
-export function overlaid(base: unknown, overlay: unknown, field = ''): unknown {
-  if (overlay === undefined) return base;
-  const key = MERGE_KEYS[field];
-  if (key && Array.isArray(base) && Array.isArray(overlay)) {
-    const merged = base.map((item) =>
-      overlaid(
-        item,
-        overlay.find((other) => other?.[key] === item[key]),
-      ),
-    );
-    return [...merged, ...overlay.filter((other) => !base.some((item) => item[key] === other?.[key]))];
-  }
-  if (!isMap(base) || !isMap(overlay)) return overlay ?? undefined;
-  return {
-    ...base,
-    ...Object.fromEntries(Object.entries(overlay).map(([name, value]) => [name, overlaid(base[name], value, name)])),
-  };
-}
-
-function isMap(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 function resourcesOf({ resources }: Placement): V1ResourceRequirements {

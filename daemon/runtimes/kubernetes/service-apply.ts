@@ -1,7 +1,7 @@
 import type { V1OwnerReference, V1Service } from '@kubernetes/client-node';
 import { TaskEnd } from '../../engine/runtime';
 import { hasStatus } from './api';
-import { ensureClaim, ensureLastingClaim, keptClaimName, volumeClaimName } from './claims';
+import { ensureClaim, ensureKeptClaims, ensureVolumeClaim } from './claims';
 import { type Cluster, UNIT_LABEL } from './cluster';
 import { removeOptional } from './removal';
 import { deploymentOf, routesOf, type ServiceParts, serviceOf } from './service-objects';
@@ -14,7 +14,7 @@ export async function applyService(
 ): Promise<string | undefined> {
   const { api } = cluster;
   const parts = { ...given, metadata: { ...given.metadata, ownerReferences } };
-  const { spec, form, placement, files, metadata, workspaceId } = parts;
+  const { spec, form, placement, files, metadata } = parts;
   const routes = routesOf(parts);
 
   // Many images start as root and then drop it, so a service is restricted only where the namespace insists.
@@ -29,10 +29,8 @@ export async function applyService(
     }),
   );
 
-  for (const { name } of form.volumes)
-    await ensureLastingClaim(cluster, volumeClaimName(name, workspaceId), { kind: 'volume', name }, placement);
-  for (const path of spec.keptPaths)
-    await ensureLastingClaim(cluster, keptClaimName(path, workspaceId), { kind: 'output', name: path }, placement);
+  for (const { name } of form.volumes) await ensureVolumeClaim(cluster, name, placement);
+  await ensureKeptClaims(cluster, spec.keptPaths, placement);
   if (files.roots.length) await ensureClaim(cluster, metadata, placement);
   if (Object.keys(files.secretData).length)
     await api.apply(cluster.path('secrets'), { apiVersion: 'v1', kind: 'Secret', metadata, data: files.secretData });

@@ -19,6 +19,7 @@ export interface ServiceParts {
   form: ContainerForm;
   placement: Placement;
   files: FilePlan;
+  routes: Route[];
   metadata: V1ObjectMeta & { name: string };
   /** Tells this definition's pods from those of the one that it replaces. */
   identity: string;
@@ -120,10 +121,11 @@ export function serviceOf({ spec, metadata }: ServiceParts): V1Service {
   };
 }
 
-export function routesOf({ spec, metadata }: ServiceParts): { resource: Resource; object: KubernetesObject }[] {
-  const { service, environment } = spec;
-  const routes =
-    environment.kind === 'kubernetes' ? environment.routes.filter((route) => route.service === service.name) : [];
+export function routesOf({
+  spec: { service },
+  routes,
+  metadata,
+}: ServiceParts): { resource: Resource; object: KubernetesObject }[] {
   return routes.map((route, index) => {
     const port = route.servicePort ?? service.ports[0]?.container;
     if (!port)

@@ -47,6 +47,7 @@ export async function partsOf(
     form,
     placement,
     files,
+    routes,
     metadata,
     identity,
     workspaceId,

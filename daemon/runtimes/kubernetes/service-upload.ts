@@ -2,11 +2,11 @@ import { Writable } from 'node:stream';
 import type { V1Pod } from '@kubernetes/client-node';
 import type { Progress } from '../../engine/runtime';
 import { quoteForShell } from '../../system/quote';
-import { Mirror, type Tools } from '../container/mirror';
+import type { Tools } from '../container/mirror';
 import { mountContents } from '../container/uploads';
 import { CLOSED_CLAIM } from './claims';
 import type { Cluster } from './cluster';
-import { helperTools } from './helper-tools';
+import { helperMirror } from './helper-tools';
 import { MARKS, type ServiceParts } from './service-objects';
 
 /** Fills a service's claim through the helper of `pod`, and returns that helper. */
@@ -16,20 +16,12 @@ export async function uploadSources(
   pod: V1Pod,
   progress: Progress,
 ): Promise<Tools> {
-  const tools = helperTools(cluster, cluster.path('pods', pod.metadata?.name));
-  const { runAsUser: uid = 0, runAsGroup: gid = 0 } = pod.spec?.securityContext ?? {};
+  const mirror = helperMirror(cluster, pod, files.roots);
+  const { tools } = mirror.options;
   // The node makes these folders as root with the volume's own mode, which may shut out the image's user.
   const roots = files.helperMounts.map(({ mountPath }) => quoteForShell(mountPath)).join(' ');
   const open = `chmod 777 ${roots} 2>/dev/null; [ -w ${MARKS} ] || { echo ${quoteForShell(CLOSED_CLAIM)} >&2; exit 1; }`;
   await cluster.api.retry(() => tools.run(open, quietly(progress.signal)), progress.signal);
-  const mirror = new Mirror({
-    tools,
-    roots: files.roots,
-    owner: { uid, gid },
-    isRoot: false,
-    ledger: new Map(),
-    stateFolder: cluster.host.stateFolder,
-  });
   await mirror
     .filesFor(files.layout, () => mountContents(files.copied, spec.itemsAt))
     .syncIn(await spec.items(), progress);

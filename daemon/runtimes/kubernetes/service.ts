@@ -3,7 +3,7 @@ import type { V1Deployment, V1Pod, V1Service } from '@kubernetes/client-node';
 import { formatDuration } from '../../../schema/units';
 import { publishedPorts } from '../../analysis/ports';
 import type { ContainerForm } from '../../analysis/resolved';
-import { type Progress, type ServiceHandle, type ServiceSpec, TaskEnd } from '../../engine/runtime';
+import { type LoggedProgress, type ServiceHandle, type ServiceSpec, TaskEnd } from '../../engine/runtime';
 import { deferred, ignore, under, within } from '../../system/async';
 import { LABEL, objectName } from '../container/labels';
 import { Cut } from './api';
@@ -23,7 +23,7 @@ import { awaitStartup } from './startup';
 /** A crash may show in the pod's status before its last lines have arrived. */
 const LAST_WORDS_MS = 3000;
 
-type Start = Progress & { output(data: Uint8Array): void; pull: boolean; makeRoom(): boolean };
+type Start = LoggedProgress & { pull: boolean; makeRoom(): boolean };
 
 /** A service as a Deployment and a Service, from its start to its end. */
 export class ClusterService {

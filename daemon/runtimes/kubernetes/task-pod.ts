@@ -11,13 +11,13 @@ import { abortable, ignore, sleep, under, within } from '../../system/async';
 import { sha256 } from '../../system/hash';
 import { quoteForShell } from '../../system/quote';
 import { objectName } from '../container/labels';
-import { inputOf, Mirror } from '../container/mirror';
+import { inputOf, type Mirror } from '../container/mirror';
 import { ownShellOf } from '../container/scripts';
 import { runToEnd } from './channels';
-import { CLOSED_CLAIM, ensureLastingClaim, keptClaimName } from './claims';
+import { CLOSED_CLAIM, ensureKeptClaims } from './claims';
 import { type Cluster, UNIT_LABEL } from './cluster';
 import { Fence } from './fence';
-import { helperTools } from './helper-tools';
+import { helperMirror } from './helper-tools';
 import { LeasedJob } from './lease';
 import { lossOf, OutOfMemory } from './pod-loss';
 import { commandScript, IS_QUIET, RESET, STOP_GENTLY, startAndFollow } from './pod-scripts';
@@ -100,13 +100,7 @@ export class TaskPod {
       },
     );
     this.files = files;
-    for (const path of spec.keptPaths)
-      await ensureLastingClaim(
-        cluster,
-        keptClaimName(path, host.workspaceId),
-        { kind: 'output', name: path },
-        placement,
-      );
+    await ensureKeptClaims(cluster, spec.keptPaths, placement);
 
     progress.activity('starting its pod');
     const { metadata } = this.#job;
@@ -157,16 +151,7 @@ export class TaskPod {
     await this.guard(async (each) => this.fence?.prove(pod, { ...progress, signal: each }), progress.signal);
     const digest = imageDigestOf(pod);
     this.image = digest && `${digest} ${ARCHITECTURES[machine] ?? machine}`;
-    const { runAsUser: uid = 0, runAsGroup: gid = 0 } = pod.spec?.securityContext ?? {};
-    const tools = helperTools(cluster, this.path);
-    this.mirror = new Mirror({
-      tools,
-      roots: files.roots,
-      owner: { uid, gid },
-      isRoot: false,
-      ledger: new Map(),
-      stateFolder: host.stateFolder,
-    });
+    this.mirror = helperMirror(cluster, pod, files.roots);
     this.mirror.assumeEmpty();
   }
 

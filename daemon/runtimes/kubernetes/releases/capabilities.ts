@@ -1,6 +1,6 @@
 import { json } from 'node:stream/consumers';
 import { type Api, asCut, hasStatus } from '../api';
-import { type Resource, rootOf } from './discovery';
+import { rootOf, type ServedKind } from './discovery';
 
 /** Windows takes 32767 characters in a command line. */
 const MOST_CHARACTERS = process.platform === 'win32' ? 24_000 : 500_000;
@@ -25,7 +25,7 @@ async function kindsIn(api: Api, version: string, signal?: AbortSignal): Promise
     const response = await api
       .open(rootOf(version), { signal })
       .catch((error) => (hasStatus(error, 403, 404, 503) ? undefined : Promise.reject(error)));
-    return response ? ((await json(response).catch(asCut)) as { resources?: Resource[] }) : {};
+    return response ? ((await json(response).catch(asCut)) as { resources?: ServedKind[] }) : {};
   };
   const { resources = [] } = await api.retry(ask, signal);
   return resources.filter(({ name }) => !name.includes('/')).map(({ kind }) => `${version}/${kind}`);

@@ -1,8 +1,10 @@
 // An object cut down to the fields that Swage has declared, which the server tracks as `managedFields`.
+
 import { isDeepStrictEqual } from 'node:util';
 import { stringify } from 'yaml';
 import { shortHash } from '../../../system/hash';
-import { type AnyObject, isMap, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
+import { isMap } from '../overlay';
+import { type AnyObject, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 

@@ -1,7 +1,7 @@
 import type { Api } from '../api';
 import { groupOf, type ObjectRef } from './objects';
 
-export interface Resource {
+export interface ServedKind {
   name: string;
   kind: string;
   namespaced: boolean;
@@ -11,19 +11,19 @@ type Kind = Pick<ObjectRef, 'apiVersion' | 'kind'>;
 
 /** Where the server serves each kind. It is asked anew for each deployment, since definitions come and go. */
 export class Discovery {
-  readonly #lists = new Map<string, Promise<Resource[]>>();
+  readonly #lists = new Map<string, Promise<ServedKind[]>>();
 
   constructor(
     readonly api: Api,
     readonly signal?: AbortSignal,
   ) {}
 
-  async resourceOf({ apiVersion, kind }: Kind): Promise<Resource | undefined> {
+  async resourceOf({ apiVersion, kind }: Kind): Promise<ServedKind | undefined> {
     if (!/^([\w-][\w.-]*\/)?\w+$/.test(apiVersion)) return undefined;
     const list =
       this.#lists.get(apiVersion) ??
       this.api
-        .get<{ resources?: Resource[] }>(rootOf(apiVersion), { signal: this.signal })
+        .get<{ resources?: ServedKind[] }>(rootOf(apiVersion), { signal: this.signal })
         .then((found) => found?.resources ?? []);
     this.#lists.set(apiVersion, list);
     return (await list).find((resource) => resource.kind === kind && !resource.name.includes('/'));

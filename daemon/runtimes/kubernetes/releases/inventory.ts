@@ -14,7 +14,7 @@ export interface Listed {
   ref: ObjectRef;
   /** Of the manifest as last applied, which tells a hand edit from an edit of the files. Not for a Secret. */
   hash?: string;
-  /** The label selector of a workload's pods. */
+  /** The label selector of a workload's pods. A bare pod is selected by its name, and so has an empty one. */
   pods?: string;
 }
 

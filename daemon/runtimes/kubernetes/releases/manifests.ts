@@ -1,7 +1,9 @@
 // Manifest texts as objects that remember where each field was written.
+
 import { isMap as isMapNode, isScalar, isSeq, LineCounter, type Node, parseAllDocuments, type Tags } from 'yaml';
 import { messageOf } from '../../../../schema/errors';
-import { type AnyObject, isMap } from './objects';
+import { isMap } from '../overlay';
+import type { AnyObject } from './objects';
 
 export interface Manifest {
   object: AnyObject;

@@ -80,7 +80,3 @@ export function podSpecOf(object: AnyObject): V1PodSpec | undefined {
   if (typeOf(object) === 'Pod') return object.spec;
   return (object.spec?.jobTemplate?.spec ?? object.spec)?.template?.spec;
 }
-
-export function isMap(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}

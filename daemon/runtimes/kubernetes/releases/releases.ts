@@ -9,13 +9,13 @@ import { isOrphan, LABEL } from '../../container/labels';
 import { hasStatus } from '../api';
 import type { Cluster } from '../cluster';
 import { workloadOf } from '../pod-status';
-import { Deployment } from './deployment';
 import { differencesOf } from './differences';
 import { Discovery } from './discovery';
 import { Inventory } from './inventory';
 import { deleteAll, keptNote, leftoversAmong } from './pruning';
 import { reachOf } from './reach';
 import { isPodOf, podsPathOf } from './release-pods';
+import { ReleaseUpdate } from './release-update';
 
 /** The releases whose inventories are in one namespace. */
 export class Releases implements Deployer {
@@ -32,15 +32,15 @@ export class Releases implements Deployer {
     const staysUp = inventory.isNamed || (inventory.contents.isUp && inventory.labels[LABEL.lifetime] === 'up');
     const lifetime = staysUp ? 'up' : wanted;
     const following = new AbortController();
-    const deployment = new Deployment(spec, inventory, progress, following.signal);
+    const update = new ReleaseUpdate(spec, inventory, progress, following.signal);
     try {
-      const reach = reachOf(this.cluster, spec.release, await deployment.run(lifetime));
+      const reach = reachOf(this.cluster, spec.release, await update.run(lifetime));
       const { detach: closePorts } = reach;
       const detach = () => {
         following.abort();
         closePorts();
       };
-      const { notes, hasChanged } = deployment;
+      const { notes, hasChanged } = update;
       return Object.assign(reach, {
         isNew: hasChanged || !!inventory.contents.owesInit,
         noteInit: () => inventory.save({ ...inventory.contents, owesInit: undefined }, lifetime),
@@ -52,8 +52,8 @@ export class Releases implements Deployer {
       });
     } catch (error) {
       following.abort();
-      if (progress.signal.aborted || !(error instanceof TaskEnd) || !deployment.notes.length) throw error;
-      throw new TaskEnd(error.phase, `${error.message}\nDone before that: ${deployment.notes.join(', ')}`);
+      if (progress.signal.aborted || !(error instanceof TaskEnd) || !update.notes.length) throw error;
+      throw new TaskEnd(error.phase, `${error.message}\nDone before that: ${update.notes.join(', ')}`);
     }
   }
 

@@ -6,9 +6,10 @@ import { TaskEnd } from '../../../engine/runtime';
 import { readText } from '../../../workspace/read-text';
 import { slugOf } from '../../container/labels';
 import type { Cluster } from '../cluster';
+import { isMap } from '../overlay';
 import { renderChart } from './helm';
 import { type Manifest, parseManifests } from './manifests';
-import { type AnyObject, isMap, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
+import { type AnyObject, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
 
 /** An operator's definitions can run to several megabytes. */
 const MOST_BYTES = 64 * 2 ** 20;

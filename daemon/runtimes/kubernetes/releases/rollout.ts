@@ -1,5 +1,4 @@
 // Whether a workload has arrived where its manifest says.
-import type { V1LabelSelector } from '@kubernetes/client-node';
 import { type AnyObject, JOB, typeOf } from './objects';
 
 type Rollout = { state: 'done' } | { state: 'waiting' | 'failed'; why: string };
@@ -38,14 +37,4 @@ export function rolloutOf(object: AnyObject): Rollout {
   if (updated < wanted || (!isDaemonSet && rolls && (status.replicas ?? 0) > updated))
     return unless(false, `its pods are being ${metadata?.generation === 1 ? 'created' : 'replaced'}`);
   return unless(ready >= wanted, `${ready} of ${wanted} pods are ready`);
-}
-
-/** The label selector of a workload's pods. A bare pod is selected by its name, and so has an empty one. */
-export function podSelectorOf(object: AnyObject): string {
-  const { matchLabels = {}, matchExpressions = [] }: V1LabelSelector = object.spec?.selector ?? {};
-  const expressions = matchExpressions.map(({ key, operator, values }) => {
-    if (values?.length) return `${key} ${operator.toLowerCase()} (${values.join()})`;
-    return operator === 'Exists' ? key : `!${key}`;
-  });
-  return [...Object.entries(matchLabels).map(([key, value]) => `${key}=${value}`), ...expressions].join();
 }

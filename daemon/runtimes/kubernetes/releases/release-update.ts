@@ -3,6 +3,7 @@ import type { ReleaseSpec } from '../../../engine/deployer';
 import { type LoggedProgress, TaskEnd } from '../../../engine/runtime';
 import { sleep } from '../../../system/async';
 import { ApiError } from '../api';
+import { selectorText } from '../selector';
 import { fieldManagerOf } from './declared-fields';
 import { Discovery } from './discovery';
 import type { Inventory, Listed } from './inventory';
@@ -20,7 +21,7 @@ import {
 import { deleteAll, keptNote, leftoversAmong } from './pruning';
 import { WorkloadPods } from './release-pods';
 import { refuse, render } from './render';
-import { podSelectorOf, rolloutOf } from './rollout';
+import { rolloutOf } from './rollout';
 import { isChange, Planner, type Step } from './steps';
 
 const POLL_MS = 250;
@@ -34,7 +35,7 @@ const ROUTING_LAG_MS = 1000;
 const VERBS = { create: 'created', update: 'updated', replace: 'replaced' };
 
 /** One `up` of one release: check, apply in stages, wait, prune. */
-export class Deployment {
+export class ReleaseUpdate {
   readonly notes: string[] = [];
   hasChanged = false;
   readonly #discovery: Discovery;
@@ -211,5 +212,5 @@ function listedBeforeRollout(step: Step, before: Listed[]): Listed {
 }
 
 function listedOf({ ref, hash, live }: Step): Listed {
-  return { ref, hash, pods: live && isWorkload(ref) ? podSelectorOf(live) : undefined };
+  return { ref, hash, pods: live && isWorkload(ref) ? selectorText(live.spec?.selector) : undefined };
 }
