@@ -13,6 +13,7 @@ export const settings = z
     keepFailed: duration().describe('How long `--keep-failed` keeps a container.'),
     warmPods: z.boolean().describe("Keep a task's pod for its next run."),
     warmPodIdle: duration().describe('How long an unused pod is kept.'),
+    unschedulableWait: duration().describe('How long a pod that no node can take is waited for.'),
     volumeIdle: duration().describe("How long a task's unused Docker volume is kept."),
     proxyImage: name().describe('A Node image, for the proxy that enforces `network` limits.'),
     allowPrivileged: z
@@ -37,6 +38,7 @@ export const DEFAULT_SETTINGS: Settings = {
   keepFailed: '10m',
   warmPods: true,
   warmPodIdle: '5m',
+  unschedulableWait: '3s',
   volumeIdle: '7d',
   proxyImage: 'node:20',
   allowPrivileged: false,

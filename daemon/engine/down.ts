@@ -3,7 +3,6 @@ import { inOrder } from '../analysis/graph';
 import type { Model } from '../analysis/model';
 import { refuseErrors } from '../analysis/positions';
 import { select } from '../analysis/select';
-import { ignore } from '../system/async';
 import { namedVolumes } from './clean';
 import { isRelease, type Removal } from './deployer';
 import type { Parts } from './parts';
@@ -29,9 +28,10 @@ export async function down(
   );
   if (isAll) await parts.keptPlaces.releaseAll();
   // Without a container service there is only a chance of leftovers, which is no reason to insist on an engine.
-  const isEngineNeeded = selected.some(({ fields }) => fields.image);
+  const hasContainers = selected.some(({ fields }) => fields.image);
+  const isEngineNeeded = hasContainers || (isAll && runtime.kind === 'kubernetes');
   stopped.push(...(await runtime.stopServices(names).catch((error) => (isEngineNeeded ? Promise.reject(error) : []))));
-  if (request.volumes && isEngineNeeded)
+  if (request.volumes && hasContainers)
     await runtime.removeVolumes({ tasks: [], keptPaths: [], named: namedVolumes(plan, selected) });
 
   const removals: (Removal | undefined)[] = [];
@@ -42,8 +42,7 @@ export async function down(
     refuseErrors(model, service.problems);
     removals.push(await (await deployerFor(parts, plan, service)).remove(service, request));
   }
-  if (isAll)
-    removals.push(await runtime.deployer?.remove(undefined, request).catch(isEngineNeeded ? undefined : ignore));
+  if (isAll) removals.push(await runtime.deployer?.remove(undefined, request));
   return {
     stopped: [...new Set([...stopped, ...removals.flatMap((removal) => removal?.stopped ?? [])])],
     notes: [...new Set(removals.flatMap((removal) => removal?.notes ?? []))],

@@ -16,7 +16,7 @@ import {
   type ServiceSpec,
   TaskEnd,
 } from './runtime';
-import type { Lease, ServiceStart } from './service-pool';
+import type { Lease, ServiceStart } from './service-instance';
 import { targetOf } from './service-target';
 import { specFor } from './spec';
 import { visibleItems } from './transfer';
@@ -52,15 +52,18 @@ export class RoundServices {
     enforcePolicy(service, plan, parts.settings());
     const runtime = await parts.runtimes.containers(targetOf(service, plan.target));
     const identity = await inspector.identityOf(service);
+    // One that is held already would otherwise keep an old definition of what it needs.
+    const ofNeeds = await Promise.all(inspector.servicesOf(service).map((need) => inspector.identityOf(need)));
     const lifetime = plan.request.up && !watch ? 'up' : 'run';
     const take = () =>
       parts.services.lease({
-        id: `${runtime.target}\0${service.name}`,
+        id: idOf(runtime, service),
         name: service.name,
-        identity,
+        identity: [identity, ...ofNeeds].join(),
         run: run.id,
         lifetime,
         watch: watch?.id,
+        pull: plan.request.pull,
         forwardedPorts: service.form.type === 'forward' ? publishedPorts(service) : undefined,
         openLog: () => parts.runs.openLog(run.id),
         start: (start) => this.#start(runtime, service, { identity, lifetime }, start),
@@ -137,7 +140,7 @@ export class RoundServices {
       await handle.noteInit?.();
     }
     // A run that has replaced what `up` left owes it its ports again.
-    if (plan.request.up || (handle.isNew && handle.lifetime === 'up')) await handle.publish?.();
+    if (plan.request.up || start.owesPorts || (handle.isNew && handle.lifetime === 'up')) await handle.publish?.();
     return handle;
   }
 
@@ -169,8 +172,11 @@ export class RoundServices {
     const deployer = await deployerFor(parts, plan, release);
     const end = () => deployer.endRun(release);
     // A watch updates it in place, and keeps it through a bad edit.
-    watch?.releases.set(release.name, end);
-    if (watch) return deployer.deploy(spec, lifetime, start);
+    if (watch) {
+      const id = idOf(await parts.runtimes.containers(targetOf(release, plan.target)), release);
+      watch.releases.set(release.name, () => parts.services.afterLastUse(id, end));
+      return deployer.deploy(spec, lifetime, start);
+    }
     try {
       const handle = await deployer.deploy(spec, lifetime, start);
       const { stop } = handle;
@@ -180,4 +186,8 @@ export class RoundServices {
       throw error;
     }
   }
+}
+
+function idOf({ target }: ContainerRuntime, { name }: Service): string {
+  return `${target}\0${name}`;
 }

@@ -1,5 +1,6 @@
 import { expect, it } from 'vitest';
 import { clusterProject, kubectl, podGate } from '../rigs/cluster';
+import { until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 const image = 'busybox';
@@ -43,6 +44,23 @@ describeWith('cluster', 'a failure on the cluster is named, and leaves nothing',
     expect(await outcomeOf(p)).toMatchObject(ended('scheduling-failed', /exceeded quota: none/));
     const elsewhere = clusterProject({}, { ns: p.ns, environment: { namespace: `${p.ns.name}-other` } });
     expect(await outcomeOf(elsewhere)).toMatchObject(ended('scheduling-failed', /403.*jobs.*role\.yaml/));
+  });
+
+  it('a volume whose provisioner never answers, while it waits', async () => {
+    const p = clusterProject({});
+    const storageClass = p.ns.name;
+    const waiting = { provisioner: 'absent.test/disk', volumeBindingMode: 'WaitForFirstConsumer' };
+    await p.ns.apply({
+      apiVersion: 'storage.k8s.io/v1',
+      kind: 'StorageClass',
+      metadata: { name: storageClass },
+      ...waiting,
+    });
+    p.define({ tasks: { a: { image, cmds: ['true'], scratch: { storageClass } } } });
+    const run = p.start(['a']);
+    await until(async () => /its volume is not made.*absent.test/.test(JSON.stringify(await p.json(['runs']))));
+    run.child.kill('SIGINT');
+    expect([(await run.done).code, await p.ns.objects()]).toEqual([130, []]);
   });
 
   it('an eviction', async () => {

@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { clusterProject, kubectl, namespace, ping, REDIS, succeed } from '../rigs/cluster';
-import { freePort, project, until } from '../rigs/project';
+import { freePort, gate, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 const image = 'busybox';
@@ -40,12 +40,12 @@ describeWith('cluster', 'a service on the cluster', () => {
     const p = clusterProject({ 'site/page': 'one\n' }, { environment, claims: 2 });
     const web = { ...WEB, ports: [`${await freePort()}:8080`], src: ['site'], volumes: ['data:/data'] };
     const tasks = { a: { image, needs: ['web'], cmds: ['wget -qO- web:8080/site/page'] } };
-    p.define({ services: { web: { ...web, replicas: 2, spread: true, volumeSize: '2Gi' } }, tasks });
+    p.define({ services: { web: { ...web, replicas: 2, volumeSize: '2Gi' } }, tasks });
     await succeed(p, 'up');
     expect(await succeed(p, 'a')).toEqual(['one']);
     const [deployment, service, ingress, route] = await p.ns.get('deployments,services,ingresses,httproutes');
     const { name } = service.metadata;
-    expect(deployment.spec).toMatchObject({ replicas: 2, template: { spec: { affinity: { podAntiAffinity: {} } } } });
+    expect(deployment.spec).toMatchObject({ replicas: 2, template: { spec: { affinity: { podAffinity: {} } } } });
     expect(ingress.spec.rules).toMatchObject([
       { host: 'a.test', http: { paths: [{ path: '/api', backend: { service: { name, port: { number: 8080 } } } }] } },
     ]);
@@ -65,6 +65,47 @@ describeWith('cluster', 'a service on the cluster', () => {
     expect(await p.ns.get('pvc,httproutes')).toMatchObject([{ spec: { resources: { requests: { storage: '2Gi' } } } }]);
     await succeed(p, 'down', '--volumes');
     await until(async () => !(await p.ns.get('pvc')).length);
+  });
+
+  it('that is up is finished after a kill, outlasts a lost pod, and follows an edit to what it needs', async () => {
+    const [held, port, dbPort] = [gate(), await freePort(), await freePort()];
+    const p = clusterProject({ 'site/page': 'one\n' }, { claims: 1 });
+    const define = (version: number) =>
+      p.define({
+        services: {
+          db: { ...WEB, envs: { VERSION: version }, spread: true, ports: [`${dbPort}:8080`] },
+          web: { ...WEB, needs: ['db'], src: ['site'], ports: [`${port}:8080`], init: 'seed' },
+        },
+        tasks: { seed: { cmds: [held.hold, 'echo >> inits'] }, a: { needs: ['web'], cmds: ['true'] } },
+      });
+    const podsOf = async (name: string) =>
+      (await p.ns.get('pods')).filter(({ metadata }) => metadata.name.startsWith(`swage-${name}-`));
+    define(1);
+    const killed = p.start(['up']);
+    await held.reached();
+    process.kill((await p.json(['daemon', 'status'])).pid, 'SIGKILL');
+    await killed.done;
+    held.release();
+    await succeed(p, 'up');
+    expect(p.read('inits')).toBe('\n');
+
+    define(2);
+    await succeed(p, 'a');
+    const [db] = await podsOf('db');
+    expect(db.spec).toMatchObject({ affinity: { podAntiAffinity: {} } });
+    expect(db.spec.containers[0].env).toContainEqual({ name: 'VERSION', value: '2' });
+    expect(await (await fetch(`http://127.0.0.1:${port}/site/page`)).text()).toBe('one\n');
+
+    await succeed(p, 'up', 'db', '--pull');
+    const [{ metadata: pulled }] = await podsOf('db');
+    await succeed(p, 'daemon', 'stop');
+    await p.ns.kubectl('patch', 'pod', pulled.name, '-p', '{"metadata":{"finalizers":["swage.dev/test"]}}');
+    await p.ns.kubectl('delete', 'pod', pulled.name, '--wait=false');
+    await succeed(p, 'a');
+    await p.ns.kubectl('patch', 'pod', pulled.name, '-p', '{"metadata":{"finalizers":null}}');
+    expect(pulled.uid).not.toBe(db.metadata.uid);
+    expect((await podsOf('db')).at(-1).metadata.generateName).toBe(pulled.generateName);
+    expect(p.read('inits')).toBe('\n');
   });
 
   it('is forwarded to this machine, also after its pod was replaced, and through a `selector`', async () => {

@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { expect, it } from 'vitest';
 import { stringify } from 'yaml';
 import { clusterProject, kubectl, namespace, succeed } from '../rigs/cluster';
-import { example, freePort, gate, project, STACK_TRACE } from '../rigs/project';
+import { example, freePort, gate, project, STACK_TRACE, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 const documents = (...objects: object[]) => objects.map((object) => stringify(object)).join('---\n');
@@ -229,21 +229,49 @@ describeWith('cluster', 'a release', () => {
         { spec: { ...more, backoffLimit: 0, template: { spec: { ...podOf(script), restartPolicy: 'Never' } } } },
         'batch/v1',
       );
-    const p = releaseProject({ 'k8s/a.yaml': job('echo no table; exit 3') });
+    const p = releaseProject({ 'k8s/a.yaml': job('printf "no\\\\ntable\\\\n"; exit 3') });
     expect((await p.swage(['up'])).stderr).toMatch(
-      /Job\/seed: its container main exited with code 3\nDone before that: created Job\/seed[\s\S]*seed\/main: no table/,
+      /Job\/seed: its container main exited with code 3\nDone before that: created Job\/seed[\s\S]*seed\/main: no\n.*seed\/main: table/,
     );
     expect(await p.changes()).toEqual(['update Job/seed']);
-    p.write('k8s/a.yaml', job('exit 4', { ttlSecondsAfterFinished: 600 }));
-    expect((await p.swage(['up'])).code).toBe(1);
-    await p.ns.kubectl('delete', 'job', 'seed');
-    expect(await p.changes()).toEqual(['create Job/seed']);
-    await p.swage(['up']);
-    p.write('k8s/a.yaml', job('true', { suspend: false }));
-    expect((await p.swage(['diff'])).stdout).toContain('+  suspend: false');
+    p.write('k8s/a.yaml', job('true', { ttlSecondsAfterFinished: 0 }));
+    expect((await p.swage(['diff'])).stdout).toContain('+  ttlSecondsAfterFinished: 0');
     expect((await p.swage(['up'])).stderr).toMatch(/replaced Job\/seed\n.*ready/);
+    p.write('k8s/a.yaml', job('exit 4', { ttlSecondsAfterFinished: 0 }));
+    expect((await p.swage(['up'])).code).toBe(1);
+    await until(async () => !(await p.names('jobs')).length);
+    expect(await p.changes()).toEqual(['create Job/seed']);
     p.write('k8s/a.yaml', deployment(podOf('true', { image: 'nonesuch' })));
     expect((await p.swage(['up'])).stderr).toContain('Deployment/web: the cluster cannot pull the image nonesuch');
+  });
+
+  it('is mended by an edit after the cluster has refused its pods', async () => {
+    const p = releaseProject({ 'k8s/a.yaml': deployment({ ...podOf('sleep 300'), priorityClassName: 'absent' }) });
+    expect((await p.swage(['up'])).stderr).toMatch(/Deployment\/web: .*no PriorityClass/);
+    p.write('k8s/a.yaml', deployment(podOf('sleep 300')));
+    await succeed(p, 'up');
+  });
+
+  it('does not take a namespace that Swage made for another checkout', async () => {
+    const name = `made-${randomUUID().slice(0, 8)}`;
+    await succeed(releaseProject({ 'k8s/a.yaml': config('one') }, { namespace: name }), 'up');
+    const other = releaseProject({ 'k8s/a.yaml': object('Namespace', name) });
+    expect((await other.swage(['up'])).stderr).toContain('--take-over');
+  });
+
+  it('outlasts the watch that deployed it for as long as a run needs it', async () => {
+    const held = gate();
+    const tasks = { quick: { needs: ['app'], cmds: ['true'] }, slow: { needs: ['app'], cmds: [held.hold] } };
+    const p = releaseProject({ 'k8s/a.yaml': config('one') }, {}, { tasks });
+    const watch = p.start(['quick', '--watch']);
+    await watch.waitFor(/Watching/);
+    const run = p.start(['slow']);
+    await held.reached();
+    watch.child.kill('SIGINT');
+    await watch.done;
+    expect(await p.names()).toEqual(['one']);
+    held.release();
+    expect([(await run.done).code, await p.names()]).toEqual([0, []]);
   });
 
   it('goes with the run that needed it, or with the next command if that run was killed', async () => {

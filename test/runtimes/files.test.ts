@@ -12,7 +12,7 @@ async function succeed(p: ReturnType<typeof project>, name = 'a') {
   expect(code, output).toBe(0);
 }
 
-describeContainers('files of a task', ({ kind, project, gate }) => {
+describeContainers('files of a task', ({ project, gate }) => {
   const task = (fields: object, files = {}) =>
     project({ 'swage.yaml': { tasks: { a: { image, ...fields } } }, ...files });
 
@@ -82,7 +82,6 @@ describeContainers('files of a task', ({ kind, project, gate }) => {
     const p = project({ 'swage.yaml': { tasks: { a, b } } }, { claims: 1 });
     await succeed(p, 'b');
     expect([p.read('out'), p.exists('kept/f')]).toEqual(['x\n', false]);
-    if (kind !== 'docker') return;
     const { stdout } = await p.swage(['shell', 'a', '--', 'sh', '-c', 'rm kept/f 2>/dev/null; cat kept/f']);
     expect(stdout).toBe('x\n');
   });

@@ -160,6 +160,22 @@ describeWith('docker', 'services on Docker', () => {
     expect((await p.swage(['shell', 'app', '--', 'wget', '-qO-', 'db'])).output).toBe('hi\n');
   });
 
+  it('are restarted by a watch when only another service needs them', async () => {
+    const idle = { image: 'busybox', shell: 'sh', cmd: 'trap exit TERM; echo "is $VERSION"; sleep 300 & wait' };
+    const build = (VERSION: string) => ({
+      services: { db: { ...idle, envs: { VERSION } }, app: { ...idle, envs: { VERSION: 'app' }, needs: ['db'] } },
+      tasks: { a: { needs: ['app'], cmds: ['true'] } },
+    });
+    const p = project({ 'swage.yaml': build('old') });
+    const watch = p.start(['a', '--watch', '--verbose']);
+    await watch.waitFor(/Watching/);
+    p.write('swage.yaml', build('new'));
+    await watch.waitFor(/is new/);
+    watch.child.kill('SIGINT');
+    await watch.done;
+    expect(await leftovers(p.dir)).toEqual([]);
+  });
+
   it('run the services example, and leave nothing', async () => {
     const p = project(example('services'));
     const { code, output } = await p.swage(['visit']);

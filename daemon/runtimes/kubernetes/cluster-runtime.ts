@@ -12,7 +12,7 @@ import type {
   ServiceHandle,
 } from '../../engine/runtime';
 import { TaskEnd } from '../../engine/runtime';
-import { abortable, ignore, onAbort, sleep } from '../../system/async';
+import { abortable, ignore, onAbort, sleep, within } from '../../system/async';
 import { LABEL } from '../container/labels';
 import { ApiError, hasStatus } from './api';
 import { attach } from './attach';
@@ -28,6 +28,8 @@ import { ClusterService } from './service';
 import { TaskPlaces } from './task-places';
 
 const RECONNECT_MS = 5000;
+/** A leftover may be stuck, on a finalizer or a lost node, and must not hold up new work. */
+const SWEEP_WAIT_MS = 10_000;
 
 export class ClusterRuntime implements ContainerRuntime {
   readonly kind = 'kubernetes';
@@ -155,7 +157,7 @@ export class ClusterRuntime implements ContainerRuntime {
 
   /** Before the first use it clears away what dead processes left. A refusal will be met again, and named, by the use. */
   #contact(): Promise<void> {
-    this.#firstContact ??= this.sweep().catch((error) => {
+    this.#firstContact ??= within(SWEEP_WAIT_MS, this.sweep()).catch((error) => {
       if (error instanceof ApiError) return;
       this.#firstContact = undefined;
       throw error;

@@ -84,7 +84,10 @@ export class Cluster {
     const namespace: V1Namespace = {
       apiVersion: 'v1',
       kind: 'Namespace',
-      metadata: { name: this.namespace, labels: { 'app.kubernetes.io/managed-by': 'swage' } },
+      metadata: {
+        name: this.namespace,
+        labels: { 'app.kubernetes.io/managed-by': 'swage', [LABEL.workspace]: this.host.workspaceId },
+      },
     };
     await this.api.apply('/api/v1/namespaces', namespace).catch((error) => {
       throw hasStatus(error, 403)

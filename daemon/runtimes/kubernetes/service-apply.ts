@@ -1,5 +1,6 @@
 import type { V1OwnerReference, V1Service } from '@kubernetes/client-node';
 import { TaskEnd } from '../../engine/runtime';
+import { LABEL } from '../container/labels';
 import { hasStatus } from './api';
 import { ensureClaim, ensureKeptClaims, ensureVolumeClaim } from './claims';
 import { type Cluster, UNIT_LABEL } from './cluster';
@@ -54,4 +55,13 @@ export async function applyService(
     });
   }
   return address === 'None' ? undefined : address;
+}
+
+/** From here on, a service that is up counts as equal to its definition. */
+export async function noteStarted(cluster: Cluster, { metadata, identity }: ServiceParts): Promise<void> {
+  await cluster.api.call(cluster.path('deployments', metadata.name), {
+    method: 'PATCH',
+    contentType: 'application/merge-patch+json',
+    body: { metadata: { labels: { [LABEL.identity]: identity } } },
+  });
 }

@@ -21,8 +21,10 @@ export interface ServiceParts {
   files: FilePlan;
   routes: Route[];
   metadata: V1ObjectMeta & { name: string };
-  /** Tells this definition's pods from those of the one that it replaces. */
+  /** Goes on the Deployment only when its start is complete, so that a start that was cut short is done again. */
   identity: string;
+  /** Tells its pods from those that they replace. */
+  revision: string;
   workspaceId: string;
   helperImage: string;
   pull: boolean;
@@ -30,7 +32,7 @@ export interface ServiceParts {
 }
 
 export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestricted: boolean }): V1Deployment {
-  const { spec, form, placement, files, metadata, identity, workspaceId } = parts;
+  const { spec, form, placement, files, metadata, revision, workspaceId } = parts;
   const hasFiles = files.roots.length > 0;
   const storage = {
     volumes: [
@@ -65,7 +67,7 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
     },
   };
   // The files are on a claim, so a pod that is made again later finds them there, with the mark that they are whole.
-  const waitForFiles = `trap exit TERM; until [ -e ${MARKS}/${identity} ]; do sleep 0.1; done`;
+  const waitForFiles = `trap exit TERM; until [ -e ${MARKS}/${revision} ]; do sleep 0.1; done`;
   const helper = helperContainer(parts.helperImage, waitForFiles, [
     ...files.helperMounts,
     { name: FILES_VOLUME, mountPath: MARKS, subPath: 'marks' },
@@ -73,12 +75,15 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
 
   const matchLabels = { [UNIT_LABEL]: metadata.name };
   const base = basePodSpec(spec, placement, storage);
-  const apart = [
-    { weight: 100, podAffinityTerm: { topologyKey: 'kubernetes.io/hostname', labelSelector: { matchLabels } } },
-  ];
-  const affinity = form.spread
-    ? { ...base.affinity, podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: apart } }
-    : base.affinity;
+  const onOneNode = { topologyKey: 'kubernetes.io/hostname', labelSelector: { matchLabels } };
+  // Its claims are ReadWriteOnce, so a replica on another node could never mount them.
+  const mustShareNode = form.replicas > 1 && storage.volumes.some((volume) => volume.persistentVolumeClaim);
+  const together = { podAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [onOneNode] } };
+  const apart = {
+    podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, podAffinityTerm: onOneNode }] },
+  };
+  const affinity =
+    mustShareNode || form.spread ? { ...base.affinity, ...(mustShareNode ? together : apart) } : base.affinity;
   const pod = {
     ...base,
     affinity,
@@ -86,11 +91,10 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
     containers: [main],
     initContainers: hasFiles ? [helper] : undefined,
   };
-  const labels = { ...metadata.labels, [LABEL.identity]: identity };
   return {
     apiVersion: 'apps/v1',
     kind: 'Deployment',
-    metadata: { ...metadata, labels },
+    metadata: { ...metadata, labels: { ...metadata.labels, [LABEL.identity]: 'starting' } },
     spec: {
       replicas: form.replicas,
       // Two versions must never have one volume open.
@@ -99,7 +103,7 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
       selector: { matchLabels },
       template: {
         metadata: {
-          labels: { ...placement.podLabels, ...labels },
+          labels: { ...placement.podLabels, ...metadata.labels, [LABEL.identity]: revision },
           annotations: { ...metadata.annotations, [PORTS_ANNOTATION]: JSON.stringify(publishedPorts(spec.service)) },
         },
         spec: finished(pod, placement.podSpec, isRestricted && !main.securityContext ? unprivilegedUser() : undefined),

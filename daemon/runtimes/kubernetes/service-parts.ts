@@ -28,16 +28,7 @@ export async function partsOf(
     .map(([path, { content }]) => path + content)
     .sort();
   const identity = shortHash(
-    JSON.stringify([
-      spec.identity,
-      placement,
-      routes,
-      addresses,
-      files.secretData,
-      spec.secrets.pepper,
-      mounted,
-      pull && randomUUID(),
-    ]),
+    JSON.stringify([spec.identity, placement, routes, addresses, files.secretData, spec.secrets.pepper, mounted]),
     32,
   );
   const metadata = cluster.metadata(unit, { kind: 'service', name: service.name, lifetime });
@@ -50,6 +41,7 @@ export async function partsOf(
     routes,
     metadata,
     identity,
+    revision: pull ? randomUUID() : identity,
     workspaceId,
     helperImage,
     pull,

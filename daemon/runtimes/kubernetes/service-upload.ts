@@ -29,8 +29,8 @@ export async function uploadSources(
 }
 
 /** Lets the service's pods go on from their init container. */
-export function markUploaded(tools: Tools, { identity }: ServiceParts, signal: AbortSignal): Promise<void> {
-  return tools.run(`rm -f ${MARKS}/*; : >${MARKS}/${identity}`, quietly(signal));
+export function markUploaded(tools: Tools, { revision }: ServiceParts, signal: AbortSignal): Promise<void> {
+  return tools.run(`rm -f ${MARKS}/*; : >${MARKS}/${revision}`, quietly(signal));
 }
 
 function quietly(signal: AbortSignal) {

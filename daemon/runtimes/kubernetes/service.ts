@@ -14,7 +14,7 @@ import { readPodLog } from './pod-log';
 import { finished, HELPER, helperContainer, MAIN, unprivilegedUser } from './pod-spec';
 import { disruptionOf, exitOf, imageDigestOf, isReady, statusesOf } from './pod-status';
 import { removeServiceUnit } from './removal';
-import { applyService } from './service-apply';
+import { applyService, noteStarted } from './service-apply';
 import type { ServiceParts } from './service-objects';
 import { partsOf } from './service-parts';
 import { markUploaded, uploadSources } from './service-upload';
@@ -50,7 +50,8 @@ export class ClusterService {
     const lifetime = standing ? 'up' : spec.lifetime;
     const unit = lifetime === 'up' ? upUnit : objectName(spec.service.name, randomUUID());
     this.#parts = await partsOf(cluster, spec, this.form, { unit, lifetime, pull: start.pull });
-    const isNew = standing?.metadata?.labels?.[LABEL.identity] !== this.#parts.identity;
+    const isNew = start.pull || standing?.metadata?.labels?.[LABEL.identity] !== this.#parts.identity;
+    if (!isNew) this.#parts.revision = standing?.spec?.template.metadata?.labels?.[LABEL.identity] ?? '';
     this.#forwarder = new Forwarder(cluster, publishedPorts(spec.service), async (port) => {
       const pod = this.#pods().find(isReady)?.metadata?.name;
       if (!pod) throw new Cut('the service has no ready pod');
@@ -60,10 +61,13 @@ export class ClusterService {
       await cluster.pods.listen(() => this.#followLogs(isNew), this.#following.signal);
       const address = isNew ? await this.#create(lifetime, standing !== undefined) : await this.#standingAddress();
       const pod = await this.#awaitReady(isNew);
+      const noteInit = async () => (isNew && lifetime === 'up' ? noteStarted(cluster, this.#parts) : undefined);
+      if (!spec.service.definition.init) await noteInit();
       this.#watchForCrash();
       const [forwarder, digest] = [this.#forwarder, imageDigestOf(pod)];
       return {
         isNew,
+        noteInit,
         lifetime,
         image: digest,
         address: address ?? pod.status?.podIP ?? '',
@@ -115,7 +119,11 @@ export class ClusterService {
   async #upload(): Promise<void> {
     const { cluster, start } = this;
     const isWaiting = (pod: V1Pod) => statusesOf(pod).some(({ name, state }) => name === HELPER && state?.running);
-    const pod = await this.#await(() => this.#pods().find(isWaiting), start.signal);
+    // A start that was cut short may have got this far.
+    const hasFiles = (pod: V1Pod) =>
+      statusesOf(pod).some(({ name, state }) => name === HELPER && state?.terminated?.exitCode === 0);
+    const pod = await this.#await(() => this.#pods().find(hasFiles) ?? this.#pods().find(isWaiting), start.signal);
+    if (hasFiles(pod)) return;
     const tools = await uploadSources(cluster, this.#parts, pod, start);
     // The container ends on seeing the mark, which may cut this very command short; the wait that follows tells.
     const mark = async () => {
@@ -200,8 +208,10 @@ export class ClusterService {
   #watchForCrash(): void {
     const crashesOf = () => this.#crashes().reduce((sum, { count }) => sum + count, 0);
     const known = crashesOf();
+    const lostBefore = new Set(this.cluster.pods.all.filter(disruptionOf).map(({ metadata }) => metadata?.uid));
     const listener = async (deleted: V1Pod | undefined) => {
-      const lost = [...this.#pods({ withEnding: true }), ...(deleted && this.#isOurs(deleted) ? [deleted] : [])]
+      const lost = [...this.cluster.pods.all, ...(deleted ? [deleted] : [])]
+        .filter((pod) => this.#isOurs(pod) && !lostBefore.has(pod.metadata?.uid))
         .map(disruptionOf)
         .find(Boolean);
       const cause = crashesOf() > known ? this.#crashes().at(-1)?.text : lost && `lost its pod, which ${lost}`;
@@ -241,12 +251,13 @@ export class ClusterService {
   #isOurs({ metadata }: V1Pod): boolean {
     return (
       metadata?.labels?.[UNIT_LABEL] === this.#parts.metadata.name &&
-      metadata.labels[LABEL.identity] === this.#parts.identity
+      metadata.labels[LABEL.identity] === this.#parts.revision
     );
   }
 
-  #pods({ withEnding = false } = {}): V1Pod[] {
-    return this.cluster.pods.all.filter((pod) => this.#isOurs(pod) && (withEnding || !pod.metadata?.deletionTimestamp));
+  /** An evicted pod stays listed, beside the one that has replaced it. */
+  #pods(): V1Pod[] {
+    return this.cluster.pods.all.filter((pod) => this.#isOurs(pod) && !disruptionOf(pod));
   }
 
   #detach(): void {

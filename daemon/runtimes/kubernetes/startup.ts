@@ -1,4 +1,5 @@
 import type { CoreV1Event, V1Deployment, V1Pod } from '@kubernetes/client-node';
+import { durationMs } from '../../../schema/units';
 import { type Progress, TaskEnd } from '../../engine/runtime';
 import { ignore, sleep, under } from '../../system/async';
 import type { Cluster } from './cluster';
@@ -6,7 +7,7 @@ import { obstacleOf, unschedulableBecause } from './pod-status';
 
 const REVIEW_MS = 1000;
 /** How long each kind of trouble may last before it counts as a failure. */
-const PATIENCE_MS = { refused: 1000, unschedulable: 3000, mount: 10_000, slow: 120_000, scaling: 600_000 };
+const PATIENCE_MS = { refused: 1000, noClass: 3000, mount: 10_000, slow: 120_000, scaling: 600_000 };
 
 interface Startup<T> extends Progress {
   /** The Job or Deployment that makes the pods. */
@@ -77,15 +78,21 @@ async function troubleOf(
 
   const events = await eventsOf(pod.metadata?.name);
   const unschedulable = unschedulableBecause(pod);
+  const awaitsVolume = unschedulable
+    ? /unbound immediate|ephemeral volume controller/.test(unschedulable)
+    : !pod.spec?.nodeName;
+  const ofClaim = awaitsVolume ? await provisioningNews(pod, eventsOf) : undefined;
+  if (ofClaim)
+    return {
+      text: `its volume ${ofClaim.type === 'Warning' ? 'cannot be' : 'is not'} made: ${ofClaim.message}`,
+      patienceMs: PATIENCE_MS[/not found/.test(ofClaim.message ?? '') ? 'noClass' : 'slow'],
+    };
   if (unschedulable) {
     const isScaling = events.some(({ reason }) => reason === 'TriggeredScaleUp' || reason === 'Nominated');
-    const isProvisioning = /unbound immediate|ephemeral volume controller/.test(unschedulable);
-    const failedClaim = isProvisioning ? await provisioningFailure(pod, eventsOf) : undefined;
-    if (failedClaim)
-      return { text: `its volume cannot be made: ${failedClaim}`, patienceMs: PATIENCE_MS.unschedulable };
+    const least = isScaling ? PATIENCE_MS.scaling : awaitsVolume ? PATIENCE_MS.slow : 0;
     return {
       text: `its pod is unschedulable: ${unschedulable}`,
-      patienceMs: PATIENCE_MS[isScaling ? 'scaling' : isProvisioning ? 'slow' : 'unschedulable'],
+      patienceMs: Math.max(least, durationMs(cluster.host.settings().unschedulableWait)),
     };
   }
   const last = events.at(-1);
@@ -98,15 +105,16 @@ async function troubleOf(
   };
 }
 
-async function provisioningFailure(
+/** A claim that waits for its first pod leaves that pod without any condition. */
+async function provisioningNews(
   pod: V1Pod,
   eventsOf: (name: string) => Promise<CoreV1Event[]>,
-): Promise<string | undefined> {
+): Promise<CoreV1Event | undefined> {
   const claims = (pod.spec?.volumes ?? []).flatMap(
     (volume) =>
       volume.persistentVolumeClaim?.claimName ?? (volume.ephemeral ? `${pod.metadata?.name}-${volume.name}` : []),
   );
   const events = (await Promise.all(claims.map(eventsOf))).flat();
-  return events.find(({ reason, message = '' }) => reason === 'ProvisioningFailed' && /not found/.test(message))
-    ?.message;
+  const last = (wanted: string) => events.findLast(({ reason }) => reason === wanted);
+  return last('ProvisioningFailed') ?? last('ExternalProvisioning');
 }

@@ -28,7 +28,7 @@ export interface FilePlan {
 
 export function planFiles(
   work: Work,
-  spec: Pick<PlaceSpec, 'paths' | 'keptPaths' | 'needs' | 'secrets'>,
+  spec: Pick<PlaceSpec, 'paths' | 'keptPaths' | 'needs' | 'secrets'> & { isSandbox?: boolean },
   {
     unit,
     workspaceId,
@@ -106,7 +106,7 @@ export function planFiles(
       ],
       mounts: [
         ...rootMounts,
-        ...kept.map(({ name, mountPath }) => ({ name, mountPath })),
+        ...kept.map(({ name, mountPath }) => ({ name, mountPath, readOnly: spec.isSandbox })),
         ...secretFiles.map(({ containerPath }, index) => ({
           name: 'singles',
           mountPath: containerPath,

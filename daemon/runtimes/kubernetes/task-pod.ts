@@ -244,7 +244,8 @@ export class TaskPod {
   }
 
   async #checkClaims(signal: AbortSignal): Promise<void> {
-    const folders = [...this.files.roots, ...this.spec.keptPaths.map(containerPathOf)];
+    const { keptPaths, isSandbox } = this.spec;
+    const folders = [...this.files.roots, ...(isSandbox ? [] : keptPaths.map(containerPathOf))];
     const script = folders.map((folder) => `[ -w ${quoteForShell(folder)} ]`).join(' && ');
     const { code } = await this.guard(
       (each) => this.cluster.api.retry(() => this.#run(MAIN, script, each), each),

@@ -37,14 +37,14 @@ export class Inventory {
     readonly isNamed: boolean,
   ) {}
 
-  static async of(
-    cluster: Cluster,
-    { name: service, form: { release } }: Release,
-    signal?: AbortSignal,
-  ): Promise<Inventory> {
-    const name = release ? `swage-release-${release}` : objectName(service, `${cluster.host.workspaceId} release`);
+  static nameOf({ host }: Cluster, { name, form: { release } }: Release): string {
+    return release ? `swage-release-${release}` : objectName(name, `${host.workspaceId} release`);
+  }
+
+  static async of(cluster: Cluster, release: Release, signal?: AbortSignal): Promise<Inventory> {
+    const name = Inventory.nameOf(cluster, release);
     const stored = await cluster.api.get<V1ConfigMap>(cluster.path('configmaps', name), { signal });
-    return new Inventory(cluster, name, service, release !== undefined).#holding(stored);
+    return new Inventory(cluster, name, release.name, release.form.release !== undefined).#holding(stored);
   }
 
   /** Those without a name of the user's, which belong to this checkout. */

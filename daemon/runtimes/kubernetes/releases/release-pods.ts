@@ -67,16 +67,25 @@ export class WorkloadPods {
         const id = `${pod.metadata?.uid} ${container}`;
         if (this.#followed.has(id)) continue;
         this.#followed.add(id);
-        const prefix = Buffer.from(`${this.listed.ref.name}/${container}: `);
         readPodLog(this.cluster.at(this.listed.ref.namespace), {
           pod: pod.metadata?.name ?? '',
           container,
           follow: true,
           tail: EARLIER_LINES,
-          output: (line) => output(Buffer.concat([prefix, line])),
+          output: prefixingLines(`${this.listed.ref.name}/${container}: `, output),
           signal,
         }).catch(ignore);
       }
     }
   }
+}
+
+/** As Latin-1, every byte stays what it is. */
+export function prefixingLines(prefix: string, output: (data: Uint8Array) => void): (data: Uint8Array) => void {
+  let isMidLine = false;
+  return (data) => {
+    const text = Buffer.from(data).toString('latin1');
+    output(Buffer.from((isMidLine ? '' : prefix) + text.replace(/\n(?!$)/g, () => `\n${prefix}`), 'latin1'));
+    isMidLine = !text.endsWith('\n');
+  };
 }

@@ -1,6 +1,5 @@
-import { formatDuration } from '../../../../schema/units';
 import type { ReleaseSpec } from '../../../engine/deployer';
-import { type LoggedProgress, TaskEnd } from '../../../engine/runtime';
+import type { LoggedProgress } from '../../../engine/runtime';
 import { sleep } from '../../../system/async';
 import { ApiError } from '../api';
 import { selectorText } from '../selector';
@@ -19,17 +18,15 @@ import {
   typeOf,
 } from './objects';
 import { deleteAll, keptNote, leftoversAmong } from './pruning';
+import { Readiness } from './readiness';
 import { WorkloadPods } from './release-pods';
 import { refuse, render } from './render';
-import { rolloutOf } from './rollout';
 import { isChange, Planner, type Step } from './steps';
 
 const POLL_MS = 250;
 /** How long a new definition may take to be served, and a changed one to take effect. */
 const SERVED_TIMEOUT_MS = 30_000;
 const CHANGED_DEFINITION_MS = 3000;
-/** A crash shows in a pod's status before its last lines have arrived. */
-const LAST_WORDS_MS = 500;
 /** Nodes learn of a Service's new pods up to a second after these are ready, and nothing tells when they have. */
 const ROUTING_LAG_MS = 1000;
 const VERBS = { create: 'created', update: 'updated', replace: 'replaced' };
@@ -40,6 +37,7 @@ export class ReleaseUpdate {
   hasChanged = false;
   readonly #discovery: Discovery;
   readonly #planner: Planner;
+  readonly #readiness: Readiness;
   readonly #pods = new Map<Step, WorkloadPods>();
 
   constructor(
@@ -51,6 +49,7 @@ export class ReleaseUpdate {
   ) {
     this.#discovery = new Discovery(inventory.cluster.api, progress.signal);
     this.#planner = new Planner(spec, inventory, this.#discovery);
+    this.#readiness = new Readiness(this.#discovery, inventory.cluster.namespace);
   }
 
   /** Returns the release's objects as they stand. */
@@ -79,7 +78,7 @@ export class ReleaseUpdate {
     await save([...applied, ...removed]);
 
     // Pruned last: until they are replaced, the old pods may still need what has left the files.
-    await this.#awaitRollouts();
+    await this.#readiness.until(this.#pods, spec.release.form, progress);
     const hasNewPods = [...this.#pods.keys()].some(isChange);
     if (hasNewPods && steps.some(({ ref }) => typeOf(ref) === 'Service')) await sleep(ROUTING_LAG_MS, progress.signal);
     const kept = await this.#prune(removed);
@@ -132,6 +131,7 @@ export class ReleaseUpdate {
   async #apply(step: Step): Promise<void> {
     const { api, signal } = this.#discovery;
     const { action, ref, live } = step;
+    await this.#readiness.beforeApply(step, this.following);
     if (action === 'update') (await this.#followPods(step))?.markOutdated();
     if (action !== 'none' && action !== 'refuse') {
       this.progress.activity('applying its manifests');
@@ -151,37 +151,6 @@ export class ReleaseUpdate {
     this.#pods.set(step, pods);
     await pods.follow(this.progress.output, this.following);
     return pods;
-  }
-
-  async #awaitRollouts(): Promise<void> {
-    const { activity, signal } = this.progress;
-    const { timeoutMs, restarts } = this.spec.release.form;
-    const waiting = new Map(this.#pods);
-    for (const deadline = Date.now() + timeoutMs; ; await sleep(POLL_MS, signal)) {
-      const delays: string[] = [];
-      for (const [step, pods] of waiting) {
-        const live = await this.#discovery.api.get<AnyObject>((await this.#discovery.pathOf(step.ref)) ?? '', {
-          signal,
-        });
-        // A Job may delete itself when it has ended.
-        const rollout = live ? rolloutOf(live) : ({ state: 'done' } as const);
-        if (rollout.state === 'done') {
-          waiting.delete(step);
-          continue;
-        }
-        const trouble = pods.troubleOf(restarts);
-        const delay = `${this.#nameOf(step)}: ${trouble?.why ?? rollout.why}`;
-        if (rollout.state === 'failed' || trouble?.isFinal) {
-          await sleep(LAST_WORDS_MS, signal);
-          throw new TaskEnd('failed', delay);
-        }
-        delays.push(delay);
-      }
-      if (!delays.length) return;
-      if (Date.now() > deadline)
-        throw new TaskEnd('failed', `it was not ready within ${formatDuration(timeoutMs)}: ${delays.join('; ')}`);
-      activity(`waiting for ${delays[0]}`);
-    }
   }
 
   /** Returns those that stay. */

@@ -3,7 +3,7 @@ import { WITHOUT_PODS, type Workload } from '../../../../schema/reports';
 import { publishedPorts } from '../../../analysis/ports';
 import type { Deployer, Release, ReleaseSpec, Removal, RemovalOptions } from '../../../engine/deployer';
 import { type LoggedProgress, type ServiceHandle, TaskEnd } from '../../../engine/runtime';
-import { abortable } from '../../../system/async';
+import { abortable, ignore } from '../../../system/async';
 import { SELF } from '../../../system/owner';
 import { isOrphan, LABEL } from '../../container/labels';
 import { hasStatus } from '../api';
@@ -19,14 +19,21 @@ import { ReleaseUpdate } from './release-update';
 
 /** The releases whose inventories are in one namespace. */
 export class Releases implements Deployer {
+  readonly #sweeps = new Map<string, Promise<unknown>>();
+
   constructor(
     readonly cluster: Cluster,
-    /** Resolves when what dead processes left has been cleared away. */
+    /** Resolves when what dead processes left has been cleared away, or is slow to go. */
     readonly contact: () => Promise<void>,
   ) {}
 
   async deploy(spec: ReleaseSpec, wanted: 'run' | 'up', progress: LoggedProgress): Promise<ServiceHandle> {
     await abortable(this.contact(), progress.signal);
+    const sweep = this.#sweeps.get(Inventory.nameOf(this.cluster, spec.release));
+    if (sweep) {
+      progress.activity('removing what an interrupted run left of it');
+      await abortable(sweep, progress.signal);
+    }
     const inventory = await Inventory.of(this.cluster, spec.release, progress.signal);
     // What `up` started stays up, and so does a named release, which others may be using.
     const staysUp = inventory.isNamed || (inventory.contents.isUp && inventory.labels[LABEL.lifetime] === 'up');
@@ -80,9 +87,19 @@ export class Releases implements Deployer {
     return removal;
   }
 
+  /** What cannot be removed stays listed, for the next sweep or for `down`, which names the cause. */
   async sweep(): Promise<void> {
-    for (const inventory of await this.#ofWorkspace())
-      if (isOrphan(inventory.labels)) await this.#takeDown(inventory, {});
+    for (const inventory of await this.#ofWorkspace()) {
+      const { name, labels } = inventory;
+      if (!isOrphan(labels) || this.#sweeps.has(name)) continue;
+      this.#sweeps.set(
+        name,
+        this.#takeDown(inventory, {})
+          .catch(ignore)
+          .finally(() => this.#sweeps.delete(name)),
+      );
+    }
+    await Promise.all(this.#sweeps.values());
   }
 
   async workloads(release: Release): Promise<Workload[]> {

@@ -1,7 +1,8 @@
 // Whether a workload has arrived where its manifest says.
 import { type AnyObject, JOB, typeOf } from './objects';
 
-type Rollout = { state: 'done' } | { state: 'waiting' | 'failed'; why: string };
+/** `refused` is a failure if it lasts: the refusal may be of the pods that are being replaced. */
+export type Rollout = { state: 'done' } | { state: 'waiting' | 'refused' | 'failed'; why: string };
 
 export function rolloutOf(object: AnyObject): Rollout {
   const { spec = {}, status = {}, metadata } = object;
@@ -22,7 +23,8 @@ export function rolloutOf(object: AnyObject): Rollout {
   if ((status.observedGeneration ?? 0) < (metadata?.generation ?? 0)) return unless(false, 'it is starting');
   const refusal = condition('ReplicaFailure')?.message;
   // A service account or a quota's count may be a moment behind.
-  if (refusal) return { state: /not found|status unknown/.test(refusal) ? 'waiting' : 'failed', why: refusal };
+  const mayPass = status.updatedReplicas > 0 || /not found|status unknown/.test(refusal ?? '');
+  if (refusal) return { state: mayPass ? 'waiting' : 'refused', why: refusal };
 
   const isDaemonSet = object.kind === 'DaemonSet';
   const wanted = isDaemonSet ? status.desiredNumberScheduled : (spec.replicas ?? 1);

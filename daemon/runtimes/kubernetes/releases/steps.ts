@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '../../../../schema/errors';
 import type { ReleaseSpec } from '../../../engine/deployer';
 import { shortHash } from '../../../system/hash';
+import { LABEL } from '../../container/labels';
 import { ApiError, hasStatus } from '../api';
 import { declaredParts, fieldManagerOf, ownsOtherFields } from './declared-fields';
 import type { Discovery } from './discovery';
@@ -162,8 +163,8 @@ export class Planner {
   #isOurs(live: AnyObject): boolean {
     const { annotations, labels } = live.metadata ?? {};
     const owner = annotations?.[OWNER_ANNOTATION];
-    // Swage makes a missing namespace by itself, for a task or for the inventory.
-    const isHome = typeOf(live) === NAMESPACE && labels?.['app.kubernetes.io/managed-by'] === 'swage';
+    // This checkout may have made a missing namespace by itself, for a task or for the inventory.
+    const isHome = typeOf(live) === NAMESPACE && labels?.[LABEL.workspace] === this.inventory.cluster.host.workspaceId;
     return owner === undefined ? isHome : owner === this.inventory.owner;
   }
 
