@@ -81,12 +81,14 @@ for (const need of ENGINES) {
       await vs.rowShows(SERVICES, 'redis', 'ready');
       await vs.row(SERVICES, `127.0.0.1:${port}`).waitFor();
       await until(() => isListening(port));
-      const [opened] = await Promise.all([
+      const [tab, opened] = await Promise.all([
+        page.context().waitForEvent('page'),
         page.context().waitForEvent('request', (request) => request.url().includes(String(port))),
         vs.inline(SERVICES, `127.0.0.1:${port}`, 'Open in Browser'),
       ]);
       expect(opened.isNavigationRequest()).toBe(true);
-      for (const tab of page.context().pages()) if (tab !== page) await tab.close();
+      // Behind another tab, the editor draws one frame a second.
+      await tab.close();
       await vs.inline(SERVICES, 'redis', 'Show Service or Pod Log');
       await vs.waitForTerminal('Ready to accept connections');
 

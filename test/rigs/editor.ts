@@ -32,17 +32,22 @@ export async function editorOn(p, options = {}) {
     rowShows: (view: string, label: string, text: string | RegExp) =>
       row(view, label).filter({ hasText: text }).waitFor({ timeout: 60_000 }),
     /** A row may be drawn anew between the hover and the click. */
-    inline: (view: string, label: string, action: string) =>
-      until(async () => {
-        await row(view, label).hover();
-        return row(view, label)
-          .getByRole('button', { name: action })
-          .click({ timeout: 2000 })
-          .then(
-            () => true,
-            () => false,
-          );
-      }, `${action} on ${label}`),
+    inline(view: string, label: string, action: string) {
+      let obstacle = '';
+      return until(
+        async () => {
+          await row(view, label).hover();
+          try {
+            await row(view, label).getByRole('button', { name: action }).click({ timeout: 2000 });
+            return true;
+          } catch (error) {
+            obstacle = error.message;
+            return false;
+          }
+        },
+        () => `${action} on ${label}: ${obstacle}`,
+      );
+    },
     async command(title: string, ...choices: string[]) {
       await vs.runCommand(`Swage: ${title}`);
       for (const choice of choices) await vs.pick(choice);
