@@ -17,14 +17,14 @@ describeWith(['editor', 'docker'], 'clicking Run', () => {
     expect(await vs.waitForTerminal('Visit 1')).toContain('service redis: ready');
     await vs.waitForTerminal('1 task: 1 succeeded');
     expect(p.read('out/visits.txt').trim()).toBe('5');
-    await until(async () => /\d(ms|s)/.test(await vs.treeItem('visit').innerText()), 'the result in the tree');
+    await until(async () => /\d(ms|s)/.test(await vs.row('Tasks', 'visit').innerText()), 'the result in the tree');
     await vs.page.locator('.codelens-decoration a', { hasText: '✓ succeeded' }).waitFor();
     await vs.shoot('run');
     expect(await leftovers(p.dir)).toEqual([]);
 
     p.write('swage.yaml', `${p.read('swage.yaml')}  other:\n    deps: [vist]\n`);
     await until(async () => (await vs.problems()).some((row) => row.includes('Did you mean "visit"?')), 'the problem');
-    await vs.treeItem('other').waitFor();
+    await vs.row('Tasks', 'other').waitFor();
 
     const silentRegistry = http.createServer(() => {}).listen(0, '127.0.0.1');
     onTestFinished(() => silentRegistry.close().closeAllConnections());

@@ -234,15 +234,6 @@ export async function startVSCode({
           .first();
         if ((await tab.getAttribute('aria-expanded')) !== 'true') await tab.click();
       },
-      treeItem: (label) =>
-        page
-          .locator('.sidebar .monaco-list-row')
-          .filter({ has: page.locator('.label-name').filter({ hasText: exactly(label) }) })
-          .first(),
-      async treeAction(label, action) {
-        await vs.treeItem(label).hover();
-        await vs.treeItem(label).getByRole('button', { name: action }).click();
-      },
       notification: (text) => page.locator('.notification-toast', { hasText: text }).first().waitFor(),
       /** The visible rows of the active terminal (no scrollback). */
       terminalText: async () =>
