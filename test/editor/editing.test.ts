@@ -16,8 +16,7 @@ describeWith('editor', 'editing a build file', () => {
     const shows = (text: string) => page.locator('.monaco-editor.focused .view-lines', { hasText: text }).waitFor();
 
     await page.keyboard.press('Control+End');
-    await page.keyboard.press('Control+.');
-    await page.locator('.action-widget', { hasText: 'Change to "lib:build"' }).waitFor();
+    await vs.summon('Quick Fix...', page.locator('.action-widget', { hasText: 'Change to "lib:build"' }));
     await page.keyboard.press('Enter');
     await shows('lib:build');
 
@@ -29,8 +28,9 @@ describeWith('editor', 'editing a build file', () => {
     await page.keyboard.press('Enter');
     await shows('lib:lint');
 
-    await page.keyboard.press('F2');
-    await page.locator('.rename-box input:visible').fill('check');
+    const newName = page.locator('.rename-box input:visible');
+    await vs.summon('Rename Symbol', newName);
+    await newName.fill('check');
     await page.keyboard.press('Enter');
     await shows('lib:check');
     await vs.runCommand('File: Save All Files');

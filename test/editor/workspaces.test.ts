@@ -4,6 +4,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { editorOn, VSIX } from '../rigs/editor';
 import { project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
+import { repeatUntilShown } from '../rigs/vscode';
 
 describeWith('editor', 'workspaces', () => {
   it('get a first build file from the welcome view, and a branch for each root', async () => {
@@ -19,17 +20,10 @@ describeWith('editor', 'workspaces', () => {
     const vs = await editorOn(p, { folder: undefined, workspace: path.join(p.dir, 'all.code-workspace') });
     await vs.openView('Swage');
     // Offline, VS Code registers walkthroughs some seconds after its start.
-    await until(async () => {
-      await vs.page.getByText('take the tour').click();
-      return vs.page
-        .getByText('See the whole graph')
-        .first()
-        .waitFor({ timeout: 2000 })
-        .then(
-          () => true,
-          () => false,
-        );
-    }, 'the walkthrough');
+    await repeatUntilShown(
+      () => vs.page.getByText('take the tour').click(),
+      vs.page.getByText('See the whole graph').first(),
+    );
     await vs.shootThemes('welcome');
     await vs.page.locator('.sidebar').getByRole('button', { name: 'Create Build File' }).click();
     await vs.pick('one');

@@ -11,7 +11,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { promisify } from 'node:util';
-import { type Browser, chromium } from 'playwright-core';
+import { type Browser, chromium, type Locator } from 'playwright-core';
 import { findChromium, findCodeServer } from './programs';
 import { until } from './wait';
 
@@ -49,6 +49,16 @@ const CHROMIUM_FLAGS = [
   '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost',
   '--no-proxy-server',
 ];
+
+/** Makes an attempt again and again until `result` shows. For what VS Code may drop without a sign. */
+export const repeatUntilShown = (attempt: () => Promise<unknown>, result: Locator) =>
+  until(async () => {
+    await attempt();
+    return result.waitFor({ timeout: 2000 }).then(
+      () => true,
+      () => false,
+    );
+  }, String(result));
 
 const plain = (text) => text.replaceAll('\u00a0', ' ');
 // Labels with an icon start with a space.
@@ -205,11 +215,15 @@ export async function startVSCode({
         await palette(path.resolve(base, file), name);
         await page.locator(`.monaco-editor.focused[data-uri$="/${encodeURIComponent(name)}"]`).waitFor();
       },
+      /**
+       * Runs an editor command until its widget shows. VS Code drops a pending answer when any extension registers
+       * a provider, as its built-in ones do for some seconds after a file opens.
+       */
+      summon: (title, widget) => repeatUntilShown(() => vs.runCommand(title), widget),
       /** Triggers completion at the cursor, and returns the visible labels. */
       async completions() {
-        await page.keyboard.press('Control+Space');
         const rows = '.suggest-widget.visible .monaco-list-row .label-name';
-        await page.locator(rows).first().waitFor();
+        await vs.summon('Trigger Suggest', page.locator(rows).first());
         return texts(rows);
       },
       /** Shows the Problems panel, and returns the rows visible now: poll it with until(). */
