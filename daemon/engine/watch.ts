@@ -149,13 +149,17 @@ export class Watch {
     const now = await inspector.sources(work);
     const path = now
       .changedSince(watched.sources)
-      .find((target) => !this.#isWrittenByTask(target, work) && !isEditorScratch(target));
+      .find((target) => !this.#isWrittenByTask(target, now, work) && !isEditorScratch(target));
     return path && `${portablePath(this.host.parts.workspace, path)} changed`;
   }
 
-  /** A task's own writes never count. A path that is its source too counts once it has ended. */
-  #isWrittenByTask(target: string, reader: Work): boolean {
-    return this.#plan.writersOf(target).some((writer) => writer !== reader || !this.#watched.get(idOf(writer))?.ended);
+  /** A task's writes never count. A path that is its source too counts if it is no longer as the task left it. */
+  #isWrittenByTask(target: string, now: Snapshot, reader: Work): boolean {
+    return this.#plan.writersOf(target).some((writer) => {
+      const { ended, sources } = this.#watched.get(idOf(writer)) ?? {};
+      if (!ended || writer === reader) return !ended;
+      return !sources || !isSource(writer.sources, target) || now.agreesWith(sources, target);
+    });
   }
 
   #looksAfterItself(work: Work): boolean {
@@ -250,7 +254,8 @@ export class Watch {
       onChange: () => this.#review(),
       onTrouble: (message: string) => this.host.emit({ ...this.status, message }),
     };
-    const watcher = watchFiles({ files, sources, skip: [...skip, this.host.parts.home] }, handlers);
+    const { home, workspace } = this.host.parts;
+    const watcher = watchFiles({ files, sources, skip: [...skip, home], workspace }, handlers);
     this.#watcher = { watcher, interest };
     // Edits made before the watcher was ready raised no event.
     void watcher.ready.then(handlers.onChange);

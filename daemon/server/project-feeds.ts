@@ -53,6 +53,7 @@ export class ProjectFeeds {
         files: project.files,
         sources: works.map(({ sources }) => sources),
         skip: [...outputs.filter((path) => !bases.has(path)), this.engine.parts.home],
+        workspace: this.engine.parts.workspace,
       },
       { onChange, onTrouble: (message) => console.error(message) },
     );

@@ -1,10 +1,10 @@
-import { isWithin } from '../analysis/paths';
 import { isExcluded, type SourceSet, textsOf } from '../analysis/sources';
 import { KnownItems } from './known-items';
+import { isFollowed, targetOf } from './links';
 import { Snapshot } from './snapshot';
 import type { Trail } from './trail';
 import { TrailChecker } from './trail-checker';
-import { targetOf, Walk } from './walk';
+import { Walk } from './walk';
 
 export interface ScannerOptions {
   workspace: string;
@@ -97,10 +97,10 @@ export class Scanner {
       // Where a link leads can change without any stamp on the trail changing.
       walk.trail = undefined;
       const target = targetOf(link);
-      if (!target || followed.has(target.path) || isWithin(target.path, link)) continue;
-      followed.add(target.path);
       const isDeclared = sources.includes.some((pattern) => pattern.base === link);
-      if (!target.isFolder || isDeclared || isWithin(workspace, target.path)) await walk.tree(target.path);
+      if (!target || followed.has(target.path) || !isFollowed(link, target, { isDeclared, workspace })) continue;
+      followed.add(target.path);
+      await walk.tree(target.path);
     }
     return { walk, mayRepeat: sources.includes.length + followed.size > 1 };
   }

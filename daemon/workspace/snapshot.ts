@@ -54,6 +54,12 @@ export class Snapshot {
     return Object.fromEntries(this.items.map((item) => [portablePath(this.base, item.path), signatureOf(item)]));
   }
 
+  /** Whether both have the path with the same content, or neither has it. */
+  agreesWith(other: Snapshot, path: string): boolean {
+    const [here, there] = [this.get(path), other.get(path)];
+    return (here && signatureOf(here)) === (there && signatureOf(there));
+  }
+
   /** Paths that came, went or have other content now. */
   changedSince(before: Snapshot): string[] {
     return this.#differences(before, (a, b) => signatureOf(a) === signatureOf(b));

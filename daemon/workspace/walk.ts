@@ -6,6 +6,7 @@ import { isAbsent, listIfPresent, lstatIfPresent } from '../system/files';
 import { hashLargeFile, hashSmallFile, SMALL_FILE_BYTES } from '../system/hash';
 import { breathe, isOverdue } from '../system/pace';
 import type { KnownItems } from './known-items';
+import { targetOf } from './links';
 import type { SeenItem } from './snapshot';
 import { isSettled, sameStamp } from './stamps';
 import { addToTrail, type Trail } from './trail';
@@ -101,13 +102,5 @@ function entriesOf(folder: string): fs.Dirent[] {
   } catch (error) {
     if (isAbsent(error)) return [];
     throw new UserError(`cannot read ${folder}: ${messageOf(error)}`);
-  }
-}
-
-export function targetOf(link: string): { path: string; isFolder: boolean } | undefined {
-  try {
-    return { path: fs.realpathSync.native(link), isFolder: fs.statSync(link).isDirectory() };
-  } catch {
-    return undefined;
   }
 }

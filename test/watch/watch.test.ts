@@ -98,6 +98,18 @@ it('does not retry a failed task until its own sources change', async () => {
   expect(trace()).toBe('bad bad');
 });
 
+it('runs all readers of a source that tasks rewrite for an edit, and none for the rewriting', async () => {
+  const rewriting = (mark: string) => ({ src: ['src'], generates: ['src'], cmds: [`printf ${mark} >> src/x`] });
+  const tasks = { check: { src: ['src'], cmds: logged('check', 'false') }, a: rewriting('a'), b: rewriting('b') };
+  const { p, run, trace, idle } = watching(tasks, FILES, ['check', 'a', 'b']);
+  await idle(1);
+  p.write('src/x', '2');
+  await idle(2);
+  run.child.kill('SIGINT');
+  await run.done;
+  expect([trace(), p.read('src/x')]).toEqual(['check check', expect.stringMatching(/^2(ab|ba)$/)]);
+});
+
 it('takes up edits of the build file, also after a broken one', async () => {
   const { p, run, traced, idle } = watching(CHAIN, FILES, ['b']);
   await idle(1);
