@@ -5,11 +5,13 @@ import { ancestorsOf, containerPathOf, isWithin, portablePath } from '../analysi
 import { refuseErrors } from '../analysis/positions';
 import { scopeOf } from '../analysis/resolve';
 import type { ContainerForm, Service, Work } from '../analysis/resolved';
+import { under } from '../system/async';
 import { builderFor, type ImageSpec } from './builder';
 import { makerOf } from './built-images';
 import type { Outcome } from './executions';
 import type { Round } from './round';
 import { TaskEnd } from './runtime';
+import { startTimeout } from './timeout';
 import { visibleItems, visiblePaths } from './transfer';
 
 type Options = NonNullable<RunRequest['package']>;
@@ -34,12 +36,21 @@ export async function packageService(
   const spec = await imageSpecOf(round, service, service.form, options);
   const leave = await slots.take(signal);
   const log = parts.runs.openLog(run.id);
+  const late = new AbortController();
+  const callOff = startTimeout(plan, undefined, (end) => late.abort(end));
   try {
     run.updateTask(name, { phase: 'running', runtime: 'docker', log: log.id, hasOutput: true });
     const activity = (text: string) => run.updateTask(name, { activity: text });
-    await (await builderFor(parts.runtimes, plan)).build(spec, { signal, activity, output: log.write });
+    const builder = await builderFor(parts.runtimes, plan);
+    await under([signal, late.signal], (either) =>
+      builder.build(spec, { signal: either, activity, output: log.write }),
+    );
     return { phase: 'succeeded', reason: `${options.push ? 'pushed' : 'built'} ${spec.tags[0]}` };
+  } catch (error) {
+    // The builder may tell of its interruption in words of its own.
+    throw signal.reason ?? late.signal.reason ?? error;
   } finally {
+    callOff();
     log.end();
     leave();
   }

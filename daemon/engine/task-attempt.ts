@@ -1,4 +1,4 @@
-import { durationMs, formatDuration, LONGEST_TIMER_MS } from '../../schema/units';
+import { durationMs, formatDuration } from '../../schema/units';
 import { portablePath } from '../analysis/paths';
 import type { ImageBuild, Task } from '../analysis/resolved';
 import { imageOf } from '../cache/key';
@@ -15,6 +15,7 @@ import { enforcePolicy } from './policy';
 import type { Round } from './round';
 import { type LoggedProgress, type Place, type ReachedService, TaskEnd } from './runtime';
 import { specFor } from './spec';
+import { startTimeout } from './timeout';
 import { copyBack, visibleItems } from './transfer';
 
 /** A look this recent is not repeated before the task runs. The one after the run still notices any edit. */
@@ -240,11 +241,7 @@ export class TaskAttempt {
     const log = round.parts.runs.openLog(round.run.id);
     this.#turn.push(() => log.end());
     execution.update({ phase: 'running', reason, log: log.id, activity: undefined });
-    const { timeout } = round.plan.request;
-    const timeoutMs = task.timeoutMs ?? (timeout ? durationMs(timeout) : undefined);
-    const timeUp = () =>
-      execution.stop(new TaskEnd('timed-out', `it timed out after ${formatDuration(timeoutMs ?? 0)}`));
-    const timer = timeoutMs ? setTimeout(timeUp, Math.min(timeoutMs, LONGEST_TIMER_MS)) : undefined;
+    const callOff = startTimeout(round.plan, task.timeoutMs, (end) => execution.stop(end));
     const output = (data: Uint8Array) => {
       log.write(data);
       if (!execution.state.hasOutput) execution.update({ hasOutput: true });
@@ -252,7 +249,7 @@ export class TaskAttempt {
     try {
       return await work({ output, signal: execution.signal, activity: execution.activity });
     } finally {
-      clearTimeout(timer);
+      callOff();
       if (log.trouble) this.#notes.push(log.trouble);
     }
   }

@@ -5,7 +5,7 @@ import { gzipSync } from 'node:zlib';
 import { expect, it, onTestFinished } from 'vitest';
 import { readDockerfile } from '../../daemon/runtimes/docker/dockerfile';
 import { clusterProject, succeed } from '../rigs/cluster';
-import { docker } from '../rigs/docker';
+import { docker, silentImage } from '../rigs/docker';
 import { gate, phasesOf, project } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
@@ -213,5 +213,11 @@ describeWith('docker', 'package', () => {
       '1000',
       ...`${odd}[]`.split('\n'),
     ]);
+  });
+
+  it('ends at --timeout', async () => {
+    const p = project({ 'swage.yaml': { services: { web: { image: await silentImage() } } } });
+    const { tasks } = await p.json(['package', newName(), '--timeout', '1s']);
+    expect(tasks).toMatchObject([{ name: 'package web', phase: 'timed-out', error: 'it timed out after 1s' }]);
   });
 });

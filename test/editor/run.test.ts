@@ -1,7 +1,5 @@
-import { once } from 'node:events';
-import http from 'node:http';
-import { expect, it, onTestFinished } from 'vitest';
-import { leftovers } from '../rigs/docker';
+import { expect, it } from 'vitest';
+import { leftovers, silentImage } from '../rigs/docker';
 import { editorOn } from '../rigs/editor';
 import { example, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
@@ -26,10 +24,7 @@ describeWith(['editor', 'docker'], 'clicking Run', () => {
     await until(async () => (await vs.problems()).some((row) => row.includes('Did you mean "visit"?')), 'the problem');
     await vs.row('Tasks', 'other').waitFor();
 
-    const silentRegistry = http.createServer(() => {}).listen(0, '127.0.0.1');
-    onTestFinished(() => silentRegistry.close().closeAllConnections());
-    await once(silentRegistry, 'listening');
-    const image = `127.0.0.1:${silentRegistry.address().port}/slow`;
+    const image = await silentImage();
     p.write('swage.yaml', { tasks: { pull: { image, cmds: ['true'] } } });
     await vs.inline('Tasks', 'pull', 'Run Task');
     await vs.status(`pull: pulling ${image}`).waitFor();

@@ -1,5 +1,8 @@
 import { execFile } from 'node:child_process';
+import { once } from 'node:events';
+import http from 'node:http';
 import { promisify } from 'node:util';
+import { onTestFinished } from 'vitest';
 
 /** Runs the Docker CLI against the testbed, and returns its lines. */
 export async function docker(...args: string[]): Promise<string[]> {
@@ -25,4 +28,12 @@ export async function removeAllOf(dir: string): Promise<void> {
   await remove(['rm', '--force', '--volumes'], await containersOf(dir));
   await remove(['network', 'rm'], await networksOf(dir));
   await remove(['volume', 'rm'], await volumesOf(dir));
+}
+
+/** The name of an image whose registry never answers. */
+export async function silentImage(): Promise<string> {
+  const registry = http.createServer(() => {}).listen(0, '127.0.0.1');
+  onTestFinished(() => registry.close().closeAllConnections());
+  await once(registry, 'listening');
+  return `127.0.0.1:${registry.address().port}/slow`;
 }
