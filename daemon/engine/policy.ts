@@ -1,9 +1,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import type { Settings } from '../../schema/settings';
-import { ancestorsOf, isWithin } from '../analysis/paths';
+import { isWithin } from '../analysis/paths';
 import type { Work } from '../analysis/resolved';
 import { imageOf } from '../cache/key';
+import { realPathOf } from '../workspace/links';
 import { placementOf } from './placement';
 import type { Plan } from './plan';
 import { TaskEnd } from './runtime';
@@ -11,7 +12,6 @@ import { TaskEnd } from './runtime';
 type Permission = 'allowPrivileged' | 'allowDockerSocket' | 'allowCapAdd' | 'allowHostPaths';
 type Wish = [setting: Permission, what: string];
 
-const MOST_LINKS = 40;
 const ENGINE_SOCKET = /(^|[\\/])((docker(\.raw)?|podman|containerd|crio|cri-dockerd)\.sock|docker_engine)$/;
 const USUAL_SOCKETS = [
   '/var/run/docker.sock',
@@ -115,24 +115,4 @@ function engineSockets({ target: { environment, caller } }: Plan): string[] {
   return [...USUAL_SOCKETS, ...[...named, ...rootless, ...ofUser].filter((socket) => fs.existsSync(socket))].map(
     (socket) => realPathOf(socket),
   );
-}
-
-/** Also of a path that does not exist yet, which may be a link or lie below one: making it would follow that. */
-function realPathOf(target: string, hops = 0): string {
-  for (const candidate of [target, ...ancestorsOf(target)]) {
-    const rest = path.relative(candidate, target);
-    if (fs.existsSync(candidate)) return path.join(fs.realpathSync.native(candidate), rest);
-    const link = linkAt(candidate);
-    if (link && hops < MOST_LINKS)
-      return realPathOf(path.resolve(realPathOf(path.dirname(candidate)), link, rest), hops + 1);
-  }
-  return target;
-}
-
-function linkAt(file: string): string | undefined {
-  try {
-    return fs.readlinkSync(file);
-  } catch {
-    return undefined;
-  }
 }

@@ -1,9 +1,9 @@
-import type fs from 'node:fs';
+import fs from 'node:fs';
 import { groupBy } from '../../schema/groups';
 import { ancestorsOf, isWithin } from '../analysis/paths';
 import { isSource, mayHoldSources, type SourceSet } from '../analysis/sources';
-import { lstatIfPresent } from '../system/files';
-import { isFollowed, type LinkTarget, targetOf } from './links';
+import { attempt } from '../system/async';
+import { isFollowed, type LinkTarget, realPathOf, targetOf } from './links';
 
 export interface Interest {
   /** Single files, which need not exist. */
@@ -41,7 +41,7 @@ export class Wanted {
     const parents = new Set(
       [...this.#files, ...this.#setsByBase.keys(), ...this.#aliases.keys()].map((target) => {
         const isWholeProject = this.#setsByBase.has(target) && this.interest.files.some((f) => isWithin(target, f));
-        return (!isWholeProject && [...ancestorsOf(target)].find((ancestor) => lstatIfPresent(ancestor))) || target;
+        return (!isWholeProject && [...ancestorsOf(target)].find((ancestor) => fs.existsSync(ancestor))) || target;
       }),
     );
     return [...parents].filter((parent) => ![...ancestorsOf(parent)].some((above) => parents.has(above)));
@@ -62,8 +62,10 @@ export class Wanted {
   /** Looks where the links lead now. Returns whether that changes what is wanted. */
   resolveLinks(): boolean {
     const aliases = [...this.#links].flatMap(([link, name]): Alias[] => {
-      const target = lstatIfPresent(link)?.isSymbolicLink() && targetOf(link);
-      return target && this.#leadsToMore(link, name, target) ? [{ name, path: target.path }] : [];
+      if (!attempt(() => fs.lstatSync(link))?.isSymbolicLink()) return [];
+      // What is missing may come back, as it does when git changes branches.
+      const target = targetOf(link) ?? { path: realPathOf(link), isFolder: false };
+      return this.#leadsToMore(link, name, target) ? [{ name, path: target.path }] : [];
     });
     const byPath = groupBy(aliases, ({ path }) => [path]);
     if (JSON.stringify([...byPath]) === JSON.stringify([...this.#aliases])) return false;

@@ -54,6 +54,27 @@ it('follows a link that comes later, and one that is pointed elsewhere', async (
 });
 
 it.each([
+  ['a file', { 'src/link': '../lib/a' }, 'lib/a', 'lib/a'],
+  ['a folder', { 'src/link': '../lib' }, 'lib', 'lib/a'],
+  ['the folder around a file', { 'src/link': '../lib/a' }, 'lib', 'lib/a'],
+  ['a linked .env', { '.env': '../outside/a' }, '../outside/a', '../outside/a'],
+])('notices the return of %s that was missing behind a link', async (_, links, removed, written) => {
+  const { at, notices } = await watching('src', links);
+  await notices(() => fs.rmSync(at(removed), { recursive: true }));
+  await notices(() => writeFiles(at('.'), { [written]: 'back' }));
+  await notices(() => writeFiles(at('.'), { [written]: 'edited' }));
+});
+
+it('notices the target of a link that dangled from the start', async () => {
+  const { at, notices } = await watching('src', {
+    'src/link': '../later/a',
+    'src/circle': '../lib/loop/a/b',
+    'lib/loop': 'loop',
+  });
+  await notices(() => writeFiles(at('.'), { 'later/a': '' }));
+});
+
+it.each([
   ['out of the workspace', 'src', '../../outside'],
   ['to a folder above itself', 'src', '..'],
   ['that ** does not go through', 'src/**/a', '../lib'],
