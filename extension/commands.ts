@@ -25,11 +25,14 @@ export type Commands = Record<string, (subject: Subject) => Promise<unknown>>;
 export function registerCommands(parts: Parts): vscode.Disposable[] {
   const commands = { ...runCommands(parts), ...serviceCommands(parts), ...projectCommands(parts) };
   return Object.entries(commands).map(([name, action]) =>
-    // A key binding may give just the name of a task.
-    vscode.commands.registerCommand(`swage.${name}`, (subject?: Subject | string) =>
-      action(typeof subject === 'string' ? { task: subject } : (subject ?? {})).catch(report),
-    ),
+    vscode.commands.registerCommand(`swage.${name}`, (...given) => action(subjectOf(given)).catch(report)),
   );
+}
+
+/** The palette gives nothing, and a key binding may give just the name of a task. */
+function subjectOf(given: (Subject | string | undefined)[]): Subject {
+  const [first] = given;
+  return typeof first === 'string' ? { task: first } : (first ?? { isUnknownRow: given.length > 0 });
 }
 
 function report(error: unknown): void {

@@ -63,6 +63,15 @@ export async function workOf(
   return pick(items, placeHolder);
 }
 
+export function pickPort({ all }: Projects): Promise<number> {
+  const items = all
+    .flatMap(({ listing }) => listing?.services ?? [])
+    .flatMap(({ name, ports }) =>
+      ports.flatMap(({ host }) => (host ? { label: `127.0.0.1:${host}`, description: name, value: host } : [])),
+    );
+  return pick(items, 'Open a port');
+}
+
 export function pickEnvironment({ listing, environment }: Project): Promise<string> {
   const declared = listing?.environments ?? [];
   const all = declared.some(({ name }) => name === 'default')

@@ -70,8 +70,10 @@ export function runCommands(parts: Parts): Commands {
     },
     async stop(subject) {
       if (subject.run) return (await projectOf(projects, subject)).call('run.cancel', { id: subject.run });
-      if (subject.task) return (await projectOf(projects, subject)).call('run.cancel', { task: subject.task });
-      return Promise.all(projects.all.map((project) => project.call('run.cancel', {})));
+      if (!subject.task && !subject.isUnknownRow)
+        return Promise.all(projects.all.map((project) => project.call('run.cancel', {})));
+      const { project, name } = await workOf(projects, subject, 'task', 'Stop a task');
+      return project.call('run.cancel', { task: name });
     },
     async showLog(subject) {
       const { run: runId, task, service, log } = subject;

@@ -1,7 +1,7 @@
 import * as vscode from 'vscode';
 import { hasEnded, WITHOUT_PODS, type Workload } from '../schema/reports';
 import type { Commands, Parts } from './commands';
-import { pick, pickContainer, projectOf, workOf } from './pickers';
+import { pick, pickContainer, pickPort, projectOf, workOf } from './pickers';
 import type { Project } from './project';
 import { startRun } from './run-commands';
 import { ShellTerminal } from './shell-terminal';
@@ -43,7 +43,8 @@ export function serviceCommands(parts: Parts): Commands {
       );
       servicesView.redraw();
     }),
-    async openPort({ port }) {
+    async openPort(subject) {
+      const port = subject.port ?? (await pickPort(projects));
       await vscode.env.openExternal(await vscode.env.asExternalUri(vscode.Uri.parse(`http://127.0.0.1:${port}`)));
     },
     async shell(given) {

@@ -16,6 +16,8 @@ export interface Subject {
   log?: string;
   port?: number;
   environment?: string;
+  /** A row was clicked while VS Code was fetching it anew, and so could not say which. */
+  isUnknownRow?: boolean;
 }
 
 export interface TreeNode extends Subject {
@@ -61,13 +63,15 @@ export abstract class Tree implements vscode.TreeDataProvider<TreeNode>, vscode.
   /** Announces only what has changed. While VS Code fetches rows anew, a click on one of them reaches its command without it. */
   #reconcile(): void {
     const changed = this.#changesBelow(undefined);
+    // What is announced will be fetched as it is by then, and needs no second announcement.
+    for (const node of changed ?? [undefined]) this.#forget(node);
     if (!changed || changed.length) this.#changed.fire(changed);
   }
 
   /** Undefined if the children themselves are others now. */
   #changesBelow(parent: TreeNode | undefined): TreeNode[] | undefined {
     const shown = this.#shown.get(parent);
-    if (!shown) return parent && [];
+    if (!shown) return [];
     const fresh = this.#childrenOf(parent);
     const idsOf = (nodes: TreeNode[]) => nodes.map(({ item }) => item.id ?? item.label).join('\0');
     if (idsOf(shown) !== idsOf(fresh)) return undefined;

@@ -77,20 +77,21 @@ for (const need of ENGINES) {
         await vs.status('Swage: cluster').waitFor();
       }
 
-      await vs.inline(SERVICES, 'redis', 'Start Service');
-      await vs.rowShows(SERVICES, 'redis', 'ready');
+      await vs.inline(SERVICES, 'redis', 'Start Service', () => vs.rowShows(SERVICES, 'redis', 'ready'));
       await vs.row(SERVICES, `127.0.0.1:${port}`).waitFor();
       await until(() => isListening(port));
-      const [tab, opened] = await Promise.all([
+      const opening = Promise.all([
         page.context().waitForEvent('page'),
         page.context().waitForEvent('request', (request) => request.url().includes(String(port))),
-        vs.inline(SERVICES, `127.0.0.1:${port}`, 'Open in Browser'),
       ]);
+      await vs.inline(SERVICES, `127.0.0.1:${port}`, 'Open in Browser', () => opening);
+      const [tab, opened] = await opening;
       expect(opened.isNavigationRequest()).toBe(true);
       // Behind another tab, the editor draws one frame a second.
       await tab.close();
-      await vs.inline(SERVICES, 'redis', 'Show Service or Pod Log');
-      await vs.waitForTerminal('Ready to accept connections');
+      await vs.inline(SERVICES, 'redis', 'Show Service or Pod Log', () =>
+        vs.waitForTerminal('Ready to accept connections'),
+      );
 
       await vs.runCommand('Tasks: Run Build Task');
       await until(
@@ -106,17 +107,17 @@ for (const need of ENGINES) {
       await vs.terminalType('cat scratch\n');
       await vs.waitForTerminal('clue');
 
-      await vs.inline('Tasks', 'serve', 'Run Task');
-      await vs.rowShows('Tasks', 'serve', 'running');
+      await vs.inline('Tasks', 'serve', 'Run Task', () => vs.rowShows('Tasks', 'serve', 'running'));
       await vs.waitForTerminal('| before');
       await vs.reload();
       await vs.waitForTerminal(/migrated[\s\S]*\| before|\| before[\s\S]*migrated/);
       await vs.status('1 running').waitFor();
       await vs.openView('Swage');
       if (need === 'cluster') await vs.row(SERVICES, 'Connect to the cluster').click();
-      await vs.inline(SERVICES, 'serve', 'Attach Terminal');
-      if (need === 'cluster') await vs.pick('main');
-      await vs.waitForTerminal(/project [#$]/);
+      await vs.inline(SERVICES, 'serve', 'Attach Terminal', async () => {
+        if (need === 'cluster') await vs.pick('main');
+        await vs.waitForTerminal(/project [#$]/);
+      });
       await vs.terminalType('touch go; stty size\n');
       const [, rows] = /^(\d+) \d+$/m.exec(await vs.waitForTerminal(/^\d+ \d+$/m));
       await vs.runCommand('View: Toggle Maximized Panel');
@@ -126,8 +127,7 @@ for (const need of ENGINES) {
       }, 'the resize');
       await vs.runCommand('View: Toggle Maximized Panel');
 
-      await vs.inline('Runs', 'serve', 'Show Log');
-      await vs.waitForTerminal('| after');
+      await vs.inline('Runs', 'serve', 'Show Log', () => vs.waitForTerminal('| after'));
       await vs.openFile('swage.yaml');
       await vs.runCommand('View: Split Editor Right');
       await vs.command('Show Graph');
@@ -141,8 +141,7 @@ for (const need of ENGINES) {
       await vs.terminalType('');
       await page.keyboard.press('Control+C');
       await vs.waitForTerminal('aborted');
-      await vs.inline(SERVICES, 'redis', 'Stop Service');
-      await vs.rowShows(SERVICES, 'redis', 'stopped');
+      await vs.inline(SERVICES, 'redis', 'Stop Service', () => vs.rowShows(SERVICES, 'redis', 'stopped'));
       expect(await isListening(port)).toBe(false);
     });
   });

@@ -16,21 +16,22 @@ describeWith(['editor', 'cluster'], 'a release in the editor', () => {
     );
     const vs = await editorOn(p);
     await vs.openView('Swage');
-    await vs.inline(SERVICES, 'app', 'Start Service');
-    await vs.rowShows(SERVICES, 'app', 'ready');
+    await vs.inline(SERVICES, 'app', 'Start Service', () => vs.rowShows(SERVICES, 'app', 'ready'));
 
     await ns.kubectl('patch', 'configmap', 'settings', '-p', '{"data":{"colour":"purple"}}');
     await vs.command('Refresh');
     await vs.rowShows(SERVICES, 'app', 'drifted');
-    await vs.inline(SERVICES, 'app', 'Compare Release with Cluster');
-    await vs.page
-      .locator('.monaco-diff-editor', { hasText: /purple/ })
-      .filter({ hasText: /green/ })
-      .waitFor();
+    await vs.inline(SERVICES, 'app', 'Compare Release with Cluster', () =>
+      vs.page
+        .locator('.monaco-diff-editor', { hasText: /purple/ })
+        .filter({ hasText: /green/ })
+        .waitFor(),
+    );
     await vs.shoot('release-diff');
 
-    await vs.inline(SERVICES, 'app', 'Restart Service');
-    await until(async () => !(await vs.row(SERVICES, 'app').textContent()).includes('drifted'));
+    await vs.inline(SERVICES, 'app', 'Restart Service', () =>
+      until(async () => !(await vs.row(SERVICES, 'app').textContent()).includes('drifted')),
+    );
     expect((await ns.get('configmaps')).find(({ metadata }) => metadata.name === 'settings').data.colour).toBe('green');
   });
 });

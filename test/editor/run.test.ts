@@ -26,9 +26,7 @@ describeWith(['editor', 'docker'], 'clicking Run', () => {
 
     const image = await silentImage();
     p.write('swage.yaml', { tasks: { pull: { image, cmds: ['true'] } } });
-    await vs.inline('Tasks', 'pull', 'Run Task');
-    await vs.status(`pull: pulling ${image}`).waitFor();
-    await vs.inline('Tasks', 'pull', 'Stop');
-    await vs.status('pulling').waitFor({ state: 'detached' });
+    await vs.inline('Tasks', 'pull', 'Run Task', () => vs.status(`pull: pulling ${image}`).waitFor());
+    await vs.inline('Tasks', 'pull', 'Stop', () => vs.status('pulling').waitFor({ state: 'detached' }));
   });
 });

@@ -4,6 +4,8 @@ import { gate, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 const HOSTILE = '<img src=x onerror=alert(1)>';
+/** What a click on Stop amounts to while VS Code fetches the row anew. It must not stop every run. */
+const STOP_WITHOUT_ROW = { key: 'F7', command: 'swage.stop', args: null };
 
 describeWith('editor', 'tasks in the editor', () => {
   it('are listed, run, explained, watched, cleaned and drawn', async () => {
@@ -26,12 +28,11 @@ describeWith('editor', 'tasks in the editor', () => {
       },
       'lib/a.ts': 'one\ntwo\n',
     });
-    const vs = await editorOn(p);
+    const vs = await editorOn(p, { keybindings: [STOP_WITHOUT_ROW] });
     const { page } = vs;
     await vs.status('Swage: Docker').waitFor();
     await vs.openView('Swage');
-    await vs.inline('Tasks', 'build', 'Run Task');
-    await vs.waitForTerminal('a.ts:2:1 built');
+    await vs.inline('Tasks', 'build', 'Run Task', () => vs.waitForTerminal('a.ts:2:1 built'));
     await vs.rowShows('Tasks', 'build', 'up to date');
 
     const printed = page.locator('.terminal-wrapper.active .xterm-rows .xterm-fg-1', { hasText: 'a.ts' }).first();
@@ -75,12 +76,12 @@ describeWith('editor', 'tasks in the editor', () => {
     await vs.command('Clean', 'lib:build');
     await until(() => !p.exists('lib/out'));
 
-    await vs.inline('Tasks', 'build', 'Watch Task');
-    await vs.waitForTerminal('Watching for changes');
+    await vs.inline('Tasks', 'build', 'Watch Task', () => vs.waitForTerminal('Watching for changes'));
+    await page.keyboard.press(STOP_WITHOUT_ROW.key);
+    await page.getByPlaceholder('Stop a task').press('Escape');
     p.write('lib/a.ts', 'four\n');
     await until(() => p.read('lib/out') === 'four\n');
-    await vs.inline('Tasks', 'build', 'Stop');
-    await vs.waitForTerminal('Stopped watching');
+    await vs.inline('Tasks', 'build', 'Stop', () => vs.waitForTerminal('Stopped watching'));
 
     await vs.command('Group Tasks by Label');
     await vs.row('Tasks', 'stage=ci').waitFor();
@@ -107,14 +108,12 @@ describeWith('editor', 'tasks in the editor', () => {
     const vs = await editorOn(p);
     await vs.status('Swage: Docker').waitFor();
     await vs.openView('Swage');
-    await vs.inline('Tasks', 'flood', 'Run Task');
-    await vs.waitForTerminal('the-end');
+    await vs.inline('Tasks', 'flood', 'Run Task', () => vs.waitForTerminal('the-end'));
     await vs.status('1 running').waitFor();
 
     process.kill((await p.json(['daemon', 'status'])).pid, 'SIGKILL');
     await vs.rowShows('Runs', 'flood', 'unknown');
-    await vs.inline('Tasks', 't0', 'Run Task');
-    await vs.rowShows('Runs', 't0', 'succeeded');
+    await vs.inline('Tasks', 't0', 'Run Task', () => vs.rowShows('Runs', 't0', 'succeeded'));
     p.write('swage.yaml', { tasks: { a: { deps: ['nope'] } } });
     await until(
       async () => (await vs.problems()).some((problem) => problem.includes('nope')),

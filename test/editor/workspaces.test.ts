@@ -32,8 +32,7 @@ describeWith('editor', 'workspaces', () => {
 
     p.write('two/swage.yaml', { tasks: { other: { cmds: ['touch ran'] } } });
     await vs.row('Tasks', 'two').waitFor();
-    await vs.inline('Tasks', 'other', 'Run Task');
-    await until(() => p.exists('two/ran'));
+    await vs.inline('Tasks', 'other', 'Run Task', () => until(() => p.exists('two/ran')));
   });
 
   it('that are not trusted can be edited, and run nothing', async () => {

@@ -25,28 +25,40 @@ export async function editorOn(p, options = {}) {
       .locator('.sidebar .pane', { has: page.locator(`.pane-header[aria-label^="${view}"]`) })
       .locator('.monaco-list-row', { has: page.locator('.label-name').getByText(label, { exact: true }) })
       .first();
+  /** A row may be drawn anew between the hover and the click. */
+  function clickButton(view: string, label: string, action: string) {
+    let obstacle = '';
+    return until(
+      async () => {
+        await row(view, label).hover();
+        try {
+          await row(view, label).getByRole('button', { name: action }).click({ timeout: 2000 });
+          return true;
+        } catch (error) {
+          obstacle = error.message;
+          return false;
+        }
+      },
+      () => `${action} on ${label}: ${obstacle}`,
+    );
+  }
+  const question = page.locator('.quick-input-box input:not([placeholder^="Choose a container"])');
   return {
     ...vs,
     shoot,
     row,
     rowShows: (view: string, label: string, text: string | RegExp) =>
       row(view, label).filter({ hasText: text }).waitFor({ timeout: 60_000 }),
-    /** A row may be drawn anew between the hover and the click. */
-    inline(view: string, label: string, action: string) {
-      let obstacle = '';
-      return until(
-        async () => {
-          await row(view, label).hover();
-          try {
-            await row(view, label).getByRole('button', { name: action }).click({ timeout: 2000 });
-            return true;
-          } catch (error) {
-            obstacle = error.message;
-            return false;
-          }
-        },
-        () => `${action} on ${label}: ${obstacle}`,
-      );
+    /** Clicks a row's button, and waits for `effect`. A click during a redraw ends in a question, and is made again. */
+    async inline(view: string, label: string, action: string, effect: () => Promise<unknown>) {
+      await clickButton(view, label, action);
+      let isDone = false;
+      const repeating = until(async () => {
+        if (isDone || !(await question.isVisible())) return isDone;
+        await question.press('Escape');
+        await clickButton(view, label, action);
+      }, `the effect of ${action} on ${label}`);
+      await Promise.all([effect().finally(() => (isDone = true)), repeating]);
     },
     async command(title: string, ...choices: string[]) {
       await vs.runCommand(`Swage: ${title}`);

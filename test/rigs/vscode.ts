@@ -21,6 +21,8 @@ const SETTINGS = {
   'editor.cursorBlinking': 'solid',
   'editor.minimap.enabled': false,
   'git.enabled': false,
+  // TypeScript's server takes seconds to start, and no test needs it.
+  'files.associations': { '*.ts': 'plaintext' },
   'security.workspace.trust.startupPrompt': 'never',
   'workbench.startupEditor': 'none',
   'workbench.tips.enabled': false,
@@ -75,6 +77,7 @@ export async function startVSCode({
   workspace,
   trust = false,
   settings = {},
+  keybindings = [],
   env = {},
   viewport = { width: 1440, height: 900 },
 }) {
@@ -109,6 +112,7 @@ export async function startVSCode({
       path.join(dir, 'data/User/settings.json'),
       JSON.stringify({ ...SETTINGS, 'security.workspace.trust.enabled': trust, ...settings }, null, 2),
     );
+    fs.writeFileSync(path.join(dir, 'data/User/keybindings.json'), JSON.stringify(keybindings));
     fs.writeFileSync(path.join(dir, 'config.yaml'), 'auth: none\n');
     const childEnv = {
       ...process.env,
@@ -166,7 +170,9 @@ export async function startVSCode({
     );
 
     browser = await chromium.launch({ executablePath: findChromium(), args: CHROMIUM_FLAGS });
-    const context = await browser.newContext({ viewport, locale: 'en-US' });
+    // code-server would compress its 16 MB script anew for every window.
+    const extraHTTPHeaders = { 'Accept-Encoding': 'identity' };
+    const context = await browser.newContext({ viewport, locale: 'en-US', extraHTTPHeaders });
     const page = await context.newPage();
     page.setDefaultTimeout(60_000);
     const ready = () =>
