@@ -63,6 +63,14 @@ describeWith('cluster', 'a failure on the cluster is named, and leaves nothing',
     expect([(await run.done).code, await p.ns.objects()]).toEqual([130, []]);
   });
 
+  it('credentials that `down` is refused with, in a project without services', async () => {
+    const p = clusterProject({ 'swage.yaml': { tasks: { a: { image, cmds: ['true'] } } } });
+    p.ns.writeKubeconfig({ user: { token: 'expired' } });
+    const { code, output } = await p.swage(['down']);
+    expect([code, output]).toEqual([1, expect.stringMatching(/401/)]);
+    p.ns.writeKubeconfig();
+  });
+
   it('an eviction', async () => {
     const p = clusterProject({});
     const held = podGate(p.ns);

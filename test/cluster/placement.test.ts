@@ -1,6 +1,8 @@
+import path from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
 import { clusterProject, kubectl, namespace, succeed } from '../rigs/cluster';
 import { describeWith } from '../rigs/suites';
+import { until } from '../rigs/wait';
 
 const image = 'busybox';
 
@@ -68,6 +70,19 @@ describeWith('cluster', 'placement', () => {
     await p.ns.apply({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name: 'shared' }, spec });
     await succeed(p, 'a');
     expect(await p.ns.objects()).toEqual([]);
+  });
+
+  it('waits for a node for as long as `unschedulableWait` says', async () => {
+    const ns = namespace();
+    const files = { 'swage.yaml': { tasks: { a: { image, targets: [{ key: ns.name }], cmds: ['true'] } } } };
+    const [patient, hasty] = [0, 1].map(() => clusterProject(files, { ns }));
+    patient.write(path.join(patient.home, 'settings.yaml'), { unschedulableWait: '10m' });
+    const run = patient.start(['a']);
+    await until(async () => /waiting: its pod is unschedulable/.test(JSON.stringify(await patient.json(['runs']))));
+    expect((await hasty.json(['a'])).tasks).toMatchObject([{ phase: 'scheduling-failed' }]);
+    await kubectl(['label', 'nodes', '--all', `${ns.name}=`]);
+    onTestFinished(async () => void (await kubectl(['label', 'nodes', '--all', `${ns.name}-`])));
+    expect(await run.done).toMatchObject({ code: 0 });
   });
 
   it('keeps odd task names and two checkouts apart in one namespace', async () => {

@@ -67,6 +67,31 @@ describeWith('cluster', 'a service on the cluster', () => {
     await until(async () => !(await p.ns.get('pvc')).length);
   });
 
+  it('has a claim that grows, or says why it cannot', async () => {
+    const p = clusterProject({}, { claims: 1 });
+    const define = (volumeSize: string) =>
+      p.define({ services: { web: { ...WEB, volumes: ['data:/data'], volumeSize } } });
+    define('1Gi');
+    await succeed(p, 'up');
+    define('1.5Gi');
+    const { code, output } = await p.swage(['up']);
+    expect([code, output]).toEqual([1, expect.stringMatching(/claim \S+ cannot grow from 1Gi to 1.5Gi.*resize/)]);
+
+    const [claim] = await p.ns.get('pvc');
+    await p.ns.apply({
+      apiVersion: 'storage.k8s.io/v1',
+      kind: 'StorageClass',
+      metadata: { name: claim.spec.storageClassName },
+      provisioner: 'absent.test/disk',
+      allowVolumeExpansion: true,
+    });
+    await succeed(p, 'up');
+    expect(await p.ns.get('pvc')).toMatchObject([
+      { metadata: { uid: claim.metadata.uid }, spec: { resources: { requests: { storage: '1536Mi' } } } },
+    ]);
+    await succeed(p, 'down');
+  });
+
   it('that is up is finished after a kill, outlasts a lost pod, and follows an edit to what it needs', async () => {
     const [held, port, dbPort] = [gate(), await freePort(), await freePort()];
     const p = clusterProject({ 'site/page': 'one\n' }, { claims: 1 });
