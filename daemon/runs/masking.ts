@@ -56,10 +56,21 @@ function encodingsOf(secret: Buffer): string[] {
     return encoded.slice(Math.ceil((shift * 4) / 3), Math.floor(((shift + secret.length) * 4) / 3));
   });
   const wrapped = WRAPS.flatMap((width) => shifted[0]?.match(new RegExp(`.{${width}}`, 'g')) ?? []);
-  const escaped = [JSON.stringify(secret.toString()).slice(1, -1), encodeURIComponent(secret.toString())].map((text) =>
-    Buffer.from(text).toString('latin1'),
-  );
+  const escaped = escapesOf(secret.toString()).map((text) => Buffer.from(text).toString('latin1'));
   return [secret.toString('base64'), ...shifted, ...wrapped, ...escaped];
+}
+
+/** Encoders disagree on which characters to leave alone. These are the ways of JavaScript, Python and Go. */
+function escapesOf(text: string): string[] {
+  const hex = (character: string, width: number) => character.charCodeAt(0).toString(16).padStart(width, '0');
+  const json = JSON.stringify(text).slice(1, -1);
+  const inJson = [/[\u0080-\uffff]/g, /[<>&]/g].map((unsafe) => json.replace(unsafe, (each) => `\\u${hex(each, 4)}`));
+  const component = encodeURIComponent(text);
+  const strict = component.replace(/[!'()*]/g, (each) => `%${hex(each, 2).toUpperCase()}`);
+  const form = new URLSearchParams({ '': text }).toString().slice(1);
+  const { password } = Object.assign(new URL('http://host'), { password: text });
+  const inUrl = [component, strict, strict.replaceAll('%2F', '/'), strict.replaceAll('%20', '+'), form, password];
+  return [json, ...inJson, ...inUrl, encodeURI(text)];
 }
 
 /** Masks a stream. It holds back an end that may be the start of a secret, until the next write tells. */
