@@ -1,6 +1,8 @@
+import fs from 'node:fs';
 import path from 'node:path';
 import { type FSWatcher, watch } from 'chokidar';
 import { codeOf, messageOf } from '../../schema/errors';
+import { attempt } from '../system/async';
 import { type Interest, Wanted } from './wanted';
 
 export interface Watcher {
@@ -38,6 +40,12 @@ export function watchFiles(
     watcher.on('all', onEvent).on('error', (error) => {
       if (!hasComplained) handlers.onTrouble(describeTrouble(error));
       hasComplained = true;
+    });
+    // chokidar passes over a new mode, if the file has been read since it was written.
+    watcher.on('raw', (event, name, details) => {
+      const target = path.resolve((details as { watchedPath?: string }).watchedPath ?? '', name ?? '');
+      const stats = event === 'change' ? attempt(() => fs.lstatSync(target)) : undefined;
+      if (stats?.isFile() && wanted.includes(target, stats)) onEvent();
     });
     await new Promise<void>((resolve) => watcher.once('ready', resolve));
     await followLinks();

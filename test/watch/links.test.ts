@@ -44,6 +44,13 @@ it.each([
   await notices(() => writeFiles(at('.'), { [edited]: 'edited' }));
 });
 
+it('notices a new mode of a new file that has been read', async () => {
+  const { at, notices } = await watching('src', {});
+  await notices(() => fs.writeFileSync(at('src/new'), 'text'));
+  fs.readFileSync(at('src/new'));
+  await notices(() => fs.chmodSync(at('src/new'), 0o755));
+});
+
 it('follows a link that comes later, and one that is pointed elsewhere', async () => {
   const { at, notices } = await watching('src', {});
   for (const folder of ['lib', 'other']) {
