@@ -30,8 +30,10 @@ export function resolve(model: Model, definition: Definition, outside: Outside):
   return work;
 }
 
-export function scopeOf(model: Model, { variables, instance, problems }: Definition, outside: Outside): Scope {
-  return new Scope(variables, { instance, root: model.root }, outside, [...problems]);
+export function scopeOf(model: Model, { variables, instance, problems, fields }: Definition, outside: Outside): Scope {
+  const scope = new Scope(variables, { instance, root: model.root }, outside, [...problems]);
+  scope.secretNames = (fields.secrets ?? []).map(({ env }) => env?.value);
+  return scope;
 }
 
 function resolveTask(model: Model, definition: TaskDefinition, scope: Scope): Task {

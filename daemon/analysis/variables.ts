@@ -31,6 +31,8 @@ export class Scope {
   readonly values = new Map<string, Value>();
   /** Whether any value depends on the request, so that a result cannot be kept for the next one. */
   usedOutside = false;
+  /** The variables that secrets set. Passing one on from `.env` would put its value into the key. */
+  secretNames: (string | undefined)[] = [];
   readonly #unset = new Set<string>();
   /** Without it, a chain of `with` values could take exponential time. */
   #passed: Map<Variable, Outcome> | undefined;
@@ -64,7 +66,8 @@ export class Scope {
     const { instance } = this.place;
     // Wider than a reference, because commands have the shell's forms too, such as `${NAME%.txt}`.
     for (const [, name = ''] of text.matchAll(/\$\{?([A-Za-z_]\w*)/g)) {
-      const value = instance.dotenv.has(name) && !this.declared.has(name) && this.lookUp(name);
+      const isSet = this.declared.has(name) || this.secretNames.includes(name);
+      const value = instance.dotenv.has(name) && !isSet && this.lookUp(name);
       if (value) this.values.set(name, value);
     }
   }
