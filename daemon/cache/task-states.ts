@@ -17,6 +17,10 @@ export interface TaskState {
   outputsDigest: string;
   /** Signatures by relative path: what Swage wrote, and so may replace. */
   outputs: Record<string, string>;
+  /** Those of the outputs that were there before and that the task left alone, so Swage did not write them after all. */
+  foreign?: Record<string, string>;
+  /** One of the outputs holds a secret. */
+  holdsSecret?: true;
   /** Identifies the volumes of its `export: false` outputs, and the execution that filled them. */
   kept?: { stamp: string; execution: string };
   image?: BuiltImage;

@@ -1,4 +1,3 @@
-import { ancestorsOf } from '../analysis/paths';
 import type { Service, Task, Work } from '../analysis/resolved';
 import type { SourcePattern } from '../analysis/sources';
 import { digestsOf, type Ingredients, imageOf, keyOf } from '../cache/key';
@@ -54,9 +53,8 @@ export class Inspector {
 
   /** Starts the looks that no task of the plan can affect, so that they proceed side by side and not layer by layer. */
   lookAhead(tasks: Task[]): void {
-    const outputs = this.plan.tasks.flatMap((task) => task.outputs.map(({ path }) => path));
-    const aboveOutputs = new Set(outputs.flatMap((output) => [...ancestorsOf(output)]));
-    const isUntouched = ({ base }: SourcePattern) => !aboveOutputs.has(base) && !this.plan.writersOf(base).length;
+    const isUntouched = ({ base }: SourcePattern) =>
+      !this.plan.isAboveOutput(base) && !this.plan.writersOf(base).length;
     for (const task of tasks) {
       if (!this.parts.scanner.isCheap(`task ${task.name}`) || !task.sources.includes.every(isUntouched)) continue;
       this.#ahead.set(task, this.sources(task).catch(ignore));
@@ -71,6 +69,11 @@ export class Inspector {
   async outputs(task: Task): Promise<Snapshot> {
     const paths = exportedPaths(task);
     return paths.length ? this.parts.scanner.trees(`outputs ${task.name}`, task.directory, paths) : NOTHING;
+  }
+
+  /** A task makes the folders above its outputs, so one that appears among the sources is no edit. */
+  isFolderForOutput(path: string, sources: Snapshot): boolean {
+    return sources.get(path)?.kind === 'folder' && this.plan.isAboveOutput(path);
   }
 
   /** With `afresh`, the deps' outputs are looked at again too: time has passed since they were made. */

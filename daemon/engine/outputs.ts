@@ -93,16 +93,18 @@ export class Outputs {
   }
 
   apply(changes: Changes, provide: Rewrite['provide']): Promise<void> {
+    return applyChanges(changes, { provide, isOurs: this.ownership(), trash: this.#trash });
+  }
+
+  /** Tells whether the task wrote an item or the cache holds a copy. */
+  ownership(): (item: Item) => boolean {
     const { store, states } = this.parts;
-    let written: Record<string, string> | undefined;
-    const isOurs = (item: Item) => {
-      written ??= states.get(this.task.name)?.outputs ?? {};
-      return (
-        written[portablePath(this.task.directory, item.path)] === signatureOf(item) ||
-        (item.kind === 'file' && store.hasBlob(item.content))
-      );
+    const { outputs, foreign } = states.get(this.task.name) ?? {};
+    return (item) => {
+      const [name, signature] = [portablePath(this.task.directory, item.path), signatureOf(item)];
+      if (foreign?.[name] === signature) return false;
+      return outputs?.[name] === signature || (item.kind === 'file' && store.hasBlob(item.content));
     };
-    return applyChanges(changes, { provide, isOurs, trash: this.#trash });
   }
 
   itemsOf(entry: Entry): Item[] {

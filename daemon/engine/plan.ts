@@ -23,6 +23,7 @@ export class Plan {
   readonly target: Target;
   readonly hasImageTasks: boolean;
   readonly #works = new Map<Definition, Work>();
+  #aboveOutputs: Set<string> | undefined;
   #writers: Map<string, Task[]> | undefined;
   #sharers: Map<Task, Set<Task>> | undefined;
 
@@ -83,6 +84,14 @@ export class Plan {
   writersOf(path: string): Task[] {
     this.#writers ??= groupBy(this.tasks, ({ outputs }) => outputs.map((output) => output.path));
     return [path, ...ancestorsOf(path)].flatMap((candidate) => this.#writers?.get(candidate) ?? []);
+  }
+
+  /** Whether a planned task's output lies below a path. */
+  isAboveOutput(path: string): boolean {
+    this.#aboveOutputs ??= new Set(
+      this.tasks.flatMap(({ outputs }) => outputs.flatMap((output) => [...ancestorsOf(output.path)])),
+    );
+    return this.#aboveOutputs.has(path);
   }
 
   /** The other planned tasks that write in, at or above a task's outputs. */

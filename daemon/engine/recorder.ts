@@ -5,7 +5,8 @@ import type { Task } from '../analysis/resolved';
 import { keyOf } from '../cache/key';
 import type { SharedCaches } from '../cache/shared';
 import type { BuiltImage, TaskState } from '../cache/task-states';
-import type { Snapshot } from '../workspace/snapshot';
+import { type SeenItem, Snapshot } from '../workspace/snapshot';
+import { sameStamp } from '../workspace/stamps';
 import { type Facts, type Inspector, keptPaths, type Look } from './inspector';
 import { Outputs, storedItemsOf } from './outputs';
 import { factsOf, keptWriterName, stateOf } from './reuse';
@@ -20,6 +21,8 @@ export interface Success {
   look: Look;
   elapsedMs: number;
   isShareable: boolean;
+  /** What somebody else had put among the outputs before the task ran. */
+  found?: SeenItem[];
   /** Set if the result is already known not to match its key. */
   spoiled?: string;
   keptStamp?: string;
@@ -47,22 +50,28 @@ export class Recorder {
   ) {}
 
   /** The caller still holds the task's locks. */
-  async success({ task, look: before, elapsedMs, isShareable, spoiled, keptStamp, image }: Success): Promise<Facts> {
+  async success(success: Success): Promise<Facts> {
+    const { task, look: before, elapsedMs, isShareable, found = [], spoiled, keptStamp, image } = success;
     const { inspector } = this;
     const outputs = await inspector.outputs(task);
     const { look, edited } = await this.#lookAgain(task, before);
     const kept = keptStamp === undefined ? undefined : { stamp: keptStamp, execution: randomUUID() };
-    const state = { ...stateOf(look, outputs), kept, image };
+    const untouched = found.filter((item) => {
+      const now = outputs.get(item.path);
+      return now && sameStamp(now, item);
+    });
+    const foreign = untouched.length ? new Snapshot(task.directory, untouched).signatures() : undefined;
+    const state: TaskState = { ...stateOf(look, outputs), foreign, kept, image };
     this.#guard(task, () => {
       for (const path of keptPaths(task))
         inspector.parts.states.set(keptWriterName(path), { kept, outputs: {}, outputsDigest: '' });
     });
 
-    const flaw = spoiled ?? (edited && `${edited} changed while it ran`);
+    const flaw = spoiled ?? (edited ? `${edited} changed while it ran` : linkedOutputOf(task, untouched));
     if (look.volatile) this.#withhold(task, state, undefined);
     else if (flaw) this.#withhold(task, state, flaw);
     else {
-      const store = kept || image ? undefined : await this.#capture(task, look, outputs, isShareable);
+      const store = kept || image ? undefined : await this.#capture({ task, state }, look, outputs, isShareable);
       this.#candidates.push({ task, state, store });
       if (this.#isClosed || elapsedMs > QUICK_TASK_MS || !task.definition.deps.length) await this.settle();
       else this.#timer ??= setTimeout(() => void this.settle(), SHARED_LOOK_DELAY_MS);
@@ -102,7 +111,7 @@ export class Recorder {
     const sources = await this.inspector.sources(task);
     const written = sources.writtenSince(before.sources);
     const own = new Outputs(parts, plan, task);
-    const edited = written.find((path) => !own.holds(path));
+    const edited = written.find((path) => !own.holds(path) && !this.inspector.isFolderForOutput(path, sources));
     if (edited) return { look: before, edited: portablePath(task.directory, edited) };
     if (!written.length) return { look: before };
     this.inspector.onLook?.(task, sources);
@@ -110,12 +119,19 @@ export class Recorder {
     return { look: { ...before, sources, ingredients, key: keyOf(ingredients) } };
   }
 
-  async #capture(task: Task, look: Look, outputs: Snapshot, shareable: boolean): Promise<Candidate['store']> {
+  async #capture(
+    { task, state }: Candidate,
+    look: Look,
+    outputs: Snapshot,
+    shareable: boolean,
+  ): Promise<Candidate['store']> {
     const { store } = this.inspector.parts;
     try {
       for (const { kind, path, content, size } of outputs.items) {
-        if (kind === 'file' && (await this.inspector.secrets?.isIn(path)))
+        if (kind === 'file' && (await this.inspector.secrets?.isIn(path))) {
+          state.holdsSecret = true;
           throw new Error(`${portablePath(task.directory, path)} holds a secret`);
+        }
         if (kind === 'file' && !(await store.addFile(path, content, size)))
           throw new Error(`${path} changed meanwhile`);
       }
@@ -167,7 +183,8 @@ export class Recorder {
     const outputs = (await inspector.outputs(dep))
       .changedSince(facts.outputs)
       .filter((path) => facts.outputs.get(path));
-    const sources = (await inspector.sources(dep)).writtenSince(facts.sources);
+    const now = await inspector.sources(dep);
+    const sources = now.writtenSince(facts.sources).filter((path) => !inspector.isFolderForOutput(path, now));
     const path = [...sources, ...outputs].find((changed) =>
       inspector.plan.writersOf(changed).every((writer) => writer === dep),
     );
@@ -189,4 +206,10 @@ export class Recorder {
       this.addNote(task, `the cache could not be written: ${messageOf(error)}`);
     }
   }
+}
+
+/** A task writes through a link that it finds in place of an output, and what lies behind is not looked at. */
+function linkedOutputOf({ directory, outputs }: Task, untouched: SeenItem[]): string | undefined {
+  const link = untouched.find(({ kind, path }) => kind === 'link' && outputs.some((output) => output.path === path));
+  return link && `its output ${portablePath(directory, link.path)} is a symbolic link that it did not make`;
 }

@@ -45,6 +45,8 @@ export class Reuse {
         return { action: 'run', reason: 'its outputs on the engine are gone or replaced' };
       if (task.build && !(await this.#isStillBuilt(state)))
         return { action: 'run', reason: 'its image is gone, or its tag or base image has moved' };
+      if (state.holdsSecret && this.#handsOnUnknownSecret(task))
+        return { action: 'run', reason: 'its outputs hold a secret, which its dependents need masked' };
       return { action: 'skip', reason: 'up to date', facts: factsOf(look, outputs, state) };
     }
 
@@ -108,7 +110,7 @@ export class Reuse {
       const restored = await this.inspector.outputs(task);
       const state = parts.states.get(task.name);
       if (state?.key !== look.key || state.outputsDigest !== restored.digest)
-        parts.states.set(task.name, stateOf(look, restored));
+        parts.states.set(task.name, { ...stateOf(look, restored), foreign: state?.foreign });
       const reason = task.outputs.length ? `restored from ${origin}: ${verdict.reason}` : `found in ${origin}`;
       return { phase: 'cached', reason, notes: outputs.notes, facts: factsOf(look, restored) };
     } finally {
@@ -128,6 +130,12 @@ export class Reuse {
 
   async #fetch(task: Task, look: Look, progress: Progress): Promise<boolean> {
     return this.mayFetch(task, look) && this.shared.fetch(task.cache.name, look.key, progress.signal);
+  }
+
+  /** A secret is known, and so kept out of logs and entries, only in a run that fetches it. */
+  #handsOnUnknownSecret(task: Task): boolean {
+    const { plan } = this.inspector;
+    return task.secrets.some(({ cache }) => !cache) && plan.order.some((work) => plan.depsOf(work).includes(task));
   }
 
   async #isStillBuilt({ image }: TaskState): Promise<boolean> {

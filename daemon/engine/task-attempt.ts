@@ -4,7 +4,7 @@ import type { ImageBuild, Task } from '../analysis/resolved';
 import { imageOf } from '../cache/key';
 import { abortable, ignore, sleep } from '../system/async';
 import { lstatIfPresent } from '../system/files';
-import type { Item, Snapshot } from '../workspace/snapshot';
+import type { Item, SeenItem, Snapshot } from '../workspace/snapshot';
 import { makerOf, withPinnedImage } from './built-images';
 import { describeExit, platformObjection } from './conditions';
 import type { Execution, Outcome } from './executions';
@@ -127,7 +127,9 @@ export class TaskAttempt {
     const { inspector, recorder } = round;
     const startedAt = Date.now();
     recorder.starting(task, look);
-    const hasLeftovers = await this.#prepareOutputs();
+    const leftovers = await this.#prepareOutputs();
+    const isOurs = this.#outputs.ownership();
+    const found = leftovers.filter((item) => !isOurs(item));
     const sent = place.files ? await visibleItems(inspector, task) : [];
     await place.files?.syncIn(sent, execution);
 
@@ -155,9 +157,10 @@ export class TaskAttempt {
     const facts = await recorder.success({
       task,
       look,
+      found,
       spoiled,
       keptStamp,
-      isShareable: !hasLeftovers && ![task, ...round.plan.inheritedBy(task)].some(({ secrets }) => secrets.length),
+      isShareable: !leftovers.length && ![task, ...round.plan.inheritedBy(task)].some(({ secrets }) => secrets.length),
       elapsedMs: Date.now() - startedAt,
     });
     return { phase: 'succeeded', facts };
@@ -224,15 +227,15 @@ export class TaskAttempt {
     return needs;
   }
 
-  /** Applies `resetOnChange`. Returns whether the task will find anything that an earlier run left. */
-  async #prepareOutputs(): Promise<boolean> {
+  /** Applies `resetOnChange`. Returns what the task will find in its outputs that no build from nothing would. */
+  async #prepareOutputs(): Promise<SeenItem[]> {
     const { inspector, plan } = this.round;
     const resets = this.task.outputs.filter(({ reset }) => reset).map(({ path }) => path);
     if (resets.length) await this.#outputs.remove(await inspector.outputs(this.task), resets);
     const isFromDep = (item: Item) =>
       plan.sharersOf(this.task).some((other) => inspector.facts.get(other)?.outputs.get(item.path));
     const { items } = await inspector.outputs(this.task);
-    return items.some((item) => item.kind !== 'folder' && !this.#outputs.isUsersWork(item.path) && !isFromDep(item));
+    return items.filter((item) => item.kind !== 'folder' && !this.#outputs.isUsersWork(item.path) && !isFromDep(item));
   }
 
   /** The `running` phase: with a log, and under the task's timeout. */

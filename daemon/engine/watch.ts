@@ -149,7 +149,12 @@ export class Watch {
     const now = await inspector.sources(work);
     const path = now
       .changedSince(watched.sources)
-      .find((target) => !this.#isWrittenByTask(target, now, work) && !isEditorScratch(target));
+      .find(
+        (target) =>
+          !this.#isWrittenByTask(target, now, work) &&
+          !inspector.isFolderForOutput(target, now) &&
+          !isEditorScratch(target),
+      );
     return path && `${portablePath(this.host.parts.workspace, path)} changed`;
   }
 

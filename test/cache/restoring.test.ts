@@ -34,6 +34,32 @@ it('moves what it did not write to the trash, and says where', async () => {
   expect(output).toContain(path.join(trash, fs.readdirSync(trash).join()));
 });
 
+it.each([
+  ['a restore', { src: ['in'] }, ['a']],
+  ['clean', { src: [] }, ['clean']],
+])("never takes a user's file that sat through a run for its own, in %s", async (_, fields, args) => {
+  const p = cached({ a: { generates: ['out'], cmds: ['mkdir -p out; cp in out/a'], ...fields } });
+  await p.run(['a']);
+  p.write('out/notes', 'mine');
+  for (const text of ['two', 'three']) {
+    p.write('in', text);
+    await p.run(['a']);
+  }
+  p.write('in', 'one');
+  await p.swage(args);
+  expect([p.exists('out/notes'), filesIn(path.join(p.home, 'trash')).map(p.read)]).toEqual([false, ['mine']]);
+});
+
+it('caches a link that the task makes, and nothing behind one that it finds in place of its output', async () => {
+  const makes = { src: ['in'], generates: ['link'], cmds: ['ln -sf in link'] };
+  const p = cached({ makes, finds: { ...COPY, cmds: ['cp in out/a'] } }, { 'real/a': '' });
+  fs.symlinkSync('real', p.at('out'));
+  await p.run(['makes', 'finds']);
+  p.remove('real/a');
+  expect([await p.ran(['makes', 'finds']), p.read('real/a')]).toEqual([['finds'], 'one']);
+  expect((await p.last(['finds'])).reason).toContain('out is a symbolic link');
+});
+
 it('returns to an earlier state without using the trash, and runs again after clean', async () => {
   const p = cached({ a: COPY });
   await p.run(['a']);

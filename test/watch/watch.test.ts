@@ -49,6 +49,20 @@ it('runs once for each edit, dependents in order, and never for its own outputs 
   expect([trace(), p.read('b.out'), (await p.json(['runs'])).runs.length]).toEqual(['a b a b b a b', '13+', 5]);
 });
 
+it('does not take the folder that a task makes for its output for an edit', async () => {
+  const a = {
+    src: ['src', '!src/made/out'],
+    generates: ['src/made/out'],
+    cmds: logged('a', 'mkdir -p src/made; cp src/x src/made/out'),
+  };
+  const { p, run, trace, idle } = watching({ a }, FILES, ['a']);
+  await idle(1);
+  expect((await p.json(['explain', 'a'])).tasks).toMatchObject([{ willRun: false }]);
+  p.write('src/x', '2');
+  await until(() => p.read('src/made/out') === '2');
+  expect([trace(), run.output()]).toEqual(['a a', expect.not.stringContaining('made changed')]);
+});
+
 it('notices a source folder that comes later, and one that is replaced', async () => {
   const { p, traced, idle } = watching({ a: { src: ['gen/**/*.txt'], cmds: logged('a') } }, {}, ['a']);
   await idle(1);
