@@ -31,3 +31,7 @@ export function* ancestorsOf(absolutePath: string): Generator<string> {
     child = parent;
   }
 }
+
+export function foldersAbove(absolutePaths: Iterable<string>): Set<string> {
+  return new Set([...absolutePaths].flatMap((target) => [...ancestorsOf(target)]));
+}

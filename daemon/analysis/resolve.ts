@@ -31,9 +31,8 @@ export function resolve(model: Model, definition: Definition, outside: Outside):
 }
 
 export function scopeOf(model: Model, { variables, instance, problems, fields }: Definition, outside: Outside): Scope {
-  const scope = new Scope(variables, { instance, root: model.root }, outside, [...problems]);
-  scope.secretNames = (fields.secrets ?? []).map(({ env }) => env?.value);
-  return scope;
+  const secretNames = (fields.secrets ?? []).flatMap(({ env }) => env?.value ?? []);
+  return new Scope(variables, { instance, root: model.root }, outside, [...problems], secretNames);
 }
 
 function resolveTask(model: Model, definition: TaskDefinition, scope: Scope): Task {

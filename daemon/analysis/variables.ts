@@ -31,8 +31,6 @@ export class Scope {
   readonly values = new Map<string, Value>();
   /** Whether any value depends on the request, so that a result cannot be kept for the next one. */
   usedOutside = false;
-  /** The variables that secrets set. Passing one on from `.env` would put its value into the key. */
-  secretNames: (string | undefined)[] = [];
   readonly #unset = new Set<string>();
   /** Without it, a chain of `with` values could take exponential time. */
   #passed: Map<Variable, Outcome> | undefined;
@@ -42,6 +40,8 @@ export class Scope {
     readonly place: { instance: Instance; root: Instance },
     readonly outside: Outside,
     readonly problems: Problem[],
+    /** The variables that secrets set. Passing one on from `.env` would put its value into the key. */
+    readonly secretNames: string[] = [],
   ) {
     for (const [name, variable] of declared) {
       const outcome = variable.isInput ? this.#evaluateInItsFile(variable) : this.#evaluate(variable, this.#view);

@@ -5,7 +5,7 @@ import { formatDiagnostic } from '../../schema/reports';
 import { resolveEnvironment } from '../analysis/environments';
 import { edgesOf, inOrder } from '../analysis/graph';
 import type { Definition, Model } from '../analysis/model';
-import { ancestorsOf } from '../analysis/paths';
+import { ancestorsOf, foldersAbove } from '../analysis/paths';
 import { diagnosticsOf, refuseErrors } from '../analysis/positions';
 import type { Problem } from '../analysis/problem';
 import { resolve } from '../analysis/resolve';
@@ -88,9 +88,7 @@ export class Plan {
 
   /** Whether a planned task's output lies below a path. */
   isAboveOutput(path: string): boolean {
-    this.#aboveOutputs ??= new Set(
-      this.tasks.flatMap(({ outputs }) => outputs.flatMap((output) => [...ancestorsOf(output.path)])),
-    );
+    this.#aboveOutputs ??= foldersAbove(this.tasks.flatMap(({ outputs }) => outputs.map((output) => output.path)));
     return this.#aboveOutputs.has(path);
   }
 

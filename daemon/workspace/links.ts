@@ -11,11 +11,7 @@ export interface LinkTarget {
 }
 
 export function targetOf(link: string): LinkTarget | undefined {
-  try {
-    return { path: fs.realpathSync.native(link), isFolder: fs.statSync(link).isDirectory() };
-  } catch {
-    return undefined;
-  }
+  return attempt(() => ({ path: fs.realpathSync.native(link), isFolder: fs.statSync(link).isDirectory() }));
 }
 
 /** Also of a path that does not exist yet, which may be a link or lie below one: making it would follow that. */

@@ -3,7 +3,7 @@ import path from 'node:path';
 import { allDefinitions } from '../analysis/analyse';
 import { lint } from '../analysis/lint';
 import type { Model } from '../analysis/model';
-import { ancestorsOf } from '../analysis/paths';
+import { ancestorsOf, foldersAbove } from '../analysis/paths';
 import { distinctProblems, type Problem, warning } from '../analysis/problem';
 import { resolve } from '../analysis/resolve';
 import type { Work } from '../analysis/resolved';
@@ -26,7 +26,7 @@ function emptySources(works: Work[]): Problem[] {
   const outputs = new Set(
     works.flatMap((work) => (work.kind === 'task' ? work.outputs.map((output) => output.path) : [])),
   );
-  const aboveOutputs = new Set([...outputs].flatMap((output) => [...ancestorsOf(output)]));
+  const aboveOutputs = foldersAbove(outputs);
   const mayBeGenerated = ({ base, glob }: SourcePattern, { directory }: Work) =>
     [base, ...ancestorsOf(base)].some((target) => outputs.has(target)) ||
     (aboveOutputs.has(base) && !(glob && base === directory));

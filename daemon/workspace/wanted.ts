@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { groupBy } from '../../schema/groups';
-import { ancestorsOf, isWithin } from '../analysis/paths';
+import { ancestorsOf, foldersAbove, isWithin } from '../analysis/paths';
 import { isSource, mayHoldSources, type SourceSet } from '../analysis/sources';
 import { attempt } from '../system/async';
 import { isFollowed, type LinkTarget, realPathOf, targetOf } from './links';
@@ -70,7 +70,7 @@ export class Wanted {
     const byPath = groupBy(aliases, ({ path }) => [path]);
     if (JSON.stringify([...byPath]) === JSON.stringify([...this.#aliases])) return false;
     this.#aliases = byPath;
-    this.#aboveAliases = foldersAbove([...byPath.keys()]);
+    this.#aboveAliases = foldersAbove(byPath.keys());
     return true;
   }
 
@@ -103,8 +103,4 @@ export class Wanted {
 interface Alias {
   name: string;
   path: string;
-}
-
-function foldersAbove(paths: string[]): Set<string> {
-  return new Set(paths.flatMap((target) => [...ancestorsOf(target)]));
 }
