@@ -4,7 +4,7 @@ import { COPY, cached, filesIn } from './rig';
 const secrets = [{ from: 'env:TOKEN', env: 'TOKEN' }];
 
 it('keeps the value out of the key when it comes from .env and a command mentions it', async () => {
-  const p = cached({ a: { ...COPY, secrets, cmds: ['test -n "$TOKEN"; cp in out'] } }, { '.env': 'TOKEN=made-up-1' });
+  const p = cached({ a: { ...COPY, secrets, cmds: ['test -n "$TOKEN" && cp in out'] } }, { '.env': 'TOKEN=made-up-1' });
   await p.run(['a']);
   p.write('.env', 'TOKEN=made-up-2');
   expect(await p.ran(['a'])).toEqual([]);
