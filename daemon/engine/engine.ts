@@ -11,16 +11,16 @@ import { Runs } from '../runs/runs';
 import { pidOf } from '../system/owner';
 import { Project } from '../workspace/project';
 import { Scanner } from '../workspace/scanner';
-import { Chores } from './chores';
-import { Executions } from './executions';
-import { KeptPlaces } from './kept-places';
-import { Locks } from './locks';
+import { Chores } from './operations/idle-maintenance';
 import type { Parts } from './parts';
-import { planFor } from './plan';
-import { Round } from './round';
-import type { RuntimeHost, Runtimes } from './runtime';
-import { ServicePool } from './service-pool';
-import { Watch } from './watch';
+import { KeptPlaces } from './places/kept-places';
+import { planFor } from './plan/plan';
+import { Locks } from './results/locks';
+import { Executions } from './run/executions';
+import { Round } from './run/scheduler';
+import { Watch } from './run/watch';
+import type { RuntimeHost, Runtimes } from './runtime/runtime';
+import { ServicePool } from './services/service-pool';
 
 const PREPARE_DELAY_MS = 30;
 

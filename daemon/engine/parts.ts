@@ -3,11 +3,11 @@ import type { Store } from '../cache/store';
 import type { StateFiles, TaskState } from '../cache/task-states';
 import type { Runs } from '../runs/runs';
 import type { Scanner } from '../workspace/scanner';
-import type { Executions } from './executions';
-import type { KeptPlaces } from './kept-places';
-import type { Locks } from './locks';
-import type { Runtimes } from './runtime';
-import type { ServicePool } from './service-pool';
+import type { KeptPlaces } from './places/kept-places';
+import type { Locks } from './results/locks';
+import type { Executions } from './run/executions';
+import type { Runtimes } from './runtime/runtime';
+import type { ServicePool } from './services/service-pool';
 
 /** What lives as long as the engine, and is shared by all its runs. */
 export interface Parts {

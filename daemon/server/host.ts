@@ -4,7 +4,7 @@ import path from 'node:path';
 import type { DaemonStatus } from '../../schema/reports';
 import type { Address } from '../client/address';
 import { Engine } from '../engine/engine';
-import type { RuntimeHost } from '../engine/runtime';
+import type { RuntimeHost } from '../engine/runtime/runtime';
 import { isSecretFile } from '../runtimes/local/secret-files';
 import { BUILD } from '../system/build';
 import { shortHash } from '../system/hash';

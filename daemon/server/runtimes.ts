@@ -1,5 +1,5 @@
 import path from 'node:path';
-import type { ContainerRuntime, RuntimeHost, RuntimeModule, Runtimes, Target } from '../engine/runtime';
+import type { ContainerRuntime, RuntimeHost, RuntimeModule, Runtimes, Target } from '../engine/runtime/runtime';
 import { HostRuntime } from '../runtimes/local/host-runtime';
 import { ignore } from '../system/async';
 import { loadBundle } from '../system/load-bundle';

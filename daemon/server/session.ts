@@ -11,7 +11,7 @@ import * as z from 'zod';
 import { codeOf, messageOf, type UserError } from '../../schema/errors';
 import { type Caller, type Events, type Method, methods } from '../../schema/protocol';
 import { MOST_REQUEST_BYTES, USER_ERROR_CODE } from '../../schema/wire';
-import { TaskEnd } from '../engine/runtime';
+import { TaskEnd } from '../engine/runtime/runtime';
 import { ignore } from '../system/async';
 import { handlers } from './handlers';
 import type { Host } from './host';

@@ -1,10 +1,10 @@
 import { UserError } from '../../schema/errors';
 import type { Request } from '../../schema/protocol';
-import { emptyPlan } from '../engine/requests';
-import type { Attachment } from '../engine/runtime';
-import { learnSecretsOf } from '../engine/secrets';
-import { openShell } from '../engine/shell';
-import { findRunning, noWorkload } from '../engine/workloads';
+import { openShell } from '../engine/operations/shell';
+import { findRunning, noWorkload } from '../engine/operations/workloads';
+import { emptyPlan } from '../engine/plan/requests';
+import type { Attachment } from '../engine/runtime/runtime';
+import { learnSecretsOf } from '../engine/secrets/fetcher';
 import type { LogWriter } from '../runs/log';
 import { abortable, ignore } from '../system/async';
 import type { Session } from './session';

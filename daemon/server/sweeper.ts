@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import type { Caller } from '../../schema/protocol';
 import type { Environment } from '../analysis/resolved';
-import type { Runtimes, Target } from '../engine/runtime';
+import type { Runtimes, Target } from '../engine/runtime/runtime';
 import { ignore, within } from '../system/async';
 import { listIfPresent, readJson, writeAtomically } from '../system/files';
 import { shortHash } from '../system/hash';

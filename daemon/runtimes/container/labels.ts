@@ -1,5 +1,5 @@
 import type { Workload } from '../../../schema/reports';
-import type { RuntimeHost } from '../../engine/runtime';
+import type { RuntimeHost } from '../../engine/runtime/runtime';
 import { shortHash } from '../../system/hash';
 import { isAlive, SELF } from '../../system/owner';
 

@@ -4,7 +4,7 @@ import { Readable, Writable } from 'node:stream';
 import { extract } from 'tar-stream';
 import { formatSize, plural } from '../../../schema/units';
 import { containerPathOf } from '../../analysis/paths';
-import type { CollectedItem, CollectRequest, PlaceFiles, Progress } from '../../engine/runtime';
+import type { CollectedItem, CollectRequest, PlaceFiles, Progress } from '../../engine/runtime/runtime';
 import { ignore } from '../../system/async';
 import { quoteForShell } from '../../system/quote';
 import { newStagingPath } from '../../system/staging';

@@ -1,4 +1,4 @@
-import { type ReachedService, TaskEnd } from '../../engine/runtime';
+import { type ReachedService, TaskEnd } from '../../engine/runtime/runtime';
 
 export const PROXY_PORT = 3128;
 /** Open on the proxy and closed by a NetworkPolicy, so reaching it shows that the policy is not in force. */

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Container } from 'dockerode';
-import type { Attachment, AttachRequest } from '../../engine/runtime';
+import type { Attachment, AttachRequest } from '../../engine/runtime/runtime';
 import { ignore, within } from '../../system/async';
 import { BEST_SHELL, hangUpScript, markedCommand } from '../container/scripts';
 import { frames, runExec, startExec } from './exec';

@@ -1,6 +1,6 @@
 import Docker from 'dockerode';
 import type { Caller } from '../../../schema/protocol';
-import type { RuntimeHost } from '../../engine/runtime';
+import type { RuntimeHost } from '../../engine/runtime/runtime';
 import { ignore, sleep } from '../../system/async';
 import { Backlog } from '../container/backlog';
 import { LABEL, type Lifetime, ownershipLabels } from '../container/labels';

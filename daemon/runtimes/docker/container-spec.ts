@@ -4,7 +4,7 @@ import { type Mount, parseResources } from '../../analysis/fields';
 import { containerPathOf } from '../../analysis/paths';
 import { publishedPorts } from '../../analysis/ports';
 import type { Work } from '../../analysis/resolved';
-import type { PlaceSpec } from '../../engine/runtime';
+import type { PlaceSpec } from '../../engine/runtime/runtime';
 import { objectName } from '../container/labels';
 import { contains, outermost } from '../container/layout';
 

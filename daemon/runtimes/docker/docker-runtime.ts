@@ -1,6 +1,6 @@
 import type { Readable } from 'node:stream';
 import type { Workload } from '../../../schema/reports';
-import type { Builder } from '../../engine/builder';
+import type { Builder } from '../../engine/runtime/builder';
 import type {
   Arguments,
   Attachment,
@@ -10,8 +10,8 @@ import type {
   PlaceSpec,
   Progress,
   ServiceHandle,
-} from '../../engine/runtime';
-import { TaskEnd } from '../../engine/runtime';
+} from '../../engine/runtime/runtime';
+import { TaskEnd } from '../../engine/runtime/runtime';
 import { abortable, ignore, onAbort, sleep, within } from '../../system/async';
 import { isOrphan, LABEL, type Lifetime } from '../container/labels';
 import { attach } from './attach';

@@ -3,7 +3,7 @@ import http from 'node:http';
 import path from 'node:path';
 import type { DockerOptions } from 'dockerode';
 import type { Caller } from '../../../schema/protocol';
-import { TaskEnd } from '../../engine/runtime';
+import { TaskEnd } from '../../engine/runtime/runtime';
 import { readJson } from '../../system/files';
 import { sha256 } from '../../system/hash';
 

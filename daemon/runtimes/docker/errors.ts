@@ -1,6 +1,6 @@
 import { codeOf, messageOf } from '../../../schema/errors';
 import type { EndPhase } from '../../../schema/reports';
-import { TaskEnd } from '../../engine/runtime';
+import { TaskEnd } from '../../engine/runtime/runtime';
 
 export function statusOf(error: unknown): number | undefined {
   return (error as { statusCode?: number } | undefined)?.statusCode;

@@ -3,7 +3,7 @@ import type { Container } from 'dockerode';
 import { messageOf } from '../../../schema/errors';
 import { publishedPorts } from '../../analysis/ports';
 import type { Work } from '../../analysis/resolved';
-import type { Progress, ReachedService } from '../../engine/runtime';
+import type { Progress, ReachedService } from '../../engine/runtime/runtime';
 import { abortable, deferred, ignore, within } from '../../system/async';
 import { LABEL, objectName } from '../container/labels';
 import { afterReady, noProxy, type ProxySettings, proxyCommand, proxyVariables } from '../container/proxy';

@@ -3,7 +3,7 @@ import type { ImageInspectInfo } from 'dockerode';
 import split from 'split2';
 import { formatSize } from '../../../schema/units';
 import { repositoryOf, withTag } from '../../analysis/image-names';
-import { type Progress, TaskEnd } from '../../engine/runtime';
+import { type Progress, TaskEnd } from '../../engine/runtime/runtime';
 import { abortable, ignore, onAbort } from '../../system/async';
 import { shortHash } from '../../system/hash';
 import { slugOf } from '../container/labels';

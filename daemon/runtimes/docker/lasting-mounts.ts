@@ -2,7 +2,7 @@
 // Mounted, it would leave an empty file that belongs to root.
 import path from 'node:path';
 import type { Container, MountSettings } from 'dockerode';
-import { TaskEnd } from '../../engine/runtime';
+import { TaskEnd } from '../../engine/runtime/runtime';
 import { contains } from '../container/layout';
 import { ifMissing } from './errors';
 

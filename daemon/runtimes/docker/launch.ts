@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import type { Container, ContainerCreateOptions } from 'dockerode';
 import type { Mount } from '../../analysis/fields';
-import type { ReachedService } from '../../engine/runtime';
+import type { ReachedService } from '../../engine/runtime/runtime';
 import { ignore } from '../../system/async';
 import { newStagingPath } from '../../system/staging';
 import type { Item } from '../../workspace/snapshot';

@@ -1,5 +1,5 @@
 // The Docker runtime's bundle.
-import type { RuntimeModule } from '../../engine/runtime';
+import type { RuntimeModule } from '../../engine/runtime/runtime';
 import { Client } from './client';
 import { DockerRuntime } from './docker-runtime';
 import { findEndpoint } from './endpoint';

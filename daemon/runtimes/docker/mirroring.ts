@@ -1,6 +1,6 @@
 import type { Container, MountSettings } from 'dockerode';
 import type { Task } from '../../analysis/resolved';
-import { type Progress, TaskEnd } from '../../engine/runtime';
+import { type Progress, TaskEnd } from '../../engine/runtime/runtime';
 import { type Ledger, Mirror, type Tools } from '../container/mirror';
 import { HAS_TOOLS, ownShellOf } from '../container/scripts';
 import type { UserIds } from '../container/tar';

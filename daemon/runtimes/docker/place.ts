@@ -12,7 +12,7 @@ import {
   type PlaceSpec,
   type Progress,
   TaskEnd,
-} from '../../engine/runtime';
+} from '../../engine/runtime/runtime';
 import { abortable, deferred, ignore, sleep, within } from '../../system/async';
 import { contains, layoutOf } from '../container/layout';
 import { COUNT_OOM_KILLS, ownShellOf } from '../container/scripts';

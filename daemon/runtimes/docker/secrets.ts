@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import type { Mount } from '../../analysis/fields';
 import type { Work } from '../../analysis/resolved';
-import { type Secrets, TaskEnd } from '../../engine/runtime';
+import { type Secrets, TaskEnd } from '../../engine/runtime/runtime';
 import { listIfPresent } from '../../system/files';
 import { isAlive, SELF } from '../../system/owner';
 import { quoteForShell } from '../../system/quote';

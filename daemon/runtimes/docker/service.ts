@@ -9,7 +9,7 @@ import {
   type ServiceHandle,
   type ServiceSpec,
   TaskEnd,
-} from '../../engine/runtime';
+} from '../../engine/runtime/runtime';
 import { ignore, sleep, under, within } from '../../system/async';
 import { shortHash } from '../../system/hash';
 import { LABEL } from '../container/labels';

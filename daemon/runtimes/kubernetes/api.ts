@@ -5,7 +5,7 @@ import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import type { KubernetesObject } from '@kubernetes/client-node';
 import { messageOf } from '../../../schema/errors';
-import { TaskEnd } from '../../engine/runtime';
+import { TaskEnd } from '../../engine/runtime/runtime';
 import { sleep } from '../../system/async';
 import type { Access } from './kubeconfig';
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { V1Pod } from '@kubernetes/client-node';
 import { UserError } from '../../../schema/errors';
-import type { Attachment, AttachRequest } from '../../engine/runtime';
+import type { Attachment, AttachRequest } from '../../engine/runtime/runtime';
 import { ignore, under } from '../../system/async';
 import { BEST_SHELL, hangUpScript, markedCommand } from '../container/scripts';
 import { exec, runToEnd } from './channels';

@@ -4,7 +4,7 @@
 import type { Writable } from 'node:stream';
 import type { V1Status } from '@kubernetes/client-node';
 import WebSocket from 'ws';
-import { TaskEnd } from '../../engine/runtime';
+import { TaskEnd } from '../../engine/runtime/runtime';
 import { deferred, ignore, onAbort, within } from '../../system/async';
 import type { Input } from '../container/mirror';
 import { type Api, asCut, Cut, type Query } from './api';

@@ -3,7 +3,7 @@ import type { V1ObjectMeta, V1PersistentVolumeClaim } from '@kubernetes/client-n
 import { messageOf } from '../../../schema/errors';
 import type { Placement } from '../../../schema/placement';
 import { sizeBytes } from '../../../schema/units';
-import { TaskEnd } from '../../engine/runtime';
+import { TaskEnd } from '../../engine/runtime/runtime';
 import { objectName } from '../container/labels';
 import type { Cluster } from './cluster';
 

@@ -10,8 +10,8 @@ import type {
   PlaceSpec,
   Progress,
   ServiceHandle,
-} from '../../engine/runtime';
-import { TaskEnd } from '../../engine/runtime';
+} from '../../engine/runtime/runtime';
+import { TaskEnd } from '../../engine/runtime/runtime';
 import { abortable, ignore, onAbort, sleep, within } from '../../system/async';
 import { LABEL } from '../container/labels';
 import { ApiError, hasStatus } from './api';

@@ -1,5 +1,5 @@
 import type { V1Namespace, V1ObjectMeta, V1Pod } from '@kubernetes/client-node';
-import { type RuntimeHost, TaskEnd } from '../../engine/runtime';
+import { type RuntimeHost, TaskEnd } from '../../engine/runtime/runtime';
 import { Backlog } from '../container/backlog';
 import { LABEL, type Lifetime, ownershipLabels } from '../container/labels';
 import { type Api, hasStatus } from './api';

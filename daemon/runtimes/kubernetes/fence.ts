@@ -1,6 +1,6 @@
 import type { V1NetworkPolicy, V1ObjectMeta, V1OwnerReference, V1Pod } from '@kubernetes/client-node';
-import { placementOf } from '../../engine/placement';
-import { type PlaceSpec, type Progress, type ReachedService, TaskEnd } from '../../engine/runtime';
+import { placementOf } from '../../engine/runtime/placement';
+import { type PlaceSpec, type Progress, type ReachedService, TaskEnd } from '../../engine/runtime/runtime';
 import { abortable, deferred, ignore, sleep, within } from '../../system/async';
 import { afterReady, CANARY_PORT, noProxy, PROXY_PORT, proxyCommand, proxyVariables } from '../container/proxy';
 import { runToEnd } from './channels';

@@ -1,7 +1,7 @@
 import type { V1Deployment, V1Pod, V1Service } from '@kubernetes/client-node';
 import { publishedPorts } from '../../analysis/ports';
 import type { ForwardForm } from '../../analysis/resolved';
-import { type ServiceHandle, type ServiceSpec, TaskEnd } from '../../engine/runtime';
+import { type ServiceHandle, type ServiceSpec, TaskEnd } from '../../engine/runtime/runtime';
 import { Cut } from './api';
 import type { Cluster } from './cluster';
 import { Forwarder } from './forwarder';

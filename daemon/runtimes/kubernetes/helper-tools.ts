@@ -1,5 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import { TaskEnd } from '../../engine/runtime';
+import { TaskEnd } from '../../engine/runtime/runtime';
 import { Mirror, type Tools } from '../container/mirror';
 import { runToEnd } from './channels';
 import type { Cluster } from './cluster';

@@ -1,6 +1,6 @@
 // The Kubernetes runtime's bundle.
 import path from 'node:path';
-import type { RuntimeModule } from '../../engine/runtime';
+import type { RuntimeModule } from '../../engine/runtime/runtime';
 import { lstatIfPresent } from '../../system/files';
 import { objectName } from '../container/labels';
 import { Api } from './api';

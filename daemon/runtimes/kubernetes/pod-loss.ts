@@ -1,5 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import { TaskEnd } from '../../engine/runtime';
+import { TaskEnd } from '../../engine/runtime/runtime';
 import { HELPER, MAIN } from './pod-spec';
 import { disruptionOf, exitOf, statusesOf } from './pod-status';
 

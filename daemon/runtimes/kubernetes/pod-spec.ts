@@ -13,7 +13,7 @@ import type {
 import type { Placement, Target } from '../../../schema/placement';
 import { type Amounts, parseResources } from '../../analysis/fields';
 import type { Work } from '../../analysis/resolved';
-import type { PlaceSpec } from '../../engine/runtime';
+import type { PlaceSpec } from '../../engine/runtime/runtime';
 import { overlaid } from './overlay';
 
 export const MAIN = 'main';

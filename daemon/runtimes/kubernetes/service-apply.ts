@@ -1,5 +1,5 @@
 import type { V1OwnerReference, V1Service } from '@kubernetes/client-node';
-import { TaskEnd } from '../../engine/runtime';
+import { TaskEnd } from '../../engine/runtime/runtime';
 import { LABEL } from '../container/labels';
 import { hasStatus } from './api';
 import { ensureClaim, ensureKeptClaims, ensureVolumeClaim } from './claims';

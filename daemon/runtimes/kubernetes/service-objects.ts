@@ -4,7 +4,7 @@ import type { Route } from '../../../schema/environment';
 import type { Placement } from '../../../schema/placement';
 import { publishedPorts } from '../../analysis/ports';
 import type { ContainerForm } from '../../analysis/resolved';
-import { type ServiceSpec, TaskEnd } from '../../engine/runtime';
+import { type ServiceSpec, TaskEnd } from '../../engine/runtime/runtime';
 import { LABEL } from '../container/labels';
 import { volumeClaimName } from './claims';
 import { type Resource, UNIT_LABEL } from './cluster';

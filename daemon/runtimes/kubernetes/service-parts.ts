@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { durationMs } from '../../../schema/units';
 import type { ContainerForm } from '../../analysis/resolved';
-import { placementOf } from '../../engine/placement';
-import type { ServiceSpec } from '../../engine/runtime';
+import { placementOf } from '../../engine/runtime/placement';
+import type { ServiceSpec } from '../../engine/runtime/runtime';
 import { shortHash } from '../../system/hash';
 import { mountContents } from '../container/uploads';
 import type { Cluster } from './cluster';

@@ -3,7 +3,7 @@ import type { V1Deployment, V1Pod, V1Service } from '@kubernetes/client-node';
 import { formatDuration } from '../../../schema/units';
 import { publishedPorts } from '../../analysis/ports';
 import type { ContainerForm } from '../../analysis/resolved';
-import { type LoggedProgress, type ServiceHandle, type ServiceSpec, TaskEnd } from '../../engine/runtime';
+import { type LoggedProgress, type ServiceHandle, type ServiceSpec, TaskEnd } from '../../engine/runtime/runtime';
 import { deferred, ignore, under, within } from '../../system/async';
 import { LABEL, objectName } from '../container/labels';
 import { Cut } from './api';

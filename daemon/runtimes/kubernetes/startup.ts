@@ -1,6 +1,6 @@
 import type { CoreV1Event, V1Deployment, V1Pod } from '@kubernetes/client-node';
 import { durationMs } from '../../../schema/units';
-import { type Progress, TaskEnd } from '../../engine/runtime';
+import { type Progress, TaskEnd } from '../../engine/runtime/runtime';
 import { ignore, sleep, under } from '../../system/async';
 import type { Cluster } from './cluster';
 import { obstacleOf, unschedulableBecause } from './pod-status';

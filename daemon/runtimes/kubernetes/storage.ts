@@ -4,7 +4,7 @@ import type { Placement } from '../../../schema/placement';
 import type { Mount } from '../../analysis/fields';
 import { containerPathOf } from '../../analysis/paths';
 import type { Work } from '../../analysis/resolved';
-import { type PlaceSpec, TaskEnd } from '../../engine/runtime';
+import { type PlaceSpec, TaskEnd } from '../../engine/runtime/runtime';
 import { contains, ensureMountSource, type Layout, layoutOf, outermost, secretPathOf } from '../container/layout';
 import { keptClaimName, quantity } from './claims';
 import { HELPER_PREFIX, hostsFileOf, type Storage } from './pod-spec';

@@ -1,8 +1,8 @@
 import { messageOf } from '../../../schema/errors';
 import { durationMs } from '../../../schema/units';
 import { publishedPorts } from '../../analysis/ports';
-import { placementOf } from '../../engine/placement';
-import type { Place, PlaceSpec, Progress } from '../../engine/runtime';
+import { placementOf } from '../../engine/runtime/placement';
+import type { Place, PlaceSpec, Progress } from '../../engine/runtime/runtime';
 import { abortable, deferred, ignore } from '../../system/async';
 import { mountContents } from '../container/uploads';
 import { attach } from './attach';

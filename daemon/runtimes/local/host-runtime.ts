@@ -3,7 +3,14 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { durationMs } from '../../../schema/units';
 import type { Command } from '../../analysis/resolved';
-import { type Exit, type Place, type PlaceSpec, type Runtime, type RuntimeHost, TaskEnd } from '../../engine/runtime';
+import {
+  type Exit,
+  type Place,
+  type PlaceSpec,
+  type Runtime,
+  type RuntimeHost,
+  TaskEnd,
+} from '../../engine/runtime/runtime';
 import { deferred, onAbort } from '../../system/async';
 import { type Owner, ownerOf } from '../../system/owner';
 import type { FromSpawner, ToSpawner } from './messages';

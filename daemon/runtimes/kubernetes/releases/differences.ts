@@ -1,5 +1,5 @@
 import type { ObjectChange } from '../../../../schema/reports';
-import type { ReleaseSpec } from '../../../engine/deployer';
+import type { ReleaseSpec } from '../../../engine/runtime/deployer';
 import { declaredParts, isDataTouched, shown } from './declared-fields';
 import { Discovery } from './discovery';
 import type { Inventory } from './inventory';

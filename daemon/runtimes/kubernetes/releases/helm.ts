@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { messageOf } from '../../../../schema/errors';
 import type { Chart } from '../../../analysis/resolved';
-import { TaskEnd } from '../../../engine/runtime';
+import { TaskEnd } from '../../../engine/runtime/runtime';
 import { type ProgramOptions, runProgram } from '../../../system/programs';
 import type { Api } from '../api';
 import { capabilityFlags } from './capabilities';

@@ -1,6 +1,6 @@
 import { formatDuration } from '../../../../schema/units';
-import type { RemovalOptions } from '../../../engine/deployer';
-import { TaskEnd } from '../../../engine/runtime';
+import type { RemovalOptions } from '../../../engine/runtime/deployer';
+import { TaskEnd } from '../../../engine/runtime/runtime';
 import { sleep } from '../../../system/async';
 import { hasStatus } from '../api';
 import type { Discovery } from './discovery';

@@ -1,8 +1,8 @@
 // How tasks reach a release: through its Service.
 import type { V1Service } from '@kubernetes/client-node';
 import { publishedPorts } from '../../../analysis/ports';
-import type { Release } from '../../../engine/deployer';
-import { type ServiceHandle, TaskEnd } from '../../../engine/runtime';
+import type { Release } from '../../../engine/runtime/deployer';
+import { type ServiceHandle, TaskEnd } from '../../../engine/runtime/runtime';
 import { slugOf } from '../../container/labels';
 import type { Cluster } from '../cluster';
 import { forwarderTo } from '../forward-service';

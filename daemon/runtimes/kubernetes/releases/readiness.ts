@@ -1,5 +1,5 @@
 import { formatDuration } from '../../../../schema/units';
-import { type Progress, TaskEnd } from '../../../engine/runtime';
+import { type Progress, TaskEnd } from '../../../engine/runtime/runtime';
 import { sleep } from '../../../system/async';
 import { Informer } from '../informer';
 import type { Discovery } from './discovery';

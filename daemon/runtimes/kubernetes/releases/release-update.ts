@@ -1,5 +1,5 @@
-import type { ReleaseSpec } from '../../../engine/deployer';
-import type { LoggedProgress } from '../../../engine/runtime';
+import type { ReleaseSpec } from '../../../engine/runtime/deployer';
+import type { LoggedProgress } from '../../../engine/runtime/runtime';
 import { sleep } from '../../../system/async';
 import { ApiError } from '../api';
 import { selectorText } from '../selector';

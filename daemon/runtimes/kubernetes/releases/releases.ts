@@ -1,8 +1,8 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { WITHOUT_PODS, type Workload } from '../../../../schema/reports';
 import { publishedPorts } from '../../../analysis/ports';
-import type { Deployer, Release, ReleaseSpec, Removal, RemovalOptions } from '../../../engine/deployer';
-import { type LoggedProgress, type ServiceHandle, TaskEnd } from '../../../engine/runtime';
+import type { Deployer, Release, ReleaseSpec, Removal, RemovalOptions } from '../../../engine/runtime/deployer';
+import { type LoggedProgress, type ServiceHandle, TaskEnd } from '../../../engine/runtime/runtime';
 import { abortable, ignore } from '../../../system/async';
 import { SELF } from '../../../system/owner';
 import { isOrphan, LABEL } from '../../container/labels';

@@ -1,8 +1,8 @@
 // A release's files or chart, as the objects that are to be applied.
 
 import { portablePath } from '../../../analysis/paths';
-import type { ReleaseSpec } from '../../../engine/deployer';
-import { TaskEnd } from '../../../engine/runtime';
+import type { ReleaseSpec } from '../../../engine/runtime/deployer';
+import { TaskEnd } from '../../../engine/runtime/runtime';
 import { readText } from '../../../workspace/read-text';
 import { slugOf } from '../../container/labels';
 import type { Cluster } from '../cluster';

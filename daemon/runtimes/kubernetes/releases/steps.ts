@@ -1,7 +1,7 @@
 // What applying a manifest would do, found by asking the server for a dry run.
 import { isDeepStrictEqual } from 'node:util';
 import { messageOf } from '../../../../schema/errors';
-import type { ReleaseSpec } from '../../../engine/deployer';
+import type { ReleaseSpec } from '../../../engine/runtime/deployer';
 import { shortHash } from '../../../system/hash';
 import { LABEL } from '../../container/labels';
 import { ApiError, hasStatus } from '../api';

@@ -1,0 +1,156 @@
+import { EXIT_NOT_FOUND, UserError } from '../../../schema/errors';
+import { groupBy } from '../../../schema/groups';
+import type { RunRequest } from '../../../schema/protocol';
+import { formatDiagnostic } from '../../../schema/reports';
+import { resolveEnvironment } from '../../analysis/environments';
+import { edgesOf, inOrder } from '../../analysis/graph';
+import type { Definition, Model } from '../../analysis/model';
+import { ancestorsOf, foldersAbove } from '../../analysis/paths';
+import { diagnosticsOf, refuseErrors } from '../../analysis/positions';
+import type { Problem } from '../../analysis/problem';
+import { resolve } from '../../analysis/resolve';
+import type { Service, Task, Work } from '../../analysis/resolved';
+import { select } from '../../analysis/select';
+import { quoteForPowerShell, quoteForShell } from '../../system/quote';
+import type { Target } from '../runtime/runtime';
+
+/** What one request is about: its targets and all that they reach, resolved for its caller. */
+export class Plan {
+  /** Each after what it depends on. */
+  readonly order: Work[];
+  readonly tasks: Task[];
+  readonly targets: Work[];
+  readonly target: Target;
+  readonly hasImageTasks: boolean;
+  readonly #works = new Map<Definition, Work>();
+  #aboveOutputs: Set<string> | undefined;
+  #writers: Map<string, Task[]> | undefined;
+  #sharers: Map<Task, Set<Task>> | undefined;
+
+  constructor(
+    readonly model: Model,
+    readonly request: RunRequest,
+    targets: Definition[],
+  ) {
+    const { caller, args } = request;
+    this.target = { caller, environment: resolveEnvironment(model, caller.environment, caller) };
+    if (args.length)
+      for (const target of targets) this.#works.set(target, withArguments(resolve(model, target, caller), args));
+    this.order = inOrder(targets).map((definition) => this.work(definition));
+    this.tasks = this.order.filter((work) => work.kind === 'task');
+    this.targets = targets.map((definition) => this.work(definition));
+    this.hasImageTasks = this.tasks.some(({ build }) => build);
+  }
+
+  work<D extends Definition>(definition: D): D extends { kind: 'task' } ? Task : Service {
+    let work = this.#works.get(definition);
+    if (!work) {
+      work = resolve(this.model, definition, this.request.caller);
+      this.#works.set(definition, work);
+    }
+    return work as D extends { kind: 'task' } ? Task : Service;
+  }
+
+  depsOf(work: Work): Task[] {
+    return work.definition.deps.map(({ target }) => this.work(target));
+  }
+
+  needsOf(work: Work): { hostName: string; service: Service }[] {
+    return work.definition.needs.map(({ hostName, target }) => ({ hostName, service: this.work(target) }));
+  }
+
+  prerequisitesOf(work: Work): Work[] {
+    return edgesOf(work.definition).map(({ target }) => this.work(target));
+  }
+
+  /** The work and the deps whose files it sees. An image task hands on its outputs alone: the rest is in the image. */
+  visibleTo(work: Work): Work[] {
+    const reached = new Set([work]);
+    for (const each of reached)
+      if (!(each.kind === 'task' && each.build)) for (const dep of this.depsOf(each)) reached.add(dep);
+    return [...reached].map((each) =>
+      each.kind === 'task' && each.build ? { ...each, sources: { includes: [], excludes: [] } } : each,
+    );
+  }
+
+  /** All deps, however far. */
+  inheritedBy(work: Work): Task[] {
+    const reached = new Set(this.depsOf(work));
+    for (const task of reached) for (const dep of this.depsOf(task)) reached.add(dep);
+    return [...reached];
+  }
+
+  /** The planned tasks whose outputs hold a path. */
+  writersOf(path: string): Task[] {
+    this.#writers ??= groupBy(this.tasks, ({ outputs }) => outputs.map((output) => output.path));
+    return [path, ...ancestorsOf(path)].flatMap((candidate) => this.#writers?.get(candidate) ?? []);
+  }
+
+  /** Whether a planned task's output lies below a path. */
+  isAboveOutput(path: string): boolean {
+    this.#aboveOutputs ??= foldersAbove(this.tasks.flatMap(({ outputs }) => outputs.map((output) => output.path)));
+    return this.#aboveOutputs.has(path);
+  }
+
+  /** The other planned tasks that write in, at or above a task's outputs. */
+  sharersOf(task: Task): Task[] {
+    if (!this.#sharers) {
+      const sharers = new Map<Task, Set<Task>>();
+      const link = (a: Task, b: Task) => sharers.set(a, (sharers.get(a) ?? new Set()).add(b));
+      for (const inner of this.tasks) {
+        for (const outer of inner.outputs.flatMap(({ path }) => this.writersOf(path))) {
+          if (outer !== inner) link(inner, outer) && link(outer, inner);
+        }
+      }
+      this.#sharers = sharers;
+    }
+    return [...(this.#sharers.get(task) ?? [])];
+  }
+
+  /** Of the files, and of what the plan reaches. */
+  get problems(): Problem[] {
+    const inits = this.order.flatMap(({ definition }) =>
+      definition.kind === 'service' && definition.init ? [this.work(definition.init.target)] : [],
+    );
+    return [...this.model.problems, ...[...this.order, ...inits].flatMap(({ problems }) => problems)];
+  }
+
+  describe(problems: Problem[]): string[] {
+    return diagnosticsOf(this.model, problems).map(formatDiagnostic);
+  }
+}
+
+/** Refuses a request that cannot be carried out as written. An unset variable fails only its own task. */
+export function planFor(model: Model, request: RunRequest): Plan {
+  refuseErrors(model, model.problems);
+  const kind = request.up || request.package ? 'service' : 'task';
+  const isWanted = ({ fields }: Definition) => !request.package || request.names?.length || fields.image;
+  const targets = select(model, kind, request).filter(isWanted);
+  const isFiltered = request.filter?.length || request.exclude?.length;
+  if (!targets.length && (isFiltered || !request.up)) {
+    throw new UserError(
+      isFiltered
+        ? `no ${kind} matches the filters`
+        : `the build file has no ${kind}s${request.package ? ' with an image' : ''}`,
+      {
+        exitCode: EXIT_NOT_FOUND,
+      },
+    );
+  }
+  const plan = new Plan(model, request, targets);
+  refuseErrors(
+    model,
+    plan.problems.filter(({ code }) => code !== 'unset-variable'),
+  );
+  return plan;
+}
+
+function withArguments(work: Work, args: string[]): Work {
+  const last = work.kind === 'task' ? work.commands.at(-1) : undefined;
+  if (work.kind !== 'task' || !last) throw new UserError(`"${work.name}" has no command to pass arguments to`);
+  if (work.definition.fields.args?.value === false)
+    throw new UserError(`"${work.name}" takes no arguments: it has "args: false"`);
+  const usesPowerShell = work.shell ? /pwsh|powershell/i.test(work.shell) : process.platform === 'win32' && !work.image;
+  const script = [last.script.trimEnd(), ...args.map(usesPowerShell ? quoteForPowerShell : quoteForShell)].join(' ');
+  return { ...work, commands: [...work.commands.slice(0, -1), { ...last, script }] };
+}

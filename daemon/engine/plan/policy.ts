@@ -1,0 +1,118 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import type { Settings } from '../../../schema/settings';
+import { isWithin } from '../../analysis/paths';
+import type { Work } from '../../analysis/resolved';
+import { imageOf } from '../../cache/key';
+import { realPathOf } from '../../workspace/links';
+import { placementOf } from '../runtime/placement';
+import { TaskEnd } from '../runtime/runtime';
+import type { Plan } from './plan';
+
+type Permission = 'allowPrivileged' | 'allowDockerSocket' | 'allowCapAdd' | 'allowHostPaths';
+type Wish = [setting: Permission, what: string];
+
+const ENGINE_SOCKET = /(^|[\\/])((docker(\.raw)?|podman|containerd|crio|cri-dockerd)\.sock|docker_engine)$/;
+const USUAL_SOCKETS = [
+  '/var/run/docker.sock',
+  '/run/docker.sock',
+  '/run/podman/podman.sock',
+  '/run/containerd/containerd.sock',
+  '/var/run/containerd/containerd.sock',
+];
+
+/** Refuses a container that asks for more than the user's own settings allow. No build file has a say in those. */
+export function enforcePolicy(work: Work, plan: Plan, settings: Settings): void {
+  const wishes = imageOf(work) ? containerWishes(work, plan) : buildWishes(work, plan);
+  const refusal = refusalOf([...wishes], settings);
+  if (refusal) throw new TaskEnd('scheduling-failed', refusal);
+}
+
+/** For the pods of manifests and charts, which would otherwise be a way round the policy. */
+export function objectionToPod(podSpec: unknown, settings: Settings): string | undefined {
+  return refusalOf([...wishesIn(podSpec, 'its pod')], settings);
+}
+
+function refusalOf(wishes: Wish[], settings: Settings): string | undefined {
+  const [setting, what] = wishes.find(([needed]) => !settings[needed]) ?? [];
+  return setting && `${what} is not allowed. To allow it, set "${setting}: true" in settings.yaml in Swage's home`;
+}
+
+function outsideWorkspace(hostPath: string): Wish {
+  return ['allowHostPaths', `the host path ${hostPath}, outside the workspace,`];
+}
+
+function* containerWishes(work: Work, plan: Plan): Generator<Wish> {
+  const { environment } = plan.target;
+  yield* wishesOf(work, plan);
+  if (environment.kind === 'kubernetes') yield* wishesIn(placementOf(work, environment).podSpec, '"podSpec"');
+}
+
+function* buildWishes(work: Work, plan: Plan): Generator<Wish> {
+  const context = work.kind === 'task' && work.build?.context;
+  if (context && !isWithin(realPathOf(plan.model.root.directory), context)) yield outsideWorkspace(context);
+}
+
+function* wishesOf(work: Work, plan: Plan): Generator<Wish> {
+  if (work.privileged) yield ['allowPrivileged', '"privileged"'];
+  yield* capabilityWishes(work.capabilities, '"capAdd"');
+  const workspace = realPathOf(plan.model.root.directory);
+  const sockets = engineSockets(plan);
+  // Sources and outputs are mounted for services and continuous tasks, so they count as much as mounts do.
+  const files = plan
+    .visibleTo(work)
+    .flatMap((each) => [
+      ...each.sources.includes.map(({ base }) => base),
+      ...(each.kind === 'task' ? each.outputs.map((output) => output.path) : []),
+    ]);
+  for (const written of [...work.mounts.map(({ hostPath }) => hostPath), ...files]) {
+    const real = realPathOf(written);
+    if (ENGINE_SOCKET.test(real) || sockets.some((socket) => isWithin(real, socket)))
+      yield ['allowDockerSocket', `mounting ${written}, which gives access to a container engine's socket,`];
+    // Not the model's folders: a build file can add to those with a reference.
+    if (!isWithin(workspace, real)) yield outsideWorkspace(written);
+  }
+}
+
+/** Anywhere in an overlay, so that no container or volume of its own gets round the check. */
+function* wishesIn(value: unknown, where: string): Generator<Wish> {
+  if (typeof value !== 'object' || value === null) return;
+  for (const [key, inner] of Object.entries(value)) {
+    if (['privileged', 'hostPID', 'hostIPC', 'hostNetwork', 'hostProcess'].includes(key) && inner)
+      yield ['allowPrivileged', `"${key}" in ${where}`];
+    if (key === 'capabilities' && Array.isArray(inner?.add))
+      yield* capabilityWishes(inner.add.map(String), `a capability in ${where}`);
+    if (key === 'hostPath' && inner) {
+      const target = path.posix.resolve('/', String(inner.path));
+      if (
+        ENGINE_SOCKET.test(target) ||
+        USUAL_SOCKETS.some((socket) => `${socket}/`.startsWith(target.replace(/\/?$/, '/')))
+      ) {
+        yield [
+          'allowDockerSocket',
+          `the hostPath ${target} in ${where}, which gives access to a container engine's socket,`,
+        ];
+      }
+      yield ['allowHostPaths', `the hostPath ${target} in ${where}`];
+    }
+    yield* wishesIn(inner, where);
+  }
+}
+
+function* capabilityWishes(capabilities: string[], what: string): Generator<Wish> {
+  if (capabilities.length) yield ['allowCapAdd', what];
+  if (capabilities.some((name) => name.toUpperCase() === 'ALL')) yield ['allowPrivileged', `${what} with ALL`];
+}
+
+function engineSockets({ target: { environment, caller } }: Plan): string[] {
+  const { env, home } = caller;
+  const hosts = [environment.kind === 'docker' ? environment.host : undefined, env.DOCKER_HOST];
+  const named = hosts.flatMap((host) => /^unix:\/\/(.+)/.exec(host ?? '')?.[1] ?? []);
+  const rootless = env.XDG_RUNTIME_DIR
+    ? ['docker.sock', 'podman/podman.sock'].map((name) => path.join(env.XDG_RUNTIME_DIR ?? '', name))
+    : [];
+  const ofUser = ['.docker/run/docker.sock', '.colima/default/docker.sock'].map((name) => path.join(home, name));
+  return [...USUAL_SOCKETS, ...[...named, ...rootless, ...ofUser].filter((socket) => fs.existsSync(socket))].map(
+    (socket) => realPathOf(socket),
+  );
+}

@@ -1,0 +1,22 @@
+import type { Service } from '../../analysis/resolved';
+import { type Target, TaskEnd } from '../runtime/runtime';
+
+/** A port forward or a release goes to a cluster whatever the environment is; its own keys win over the environment's. */
+export function targetOf({ form, name }: Service, target: Target): Target {
+  if (form.type === 'container') return target;
+  const inherited = target.environment.kind === 'kubernetes' ? target.environment.cluster : undefined;
+  const context = form.context ?? inherited?.context;
+  if (!context)
+    throw new TaskEnd('scheduling-failed', `service ${name} needs a "context", or a Kubernetes environment`);
+  const cluster = {
+    context,
+    namespace: form.namespace ?? inherited?.namespace,
+    namespacePerWorkspace: form.type === 'release' && !form.namespace && inherited?.namespacePerWorkspace,
+    kubeconfig: form.kubeconfig ?? inherited?.kubeconfig,
+  };
+  return { ...target, environment: { kind: 'kubernetes', cluster, routes: [] } };
+}
+
+export function hasCluster({ form }: Service, { environment }: Target): boolean {
+  return environment.kind === 'kubernetes' || (form.type !== 'container' && form.context !== undefined);
+}

@@ -1,0 +1,282 @@
+import path from 'node:path';
+import { messageOf } from '../../../schema/errors';
+import type { Events, RunRequest } from '../../../schema/protocol';
+import { isSuccess } from '../../../schema/reports';
+import { withDependents } from '../../analysis/graph';
+import type { Definition } from '../../analysis/model';
+import { portablePath } from '../../analysis/paths';
+import type { Task, Work } from '../../analysis/resolved';
+import { isSource, textsOf } from '../../analysis/sources';
+import { digestsOf } from '../../cache/key';
+import { deferred } from '../../system/async';
+import { fetchIncludes } from '../../workspace/git-includes';
+import type { Project } from '../../workspace/project';
+import type { Snapshot } from '../../workspace/snapshot';
+import { type Watcher, watchFiles } from '../../workspace/watcher';
+import type { Parts } from '../parts';
+import { type Plan, planFor } from '../plan/plan';
+import { Inspector } from '../results/fingerprinter';
+import type { Holds } from '../services/service-leases';
+import type { Outcome } from './executions';
+import { Round } from './scheduler';
+import { Slots } from './semaphore';
+
+/** What the watch knows of one task or service. It goes by name, since an edited build file makes new objects. */
+interface Watched {
+  definition: string;
+  /** The last look that a round took, or is about to. */
+  sources?: Snapshot;
+  latest: { round: Round; work: Work; outcome: Promise<Outcome> };
+  ended?: Outcome;
+}
+
+export interface WatchHost {
+  parts: Parts;
+  complete(round: Round): Promise<unknown>;
+  emit(update: Events['watch.updated']): void;
+}
+
+/** Runs a request again, for the tasks that an edit affects, until it is stopped. */
+export class Watch {
+  readonly id: string;
+  readonly #rounds = new Set<Round>();
+  readonly #watched = new Map<string, Watched>();
+  readonly #holds: Holds = new Map();
+  readonly #releases = new Map<string, () => Promise<void>>();
+  readonly #slots: Slots;
+  readonly #ended = deferred();
+  #plan: Plan;
+  #watcher: { watcher: Watcher; interest: string } | undefined;
+  #reviewing: Promise<void> | undefined;
+  #isDirty = false;
+  #isStopped = false;
+  #complaint: string | undefined;
+
+  constructor(
+    readonly host: WatchHost,
+    readonly project: Project,
+    readonly request: RunRequest,
+  ) {
+    this.id = host.parts.runs.newId();
+    this.#plan = planFor(project.model(), request);
+    this.#slots = new Slots(request.concurrency);
+  }
+
+  get ended(): Promise<void> {
+    return this.#ended.promise;
+  }
+
+  get status(): Events['watch.updated'] {
+    const state = this.#isStopped ? 'ended' : this.#rounds.size ? 'running' : 'idle';
+    return { id: this.id, state, targets: this.#plan.targets.map(({ name }) => name) };
+  }
+
+  /** Returns the first round. */
+  start(): Round {
+    const round = this.#startRound(new Set(this.#plan.order));
+    this.#follow();
+    return round;
+  }
+
+  async stop(): Promise<void> {
+    if (!this.#isStopped) {
+      this.#isStopped = true;
+      await this.#reviewing;
+      const rounds = [...this.#rounds];
+      for (const round of rounds) round.cancel();
+      await Promise.all([this.#watcher?.watcher.close(), ...rounds.map(({ run }) => run.ended)]);
+      await Promise.all([...this.#holds.values()].map((hold) => hold.release()));
+      for (const name of [...this.#releases.keys()].reverse()) await this.#removeRelease(name);
+      this.host.emit(this.status);
+      this.#ended.resolve();
+    }
+    return this.ended;
+  }
+
+  /** Events only prompt this; what changed is found by looking. Prompts during a review lead to one more. */
+  #review(): void {
+    this.#isDirty = true;
+    this.#reviewing ??= (async () => {
+      await null;
+      while (this.#isDirty && !this.#isStopped) {
+        this.#isDirty = false;
+        await this.#runAffected().catch((error) => this.#complain(messageOf(error)));
+      }
+      this.#reviewing = undefined;
+    })();
+  }
+
+  async #runAffected(): Promise<void> {
+    try {
+      await fetchIncludes(this.project, this.request);
+      const model = this.project.model();
+      if (model !== this.#plan.model) this.#plan = planFor(model, this.request);
+    } finally {
+      this.#follow();
+    }
+    this.#complaint = undefined;
+    const plan = this.#plan;
+    const inspector = new Inspector(this.host.parts, plan);
+    const changed = new Map<Definition, string>();
+    for (const work of plan.order) {
+      const change = await this.#changeOf(work, inspector);
+      if (change) changed.set(work.definition, change);
+    }
+    if (this.#isStopped) return;
+    await this.#dropRemoved();
+
+    const reached = withDependents(
+      changed.keys(),
+      plan.order.map(({ definition }) => definition),
+    );
+    const affected = new Set(
+      plan.order.filter((work) => reached.has(work.definition) && !this.#looksAfterItself(work)),
+    );
+    if (![...affected].some((work) => work.kind === 'service' || !work.isGroup || !this.#watched.has(idOf(work))))
+      return;
+    const [cause = ''] = changed.values();
+    for (const work of affected) {
+      const latest = this.#watched.get(idOf(work))?.latest;
+      latest?.round.abandon(latest.work, cause);
+    }
+    this.#startRound(affected);
+  }
+
+  async #changeOf(work: Work, inspector: Inspector): Promise<string | undefined> {
+    const watched = this.#watched.get(idOf(work));
+    if (watched?.definition !== this.#definitionOf(work)) return 'the build file changed';
+    if (!watched.sources || this.#looksAfterItself(work)) return undefined;
+    const now = await inspector.sources(work);
+    const path = now
+      .changedSince(watched.sources)
+      .find(
+        (target) =>
+          !this.#isWrittenByTask(target, now, work) &&
+          !inspector.isFolderForOutput(target, now) &&
+          !isEditorScratch(target),
+      );
+    return path && `${portablePath(this.host.parts.workspace, path)} changed`;
+  }
+
+  /** A task's writes never count. A path that is its source too counts if it is no longer as the task left it. */
+  #isWrittenByTask(target: string, now: Snapshot, reader: Work): boolean {
+    return this.#plan.writersOf(target).some((writer) => {
+      const { ended, sources } = this.#watched.get(idOf(writer)) ?? {};
+      if (!ended || writer === reader) return !ended;
+      return !sources || !isSource(writer.sources, target) || now.agreesWith(sources, target);
+    });
+  }
+
+  #looksAfterItself(work: Work): boolean {
+    const watched = this.#watched.get(idOf(work));
+    if (!work.continuous || watched?.definition !== this.#definitionOf(work)) return false;
+    if (work.kind === 'service') return this.#holds.has(work.name);
+    return watched.latest.round.run.task(work.name)?.phase === 'running';
+  }
+
+  #startRound(affected: Set<Work>): Round {
+    const plan = this.#plan;
+    const carried = new Map<Work, Promise<Outcome>>();
+    for (const task of plan.tasks) {
+      const watched = this.#watched.get(idOf(task));
+      // A cached result is cheap to check again, and that restores outputs that were deleted meanwhile.
+      const isWorthChecking = watched?.ended && isSuccess(watched.ended.phase) && !watched.ended.facts?.isVolatile;
+      if (watched && !affected.has(task) && !isWorthChecking) carried.set(task, watched.latest.outcome);
+    }
+    const onLook = (work: Work, sources: Snapshot) => {
+      const watched = this.#watched.get(idOf(work));
+      if (watched?.latest.round === round) watched.sources = sources;
+    };
+    const round: Round = new Round(this.host.parts, plan, {
+      holds: this.#holds,
+      watch: { id: this.id, slots: this.#slots, releases: this.#releases, carried, onLook },
+    });
+    this.#rounds.add(round);
+    void this.host.complete(round).then(() => {
+      this.#rounds.delete(round);
+      if (this.#isStopped) return;
+      this.host.emit(this.status);
+      this.#review();
+    });
+    for (const [work, outcome] of round.outcomes) if (!carried.has(work)) this.#track(round, work, outcome);
+    this.host.emit(this.status);
+    return round;
+  }
+
+  #track(round: Round, work: Work, outcome: Promise<Outcome>): void {
+    const watched: Watched = { definition: this.#definitionOf(work), latest: { round, work, outcome } };
+    this.#watched.set(idOf(work), watched);
+    void outcome.then(async (ended) => {
+      // A task that failed has taken no look after itself, and may have written to a source that is its output too.
+      const hasOwnSources =
+        work.kind === 'task' && work.outputs.length > 0 && watched.sources && !isSuccess(ended.phase);
+      const now = hasOwnSources ? await round.inspector.sources(work).catch(() => undefined) : undefined;
+      const isOwn = (target: string) => round.plan.writersOf(target).includes(work as Task);
+      if (now && watched.sources && now.changedSince(watched.sources).every(isOwn)) watched.sources = now;
+      watched.ended = ended;
+    });
+  }
+
+  /** Stops what an edit took out of the build file. */
+  async #dropRemoved(): Promise<void> {
+    const planned = new Set(this.#plan.order.map(idOf));
+    for (const [id, { latest }] of this.#watched) {
+      if (planned.has(id)) continue;
+      this.#watched.delete(id);
+      latest.round.abandon(latest.work, 'it left the build file');
+      if (latest.work.kind === 'service') {
+        await this.#holds.get(latest.work.name)?.release();
+        this.#holds.delete(latest.work.name);
+        await this.#removeRelease(latest.work.name);
+      }
+    }
+  }
+
+  async #removeRelease(name: string): Promise<void> {
+    await this.#releases
+      .get(name)?.()
+      .catch((error) => this.#complain(messageOf(error)));
+    this.#releases.delete(name);
+  }
+
+  #definitionOf(work: Work): string {
+    const prerequisites = this.#plan.prerequisitesOf(work).map(idOf);
+    const extra = work.kind === 'task' ? work.timeoutMs : work.form;
+    return JSON.stringify([digestsOf(work, this.host.parts.workspace), prerequisites, work.placement, extra]);
+  }
+
+  #follow(): void {
+    const { order, tasks } = this.#plan;
+    const sources = order.map((work) => work.sources);
+    const skip = tasks.flatMap((task) =>
+      task.outputs.map(({ path }) => path).filter((path) => !isSource(task.sources, path)),
+    );
+    const { files } = this.project;
+    const interest = JSON.stringify([files, skip, order.map((work) => [work.directory, textsOf(work.sources)])]);
+    if (interest === this.#watcher?.interest || this.#isStopped) return;
+    void this.#watcher?.watcher.close();
+    const handlers = {
+      onChange: () => this.#review(),
+      onTrouble: (message: string) => this.host.emit({ ...this.status, message }),
+    };
+    const { home, workspace } = this.host.parts;
+    const watcher = watchFiles({ files, sources, skip: [...skip, home], workspace }, handlers);
+    this.#watcher = { watcher, interest };
+    // Edits made before the watcher was ready raised no event.
+    void watcher.ready.then(handlers.onChange);
+  }
+
+  #complain(message: string): void {
+    if (message !== this.#complaint) this.host.emit({ ...this.status, message });
+    this.#complaint = message;
+  }
+}
+
+function idOf({ kind, name }: Work): string {
+  return `${kind} ${name}`;
+}
+
+/** Vim, Emacs and JetBrains editors make these beside a file that is merely open. */
+function isEditorScratch(target: string): boolean {
+  return /^(\.#.*|#.*#|\..*\.sw[a-px]|4913|.*___jb_\w+___|.*~)$/.test(path.basename(target));
+}

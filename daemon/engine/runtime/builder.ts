@@ -1,0 +1,42 @@
+// What the engine asks of a runtime that builds images.
+import type { BuiltImage } from '../../cache/task-states';
+import type { Item } from '../../workspace/snapshot';
+import type { Plan } from '../plan/plan';
+import type { LoggedProgress, Runtimes } from './runtime';
+
+export interface Builder {
+  build(spec: ImageSpec, progress: LoggedProgress): Promise<BuiltImage>;
+  /** Whether the engine still has it under its tags, and its bases under theirs. */
+  holds(image: BuiltImage): Promise<boolean>;
+}
+
+export interface ImageSpec {
+  /** The context, by relative path with forward slashes. */
+  files: Map<string, Item>;
+  /** `path` is its place among the files, if it has one. */
+  dockerfile: { text: string; path?: string };
+  tags: string[];
+  push: boolean;
+  platform?: string;
+  /** For the Dockerfile's `ARG`s. */
+  variables: Record<string, string>;
+  isOffline: boolean;
+  /** Whether to pull a base image that the engine has already. */
+  pulls(base: string): boolean;
+  logins: Login[];
+}
+
+export interface Login {
+  /** Undefined for any. */
+  registry?: string;
+  user: string;
+  password: string;
+}
+
+/** A cluster builds nothing, so there the user's own Docker engine does. */
+export async function builderFor(runtimes: Runtimes, { target }: Plan): Promise<Builder> {
+  const isDocker = target.environment.kind === 'docker';
+  const { builder } = await runtimes.containers(isDocker ? target : { ...target, environment: { kind: 'docker' } });
+  if (!builder) throw new Error('this runtime builds no images');
+  return builder;
+}

@@ -1,0 +1,186 @@
+import { createHmac, randomBytes } from 'node:crypto';
+import fs from 'node:fs';
+import path from 'node:path';
+import { codeOf, messageOf } from '../../../schema/errors';
+import type { Workload } from '../../../schema/reports';
+import { durationMs } from '../../../schema/units';
+import { variablesOf } from '../../analysis/instances';
+import { settingOf } from '../../analysis/names';
+import type { Problem } from '../../analysis/problem';
+import type { SecretUse, Work } from '../../analysis/resolved';
+import { Scope } from '../../analysis/variables';
+import { formsOf, Masks } from '../../runs/masking';
+import { inFolderOf } from '../../system/files';
+import type { Parts } from '../parts';
+import type { Plan } from '../plan/plan';
+import { inheritedVariables } from '../plan/variables';
+import { type Secrets, TaskEnd } from '../runtime/runtime';
+import { MOST_BYTES, runProvider, TOO_LARGE } from './provider';
+
+const DEFAULT_TIMEOUT = '30s';
+
+/** Fetches secrets for one run, each once. No value leaves here before the masks know it. */
+export class SecretFetcher {
+  readonly #values = new Map<string, Promise<Buffer>>();
+  readonly #forms: string[] = [];
+
+  constructor(
+    readonly parts: Parts,
+    readonly plan: Plan,
+    readonly signal: AbortSignal,
+  ) {}
+
+  async of(work: Work): Promise<Secrets> {
+    const secrets: Secrets = { env: {}, files: [] };
+    for (const use of work.secrets) {
+      const content = await this.#valueOf(work, use);
+      if (use.env && content.includes(0))
+        throw new TaskEnd('failed', `the secret ${nameOf(use)} holds a NUL, so it cannot be a variable`);
+      if (use.env) secrets.env[use.env] = await this.textOf(work, use);
+      if (use.path) secrets.files.push({ path: use.path, content });
+    }
+    if (work.secrets.length) secrets.pepper = createHmac('sha256', this.#key()).update('pepper').digest('hex');
+    return secrets;
+  }
+
+  async textOf(work: Work, use: SecretUse): Promise<string> {
+    return (await this.#valueOf(work, use)).toString().replace(/\r?\n$/, '');
+  }
+
+  /** For the cache key. The hash is keyed, so that a guess at a value cannot be checked against it. */
+  async digestsOf(work: Work): Promise<Record<string, string> | undefined> {
+    const uses = work.secrets.filter(({ cache }) => cache);
+    if (!uses.length) return undefined;
+    const digests: Record<string, string> = {};
+    for (const use of uses)
+      digests[use.env ?? use.path ?? ''] = createHmac('sha256', this.#key())
+        .update(await this.#valueOf(work, use))
+        .digest('hex');
+    return digests;
+  }
+
+  /** Whether a file holds a secret of this run, and so must stay out of the cache. */
+  async isIn(file: string): Promise<boolean> {
+    if (!this.#forms.length) return false;
+    const overlap = Math.max(...this.#forms.map(({ length }) => length));
+    let text = '';
+    for await (const chunk of fs.createReadStream(file, 'latin1')) {
+      text = text.slice(-overlap) + chunk;
+      if (this.#forms.some((form) => text.includes(form))) return true;
+    }
+    return false;
+  }
+
+  #valueOf(work: Work, use: SecretUse): Promise<Buffer> {
+    const id = JSON.stringify([
+      work.directory,
+      work.definition.instance.file.path,
+      use.provider,
+      use.reference,
+      use.account,
+    ]);
+    const value =
+      this.#values.get(id) ??
+      this.#fetch(work, use).then(
+        (content) => {
+          this.parts.runs.masks.add(content);
+          // Whole values only: a line of a multi-line secret, such as a PEM header, is found in innocent files too.
+          const { length } = content.toString().trim();
+          this.#forms.push(...formsOf(content).filter((form) => form.length >= length));
+          return content;
+        },
+        (error) => {
+          this.signal.throwIfAborted();
+          throw new TaskEnd('failed', `cannot get the secret ${nameOf(use)}: ${messageOf(error)}`);
+        },
+      );
+    this.#values.set(id, value);
+    return value;
+  }
+
+  async #fetch(work: Work, use: SecretUse): Promise<Buffer> {
+    const { model, request } = this.plan;
+    const { caller } = request;
+    const { reference } = use;
+    if (use.provider === 'env') {
+      const value =
+        caller.set[reference] ??
+        caller.env[reference] ??
+        work.definition.instance.dotenv.get(reference) ??
+        model.root.dotenv.get(reference);
+      if (typeof value !== 'string') throw new Error(`the variable ${reference} is not set`);
+      return Buffer.from(value);
+    }
+    if (use.provider !== 'file') return this.#ask(work, use);
+    const file = path.resolve(
+      work.directory,
+      reference.replace(/^~(?=[/\\])/, () => caller.home),
+    );
+    if (fs.statSync(file).size > MOST_BYTES) throw new Error(TOO_LARGE);
+    return fs.promises.readFile(file);
+  }
+
+  /** Without a shell, so a reference stays one argument whatever it holds. */
+  async #ask({ definition }: Work, use: SecretUse): Promise<Buffer> {
+    const { model, request } = this.plan;
+    const provider = settingOf(model, definition.instance, 'secretProviders', use.provider);
+    const [program, ...args] =
+      provider?.fields.command.map(({ value }) => value.replaceAll('{{ref}}', () => use.reference)) ?? [];
+    if (!provider || !program) throw new Error(`the provider "${use.provider}" has no command`);
+    const { instance, fields } = provider;
+    const account = settingOf(model, definition.instance, 'secretAccounts', use.account);
+    const ofAccount = account?.fields.providers?.find(({ key }) => key.value === use.provider)?.value.env;
+    const declared = [
+      ...variablesOf(fields.env ?? [], instance),
+      ...variablesOf(ofAccount ?? [], account?.instance ?? instance),
+    ];
+    const problems: Problem[] = [];
+    const scope = new Scope(
+      new Map(declared.map((variable) => [variable.key.value, variable])),
+      { instance, root: model.root },
+      request.caller,
+      problems,
+    );
+    if (problems.length) throw new Error(this.plan.describe(problems).join('\n'));
+    // What a provider logs in with is a secret too.
+    for (const { origin, text } of scope.values.values())
+      if (origin !== 'build file' && text.length >= 8) this.parts.runs.masks.add(Buffer.from(text));
+
+    const timeout = durationMs(fields.timeout?.value ?? DEFAULT_TIMEOUT);
+    const env = { ...inheritedVariables(request.caller.env), ...scope.env };
+    const { stdout, stderr, trouble } = await runProvider(program, args, {
+      cwd: instance.directory,
+      env,
+      timeout,
+      signal: this.signal,
+    });
+    if (!trouble) return Buffer.from(stdout.toString('latin1').replace(/\r?\n$/, ''), 'latin1');
+    // It may have failed after printing the secret. Masked before the cut, which could leave half of one.
+    const { masks } = this.parts.runs;
+    const printed = new Masks();
+    if (stdout.length <= MOST_BYTES) printed.add(stdout);
+    const said = printed.hide(masks.hide(stderr.toString())).trim().split('\n').at(-1)?.slice(0, 300);
+    throw new Error(`${program} ${trouble}${said ? `: ${said}` : ''}`);
+  }
+
+  #key(): Buffer {
+    const file = path.join(this.parts.home, 'secret-key');
+    try {
+      inFolderOf(file, () => fs.writeFileSync(file, randomBytes(32), { flag: 'wx', mode: 0o600 }));
+    } catch (error) {
+      if (codeOf(error) !== 'EEXIST') throw error;
+    }
+    return fs.readFileSync(file);
+  }
+}
+
+/** A service that is up may have been given its secrets by an earlier daemon, and this one must know them to mask them. */
+export async function learnSecretsOf(workload: Workload, parts: Parts, plan: Plan, signal: AbortSignal): Promise<void> {
+  const definition = workload.kind === 'service' ? plan.model.services.get(workload.name) : undefined;
+  if (!definition?.fields.secrets?.length) return;
+  await new SecretFetcher(parts, plan, signal).of(plan.work(definition));
+}
+
+function nameOf({ provider, reference }: SecretUse): string {
+  return `${provider}:${reference}`;
+}
