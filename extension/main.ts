@@ -1,16 +1,16 @@
 import * as vscode from 'vscode';
-import { registerCommands } from './commands';
-import { linkProvider } from './file-links';
+import { registerCommands } from './commands/commands';
 import { GraphPanels } from './graph/panels';
 import { Language } from './language';
-import { LogTerminals } from './log-terminals';
 import { offerMcpServers } from './mcp';
 import { Projects } from './projects';
-import { RunsView } from './runs-view';
-import { ServicesView } from './services-view';
-import { Status } from './status';
-import { TaskProvider } from './task-provider';
-import { TasksView } from './tasks-view';
+import { linkProvider } from './terminals/file-links';
+import { LogTerminals } from './terminals/log-terminals';
+import { TaskProvider } from './terminals/task-provider';
+import { RunsView } from './views/runs-view';
+import { ServicesView } from './views/services-view';
+import { Status } from './views/status-bar';
+import { TasksView } from './views/tasks-view';
 
 /** Wires the parts together. It waits for nothing: the views fill as the daemons answer. */
 export function activate(context: vscode.ExtensionContext): void {

@@ -2,7 +2,7 @@ import type { Settings } from '../../schema/settings';
 import type { Store } from '../cache/store';
 import type { StateFiles, TaskState } from '../cache/task-states';
 import type { Runs } from '../runs/runs';
-import type { Scanner } from '../workspace/scanner';
+import type { Scanner } from '../workspace/scan/scanner';
 import type { KeptPlaces } from './places/kept-places';
 import type { Locks } from './results/locks';
 import type { Executions } from './run/executions';

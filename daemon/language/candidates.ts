@@ -10,7 +10,7 @@ import type { Definition } from '../analysis/model';
 import { visibleFrom } from '../analysis/names';
 import { childOf } from '../analysis/yaml-tree';
 import type { Cursor } from './cursor';
-import { definitionsAt, type Target } from './target';
+import { definitionsAt, type Target } from './document';
 
 export interface Candidate extends Pick<CompletionItem, 'label' | 'kind' | 'detail' | 'sortText' | 'insertTextFormat'> {
   documentation?: string;

@@ -6,8 +6,8 @@ import { alternatives, kindOf, unwrap } from '../analysis/located';
 import { childOf, type YamlNode } from '../analysis/yaml-tree';
 import { type Candidate, candidatesFor, labelCandidates, variableCandidates } from './candidates';
 import { type Cursor, cursorAt } from './cursor';
-import { documentationOf, objectsAmong } from './spot';
-import type { Target } from './target';
+import type { Target } from './document';
+import { documentationOf, objectsAmong } from './scalar-context';
 import { scalarText } from './yaml-edits';
 
 const SNIPPETS: Record<string, [label: string, lines: string[]][]> = {

@@ -3,7 +3,7 @@
 import { CST, Lexer } from 'yaml';
 import type { Span } from '../analysis/problem';
 import { parseYaml } from '../analysis/yaml-tree';
-import { type Spot, spotsIn, touches } from './spot';
+import { type Spot, spotsIn, touches } from './scalar-context';
 
 const MARK = 'swage_cursor';
 const WORD_BEFORE = /[^\s,[\]{}"'\uFEFF]*$/;

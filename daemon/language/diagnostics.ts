@@ -3,7 +3,7 @@ import { addToGroup } from '../../schema/groups';
 import type { Model } from '../analysis/model';
 import { distinctProblems, type Problem } from '../analysis/problem';
 import type { Outside } from '../analysis/variables';
-import { problemsOf } from '../workspace/validate';
+import { problemsOf } from '../workspace/project/validate';
 import { rangeOf, type Uris } from './uris';
 
 /** Publishes the problems of all projects, for open files and closed ones alike. */

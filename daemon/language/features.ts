@@ -11,6 +11,7 @@ import type { Model } from '../analysis/model';
 import { offsetAt } from '../analysis/positions';
 import { completionsAt } from './completion';
 import { differsOnlyOnLine } from './cursor';
+import type { Target } from './document';
 import { hoverAt } from './hover';
 import { lensesOf } from './lenses';
 import { documentSymbolsOf, linksOf, workspaceSymbolsOf } from './outline';
@@ -18,7 +19,6 @@ import { fixesFor } from './quick-fixes';
 import { renameEdits } from './rename';
 import type { LanguageServer } from './server';
 import { isDeclaration, occurrenceAt, occurrencesOf } from './symbols';
-import type { Target } from './target';
 import { rangeOf } from './uris';
 import type { Edit } from './yaml-edits';
 

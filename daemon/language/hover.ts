@@ -8,12 +8,12 @@ import type { Span } from '../analysis/problem';
 import { scopeOf } from '../analysis/resolve';
 import type { Scope } from '../analysis/variables';
 import { ignore, within } from '../system/async';
-import { shownImageOf } from '../workspace/listing';
+import { shownImageOf } from '../workspace/project/listing';
+import { definitionsAt, type Target } from './document';
 import { describeResult } from './lenses';
 import type { Live } from './live';
-import { documentationOf, fieldOf, type Spot, spotAt } from './spot';
+import { documentationOf, fieldOf, type Spot, spotAt } from './scalar-context';
 import { occurrenceAt } from './symbols';
-import { definitionsAt, type Target } from './target';
 
 /** A hover that took longer would be gone before it came. */
 const EXPLAIN_WAIT_MS = 2000;

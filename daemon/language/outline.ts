@@ -6,8 +6,8 @@ import { alternatives } from '../analysis/located';
 import type { Definition, Model } from '../analysis/model';
 import type { Span } from '../analysis/problem';
 import { childOf, type YamlPair } from '../analysis/yaml-tree';
-import { spotsIn } from './spot';
-import type { Target } from './target';
+import type { Target } from './document';
+import { spotsIn } from './scalar-context';
 import { rangeOf } from './uris';
 
 const SECTION_KINDS: Record<string, SymbolKind> = {

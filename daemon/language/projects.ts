@@ -3,8 +3,8 @@ import { BUILD_FILE_NAMES, looksLikeBuildFile } from '../../schema/discovery';
 import { groupBy } from '../../schema/groups';
 import type { Model } from '../analysis/model';
 import { isWithin } from '../analysis/paths';
-import { Project } from '../workspace/project';
-import { type Watcher, watchFiles } from '../workspace/watcher';
+import { Project } from '../workspace/project/project';
+import { type Watcher, watchFiles } from '../workspace/watch/watcher';
 
 /** A file that no project reaches is ours only if its name says so too: Compose files have `services` as well. */
 const LIBRARY_NAME = /^(build[.-].+|.*\b(swage|hammerkit)\b.*)\.ya?ml$/;

@@ -1,7 +1,7 @@
 import type { Model } from '../analysis/model';
 import type { Problem } from '../analysis/problem';
 import { childOf } from '../analysis/yaml-tree';
-import { isFromGit } from './target';
+import { isFromGit } from './document';
 import { addEntry, addToList, breaksSyntax, type Edit, removal, scalarText } from './yaml-edits';
 
 interface Fix {

@@ -1,9 +1,9 @@
 import { LSPErrorCodes, ResponseError } from 'vscode-languageserver';
 import { allDefinitions } from '../analysis/analyse';
 import type { Model } from '../analysis/model';
+import { isFromGit } from './document';
 import type { Projects } from './projects';
 import { type Occurrence, occurrencesOf } from './symbols';
-import { isFromGit } from './target';
 import { applyEdits, type Edit, isPlain, scalarText } from './yaml-edits';
 
 /** Refuses a name that would change what any name stands for. */

@@ -9,10 +9,10 @@ import { TextDocument } from 'vscode-languageserver-textdocument';
 import type { Outside } from '../analysis/variables';
 import { ignore } from '../system/async';
 import { Diagnostics } from './diagnostics';
+import type { Target } from './document';
 import { addFeatures, CAPABILITIES } from './features';
 import type { Live } from './live';
 import { Projects } from './projects';
-import type { Target } from './target';
 import { Uris } from './uris';
 
 /** Long enough for the completion request that follows a keystroke to be answered first. */

@@ -2,8 +2,8 @@
 import type { Leaf } from '../analysis/located';
 import type { Definition, Link, Mention, Model } from '../analysis/model';
 import type { Span } from '../analysis/problem';
-import { touches } from './spot';
-import type { Target } from './target';
+import type { Target } from './document';
+import { touches } from './scalar-context';
 
 /** One place where a name stands. The instances of a file share their keys, so a key's place identifies a symbol. */
 export interface Occurrence {

@@ -5,8 +5,8 @@ import { durationMs, LONGEST_TIMER_MS } from '../../schema/units';
 import { type Address, daemonLogOf } from '../client/address';
 import { within } from '../system/async';
 import { trimLog } from './daemon-log';
-import { Host } from './host';
 import { Listener } from './listener';
+import { Host } from './server';
 import { Session } from './session';
 
 /** How often the daemon asks itself whether it is still wanted. */

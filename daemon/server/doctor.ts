@@ -5,9 +5,9 @@ import type { Check } from '../../schema/reports';
 import { plural } from '../../schema/units';
 import { resolveEnvironment } from '../analysis/environments';
 import { BUILD } from '../system/build';
-import { settingsFile } from '../workspace/settings';
-import { problemsOf } from '../workspace/validate';
-import type { Host } from './host';
+import { settingsFile } from '../workspace/project/settings';
+import { problemsOf } from '../workspace/project/validate';
+import type { Host } from './server';
 
 /** Something that this project does not use is at most a warning. */
 export async function examine({ engine, address }: Host, caller: Caller): Promise<Check[]> {

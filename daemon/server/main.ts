@@ -3,7 +3,7 @@ import { setMaxListeners } from 'node:events';
 import { Duplex } from 'node:stream';
 import type { Address } from '../client/address';
 import { Daemon } from './daemon';
-import { Host } from './host';
+import { Host } from './server';
 import { Session } from './session';
 
 // One run's signal has a listener for each of its tasks.

@@ -3,7 +3,7 @@ import { allDefinitions } from '../analysis/analyse';
 import type { Model } from '../analysis/model';
 import { resolve } from '../analysis/resolve';
 import type { Engine } from '../engine/engine';
-import { type Watcher, watchFiles } from '../workspace/watcher';
+import { type Watcher, watchFiles } from '../workspace/watch/watcher';
 
 interface Subscriber {
   caller: Caller;

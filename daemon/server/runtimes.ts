@@ -1,6 +1,6 @@
 import path from 'node:path';
 import type { ContainerRuntime, RuntimeHost, RuntimeModule, Runtimes, Target } from '../engine/runtime/runtime';
-import { HostRuntime } from '../runtimes/local/host-runtime';
+import { HostRuntime } from '../runtimes/host/host-runtime';
 import { ignore } from '../system/async';
 import { loadBundle } from '../system/load-bundle';
 

@@ -14,8 +14,8 @@ import { MOST_REQUEST_BYTES, USER_ERROR_CODE } from '../../schema/wire';
 import { TaskEnd } from '../engine/runtime/runtime';
 import { ignore } from '../system/async';
 import { handlers } from './handlers';
-import type { Host } from './host';
 import { readRequests } from './request-lines';
+import type { Host } from './server';
 import { Streams } from './streams';
 
 /** A client that lets this much pile up has stopped reading, and is dropped. */

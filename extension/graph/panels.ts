@@ -1,9 +1,9 @@
 import * as vscode from 'vscode';
 import { hasEnded, isFailure, isSuccess, type Phase } from '../../schema/reports';
-import { describePhase } from '../looks';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
 import { Refresher } from '../refresher';
+import { describePhase } from '../views/icons';
 import type { FromPage, GraphNode, NodeState, ToPage } from './messages';
 
 const VIEW_TYPE = 'swage.graph';

@@ -1,8 +1,8 @@
 import path from 'node:path';
 import { expect, it } from 'vitest';
 import { isSource } from '../../daemon/analysis/sources';
-import { loadSettings } from '../../daemon/workspace/settings';
-import { problemsOf } from '../../daemon/workspace/validate';
+import { loadSettings } from '../../daemon/workspace/project/settings';
+import { problemsOf } from '../../daemon/workspace/project/validate';
 import { analysed } from '../rigs/analysis';
 import { type Content, tempFolder, writeFiles } from '../rigs/files';
 import { phasesOf, project } from '../rigs/project';

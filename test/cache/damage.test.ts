@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
 import { decodeEntry, type Entry, encodeEntry, type StoredItem } from '../../daemon/cache/entry';
-import { objectionTo } from '../../daemon/workspace/rewrite';
+import { objectionTo } from '../../daemon/workspace/write/rewrite';
 import { tempFolder } from '../rigs/project';
 import { COPY, cached } from './rig';
 

@@ -1,6 +1,6 @@
 import { expect, it, onTestFinished } from 'vitest';
-import type { Api } from '../../daemon/runtimes/kubernetes/api';
-import { Informer } from '../../daemon/runtimes/kubernetes/informer';
+import type { Api } from '../../daemon/runtimes/kubernetes/client/api';
+import { Informer } from '../../daemon/runtimes/kubernetes/client/informer';
 
 it('an informer whose first list failed lists again for the next to listen', async () => {
   const listed = { items: [{ metadata: { uid: 'a' } }], metadata: { resourceVersion: '1' } };

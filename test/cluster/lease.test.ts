@@ -1,6 +1,6 @@
 import { expect, it, onTestFinished, vi } from 'vitest';
-import type { Cluster } from '../../daemon/runtimes/kubernetes/cluster';
-import { LeasedJob } from '../../daemon/runtimes/kubernetes/lease';
+import type { Cluster } from '../../daemon/runtimes/kubernetes/client/cluster';
+import { LeasedJob } from '../../daemon/runtimes/kubernetes/pods/leased-job';
 
 it("a Job's deadline stays ahead of a task that runs for hours, and passes once it is not renewed", async () => {
   vi.useFakeTimers();

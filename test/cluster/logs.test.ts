@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { LogLines } from '../../daemon/runtimes/kubernetes/log-lines';
+import { LogLines } from '../../daemon/runtimes/kubernetes/pods/log-lines';
 import { clusterProject, podGate } from '../rigs/cluster';
 import { until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';

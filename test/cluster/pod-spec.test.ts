@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { objectName } from '../../daemon/runtimes/container/labels';
-import { overlaid } from '../../daemon/runtimes/kubernetes/overlay';
-import { finished, literal } from '../../daemon/runtimes/kubernetes/pod-spec';
+import { overlaid } from '../../daemon/runtimes/kubernetes/pods/overlay';
+import { finished, literal } from '../../daemon/runtimes/kubernetes/pods/pod-spec';
 
 describe('a pod spec', () => {
   it('takes an overlay: named things merge, other lists are replaced, and null removes', () => {

@@ -7,7 +7,7 @@ import { example, project, tempFolder } from '../rigs/project';
 
 const ROOT = path.join(import.meta.dirname, '../..');
 const VSIX = path.join(ROOT, 'swage.vsix');
-const BUNDLES = 'cli daemon docker engine extension graph kubernetes language mcp spawner swage trail-worker'.split(
+const BUNDLES = 'cli daemon docker engine extension graph kubernetes language mcp spawner swage manifest-worker'.split(
   ' ',
 );
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { Project } from '../../daemon/workspace/project';
+import { Project } from '../../daemon/workspace/project/project';
 import { languageServer } from '../rigs/language';
 
 const VALID = `envs: &e {A: 1, B: "$A"}

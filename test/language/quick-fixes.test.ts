@@ -2,7 +2,7 @@ import path from 'node:path';
 import { expect, it } from 'vitest';
 import { fixesFor } from '../../daemon/language/quick-fixes';
 import { applyEdits } from '../../daemon/language/yaml-edits';
-import { problemsOf } from '../../daemon/workspace/validate';
+import { problemsOf } from '../../daemon/workspace/project/validate';
 import { analysed, analysisOf } from '../rigs/analysis';
 import { writeFiles } from '../rigs/files';
 

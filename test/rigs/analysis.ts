@@ -4,7 +4,7 @@ import { diagnosticsOf } from '../../daemon/analysis/positions';
 import { resolve } from '../../daemon/analysis/resolve';
 import { findByName } from '../../daemon/analysis/select';
 import type { Outside } from '../../daemon/analysis/variables';
-import { Project } from '../../daemon/workspace/project';
+import { Project } from '../../daemon/workspace/project/project';
 import { formatDiagnostic } from '../../schema/reports';
 import { type Content, type Files, tempFolder, writeFiles } from './files';
 

@@ -2,8 +2,8 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
 import { sourceSet } from '../../daemon/analysis/sources';
-import { Wanted } from '../../daemon/workspace/wanted';
-import { watchFiles } from '../../daemon/workspace/watcher';
+import { Wanted } from '../../daemon/workspace/watch/watch-filter';
+import { watchFiles } from '../../daemon/workspace/watch/watcher';
 import { tempFolder, writeFiles } from '../rigs/files';
 import { until } from '../rigs/wait';
 

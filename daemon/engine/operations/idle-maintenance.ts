@@ -4,7 +4,7 @@ import { ignore } from '../../system/async';
 import { listIfPresent, removeTree } from '../../system/files';
 import { isAlive } from '../../system/owner';
 import { stagingFolder } from '../../system/staging';
-import { pruneTrash } from '../../workspace/trash';
+import { pruneTrash } from '../../workspace/write/trash';
 import type { Parts } from '../parts';
 
 const LULL_MS = 3000;

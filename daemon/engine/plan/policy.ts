@@ -4,7 +4,7 @@ import type { Settings } from '../../../schema/settings';
 import { isWithin } from '../../analysis/paths';
 import type { Work } from '../../analysis/resolved';
 import { imageOf } from '../../cache/key';
-import { realPathOf } from '../../workspace/links';
+import { realPathOf } from '../../workspace/scan/links';
 import { placementOf } from '../runtime/placement';
 import { TaskEnd } from '../runtime/runtime';
 import type { Plan } from './plan';

@@ -4,7 +4,7 @@ import { digestsOf, type Ingredients, imageOf, keyOf } from '../../cache/key';
 import type { BuiltImage } from '../../cache/task-states';
 import { ignore } from '../../system/async';
 import { sha256 } from '../../system/hash';
-import { Snapshot } from '../../workspace/snapshot';
+import { Snapshot } from '../../workspace/scan/snapshot';
 import type { Parts } from '../parts';
 import type { Plan } from '../plan/plan';
 import type { SecretFetcher } from '../secrets/fetcher';

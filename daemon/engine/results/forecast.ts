@@ -5,7 +5,7 @@ import type { Task, Work } from '../../analysis/resolved';
 import { isSource, type SourcePattern } from '../../analysis/sources';
 import type { Entry } from '../../cache/entry';
 import { SharedCaches } from '../../cache/shared';
-import { type Item, Snapshot } from '../../workspace/snapshot';
+import { type Item, Snapshot } from '../../workspace/scan/snapshot';
 import type { Parts } from '../parts';
 import type { Plan } from '../plan/plan';
 import { factsOf, Reuse } from './cache-lookup';

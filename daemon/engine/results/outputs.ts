@@ -4,6 +4,7 @@ import type { Task } from '../../analysis/resolved';
 import { isSource } from '../../analysis/sources';
 import { blobsOf, type Entry, type StoredItem } from '../../cache/entry';
 import { copyFile } from '../../cache/store';
+import { type Item, type Snapshot, signatureOf } from '../../workspace/scan/snapshot';
 import {
   applyChanges,
   type Changes,
@@ -11,9 +12,8 @@ import {
   linkAbove,
   objectionTo,
   type Rewrite,
-} from '../../workspace/rewrite';
-import { type Item, type Snapshot, signatureOf } from '../../workspace/snapshot';
-import { TrashBag } from '../../workspace/trash';
+} from '../../workspace/write/rewrite';
+import { TrashBag } from '../../workspace/write/trash';
 import type { Parts } from '../parts';
 import type { Plan } from '../plan/plan';
 import { exportedPaths } from './fingerprinter';

@@ -3,7 +3,7 @@ import type { Service, Task, Work } from '../../analysis/resolved';
 import { SharedCaches } from '../../cache/shared';
 import type { Run } from '../../runs/run';
 import { abortable } from '../../system/async';
-import type { Snapshot } from '../../workspace/snapshot';
+import type { Snapshot } from '../../workspace/scan/snapshot';
 import type { Parts } from '../parts';
 import type { Plan } from '../plan/plan';
 import { factsOf, Reuse } from '../results/cache-lookup';

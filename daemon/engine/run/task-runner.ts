@@ -4,7 +4,7 @@ import type { ImageBuild, Task } from '../../analysis/resolved';
 import { imageOf } from '../../cache/key';
 import { abortable, ignore, sleep } from '../../system/async';
 import { lstatIfPresent } from '../../system/files';
-import type { Item, SeenItem, Snapshot } from '../../workspace/snapshot';
+import type { Item, SeenItem, Snapshot } from '../../workspace/scan/snapshot';
 import { copyBack, visibleItems } from '../places/copy-back';
 import { specFor } from '../places/spec';
 import { enforcePolicy } from '../plan/policy';

@@ -1,6 +1,6 @@
 // What the engine asks of a runtime that builds images.
 import type { BuiltImage } from '../../cache/task-states';
-import type { Item } from '../../workspace/snapshot';
+import type { Item } from '../../workspace/scan/snapshot';
 import type { Plan } from '../plan/plan';
 import type { LoggedProgress, Runtimes } from './runtime';
 

@@ -4,7 +4,7 @@ import type { EndPhase, Workload } from '../../../schema/reports';
 import type { Settings } from '../../../schema/settings';
 import type { Command, Environment, Service, Task } from '../../analysis/resolved';
 import type { Owner } from '../../system/owner';
-import type { Item } from '../../workspace/snapshot';
+import type { Item } from '../../workspace/scan/snapshot';
 import type { Builder } from './builder';
 import type { Deployer } from './deployer';
 

@@ -1,5 +1,5 @@
 import { quoteForShell } from '../../system/quote';
-import type { Item } from '../../workspace/snapshot';
+import type { Item } from '../../workspace/scan/snapshot';
 
 /** What `stat` says of a path in a container. */
 export interface Listed {

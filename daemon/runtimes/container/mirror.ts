@@ -8,7 +8,7 @@ import type { CollectedItem, CollectRequest, PlaceFiles, Progress } from '../../
 import { ignore } from '../../system/async';
 import { quoteForShell } from '../../system/quote';
 import { newStagingPath } from '../../system/staging';
-import type { Item } from '../../workspace/snapshot';
+import type { Item } from '../../workspace/scan/snapshot';
 import { contains, hostPathOf, type Layout, outermost } from './layout';
 import { type Listing, listScript, parseListing } from './listing';
 import { modeInContainer, type Unpacked, type UserIds, unpack, writeTar } from './tar';

@@ -8,7 +8,7 @@ import { ignore } from '../../system/async';
 import { inFolderOf, isAbsent } from '../../system/files';
 import { SMALL_FILE_BYTES, sha256 } from '../../system/hash';
 import { breathe, isOverdue } from '../../system/pace';
-import type { Item } from '../../workspace/snapshot';
+import type { Item } from '../../workspace/scan/snapshot';
 
 export interface UserIds {
   uid: number;

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import type { Mount } from '../../analysis/fields';
 import { portablePath } from '../../analysis/paths';
-import type { Item } from '../../workspace/snapshot';
+import type { Item } from '../../workspace/scan/snapshot';
 import { ensureMountSource } from './layout';
 
 /** The content of mounts by container path, for an engine that does not share this machine's disk. */

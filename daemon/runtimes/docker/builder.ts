@@ -7,7 +7,7 @@ import type { ImageSpec, Login } from '../../engine/runtime/builder';
 import { type LoggedProgress, TaskEnd } from '../../engine/runtime/runtime';
 import { removeTree } from '../../system/files';
 import { newStagingPath } from '../../system/staging';
-import type { Item } from '../../workspace/snapshot';
+import type { Item } from '../../workspace/scan/snapshot';
 import { writeTar } from '../container/tar';
 import { traceWriter } from './buildkit-trace';
 import type { Client } from './client';

@@ -2,8 +2,8 @@ import Docker from 'dockerode';
 import type { Caller } from '../../../schema/protocol';
 import type { RuntimeHost } from '../../engine/runtime/runtime';
 import { ignore, sleep } from '../../system/async';
-import { Backlog } from '../container/backlog';
 import { LABEL, type Lifetime, ownershipLabels } from '../container/labels';
+import { Backlog } from '../container/pending-removals';
 import type { Endpoint } from './endpoint';
 import { ifMissing, statusOf } from './errors';
 

@@ -5,7 +5,7 @@ import type { Mount } from '../../analysis/fields';
 import type { ReachedService } from '../../engine/runtime/runtime';
 import { ignore } from '../../system/async';
 import { newStagingPath } from '../../system/staging';
-import type { Item } from '../../workspace/snapshot';
+import type { Item } from '../../workspace/scan/snapshot';
 import { objectName } from '../container/labels';
 import { ensureMountSource } from '../container/layout';
 import { type UserIds, writeTar } from '../container/tar';

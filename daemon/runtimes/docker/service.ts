@@ -16,10 +16,10 @@ import { LABEL } from '../container/labels';
 import { mountContents } from '../container/uploads';
 import { bindMount, bindsInPlace, containerSpec, distinctMounts } from './container-spec';
 import { runExec } from './exec';
-import { Fence, removeFencesOf } from './fence';
 import { refuseSecretsIn } from './lasting-mounts';
 import { launch, splitMounts } from './launch';
 import { followLog } from './logs';
+import { Fence, removeFencesOf } from './network-limit';
 import type { DockerParts } from './parts';
 import { stageSecrets, withSecrets } from './secrets';
 

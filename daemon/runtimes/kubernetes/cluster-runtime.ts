@@ -14,18 +14,18 @@ import type {
 import { TaskEnd } from '../../engine/runtime/runtime';
 import { abortable, ignore, onAbort, sleep, within } from '../../system/async';
 import { LABEL } from '../container/labels';
-import { ApiError, hasStatus } from './api';
-import { attach } from './attach';
-import { keptClaimName, volumeClaimName } from './claims';
-import type { Cluster } from './cluster';
-import { startForward } from './forward-service';
-import { Informer } from './informer';
-import { readPodLog } from './pod-log';
-import { workloadOf } from './pod-status';
+import { ApiError, hasStatus } from './client/api';
+import type { Cluster } from './client/cluster';
+import { Informer } from './client/informer';
+import { attach } from './pods/attach';
+import { keptClaimName, volumeClaimName } from './pods/claims';
+import { readPodLog } from './pods/pod-log';
+import { workloadOf } from './pods/pod-status';
+import { removeOrphans, removeServiceUnit } from './pods/removal';
 import { Releases } from './releases/releases';
-import { removeOrphans, removeServiceUnit } from './removal';
-import { ClusterService } from './service';
-import { TaskPlaces } from './task-places';
+import { startForward } from './services/forward-service';
+import { ClusterService } from './services/service';
+import { TaskPlaces } from './tasks/task-places';
 
 const RECONNECT_MS = 5000;
 /** A leftover may be stuck, on a finalizer or a lost node, and must not hold up new work. */

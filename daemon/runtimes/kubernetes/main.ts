@@ -3,10 +3,10 @@ import path from 'node:path';
 import type { RuntimeModule } from '../../engine/runtime/runtime';
 import { lstatIfPresent } from '../../system/files';
 import { objectName } from '../container/labels';
-import { Api } from './api';
-import { Cluster } from './cluster';
+import { Api } from './client/api';
+import { Cluster } from './client/cluster';
+import { Access } from './client/kubeconfig';
 import { ClusterRuntime } from './cluster-runtime';
-import { Access } from './kubeconfig';
 
 const accesses = new Map<string, { access: Access; stamp: string }>();
 

@@ -1,5 +1,5 @@
 import { json } from 'node:stream/consumers';
-import { type Api, asCut, hasStatus } from '../api';
+import { type Api, asCut, hasStatus } from '../client/api';
 import { rootOf, type ServedKind } from './discovery';
 
 /** Windows takes 32767 characters in a command line. */

@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { stringify } from 'yaml';
 import { shortHash } from '../../../system/hash';
-import { isMap } from '../overlay';
+import { isMap } from '../pods/overlay';
 import { type AnyObject, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';

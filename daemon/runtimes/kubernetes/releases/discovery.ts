@@ -1,4 +1,4 @@
-import type { Api } from '../api';
+import type { Api } from '../client/api';
 import { groupOf, type ObjectRef } from './objects';
 
 export interface ServedKind {

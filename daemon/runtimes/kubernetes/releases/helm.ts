@@ -3,7 +3,7 @@ import { messageOf } from '../../../../schema/errors';
 import type { Chart } from '../../../analysis/resolved';
 import { TaskEnd } from '../../../engine/runtime/runtime';
 import { type ProgramOptions, runProgram } from '../../../system/programs';
-import type { Api } from '../api';
+import type { Api } from '../client/api';
 import { capabilityFlags } from './capabilities';
 import { type Manifest, parseManifests } from './manifests';
 

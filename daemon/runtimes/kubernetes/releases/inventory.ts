@@ -4,7 +4,7 @@ import type { V1ConfigMap } from '@kubernetes/client-node';
 import type { Release } from '../../../engine/runtime/deployer';
 import { TaskEnd } from '../../../engine/runtime/runtime';
 import { LABEL, objectName } from '../../container/labels';
-import type { Cluster } from '../cluster';
+import type { Cluster } from '../client/cluster';
 import type { ObjectRef } from './objects';
 
 const FORMAT = 1;

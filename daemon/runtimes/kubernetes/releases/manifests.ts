@@ -2,7 +2,7 @@
 
 import { isMap as isMapNode, isScalar, isSeq, LineCounter, type Node, parseAllDocuments, type Tags } from 'yaml';
 import { messageOf } from '../../../../schema/errors';
-import { isMap } from '../overlay';
+import { isMap } from '../pods/overlay';
 import type { AnyObject } from './objects';
 
 export interface Manifest {

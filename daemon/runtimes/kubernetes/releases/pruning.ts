@@ -2,7 +2,7 @@ import { formatDuration } from '../../../../schema/units';
 import type { RemovalOptions } from '../../../engine/runtime/deployer';
 import { TaskEnd } from '../../../engine/runtime/runtime';
 import { sleep } from '../../../system/async';
-import { hasStatus } from '../api';
+import { hasStatus } from '../client/api';
 import type { Discovery } from './discovery';
 import type { Inventory, Listed } from './inventory';
 import {

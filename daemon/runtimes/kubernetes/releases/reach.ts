@@ -4,8 +4,8 @@ import { publishedPorts } from '../../../analysis/ports';
 import type { Release } from '../../../engine/runtime/deployer';
 import { type ServiceHandle, TaskEnd } from '../../../engine/runtime/runtime';
 import { slugOf } from '../../container/labels';
-import type { Cluster } from '../cluster';
-import { forwarderTo } from '../forward-service';
+import type { Cluster } from '../client/cluster';
+import { forwarderTo } from '../services/forward-service';
 import { type AnyObject, typeOf } from './objects';
 
 type Reach = Pick<ServiceHandle, 'address' | 'clusterAddress' | 'pods' | 'publish' | 'needsProcess' | 'detach'>;

@@ -1,7 +1,7 @@
 import { formatDuration } from '../../../../schema/units';
 import { type Progress, TaskEnd } from '../../../engine/runtime/runtime';
 import { sleep } from '../../../system/async';
-import { Informer } from '../informer';
+import { Informer } from '../client/informer';
 import type { Discovery } from './discovery';
 import { type AnyObject, describeRef, JOB, typeOf } from './objects';
 import type { WorkloadPods } from './release-pods';

@@ -1,9 +1,9 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { ignore } from '../../../system/async';
-import type { Cluster } from '../cluster';
-import { Informer } from '../informer';
-import { readPodLog } from '../pod-log';
-import { exitOf, obstacleOf, statusesOf, unschedulableBecause } from '../pod-status';
+import type { Cluster } from '../client/cluster';
+import { Informer } from '../client/informer';
+import { readPodLog } from '../pods/pod-log';
+import { exitOf, obstacleOf, statusesOf, unschedulableBecause } from '../pods/pod-status';
 import type { Listed } from './inventory';
 
 const EARLIER_LINES = 20;

@@ -1,8 +1,8 @@
 import type { ReleaseSpec } from '../../../engine/runtime/deployer';
 import type { LoggedProgress } from '../../../engine/runtime/runtime';
 import { sleep } from '../../../system/async';
-import { ApiError } from '../api';
-import { selectorText } from '../selector';
+import { ApiError } from '../client/api';
+import { selectorText } from '../client/selector';
 import { fieldManagerOf } from './declared-fields';
 import { Discovery } from './discovery';
 import type { Inventory, Listed } from './inventory';

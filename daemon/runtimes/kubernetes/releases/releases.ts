@@ -6,9 +6,9 @@ import { type LoggedProgress, type ServiceHandle, TaskEnd } from '../../../engin
 import { abortable, ignore } from '../../../system/async';
 import { SELF } from '../../../system/owner';
 import { isOrphan, LABEL } from '../../container/labels';
-import { hasStatus } from '../api';
-import type { Cluster } from '../cluster';
-import { workloadOf } from '../pod-status';
+import { hasStatus } from '../client/api';
+import type { Cluster } from '../client/cluster';
+import { workloadOf } from '../pods/pod-status';
 import { differencesOf } from './differences';
 import { Discovery } from './discovery';
 import { Inventory } from './inventory';

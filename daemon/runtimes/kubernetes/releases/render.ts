@@ -3,10 +3,10 @@
 import { portablePath } from '../../../analysis/paths';
 import type { ReleaseSpec } from '../../../engine/runtime/deployer';
 import { TaskEnd } from '../../../engine/runtime/runtime';
-import { readText } from '../../../workspace/read-text';
+import { readText } from '../../../workspace/project/read-text';
 import { slugOf } from '../../container/labels';
-import type { Cluster } from '../cluster';
-import { isMap } from '../overlay';
+import type { Cluster } from '../client/cluster';
+import { isMap } from '../pods/overlay';
 import { renderChart } from './helm';
 import { type Manifest, parseManifests } from './manifests';
 import { type AnyObject, OWNER_ANNOTATION, SECRET, typeOf } from './objects';

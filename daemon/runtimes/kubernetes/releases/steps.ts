@@ -4,7 +4,7 @@ import { messageOf } from '../../../../schema/errors';
 import type { ReleaseSpec } from '../../../engine/runtime/deployer';
 import { shortHash } from '../../../system/hash';
 import { LABEL } from '../../container/labels';
-import { ApiError, hasStatus } from '../api';
+import { ApiError, hasStatus } from '../client/api';
 import { declaredParts, fieldManagerOf, ownsOtherFields } from './declared-fields';
 import type { Discovery } from './discovery';
 import type { Inventory } from './inventory';

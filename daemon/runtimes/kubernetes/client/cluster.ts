@@ -1,0 +1,102 @@
+import type { V1Namespace, V1ObjectMeta, V1Pod } from '@kubernetes/client-node';
+import { type RuntimeHost, TaskEnd } from '../../../engine/runtime/runtime';
+import { LABEL, type Lifetime, ownershipLabels } from '../../container/labels';
+import { Backlog } from '../../container/pending-removals';
+import { type Api, hasStatus } from './api';
+import { Informer } from './informer';
+import { selectorText } from './selector';
+
+const GROUPS = {
+  pods: '/api/v1',
+  services: '/api/v1',
+  secrets: '/api/v1',
+  configmaps: '/api/v1',
+  events: '/api/v1',
+  persistentvolumeclaims: '/api/v1',
+  jobs: '/apis/batch/v1',
+  deployments: '/apis/apps/v1',
+  ingresses: '/apis/networking.k8s.io/v1',
+  networkpolicies: '/apis/networking.k8s.io/v1',
+  httproutes: '/apis/gateway.networking.k8s.io/v1',
+} as const;
+
+export type Resource = keyof typeof GROUPS;
+
+/** On all objects that make up one task's place or one service, with the name that they share. */
+export const UNIT_LABEL = 'swage.dev/unit';
+
+/** One namespace of one cluster, seen from one workspace. */
+export class Cluster {
+  /** This workspace's pods. */
+  readonly pods: Informer<V1Pod>;
+  /** A 403 is not final, because a server that has just come back gives it to everyone. */
+  readonly backlog = new Backlog((error) => hasStatus(error, 400, 422));
+
+  constructor(
+    readonly api: Api,
+    readonly host: RuntimeHost,
+    readonly namespace: string,
+  ) {
+    this.pods = new Informer(api, this.path('pods'), this.selector());
+  }
+
+  path(resource: Resource, name?: string): string {
+    return `${GROUPS[resource]}/namespaces/${encodeURIComponent(this.namespace)}/${resource}${name ? `/${encodeURIComponent(name)}` : ''}`;
+  }
+
+  /** The same cluster, seen from another of its namespaces. */
+  at(namespace = this.namespace): Cluster {
+    return namespace === this.namespace ? this : new Cluster(this.api, this.host, namespace);
+  }
+
+  /** Selects what belongs to this workspace and has these labels. */
+  selector(labels: Record<string, string> = {}): string {
+    return selectorText({ matchLabels: { [LABEL.workspace]: this.host.workspaceId, ...labels } });
+  }
+
+  list<T>(resource: Resource, labels?: Record<string, string>): Promise<T[]> {
+    return this.api.list<T>(this.path(resource), { labelSelector: this.selector(labels) });
+  }
+
+  /** A task's name may hold anything, so it is an annotation; labels take only a few characters. */
+  metadata(
+    unit: string,
+    about: { kind: string; name: string; lifetime: Lifetime },
+  ): Required<Pick<V1ObjectMeta, 'name' | 'labels' | 'annotations'>> {
+    return {
+      name: unit,
+      labels: {
+        ...ownershipLabels(this.host, about.kind, about.lifetime),
+        [UNIT_LABEL]: unit,
+        'app.kubernetes.io/managed-by': 'swage',
+      },
+      annotations: { [LABEL.name]: about.name, [LABEL.workspacePath]: this.host.workspace },
+    };
+  }
+
+  /** Repeats a write after making the namespace, if that is what it lacked. */
+  async inNamespace<T>(write: () => Promise<T>): Promise<T> {
+    try {
+      return await write();
+    } catch (error) {
+      if (!hasStatus(error, 404) || !/namespaces? ".*" not found/.test((error as Error).message)) throw error;
+    }
+    const namespace: V1Namespace = {
+      apiVersion: 'v1',
+      kind: 'Namespace',
+      metadata: {
+        name: this.namespace,
+        labels: { 'app.kubernetes.io/managed-by': 'swage', [LABEL.workspace]: this.host.workspaceId },
+      },
+    };
+    await this.api.apply('/api/v1/namespaces', namespace).catch((error) => {
+      throw hasStatus(error, 403)
+        ? new TaskEnd(
+            'scheduling-failed',
+            `the namespace "${this.namespace}" does not exist, and you may not create it`,
+          )
+        : error;
+    });
+    return write();
+  }
+}

@@ -1,0 +1,64 @@
+import { randomUUID } from 'node:crypto';
+import type { V1Pod } from '@kubernetes/client-node';
+import { UserError } from '../../../../schema/errors';
+import type { Attachment, AttachRequest } from '../../../engine/runtime/runtime';
+import { ignore, under } from '../../../system/async';
+import { BEST_SHELL, hangUpScript, markedCommand } from '../../container/scripts';
+import { exec, runToEnd } from '../client/channels';
+import type { Cluster } from '../client/cluster';
+import { MAIN } from './pod-spec';
+import { WORKDIR_ANNOTATION } from './pod-status';
+
+/** Exec takes neither a directory nor variables. */
+const ENTER = '[ -z "$1" ] || cd "$1"; [ -z "$2" ] || export TERM="$2"; shift 2; exec "$@"';
+
+export async function attach(
+  cluster: Cluster,
+  podName: string,
+  container: string,
+  { command, terminal, output }: AttachRequest,
+): Promise<Attachment> {
+  const { api } = cluster;
+  const podPath = cluster.path('pods', podName);
+  const pod = await api.call<V1Pod>(podPath);
+  const mark = randomUUID();
+  const directory = (container === MAIN && pod.metadata?.annotations?.[WORKDIR_ANNOTATION]) || '';
+  const entered = [
+    '/bin/sh',
+    '-c',
+    ENTER,
+    'sh',
+    directory,
+    terminal ? 'xterm-256color' : '',
+    ...(command.length ? command : BEST_SHELL),
+  ];
+  const request = {
+    podPath,
+    container,
+    command: markedCommand(mark, entered),
+    hasInput: true,
+    tty: terminal !== undefined,
+    onOutput: output,
+  };
+  const running = await exec(api, request);
+  if (terminal) running.resize(terminal);
+  let hasEnded = false;
+  const exitCode = running.exitCode.then(
+    (code) => {
+      hasEnded = true;
+      return code;
+    },
+    (error) => Promise.reject(new UserError(error.message)),
+  );
+  exitCode.catch(ignore);
+  return {
+    ...running,
+    exitCode,
+    async close() {
+      // Closing the socket alone would leave the command running.
+      const hangUp = { podPath, container, command: ['/bin/sh', '-c', hangUpScript(mark)] };
+      if (!hasEnded) await under([5000], (signal) => runToEnd(api, hangUp, { signal })).catch(ignore);
+      running.channels.close();
+    },
+  };
+}

@@ -1,0 +1,34 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import { TaskEnd } from '../../../engine/runtime/runtime';
+import { Mirror, type Tools } from '../../container/mirror';
+import { runToEnd } from '../client/channels';
+import type { Cluster } from '../client/cluster';
+import { receive } from './pod-scripts';
+import { HELPER, HELPER_PREFIX } from './pod-spec';
+
+/** The helper container of a pod, as the place where syncing runs. */
+function helperTools({ api }: Cluster, podPath: string): Tools {
+  return {
+    prefix: HELPER_PREFIX,
+    retry: (action, signal) => api.retry(action, signal),
+    async run(script, io) {
+      const command = ['sh', '-c', io.input ? `${receive(io.input.bytes)} | {\n${script}\n}` : script];
+      const { code, errors } = await runToEnd(api, { podPath, container: HELPER, command }, io);
+      if (code !== 0)
+        throw new TaskEnd('failed', `copying files to or from the pod failed: ${errors || `exit code ${code}`}`);
+    },
+  };
+}
+
+/** Syncs these folders of a pod through its helper, which runs as the pod's user. */
+export function helperMirror(cluster: Cluster, pod: V1Pod, roots: string[]): Mirror {
+  const { runAsUser: uid = 0, runAsGroup: gid = 0 } = pod.spec?.securityContext ?? {};
+  return new Mirror({
+    tools: helperTools(cluster, cluster.path('pods', pod.metadata?.name)),
+    roots,
+    owner: { uid, gid },
+    isRoot: false,
+    ledger: new Map(),
+    stateFolder: cluster.host.stateFolder,
+  });
+}

@@ -1,0 +1,202 @@
+// Pure functions from a task or service to the parts of a pod.
+
+import type {
+  V1Affinity,
+  V1Container,
+  V1EnvVar,
+  V1NodeSelectorRequirement,
+  V1PodSpec,
+  V1ResourceRequirements,
+  V1Volume,
+  V1VolumeMount,
+} from '@kubernetes/client-node';
+import type { Placement, Target } from '../../../../schema/placement';
+import { type Amounts, parseResources } from '../../../analysis/fields';
+import type { Work } from '../../../analysis/resolved';
+import type { PlaceSpec } from '../../../engine/runtime/runtime';
+import { overlaid } from './overlay';
+
+export const MAIN = 'main';
+export const HELPER = 'swage';
+/** Where the helper sees the main container's volumes. */
+export const HELPER_PREFIX = '/swage';
+
+const OWN_HOST_NAME = 'swage';
+
+export interface Storage {
+  volumes: V1Volume[];
+  /** For the main container. */
+  mounts: V1VolumeMount[];
+}
+
+/** Kubernetes expands `$(NAME)` in commands and variables, and reads `$$` as `$`. */
+export function literal(text: string): string {
+  return text.replaceAll('$', () => '$$');
+}
+
+export function mainContainer(
+  work: Work,
+  { env, secretEnv }: { env: Record<string, string>; secretEnv: V1EnvVar[] },
+  placement: Placement,
+  storage: Storage,
+  image: { name: string; pull: boolean },
+): V1Container {
+  const claims = (placement.claims ?? []).map(({ path, readOnly }, index) => ({
+    name: `claim-${index}`,
+    mountPath: path,
+    readOnly,
+  }));
+  return {
+    name: MAIN,
+    image: image.name,
+    imagePullPolicy: image.pull ? 'Always' : 'IfNotPresent',
+    env: [
+      ...Object.entries(env)
+        .filter(([name]) => !secretEnv.some((secret) => secret.name === name))
+        .map(([name, value]) => ({ name, value: literal(value) })),
+      ...secretEnv,
+    ],
+    securityContext:
+      work.privileged || work.capabilities.length
+        ? { privileged: work.privileged, capabilities: { add: work.capabilities } }
+        : undefined,
+    ports: [...new Set(work.ports.map(({ container }) => container))].map((containerPort) => ({ containerPort })),
+    resources: resourcesOf(placement),
+    volumeMounts: [...storage.mounts, ...claims],
+  };
+}
+
+export function helperContainer(
+  image: string,
+  script: string,
+  volumeMounts: V1VolumeMount[],
+  extraBytes = 0,
+): V1Container {
+  // A namespace with a quota takes no container without all four.
+  const resources = {
+    requests: { cpu: '10m', memory: '16Mi' },
+    limits: { cpu: '1', memory: String(128 * 2 ** 20 + extraBytes) },
+  };
+  return {
+    name: HELPER,
+    image,
+    imagePullPolicy: 'IfNotPresent',
+    command: ['sh', '-c', literal(script)],
+    volumeMounts,
+    resources,
+  };
+}
+
+export function basePodSpec(
+  { needs }: Pick<PlaceSpec, 'needs'>,
+  placement: Placement,
+  storage: Storage,
+): Omit<V1PodSpec, 'containers'> {
+  const targets = placement.targets ?? [];
+  const claims = (placement.claims ?? []).map(({ name }, index) => ({
+    name: `claim-${index}`,
+    persistentVolumeClaim: { claimName: name },
+  }));
+  return {
+    automountServiceAccountToken: placement.serviceAccountToken ?? false,
+    enableServiceLinks: false,
+    serviceAccountName: placement.serviceAccount,
+    priorityClassName: placement.priorityClass,
+    imagePullSecrets: placement.imagePullSecrets?.map((name) => ({ name })),
+    ...(hostsFileOf(needs) ? { hostname: OWN_HOST_NAME } : { hostAliases: aliasesOf(needs) }),
+    affinity: affinityOf(targets),
+    tolerations: targets
+      .filter(({ mode }) => mode === 'accepted')
+      .map(({ key, value }) => (value === undefined ? { key, operator: 'Exists' } : { key, operator: 'Equal', value })),
+    securityContext: { seccompProfile: { type: 'RuntimeDefault' } },
+    volumes: [...storage.volumes, ...claims],
+  };
+}
+
+/** `hostAliases` takes only strict DNS names. For another, such as `my_db`, the pod gets an /etc/hosts of ours. */
+export function hostsFileOf(needs: PlaceSpec['needs']): string | undefined {
+  const aliases = aliasesOf(needs);
+  const labels = aliases.flatMap(({ hostnames }) => hostnames).flatMap((name) => name.split('.'));
+  if (labels.every((label) => /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(label))) return undefined;
+  const lines = aliases.map(({ ip, hostnames }) => `${ip} ${hostnames.join(' ')}\n`);
+  return `127.0.0.1 localhost ${OWN_HOST_NAME}\n::1 localhost\n${lines.join('')}`;
+}
+
+/** One entry an address, since that is the list's key. */
+function aliasesOf(needs: PlaceSpec['needs']): { ip: string; hostnames: string[] }[] {
+  const namesByAddress = new Map<string, string[]>();
+  for (const { hostName, handle } of needs) {
+    const ip = handle.clusterAddress ?? handle.address;
+    namesByAddress.set(ip, [...(namesByAddress.get(ip) ?? []), hostName.toLowerCase()]);
+  }
+  return [...namesByAddress].map(([ip, hostnames]) => ({ ip, hostnames }));
+}
+
+/** Meets the `restricted` Pod Security level, unless the overlay asks for root. The overlay is laid on last. */
+export function finished(
+  spec: V1PodSpec,
+  overlay: Placement['podSpec'],
+  restrictedTo: { uid: number; gid: number } | undefined,
+): V1PodSpec {
+  const wantsRoot = (overlay as V1PodSpec | undefined)?.securityContext?.runAsUser === 0;
+  if (!restrictedTo || wantsRoot) return overlaid(spec, overlay) as V1PodSpec;
+  const { uid, gid } = restrictedTo;
+  const lock = (container: V1Container) => ({
+    ...container,
+    securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
+  });
+  const securityContext = {
+    ...spec.securityContext,
+    runAsNonRoot: true,
+    runAsUser: uid,
+    runAsGroup: gid,
+    fsGroup: gid,
+    fsGroupChangePolicy: 'OnRootMismatch',
+  };
+  return overlaid(
+    { ...spec, securityContext, containers: spec.containers.map(lock), initContainers: spec.initContainers?.map(lock) },
+    overlay,
+  ) as V1PodSpec;
+}
+
+/** The user's own ids, as on Docker; but never root. */
+export function unprivilegedUser(): { uid: number; gid: number } {
+  return { uid: process.getuid?.() || 1000, gid: process.getgid?.() || 1000 };
+}
+
+function resourcesOf({ resources }: Placement): V1ResourceRequirements {
+  const quantities = ({ cores, memoryBytes }: Amounts) => ({
+    ...(cores !== undefined && { cpu: `${Math.round(cores * 1000)}m` }),
+    ...(memoryBytes !== undefined && {
+      memory: memoryBytes % 2 ** 20 ? String(memoryBytes) : `${memoryBytes / 2 ** 20}Mi`,
+    }),
+  });
+  const { requests, limits } = parseResources(resources);
+  return { requests: quantities(requests), limits: quantities(limits) };
+}
+
+/** Several values of one key are alternatives. */
+function affinityOf(targets: Target[]): V1Affinity | undefined {
+  const requirements = (wanted: Target['mode']): V1NodeSelectorRequirement[] => {
+    const chosen = targets.filter(({ mode = 'required' }) => mode === wanted);
+    return [...new Set(chosen.map(({ key }) => key))].map((key) => {
+      const values = chosen.filter((target) => target.key === key).map(({ value }) => value);
+      return values.includes(undefined)
+        ? { key, operator: 'Exists' }
+        : { key, operator: 'In', values: values as string[] };
+    });
+  };
+  const [required, preferred] = [requirements('required'), requirements('preferred')];
+  if (!required.length && !preferred.length) return undefined;
+  return {
+    nodeAffinity: {
+      requiredDuringSchedulingIgnoredDuringExecution: required.length
+        ? { nodeSelectorTerms: [{ matchExpressions: required }] }
+        : undefined,
+      preferredDuringSchedulingIgnoredDuringExecution: preferred.map((requirement) => ({
+        weight: 50,
+        preference: { matchExpressions: [requirement] },
+      })),
+    },
+  };
+}

@@ -1,0 +1,98 @@
+// Reading a pod's state. The phase alone tells little: causes are found in container states and conditions.
+import type { V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
+import type { Workload } from '../../../../schema/reports';
+import { TaskEnd } from '../../../engine/runtime/runtime';
+import { LABEL, type Lifetime } from '../../container/labels';
+import { MAIN } from './pod-spec';
+
+export const PORTS_ANNOTATION = 'swage.dev/ports';
+export const WORKDIR_ANNOTATION = 'swage.dev/workdir';
+
+const PULL_FAILURES = ['ErrImagePull', 'ImagePullBackOff', 'InvalidImageName', 'ErrImageNeverPull'];
+
+export function statusesOf({ status }: V1Pod): V1ContainerStatus[] {
+  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+}
+
+export function isReady(pod: V1Pod): boolean {
+  return (
+    !pod.metadata?.deletionTimestamp &&
+    (pod.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false)
+  );
+}
+
+/** Why a pod will never start, if that is plain already. */
+export function obstacleOf(pod: V1Pod): TaskEnd | undefined {
+  for (const { name, image, state } of statusesOf(pod)) {
+    const { reason = '', message = reason } = state?.waiting ?? {};
+    const wanted =
+      [...(pod.spec?.initContainers ?? []), ...(pod.spec?.containers ?? [])].find(
+        (container) => container.name === name,
+      )?.image ?? image;
+    if (PULL_FAILURES.includes(reason))
+      return new TaskEnd('scheduling-failed', `the cluster cannot pull the image ${wanted}: ${message}`);
+    // A Secret is written just after its owner, so the first try may miss it.
+    if (/^CreateContainer\w*Error$/.test(reason) && !/failed to sync/.test(message))
+      return new TaskEnd('scheduling-failed', `the container ${name} cannot be created: ${message}`);
+  }
+  return undefined;
+}
+
+export function unschedulableBecause(pod: V1Pod): string | undefined {
+  const condition = pod.status?.conditions?.find(
+    ({ type, reason }) => type === 'PodScheduled' && reason === 'Unschedulable',
+  );
+  return condition?.message?.replace(/,? (no new claims to deallocate, )?preemption:.*/, '');
+}
+
+/** What the cluster did to a pod as a whole. */
+export function disruptionOf(pod: V1Pod): string | undefined {
+  const { reason, message, conditions } = pod.status ?? {};
+  if (reason === 'Evicted') return `was evicted: ${message}`;
+  const disruption = conditions?.find(({ type, status }) => type === 'DisruptionTarget' && status === 'True');
+  if (disruption) return `was evicted: ${disruption.message ?? disruption.reason}`;
+  if (pod.metadata?.deletionTimestamp) return 'was deleted';
+  return reason && pod.status?.phase === 'Failed' ? `was ended by the cluster (${reason}): ${message}` : undefined;
+}
+
+/** How a container last ended, if it has. */
+export function exitOf({
+  state,
+  lastState,
+}: V1ContainerStatus): { isOutOfMemory: boolean; code: number; text: string } | undefined {
+  const ended = state?.terminated ?? lastState?.terminated;
+  if (!ended) return undefined;
+  const isOutOfMemory = ended.reason === 'OOMKilled';
+  const text = isOutOfMemory
+    ? 'ran out of memory and was killed'
+    : `exited with code ${ended.exitCode}${ended.message ? `: ${ended.message}` : ''}`;
+  return { isOutOfMemory, code: ended.exitCode, text };
+}
+
+/** The registry's digest, where the node tells it. */
+export function imageDigestOf(pod: V1Pod): string | undefined {
+  return /sha256:\w+$/.exec(statusesOf(pod).find(({ name }) => name === MAIN)?.imageID ?? '')?.[0];
+}
+
+export function workloadOf(pod: V1Pod, workspaceId: string, isIdle: boolean): Workload {
+  const { name: id = '', labels = {}, annotations = {}, deletionTimestamp } = pod.metadata ?? {};
+  const ownKind = labels[LABEL.workspace] === workspaceId ? labels[LABEL.kind] : undefined;
+  const kind = ownKind === 'task' || ownKind === 'service' ? ownKind : 'other';
+  const statuses = statusesOf(pod);
+  const waiting = statuses.find(({ state }) => state?.waiting)?.state?.waiting?.reason;
+  return {
+    id,
+    kind,
+    name: kind === 'other' ? id : (annotations[LABEL.name] ?? id),
+    lifetime: kind === 'other' ? undefined : isIdle ? 'warm' : (labels[LABEL.lifetime] as Lifetime),
+    phase: deletionTimestamp ? 'Terminating' : (waiting ?? pod.status?.reason ?? pod.status?.phase ?? 'Unknown'),
+    ready: isReady(pod),
+    ports: kind === 'other' ? [] : JSON.parse(annotations[PORTS_ANNOTATION] ?? '[]'),
+    containers: (pod.spec?.containers ?? [])
+      .map(({ name }) => name)
+      .sort((a, b) => Number(b === MAIN) - Number(a === MAIN)),
+    node: pod.spec?.nodeName,
+    restarts: statuses.reduce((sum, { restartCount }) => sum + restartCount, 0),
+    address: pod.status?.podIP,
+  };
+}

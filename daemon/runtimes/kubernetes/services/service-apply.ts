@@ -1,0 +1,67 @@
+import type { V1OwnerReference, V1Service } from '@kubernetes/client-node';
+import { TaskEnd } from '../../../engine/runtime/runtime';
+import { LABEL } from '../../container/labels';
+import { hasStatus } from '../client/api';
+import { type Cluster, UNIT_LABEL } from '../client/cluster';
+import { ensureClaim, ensureKeptClaims, ensureVolumeClaim } from '../pods/claims';
+import { removeOptional } from '../pods/removal';
+import { deploymentOf, routesOf, type ServiceParts, serviceOf } from './service-objects';
+
+/** Writes all of a service's objects. Returns its cluster address, unless it is headless. */
+export async function applyService(
+  cluster: Cluster,
+  given: ServiceParts,
+  { ownerReferences, replaces }: { ownerReferences?: V1OwnerReference[]; replaces: boolean },
+): Promise<string | undefined> {
+  const { api } = cluster;
+  const parts = { ...given, metadata: { ...given.metadata, ownerReferences } };
+  const { spec, form, placement, files, metadata } = parts;
+  const routes = routesOf(parts);
+
+  // Many images start as root and then drop it, so a service is restricted only where the namespace insists.
+  let isRestricted = false;
+  const onWarning = (warning: string) => {
+    isRestricted ||= /PodSecurity \\?"restricted/.test(warning);
+  };
+  await cluster.inNamespace(() =>
+    api.apply(cluster.path('deployments'), deploymentOf(parts, { isRestricted: false }), {
+      query: { dryRun: 'All' },
+      onWarning,
+    }),
+  );
+
+  for (const { name } of form.volumes) await ensureVolumeClaim(cluster, name, placement);
+  await ensureKeptClaims(cluster, spec.keptPaths, placement);
+  if (files.roots.length) await ensureClaim(cluster, metadata, placement);
+  if (Object.keys(files.secretData).length)
+    await api.apply(cluster.path('secrets'), { apiVersion: 'v1', kind: 'Secret', metadata, data: files.secretData });
+  await api.apply(cluster.path('deployments'), deploymentOf(parts, { isRestricted }));
+
+  const wanted = serviceOf(parts);
+  if (replaces) {
+    // A Service cannot change between headless and not.
+    const before = await api.get<V1Service>(cluster.path('services', metadata.name));
+    if (before && (before.spec?.clusterIP === 'None') !== (wanted.spec?.clusterIP === 'None'))
+      await api.delete(cluster.path('services', metadata.name));
+    for (const resource of ['ingresses', 'httproutes'] as const)
+      await removeOptional(cluster, resource, cluster.selector({ [UNIT_LABEL]: metadata.name }));
+  }
+  const address = (await api.apply(cluster.path('services'), wanted)).spec?.clusterIP;
+  for (const { resource, object } of routes) {
+    await api.apply(cluster.path(resource), object).catch((error) => {
+      throw hasStatus(error, 404)
+        ? new TaskEnd('scheduling-failed', `the cluster does not serve ${resource}; the Gateway API is not installed`)
+        : error;
+    });
+  }
+  return address === 'None' ? undefined : address;
+}
+
+/** From here on, a service that is up counts as equal to its definition. */
+export async function noteStarted(cluster: Cluster, { metadata, identity }: ServiceParts): Promise<void> {
+  await cluster.api.call(cluster.path('deployments', metadata.name), {
+    method: 'PATCH',
+    contentType: 'application/merge-patch+json',
+    body: { metadata: { labels: { [LABEL.identity]: identity } } },
+  });
+}

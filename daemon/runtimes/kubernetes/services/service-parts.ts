@@ -1,0 +1,50 @@
+import { randomUUID } from 'node:crypto';
+import { durationMs } from '../../../../schema/units';
+import type { ContainerForm } from '../../../analysis/resolved';
+import { placementOf } from '../../../engine/runtime/placement';
+import type { ServiceSpec } from '../../../engine/runtime/runtime';
+import { shortHash } from '../../../system/hash';
+import { mountContents } from '../../container/uploads';
+import type { Cluster } from '../client/cluster';
+import { planFiles } from '../pods/storage';
+import type { ServiceParts } from './service-objects';
+
+/** All that a service's objects are made from. */
+export async function partsOf(
+  cluster: Cluster,
+  spec: ServiceSpec,
+  form: ContainerForm,
+  { unit, lifetime, pull }: { unit: string; lifetime: 'run' | 'up'; pull: boolean },
+): Promise<ServiceParts> {
+  const { service, environment, needs } = spec;
+  const { workspaceId, settings } = cluster.host;
+  const placement = placementOf(service, environment);
+  const files = planFiles(service, spec, { unit, workspaceId, placement, extraRoots: [] });
+  const routes =
+    environment.kind === 'kubernetes' ? environment.routes.filter((route) => route.service === service.name) : [];
+  const addresses = needs.map(({ handle }) => handle.clusterAddress ?? handle.address);
+  // Mounts are copies here, so their content is part of what the service is.
+  const mounted = [...(await mountContents(files.copied, spec.itemsAt))]
+    .map(([path, { content }]) => path + content)
+    .sort();
+  const identity = shortHash(
+    JSON.stringify([spec.identity, placement, routes, addresses, files.secretData, spec.secrets.pepper, mounted]),
+    32,
+  );
+  const metadata = cluster.metadata(unit, { kind: 'service', name: service.name, lifetime });
+  const { helperImage, stopGrace } = settings();
+  return {
+    spec,
+    form,
+    placement,
+    files,
+    routes,
+    metadata,
+    identity,
+    revision: pull ? randomUUID() : identity,
+    workspaceId,
+    helperImage,
+    pull,
+    graceSeconds: Math.ceil(durationMs(stopGrace) / 1000),
+  };
+}

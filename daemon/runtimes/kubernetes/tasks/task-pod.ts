@@ -1,0 +1,275 @@
+import { randomUUID } from 'node:crypto';
+import { Writable } from 'node:stream';
+import type { V1Pod } from '@kubernetes/client-node';
+import { durationMs } from '../../../../schema/units';
+import { containerPathOf } from '../../../analysis/paths';
+import { publishedPorts } from '../../../analysis/ports';
+import type { Command } from '../../../analysis/resolved';
+import { placementOf } from '../../../engine/runtime/placement';
+import { type Exit, type PlaceSpec, type Progress, TaskEnd } from '../../../engine/runtime/runtime';
+import { abortable, ignore, sleep, under, within } from '../../../system/async';
+import { sha256 } from '../../../system/hash';
+import { quoteForShell } from '../../../system/quote';
+import { objectName } from '../../container/labels';
+import { inputOf, type Mirror } from '../../container/mirror';
+import { ownShellOf } from '../../container/scripts';
+import { runToEnd } from '../client/channels';
+import { type Cluster, UNIT_LABEL } from '../client/cluster';
+import { CLOSED_CLAIM, ensureKeptClaims } from '../pods/claims';
+import { helperMirror } from '../pods/helper-tools';
+import { LeasedJob } from '../pods/leased-job';
+import { commandScript, IS_QUIET, RESET, STOP_GENTLY, startAndFollow } from '../pods/pod-scripts';
+import { HELPER, MAIN } from '../pods/pod-spec';
+import { imageDigestOf, PORTS_ANNOTATION, statusesOf, WORKDIR_ANNOTATION } from '../pods/pod-status';
+import { removeTaskUnit } from '../pods/removal';
+import { awaitStartup } from '../pods/startup';
+import type { FilePlan } from '../pods/storage';
+import { Fence } from './network-limit';
+import { lossOf, OutOfMemory } from './pod-loss';
+import { taskPodSpec } from './task-job';
+
+const ARCHITECTURES: Record<string, string> = { x86_64: 'amd64', aarch64: 'arm64' };
+/** After a failed exec, how long the pod's status gets to show the real cause. */
+const STATUS_LAG_MS = 2500;
+const KILL_MS = 5000;
+
+/** A Job's pod that runs a task's commands, for one run or, kept warm, for several. */
+export class TaskPod {
+  readonly unit: string;
+  name = '';
+  image: string | undefined;
+  mirror!: Mirror;
+  files!: FilePlan;
+  fence: Fence | undefined;
+  /** Aborts, with the cause, when the pod can no longer be used. */
+  readonly lost: AbortSignal;
+  readonly #loss = new AbortController();
+  readonly #job: LeasedJob;
+  #orders = 0;
+  #removal: Promise<void> | undefined;
+
+  constructor(
+    readonly cluster: Cluster,
+    readonly spec: PlaceSpec,
+  ) {
+    const { task, isSandbox } = spec;
+    this.lost = this.#loss.signal;
+    this.unit = objectName(task.name, randomUUID());
+    this.#job = new LeasedJob(
+      cluster,
+      cluster.metadata(this.unit, { kind: isSandbox ? 'sandbox' : 'task', name: task.name, lifetime: 'run' }),
+    );
+  }
+
+  /** Equal for two specs exactly when a pod of one can serve the other. */
+  static identityOf({ host }: Cluster, spec: PlaceSpec): string {
+    const { pod, files } = taskPodSpec(spec, {
+      unit: '',
+      workspaceId: host.workspaceId,
+      helperImage: host.settings().helperImage,
+      pull: false,
+    });
+    return sha256(
+      JSON.stringify([pod, files.secretData, files.layout, placementOf(spec.task, spec.environment).podLabels]),
+    );
+  }
+
+  get path(): string {
+    return this.cluster.path('pods', this.name);
+  }
+
+  async start(
+    { pull, opensClaims, makeRoom }: { pull: boolean; opensClaims: boolean; makeRoom(): boolean },
+    progress: Progress,
+  ): Promise<void> {
+    const { cluster, spec, unit } = this;
+    const { api, host } = cluster;
+    const placement = placementOf(spec.task, spec.environment);
+    if (spec.task.allowedHosts) {
+      this.fence = new Fence(cluster, unit, spec);
+      await this.fence.raise(makeRoom, progress);
+    }
+    const { pod: podSpec, files } = taskPodSpec(
+      { ...spec, env: { ...spec.env, ...this.fence?.env } },
+      {
+        unit,
+        workspaceId: host.workspaceId,
+        helperImage: host.settings().helperImage,
+        pull,
+        opensClaims,
+      },
+    );
+    this.files = files;
+    await ensureKeptClaims(cluster, spec.keptPaths, placement);
+
+    progress.activity('starting its pod');
+    const { metadata } = this.#job;
+    const annotations = {
+      ...metadata.annotations,
+      [WORKDIR_ANNOTATION]: files.layout.workdir,
+      [PORTS_ANNOTATION]: JSON.stringify(publishedPorts(spec.task)),
+      'kubectl.kubernetes.io/default-container': MAIN,
+    };
+    await this.#job.create(
+      { metadata: { labels: { ...placement.podLabels, ...metadata.labels }, annotations }, spec: podSpec },
+      1,
+    );
+    if (Object.keys(files.secretData).length) {
+      const secret = {
+        apiVersion: 'v1',
+        kind: 'Secret',
+        metadata: { ...metadata, ownerReferences: this.#job.ownerReferences },
+        data: files.secretData,
+      };
+      await api.apply(cluster.path('secrets'), secret);
+    }
+
+    await abortable(
+      cluster.pods.listen((deleted) => this.#review(deleted), this.lost),
+      progress.signal,
+    );
+    const isUp = (pod: V1Pod) =>
+      [MAIN, HELPER].every((name) => statusesOf(pod).some((status) => status.name === name && status.state?.running));
+    const owner = { resource: 'jobs', name: unit } as const;
+    const pod = await under([progress.signal, this.lost], (signal) =>
+      awaitStartup(cluster, {
+        owner,
+        signal,
+        activity: progress.activity,
+        makeRoom,
+        pods: () => this.#pods(),
+        result: () => this.#pods().find(isUp),
+      }),
+    );
+    this.name = pod.metadata?.name ?? '';
+
+    const { errors: machine } = await this.guard(
+      (each) => api.retry(() => this.#run(HELPER, 'uname -m >&2', each), each),
+      progress.signal,
+    );
+    if (spec.keptPaths.length || placement.scratch?.storageClass) await this.#checkClaims(progress.signal);
+    await this.guard(async (each) => this.fence?.prove(pod, { ...progress, signal: each }), progress.signal);
+    const digest = imageDigestOf(pod);
+    this.image = digest && `${digest} ${ARCHITECTURES[machine] ?? machine}`;
+    this.mirror = helperMirror(cluster, pod, files.roots);
+    this.mirror.assumeEmpty();
+  }
+
+  /** Runs something against the pod. If the pod is lost meanwhile, that is the error, not the broken connection. */
+  async guard<T>(action: (signal: AbortSignal) => Promise<T>, signal: AbortSignal): Promise<T> {
+    try {
+      return await under([signal, this.lost], action);
+    } catch (error) {
+      await under([signal, this.lost], (each) => sleep(STATUS_LAG_MS, each));
+      throw error;
+    }
+  }
+
+  /** Not stopped by `signal`, which only ends the following. */
+  async run(
+    { script, directory }: Command,
+    shell: string,
+    onOutput: (data: Uint8Array) => void,
+    signal: AbortSignal,
+  ): Promise<Exit> {
+    const { api } = this.cluster;
+    const order = ++this.#orders;
+    const bytes = Buffer.from(commandScript(containerPathOf(directory), shell, script));
+    let offset = 0;
+    const follow = async (each: AbortSignal) => {
+      const output = new Writable({
+        write(data, _, done) {
+          offset += data.length;
+          onOutput(data);
+          done();
+        },
+      });
+      const command = ['sh', '-c', startAndFollow(order, bytes.length, offset)];
+      const { errors } = await runToEnd(
+        api,
+        { podPath: this.path, container: HELPER, command },
+        { input: inputOf(bytes), output, signal: each, isResumable: true },
+      );
+      const [, code, kills] = /status (\d+) ?(\d*)/.exec(errors) ?? [];
+      if (code === undefined) throw new TaskEnd('unknown', `lost track of the command in the pod: ${errors}`);
+      return { code: Number(code), outOfMemory: Number(kills) > 0 };
+    };
+    return this.guard((each) => api.retry(() => follow(each), each), signal).catch((error) => {
+      // Newer kernels end the whole container when one of its processes is killed for memory.
+      if (error instanceof OutOfMemory) return { code: 137, outOfMemory: true };
+      throw error;
+    });
+  }
+
+  /** SIGTERM to all, and SIGKILL to what is left after the grace period or when `hurried` resolves. */
+  async stop(running: Promise<unknown>, hurried: Promise<void>): Promise<void> {
+    const quieten = async (signal: AbortSignal) => {
+      await this.#run(MAIN, STOP_GENTLY, signal);
+      await running.catch(ignore);
+      while ((await this.#run(MAIN, IS_QUIET, signal)).code !== 0) await sleep(100, signal);
+      return true;
+    };
+    const graceMs = durationMs(this.cluster.host.settings().stopGrace);
+    const isQuiet = await under([this.lost], (signal) =>
+      within(graceMs, Promise.race([quieten(signal).catch(ignore), hurried])),
+    );
+    if (!isQuiet && !this.lost.aborted) await this.#killAll();
+  }
+
+  /** Makes it as good as new, and takes the listing that the next run will start from. */
+  reset(): Promise<void> {
+    return under([this.lost, 60_000], (signal) => this.mirror.prepare(this.files.layout, RESET, signal));
+  }
+
+  remove(): Promise<void> {
+    this.#removal ??= this.#remove();
+    return this.#removal;
+  }
+
+  async #remove(): Promise<void> {
+    const wasUp = this.name !== '' && !this.lost.aborted;
+    this.#loss.abort(new TaskEnd('unknown', 'its pod was removed'));
+    this.#job.stopRenewing();
+    // A pod's processes outlive its object for a moment, and one left in the background would then have no limit.
+    if (this.fence && wasUp) await this.#killAll();
+    this.fence?.stopRenewing();
+    await this.cluster.backlog.attempt(async () => {
+      if (this.#job.wasSent) await removeTaskUnit(this.cluster, this.unit);
+      await this.fence?.remove();
+    });
+  }
+
+  async #killAll(): Promise<void> {
+    await under([KILL_MS], (signal) => this.#run(MAIN, 'kill -KILL -1', signal)).catch(ignore);
+  }
+
+  async #checkClaims(signal: AbortSignal): Promise<void> {
+    const { keptPaths, isSandbox } = this.spec;
+    const folders = [...this.files.roots, ...(isSandbox ? [] : keptPaths.map(containerPathOf))];
+    const script = folders.map((folder) => `[ -w ${quoteForShell(folder)} ]`).join(' && ');
+    const { code } = await this.guard(
+      (each) => this.cluster.api.retry(() => this.#run(MAIN, script, each), each),
+      signal,
+    );
+    if (code !== 0) throw new ClosedClaim('scheduling-failed', CLOSED_CLAIM);
+  }
+
+  #run(container: string, script: string, signal: AbortSignal) {
+    const shell = container === MAIN ? ownShellOf(this.spec.task) : 'sh';
+    return runToEnd(this.cluster.api, { podPath: this.path, container, command: [shell, '-c', script] }, { signal });
+  }
+
+  #pods(): V1Pod[] {
+    return this.cluster.pods.all.filter(({ metadata }) => metadata?.labels?.[UNIT_LABEL] === this.unit);
+  }
+
+  #review(deleted: V1Pod | undefined): void {
+    const isGone = deleted?.metadata?.labels?.[UNIT_LABEL] === this.unit;
+    const pod = isGone ? deleted : this.#pods()[0];
+    const loss = pod && lossOf(pod, { isGone, wasUp: this.name !== '', shell: ownShellOf(this.spec.task) });
+    if (loss) this.#loss.abort(loss);
+  }
+}
+
+/** Some kinds of storage ignore `fsGroup`, and make volumes that only root may write. */
+export class ClosedClaim extends TaskEnd {}

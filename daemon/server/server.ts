@@ -1,0 +1,90 @@
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+import type { DaemonStatus } from '../../schema/reports';
+import type { Address } from '../client/address';
+import { Engine } from '../engine/engine';
+import type { RuntimeHost } from '../engine/runtime/runtime';
+import { isSecretFile } from '../runtimes/host/secret-files';
+import { BUILD } from '../system/build';
+import { shortHash } from '../system/hash';
+import { securePrivateFolder } from '../system/runtime-folder';
+import { loadSettings } from '../workspace/project/settings';
+import { ProjectFeeds } from './project-feeds';
+import { LoadedRuntimes } from './runtimes';
+import type { Session } from './session';
+import { Sweeper } from './sweeper';
+
+/** How a process that serves sessions ends. */
+export interface Lifetime {
+  stop(): void;
+  retire(): void;
+}
+
+/** The engine with all its parts wired in, and what its sessions share. */
+export class Host {
+  readonly engine: Engine;
+  readonly runtimes: LoadedRuntimes;
+  readonly feeds: ProjectFeeds;
+  readonly sweeper: Sweeper;
+  readonly sessions = new Set<Session>();
+
+  constructor(
+    readonly address: Address,
+    readonly bundleFolder: string,
+    readonly lifetime: Lifetime | undefined,
+  ) {
+    const { workspace, home, stateFolder, runtimeFolder } = address;
+    securePrivateFolder(runtimeFolder);
+    const shared = {
+      workspace,
+      stateFolder,
+      runtimeFolder,
+      isDaemon: lifetime !== undefined,
+      settings: () => loadSettings(home),
+    };
+    const runtimeHost: RuntimeHost = { ...shared, workspaceId: workspaceIdOf(address) };
+    this.runtimes = new LoadedRuntimes(runtimeHost, bundleFolder);
+    this.sweeper = new Sweeper(path.join(stateFolder, 'engines'), this.runtimes);
+    this.engine = new Engine({
+      ...shared,
+      home,
+      historyFolder: address.historyFolder,
+      trailWorker: path.join(bundleFolder, 'manifest-worker.js'),
+      isSecretFile,
+      runtimes: this.sweeper.watching(this.runtimes),
+    });
+    this.feeds = new ProjectFeeds(this.engine);
+  }
+
+  get status(): DaemonStatus {
+    return {
+      ...BUILD,
+      pid: process.pid,
+      workspace: this.address.workspace,
+      socket: this.address.socket,
+      uptimeMs: Math.round(process.uptime() * 1000),
+      memoryBytes: process.memoryUsage.rss(),
+      activeRuns: this.engine.parts.runs.active.length,
+      clients: this.sessions.size,
+    };
+  }
+
+  async close(): Promise<void> {
+    await this.engine.cancel({});
+    await Promise.all([...this.sessions].map((session) => session.endWork()));
+    await this.engine.close();
+    this.sweeper.forgetOwn();
+  }
+}
+
+/** Two people may have the same path on two machines, and share a cluster. It outlives a deleted state folder. */
+function workspaceIdOf({ workspace }: Address): string {
+  const machine = ['/etc/machine-id', '/var/lib/dbus/machine-id'].find((file) => fs.existsSync(file));
+  return shortHash(
+    [machine ? fs.readFileSync(machine, 'utf8') : '', os.hostname().replace(/\..*/, ''), os.homedir(), workspace].join(
+      '\0',
+    ),
+    10,
+  );
+}

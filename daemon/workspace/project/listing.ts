@@ -1,0 +1,58 @@
+import type { Listing } from '../../../schema/reports';
+import { allDefinitions } from '../../analysis/analyse';
+import { listOf } from '../../analysis/located';
+import type { Definition, Model } from '../../analysis/model';
+import { diagnosticsOf, locationOf } from '../../analysis/positions';
+import { referencesIn, withLiterals } from '../../analysis/references';
+import { resolve } from '../../analysis/resolve';
+import { type Selection, select } from '../../analysis/select';
+import type { Outside } from '../../analysis/variables';
+
+/** What `swage ls` and the editor's tree show. */
+export function listingOf(model: Model, selection: Selection, outside: Outside): Listing {
+  const describe = (definition: Definition) => {
+    const work = resolve(model, definition, outside);
+    return {
+      name: definition.name,
+      prefix: definition.instance.prefix,
+      description: work.description,
+      image: shownImageOf(definition),
+      deps: [...new Set(definition.deps.map(({ target }) => target.name))],
+      needs: [...new Set(definition.needs.map(({ target }) => target.name))],
+      labels: Object.fromEntries(definition.labels),
+      directory: work.directory,
+      location: locationOf(model, definition.key.at),
+    };
+  };
+  const problems = [
+    ...model.problems,
+    ...allDefinitions(model).flatMap((definition) => resolve(model, definition, outside).problems),
+  ];
+  const diagnostics = diagnosticsOf(
+    model,
+    problems.filter(({ code }) => code !== 'unset-variable'),
+  );
+  return {
+    tasks: select(model, 'task', selection).map((task) => ({
+      ...describe(task),
+      continuous: task.fields.continuous?.value ?? false,
+      builds:
+        task.fields.build && listOf(task.fields.build.tags).map(({ value }) => withLiterals(value, task.variables)),
+      variables: [...new Set([...task.variables.values()].flatMap(({ value }) => referencesIn(value.value)))],
+    })),
+    services: select(model, 'service', { ...selection, names: undefined }).map((service) => ({
+      ...describe(service),
+      deploys: service.fields.helm ? 'helm' : service.fields.manifests && 'manifests',
+      ports: resolve(model, service, outside).ports.map(({ host, container }) => ({ host, container })),
+    })),
+    environments: [...model.environments].map(([name, { kind }]) => ({ name, kind })),
+    diagnostics,
+    loads: diagnostics.every(
+      ({ severity, code }) => severity !== 'error' || code === 'cycle' || code === 'not-supported',
+    ),
+  };
+}
+
+export function shownImageOf({ fields, variables }: Definition): string | undefined {
+  return fields.image && withLiterals(fields.image.value, variables);
+}

@@ -1,0 +1,56 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { analyse } from '../../analysis/analyse';
+import type { Model } from '../../analysis/model';
+import { shortHash } from '../../system/hash';
+import { DiskTexts } from './disk-texts';
+
+/** One root build file and its analysis, which is redone when a file that it rests on has changed. */
+export class Project {
+  #current: { model: Model; texts: DiskTexts } | undefined;
+  #staleness: 'buffers' | 'disk' | undefined;
+
+  constructor(
+    readonly rootFile: string,
+    /** Swage's own folder for this workspace. */
+    readonly stateFolder: string,
+    readonly buffers: ReadonlyMap<string, string> = new Map(),
+  ) {}
+
+  get exists(): boolean {
+    return this.buffers.has(this.rootFile) || fs.existsSync(this.rootFile);
+  }
+
+  /** The analysis after a fresh look at the disk. */
+  model(): Model {
+    if (this.#staleness !== 'disk' && this.#current?.texts.isCurrent() === false) this.invalidate('disk');
+    return this.lastModel();
+  }
+
+  /** The analysis without a look at the disk, for callers that hear of changes and call `invalidate`. */
+  lastModel(): Model {
+    if (!this.#current || this.#staleness) {
+      const checkoutOf = (url: string, ref: string) => path.join(this.stateFolder, 'git', shortHash(`${url}\0${ref}`));
+      const texts = new DiskTexts(this.buffers, checkoutOf, this.#current?.texts, {
+        isDiskUnchanged: this.#staleness === 'buffers',
+      });
+      this.#current = { model: analyse(this.rootFile, texts), texts };
+      this.#staleness = undefined;
+    }
+    return this.#current.model;
+  }
+
+  /** The analysis from before the latest edits to buffers, if nothing else has happened since. */
+  get modelBeforeEdits(): Model | undefined {
+    return this.#staleness === 'disk' ? undefined : this.#current?.model;
+  }
+
+  invalidate(what: 'buffers' | 'disk'): void {
+    if (this.#staleness !== 'disk') this.#staleness = what;
+  }
+
+  /** The files whose change, or appearance, would change the analysis. */
+  get files(): string[] {
+    return this.#current?.texts.files ?? [this.rootFile];
+  }
+}

@@ -1,0 +1,72 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { allDefinitions } from '../../analysis/analyse';
+import { lint } from '../../analysis/lint';
+import type { Model } from '../../analysis/model';
+import { ancestorsOf, foldersAbove } from '../../analysis/paths';
+import { distinctProblems, type Problem, warning } from '../../analysis/problem';
+import { resolve } from '../../analysis/resolve';
+import type { Work } from '../../analysis/resolved';
+import type { SourcePattern } from '../../analysis/sources';
+import type { Outside } from '../../analysis/variables';
+
+/** A glob that has matched nothing after this many names gets the benefit of the doubt: this runs at each keystroke. */
+const MOST_NAMES_TRIED = 5000;
+const BACKSLASH_HINT = '. A glob has "/" between folders on every system';
+
+/** All that is wrong with a project. `swage validate` and the editor both show exactly this. */
+export function problemsOf(model: Model, outside: Outside, definitions = allDefinitions(model)): Problem[] {
+  const works = definitions.map((definition) => resolve(model, definition, outside));
+  // Whether a variable is set depends on who asks, and is no fault of the file.
+  const own = works.flatMap(({ problems }) => problems).filter(({ code }) => code !== 'unset-variable');
+  return distinctProblems([...model.problems, ...own, ...emptySources(works), ...lint(works)]);
+}
+
+function emptySources(works: Work[]): Problem[] {
+  const outputs = new Set(
+    works.flatMap((work) => (work.kind === 'task' ? work.outputs.map((output) => output.path) : [])),
+  );
+  const aboveOutputs = foldersAbove(outputs);
+  const mayBeGenerated = ({ base, glob }: SourcePattern, { directory }: Work) =>
+    [base, ...ancestorsOf(base)].some((target) => outputs.has(target)) ||
+    (aboveOutputs.has(base) && !(glob && base === directory));
+
+  // An entry of an included or extended task is at fault only if it finds nothing wherever it is used.
+  const uses = new Map<string, { pattern: SourcePattern; isFound: boolean }>();
+  for (const work of works) {
+    for (const pattern of work.sources.includes) {
+      const place = `${pattern.at.file}:${pattern.at.start}`;
+      if (!uses.get(place)?.isFound)
+        uses.set(place, { pattern, isFound: findsSomething(pattern) || mayBeGenerated(pattern, work) });
+    }
+  }
+  return [...uses.values()]
+    .filter(({ isFound }) => !isFound)
+    .map(({ pattern: { at, glob, text } }) =>
+      glob
+        ? warning('no-match', at, `"${text}" matches no file${text.includes('\\') ? BACKSLASH_HINT : ''}`)
+        : warning('missing-file', at, `"${text}" does not exist`),
+    );
+}
+
+function findsSomething({ base, glob }: SourcePattern): boolean {
+  if (!glob || !fs.existsSync(base)) return fs.existsSync(base);
+  const folders = [{ prefix: '', depth: 1 }];
+  let tried = 0;
+  for (const { prefix, depth } of folders) {
+    for (const entry of entriesOf(path.join(base, prefix))) {
+      if (glob.matches(prefix + entry.name) || ++tried > MOST_NAMES_TRIED) return true;
+      if (entry.isDirectory() && depth < glob.depth)
+        folders.push({ prefix: `${prefix}${entry.name}/`, depth: depth + 1 });
+    }
+  }
+  return false;
+}
+
+function entriesOf(folder: string): fs.Dirent[] {
+  try {
+    return fs.readdirSync(folder, { withFileTypes: true });
+  } catch {
+    return [];
+  }
+}

@@ -1,0 +1,61 @@
+import { readJson, writeAtomically } from '../../system/files';
+import type { SeenItem } from './snapshot';
+
+const FORMAT = 1;
+/** Past this many, the oldest are dropped on saving; they cost one more read if they are still wanted. */
+const MOST_SAVED = 500_000;
+
+type Row = [path: string, hash: string, mode: number, size: number, mtimeMs: number, ctimeMs: number, ino: number];
+
+/** The last sight of each path, kept between processes. Losing it costs time only. */
+export class KnownItems {
+  #items: Map<string, SeenItem> | undefined;
+  #isDirty = false;
+
+  constructor(readonly file: string) {}
+
+  get(path: string): SeenItem | undefined {
+    return this.#loaded().get(path);
+  }
+
+  set(item: SeenItem): void {
+    this.#loaded().set(item.path, item);
+    this.#isDirty = true;
+  }
+
+  delete(path: string): void {
+    this.#loaded().delete(path);
+  }
+
+  save(): void {
+    if (!this.#isDirty) return;
+    const rows = [...this.#loaded().values()]
+      .filter((item) => item.kind === 'file' && item.isSettled)
+      .slice(-MOST_SAVED)
+      .map(
+        ({ path, content, mode, size, mtimeMs, ctimeMs, ino }): Row => [
+          path,
+          content,
+          mode,
+          size,
+          mtimeMs,
+          ctimeMs,
+          ino,
+        ],
+      );
+    writeAtomically(this.file, JSON.stringify({ version: FORMAT, rows }));
+    this.#isDirty = false;
+  }
+
+  #loaded(): Map<string, SeenItem> {
+    if (!this.#items) {
+      this.#items = new Map();
+      const saved = readJson<{ version: number; rows: Row[] }>(this.file);
+      const rows = saved?.version === FORMAT && Array.isArray(saved.rows) ? saved.rows.filter(Array.isArray) : [];
+      for (const [path, content, mode, size, mtimeMs, ctimeMs, ino] of rows) {
+        this.#items.set(path, { path, kind: 'file', content, mode, size, mtimeMs, ctimeMs, ino, isSettled: true });
+      }
+    }
+    return this.#items;
+  }
+}

@@ -1,0 +1,37 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { ancestorsOf, isWithin } from '../../analysis/paths';
+import { attempt } from '../../system/async';
+
+const MOST_LINKS = 40;
+
+export interface LinkTarget {
+  path: string;
+  isFolder: boolean;
+}
+
+export function targetOf(link: string): LinkTarget | undefined {
+  return attempt(() => ({ path: fs.realpathSync.native(link), isFolder: fs.statSync(link).isDirectory() }));
+}
+
+/** Also of a path that does not exist yet, which may be a link or lie below one: making it would follow that. */
+export function realPathOf(target: string, hops = 0): string {
+  for (const candidate of [target, ...ancestorsOf(target)]) {
+    const rest = path.relative(candidate, target);
+    if (fs.existsSync(candidate)) return path.join(fs.realpathSync.native(candidate), rest);
+    const link = attempt(() => fs.readlinkSync(candidate));
+    if (link && hops < MOST_LINKS)
+      return realPathOf(path.resolve(realPathOf(path.dirname(candidate)), link, rest), hops + 1);
+  }
+  return target;
+}
+
+/** Whether what a link among the sources leads to is a source too. A stray link may lead to a whole disk. */
+export function isFollowed(
+  link: string,
+  target: LinkTarget,
+  { isDeclared, workspace }: { isDeclared: boolean; workspace: string | undefined },
+): boolean {
+  if (isWithin(target.path, link)) return false;
+  return !target.isFolder || isDeclared || (workspace !== undefined && isWithin(workspace, target.path));
+}

@@ -1,0 +1,78 @@
+import os from 'node:os';
+import { Worker } from 'node:worker_threads';
+import { breathe, isOverdue } from '../../system/pace';
+import type { TrailRequest } from './manifest-worker';
+import { isUnchanged, type Trail } from './stat-manifest';
+
+/** Below this many paths, a message to another thread costs more than it saves. */
+const FEWEST_FOR_A_THREAD = 20;
+/** Above this many, following a trail in one go would hold the daemon's replies up. */
+const MOST_IN_PLACE = 3000;
+/** In all. A smaller workspace is not worth the threads' memory. */
+const FEWEST_FOR_THREADS = 2000;
+const MOST_THREADS = 4;
+
+interface Thread {
+  worker: Worker;
+  /** Answers come in the order of the questions. */
+  waiting: ((answer: boolean) => void)[];
+  paths: number;
+}
+
+/** Follows trails again, on all cores once it has been told to `spread`. */
+export class TrailChecker {
+  #threads: Thread[] = [];
+  readonly #placed = new Map<string, { thread: Thread; trail: Trail }>();
+
+  constructor(readonly workerScript: string) {}
+
+  /** False also where it cannot tell cheaply; the caller then walks. */
+  async isUnchanged(id: string, trail: Trail): Promise<boolean> {
+    if (this.#threads.length && trail.paths.length >= FEWEST_FOR_A_THREAD) {
+      return new Promise((resolve) => this.#send(id, trail, resolve));
+    }
+    if (isOverdue()) await breathe();
+    return trail.paths.length <= MOST_IN_PLACE && isUnchanged(trail);
+  }
+
+  holds(id: string): boolean {
+    return this.#placed.has(id);
+  }
+
+  /** Hands the trails to threads, ahead of the next look. */
+  spread(trails: [id: string, trail: Trail][]): void {
+    const large = trails.filter(([, { paths }]) => paths.length >= FEWEST_FOR_A_THREAD);
+    if (large.reduce((sum, [, { paths }]) => sum + paths.length, 0) < FEWEST_FOR_THREADS) return;
+    while (this.#threads.length < Math.min(MOST_THREADS, os.availableParallelism()))
+      this.#threads.push(this.#startThread());
+    for (const [id, trail] of large) if (this.#placed.get(id)?.trail !== trail) this.#send(id, trail, undefined);
+  }
+
+  #send(id: string, trail: Trail, onAnswer: ((answer: boolean) => void) | undefined): void {
+    const placed = this.#placed.get(id);
+    const thread =
+      placed?.thread ?? this.#threads.reduce((least, other) => (other.paths < least.paths ? other : least));
+    thread.paths += trail.paths.length - (placed?.trail.paths.length ?? 0);
+    this.#placed.set(id, { thread, trail });
+    if (onAnswer) thread.waiting.push(onAnswer);
+    const request: TrailRequest = {
+      id,
+      trail: placed?.trail === trail ? undefined : trail,
+      reply: onAnswer !== undefined,
+    };
+    thread.worker.postMessage(request);
+  }
+
+  #startThread(): Thread {
+    const worker = new Worker(this.workerScript, { resourceLimits: { maxYoungGenerationSizeMb: 4 } });
+    const thread: Thread = { worker, waiting: [], paths: 0 };
+    worker.on('message', (answer: boolean) => thread.waiting.shift()?.(answer));
+    worker.on('error', (error) => console.error(error));
+    worker.on('exit', () => {
+      this.#threads = this.#threads.filter((other) => other !== thread);
+      for (const [id, placed] of this.#placed) if (placed.thread === thread) this.#placed.delete(id);
+      for (const answer of thread.waiting) answer(false);
+    });
+    return thread;
+  }
+}

@@ -1,0 +1,107 @@
+import { isExcluded, type SourceSet, textsOf } from '../../analysis/sources';
+import { KnownItems } from './hash-cache';
+import { isFollowed, targetOf } from './links';
+import { TrailChecker } from './manifest-checker';
+import { Snapshot } from './snapshot';
+import type { Trail } from './stat-manifest';
+import { Walk } from './walk';
+
+export interface ScannerOptions {
+  workspace: string;
+  stampFile: string;
+  workerScript: string;
+  /** Files of Swage's own, which are neither sources nor outputs. */
+  isOurs(path: string): boolean;
+}
+
+interface LastLook {
+  /** What was asked for. */
+  subject: string;
+  snapshot: Snapshot;
+  trail: Trail | undefined;
+}
+
+/** The fresh look: every call lists the folders and stats every file. Only reading is spared, by the stamps. */
+export class Scanner {
+  readonly #known: KnownItems;
+  readonly #checker: TrailChecker;
+  readonly #last = new Map<string, LastLook>();
+
+  constructor(readonly options: ScannerOptions) {
+    this.#known = new KnownItems(options.stampFile);
+    this.#checker = new TrailChecker(options.workerScript);
+  }
+
+  /** `id` names the look, so that an unchanged one gives the same snapshot again, with its digest. */
+  sources(id: string, base: string, sources: SourceSet): Promise<Snapshot> {
+    return this.#look(id, base, textsOf(sources).join('\0'), () => this.#walkSources(sources));
+  }
+
+  /** Everything at and below the paths. Links are not followed. */
+  trees(id: string, base: string, paths: string[]): Promise<Snapshot> {
+    return this.#look(id, base, paths.join('\0'), async () => {
+      const walk = new Walk(this.#known, this.options.isOurs);
+      for (const target of paths.toSorted()) await walk.tree(target);
+      return { walk, mayRepeat: paths.length > 1 };
+    });
+  }
+
+  /** Whether a look is likely to be answered by another thread. */
+  isCheap(id: string): boolean {
+    return this.#checker.holds(id);
+  }
+
+  /** Gets ready for the next look, at a cost that only a daemon earns back. */
+  prepare(): void {
+    this.#checker.spread([...this.#last].flatMap(([id, { trail }]): [string, Trail][] => (trail ? [[id, trail]] : [])));
+  }
+
+  /** Lets the next process skip the hashing. */
+  save(): void {
+    this.#known.save();
+  }
+
+  async #look(
+    id: string,
+    base: string,
+    subject: string,
+    takeWalk: () => Promise<{ walk: Walk; mayRepeat: boolean }>,
+  ): Promise<Snapshot> {
+    const last = this.#last.get(id);
+    const before = last?.snapshot.base === base && last.subject === subject ? last.snapshot : undefined;
+    if (before && last?.trail && (await this.#checker.isUnchanged(id, last.trail))) return before;
+
+    const { walk, mayRepeat } = await takeWalk();
+    const items = mayRepeat ? [...new Map(walk.items.map((item) => [item.path, item])).values()] : walk.items;
+    const isSame = before?.items.length === items.length && items.every((item, index) => item === before.items[index]);
+    const snapshot = isSame ? before : new Snapshot(base, items);
+    if (!isSame && before?.items.length) {
+      const present = new Set(items.map((item) => item.path));
+      for (const item of before.items) if (!present.has(item.path)) this.#known.delete(item.path);
+    }
+    this.#last.set(id, { subject, snapshot, trail: walk.trail });
+    return snapshot;
+  }
+
+  async #walkSources(sources: SourceSet): Promise<{ walk: Walk; mayRepeat: boolean }> {
+    const { isOurs, workspace } = this.options;
+    const isLeftOut = (target: string) => isOurs(target) || isExcluded(sources, target);
+    const walk = new Walk(this.#known, sources.excludes.length || sources.ignore ? isLeftOut : isOurs);
+    for (const pattern of sources.includes) {
+      if (pattern.glob) await walk.matches(pattern, pattern.glob);
+      else await walk.tree(pattern.base);
+    }
+    // A task reads through a link, so what it points to is a source as well. The loop sees what it appends.
+    const followed = new Set<string>();
+    for (const link of walk.links) {
+      // Where a link leads can change without any stamp on the trail changing.
+      walk.trail = undefined;
+      const target = targetOf(link);
+      const isDeclared = sources.includes.some((pattern) => pattern.base === link);
+      if (!target || followed.has(target.path) || !isFollowed(link, target, { isDeclared, workspace })) continue;
+      followed.add(target.path);
+      await walk.tree(target.path);
+    }
+    return { walk, mayRepeat: sources.includes.length + followed.size > 1 };
+  }
+}

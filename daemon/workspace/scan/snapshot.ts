@@ -1,0 +1,92 @@
+import { portablePath } from '../../analysis/paths';
+import { sha256 } from '../../system/hash';
+import { type Stamp, sameStamp } from './stamps';
+
+/** A file, link or folder, by content. */
+export interface Item {
+  /** Absolute. */
+  path: string;
+  kind: 'file' | 'link' | 'folder';
+  /** A file's SHA-256, a link's target, or nothing. */
+  content: string;
+  mode: number;
+  size: number;
+}
+
+/** An item as it was seen on disk. The scanner hands out the same object for as long as nothing changes. */
+export interface SeenItem extends Item, Stamp {
+  /** Whether an equal stamp proves equal content. */
+  isSettled: boolean;
+}
+
+/** What a task's sources or outputs were at one look. Parents come before their children. */
+export class Snapshot {
+  #digest: string | undefined;
+  #byPath: Map<string, SeenItem> | undefined;
+
+  constructor(
+    /** Paths count relative to this folder, so a digest is the same in any checkout. */
+    readonly base: string,
+    readonly items: readonly SeenItem[],
+  ) {}
+
+  get digest(): string {
+    this.#digest ??= sha256(
+      this.items
+        .map((item) => `${portablePath(this.base, item.path)}\0${signatureOf(item)}`)
+        .sort()
+        .join('\0'),
+    );
+    return this.#digest;
+  }
+
+  get hasFiles(): boolean {
+    return this.items.some(({ kind }) => kind !== 'folder');
+  }
+
+  get(path: string): SeenItem | undefined {
+    this.#byPath ??= new Map(this.items.map((item) => [item.path, item]));
+    return this.#byPath.get(path);
+  }
+
+  /** Signatures by relative path, to compare with later. */
+  signatures(): Record<string, string> {
+    return Object.fromEntries(this.items.map((item) => [portablePath(this.base, item.path), signatureOf(item)]));
+  }
+
+  /** Whether both have the path with the same content, or neither has it. */
+  agreesWith(other: Snapshot, path: string): boolean {
+    const [here, there] = [this.get(path), other.get(path)];
+    return (here && signatureOf(here)) === (there && signatureOf(there));
+  }
+
+  /** Paths that came, went or have other content now. */
+  changedSince(before: Snapshot): string[] {
+    return this.#differences(before, (a, b) => signatureOf(a) === signatureOf(b));
+  }
+
+  /** Also paths that were written and hold the same as before: a reader may have seen something else between. */
+  writtenSince(before: Snapshot): string[] {
+    return this.#differences(
+      before,
+      (a, b) => signatureOf(a) === signatureOf(b) && (a.kind === 'folder' || sameStamp(a, b)),
+    );
+  }
+
+  #differences(before: Snapshot, isSame: (a: SeenItem, b: SeenItem) => boolean): string[] {
+    if (before === this) return [];
+    const differs = (item: SeenItem) => {
+      const old = before.get(item.path);
+      return old !== item && !(old && isSame(old, item));
+    };
+    return [...this.items.filter(differs), ...before.items.filter(({ path }) => !this.get(path))].map(
+      ({ path }) => path,
+    );
+  }
+}
+
+/** Of a file's mode only the executable bit counts: the rest follows each machine's umask. */
+export function signatureOf({ kind, content, mode }: Item): string {
+  if (kind === 'file') return (mode & 0o100 ? 'x' : 'f') + content;
+  return kind === 'link' ? `l${content}` : 'd';
+}

@@ -1,0 +1,106 @@
+import fs from 'node:fs';
+import path from 'node:path';
+import { messageOf, UserError } from '../../../schema/errors';
+import type { SourcePattern } from '../../analysis/sources';
+import { isAbsent, listIfPresent, lstatIfPresent } from '../../system/files';
+import { hashLargeFile, hashSmallFile, SMALL_FILE_BYTES } from '../../system/hash';
+import { breathe, isOverdue } from '../../system/pace';
+import type { KnownItems } from './hash-cache';
+import { targetOf } from './links';
+import type { SeenItem } from './snapshot';
+import { isSettled, sameStamp } from './stamps';
+import { addToTrail, type Trail } from './stat-manifest';
+
+/** One pass over some files. It hashes those whose stamps do not vouch for them. */
+export class Walk {
+  readonly items: SeenItem[] = [];
+  readonly links: string[] = [];
+  /** Dropped when something was seen that a stamp cannot vouch for. */
+  trail: Trail | undefined = { paths: [], stamps: [], folders: [] };
+
+  constructor(
+    readonly known: KnownItems,
+    readonly isLeftOut: (target: string) => boolean,
+  ) {}
+
+  async tree(root: string): Promise<void> {
+    const pending = [root];
+    for (let target = pending.pop(); target !== undefined; target = pending.pop()) {
+      if (this.isLeftOut(target)) continue;
+      if (isOverdue()) await breathe();
+      try {
+        const stats = lstatIfPresent(target);
+        if (this.trail) addToTrail(this.trail, target, stats);
+        if (!stats) continue;
+        const known = this.known.get(target);
+        const item = known?.isSettled && sameStamp(known, stats) ? known : await this.#read(target, stats, known);
+        if (!item) continue;
+        this.items.push(item);
+        if (!item.isSettled && item.kind !== 'folder') this.trail = undefined;
+        if (item.kind === 'link') this.links.push(target);
+        if (item.kind !== 'folder') continue;
+        const names = listIfPresent(target);
+        this.trail?.folders.push({ path: target, names });
+        for (const name of names) pending.push(target + path.sep + name);
+      } catch (error) {
+        this.trail = undefined;
+        if (!isAbsent(error)) throw new UserError(`cannot read ${target}: ${messageOf(error)}`);
+      }
+    }
+  }
+
+  async matches({ base }: SourcePattern, glob: NonNullable<SourcePattern['glob']>): Promise<void> {
+    const pending = [{ folder: base, prefix: '', depth: 1 }];
+    for (let next = pending.pop(); next; next = pending.pop()) {
+      if (isOverdue()) await breathe();
+      // The folder's stamp tells if a file in it has become a folder of the same name.
+      const stats = lstatIfPresent(next.folder);
+      if (stats && !(stats.isDirectory() && isSettled(stats, Date.now()))) this.trail = undefined;
+      const entries = entriesOf(next.folder);
+      if (this.trail) addToTrail(this.trail, next.folder, stats);
+      if (stats) this.trail?.folders.push({ path: next.folder, names: entries.map(({ name }) => name) });
+      for (const entry of entries) {
+        if (entry.isSymbolicLink()) this.trail = undefined;
+        const target = path.join(next.folder, entry.name);
+        if (glob.matches(next.prefix + entry.name)) await this.tree(target);
+        else if (next.depth < glob.depth && !this.isLeftOut(target) && this.#mayEnter(entry, target, glob.depth)) {
+          pending.push({ folder: target, prefix: `${next.prefix}${entry.name}/`, depth: next.depth + 1 });
+        }
+      }
+    }
+  }
+
+  /** As in a shell, `*` goes through a link to a folder, and `**` does not. */
+  #mayEnter(entry: fs.Dirent, target: string, depth: number): boolean {
+    return (
+      entry.isDirectory() || (entry.isSymbolicLink() && Number.isFinite(depth) && targetOf(target)?.isFolder === true)
+    );
+  }
+
+  async #read(target: string, stats: fs.Stats, known: SeenItem | undefined): Promise<SeenItem | undefined> {
+    const { size, mtimeMs, ctimeMs, ino, mode } = stats;
+    const kind = stats.isFile() ? 'file' : stats.isDirectory() ? 'folder' : stats.isSymbolicLink() ? 'link' : undefined;
+    if (!kind) return undefined;
+    // Judged before the read: a write after this moment gets a later stamp.
+    const settled = isSettled(stats, Date.now());
+    let content = kind === 'link' ? fs.readlinkSync(target) : '';
+    if (kind === 'file')
+      content = (size < SMALL_FILE_BYTES && hashSmallFile(target, size)) || (await hashLargeFile(target));
+    if (known?.content === content && sameStamp(known, stats)) {
+      known.isSettled = settled;
+      return known;
+    }
+    const item: SeenItem = { path: target, kind, content, mode, size, mtimeMs, ctimeMs, ino, isSettled: settled };
+    this.known.set(item);
+    return item;
+  }
+}
+
+function entriesOf(folder: string): fs.Dirent[] {
+  try {
+    return fs.readdirSync(folder, { withFileTypes: true });
+  } catch (error) {
+    if (isAbsent(error)) return [];
+    throw new UserError(`cannot read ${folder}: ${messageOf(error)}`);
+  }
+}

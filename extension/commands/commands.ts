@@ -1,0 +1,44 @@
+import * as vscode from 'vscode';
+import { asText } from '../../schema/editor-text';
+import { messageOf } from '../../schema/errors';
+import type { GraphPanels } from '../graph/panels';
+import { Untrusted } from '../project';
+import type { Projects } from '../projects';
+import type { LogTerminals } from '../terminals/log-terminals';
+import type { ServicesView } from '../views/services-view';
+import type { Subject } from '../views/tree';
+import { Dismissed } from './pickers';
+import { projectCommands } from './project-commands';
+import { runCommands } from './run-commands';
+import { serviceCommands } from './service-commands';
+
+export interface Parts {
+  projects: Projects;
+  terminals: LogTerminals;
+  servicesView: ServicesView;
+  graph: GraphPanels;
+}
+
+/** By name, without `swage.` */
+export type Commands = Record<string, (subject: Subject) => Promise<unknown>>;
+
+export function registerCommands(parts: Parts): vscode.Disposable[] {
+  const commands = { ...runCommands(parts), ...serviceCommands(parts), ...projectCommands(parts) };
+  return Object.entries(commands).map(([name, action]) =>
+    vscode.commands.registerCommand(`swage.${name}`, (...given) => action(subjectOf(given)).catch(report)),
+  );
+}
+
+/** The palette gives nothing, and a key binding may give just the name of a task. */
+function subjectOf(given: (Subject | string | undefined)[]): Subject {
+  const [first] = given;
+  return typeof first === 'string' ? { task: first } : (first ?? { isUnknownRow: given.length > 0 });
+}
+
+function report(error: unknown): void {
+  if (error instanceof Dismissed) return;
+  const actions = error instanceof Untrusted ? ['Manage Workspace Trust'] : [];
+  void vscode.window
+    .showErrorMessage(asText(messageOf(error)), ...actions)
+    .then((chosen) => chosen && vscode.commands.executeCommand('workbench.trust.manage'));
+}

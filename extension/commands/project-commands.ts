@@ -1,0 +1,89 @@
+import path from 'node:path';
+import * as vscode from 'vscode';
+import { buildFileIn } from '../../daemon/client/discover';
+import { BUILD_FILE_NAMES } from '../../schema/discovery';
+import { asText } from '../../schema/editor-text';
+import { OUTLOOKS } from '../../schema/reports';
+import { STARTER_FILE } from '../../schema/starter';
+import type { Commands, Parts } from './commands';
+import { Dismissed, pick, pickEnvironment, projectOf, workOf } from './pickers';
+
+export function projectCommands({ projects, graph }: Parts): Commands {
+  const groupBy = (value: string) => async () =>
+    vscode.workspace.getConfiguration('swage').update('groupTasksBy', value, vscode.ConfigurationTarget.Global);
+  return {
+    groupByLabel: groupBy('label'),
+    groupByPrefix: groupBy('prefix'),
+    async reveal(subject) {
+      const kind = subject.service ? 'service' : 'task';
+      const { project, name } = await workOf(projects, subject, kind, 'Reveal a task in its file');
+      const location = project.listing?.[`${kind}s`].find((info) => info.name === name)?.location;
+      if (!location) return;
+      const position = new vscode.Position(location.line - 1, location.column - 1);
+      await vscode.window.showTextDocument(project.uriOf(location.file), {
+        selection: new vscode.Range(position, position),
+        viewColumn: vscode.ViewColumn.One,
+      });
+    },
+    async explain(subject) {
+      const { project, name } = await workOf(projects, subject, 'task', 'Explain a task');
+      const { tasks } = await project.call('project.explain', {
+        caller: project.passiveCaller,
+        names: [name],
+        tolerant: !vscode.workspace.isTrusted,
+      });
+      const items = tasks.reverse().map((task) => ({
+        label: task.name,
+        description: OUTLOOKS[task.action],
+        detail: task.reason,
+        value: task.name,
+      }));
+      await vscode.commands.executeCommand('swage.reveal', {
+        file: project.file,
+        task: await pick(items, `What a run of ${name} would do`),
+      });
+    },
+    async clean(subject) {
+      const { project, name } = await workOf(projects, subject, 'task', "Remove a task's outputs");
+      const { removed, notes } = await project.call('project.clean', { caller: project.caller(), names: [name] });
+      const message = [
+        removed.length ? `Removed ${removed.join(', ')}` : `${name} has no outputs to remove`,
+        ...notes,
+      ].join('; ');
+      void vscode.window.showInformationMessage(asText(`${message}.`));
+      await project.refresh();
+    },
+    async switchEnvironment(subject) {
+      const project = (!subject.file && projects.current) || (await projectOf(projects, subject));
+      const name = await pickEnvironment(project);
+      await project.setEnvironment(name === 'default' ? undefined : name);
+    },
+    async refresh({ file }) {
+      for (const project of file ? [projects.of(file)] : projects.all) {
+        project.wasAsked = true;
+        await project.refresh();
+      }
+    },
+    async showGraph(subject) {
+      graph.show(await projectOf(projects, subject), subject.task);
+    },
+    openWalkthrough: async () =>
+      vscode.commands.executeCommand('workbench.action.openWalkthrough', 'swage.swage#start'),
+    async createBuildFile() {
+      const folders = vscode.workspace.workspaceFolders ?? [];
+      if (!folders.length) throw new Error('Open a folder first.');
+      const folder = folders.length > 1 ? await vscode.window.showWorkspaceFolderPick() : folders[0];
+      if (!folder) throw new Dismissed();
+      // A new swage.yaml would hide a build file of another name.
+      const existing = buildFileIn(folder.uri.fsPath);
+      const uri = vscode.Uri.joinPath(folder.uri, path.basename(existing ?? BUILD_FILE_NAMES[0]));
+      if (!existing) {
+        const edit = new vscode.WorkspaceEdit();
+        edit.createFile(uri, { ignoreIfExists: true, contents: Buffer.from(STARTER_FILE) });
+        await vscode.workspace.applyEdit(edit);
+      }
+      projects.at(uri);
+      await vscode.window.showTextDocument(uri);
+    },
+  };
+}

@@ -1,0 +1,78 @@
+import * as vscode from 'vscode';
+import { asText } from '../../schema/editor-text';
+import { hasEnded } from '../../schema/reports';
+import type { Projects } from '../projects';
+import { Refresher } from '../refresher';
+
+const REDRAW_DELAY_MS = 100;
+const TRANSFER = /^(pulling|pushing|sending|receiving) /;
+
+/** The status bar: the environment, the number of running tasks, and the progress of pulls and uploads. */
+export class Status implements vscode.Disposable {
+  readonly #environment = vscode.window.createStatusBarItem('swage.environment', vscode.StatusBarAlignment.Left);
+  readonly #running = vscode.window.createStatusBarItem('swage.running', vscode.StatusBarAlignment.Left);
+  readonly #disposables: vscode.Disposable[];
+  #progress: { report(message: string): void; end(): void } | undefined;
+
+  constructor(readonly projects: Projects) {
+    Object.assign(this.#environment, { name: 'Swage Environment', command: 'swage.switchEnvironment' });
+    Object.assign(this.#running, {
+      name: 'Swage Running Tasks',
+      command: 'swage.runs.focus',
+      tooltip: 'Show the runs',
+    });
+    const redraw = new Refresher(REDRAW_DELAY_MS, () => this.#draw());
+    const request = () => redraw.request();
+    this.#disposables = [
+      this.#environment,
+      this.#running,
+      redraw,
+      projects.onEvent(request),
+      vscode.window.onDidChangeActiveTextEditor(request),
+    ];
+  }
+
+  dispose(): void {
+    this.#progress?.end();
+    for (const disposable of this.#disposables) disposable.dispose();
+  }
+
+  #draw(): void {
+    const project = this.projects.current;
+    if (project?.listing) {
+      const isCluster = project.environmentKind === 'kubernetes';
+      this.#environment.text = `$(${isCluster ? 'cloud' : 'vm'}) Swage: ${asText(project.environment ?? (isCluster ? 'default' : 'Docker'))}`;
+      this.#environment.tooltip = `Switch where the containers of ${project.label} run`;
+      this.#environment.show();
+    } else {
+      this.#environment.hide();
+    }
+
+    const active = this.projects.all.flatMap(({ tracker }) => tracker.runs).filter(({ phase }) => !hasEnded(phase));
+    const tasks = active.flatMap((run) => run.tasks);
+    const running = tasks.filter(({ phase }) => phase === 'starting' || phase === 'running').length;
+    this.#running.text = `$(loading~spin) ${running} running`;
+    if (running) this.#running.show();
+    else this.#running.hide();
+
+    const transfer = [...tasks, ...active.flatMap(({ services }) => services)].find(({ activity }) =>
+      TRANSFER.test(activity ?? ''),
+    );
+    this.#showProgress(transfer && asText(`${transfer.name}: ${transfer.activity}`));
+  }
+
+  #showProgress(message: string | undefined): void {
+    if (message && !this.#progress) {
+      void vscode.window.withProgress(
+        { location: vscode.ProgressLocation.Window },
+        (progress) =>
+          new Promise<void>((end) => {
+            this.#progress = { report: (text) => progress.report({ message: text }), end };
+          }),
+      );
+    }
+    if (message) this.#progress?.report(message);
+    else this.#progress?.end();
+    if (!message) this.#progress = undefined;
+  }
+}
