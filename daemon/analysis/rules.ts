@@ -18,7 +18,7 @@ export function checkDefinition(definition: Definition, model: Model): void {
 }
 
 /** The place of a field, whatever its shape. */
-function placeOf(field: { at: Span } | { at: Span }[] | undefined): Span | undefined {
+function spanOf(field: { at: Span } | { at: Span }[] | undefined): Span | undefined {
   return Array.isArray(field) ? field[0]?.at : field?.at;
 }
 
@@ -37,7 +37,7 @@ function* buildProblems(fields: TaskDefinition['fields']): Generator<Problem> {
   const { build, network, secrets } = fields;
   if (!build) return;
   for (const key of ['image', 'cmds', 'shell'] as const) {
-    const at = placeOf(fields[key]);
+    const at = spanOf(fields[key]);
     if (at) yield error('conflict', at, `a task has "build" or "${key}", not both`);
   }
   for (const key of ['push', 'digest'] as const) {
@@ -58,7 +58,7 @@ function* taskProblems({ fields }: TaskDefinition, model: Model): Generator<Prob
   yield* buildProblems(fields);
   if (!fields.image && (fields.cmds?.length || fields.build)) {
     for (const key of ['mounts', 'ports', 'capAdd', 'privileged'] as const) {
-      const at = placeOf(fields[key]);
+      const at = spanOf(fields[key]);
       if (at) yield warning('no-effect', at, `"${key}" has no effect on a task without an image`);
     }
   }
@@ -73,14 +73,14 @@ function* serviceProblems({ fields, key }: ServiceDefinition): Generator<Problem
   if (!kind)
     yield error('missing-key', key.at, `service "${key.value}" needs "image", "selector", "manifests" or "helm"`);
   if (second)
-    yield error('conflict', placeOf(fields[second]) ?? key.at, `a service has "${kind}" or "${second}", not both`);
+    yield error('conflict', spanOf(fields[second]) ?? key.at, `a service has "${kind}" or "${second}", not both`);
   for (const releaseKey of kind === 'image' || kind === 'selector' ? (['release', 'timeout'] as const) : []) {
-    const at = placeOf(fields[releaseKey]);
+    const at = spanOf(fields[releaseKey]);
     if (at) yield warning('no-effect', at, `"${releaseKey}" has no effect without "manifests" or "helm"`);
   }
   if (kind === 'image' || !kind) return;
   for (const containerKey of ['healthcheck', 'cmd', 'volumes', 'mounts', 'secrets'] as const) {
-    const at = placeOf(fields[containerKey]);
+    const at = spanOf(fields[containerKey]);
     if (at) yield warning('no-effect', at, `"${containerKey}" has no effect on a service without an image`);
   }
 }

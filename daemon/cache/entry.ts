@@ -12,10 +12,10 @@ export interface Entry {
   createdAt: number;
   /** False for a result built over leftovers, or with secrets. */
   shareable: boolean;
-  outputs: StoredItem[];
+  outputs: StoredFile[];
 }
 
-export interface StoredItem {
+export interface StoredFile {
   /** Relative to the task directory, with forward slashes. */
   path: string;
   kind: 'file' | 'link' | 'folder';
@@ -41,7 +41,7 @@ export function decodeEntry(text: string): Entry | undefined {
   }
 }
 
-function isStoredItem({ path, kind, content, mode, size }: StoredItem): boolean {
+function isStoredItem({ path, kind, content, mode, size }: StoredFile): boolean {
   const hasContent =
     kind === 'file' ? SHA256.test(content) : kind === 'folder' || (kind === 'link' && content.length > 0);
   return hasContent && typeof path === 'string' && Number.isInteger(mode) && Number.isInteger(size);

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { listIfPresent, lstatIfPresent, readJson, writeAtomically } from '../system/files';
-import { breathe, isOverdue } from '../system/pace';
+import { isOverdue, yieldToEventLoop } from '../system/pace';
 import { blobsOf } from './entry';
 import type { Store } from './store';
 
@@ -29,7 +29,7 @@ export async function holdingsOf(store: Store): Promise<Holding[]> {
   store.recordUse();
   const holdings: Holding[] = [];
   for (const name of listIfPresent(path.join(store.folder, 'entries'))) {
-    if (isOverdue()) await breathe();
+    if (isOverdue()) await yieldToEventLoop();
     if (!name.endsWith('.json')) continue;
     const key = path.basename(name, '.json');
     const [entry, stats] = [store.entry(key), lstatIfPresent(store.entryFile(key))];
@@ -91,7 +91,7 @@ export async function evict(
   const blobs = path.join(store.folder, 'blobs');
   for (const shard of listIfPresent(blobs)) {
     for (const name of listIfPresent(path.join(blobs, shard)).filter((blob) => !wanted.has(blob))) {
-      if (isOverdue()) await breathe();
+      if (isOverdue()) await yieldToEventLoop();
       const file = path.join(blobs, shard, name);
       if (freed.has(name) || Date.now() - (lstatIfPresent(file)?.ctimeMs ?? 0) > ORPHAN_GRACE_MS)
         fs.rmSync(file, { force: true });

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { lstatIfPresent, removeFile, temporaryBeside, writeAtomically } from '../system/files';
 import { hashFile, SMALL_FILE_BYTES } from '../system/hash';
-import { breathe, isOverdue } from '../system/pace';
+import { isOverdue, yieldToEventLoop } from '../system/pace';
 import { decodeEntry, type Entry, encodeEntry } from './entry';
 
 /**
@@ -62,7 +62,7 @@ export class Store {
 
   /** A damaged blob is removed, so that the next result can take its place. */
   async verifyBlob(hash: string): Promise<boolean> {
-    if (isOverdue()) await breathe();
+    if (isOverdue()) await yieldToEventLoop();
     const file = this.blobFile(hash);
     const stats = lstatIfPresent(file);
     if (stats?.isFile() && (await hashFile(file, stats.size)) === hash) return true;

@@ -7,7 +7,7 @@ import { readLog } from '../client/follow';
 import { prefixLines } from '../client/text/prefix';
 import { PHASE_LOOKS, printable, table } from '../client/text/style';
 import { countsOf, summaryOf } from '../client/text/summary';
-import { deferred, ignore, within } from '../system/async';
+import { deferred, ignore, orTimeout } from '../system/async';
 import type { Context } from './context';
 import { type CommonOptions, wholeNumber, withCaller, withJson } from './options';
 import { RunView } from './run-view';
@@ -99,7 +99,7 @@ async function untilStarted(context: Context, run: RunRecord, name: string): Pro
   for (let record = run; isWaiting(record); record = await context.call('run.follow', { id: run.id })) {
     const updated = deferred();
     const stopListening = connection.on('run.updated', () => updated.resolve());
-    await within(FOREIGN_RUN_POLL_MS / 4, updated.promise);
+    await orTimeout(FOREIGN_RUN_POLL_MS / 4, updated.promise);
     stopListening();
   }
 }
@@ -128,7 +128,7 @@ async function followRun(context: Context, id: string): Promise<void> {
   let hasFinished: boolean | undefined;
   while (hasFinished === undefined) {
     view.update(await connection.call('run.follow', { id }));
-    hasFinished = await within(FOREIGN_RUN_POLL_MS, ended.promise);
+    hasFinished = await orTimeout(FOREIGN_RUN_POLL_MS, ended.promise);
   }
   if (!hasFinished) throw new ConnectionLost();
 }

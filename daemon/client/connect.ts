@@ -1,6 +1,6 @@
 import net from 'node:net';
 import { UserError } from '../../schema/errors';
-import { attempt, sleep, within } from '../system/async';
+import { orTimeout, sleep, tryOrUndefined } from '../system/async';
 import { BUILD, isOlder } from '../system/build';
 import { readNote } from '../system/files';
 import { isAlive, pidOf } from '../system/owner';
@@ -38,20 +38,21 @@ export async function connectIfRunning(address: Address) {
   const connection = new Connection(socket);
   // Read now, since the file may come to name a successor.
   const owner = readNote(address.ownerFile);
-  const signal = (name: NodeJS.Signals) => owner && isAlive(owner) && attempt(() => process.kill(pidOf(owner), name));
+  const signal = (name: NodeJS.Signals) =>
+    owner && isAlive(owner) && tryOrUndefined(() => process.kill(pidOf(owner), name));
   if (process.platform !== 'win32') {
     // A stopped daemon looks like one with nothing to say, and one that runs does not notice this signal.
     const waker = setInterval(() => signal('SIGCONT'), WAKE_EVERY_MS).unref();
     void connection.closed.then(() => clearInterval(waker));
   }
-  const build = await within(
+  const build = await orTimeout(
     KILL_AFTER_MS,
     connection.call('hello', {}).catch(() => 'closed' as const),
   );
   if (typeof build === 'object') return { connection, build };
   if (!build) {
     signal('SIGKILL');
-    await within(EXIT_WAIT_MS, connection.closed);
+    await orTimeout(EXIT_WAIT_MS, connection.closed);
   }
   connection.close();
   return undefined;

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf, messageOf, UserError } from '../../schema/errors';
-import { attempt, within } from '../system/async';
+import { orTimeout, tryOrUndefined } from '../system/async';
 import { inFolderOf, readNote } from '../system/files';
 import { isAlive, SELF } from '../system/owner';
 import { type Address, daemonLogOf } from './address';
@@ -29,7 +29,7 @@ export function takeTurnToStart({ ownerFile }: Address): (() => void) | undefine
     if (starter ? !isAlive(starter) || ageMs > START_TIMEOUT_MS : ageMs > NAMELESS_LOCK_MS) release();
     return undefined;
   }
-  attempt(() => fs.writeFileSync(lock, SELF));
+  tryOrUndefined(() => fs.writeFileSync(lock, SELF));
   return release;
 }
 
@@ -37,7 +37,7 @@ export async function startDaemon(address: Address, daemonScript: string): Promi
   const { spawn } = await import('node:child_process');
   const logFile = daemonLogOf(address);
   // Appended to, since it may tell why the last daemon died. On a full disk the daemon does without.
-  const log = attempt(() => inFolderOf(logFile, () => fs.openSync(logFile, 'a')));
+  const log = tryOrUndefined(() => inFolderOf(logFile, () => fs.openSync(logFile, 'a')));
   const earlier = readNote(logFile) ?? '';
   // In VS Code `execPath` is Electron, which this variable turns into Node. Tasks never see the daemon's variables.
   const env = { ...process.env, ELECTRON_RUN_AS_NODE: '1', NODE_OPTIONS: undefined };
@@ -54,7 +54,7 @@ export async function startDaemon(address: Address, daemonScript: string): Promi
     child.stdout?.once('data', (data) => resolve(String(data).trim()));
     child.once('close', () => resolve('')).once('error', (error) => resolve(error.message));
   });
-  const said = await within(START_TIMEOUT_MS, firstWords);
+  const said = await orTimeout(START_TIMEOUT_MS, firstWords);
   child.stdout?.destroy();
   child.unref();
   if (said === 'listening') return;

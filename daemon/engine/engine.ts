@@ -11,24 +11,24 @@ import { Runs } from '../runs/runs';
 import { pidOf } from '../system/owner';
 import { Project } from '../workspace/project/project';
 import { Scanner } from '../workspace/scan/scanner';
-import { Chores } from './operations/idle-maintenance';
+import { IdleMaintenance } from './operations/idle-maintenance';
 import type { Parts } from './parts';
 import { KeptPlaces } from './places/kept-places';
 import { planFor } from './plan/plan';
 import { Locks } from './results/locks';
 import { Executions } from './run/executions';
-import { Round } from './run/scheduler';
+import { Scheduler } from './run/scheduler';
 import { Watch } from './run/watch';
-import type { RuntimeHost, Runtimes } from './runtime/runtime';
+import type { RuntimeContext, Runtimes } from './runtime/runtime';
 import { ServicePool } from './services/service-pool';
 
 const PREPARE_DELAY_MS = 30;
 
-export interface EngineOptions extends Omit<RuntimeHost, 'workspaceId'> {
+export interface EngineOptions extends Omit<RuntimeContext, 'workspaceId'> {
   home: string;
   runtimes: Runtimes;
   historyFolder: string;
-  trailWorker: string;
+  manifestWorker: string;
   isSecretFile(path: string): boolean;
 }
 
@@ -36,19 +36,19 @@ export interface EngineOptions extends Omit<RuntimeHost, 'workspaceId'> {
 export class Engine {
   readonly parts: Parts;
   readonly #projects = new Map<string, Project>();
-  readonly #rounds = new Set<Round>();
+  readonly #rounds = new Set<Scheduler>();
   readonly #watches = new Map<string, Watch>();
   readonly #watchListeners = new Set<(update: Events['watch.updated']) => void>();
-  readonly #chores: Chores;
+  readonly #chores: IdleMaintenance;
 
-  constructor({ runtimeFolder, historyFolder, trailWorker, isSecretFile, ...options }: EngineOptions) {
+  constructor({ runtimeFolder, historyFolder, manifestWorker, isSecretFile, ...options }: EngineOptions) {
     const { workspace, home, stateFolder } = options;
     this.parts = {
       ...options,
       scanner: new Scanner({
         workspace,
         stampFile: path.join(stateFolder, 'stamps.json'),
-        workerScript: trailWorker,
+        workerScript: manifestWorker,
         isOurs: (target) => target === home || isSecretFile(target),
       }),
       store: new Store(path.join(home, 'cache')),
@@ -60,7 +60,7 @@ export class Engine {
       services: new ServicePool(),
       keptPlaces: new KeptPlaces(),
     };
-    this.#chores = new Chores(this.parts);
+    this.#chores = new IdleMaintenance(this.parts);
   }
 
   /** Whether ending the process would cut something short. */
@@ -87,7 +87,7 @@ export class Engine {
 
   start(model: Model, request: RunRequest): { id: string; watch?: string } {
     if (!request.watch) {
-      const round = new Round(this.parts, planFor(model, request));
+      const round = new Scheduler(this.parts, planFor(model, request));
       void this.complete(round);
       return { id: round.run.id };
     }
@@ -101,7 +101,7 @@ export class Engine {
     return { id: watch.start().run.id, watch: watch.id };
   }
 
-  async complete(round: Round): Promise<RunRecord> {
+  async complete(round: Scheduler): Promise<RunRecord> {
     this.#rounds.add(round);
     this.#chores.beforeRun();
     const { store, settings } = this.parts;
@@ -121,7 +121,7 @@ export class Engine {
     const named = id === undefined ? undefined : runs.get(id);
     if (id !== undefined && !named && !this.#watches.has(id))
       throw new UserError(`no run "${id}"`, { exitCode: EXIT_NOT_FOUND });
-    const isAtWork = ({ run }: Round) =>
+    const isAtWork = ({ run }: Scheduler) =>
       run.record.targets.includes(task ?? '') || !hasEnded(run.task(task ?? '')?.phase ?? 'cached');
     const rounds = [...this.#rounds].filter((round) => (id ? round.run.id === id : !task || isAtWork(round)));
     const watchIds = new Set([id, named?.watch, ...rounds.map(({ watch }) => watch?.id)]);
@@ -134,7 +134,7 @@ export class Engine {
       throw new UserError(`run ${id} belongs to another Swage process (pid ${pidOf(owner)}); interrupt that one`);
     const endings = [...watches.map((watch) => watch.stop()), ...rounds.map(({ run }) => run.ended)];
     for (const round of rounds) round.cancel();
-    if (force) executions.hurry();
+    if (force) executions.forceStop();
     await Promise.all(endings);
     return [...rounds.filter(({ watch }) => !watch).map(({ run }) => run.id), ...watches.map((watch) => watch.id)];
   }

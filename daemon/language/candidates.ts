@@ -10,7 +10,7 @@ import type { Definition } from '../analysis/model';
 import { visibleFrom } from '../analysis/names';
 import { childOf } from '../analysis/yaml-tree';
 import type { Cursor } from './cursor';
-import { definitionsAt, type Target } from './document';
+import { type AnalysedDocument, definitionsAt } from './document';
 
 export interface Candidate extends Pick<CompletionItem, 'label' | 'kind' | 'detail' | 'sortText' | 'insertTextFormat'> {
   documentation?: string;
@@ -21,7 +21,7 @@ export interface Candidate extends Pick<CompletionItem, 'label' | 'kind' | 'deta
 
 const MOST_PATHS = 500;
 
-export function candidatesFor(role: Role, target: Target, cursor: Cursor): Candidate[] {
+export function candidatesFor(role: Role, target: AnalysedDocument, cursor: Cursor): Candidate[] {
   const { model, models } = target;
   const values = (labels: Iterable<string>): Candidate[] =>
     [...new Set(labels)].map((label) => ({ label, kind: CompletionItemKind.Value }));
@@ -56,7 +56,7 @@ export function candidatesFor(role: Role, target: Target, cursor: Cursor): Candi
 }
 
 /** The keys in use; with `key`, the values in use for it. */
-export function labelCandidates({ models }: Target, key?: string): Candidate[] {
+export function labelCandidates({ models }: AnalysedDocument, key?: string): Candidate[] {
   const labels = models
     .flatMap(allDefinitions)
     .flatMap(({ labels: own }) => (key === undefined ? [...own.keys()] : (own.get(key) ?? [])));
@@ -64,7 +64,7 @@ export function labelCandidates({ models }: Target, key?: string): Candidate[] {
 }
 
 /** Names only: a value from `.env` is never shown. */
-export function variableCandidates(target: Target, keys: string[]): Candidate[] {
+export function variableCandidates(target: AnalysedDocument, keys: string[]): Candidate[] {
   const { instances, model } = target;
   const declared = [...definitionsAt(target, keys), ...instances].flatMap(({ variables }) => [...variables.keys()]);
   const origins = new Map(
@@ -74,7 +74,7 @@ export function variableCandidates(target: Target, keys: string[]): Candidate[] 
   return [...origins].map(([label, detail]) => ({ label, detail, kind: CompletionItemKind.Variable }));
 }
 
-function names(kind: Definition['kind'], target: Target, keys: string[]): Candidate[] {
+function names(kind: Definition['kind'], target: AnalysedDocument, keys: string[]): Candidate[] {
   const owners = definitionsAt(target, keys);
   const barred = keys[2] === 'init' ? new Set<Definition>() : wouldCloseCycle(owners, allDefinitions(target.model));
   // In a file that is included from several places, a name must be safe in all of them.
@@ -103,7 +103,7 @@ function wouldCloseCycle(owners: Definition[], all: Definition[]): Set<Definitio
   return withDependents(heirs, all);
 }
 
-function paths(role: 'path' | 'build-file', { file, instances }: Target, typed: string): Candidate[] {
+function paths(role: 'path' | 'build-file', { file, instances }: AnalysedDocument, typed: string): Candidate[] {
   const [, lead = '', folder = ''] = /^(!?)((?:.*\/)?)/.exec(typed) ?? [];
   const base = role === 'build-file' ? path.dirname(file.path) : (instances[0]?.directory ?? path.dirname(file.path));
   let entries: fs.Dirent[];
@@ -128,7 +128,7 @@ function paths(role: 'path' | 'build-file', { file, instances }: Target, typed: 
 }
 
 /** From the file alone: no credential plug-in runs, and no cluster is asked. */
-function kubeContexts({ outside: { env, home }, file }: Target, { parent }: Cursor): string[] {
+function kubeContexts({ outside: { env, home }, file }: AnalysedDocument, { parent }: Cursor): string[] {
   const own = childOf(parent, 'kubeconfig')?.value;
   const files =
     own?.kind === 'scalar'

@@ -6,7 +6,7 @@ import { alternatives, kindOf, unwrap } from '../analysis/located';
 import { childOf, type YamlNode } from '../analysis/yaml-tree';
 import { type Candidate, candidatesFor, labelCandidates, variableCandidates } from './candidates';
 import { type Cursor, cursorAt } from './cursor';
-import type { Target } from './document';
+import type { AnalysedDocument } from './document';
 import { documentationOf, objectsAmong } from './scalar-context';
 import { scalarText } from './yaml-edits';
 
@@ -31,7 +31,7 @@ const SNIPPETS: Record<string, [label: string, lines: string[]][]> = {
 };
 
 export function completionsAt(
-  target: Target,
+  target: AnalysedDocument,
   document: TextDocument,
   position: Position,
   { hasSnippets }: { hasSnippets: boolean },
@@ -68,7 +68,7 @@ export function completionsAt(
 }
 
 /** A scalar that stands where a map may, as after `- `, is a key that has no colon yet. */
-function keyCandidates(target: Target, cursor: Cursor): Candidate[] {
+function keyCandidates(target: AnalysedDocument, cursor: Cursor): Candidate[] {
   const { schema, isKey, isFlow, parent, path, hasColon } = cursor;
   if (!schema || (!isKey && (isFlow || parent?.kind !== 'list'))) return [];
   const withColon = (key: string, field?: z.ZodType) =>
@@ -107,14 +107,14 @@ function separatorBefore(field: z.ZodType | undefined, staysOnLine: boolean): st
 }
 
 /** The map or list around the cursor in the whole file, which also has what follows the cursor. */
-function nodeAt({ file }: Target, { path, start }: Cursor): YamlNode | undefined {
+function nodeAt({ file }: AnalysedDocument, { path, start }: Cursor): YamlNode | undefined {
   const intoItem = (node: YamlNode | undefined) =>
     node?.kind === 'list' ? node.items.findLast(({ at }) => at.start <= start) : node;
   const node = path.reduce<YamlNode | undefined>((outer, key) => childOf(intoItem(outer), key)?.value, file.tree);
   return node?.kind === 'list' && intoItem(node)?.kind === 'map' ? intoItem(node) : node;
 }
 
-function valueCandidates(target: Target, cursor: Cursor): Candidate[] {
+function valueCandidates(target: AnalysedDocument, cursor: Cursor): Candidate[] {
   const { schema, isKey, parent, parentSchema, path, isQuoted } = cursor;
   const declared = schema && unwrap(schema);
   // Where a list is expected and not begun, its first item is offered with the start of the list.
@@ -139,7 +139,7 @@ function valueCandidates(target: Target, cursor: Cursor): Candidate[] {
     }));
 }
 
-function valuesOf(schema: z.ZodType, target: Target, cursor: Cursor): Candidate[] {
+function valuesOf(schema: z.ZodType, target: AnalysedDocument, cursor: Cursor): Candidate[] {
   const choices =
     schema instanceof z.ZodEnum
       ? (schema.options as string[])

@@ -3,13 +3,13 @@
 import { CST, Lexer } from 'yaml';
 import type { Span } from '../analysis/problem';
 import { parseYaml } from '../analysis/yaml-tree';
-import { type Spot, spotsIn, touches } from './scalar-context';
+import { type ScalarContext, scalarsIn, touches } from './scalar-context';
 
 const MARK = 'swage_cursor';
 const WORD_BEFORE = /[^\s,[\]{}"'\uFEFF]*$/;
 const WORD_AFTER = /^[^\s,[\]{}"']*/;
 
-export interface Cursor extends Spot {
+export interface Cursor extends ScalarContext {
   /** The word that a completion replaces, as offsets in the file. */
   start: number;
   end: number;
@@ -36,8 +36,8 @@ export function cursorAt(text: string, offset: number, analysed: string): Cursor
   const isFlow = /[\]}]/.test(closers);
   const isAlone = !before.slice(0, before.length - typed.length).trim() && !closers;
   const { tree } = parseYaml('', `${lead}${MARK}${isAlone ? ':' : closers}`);
-  const spot = [...spotsIn(tree)].find(({ scalar }) => scalar.text.includes(MARK));
-  if (!spot) return undefined;
+  const scalar = [...scalarsIn(tree)].find(({ scalar }) => scalar.text.includes(MARK));
+  if (!scalar) return undefined;
 
   const after = WORD_AFTER.exec(text.slice(offset, offset + 1000))?.[0] ?? '';
   const hasColon =
@@ -48,7 +48,7 @@ export function cursorAt(text: string, offset: number, analysed: string): Cursor
   const isUnder = (at: Span) =>
     at.file !== '' && (text === analysed ? touches(at, start) : at.start >= lineStart && at.start <= analysedLineEnd);
   return {
-    ...spot,
+    ...scalar,
     isUnder,
     start,
     end,
@@ -56,7 +56,7 @@ export function cursorAt(text: string, offset: number, analysed: string): Cursor
     isFlow,
     isQuoted,
     hasColon,
-    startsScalar: spot.scalar.text.startsWith(MARK),
+    startsScalar: scalar.scalar.text.startsWith(MARK),
   };
 }
 

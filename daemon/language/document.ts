@@ -5,7 +5,7 @@ import { isWithin } from '../analysis/paths';
 import type { Outside } from '../analysis/variables';
 
 /** The file that a request is about. */
-export interface Target {
+export interface AnalysedDocument {
   /** The outermost project that reaches it. */
   model: Model;
   /** Every project that does. */
@@ -17,7 +17,7 @@ export interface Target {
 }
 
 /** The task or service that a path of keys leads into, once for each instance of the file. */
-export function definitionsAt({ instances }: Target, [section, name = '']: string[]): Definition[] {
+export function definitionsAt({ instances }: AnalysedDocument, [section, name = '']: string[]): Definition[] {
   if (section !== 'tasks' && section !== 'services') return [];
   return instances.flatMap(
     (instance) => definitionsOf(instance, section === 'tasks' ? 'task' : 'service').get(name) ?? [],

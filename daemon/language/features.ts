@@ -11,7 +11,7 @@ import type { Model } from '../analysis/model';
 import { offsetAt } from '../analysis/positions';
 import { completionsAt } from './completion';
 import { differsOnlyOnLine } from './cursor';
-import type { Target } from './document';
+import type { AnalysedDocument } from './document';
 import { hoverAt } from './hover';
 import { lensesOf } from './lenses';
 import { documentSymbolsOf, linksOf, workspaceSymbolsOf } from './outline';
@@ -42,7 +42,7 @@ export function addFeatures(server: LanguageServer): void {
   /** A file that is not ours gets no answer. */
   const about =
     <Params extends { textDocument: TextDocumentIdentifier; position?: Position }, Result>(
-      answer: (target: Target, offset: number, params: Params) => Result,
+      answer: (target: AnalysedDocument, offset: number, params: Params) => Result,
     ) =>
     async (params: Params): Promise<Awaited<Result> | null> => {
       const target = await server.targetOf(params.textDocument.uri);

@@ -7,25 +7,25 @@ import { locationOf } from '../analysis/positions';
 import type { Span } from '../analysis/problem';
 import { scopeOf } from '../analysis/resolve';
 import type { Scope } from '../analysis/variables';
-import { ignore, within } from '../system/async';
+import { ignore, orTimeout } from '../system/async';
 import { shownImageOf } from '../workspace/project/listing';
-import { definitionsAt, type Target } from './document';
+import { type AnalysedDocument, definitionsAt } from './document';
 import { describeResult } from './lenses';
 import type { Live } from './live';
-import { documentationOf, fieldOf, type Spot, spotAt } from './scalar-context';
+import { documentationOf, fieldOf, type ScalarContext, scalarAt } from './scalar-context';
 import { occurrenceAt } from './symbols';
 
 /** A hover that took longer would be gone before it came. */
 const EXPLAIN_WAIT_MS = 2000;
 
 export async function hoverAt(
-  target: Target,
+  target: AnalysedDocument,
   offset: number,
   live: Live,
 ): Promise<{ markdown: string; at: Span } | undefined> {
-  const spot = spotAt(target.file.tree, offset);
-  const variable = spot && variableAt(target, spot, offset);
-  if (spot && variable) return { at: variable.at, markdown: describeVariable(target, spot, variable.name) };
+  const scalar = scalarAt(target.file.tree, offset);
+  const variable = scalar && variableAt(target, scalar, offset);
+  if (scalar && variable) return { at: variable.at, markdown: describeVariable(target, scalar, variable.name) };
 
   const occurrence = occurrenceAt(target, offset);
   if (occurrence) {
@@ -38,15 +38,15 @@ export async function hoverAt(
       }
     );
   }
-  const documentation = spot?.isKey ? documentationOf(fieldOf(spot.schema, spot.scalar.text)) : undefined;
-  return spot && documentation
-    ? { at: spot.scalar.at, markdown: `**${spot.scalar.text}**\n\n${documentation}` }
+  const documentation = scalar?.isKey ? documentationOf(fieldOf(scalar.schema, scalar.scalar.text)) : undefined;
+  return scalar && documentation
+    ? { at: scalar.scalar.at, markdown: `**${scalar.scalar.text}**\n\n${documentation}` }
     : undefined;
 }
 
 function variableAt(
-  { file }: Target,
-  { scalar, isKey, path }: Spot,
+  { file }: AnalysedDocument,
+  { scalar, isKey, path }: ScalarContext,
   offset: number,
 ): { name: string; at: Span } | undefined {
   if (isKey) return path.at(-1) === 'envs' ? { name: scalar.text, at: scalar.at } : undefined;
@@ -59,7 +59,7 @@ function variableAt(
 }
 
 /** Only a value that stands in a build file is shown. */
-function describeVariable(target: Target, { path, isKey }: Spot, name: string): string {
+function describeVariable(target: AnalysedDocument, { path, isKey }: ScalarContext, name: string): string {
   const { model, instances, outside } = target;
   const [definition] = definitionsAt(target, path);
   const scope = definition
@@ -81,7 +81,11 @@ function describeVariable(target: Target, { path, isKey }: Spot, name: string): 
   return `${title} = ${code(value.text)}${file && `\n\nfrom ${code(`${file}:${line}`)}`}`;
 }
 
-async function describeDefinition({ model, outside }: Target, definition: Definition, live: Live): Promise<string> {
+async function describeDefinition(
+  { model, outside }: AnalysedDocument,
+  definition: Definition,
+  live: Live,
+): Promise<string> {
   const { kind, name, fields } = definition;
   const lines = [
     `**${kind}** ${code(name)}`,
@@ -90,7 +94,7 @@ async function describeDefinition({ model, outside }: Target, definition: Defini
   ];
   if (kind === 'task') {
     const rootFile = model.root.file.path;
-    const outlook = await within(EXPLAIN_WAIT_MS, live.explain(rootFile, name).catch(ignore));
+    const outlook = await orTimeout(EXPLAIN_WAIT_MS, live.explain(rootFile, name).catch(ignore));
     const { latest } = live.statusOf(rootFile, name);
     if (latest) lines.push(`Last result: ${describeResult(latest)}.`);
     if (outlook)

@@ -6,8 +6,8 @@ import { alternatives } from '../analysis/located';
 import type { Definition, Model } from '../analysis/model';
 import type { Span } from '../analysis/problem';
 import { childOf, type YamlPair } from '../analysis/yaml-tree';
-import type { Target } from './document';
-import { spotsIn } from './scalar-context';
+import type { AnalysedDocument } from './document';
+import { scalarsIn } from './scalar-context';
 import { rangeOf } from './uris';
 
 const SECTION_KINDS: Record<string, SymbolKind> = {
@@ -21,7 +21,7 @@ const SECTION_KINDS: Record<string, SymbolKind> = {
 };
 const MOST_WORKSPACE_SYMBOLS = 2000;
 
-export function documentSymbolsOf({ model, file }: Target): DocumentSymbol[] {
+export function documentSymbolsOf({ model, file }: AnalysedDocument): DocumentSymbol[] {
   const symbolOf = ({ key, value }: YamlPair, kind: SymbolKind): DocumentSymbol => {
     const description = childOf(value, 'description')?.value;
     const end = key.at.start + file.text.slice(key.at.start, value.at.end).trimEnd().length;
@@ -59,9 +59,9 @@ export function workspaceSymbolsOf(
 }
 
 /** Paths that lead to a file. A reference to a folder leads to its build file. */
-export function linksOf({ file, instances }: Target): { at: Span; file: string }[] {
+export function linksOf({ file, instances }: AnalysedDocument): { at: Span; file: string }[] {
   const [instance] = instances;
-  return [...spotsIn(file.tree)].flatMap(({ scalar, schema, isKey, path: keys }) => {
+  return [...scalarsIn(file.tree)].flatMap(({ scalar, schema, isKey, path: keys }) => {
     const role =
       schema && !isKey
         ? alternatives(schema)

@@ -5,7 +5,7 @@ import type { Span } from '../analysis/problem';
 import type { YamlList, YamlMap, YamlNode, YamlScalar } from '../analysis/yaml-tree';
 
 /** A scalar of a build file, with the way to it and what the schema expects there. */
-export interface Spot {
+export interface ScalarContext {
   scalar: YamlScalar;
   isKey: boolean;
   /** The keys that lead to it, without its own. */
@@ -18,8 +18,11 @@ export interface Spot {
 }
 
 /** Every scalar under the nodes that `mayHold` lets it enter. */
-export function* spotsIn(tree: YamlNode, mayHold: (node: YamlNode) => boolean = () => true): Generator<Spot> {
-  function* visit(node: YamlNode, way: Omit<Spot, 'scalar' | 'isKey'>): Generator<Spot> {
+export function* scalarsIn(
+  tree: YamlNode,
+  mayHold: (node: YamlNode) => boolean = () => true,
+): Generator<ScalarContext> {
+  function* visit(node: YamlNode, way: Omit<ScalarContext, 'scalar' | 'isKey'>): Generator<ScalarContext> {
     if (node.kind === 'scalar') return yield { ...way, scalar: node, isKey: false };
     // Where a map is typed in place of a list, the list's schema still says what could go there.
     const own = way.schema && (schemaFor(way.schema, node) ?? unwrap(way.schema));
@@ -38,8 +41,8 @@ export function* spotsIn(tree: YamlNode, mayHold: (node: YamlNode) => boolean = 
   yield* visit(tree, { path: [], parent: undefined, schema: buildFile, parentSchema: undefined });
 }
 
-export function spotAt(tree: YamlNode, offset: number): Spot | undefined {
-  return spotsIn(tree, ({ at }) => touches(at, offset)).next().value;
+export function scalarAt(tree: YamlNode, offset: number): ScalarContext | undefined {
+  return scalarsIn(tree, ({ at }) => touches(at, offset)).next().value;
 }
 
 export function touches({ start, end }: Span, offset: number): boolean {

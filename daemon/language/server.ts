@@ -9,7 +9,7 @@ import { TextDocument } from 'vscode-languageserver-textdocument';
 import type { Outside } from '../analysis/variables';
 import { ignore } from '../system/async';
 import { Diagnostics } from './diagnostics';
-import type { Target } from './document';
+import type { AnalysedDocument } from './document';
 import { addFeatures, CAPABILITIES } from './features';
 import type { Live } from './live';
 import { Projects } from './projects';
@@ -58,7 +58,7 @@ export class LanguageServer {
   }
 
   /** With `beforeEdit`, the file as last analysed, which may be a few keystrokes old. */
-  async targetOf(uri: string, { beforeEdit = false } = {}): Promise<Target | undefined> {
+  async targetOf(uri: string, { beforeEdit = false } = {}): Promise<AnalysedDocument | undefined> {
     await this.ready;
     const path = this.uris.pathOf(uri) ?? '';
     const models = beforeEdit ? this.projects.modelsBeforeEditOf(path) : this.projects.modelsOf(path);

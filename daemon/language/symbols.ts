@@ -2,7 +2,7 @@
 import type { Leaf } from '../analysis/located';
 import type { Definition, Link, Mention, Model } from '../analysis/model';
 import type { Span } from '../analysis/problem';
-import type { Target } from './document';
+import type { AnalysedDocument } from './document';
 import { touches } from './scalar-context';
 
 /** One place where a name stands. The instances of a file share their keys, so a key's place identifies a symbol. */
@@ -19,7 +19,7 @@ export interface Occurrence {
 
 const occurrencesByModel = new WeakMap<Model, Occurrence[]>();
 
-export function occurrenceAt({ model, file }: Target, offset: number): Occurrence | undefined {
+export function occurrenceAt({ model, file }: AnalysedDocument, offset: number): Occurrence | undefined {
   return occurrencesIn(model).find(({ at }) => at.file === file.path && touches(at, offset));
 }
 

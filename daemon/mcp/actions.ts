@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from 'node:util';
 import type { Caller } from '../../schema/protocol';
 import { hasEnded, isFailure, type RunRecord } from '../../schema/reports';
 import type { Connection } from '../client/connection';
-import { abortable, deferred, ignore, within } from '../system/async';
+import { abortable, deferred, ignore, orTimeout } from '../system/async';
 
 const FAILURE_TAIL_BYTES = 2000;
 const MOST_TAILS = 5;
@@ -110,7 +110,7 @@ export class Actions {
       command: ['/bin/sh', '-c', `exec </dev/null; ${input.command}`],
     });
     try {
-      const ended = await abortable(within(input.timeoutSeconds * 1000, this.#call('stream.wait', { id })), signal);
+      const ended = await abortable(orTimeout(input.timeoutSeconds * 1000, this.#call('stream.wait', { id })), signal);
       const { text, size } = await this.#read(log, undefined, input.maxBytes);
       return { ...(ended ?? { timedOut: true }), output: text, truncated: size > input.maxBytes };
     } finally {
@@ -128,7 +128,7 @@ export class Actions {
     try {
       const { phase } = await connection.call('run.follow', { id });
       if (!hasEnded(phase))
-        await abortable(within(seconds * 1000, Promise.race([ended.promise, connection.closed])), signal);
+        await abortable(orTimeout(seconds * 1000, Promise.race([ended.promise, connection.closed])), signal);
       return await this.#call('run.get', { id });
     } finally {
       stopListening();

@@ -93,11 +93,11 @@ export class MaskFilter {
   #release(text: string, isLast: boolean): Buffer {
     const found: [start: number, end: number][] = [];
     let open = text.length;
-    for (const { view, placeOf } of viewsOf(text)) {
+    for (const { view, offsetOf } of viewsOf(text)) {
       for (const pattern of this.masks.patterns) {
-        if (!isLast) open = Math.min(open, placeOf(startOfPrefix(view, pattern)));
+        if (!isLast) open = Math.min(open, offsetOf(startOfPrefix(view, pattern)));
         for (let at = view.indexOf(pattern); at >= 0; at = view.indexOf(pattern, at + 1))
-          found.push([placeOf(at), placeOf(at + pattern.length - 1) + 1]);
+          found.push([offsetOf(at), offsetOf(at + pattern.length - 1) + 1]);
       }
     }
     found.sort(([a], [b]) => a - b);
@@ -117,15 +117,15 @@ export class MaskFilter {
 }
 
 /** The text as it is, and with wrapped base64 joined. `placeOf` leads from a view's offsets back to the text's. */
-function* viewsOf(text: string): Generator<{ view: string; placeOf(at: number): number }> {
-  yield { view: text, placeOf: (at) => at };
+function* viewsOf(text: string): Generator<{ view: string; offsetOf(at: number): number }> {
+  yield { view: text, offsetOf: (at) => at };
   const joints: number[] = [];
   const view = text.replace(WRAP, (_, at: number) => {
     joints.push(at - joints.length);
     return '';
   });
   if (!joints.length) return;
-  yield { view, placeOf: (at) => at + joints.findLastIndex((joint) => joint <= at) + 1 };
+  yield { view, offsetOf: (at) => at + joints.findLastIndex((joint) => joint <= at) + 1 };
 }
 
 /** Where the longest end of `text` begins that is a start of `pattern` and not all of it. */

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import path from 'node:path';
 import { messageOf, UserError } from '../../schema/errors';
 import { hasEnded, type LogChunk, type RunRecord } from '../../schema/reports';
-import { sleep, within } from '../system/async';
+import { orTimeout, sleep } from '../system/async';
 import { removeTree } from '../system/files';
 import { History } from './history';
 import { LogWriter } from './log';
@@ -113,7 +113,7 @@ export class Runs {
     const writer = this.#writers.get(log) ?? this.#unstored.find(({ id }) => id === log);
     if (wait && offset >= 0) writer?.noteRead(offset);
     if (wait && writer && !writer.hasEnded && offset >= writer.size)
-      await within(LONGEST_READ_WAIT_MS, writer.changed());
+      await orTimeout(LONGEST_READ_WAIT_MS, writer.changed());
     const isGrowing = writer ? !writer.hasEnded : this.#isWrittenElsewhere(runId, log);
     const start = offset < 0 && writer ? Math.max(0, writer.size + offset) : offset;
     const stored = readLog(path.join(this.folder, log), start, limit);

@@ -1,11 +1,11 @@
 import fs from 'node:fs';
-import { attempt } from '../system/async';
+import { tryOrUndefined } from '../system/async';
 
 const MOST_BYTES = 2 ** 20;
 
 /** Cuts a log that is too long down to its end. In place, since it is this process's stderr, and maybe another's. */
 export function trimLog(file: string): void {
-  attempt(() => {
+  tryOrUndefined(() => {
     if (fs.statSync(file).size > MOST_BYTES) fs.writeFileSync(file, fs.readFileSync(file).subarray(-MOST_BYTES / 2));
   });
 }

@@ -3,10 +3,10 @@ import type net from 'node:net';
 import { DEFAULT_SETTINGS } from '../../schema/settings';
 import { durationMs, LONGEST_TIMER_MS } from '../../schema/units';
 import { type Address, daemonLogOf } from '../client/address';
-import { within } from '../system/async';
+import { orTimeout } from '../system/async';
 import { trimLog } from './daemon-log';
 import { Listener } from './listener';
-import { Host } from './server';
+import { Server } from './server';
 import { Session } from './session';
 
 /** How often the daemon asks itself whether it is still wanted. */
@@ -16,7 +16,7 @@ const FAREWELL_MS = 1000;
 
 /** The life of the daemon process. */
 export class Daemon {
-  readonly #host: Host;
+  readonly #server: Server;
   readonly #listener: Listener;
   #lastUsedAt = Date.now();
   #state: 'serving' | 'retired' | 'stopping' = 'serving';
@@ -26,12 +26,12 @@ export class Daemon {
     readonly address: Address,
     bundleFolder: string,
   ) {
-    this.#host = new Host(address, bundleFolder, { stop: () => void this.stop(), retire: () => this.#retire() });
+    this.#server = new Server(address, bundleFolder, { stop: () => void this.stop(), retire: () => this.#retire() });
     this.#listener = new Listener(address, (socket) => this.#accept(socket));
   }
 
   async listen(): Promise<void> {
-    this.#host.runtimes.host().prepare();
+    this.#server.runtimes.host().prepare();
     await this.#listener.open();
     this.#review();
   }
@@ -40,15 +40,15 @@ export class Daemon {
     if (this.#state === 'stopping') return;
     if (this.#state === 'serving') this.#listener.close();
     this.#state = 'stopping';
-    await this.#host.close().catch((error) => console.error(error));
+    await this.#server.close().catch((error) => console.error(error));
     // Clients are owed the last events of their runs.
-    const farewells = [...this.#host.sessions].map(({ stream }) => new Promise<void>((sent) => stream.end(sent)));
-    await within(FAREWELL_MS, Promise.all(farewells));
+    const farewells = [...this.#server.sessions].map(({ stream }) => new Promise<void>((sent) => stream.end(sent)));
+    await orTimeout(FAREWELL_MS, Promise.all(farewells));
     process.exit(0);
   }
 
   #accept(socket: net.Socket): void {
-    new Session(this.#host, socket);
+    new Session(this.#server, socket);
     socket.on('close', () => {
       this.#lastUsedAt = Date.now();
     });
@@ -64,7 +64,7 @@ export class Daemon {
   #review(): void {
     clearTimeout(this.#timer);
     trimLog(daemonLogOf(this.address));
-    const { engine, sessions } = this.#host;
+    const { engine, sessions } = this.#server;
     const isRetired = this.#state === 'retired';
     // A retired daemon waits for work, and for the CLIs that are still reading its output, but not for idle editors.
     const isNeeded = engine.isBusy || [...sessions].some((session) => !isRetired || session.isAtWork);
@@ -78,14 +78,14 @@ export class Daemon {
   /** A cleaner of /tmp may delete the socket, and work that nobody can reach could never be canceled. */
   #keepSocket(): void {
     const { state } = this.#listener;
-    if (state === 'deleted' && this.#host.engine.isBusy && fs.existsSync(this.address.workspace))
+    if (state === 'deleted' && this.#server.engine.isBusy && fs.existsSync(this.address.workspace))
       this.#listener.open().catch(() => this.#retire());
     else if (state !== 'ours') this.#retire();
   }
 
   #idleMs(): number {
     try {
-      return Math.min(durationMs(this.#host.engine.parts.settings().daemonIdle), LONGEST_TIMER_MS);
+      return Math.min(durationMs(this.#server.engine.parts.settings().daemonIdle), LONGEST_TIMER_MS);
     } catch {
       // The next run reports the broken settings.
       return durationMs(DEFAULT_SETTINGS.daemonIdle);

@@ -7,10 +7,10 @@ import { resolveEnvironment } from '../analysis/environments';
 import { BUILD } from '../system/build';
 import { settingsFile } from '../workspace/project/settings';
 import { problemsOf } from '../workspace/project/validate';
-import type { Host } from './server';
+import type { Server } from './server';
 
 /** Something that this project does not use is at most a warning. */
-export async function examine({ engine, address }: Host, caller: Caller): Promise<Check[]> {
+export async function examine({ engine, address }: Server, caller: Caller): Promise<Check[]> {
   const { parts } = engine;
   const checks: Check[] = [];
   const check = async (name: string, isNeeded: boolean, probe: () => Promise<string> | string) => {

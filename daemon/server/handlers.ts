@@ -26,8 +26,8 @@ import type { Session } from './session';
 
 type Handlers = { [M in Method]: (request: Request<M>, session: Session) => Result<M> | Promise<Result<M>> };
 
-const modelOf = ({ host }: Session, caller: Caller) => host.engine.project(caller.file).model();
-const partsOf = ({ host }: Session) => host.engine.parts;
+const modelOf = ({ server }: Session, caller: Caller) => server.engine.project(caller.file).model();
+const partsOf = ({ server }: Session) => server.engine.parts;
 const quietly = ({ signal }: Session) => ({ signal, activity: () => {} });
 const planOf = (session: Session, caller: Caller) => emptyPlan(modelOf(session, caller), caller);
 
@@ -43,7 +43,7 @@ function modelToShow(session: Session, caller: Caller): Model {
 
 function fetchFor(session: Session, caller: Caller, { renew }: { renew: boolean }) {
   const onFetch = (source: Events['includes.fetching']) => session.emit('includes.fetching', source);
-  return fetchIncludes(session.host.engine.project(caller.file), { caller, renew, signal: session.signal, onFetch });
+  return fetchIncludes(session.server.engine.project(caller.file), { caller, renew, signal: session.signal, onFetch });
 }
 
 function runOf(session: Session, id: string): RunRecord {
@@ -60,13 +60,13 @@ function afterAnswering(session: Session, action: () => void): null {
 /** Each method of the protocol, handed to the part that does the work. */
 export const handlers: Handlers = {
   hello: () => ({ ...BUILD, pid: process.pid }),
-  'daemon.status': (_, { host }) => host.status,
-  'daemon.stop': (_, session) => afterAnswering(session, () => session.host.lifetime?.stop()),
-  'daemon.retire': (_, { host }) => host.lifetime?.retire() ?? null,
+  'daemon.status': (_, { server }) => server.status,
+  'daemon.stop': (_, session) => afterAnswering(session, () => session.server.lifetime?.stop()),
+  'daemon.retire': (_, { server }) => server.lifetime?.retire() ?? null,
   'lsp.open': (_, session) => openLanguageServer(session),
-  doctor: async ({ caller }, { host }) => ({ checks: await examine(host, caller) }),
+  doctor: async ({ caller }, { server }) => ({ checks: await examine(server, caller) }),
   subscribe({ caller, sources = false }, session) {
-    const { feeds, engine } = session.host;
+    const { feeds, engine } = session.server;
     session.following.add('all');
     if (caller)
       session.own(
@@ -103,7 +103,7 @@ export const handlers: Handlers = {
     session.signal.throwIfAborted();
     // A broken settings file stops the run here, not in the middle.
     partsOf(session).settings();
-    const started = session.host.engine.start(model, request);
+    const started = session.server.engine.start(model, request);
     session.following.add(started.watch ?? started.id);
     if (request.foreground) session.foreground.add(started.watch ?? started.id);
     return started;
@@ -122,7 +122,7 @@ export const handlers: Handlers = {
     }
     return { runs };
   },
-  'run.cancel': async (request, { host }) => ({ canceled: await host.engine.cancel(request) }),
+  'run.cancel': async (request, { server }) => ({ canceled: await server.engine.cancel(request) }),
   'run.release': ({ task }, session) =>
     partsOf(session)
       .keptPlaces.release(task)

@@ -11,7 +11,7 @@ let count = 0;
  * so that not even its bytes wait for a busy engine.
  */
 export async function openLanguageServer(session: Session): Promise<{ socket: string }> {
-  const { address, bundleFolder } = session.host;
+  const { address, bundleFolder } = session.server;
   const name = `${process.pid}-${count++}.lsp`;
   const socket = process.platform === 'win32' ? `${address.socket}-${name}` : path.join(address.runtimeFolder, name);
   if (process.platform !== 'win32') fs.rmSync(socket, { force: true });

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import type { Address } from '../client/address';
-import { attempt } from '../system/async';
+import { tryOrUndefined } from '../system/async';
 import { lstatIfPresent } from '../system/files';
 import { SELF } from '../system/owner';
 import { securePrivateFolder } from '../system/runtime-folder';
@@ -41,7 +41,7 @@ export class Listener {
     this.#server = net.createServer(this.accept).listen(bound);
     await once(this.#server, 'listening');
     // It serves only to wake or replace a daemon that hangs.
-    attempt(() => fs.writeFileSync(ownerFile, SELF));
+    tryOrUndefined(() => fs.writeFileSync(ownerFile, SELF));
     if (bound === socket) return;
     fs.chmodSync(bound, 0o600);
     this.#inode = fs.lstatSync(bound).ino;

@@ -3,7 +3,7 @@ import { setMaxListeners } from 'node:events';
 import { Duplex } from 'node:stream';
 import type { Address } from '../client/address';
 import { Daemon } from './daemon';
-import { Host } from './server';
+import { Server } from './server';
 import { Session } from './session';
 
 // One run's signal has a listener for each of its tasks.
@@ -11,7 +11,7 @@ setMaxListeners(0);
 
 /** The same engine and the same protocol, over a stream in place of a socket. */
 export function serveInProcess(address: Address): { stream: Duplex; close(): Promise<void> } {
-  const host = new Host(address, __dirname, undefined);
+  const server = new Server(address, __dirname, undefined);
   const end = (other: () => Duplex) =>
     new Duplex({
       read() {},
@@ -25,10 +25,10 @@ export function serveInProcess(address: Address): { stream: Duplex; close(): Pro
         done(error);
       },
     });
-  const client: Duplex = end(() => server);
-  const server: Duplex = end(() => client);
-  new Session(host, server);
-  return { stream: client, close: () => host.close() };
+  const client: Duplex = end(() => ours);
+  const ours: Duplex = end(() => client);
+  new Session(server, ours);
+  return { stream: client, close: () => server.close() };
 }
 
 export async function runDaemon(address: Address): Promise<void> {

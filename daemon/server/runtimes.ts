@@ -1,5 +1,5 @@
 import path from 'node:path';
-import type { ContainerRuntime, RuntimeHost, RuntimeModule, Runtimes, Target } from '../engine/runtime/runtime';
+import type { ContainerRuntime, RuntimeContext, RuntimeModule, Runtimes, Target } from '../engine/runtime/runtime';
 import { HostRuntime } from '../runtimes/host/host-runtime';
 import { ignore } from '../system/async';
 import { loadBundle } from '../system/load-bundle';
@@ -11,10 +11,10 @@ export class LoadedRuntimes implements Runtimes {
   readonly #containers = new Map<string, ContainerRuntime>();
 
   constructor(
-    readonly runtimeHost: RuntimeHost,
+    readonly runtimeContext: RuntimeContext,
     bundleFolder: string,
   ) {
-    this.#host = new HostRuntime(runtimeHost, path.join(bundleFolder, 'spawner.js'));
+    this.#host = new HostRuntime(runtimeContext, path.join(bundleFolder, 'spawner.js'));
   }
 
   host(): HostRuntime {
@@ -23,10 +23,10 @@ export class LoadedRuntimes implements Runtimes {
 
   async containers(target: Target): Promise<ContainerRuntime> {
     const { kind } = target.environment;
-    const module = this.#modules.get(kind) ?? loadBundle<RuntimeModule>(kind, this.runtimeHost.runtimeFolder);
+    const module = this.#modules.get(kind) ?? loadBundle<RuntimeModule>(kind, this.runtimeContext.runtimeFolder);
     this.#modules.set(kind, module);
     const { id, create } = module.locate(target);
-    const runtime = this.#containers.get(id) ?? create(this.runtimeHost);
+    const runtime = this.#containers.get(id) ?? create(this.runtimeContext);
     this.#containers.set(id, runtime);
     return runtime;
   }

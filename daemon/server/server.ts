@@ -4,7 +4,7 @@ import path from 'node:path';
 import type { DaemonStatus } from '../../schema/reports';
 import type { Address } from '../client/address';
 import { Engine } from '../engine/engine';
-import type { RuntimeHost } from '../engine/runtime/runtime';
+import type { RuntimeContext } from '../engine/runtime/runtime';
 import { isSecretFile } from '../runtimes/host/secret-files';
 import { BUILD } from '../system/build';
 import { shortHash } from '../system/hash';
@@ -22,7 +22,7 @@ export interface Lifetime {
 }
 
 /** The engine with all its parts wired in, and what its sessions share. */
-export class Host {
+export class Server {
   readonly engine: Engine;
   readonly runtimes: LoadedRuntimes;
   readonly feeds: ProjectFeeds;
@@ -43,14 +43,14 @@ export class Host {
       isDaemon: lifetime !== undefined,
       settings: () => loadSettings(home),
     };
-    const runtimeHost: RuntimeHost = { ...shared, workspaceId: workspaceIdOf(address) };
-    this.runtimes = new LoadedRuntimes(runtimeHost, bundleFolder);
+    const runtimeContext: RuntimeContext = { ...shared, workspaceId: workspaceIdOf(address) };
+    this.runtimes = new LoadedRuntimes(runtimeContext, bundleFolder);
     this.sweeper = new Sweeper(path.join(stateFolder, 'engines'), this.runtimes);
     this.engine = new Engine({
       ...shared,
       home,
       historyFolder: address.historyFolder,
-      trailWorker: path.join(bundleFolder, 'manifest-worker.js'),
+      manifestWorker: path.join(bundleFolder, 'manifest-worker.js'),
       isSecretFile,
       runtimes: this.sweeper.watching(this.runtimes),
     });

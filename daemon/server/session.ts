@@ -15,7 +15,7 @@ import { TaskEnd } from '../engine/runtime/runtime';
 import { ignore } from '../system/async';
 import { handlers } from './handlers';
 import { readRequests } from './request-lines';
-import type { Host } from './server';
+import type { Server } from './server';
 import { Streams } from './streams';
 
 /** A client that lets this much pile up has stopped reading, and is dropped. */
@@ -26,7 +26,7 @@ rpc.mapErrorToJSONRPCErrorResponse = errorResponse;
 for (const name of Object.keys(methods) as Method[]) {
   rpc.addMethod(name, async (params, session) => {
     const request = methods[name].params.parse(params ?? {}) as { caller?: Caller };
-    if (request.caller && !request.caller.passive) await session.host.sweeper.sweep(request.caller);
+    if (request.caller && !request.caller.passive) await session.server.sweeper.sweep(request.caller);
     return handlers[name](request as never, session);
   });
 }
@@ -44,10 +44,10 @@ export class Session {
   readonly #undo = new Map<string, () => void>();
 
   constructor(
-    readonly host: Host,
+    readonly server: Server,
     readonly stream: Duplex,
   ) {
-    const { engine } = host;
+    const { engine } = server;
     this.streams = new Streams(this);
     const follows = (...ids: (string | undefined)[]) => ['all', ...ids].some((id) => id && this.following.has(id));
     this.own(
@@ -66,8 +66,8 @@ export class Session {
         stream.end(() => stream.destroy());
       },
     });
-    stream.on('error', ignore).on('close', () => void this.endWork().finally(() => host.sessions.delete(this)));
-    host.sessions.add(this);
+    stream.on('error', ignore).on('close', () => void this.endWork().finally(() => server.sessions.delete(this)));
+    server.sessions.add(this);
   }
 
   /** Aborts when the client has gone. */
@@ -93,9 +93,9 @@ export class Session {
 
   async endWork(): Promise<void> {
     this.#controller.abort(new TaskEnd('canceled', 'the client left'));
-    const cancellations = [...this.foreground].map((id) => this.host.engine.cancel({ id }).catch(ignore));
+    const cancellations = [...this.foreground].map((id) => this.server.engine.cancel({ id }).catch(ignore));
     // A client that was killed cannot ask for haste, and its tasks must not linger.
-    const hurry = setTimeout(() => this.foreground.size && this.host.engine.parts.executions.hurry(), 1000);
+    const hurry = setTimeout(() => this.foreground.size && this.server.engine.parts.executions.forceStop(), 1000);
     await Promise.all([...cancellations, this.streams.closeAll()]);
     clearTimeout(hurry);
     for (const undo of this.#undo.values()) undo();
@@ -113,7 +113,7 @@ export class Session {
     if (!message || !isJSONRPCRequest(message) || !isJSONRPCID(message.id ?? null))
       return this.#refuse(JSONRPCErrorCode.InvalidRequest, 'not a JSON-RPC 2.0 request');
     const response = await rpc.receive(message, this);
-    if (response?.error) response.error.message = this.host.engine.parts.runs.masks.hide(response.error.message);
+    if (response?.error) response.error.message = this.server.engine.parts.runs.masks.hide(response.error.message);
     if (response) this.#send(response);
     const { afterAnswer } = this;
     this.afterAnswer = undefined;

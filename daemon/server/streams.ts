@@ -31,7 +31,7 @@ export class Streams {
 
   /** Answers at once; what goes wrong while opening comes from `wait`. */
   shell(request: Request<'stream.shell'>): { id: string; log: string } {
-    const { engine } = this.session.host;
+    const { engine } = this.session.server;
     return this.#open((log, signal) => {
       const activity = (text: string) => request.terminal && log.write(`\x1b[2m${text}\x1b[0m\r\n`);
       let timer: NodeJS.Timeout | undefined;
@@ -49,7 +49,7 @@ export class Streams {
   }
 
   async log({ caller, name, container, follow }: Request<'stream.log'>): Promise<{ id: string; log: string }> {
-    const { engine } = this.session.host;
+    const { engine } = this.session.server;
     const plan = emptyPlan(engine.project(caller.file).model(), caller);
     const running = await findRunning(engine.parts, plan, name, 'service');
     if (!running) throw noWorkload(name);
@@ -77,7 +77,7 @@ export class Streams {
     stream.controller.abort(new UserError('the terminal was closed'));
     await stream.attachment?.then((attachment) => attachment.close()).catch(ignore);
     stream.log.end();
-    await this.session.host.engine.parts.runs.removeScratch(id);
+    await this.session.server.engine.parts.runs.removeScratch(id);
   }
 
   async closeAll(): Promise<void> {
@@ -89,7 +89,7 @@ export class Streams {
     log: string;
   } {
     this.session.signal.throwIfAborted();
-    const { id, log } = this.session.host.engine.parts.runs.openScratch();
+    const { id, log } = this.session.server.engine.parts.runs.openScratch();
     const controller = new AbortController();
     const stream = { log, controller, ...start(log, controller.signal) };
     void stream.exitCode.catch(ignore).then(() => log.end());

@@ -3,7 +3,7 @@ import path from 'node:path';
 import type { Caller } from '../../schema/protocol';
 import type { Environment } from '../analysis/resolved';
 import type { Runtimes, Target } from '../engine/runtime/runtime';
-import { ignore, within } from '../system/async';
+import { ignore, orTimeout } from '../system/async';
 import { listIfPresent, readJson, writeAtomically } from '../system/files';
 import { shortHash } from '../system/hash';
 import { isAlive, SELF } from '../system/owner';
@@ -53,7 +53,7 @@ export class Sweeper {
         this.#sweeping = undefined;
       },
     );
-    await within(SWEEP_WAIT_MS, this.#sweeping);
+    await orTimeout(SWEEP_WAIT_MS, this.#sweeping);
   }
 
   forgetOwn(): void {

@@ -36,7 +36,7 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
 }
 
 /** The result of `work`, or undefined if it takes longer. */
-export function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
+export function orTimeout<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
   return new Promise((resolve, reject) => {
     const timeout = setTimeout(() => resolve(undefined), ms);
     work.then(resolve, reject).finally(() => clearTimeout(timeout));
@@ -48,7 +48,7 @@ export function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> 
  * action's end. Node 20's `AbortSignal.any` leaves a trace of every call on a long-lived signal, and lets the garbage
  * collector take an `AbortSignal.timeout` before it fires.
  */
-export async function under<T>(
+export async function withSignals<T>(
   limits: (AbortSignal | number)[],
   action: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
@@ -67,7 +67,7 @@ export async function under<T>(
 }
 
 /** For a step that things go on without, such as writing a note to a disk that may be full. */
-export function attempt<T>(step: () => T): T | undefined {
+export function tryOrUndefined<T>(step: () => T): T | undefined {
   try {
     return step();
   } catch {

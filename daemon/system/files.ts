@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf } from '../../schema/errors';
-import { attempt } from './async';
-import { breathe, isOverdue } from './pace';
+import { tryOrUndefined } from './async';
+import { isOverdue, yieldToEventLoop } from './pace';
 
 /** Not the pid, which processes in different containers share. */
 const WRITER = Math.random().toString(36).slice(2);
@@ -37,12 +37,12 @@ export function writeAtomically(file: string, data: string | Uint8Array): void {
 
 /** For files of our own, where a missing or damaged one means the same: start over. */
 export function readJson<T>(file: string): T | undefined {
-  return attempt(() => JSON.parse(fs.readFileSync(file, 'utf8'))) ?? undefined;
+  return tryOrUndefined(() => JSON.parse(fs.readFileSync(file, 'utf8'))) ?? undefined;
 }
 
 /** For notes of our own, which may be missing or out of reach. */
 export function readNote(file: string): string | undefined {
-  return attempt(() => fs.readFileSync(file, 'utf8'));
+  return tryOrUndefined(() => fs.readFileSync(file, 'utf8'));
 }
 
 export function isAbsent(error: unknown): boolean {
@@ -82,7 +82,7 @@ export function removeTree(target: string): Promise<void> {
 }
 
 export async function treeBytes(target: string): Promise<number> {
-  if (isOverdue()) await breathe();
+  if (isOverdue()) await yieldToEventLoop();
   const stats = lstatIfPresent(target);
   if (!stats?.isDirectory()) return stats?.size ?? 0;
   let bytes = 0;

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import vm from 'node:vm';
-import { attempt } from './async';
+import { tryOrUndefined } from './async';
 import { writeAtomically } from './files';
 import { securePrivateFolder } from './runtime-folder';
 
@@ -33,7 +33,7 @@ export function loadBundle<Exports>(name: string, runtimeFolder: string): Export
     // V8 compiles each function when it is first called, so this waits for the end of a process that has run a task.
     process.once('exit', () => {
       if (!(module.exports.isWarm?.() ?? true)) return;
-      attempt(() => {
+      tryOrUndefined(() => {
         securePrivateFolder(runtimeFolder);
         writeAtomically(cacheFile, Buffer.concat([stamp, script.createCachedData()]));
       });

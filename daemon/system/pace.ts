@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 
 // Synchronous file calls are several times faster than their asynchronous twins, but they hold up the daemon's
-// replies. So long loops use them in short slices: `if (isOverdue()) await breathe()`.
+// replies. So long loops use them in short slices: `if (isOverdue()) await yieldToEventLoop()`.
 const SLICE_MS = 10;
 let sliceEnd = 0;
 let pause: Promise<void> | undefined;
@@ -10,7 +10,7 @@ export function isOverdue(): boolean {
   return Date.now() >= sliceEnd;
 }
 
-export async function breathe(): Promise<void> {
+export async function yieldToEventLoop(): Promise<void> {
   // All loops wake in one turn, so each checks whether the others have used the new slice up.
   do {
     pause ??= nextTurn().then(() => {

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
-import { decodeEntry, type Entry, encodeEntry, type StoredItem } from '../../daemon/cache/entry';
+import { decodeEntry, type Entry, encodeEntry, type StoredFile } from '../../daemon/cache/entry';
 import { objectionTo } from '../../daemon/workspace/write/rewrite';
 import { tempFolder } from '../rigs/project';
 import { COPY, cached } from './rig';
@@ -37,8 +37,8 @@ it('refuses an entry that reaches outside the outputs', async () => {
   await p.run(['a']);
   const entryFile = p.stored('entries').join();
   const entry = decodeEntry(p.read(entryFile)) as Entry;
-  const [folder, file] = entry.outputs as [StoredItem, StoredItem];
-  const link: StoredItem = { ...file, kind: 'link', path: 'out/link', content: outside };
+  const [folder, file] = entry.outputs as [StoredFile, StoredFile];
+  const link: StoredFile = { ...file, kind: 'link', path: 'out/link', content: outside };
   for (const extra of [
     [{ ...file, path: 'out/../planted' }],
     [{ ...file, path: path.join(outside, 'planted') }],

@@ -1,5 +1,5 @@
 import { expect, it, onTestFinished, vi } from 'vitest';
-import { Api, ApiError, Cut } from '../../daemon/runtimes/kubernetes/client/api';
+import { Api, ApiError, ConnectionLost } from '../../daemon/runtimes/kubernetes/client/api';
 import type { Access } from '../../daemon/runtimes/kubernetes/client/kubeconfig';
 
 async function answeredApi(): Promise<Api> {
@@ -12,7 +12,9 @@ async function answeredApi(): Promise<Api> {
 
 it('all that waited through a long outage ends as unknown, not only the first to give up', async () => {
   const api = await answeredApi();
-  const ends = [1, 2].map(() => api.retry(() => Promise.reject(new Cut('away'))).catch(({ phase }) => phase));
+  const ends = [1, 2].map(() =>
+    api.retry(() => Promise.reject(new ConnectionLost('away'))).catch(({ phase }) => phase),
+  );
   await vi.runAllTimersAsync();
   expect(await Promise.all(ends)).toEqual(['unknown', 'unknown']);
 });
@@ -21,7 +23,7 @@ it('a 403 is retried just after a lost connection, and not otherwise', async () 
   const api = await answeredApi();
   const after = (...errors: Error[]) => api.retry(async () => (errors.length ? Promise.reject(errors.shift()) : 'ok'));
   await expect(after(new ApiError(403, ''))).rejects.toThrow('403');
-  const result = after(new Cut('away'), new ApiError(403, ''));
+  const result = after(new ConnectionLost('away'), new ApiError(403, ''));
   await vi.runAllTimersAsync();
   expect(await result).toBe('ok');
 });

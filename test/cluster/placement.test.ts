@@ -23,7 +23,7 @@ describeWith('cluster', 'placement', () => {
       nodeHeap: true,
       targets: [
         { key: 'fast', mode: 'preferred' },
-        { key: 'spot', value: 'yes', mode: 'accepted' },
+        { key: 'scalar', value: 'yes', mode: 'accepted' },
       ],
       scratch: { size: '64Mi', memory: true },
       podLabels: { tier: 'b' },
@@ -38,7 +38,7 @@ describeWith('cluster', 'placement', () => {
       serviceAccountName: 'user',
       priorityClassName: 'system-cluster-critical',
       imagePullSecrets: [{ name: 'registry' }],
-      tolerations: expect.arrayContaining([{ key: 'spot', operator: 'Equal', value: 'yes' }]),
+      tolerations: expect.arrayContaining([{ key: 'scalar', operator: 'Equal', value: 'yes' }]),
       volumes: expect.arrayContaining([{ name: 'files', emptyDir: { medium: 'Memory', sizeLimit: '64Mi' } }]),
       containers: [{}, { resources: { requests: { cpu: '50m' }, limits: { memory: '200Mi' } } }],
     });

@@ -48,7 +48,7 @@ const CASES: [string, string[], string[]?][] = [
   ['environments:\n  e:\n    kubernetes:\n      ‸\n', ['context', 'targets']],
 ];
 
-it('offers what is valid at each kind of spot, the same with CRLF, a BOM and emoji', async () => {
+it('offers what is valid at each kind of scalar, the same with CRLF, a BOM and emoji', async () => {
   const server = await languageServer(FILES, { env: { KUBECONFIG: 'kubeconfig' } });
   for (const [text, wanted, unwanted = []] of CASES) {
     const items = await server.ask('completion', HEAD + text);

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
 import { sourceSet } from '../../daemon/analysis/sources';
-import { Wanted } from '../../daemon/workspace/watch/watch-filter';
+import { WatchFilter } from '../../daemon/workspace/watch/watch-filter';
 import { watchFiles } from '../../daemon/workspace/watch/watcher';
 import { tempFolder, writeFiles } from '../rigs/files';
 import { until } from '../rigs/wait';
@@ -87,6 +87,6 @@ it.each([
   ['that ** does not go through', 'src/**/a', '../lib'],
 ])('does not watch behind a link %s', (_, src, target) => {
   const { at, interest } = workspaceWith(src, { 'src/link': target });
-  const wanted = new Wanted(interest);
+  const wanted = new WatchFilter(interest);
   expect([wanted.includes(at('src/link'), fs.lstatSync(at('src/link'))), wanted.resolveLinks()]).toEqual([true, false]);
 });

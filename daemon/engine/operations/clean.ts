@@ -8,7 +8,7 @@ import { evict } from '../../cache/eviction';
 import { digestsOf } from '../../cache/key';
 import type { Parts } from '../parts';
 import type { Plan } from '../plan/plan';
-import { exportedPaths, Inspector, keptPaths } from '../results/fingerprinter';
+import { exportedPaths, Fingerprinter, unexportedPaths } from '../results/fingerprinter';
 import { Outputs } from '../results/outputs';
 import type { Progress } from '../runtime/runtime';
 
@@ -20,7 +20,7 @@ export async function clean(
   progress: Progress,
 ): Promise<Result<'project.clean'>> {
   const result: Result<'project.clean'> = { removed: [], notes: [] };
-  const inspector = new Inspector(parts, plan);
+  const inspector = new Fingerprinter(parts, plan);
   const tasks = plan.targets as Task[];
   for (const task of tasks) {
     const outputs = new Outputs(parts, plan, task);
@@ -56,7 +56,7 @@ export async function clean(
       const runtime = await parts.runtimes.containers(plan.target);
       await runtime.removeVolumes({
         tasks: inContainers.map(({ name }) => name),
-        keptPaths: tasks.flatMap(keptPaths),
+        unexportedPaths: tasks.flatMap(unexportedPaths),
         named,
       });
     } catch (error) {

@@ -32,7 +32,7 @@ export async function down(
   const isEngineNeeded = hasContainers || (isAll && runtime.kind === 'kubernetes');
   stopped.push(...(await runtime.stopServices(names).catch((error) => (isEngineNeeded ? Promise.reject(error) : []))));
   if (request.volumes && hasContainers)
-    await runtime.removeVolumes({ tasks: [], keptPaths: [], named: namedVolumes(plan, selected) });
+    await runtime.removeVolumes({ tasks: [], unexportedPaths: [], named: namedVolumes(plan, selected) });
 
   const removals: (Removal | undefined)[] = [];
   for (const definition of inOrder(selected).reverse()) {

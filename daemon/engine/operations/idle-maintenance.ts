@@ -13,7 +13,7 @@ const MOST_RUNS_PUT_OFF = 20;
 const LONGEST_PUT_OFF_MS = 10_000;
 
 /** Saving and tidying after runs. It waits for a lull, so that it costs no run anything. */
-export class Chores {
+export class IdleMaintenance {
   #timer: NodeJS.Timeout | undefined;
   #putOff: { runs: number; since: number } | undefined;
   #working: Promise<unknown> = Promise.resolve();

@@ -13,7 +13,7 @@ import { specFor } from '../places/spec';
 import { Plan } from '../plan/plan';
 import { enforcePolicy } from '../plan/policy';
 import { emptyPlan } from '../plan/requests';
-import { Round } from '../run/scheduler';
+import { Scheduler } from '../run/scheduler';
 import type { Attachment, AttachRequest, Progress, ReachedService } from '../runtime/runtime';
 import { learnSecretsOf } from '../secrets/fetcher';
 import { findRunning } from './workloads';
@@ -66,7 +66,7 @@ async function openSandbox(
     const plan = new Plan(model, { ...blank.request, names: [`shell ${definition.name}`] }, services);
     const task = plan.work(definition);
     enforcePolicy(task, plan, engine.parts.settings());
-    const round = new Round(engine.parts, plan, { holds: new Map() });
+    const round = new Scheduler(engine.parts, plan, { holds: new Map() });
     undo.push(() => round.services.releaseHolds());
     const {
       phase,

@@ -12,7 +12,7 @@ import { readJson, temporaryBeside, writeAtomically } from '../../system/files';
 import { sha256 } from '../../system/hash';
 import type { Parts } from '../parts';
 import type { Plan } from '../plan/plan';
-import { Inspector, staysOnEngine } from '../results/fingerprinter';
+import { Fingerprinter, staysOnEngine } from '../results/fingerprinter';
 import { Outputs, storedItemsOf } from '../results/outputs';
 import type { Progress } from '../runtime/runtime';
 
@@ -33,7 +33,7 @@ export async function storeResults(
   folder: string,
   progress: Progress,
 ): Promise<Result<'cache.store'>> {
-  const inspector = new Inspector(parts, plan);
+  const inspector = new Fingerprinter(parts, plan);
   const before = readJson<Index>(path.join(folder, INDEX));
   const index: Index = before?.version === FORMAT ? before : { version: FORMAT, tasks: {}, images: {} };
   const stored: string[] = [];
@@ -60,7 +60,7 @@ export async function storeResults(
 }
 
 /** The outputs as they are now: under their key if they are still its result, else under one that nothing can hit. */
-async function entryFor(inspector: Inspector, task: Task): Promise<Entry | undefined> {
+async function entryFor(inspector: Fingerprinter, task: Task): Promise<Entry | undefined> {
   const { store, states, workspace } = inspector.parts;
   if ([task, ...inspector.plan.inheritedBy(task)].some(({ secrets }) => secrets.length) || staysOnEngine(task))
     return undefined;
@@ -95,7 +95,7 @@ export async function restoreResults(
   if (!index) return { tasks: [], failed: 0, notes: [`${folder} holds nothing that "swage store" wrote`] };
   if (index.version !== FORMAT) throw new UserError(`${folder} was written by a later version of Swage`);
 
-  const inspector = new Inspector(parts, plan);
+  const inspector = new Fingerprinter(parts, plan);
   for (const [name, digest] of Object.entries(index.images))
     if (!inspector.imageDigest(name)) inspector.noteImage(name, digest);
   const result: Result<'cache.restore'> = { tasks: [], failed: 0, notes: [] };

@@ -4,16 +4,16 @@ import { isWithin, portablePath } from '../../analysis/paths';
 import type { Task, Work } from '../../analysis/resolved';
 import { removeTree } from '../../system/files';
 import { newStagingPath } from '../../system/staging';
-import { type Item, signatureOf } from '../../workspace/scan/snapshot';
+import { type FileEntry, signatureOf } from '../../workspace/scan/snapshot';
 import { changesBetween, objectionTo } from '../../workspace/write/rewrite';
 import { moveFile } from '../../workspace/write/trash';
-import { exportedPaths, type Inspector, keptPaths } from '../results/fingerprinter';
+import { exportedPaths, type Fingerprinter, unexportedPaths } from '../results/fingerprinter';
 import type { Outputs } from '../results/outputs';
-import { type CollectedItem, type PlaceFiles, type PlaceSpec, type Progress, TaskEnd } from '../runtime/runtime';
+import { type CollectedFile, type PlaceFiles, type PlaceSpec, type Progress, TaskEnd } from '../runtime/runtime';
 
 /** A task sees its sources and its outputs, and those of all its deps. */
-export async function visibleItems(inspector: Inspector, work: Work): Promise<Item[]> {
-  const items = new Map<string, Item>();
+export async function visibleItems(inspector: Fingerprinter, work: Work): Promise<FileEntry[]> {
+  const items = new Map<string, FileEntry>();
   for (const owner of inspector.plan.visibleTo(work)) {
     const snapshots = [
       await inspector.sources(owner),
@@ -25,25 +25,25 @@ export async function visibleItems(inspector: Inspector, work: Work): Promise<It
 }
 
 export function visiblePaths(
-  { plan, parts }: Inspector,
+  { plan, parts }: Fingerprinter,
   work: Work,
-): Pick<PlaceSpec, 'paths' | 'keptPaths' | 'itemsAt'> {
+): Pick<PlaceSpec, 'paths' | 'unexportedPaths' | 'itemsAt'> {
   const owners = work.kind === 'task' && !work.image ? [] : plan.visibleTo(work);
   const tasks = owners.filter((owner) => owner.kind === 'task');
   const bases = owners.flatMap(({ sources }) => sources.includes.map(({ base }) => base));
   return {
     paths: [...new Set([...bases, ...tasks.flatMap(exportedPaths)])],
-    keptPaths: [...new Set(tasks.flatMap(keptPaths))],
+    unexportedPaths: [...new Set(tasks.flatMap(unexportedPaths))],
     itemsAt: async (target) => (await parts.scanner.trees(`mount ${target}`, target, [target])).items,
   };
 }
 
 interface CopyBack {
-  inspector: Inspector;
+  inspector: Fingerprinter;
   outputs: Outputs;
   files: PlaceFiles;
   /** What the container was given. */
-  sent: Item[];
+  sent: FileEntry[];
   /** The outputs to bring back. */
   roots: string[];
 }
@@ -89,9 +89,9 @@ export async function copyBack(
     const changes = changesBetween(current, [...made, ...edited]);
 
     const inContainer = new Map(collected.map((item) => [item.path, item]));
-    const signature = (item: Item | undefined) => item && signatureOf(item);
+    const signature = (item: FileEntry | undefined) => item && signatureOf(item);
     const conflicts = new Set<string>();
-    const mayChange = ({ path: target }: Item) => {
+    const mayChange = ({ path: target }: FileEntry) => {
       const asSent = signature(sentByPath.get(target));
       if (signature(hostOutputs.get(target) ?? hostSources.get(target)) === asSent || !outputs.isUsersWork(target))
         return true;
@@ -100,7 +100,7 @@ export async function copyBack(
     };
     await outputs.apply(
       { remove: changes.remove.filter(mayChange), create: changes.create.filter(mayChange) },
-      (item: CollectedItem, to) =>
+      (item: CollectedFile, to) =>
         // Without a staged file the host has the content, and only the mode differs.
         item.staged ? moveFile(item.staged, to) : fs.promises.copyFile(item.path, to),
     );

@@ -1,13 +1,13 @@
 import type { Work } from '../../analysis/resolved';
 import { abortable } from '../../system/async';
 import { variablesFor } from '../plan/variables';
-import type { Round } from '../run/scheduler';
+import type { Scheduler } from '../run/scheduler';
 import type { Progress, ReachedService, Spec } from '../runtime/runtime';
 import { visiblePaths } from './copy-back';
 
 /** What a runtime is told of anything that is about to start. This is the moment when secrets are fetched. */
 export async function specFor(
-  { plan, inspector, secrets }: Round,
+  { plan, inspector, secrets }: Scheduler,
   work: Work,
   needs: ReachedService[],
   progress: Progress,

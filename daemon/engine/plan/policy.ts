@@ -10,7 +10,7 @@ import { TaskEnd } from '../runtime/runtime';
 import type { Plan } from './plan';
 
 type Permission = 'allowPrivileged' | 'allowDockerSocket' | 'allowCapAdd' | 'allowHostPaths';
-type Wish = [setting: Permission, what: string];
+type RequiredPermission = [setting: Permission, what: string];
 
 const ENGINE_SOCKET = /(^|[\\/])((docker(\.raw)?|podman|containerd|crio|cri-dockerd)\.sock|docker_engine)$/;
 const USUAL_SOCKETS = [
@@ -23,39 +23,39 @@ const USUAL_SOCKETS = [
 
 /** Refuses a container that asks for more than the user's own settings allow. No build file has a say in those. */
 export function enforcePolicy(work: Work, plan: Plan, settings: Settings): void {
-  const wishes = imageOf(work) ? containerWishes(work, plan) : buildWishes(work, plan);
-  const refusal = refusalOf([...wishes], settings);
+  const required = imageOf(work) ? permissionsForContainer(work, plan) : permissionsForBuild(work, plan);
+  const refusal = refusalOf([...required], settings);
   if (refusal) throw new TaskEnd('scheduling-failed', refusal);
 }
 
 /** For the pods of manifests and charts, which would otherwise be a way round the policy. */
 export function objectionToPod(podSpec: unknown, settings: Settings): string | undefined {
-  return refusalOf([...wishesIn(podSpec, 'its pod')], settings);
+  return refusalOf([...permissionsIn(podSpec, 'its pod')], settings);
 }
 
-function refusalOf(wishes: Wish[], settings: Settings): string | undefined {
-  const [setting, what] = wishes.find(([needed]) => !settings[needed]) ?? [];
+function refusalOf(required: RequiredPermission[], settings: Settings): string | undefined {
+  const [setting, what] = required.find(([needed]) => !settings[needed]) ?? [];
   return setting && `${what} is not allowed. To allow it, set "${setting}: true" in settings.yaml in Swage's home`;
 }
 
-function outsideWorkspace(hostPath: string): Wish {
+function outsideWorkspace(hostPath: string): RequiredPermission {
   return ['allowHostPaths', `the host path ${hostPath}, outside the workspace,`];
 }
 
-function* containerWishes(work: Work, plan: Plan): Generator<Wish> {
+function* permissionsForContainer(work: Work, plan: Plan): Generator<RequiredPermission> {
   const { environment } = plan.target;
-  yield* wishesOf(work, plan);
-  if (environment.kind === 'kubernetes') yield* wishesIn(placementOf(work, environment).podSpec, '"podSpec"');
+  yield* permissionsForWork(work, plan);
+  if (environment.kind === 'kubernetes') yield* permissionsIn(placementOf(work, environment).podSpec, '"podSpec"');
 }
 
-function* buildWishes(work: Work, plan: Plan): Generator<Wish> {
+function* permissionsForBuild(work: Work, plan: Plan): Generator<RequiredPermission> {
   const context = work.kind === 'task' && work.build?.context;
   if (context && !isWithin(realPathOf(plan.model.root.directory), context)) yield outsideWorkspace(context);
 }
 
-function* wishesOf(work: Work, plan: Plan): Generator<Wish> {
+function* permissionsForWork(work: Work, plan: Plan): Generator<RequiredPermission> {
   if (work.privileged) yield ['allowPrivileged', '"privileged"'];
-  yield* capabilityWishes(work.capabilities, '"capAdd"');
+  yield* permissionsForCapabilities(work.capabilities, '"capAdd"');
   const workspace = realPathOf(plan.model.root.directory);
   const sockets = engineSockets(plan);
   // Sources and outputs are mounted for services and continuous tasks, so they count as much as mounts do.
@@ -75,13 +75,13 @@ function* wishesOf(work: Work, plan: Plan): Generator<Wish> {
 }
 
 /** Anywhere in an overlay, so that no container or volume of its own gets round the check. */
-function* wishesIn(value: unknown, where: string): Generator<Wish> {
+function* permissionsIn(value: unknown, where: string): Generator<RequiredPermission> {
   if (typeof value !== 'object' || value === null) return;
   for (const [key, inner] of Object.entries(value)) {
     if (['privileged', 'hostPID', 'hostIPC', 'hostNetwork', 'hostProcess'].includes(key) && inner)
       yield ['allowPrivileged', `"${key}" in ${where}`];
     if (key === 'capabilities' && Array.isArray(inner?.add))
-      yield* capabilityWishes(inner.add.map(String), `a capability in ${where}`);
+      yield* permissionsForCapabilities(inner.add.map(String), `a capability in ${where}`);
     if (key === 'hostPath' && inner) {
       const target = path.posix.resolve('/', String(inner.path));
       if (
@@ -95,11 +95,11 @@ function* wishesIn(value: unknown, where: string): Generator<Wish> {
       }
       yield ['allowHostPaths', `the hostPath ${target} in ${where}`];
     }
-    yield* wishesIn(inner, where);
+    yield* permissionsIn(inner, where);
   }
 }
 
-function* capabilityWishes(capabilities: string[], what: string): Generator<Wish> {
+function* permissionsForCapabilities(capabilities: string[], what: string): Generator<RequiredPermission> {
   if (capabilities.length) yield ['allowCapAdd', what];
   if (capabilities.some((name) => name.toUpperCase() === 'ALL')) yield ['allowPrivileged', `${what} with ALL`];
 }

@@ -10,36 +10,36 @@ import type { Changes } from '../../workspace/write/rewrite';
 import type { Outcome } from '../run/executions';
 import { builderFor } from '../runtime/builder';
 import type { Progress } from '../runtime/runtime';
-import { type Facts, type Inspector, keptPaths, type Look, staysOnEngine } from './fingerprinter';
+import { type Fingerprint, type Fingerprinter, staysOnEngine, type TaskResult, unexportedPaths } from './fingerprinter';
 import { Outputs, taskIdOf } from './outputs';
 
-export type Verdict =
+export type CacheDecision =
   | { action: 'run'; reason: string }
-  | { action: 'skip'; reason: string; facts: Facts }
+  | { action: 'skip'; reason: string; facts: TaskResult }
   | { action: 'restore'; reason: string; entry: Entry; changes: Changes };
 
 /** Decides whether an earlier result will do, and puts it in place. */
-export class Reuse {
+export class CacheLookup {
   /** Why a restore failed, for the attempts that follow and no longer find the entry. */
   readonly #setbacks = new Map<Task, string>();
   #bystanders: Task[] | undefined;
 
   constructor(
-    readonly inspector: Inspector,
+    readonly inspector: Fingerprinter,
     readonly shared: SharedCaches,
     /** Takes it on trust that the engine still has the images and the volumes that were made. */
     readonly isOffline = false,
   ) {}
 
   /** Changes nothing, and asks no shared cache. `offered` stands in for the local cache's entry. */
-  async verdict(task: Task, look: Look, offered?: Entry): Promise<Verdict> {
+  async verdict(task: Task, look: Fingerprint, offered?: Entry): Promise<CacheDecision> {
     const { parts, plan } = this.inspector;
-    const compulsion = this.compulsion(task, look);
-    if (compulsion) return { action: 'run', reason: compulsion };
+    const mustRunReason = this.mustRunReason(task, look);
+    if (mustRunReason) return { action: 'run', reason: mustRunReason };
 
     const state = parts.states.get(task.name);
     const outputs = await this.inspector.outputs(task);
-    const hasKept = keptPaths(task).length > 0;
+    const hasKept = unexportedPaths(task).length > 0;
     if (state?.key === look.key && state.outputsDigest === outputs.digest) {
       if (hasKept && !(await this.#isStillKept(task, state)))
         return { action: 'run', reason: 'its outputs on the engine are gone or replaced' };
@@ -61,16 +61,16 @@ export class Reuse {
     return { action: 'restore', reason, entry, changes };
   }
 
-  compulsion(task: Task, look: Look): string | undefined {
+  mustRunReason(task: Task, look: Fingerprint): string | undefined {
     const { request, targets } = this.inspector.plan;
     if (task.build && request.pull) return '--pull was given';
-    return look.volatile ?? (request.force && targets.includes(task) ? 'the cache was bypassed' : undefined);
+    return look.alwaysRunsBecause ?? (request.force && targets.includes(task) ? 'the cache was bypassed' : undefined);
   }
 
   /** The outcome if the task need not run; else the reason why it must. */
   async attempt(
     task: Task,
-    look: Look,
+    look: Fingerprint,
     progress: Progress,
     { isLocked }: { isLocked: boolean },
   ): Promise<Outcome | string> {
@@ -119,16 +119,16 @@ export class Reuse {
   }
 
   /** Whether a shared cache could help. */
-  mayFetch(task: Task, look: Look): boolean {
+  mayFetch(task: Task, look: Fingerprint): boolean {
     return (
       this.shared.has(task.cache.name) &&
-      !this.compulsion(task, look) &&
+      !this.mustRunReason(task, look) &&
       !staysOnEngine(task) &&
       !this.inspector.parts.store.entry(look.key)
     );
   }
 
-  async #fetch(task: Task, look: Look, progress: Progress): Promise<boolean> {
+  async #fetch(task: Task, look: Fingerprint, progress: Progress): Promise<boolean> {
     return this.mayFetch(task, look) && this.shared.fetch(task.cache.name, look.key, progress.signal);
   }
 
@@ -146,12 +146,13 @@ export class Reuse {
   /** A task that has nothing to do asks the engine only where nothing on disk can tell. */
   async #isStillKept(task: Task, state: TaskState): Promise<boolean> {
     const { parts, plan } = this.inspector;
-    const paths = keptPaths(task);
+    const paths = unexportedPaths(task);
     if (!paths.every((path) => parts.states.get(keptWriterName(path))?.kept?.execution === state.kept?.execution))
       return false;
     if (!state.kept) return false;
     return (
-      this.isOffline || (await (await parts.runtimes.containers(plan.target)).keptStamp(paths)) === state.kept.stamp
+      this.isOffline ||
+      (await (await parts.runtimes.containers(plan.target)).unexportedStamp(paths)) === state.kept.stamp
     );
   }
 
@@ -183,12 +184,16 @@ export function keptWriterName(path: string): string {
   return `\0kept ${path}`;
 }
 
-export function factsOf({ key, sources, volatile }: Look, outputs: Snapshot, state?: TaskState): Facts {
+export function factsOf(
+  { key, sources, alwaysRunsBecause }: Fingerprint,
+  outputs: Snapshot,
+  state?: TaskState,
+): TaskResult {
   const { kept, image } = state ?? {};
-  return { key, sources, outputs, keptExecution: kept?.execution, image, isVolatile: volatile !== undefined };
+  return { key, sources, outputs, keptExecution: kept?.execution, image, alwaysRuns: alwaysRunsBecause !== undefined };
 }
 
-export function stateOf({ key, ingredients, sources }: Look, outputs: Snapshot): TaskState {
+export function stateOf({ key, ingredients, sources }: Fingerprint, outputs: Snapshot): TaskState {
   return {
     key,
     inputs: { ingredients, files: sources.signatures() },
@@ -197,7 +202,7 @@ export function stateOf({ key, ingredients, sources }: Look, outputs: Snapshot):
   };
 }
 
-function whatChanged(look: Look, outputs: Snapshot, state: TaskState | undefined): string {
+function whatChanged(look: Fingerprint, outputs: Snapshot, state: TaskState | undefined): string {
   if (!state?.inputs) return state?.caveat ?? 'it has not run here before';
   if (state.key === look.key) return summarise(differences(state.outputs, outputs.signatures(), 'output '));
   return (

@@ -5,10 +5,10 @@ import type { Task } from '../../analysis/resolved';
 import { keyOf } from '../../cache/key';
 import type { SharedCaches } from '../../cache/shared';
 import type { BuiltImage, TaskState } from '../../cache/task-states';
-import { type SeenItem, Snapshot } from '../../workspace/scan/snapshot';
+import { type ScannedEntry, Snapshot } from '../../workspace/scan/snapshot';
 import { sameStamp } from '../../workspace/scan/stamps';
 import { factsOf, keptWriterName, stateOf } from './cache-lookup';
-import { type Facts, type Inspector, keptPaths, type Look } from './fingerprinter';
+import { type Fingerprint, type Fingerprinter, type TaskResult, unexportedPaths } from './fingerprinter';
 import { Outputs, storedItemsOf } from './outputs';
 
 /** Looking at all inherited files after each quick task would take longer than the tasks, so those share a look. */
@@ -18,13 +18,13 @@ const SHARED_LOOK_DELAY_MS = 2000;
 export interface Success {
   task: Task;
   /** Taken before the task ran. */
-  look: Look;
+  look: Fingerprint;
   elapsedMs: number;
   isShareable: boolean;
   /** What somebody else had put among the outputs before the task ran. */
-  found?: SeenItem[];
+  found?: ScannedEntry[];
   /** Set if the result is already known not to match its key. */
-  spoiled?: string;
+  notCacheableBecause?: string;
   keptStamp?: string;
   image?: BuiltImage;
 }
@@ -37,21 +37,21 @@ interface Candidate {
 }
 
 /** Turns successes into cache entries, once it is sure that nothing they could read changed while they ran. */
-export class Recorder {
+export class CacheWriter {
   #candidates: Candidate[] = [];
   #timer: NodeJS.Timeout | undefined;
   #settling: Promise<void> = Promise.resolve();
   #isClosed = false;
 
   constructor(
-    readonly inspector: Inspector,
+    readonly inspector: Fingerprinter,
     readonly shared: SharedCaches,
     readonly addNote: (task: Task, note: string) => void,
   ) {}
 
   /** The caller still holds the task's locks. */
-  async success(success: Success): Promise<Facts> {
-    const { task, look: before, elapsedMs, isShareable, found = [], spoiled, keptStamp, image } = success;
+  async success(success: Success): Promise<TaskResult> {
+    const { task, look: before, elapsedMs, isShareable, found = [], notCacheableBecause, keptStamp, image } = success;
     const { inspector } = this;
     const outputs = await inspector.outputs(task);
     const { look, edited } = await this.#lookAgain(task, before);
@@ -63,12 +63,12 @@ export class Recorder {
     const foreign = untouched.length ? new Snapshot(task.directory, untouched).signatures() : undefined;
     const state: TaskState = { ...stateOf(look, outputs), foreign, kept, image };
     this.#guard(task, () => {
-      for (const path of keptPaths(task))
+      for (const path of unexportedPaths(task))
         inspector.parts.states.set(keptWriterName(path), { kept, outputs: {}, outputsDigest: '' });
     });
 
-    const flaw = spoiled ?? (edited ? `${edited} changed while it ran` : linkedOutputOf(task, untouched));
-    if (look.volatile) this.#withhold(task, state, undefined);
+    const flaw = notCacheableBecause ?? (edited ? `${edited} changed while it ran` : linkedOutputOf(task, untouched));
+    if (look.alwaysRunsBecause) this.#withhold(task, state, undefined);
     else if (flaw) this.#withhold(task, state, flaw);
     else {
       const store = kept || image ? undefined : await this.#capture({ task, state }, look, outputs, isShareable);
@@ -80,13 +80,13 @@ export class Recorder {
   }
 
   /** Before a task runs: whatever becomes of it, its earlier result is no longer the last word. */
-  starting(task: Task, look: Look): void {
+  starting(task: Task, look: Fingerprint): void {
     const { states, store } = this.inspector.parts;
     this.#guard(task, () => {
       const state = states.get(task.name);
       if (state?.key === look.key)
         states.set(task.name, { ...state, key: undefined, caveat: 'its last run did not succeed' });
-      for (const path of keptPaths(task)) states.delete(keptWriterName(path));
+      for (const path of unexportedPaths(task)) states.delete(keptWriterName(path));
       if (state?.key === look.key) store.removeEntry(look.key);
     });
   }
@@ -106,7 +106,7 @@ export class Recorder {
   }
 
   /** A source that is an output too, such as a lock file, counts as it is after the run. */
-  async #lookAgain(task: Task, before: Look): Promise<{ look: Look; edited?: string }> {
+  async #lookAgain(task: Task, before: Fingerprint): Promise<{ look: Fingerprint; edited?: string }> {
     const { parts, plan } = this.inspector;
     const sources = await this.inspector.sources(task);
     const written = sources.writtenSince(before.sources);
@@ -121,7 +121,7 @@ export class Recorder {
 
   async #capture(
     { task, state }: Candidate,
-    look: Look,
+    look: Fingerprint,
     outputs: Snapshot,
     shareable: boolean,
   ): Promise<Candidate['store']> {
@@ -209,7 +209,7 @@ export class Recorder {
 }
 
 /** A task writes through a link that it finds in place of an output, and what lies behind is not looked at. */
-function linkedOutputOf({ directory, outputs }: Task, untouched: SeenItem[]): string | undefined {
+function linkedOutputOf({ directory, outputs }: Task, untouched: ScannedEntry[]): string | undefined {
   const link = untouched.find(({ kind, path }) => kind === 'link' && outputs.some((output) => output.path === path));
   return link && `its output ${portablePath(directory, link.path)} is a symbolic link that it did not make`;
 }

@@ -8,33 +8,33 @@ import { Snapshot } from '../../workspace/scan/snapshot';
 import type { Parts } from '../parts';
 import type { Plan } from '../plan/plan';
 import type { SecretFetcher } from '../secrets/fetcher';
-import { makerOf } from './images';
+import { imageTaskFor } from './images';
 
 /** What a task's inputs are at one moment. */
-export interface Look {
+export interface Fingerprint {
   key: string;
   ingredients: Ingredients;
   sources: Snapshot;
   /** Why no earlier result will do, whatever the key. */
-  volatile?: string;
+  alwaysRunsBecause?: string;
 }
 
 /** What a finished task hands to its dependents. */
-export interface Facts {
+export interface TaskResult {
   key: string;
   sources: Snapshot;
   outputs: Snapshot;
   /** Stands for its `export: false` outputs. */
   keptExecution?: string;
   image?: BuiltImage;
-  isVolatile: boolean;
+  alwaysRuns: boolean;
 }
 
 const NOTHING = new Snapshot('', []);
 
 /** Looks at the files of one plan, and makes keys from what it sees. */
-export class Inspector {
-  readonly facts = new Map<Task, Facts>();
+export class Fingerprinter {
+  readonly facts = new Map<Task, TaskResult>();
   readonly #ahead = new Map<Task, Promise<Snapshot | undefined>>();
   readonly #serviceSources = new Map<Service, Snapshot>();
 
@@ -77,11 +77,14 @@ export class Inspector {
   }
 
   /** With `afresh`, the deps' outputs are looked at again too: time has passed since they were made. */
-  async look(task: Task, { afresh = false, sources }: { afresh?: boolean; sources?: Snapshot } = {}): Promise<Look> {
+  async look(
+    task: Task,
+    { afresh = false, sources }: { afresh?: boolean; sources?: Snapshot } = {},
+  ): Promise<Fingerprint> {
     const seen = sources ?? (await this.sources(task));
     this.onLook?.(task, seen);
     const ingredients = await this.#ingredients(task, seen, afresh);
-    return { key: keyOf(ingredients), ingredients, sources: seen, volatile: this.#volatility(task, seen) };
+    return { key: keyOf(ingredients), ingredients, sources: seen, alwaysRunsBecause: this.#volatility(task, seen) };
   }
 
   /** Once its deps are done. It starts nothing, so a cached dependent never launches the service. */
@@ -99,7 +102,7 @@ export class Inspector {
       false,
     );
     // A continuous service follows its own files.
-    const built = makerOf(this, service, imageOf(service) ?? '')?.image;
+    const built = imageTaskFor(this, service, imageOf(service) ?? '')?.image;
     const files = service.continuous ? (built ? [built.id] : []) : [sources, deps];
     return sha256(JSON.stringify([definition, files, secrets, service.form, service.placement, service.mounts]));
   }
@@ -124,7 +127,7 @@ export class Inspector {
   #runsOn(work: Work): string {
     const image = imageOf(work);
     if (!image) return `${process.platform} ${process.arch}`;
-    const maker = makerOf(this, work, image);
+    const maker = imageTaskFor(this, work, image);
     return (maker ? maker.image?.id : this.imageDigest(image)) ?? 'not seen yet';
   }
 
@@ -195,7 +198,7 @@ export class Inspector {
       if (!sources.hasFiles) return 'its src matches no file';
     }
     const deps = [task, ...this.servicesOf(task)].flatMap((work) => this.plan.depsOf(work));
-    const volatile = deps.find((dep) => this.facts.get(dep)?.isVolatile);
+    const volatile = deps.find((dep) => this.facts.get(dep)?.alwaysRuns);
     return volatile && `its dep ${volatile.name} always runs`;
   }
 }
@@ -204,11 +207,11 @@ export function exportedPaths(task: Task): string[] {
   return task.outputs.filter((output) => output.export !== false).map(({ path }) => path);
 }
 
-export function keptPaths(task: Task): string[] {
+export function unexportedPaths(task: Task): string[] {
   return task.outputs.filter((output) => output.export === false).map(({ path }) => path);
 }
 
 /** Whether its result is on an engine, wholly or in part, and so can be neither stored nor restored. */
 export function staysOnEngine(task: Task): boolean {
-  return task.build !== undefined || keptPaths(task).length > 0;
+  return task.build !== undefined || unexportedPaths(task).length > 0;
 }

@@ -5,11 +5,11 @@ import type { Task, Work } from '../../analysis/resolved';
 import { isSource, type SourcePattern } from '../../analysis/sources';
 import type { Entry } from '../../cache/entry';
 import { SharedCaches } from '../../cache/shared';
-import { type Item, Snapshot } from '../../workspace/scan/snapshot';
+import { type FileEntry, Snapshot } from '../../workspace/scan/snapshot';
 import type { Parts } from '../parts';
 import type { Plan } from '../plan/plan';
-import { factsOf, Reuse } from './cache-lookup';
-import { Inspector } from './fingerprinter';
+import { CacheLookup, factsOf } from './cache-lookup';
+import { Fingerprinter } from './fingerprinter';
 import { Outputs } from './outputs';
 
 type Forecast = Pick<Explanation, 'action' | 'reason'>;
@@ -19,7 +19,7 @@ export async function explain(parts: Parts, plan: Plan, options: { offline: bool
   const { inspector, forecasts } = await forecast(parts, plan, options);
   return [...forecasts].flatMap(([work, { action, reason }]) => {
     if (work.kind !== 'task') return [];
-    const alwaysRuns = inspector.facts.get(work)?.isVolatile ?? false;
+    const alwaysRuns = inspector.facts.get(work)?.alwaysRuns ?? false;
     return { name: work.name, willRun: action === 'run', alwaysRuns, action, reason };
   });
 }
@@ -29,7 +29,7 @@ export async function forecast(
   parts: Parts,
   plan: Plan,
   { offline }: { offline: boolean },
-): Promise<{ inspector: Inspector; forecasts: Map<Work, Forecast> }> {
+): Promise<{ inspector: Fingerprinter; forecasts: Map<Work, Forecast> }> {
   const forecaster = new Forecaster(parts, plan, offline);
   for (const work of plan.order) {
     const failing = (error: unknown): Forecast => ({ action: 'run', reason: messageOf(error) });
@@ -40,18 +40,18 @@ export async function forecast(
 
 class Forecaster {
   readonly forecasts = new Map<Work, Forecast>();
-  readonly inspector: Inspector;
+  readonly inspector: Fingerprinter;
   /** The outputs that would be restored, and the folders above them. */
   readonly #restored = { paths: new Set<string>(), above: new Set<string>() };
-  readonly #reuse: Reuse;
+  readonly #reuse: CacheLookup;
 
   constructor(
     readonly parts: Parts,
     readonly plan: Plan,
     readonly offline: boolean,
   ) {
-    this.inspector = new Inspector(parts, plan);
-    this.#reuse = new Reuse(
+    this.inspector = new Fingerprinter(parts, plan);
+    this.#reuse = new CacheLookup(
       this.inspector,
       new SharedCaches(parts.store, plan.model, plan.request.caller, { warn: () => {} }),
       offline,
@@ -82,7 +82,7 @@ class Forecaster {
     if (!blocked && [work, ...inspector.servicesOf(work)].some(({ secrets }) => secrets.some(({ cache }) => cache))) {
       return { action: 'run', reason: 'its key holds a secret, which only a run fetches' };
     }
-    if (blocked) return { ...blocked, reason: this.#reuse.compulsion(work, look) ?? blocked.reason };
+    if (blocked) return { ...blocked, reason: this.#reuse.mustRunReason(work, look) ?? blocked.reason };
 
     const verdict = await this.#reuse.verdict(work, look);
     if (verdict.action === 'skip') inspector.facts.set(work, verdict.facts);
@@ -127,7 +127,7 @@ class Forecaster {
   }
 }
 
-function snapshotOf(task: Task, items: Item[]): Snapshot {
+function snapshotOf(task: Task, items: FileEntry[]): Snapshot {
   return new Snapshot(
     task.directory,
     items.map((item) => ({ ...item, mtimeMs: 0, ctimeMs: 0, ino: 0, isSettled: false })),

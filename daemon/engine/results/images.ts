@@ -3,11 +3,11 @@ import { isSameImage, repositoryOf } from '../../analysis/image-names';
 import type { Service, Task, Work } from '../../analysis/resolved';
 import type { BuiltImage } from '../../cache/task-states';
 import { TaskEnd } from '../runtime/runtime';
-import type { Inspector } from './fingerprinter';
+import type { Fingerprinter } from './fingerprinter';
 
 /** The dep that builds an image of this name. `image` is there once that dep is done. */
-export function makerOf(
-  { plan, facts }: Inspector,
+export function imageTaskFor(
+  { plan, facts }: Fingerprinter,
   work: Work,
   name: string,
 ): { task: Task; tag: string; image?: BuiltImage } | undefined {
@@ -19,8 +19,13 @@ export function makerOf(
   return undefined;
 }
 
-export function pinnedName(inspector: Inspector, work: Work, name: string, runtime: 'docker' | 'kubernetes'): string {
-  const { task, tag = '', image } = makerOf(inspector, work, name) ?? {};
+export function pinnedName(
+  inspector: Fingerprinter,
+  work: Work,
+  name: string,
+  runtime: 'docker' | 'kubernetes',
+): string {
+  const { task, tag = '', image } = imageTaskFor(inspector, work, name) ?? {};
   if (!task || !image) return name;
   if (runtime === 'docker') return image.id;
   if (image.digests[tag]) return `${repositoryOf(tag)}@${image.digests[tag]}`;
@@ -30,7 +35,7 @@ export function pinnedName(inspector: Inspector, work: Work, name: string, runti
   );
 }
 
-export function withPinnedImage<W extends Task | Service>(inspector: Inspector, work: W): W {
+export function withPinnedImage<W extends Task | Service>(inspector: Fingerprinter, work: W): W {
   const pin = (name: string) => pinnedName(inspector, work, name, inspector.plan.target.environment.kind);
   if (work.kind === 'task') return work.image ? { ...work, image: pin(work.image) } : work;
   return work.form.type === 'container' ? { ...work, form: { ...work.form, image: pin(work.form.image) } } : work;

@@ -1,14 +1,14 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { overlap } from '../../analysis/paths';
-import { abortable, attempt, deferred, sleep } from '../../system/async';
+import { abortable, deferred, sleep, tryOrUndefined } from '../../system/async';
 import { inFolderOf, listIfPresent, readJson } from '../../system/files';
 import { isAlive, type Owner, pidOf, SELF } from '../../system/owner';
 import type { Progress } from '../runtime/runtime';
 
 const FOREIGN_POLL_MS = 60;
 
-export interface Claim {
+export interface LockRequest {
   /** The task's name, for messages. */
   task: string;
   /** No two claims with one id are held at once. */
@@ -18,7 +18,7 @@ export interface Claim {
   writes: string[];
   reads: string[];
   /** The process that ends the task's commands if this one dies. The claim counts until it has. */
-  keeper?: Owner;
+  supervisor?: Owner;
 }
 
 /**
@@ -27,14 +27,14 @@ export interface Claim {
  * Each claim is written to several folders, so that it holds when one of them is deleted or full.
  */
 export class Locks {
-  readonly #held = new Set<Claim>();
+  readonly #held = new Set<LockRequest>();
   #released = deferred();
   #count = 0;
 
   constructor(readonly folders: string[]) {}
 
   /** Resolves to the function that releases the claim. */
-  async acquire(claim: Claim, { signal, activity }: Progress): Promise<() => void> {
+  async acquire(claim: LockRequest, { signal, activity }: Progress): Promise<() => void> {
     const name = `${SELF}_${this.#count++}`;
     let written: string[];
     for (;;) {
@@ -66,7 +66,7 @@ export class Locks {
   }
 
   /** A full disk may still take an empty file, and that is claim enough. */
-  #write(name: string, claim: Claim): string[] {
+  #write(name: string, claim: LockRequest): string[] {
     const written: string[] = [];
     let failure: unknown;
     for (const file of this.#filesOf(name)) {
@@ -84,14 +84,14 @@ export class Locks {
   }
 
   /** Says what there is to wait for. */
-  #foreignConflict(claim: Claim): string | undefined {
+  #foreignConflict(claim: LockRequest): string | undefined {
     for (const name of new Set(this.folders.flatMap((folder) => listIfPresent(folder)))) {
       const [owner = ''] = name.split('_');
       if (owner === SELF) continue;
       const files = this.#filesOf(name);
-      const other = files.map((file) => readJson<Claim>(file)).find(Boolean);
+      const other = files.map((file) => readJson<LockRequest>(file)).find(Boolean);
       const where = `in another Swage process (pid ${pidOf(owner)})`;
-      if (!isAlive(owner) && !isAlive(other?.keeper ?? '')) remove(files);
+      if (!isAlive(owner) && !isAlive(other?.supervisor ?? '')) remove(files);
       else if (other && conflict(claim, other)) return `${waitingFor(claim, other)} ${where}`;
       // A claim that cannot be read may be to anything.
       else if (!other && files.some((file) => fs.existsSync(file))) return `waiting for a task ${where}`;
@@ -101,16 +101,16 @@ export class Locks {
 }
 
 function remove(files: string[]): void {
-  for (const file of files) attempt(() => fs.unlinkSync(file));
+  for (const file of files) tryOrUndefined(() => fs.unlinkSync(file));
 }
 
-function conflict(a: Claim, b: Claim): boolean {
-  const touches = (writer: Claim, paths: string[]) =>
+function conflict(a: LockRequest, b: LockRequest): boolean {
+  const touches = (writer: LockRequest, paths: string[]) =>
     writer.writes.some((written) => paths.some((other) => overlap(written, other)));
   return a.id === b.id || touches(a, b.writes) || touches(a, b.reads) || touches(b, a.reads);
 }
 
-function waitingFor(claim: Claim, other: Claim): string {
+function waitingFor(claim: LockRequest, other: LockRequest): string {
   return claim.id === other.id
     ? 'waiting for its earlier run'
     : `waiting for ${other.task}, which uses the same outputs`;

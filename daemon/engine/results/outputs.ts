@@ -2,9 +2,9 @@ import path from 'node:path';
 import { isWithin, portablePath } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
 import { isSource } from '../../analysis/sources';
-import { blobsOf, type Entry, type StoredItem } from '../../cache/entry';
+import { blobsOf, type Entry, type StoredFile } from '../../cache/entry';
 import { copyFile } from '../../cache/store';
-import { type Item, type Snapshot, signatureOf } from '../../workspace/scan/snapshot';
+import { type FileEntry, type Snapshot, signatureOf } from '../../workspace/scan/snapshot';
 import {
   applyChanges,
   type Changes,
@@ -17,7 +17,7 @@ import { TrashBag } from '../../workspace/write/trash';
 import type { Parts } from '../parts';
 import type { Plan } from '../plan/plan';
 import { exportedPaths } from './fingerprinter';
-import type { Claim } from './locks';
+import type { LockRequest } from './locks';
 
 /** A task's outputs in the workspace, and the rules for changing them. The caller holds `claim()`. */
 export class Outputs {
@@ -37,7 +37,7 @@ export class Outputs {
   }
 
   /** To write the outputs; with `reading`, also to run the task. */
-  claim({ reading }: { reading: boolean }): Claim {
+  claim({ reading }: { reading: boolean }): LockRequest {
     const { task } = this;
     const pathsOf = ({ outputs }: Task) => outputs.map((output) => output.path);
     // A continuous task would hold its locks for ever, and it expects files to change under it.
@@ -104,7 +104,7 @@ export class Outputs {
   }
 
   /** Tells whether the task wrote an item or the cache holds a copy. */
-  ownership(): (item: Item) => boolean {
+  ownership(): (item: FileEntry) => boolean {
     const { store, states } = this.parts;
     const { outputs, foreign } = states.get(this.task.name) ?? {};
     return (item) => {
@@ -114,7 +114,7 @@ export class Outputs {
     };
   }
 
-  itemsOf(entry: Entry): Item[] {
+  itemsOf(entry: Entry): FileEntry[] {
     return entry.outputs.map((item) => ({ ...item, path: path.resolve(this.task.directory, item.path) }));
   }
 
@@ -132,7 +132,7 @@ export class Outputs {
   }
 }
 
-export function storedItemsOf(snapshot: Snapshot): StoredItem[] {
+export function storedItemsOf(snapshot: Snapshot): StoredFile[] {
   return snapshot.items.map(({ path: itemPath, kind, content, mode, size }) => ({
     path: portablePath(snapshot.base, itemPath),
     kind,

@@ -1,13 +1,13 @@
 import { messageOf } from '../../../schema/errors';
 import type { EndPhase, TaskRecord } from '../../../schema/reports';
 import { deferred, onAbort } from '../../system/async';
-import type { Facts } from '../results/fingerprinter';
+import type { TaskResult } from '../results/fingerprinter';
 import { type Progress, TaskEnd } from '../runtime/runtime';
 
 export interface Outcome extends Pick<TaskRecord, 'error' | 'exitCode' | 'reason' | 'notes' | 'keptUntil'> {
   phase: EndPhase;
   /** For its dependents; set on success. */
-  facts?: Facts;
+  facts?: TaskResult;
 }
 
 export interface Member {
@@ -22,7 +22,7 @@ export class Execution implements Progress {
   readonly #controller = new AbortController();
   readonly signal = this.#controller.signal;
   /** Set while there is something that a forced stop can cut short. */
-  hurry: (() => void) | undefined;
+  forceStop: (() => void) | undefined;
 
   update(patch: Partial<TaskRecord>): void {
     Object.assign(this.state, patch);
@@ -87,7 +87,7 @@ export class Executions {
   }
 
   /** Kills what has been asked to stop. */
-  hurry(): void {
-    for (const execution of this.#stopping) execution.hurry?.();
+  forceStop(): void {
+    for (const execution of this.#stopping) execution.forceStop?.();
   }
 }

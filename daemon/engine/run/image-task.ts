@@ -5,14 +5,14 @@ import type { BuiltImage } from '../../cache/task-states';
 import { writeAtomically } from '../../system/files';
 import { readText } from '../../workspace/project/read-text';
 import type { Snapshot } from '../../workspace/scan/snapshot';
-import { makerOf } from '../results/images';
+import { imageTaskFor } from '../results/images';
 import { builderFor } from '../runtime/builder';
 import { type LoggedProgress, TaskEnd } from '../runtime/runtime';
-import type { Round } from './scheduler';
+import type { Scheduler } from './scheduler';
 
 /** Builds from the very files that the task's key was made from. */
 export async function buildImage(
-  { parts, plan, inspector, secrets }: Round,
+  { parts, plan, inspector, secrets }: Scheduler,
   { task, build, sources }: { task: Task; build: ImageBuild; sources: Snapshot },
   progress: LoggedProgress,
 ): Promise<BuiltImage> {
@@ -44,7 +44,7 @@ export async function buildImage(
     platform: build.platform,
     variables: task.env,
     isOffline: task.allowedHosts !== undefined,
-    pulls: (base: string) => !!plan.request.pull && !makerOf(inspector, task, base),
+    pulls: (base: string) => !!plan.request.pull && !imageTaskFor(inspector, task, base),
   };
   const image = await (await builderFor(parts.runtimes, plan)).build(spec, progress);
   const [tag = ''] = tags;

@@ -5,14 +5,14 @@ import { ancestorsOf, containerPathOf, isWithin, portablePath } from '../../anal
 import { refuseErrors } from '../../analysis/positions';
 import { scopeOf } from '../../analysis/resolve';
 import type { ContainerForm, Service, Work } from '../../analysis/resolved';
-import { under } from '../../system/async';
+import { withSignals } from '../../system/async';
 import { visibleItems, visiblePaths } from '../places/copy-back';
 import { startTimeout } from '../plan/timeout';
-import { makerOf } from '../results/images';
+import { imageTaskFor } from '../results/images';
 import { builderFor, type ImageSpec } from '../runtime/builder';
 import { TaskEnd } from '../runtime/runtime';
 import type { Outcome } from './executions';
-import type { Round } from './scheduler';
+import type { Scheduler } from './scheduler';
 
 type Options = NonNullable<RunRequest['package']>;
 
@@ -24,7 +24,7 @@ export function packageTaskName({ name }: Work): string {
 }
 
 export async function packageService(
-  round: Round,
+  round: Scheduler,
   service: Service,
   options: Options,
   signal: AbortSignal,
@@ -42,7 +42,7 @@ export async function packageService(
     run.updateTask(name, { phase: 'running', runtime: 'docker', log: log.id, hasOutput: true });
     const activity = (text: string) => run.updateTask(name, { activity: text });
     const builder = await builderFor(parts.runtimes, plan);
-    await under([signal, late.signal], (either) =>
+    await withSignals([signal, late.signal], (either) =>
       builder.build(spec, { signal: either, activity, output: log.write }),
     );
     return { phase: 'succeeded', reason: `${options.push ? 'pushed' : 'built'} ${spec.tags[0]}` };
@@ -57,7 +57,7 @@ export async function packageService(
 }
 
 async function imageSpecOf(
-  { parts, plan, inspector }: Round,
+  { parts, plan, inspector }: Scheduler,
   service: Service,
   form: ContainerForm,
   options: Options,
@@ -65,7 +65,7 @@ async function imageSpecOf(
   const name = service.name.toLowerCase().replace(/[^a-z0-9._]+/g, '-');
   const tag = `${options.registry.replace(/\/$/, '')}/${name}:latest`;
   if (!IMAGE_TAG.test(tag)) throw new TaskEnd('failed', `"${tag}" is not an image name`);
-  const [kept] = visiblePaths(inspector, service).keptPaths;
+  const [kept] = visiblePaths(inspector, service).unexportedPaths;
   if (kept)
     throw new TaskEnd('failed', `${portablePath(parts.workspace, kept)} has "export: false", so it cannot be packaged`);
   if (options.login) parts.runs.masks.add(Buffer.from(options.login.password));
@@ -88,7 +88,7 @@ async function imageSpecOf(
     push: options.push ?? false,
     variables,
     isOffline: false,
-    pulls: (base: string) => !!plan.request.pull && !makerOf(inspector, service, base),
+    pulls: (base: string) => !!plan.request.pull && !imageTaskFor(inspector, service, base),
     logins: options.login ? [options.login] : [],
   };
 }

@@ -6,21 +6,21 @@ import { abortable } from '../../system/async';
 import type { Snapshot } from '../../workspace/scan/snapshot';
 import type { Parts } from '../parts';
 import type { Plan } from '../plan/plan';
-import { factsOf, Reuse } from '../results/cache-lookup';
-import { Recorder } from '../results/cache-writer';
-import { Inspector } from '../results/fingerprinter';
+import { CacheLookup, factsOf } from '../results/cache-lookup';
+import { CacheWriter } from '../results/cache-writer';
+import { Fingerprinter } from '../results/fingerprinter';
 import { type ContainerRuntime, type Progress, type ReachedService, TaskEnd } from '../runtime/runtime';
 import { SecretFetcher } from '../secrets/fetcher';
-import { type Holds, RoundServices } from '../services/service-leases';
+import { type Holds, ServiceLeases } from '../services/service-leases';
 import { type Outcome, outcomeOf } from './executions';
 import { packageService, packageTaskName } from './packaging';
-import { Slots } from './semaphore';
-import { type AttemptOptions, TaskAttempt } from './task-runner';
+import { Semaphore } from './semaphore';
+import { type AttemptOptions, TaskRunner } from './task-runner';
 
 /** What a round of a watch takes over from the rounds before it. */
 export interface WatchContext {
   id: string;
-  slots: Slots;
+  slots: Semaphore;
   /** Tasks that are not to run again, with their outcomes, which may still be to come. */
   carried: Map<Work, Promise<Outcome>>;
   /** How to remove each release that it has deployed, by service name. */
@@ -29,15 +29,15 @@ export interface WatchContext {
 }
 
 /** Carries one plan out: each task as soon as all that it depends on has succeeded. */
-export class Round {
+export class Scheduler {
   readonly run: Run;
   readonly watch: WatchContext | undefined;
-  readonly inspector: Inspector;
+  readonly inspector: Fingerprinter;
   readonly secrets: SecretFetcher;
-  readonly reuse: Reuse;
-  readonly recorder: Recorder;
-  readonly services: RoundServices;
-  readonly slots: Slots;
+  readonly reuse: CacheLookup;
+  readonly recorder: CacheWriter;
+  readonly services: ServiceLeases;
+  readonly slots: Semaphore;
   readonly outcomes = new Map<Work, Promise<Outcome>>();
   readonly #shared: SharedCaches;
   readonly #controllers = new Map<Work, AbortController>();
@@ -64,15 +64,15 @@ export class Round {
       tasks: plan.tasks.filter((task) => !watch?.carried.has(task)).map(({ name }) => name),
     });
     this.secrets = new SecretFetcher(parts, plan, this.#fetching.signal);
-    this.inspector = new Inspector(parts, plan, watch?.onLook, this.secrets);
+    this.inspector = new Fingerprinter(parts, plan, watch?.onLook, this.secrets);
     this.#shared = new SharedCaches(parts.store, plan.model, request.caller, {
       readOnly: request.cacheReadOnly,
       warn: (text) => this.run.warn(text),
     });
-    this.reuse = new Reuse(this.inspector, this.#shared);
-    this.recorder = new Recorder(this.inspector, this.#shared, (task, note) => this.run.addNote(task.name, note));
-    this.services = new RoundServices(this, holds);
-    this.slots = watch?.slots ?? new Slots(request.concurrency);
+    this.reuse = new CacheLookup(this.inspector, this.#shared);
+    this.recorder = new CacheWriter(this.inspector, this.#shared, (task, note) => this.run.addNote(task.name, note));
+    this.services = new ServiceLeases(this, holds);
+    this.slots = watch?.slots ?? new Semaphore(request.concurrency);
   }
 
   /** Never rejects. `beforeEnd` runs when all is done and before clients are told so. */
@@ -209,7 +209,7 @@ export class Round {
   ): Promise<Outcome> {
     this.#hasExecuted = true;
     const member = { signal, update: this.run.updateTask.bind(this.run, name) };
-    return this.parts.executions.join(id, member, (execution) => new TaskAttempt(this, task, execution, options).run());
+    return this.parts.executions.join(id, member, (execution) => new TaskRunner(this, task, execution, options).run());
   }
 
   /** Only a service that was asked for starts here; others start when a task that has to run needs them. */

@@ -1,7 +1,7 @@
 import { abortable, type Deferred, deferred } from '../../system/async';
 
 /** Limits how many tasks of a run work at once. First come, first served. */
-export class Slots {
+export class Semaphore {
   #free: number;
   readonly #waiting = new Set<Deferred<void>>();
 

@@ -4,19 +4,19 @@ import type { ImageBuild, Task } from '../../analysis/resolved';
 import { imageOf } from '../../cache/key';
 import { abortable, ignore, sleep } from '../../system/async';
 import { lstatIfPresent } from '../../system/files';
-import type { Item, SeenItem, Snapshot } from '../../workspace/scan/snapshot';
+import type { FileEntry, ScannedEntry, Snapshot } from '../../workspace/scan/snapshot';
 import { copyBack, visibleItems } from '../places/copy-back';
 import { specFor } from '../places/spec';
 import { enforcePolicy } from '../plan/policy';
 import { startTimeout } from '../plan/timeout';
 import { describeExit, platformObjection } from '../plan/variables';
-import { exportedPaths, keptPaths, type Look } from '../results/fingerprinter';
-import { makerOf, withPinnedImage } from '../results/images';
+import { exportedPaths, type Fingerprint, unexportedPaths } from '../results/fingerprinter';
+import { imageTaskFor, withPinnedImage } from '../results/images';
 import { Outputs, taskIdOf } from '../results/outputs';
 import { type LoggedProgress, type Place, type ReachedService, TaskEnd } from '../runtime/runtime';
 import type { Execution, Outcome } from './executions';
 import { buildImage } from './image-task';
-import type { Round } from './scheduler';
+import type { Scheduler } from './scheduler';
 
 /** A look this recent is not repeated before the task runs. The one after the run still notices any edit. */
 const RECENT_MS = 250;
@@ -30,7 +30,7 @@ export interface AttemptOptions {
 }
 
 /** One execution of a task, from its image and services to its cache entry. */
-export class TaskAttempt {
+export class TaskRunner {
   readonly #outputs: Outputs;
   readonly #notes: string[] = [];
   /** Undone last first. What `--keep-failed` keeps is apart from what every end gives back. */
@@ -39,7 +39,7 @@ export class TaskAttempt {
   #place: Place | undefined;
 
   constructor(
-    readonly round: Round,
+    readonly round: Scheduler,
     readonly task: Task,
     readonly execution: Execution,
     readonly options: AttemptOptions,
@@ -88,8 +88,8 @@ export class TaskAttempt {
     const needs = await this.#reachServices();
     if (!task.continuous && !this.options.initOf) this.#turn.push(await round.slots.take(execution.signal));
     const { activity } = execution.state;
-    const keeper = task.image || task.build ? undefined : parts.runtimes.host().keeper?.();
-    this.#turn.push(await parts.locks.acquire({ ...this.#outputs.claim({ reading: true }), keeper }, execution));
+    const supervisor = task.image || task.build ? undefined : parts.runtimes.host().supervisor?.();
+    this.#turn.push(await parts.locks.acquire({ ...this.#outputs.claim({ reading: true }), supervisor }, execution));
     const hasWaited = execution.state.activity !== activity;
     await parts.keptPlaces.release(task.name);
 
@@ -112,8 +112,13 @@ export class TaskAttempt {
     );
     this.#place = place;
     this.#held.push((reusable) => place.release({ reusable }));
-    execution.hurry = () => place.hurry?.();
-    if (task.image && place.image && place.image !== look.ingredients.runsOn && !makerOf(inspector, task, task.image)) {
+    execution.forceStop = () => place.forceStop?.();
+    if (
+      task.image &&
+      place.image &&
+      place.image !== look.ingredients.runsOn &&
+      !imageTaskFor(inspector, task, task.image)
+    ) {
       inspector.noteImage(task.image, place.image);
       look = await inspector.look(task, { afresh: true });
       reason = await this.#reuse(look, true);
@@ -122,7 +127,7 @@ export class TaskAttempt {
     return this.#work(place, look, reason);
   }
 
-  async #work(place: Place, look: Look, reason: string): Promise<Outcome> {
+  async #work(place: Place, look: Fingerprint, reason: string): Promise<Outcome> {
     const { round, task, execution } = this;
     const { inspector, recorder } = round;
     const startedAt = Date.now();
@@ -144,21 +149,21 @@ export class TaskAttempt {
     }
     // What a command left in the background must not write to the outputs while they are being recorded.
     if (!place.files) await place.release();
-    const spoiled = await this.#copyBack(place, sent, exportedPaths(task));
+    const notCacheableBecause = await this.#copyBack(place, sent, exportedPaths(task));
     for (const path of exportedPaths(task).filter((output) => !lstatIfPresent(output))) {
       this.#notes.push(`it did not write its output ${portablePath(task.directory, path)}`);
     }
     if (this.options.initOf) return { phase: 'succeeded' };
 
-    const kept = keptPaths(task);
+    const kept = unexportedPaths(task);
     const keptStamp = kept.length
-      ? ((await (await round.parts.runtimes.containers(round.plan.target)).keptStamp(kept)) ?? '')
+      ? ((await (await round.parts.runtimes.containers(round.plan.target)).unexportedStamp(kept)) ?? '')
       : undefined;
     const facts = await recorder.success({
       task,
       look,
       found,
-      spoiled,
+      notCacheableBecause,
       keptStamp,
       isShareable: !leftovers.length && ![task, ...round.plan.inheritedBy(task)].some(({ secrets }) => secrets.length),
       elapsedMs: Date.now() - startedAt,
@@ -166,7 +171,7 @@ export class TaskAttempt {
     return { phase: 'succeeded', facts };
   }
 
-  async #build(build: ImageBuild, look: Look, reason: string): Promise<Outcome> {
+  async #build(build: ImageBuild, look: Fingerprint, reason: string): Promise<Outcome> {
     const { round, task } = this;
     const startedAt = Date.now();
     round.recorder.starting(task, look);
@@ -180,7 +185,7 @@ export class TaskAttempt {
     };
   }
 
-  async #reuse(look: Look, isLocked: boolean): Promise<Outcome | string> {
+  async #reuse(look: Fingerprint, isLocked: boolean): Promise<Outcome | string> {
     if (this.options.initOf) return `it starts ${this.options.initOf.hostName}`;
     return this.round.reuse.attempt(this.task, look, this.execution, { isLocked });
   }
@@ -192,7 +197,7 @@ export class TaskAttempt {
     const names = new Set<string>();
     for (const work of [task, ...inspector.servicesOf(task)]) {
       const name = imageOf(work);
-      if (name && !makerOf(inspector, work, name)) names.add(name);
+      if (name && !imageTaskFor(inspector, work, name)) names.add(name);
     }
     if (!names.size) return false;
     const containers = await parts.runtimes.containers(plan.target);
@@ -228,11 +233,11 @@ export class TaskAttempt {
   }
 
   /** Applies `resetOnChange`. Returns what the task will find in its outputs that no build from nothing would. */
-  async #prepareOutputs(): Promise<SeenItem[]> {
+  async #prepareOutputs(): Promise<ScannedEntry[]> {
     const { inspector, plan } = this.round;
     const resets = this.task.outputs.filter(({ reset }) => reset).map(({ path }) => path);
     if (resets.length) await this.#outputs.remove(await inspector.outputs(this.task), resets);
-    const isFromDep = (item: Item) =>
+    const isFromDep = (item: FileEntry) =>
       plan.sharersOf(this.task).some((other) => inspector.facts.get(other)?.outputs.get(item.path));
     const { items } = await inspector.outputs(this.task);
     return items.filter((item) => item.kind !== 'folder' && !this.#outputs.isUsersWork(item.path) && !isFromDep(item));
@@ -268,7 +273,7 @@ export class TaskAttempt {
   }
 
   /** Returns why the workspace does not hold what the task made, if it does not. */
-  async #copyBack({ files }: Place, sent: Item[], roots: string[]): Promise<string | undefined> {
+  async #copyBack({ files }: Place, sent: FileEntry[], roots: string[]): Promise<string | undefined> {
     if (!files) return undefined;
     const conflicts = await copyBack(
       { inspector: this.round.inspector, outputs: this.#outputs, files, sent, roots },

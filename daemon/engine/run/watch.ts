@@ -15,35 +15,35 @@ import type { Snapshot } from '../../workspace/scan/snapshot';
 import { type Watcher, watchFiles } from '../../workspace/watch/watcher';
 import type { Parts } from '../parts';
 import { type Plan, planFor } from '../plan/plan';
-import { Inspector } from '../results/fingerprinter';
+import { Fingerprinter } from '../results/fingerprinter';
 import type { Holds } from '../services/service-leases';
 import type { Outcome } from './executions';
-import { Round } from './scheduler';
-import { Slots } from './semaphore';
+import { Scheduler } from './scheduler';
+import { Semaphore } from './semaphore';
 
 /** What the watch knows of one task or service. It goes by name, since an edited build file makes new objects. */
 interface Watched {
   definition: string;
   /** The last look that a round took, or is about to. */
   sources?: Snapshot;
-  latest: { round: Round; work: Work; outcome: Promise<Outcome> };
+  latest: { round: Scheduler; work: Work; outcome: Promise<Outcome> };
   ended?: Outcome;
 }
 
 export interface WatchHost {
   parts: Parts;
-  complete(round: Round): Promise<unknown>;
+  complete(round: Scheduler): Promise<unknown>;
   emit(update: Events['watch.updated']): void;
 }
 
 /** Runs a request again, for the tasks that an edit affects, until it is stopped. */
 export class Watch {
   readonly id: string;
-  readonly #rounds = new Set<Round>();
+  readonly #rounds = new Set<Scheduler>();
   readonly #watched = new Map<string, Watched>();
   readonly #holds: Holds = new Map();
   readonly #releases = new Map<string, () => Promise<void>>();
-  readonly #slots: Slots;
+  readonly #slots: Semaphore;
   readonly #ended = deferred();
   #plan: Plan;
   #watcher: { watcher: Watcher; interest: string } | undefined;
@@ -59,7 +59,7 @@ export class Watch {
   ) {
     this.id = host.parts.runs.newId();
     this.#plan = planFor(project.model(), request);
-    this.#slots = new Slots(request.concurrency);
+    this.#slots = new Semaphore(request.concurrency);
   }
 
   get ended(): Promise<void> {
@@ -72,7 +72,7 @@ export class Watch {
   }
 
   /** Returns the first round. */
-  start(): Round {
+  start(): Scheduler {
     const round = this.#startRound(new Set(this.#plan.order));
     this.#follow();
     return round;
@@ -116,7 +116,7 @@ export class Watch {
     }
     this.#complaint = undefined;
     const plan = this.#plan;
-    const inspector = new Inspector(this.host.parts, plan);
+    const inspector = new Fingerprinter(this.host.parts, plan);
     const changed = new Map<Definition, string>();
     for (const work of plan.order) {
       const change = await this.#changeOf(work, inspector);
@@ -142,7 +142,7 @@ export class Watch {
     this.#startRound(affected);
   }
 
-  async #changeOf(work: Work, inspector: Inspector): Promise<string | undefined> {
+  async #changeOf(work: Work, inspector: Fingerprinter): Promise<string | undefined> {
     const watched = this.#watched.get(idOf(work));
     if (watched?.definition !== this.#definitionOf(work)) return 'the build file changed';
     if (!watched.sources || this.#looksAfterItself(work)) return undefined;
@@ -174,20 +174,20 @@ export class Watch {
     return watched.latest.round.run.task(work.name)?.phase === 'running';
   }
 
-  #startRound(affected: Set<Work>): Round {
+  #startRound(affected: Set<Work>): Scheduler {
     const plan = this.#plan;
     const carried = new Map<Work, Promise<Outcome>>();
     for (const task of plan.tasks) {
       const watched = this.#watched.get(idOf(task));
       // A cached result is cheap to check again, and that restores outputs that were deleted meanwhile.
-      const isWorthChecking = watched?.ended && isSuccess(watched.ended.phase) && !watched.ended.facts?.isVolatile;
+      const isWorthChecking = watched?.ended && isSuccess(watched.ended.phase) && !watched.ended.facts?.alwaysRuns;
       if (watched && !affected.has(task) && !isWorthChecking) carried.set(task, watched.latest.outcome);
     }
     const onLook = (work: Work, sources: Snapshot) => {
       const watched = this.#watched.get(idOf(work));
       if (watched?.latest.round === round) watched.sources = sources;
     };
-    const round: Round = new Round(this.host.parts, plan, {
+    const round: Scheduler = new Scheduler(this.host.parts, plan, {
       holds: this.#holds,
       watch: { id: this.id, slots: this.#slots, releases: this.#releases, carried, onLook },
     });
@@ -203,7 +203,7 @@ export class Watch {
     return round;
   }
 
-  #track(round: Round, work: Work, outcome: Promise<Outcome>): void {
+  #track(round: Scheduler, work: Work, outcome: Promise<Outcome>): void {
     const watched: Watched = { definition: this.#definitionOf(work), latest: { round, work, outcome } };
     this.#watched.set(idOf(work), watched);
     void outcome.then(async (ended) => {

@@ -1,6 +1,6 @@
 // What the engine asks of a runtime that builds images.
 import type { BuiltImage } from '../../cache/task-states';
-import type { Item } from '../../workspace/scan/snapshot';
+import type { FileEntry } from '../../workspace/scan/snapshot';
 import type { Plan } from '../plan/plan';
 import type { LoggedProgress, Runtimes } from './runtime';
 
@@ -12,7 +12,7 @@ export interface Builder {
 
 export interface ImageSpec {
   /** The context, by relative path with forward slashes. */
-  files: Map<string, Item>;
+  files: Map<string, FileEntry>;
   /** `path` is its place among the files, if it has one. */
   dockerfile: { text: string; path?: string };
   tags: string[];

@@ -4,7 +4,7 @@ import type { EndPhase, Workload } from '../../../schema/reports';
 import type { Settings } from '../../../schema/settings';
 import type { Command, Environment, Service, Task } from '../../analysis/resolved';
 import type { Owner } from '../../system/owner';
-import type { Item } from '../../workspace/scan/snapshot';
+import type { FileEntry } from '../../workspace/scan/snapshot';
 import type { Builder } from './builder';
 import type { Deployer } from './deployer';
 
@@ -35,7 +35,7 @@ export interface Runtimes {
 
 /** What a container runtime's bundle exports. Targets with equal `id`s are served by one runtime. */
 export interface RuntimeModule {
-  locate(target: Target): { id: string; create(host: RuntimeHost): ContainerRuntime };
+  locate(target: Target): { id: string; create(host: RuntimeContext): ContainerRuntime };
 }
 
 export interface Target {
@@ -44,7 +44,7 @@ export interface Target {
 }
 
 /** What every runtime knows of the engine that it serves. */
-export interface RuntimeHost {
+export interface RuntimeContext {
   workspace: string;
   /** Tells this checkout of this user on this machine from all others. */
   workspaceId: string;
@@ -72,7 +72,7 @@ export interface Runtime {
   /** On failure or abort, nothing is left behind. */
   open(spec: PlaceSpec, progress: Progress): Promise<Place>;
   /** The process that ends its commands if this one dies. */
-  keeper?(): Owner;
+  supervisor?(): Owner;
 }
 
 export interface Secrets {
@@ -92,9 +92,9 @@ export interface Spec {
   /** The host paths that it may see or write: sources and outputs, its own and inherited. */
   paths: string[];
   /** Outputs with `export: false` among them. */
-  keptPaths: string[];
+  unexportedPaths: string[];
   /** What is at a mount's host path, for an engine that cannot mount it. */
-  itemsAt(hostPath: string): Promise<readonly Item[]>;
+  itemsAt(hostPath: string): Promise<readonly FileEntry[]>;
 }
 
 export interface PlaceSpec extends Spec {
@@ -123,7 +123,7 @@ export interface Place {
   /** Ends all that was started. With `reusable`, the runtime may keep the place warm. Calling it twice is harmless. */
   release(options?: { reusable?: boolean }): Promise<void>;
   /** Cuts the grace period of a stop short. */
-  hurry?(): void;
+  forceStop?(): void;
 }
 
 export interface Exit {
@@ -133,9 +133,9 @@ export interface Exit {
 
 export interface PlaceFiles {
   /** Makes the place hold exactly these items. */
-  syncIn(items: readonly Item[], progress: Progress): Promise<void>;
+  syncIn(items: readonly FileEntry[], progress: Progress): Promise<void>;
   /** Lists what the place holds, and brings the files that `request` wants into its staging folder. */
-  collect(request: CollectRequest, progress: Progress): Promise<CollectedItem[]>;
+  collect(request: CollectRequest, progress: Progress): Promise<CollectedFile[]>;
   /** Whether a host path is hidden by a mount, so that the place's files say nothing of it. */
   isMounted(hostPath: string): boolean;
 }
@@ -149,7 +149,7 @@ export interface CollectRequest {
   hostContent(hostPath: string): string | undefined;
 }
 
-export interface CollectedItem extends Item {
+export interface CollectedFile extends FileEntry {
   /** Where a file's bytes are, unless the host has them already. */
   staged?: string;
 }
@@ -186,9 +186,9 @@ export interface ContainerRuntime extends Runtime {
   startService(spec: ServiceSpec, progress: LoggedProgress): Promise<ServiceHandle>;
   /** Stops what `up` left of these services, or of all. Returns the names of those that were there. */
   stopServices(names: string[] | undefined): Promise<string[]>;
-  removeVolumes(selection: { tasks: string[]; keptPaths: string[]; named: string[] }): Promise<void>;
+  removeVolumes(selection: { tasks: string[]; unexportedPaths: string[]; named: string[] }): Promise<void>;
   /** Changes whenever the volume of one of these `export: false` outputs is made anew; undefined if one is missing. */
-  keptStamp(paths: string[]): Promise<string | undefined>;
+  unexportedStamp(paths: string[]): Promise<string | undefined>;
   workloads(): Promise<Workload[]>;
   watchWorkloads(onChange: () => void, signal: AbortSignal): void;
   attach(workload: Workload, container: string | undefined, request: AttachRequest): Promise<Attachment>;
@@ -207,7 +207,7 @@ export interface ServiceSpec extends Spec {
   identity: string;
   lifetime: 'run' | 'up';
   /** Its sources and what its deps give it, for an engine that cannot mount them. */
-  items(): Promise<Item[]>;
+  items(): Promise<FileEntry[]>;
 }
 
 export interface ServiceHandle {

@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { codeOf } from '../../../schema/errors';
 import { formatDuration, LONGEST_TIMER_MS } from '../../../schema/units';
-import { attempt, onAbort } from '../../system/async';
+import { onAbort, tryOrUndefined } from '../../system/async';
 
 export const MOST_BYTES = 2 ** 20;
 export const TOO_LARGE = 'a secret may be 1 MiB at most';
@@ -21,7 +21,7 @@ export function runProvider(
   function stop(why: string): void {
     trouble ??= why;
     // It may have ended already.
-    attempt(() => child.pid && process.kill(detached ? -child.pid : child.pid, 'SIGKILL'));
+    tryOrUndefined(() => child.pid && process.kill(detached ? -child.pid : child.pid, 'SIGKILL'));
     child.stdout.destroy();
     child.stderr.destroy();
   }

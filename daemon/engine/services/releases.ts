@@ -13,9 +13,9 @@ import { type Plan, planFor } from '../plan/plan';
 import { objectionToPod } from '../plan/policy';
 import { defaultRequest } from '../plan/requests';
 import { targetOf } from '../plan/service-target';
-import type { Inspector } from '../results/fingerprinter';
+import type { Fingerprinter } from '../results/fingerprinter';
 import { forecast } from '../results/forecast';
-import { makerOf, pinnedName } from '../results/images';
+import { imageTaskFor, pinnedName } from '../results/images';
 import { type Deployer, isRelease, type Release, type ReleaseSpec } from '../runtime/deployer';
 
 const MANIFEST = /\.(ya?ml|json)$/;
@@ -26,7 +26,7 @@ export async function deployerFor(parts: Parts, plan: Plan, release: Release): P
   return deployer;
 }
 
-export async function releaseSpecFor(inspector: Inspector, release: Release): Promise<ReleaseSpec> {
+export async function releaseSpecFor(inspector: Fingerprinter, release: Release): Promise<ReleaseSpec> {
   const { parts, plan } = inspector;
   const { caller, takeOver, pruneAll } = plan.request;
   return {
@@ -41,7 +41,7 @@ export async function releaseSpecFor(inspector: Inspector, release: Release): Pr
 }
 
 /** An entry that finds nothing is refused, since applying nothing would prune everything. */
-async function manifestFilesOf({ parts, plan }: Inspector, { name, directory, form }: Release): Promise<string[]> {
+async function manifestFilesOf({ parts, plan }: Fingerprinter, { name, directory, form }: Release): Promise<string[]> {
   const { includes } = form.manifests;
   const { items } = await parts.scanner.sources(`manifests ${name}`, directory, form.manifests);
   const files = includes.flatMap((pattern) => {
@@ -73,7 +73,7 @@ export async function diffReleases(
     refuseErrors(model, release.problems);
     const spec = await releaseSpecFor(inspector, release);
     const pin = (image: string) => {
-      const maker = makerOf(inspector, release, image);
+      const maker = imageTaskFor(inspector, release, image);
       return maker && forecasts.get(maker.task)?.action === 'run'
         ? `${repositoryOf(maker.tag)}@to-be-built`
         : spec.pin(image);

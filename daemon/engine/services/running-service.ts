@@ -49,7 +49,7 @@ export interface Holder {
 }
 
 /** One running service, as this process follows it, with those who hold it. */
-export class Instance {
+export class RunningService {
   readonly ready: Promise<ServiceHandle>;
   readonly #holders = new Set<Holder>();
   readonly #needs: Lease[] = [];

@@ -7,8 +7,8 @@ import { visibleItems } from '../places/copy-back';
 import { specFor } from '../places/spec';
 import { enforcePolicy } from '../plan/policy';
 import { targetOf } from '../plan/service-target';
-import { makerOf, withPinnedImage } from '../results/images';
-import type { Round } from '../run/scheduler';
+import { imageTaskFor, withPinnedImage } from '../results/images';
+import type { Scheduler } from '../run/scheduler';
 import { isRelease, type Release } from '../runtime/deployer';
 import {
   type ContainerRuntime,
@@ -25,7 +25,7 @@ import type { Lease, ServiceStart } from './running-service';
 export type Holds = Map<string, Lease>;
 
 /** How one round starts services and how long it keeps them. */
-export class RoundServices {
+export class ServiceLeases {
   readonly #holds: Holds;
   readonly #held = new Set<Service>();
   readonly #started = new Set<Service>();
@@ -34,7 +34,7 @@ export class RoundServices {
   #isClosed = false;
 
   constructor(
-    readonly round: Round,
+    readonly round: Scheduler,
     readonly lastingHolds: Holds | undefined,
   ) {
     this.#holds = lastingHolds ?? new Map();
@@ -152,7 +152,7 @@ export class RoundServices {
     const { round } = this;
     const { inspector } = round;
     const name = imageOf(service);
-    const image = name && !makerOf(inspector, service, name) ? name : undefined;
+    const image = name && !imageTaskFor(inspector, service, name) ? name : undefined;
     if (image) await round.identifyImage(runtime, image, start);
     const spec = await specFor(round, service, needs, start);
     const items = () => visibleItems(inspector, service);

@@ -1,11 +1,11 @@
 import type { Workload } from '../../../schema/reports';
 import { abortable, deferred, ignore } from '../../system/async';
 import { TaskEnd } from '../runtime/runtime';
-import { type Holder, Instance, type Lease, type ServiceRequest } from './running-service';
+import { type Holder, type Lease, RunningService, type ServiceRequest } from './running-service';
 
 /** The services that runs of this process use. One instance serves all who need it, and ends with the last of them. */
 export class ServicePool {
-  readonly #instances = new Map<string, Instance>();
+  readonly #instances = new Map<string, RunningService>();
   #nextRelease = deferred();
 
   /** Whether anything would become unreachable if this process ended. */
@@ -37,7 +37,7 @@ export class ServicePool {
   lease(request: ServiceRequest): Lease {
     const holder: Holder = { request };
     const waiting = new AbortController();
-    let joined: Instance | undefined;
+    let joined: RunningService | undefined;
     const ready = (async () => {
       let owesPorts = false;
       for (
@@ -101,8 +101,8 @@ export class ServicePool {
     await Promise.all([...this.#instances.values()].map((instance) => instance.end()));
   }
 
-  #start(request: ServiceRequest, owesPorts: boolean): Instance {
-    const instance = new Instance(request, owesPorts, () => this.#instances.delete(request.id));
+  #start(request: ServiceRequest, owesPorts: boolean): RunningService {
+    const instance = new RunningService(request, owesPorts, () => this.#instances.delete(request.id));
     this.#instances.set(request.id, instance);
     return instance;
   }

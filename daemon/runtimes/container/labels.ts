@@ -1,5 +1,5 @@
 import type { Workload } from '../../../schema/reports';
-import type { RuntimeHost } from '../../engine/runtime/runtime';
+import type { RuntimeContext } from '../../engine/runtime/runtime';
 import { shortHash } from '../../system/hash';
 import { isAlive, SELF } from '../../system/owner';
 
@@ -17,7 +17,7 @@ export type Lifetime = NonNullable<Workload['lifetime']>;
 
 /** On everything that Swage starts. These values are valid as Kubernetes labels too. */
 export function ownershipLabels(
-  { workspaceId }: RuntimeHost,
+  { workspaceId }: RuntimeContext,
   kind: string,
   lifetime: Lifetime,
 ): Record<string, string> {

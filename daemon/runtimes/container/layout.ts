@@ -20,12 +20,12 @@ export interface Layout {
 
 export function layoutOf(
   work: Work,
-  { paths, keptPaths }: { paths: string[]; keptPaths: string[] },
+  { paths, unexportedPaths }: { paths: string[]; unexportedPaths: string[] },
   mountPoints: string[],
 ): Layout {
   const workdir = containerPathOf(work.directory);
   let root = workdir;
-  for (const hostPath of [...paths, ...keptPaths]) {
+  for (const hostPath of [...paths, ...unexportedPaths]) {
     const target = containerPathOf(hostPath);
     while (!contains(root, target)) root = posix.dirname(root);
     if (root === '/') {
@@ -36,7 +36,7 @@ export function layoutOf(
     }
   }
   const outputs = work.kind === 'task' ? work.outputs.filter((output) => output.export !== false) : [];
-  const mounted = [...mountPoints, ...keptPaths.map(containerPathOf)];
+  const mounted = [...mountPoints, ...unexportedPaths.map(containerPathOf)];
   return {
     root: mounted.some((point) => contains(point, root)) ? undefined : root,
     workdir,

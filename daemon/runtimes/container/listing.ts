@@ -1,9 +1,9 @@
 import { quoteForShell } from '../../system/quote';
-import type { Item } from '../../workspace/scan/snapshot';
+import type { FileEntry } from '../../workspace/scan/snapshot';
 
 /** What `stat` says of a path in a container. */
 export interface Listed {
-  kind: Item['kind'] | 'other';
+  kind: FileEntry['kind'] | 'other';
   mode: number;
   size: number;
   uid: number;
@@ -18,7 +18,7 @@ export type Listing = Map<string, Listed>;
 const RECORD_END = '//\n';
 const COMPLETE = 'complete';
 const RECORD = /^([0-9a-f]+) (\d+) (\d+) (\d+) (\S+ [\d:]+)(\.\d+)? \S+ \.(\/.*)$/s;
-const KINDS: Record<number, Item['kind']> = { 4: 'folder', 8: 'file', 10: 'link' };
+const KINDS: Record<number, FileEntry['kind']> = { 4: 'folder', 8: 'file', 10: 'link' };
 
 /** To be run in the folder that stands for the container's `/`. Roots that do not exist are passed over. */
 export function listScript(roots: string[], pruned: string[]): string {

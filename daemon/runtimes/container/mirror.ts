@@ -4,11 +4,11 @@ import { Readable, Writable } from 'node:stream';
 import { extract } from 'tar-stream';
 import { formatSize, plural } from '../../../schema/units';
 import { containerPathOf } from '../../analysis/paths';
-import type { CollectedItem, CollectRequest, PlaceFiles, Progress } from '../../engine/runtime/runtime';
+import type { CollectedFile, CollectRequest, PlaceFiles, Progress } from '../../engine/runtime/runtime';
 import { ignore } from '../../system/async';
 import { quoteForShell } from '../../system/quote';
 import { newStagingPath } from '../../system/staging';
-import type { Item } from '../../workspace/scan/snapshot';
+import type { FileEntry } from '../../workspace/scan/snapshot';
 import { contains, hostPathOf, type Layout, outermost } from './layout';
 import { type Listing, listScript, parseListing } from './listing';
 import { modeInContainer, type Unpacked, type UserIds, unpack, writeTar } from './tar';
@@ -55,14 +55,14 @@ export class Mirror {
   constructor(readonly options: MirrorOptions) {}
 
   /** `extras` are mounts that the engine cannot mount, by container path. */
-  filesFor(layout: Layout, extras: () => Promise<Map<string, Item>>, ownedMounts: string[] = []): PlaceFiles {
+  filesFor(layout: Layout, extras: () => Promise<Map<string, FileEntry>>, ownedMounts: string[] = []): PlaceFiles {
     const isMounted = (containerPath: string) => layout.mounted.some((point) => contains(point, containerPath));
     return {
       isMounted: (hostPath) => isMounted(containerPathOf(hostPath)),
       collect: (request, progress) => this.#retry(() => this.#collect(layout, request, progress), progress),
       syncIn: async (items, progress) => {
         const wanted = new Map([
-          ...items.map((item): [string, Item] => [containerPathOf(item.path), item]),
+          ...items.map((item): [string, FileEntry] => [containerPathOf(item.path), item]),
           ...(await extras()),
         ]);
         for (const folder of layout.folders) if (!wanted.has(folder)) wanted.set(folder, plainFolder(folder));
@@ -83,7 +83,7 @@ export class Mirror {
     this.#listing = parseListing(await this.#text(`${script} && ${this.#listScript(layout)}`, signal));
   }
 
-  async #syncIn(layout: Layout, wanted: Map<string, Item>, { signal, activity }: Progress): Promise<void> {
+  async #syncIn(layout: Layout, wanted: Map<string, FileEntry>, { signal, activity }: Progress): Promise<void> {
     const { ledger, roots, owner, isRoot } = this.options;
     const known = this.#listing;
     this.#listing = undefined;
@@ -94,7 +94,7 @@ export class Mirror {
     );
     if (strays.length) await this.#text(removalScript(listing, strays), signal);
 
-    const isInPlace = ([target, item]: [string, Item]) => {
+    const isInPlace = ([target, item]: [string, FileEntry]) => {
       const listed = listing.get(target);
       if (roots.includes(target) && !isRoot) return true;
       if (
@@ -136,7 +136,7 @@ export class Mirror {
     layout: Layout,
     { staging, paths, wants, hostContent }: CollectRequest,
     { signal, activity }: Progress,
-  ): Promise<CollectedItem[]> {
+  ): Promise<CollectedFile[]> {
     const { ledger } = this.options;
     const isListed = (target: string) =>
       this.#isInRoots(target) && !layout.mounted.some((point) => contains(point, target));
@@ -168,7 +168,7 @@ export class Mirror {
     }
     return wanted.map(([target, { kind, mode, size }]) => ({
       path: hostPathOf(target),
-      kind: kind as Item['kind'],
+      kind: kind as FileEntry['kind'],
       mode,
       size,
       content: kind === 'folder' ? '' : (ledger.get(target)?.[1] ?? ''),
@@ -202,7 +202,7 @@ export class Mirror {
   }
 
   /** A link that has files behind it becomes a folder, so that unpacking never writes through one. */
-  #withParents(wanted: Map<string, Item>): Map<string, Item> {
+  #withParents(wanted: Map<string, FileEntry>): Map<string, FileEntry> {
     for (const target of wanted.keys()) {
       const parent = path.posix.dirname(target);
       if (this.#isInRoots(parent) && wanted.get(parent)?.kind !== 'folder') wanted.set(parent, plainFolder(parent));
@@ -234,7 +234,7 @@ export function inputOf(bytes: Buffer): Input {
   return { data: Readable.from([bytes]), bytes: bytes.length };
 }
 
-function plainFolder(containerPath: string): Item {
+function plainFolder(containerPath: string): FileEntry {
   return { path: hostPathOf(containerPath), kind: 'folder', content: '', mode: 0o755, size: 0 };
 }
 

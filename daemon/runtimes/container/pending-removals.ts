@@ -8,7 +8,7 @@ type Removal = () => Promise<unknown>;
  * Removals that failed while the engine was away, to be made up for when it is back. A sweep would pass them over,
  * because their owner lives.
  */
-export class Backlog {
+export class PendingRemovals {
   readonly #removals = new Set<Removal>();
   #flushing: Promise<void> | undefined;
   #timer: NodeJS.Timeout | undefined;

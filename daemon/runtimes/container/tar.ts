@@ -7,8 +7,8 @@ import { type Extract, type Header, type Pack, pack } from 'tar-stream';
 import { ignore } from '../../system/async';
 import { inFolderOf, isAbsent } from '../../system/files';
 import { SMALL_FILE_BYTES, sha256 } from '../../system/hash';
-import { breathe, isOverdue } from '../../system/pace';
-import type { Item } from '../../workspace/scan/snapshot';
+import { isOverdue, yieldToEventLoop } from '../../system/pace';
+import type { FileEntry } from '../../workspace/scan/snapshot';
 
 export interface UserIds {
   uid: number;
@@ -16,7 +16,11 @@ export interface UserIds {
 }
 
 /** Packs items under their container paths. Returns what each really held, since a file may change after the look. */
-export async function writeTar(file: string, items: Map<string, Item>, owner: UserIds): Promise<Map<string, string>> {
+export async function writeTar(
+  file: string,
+  items: Map<string, FileEntry>,
+  owner: UserIds,
+): Promise<Map<string, string>> {
   const archive = pack();
   const fd = inFolderOf(file, () => fs.openSync(file, 'w', 0o600));
   const written = pipeline(archive, fs.createWriteStream(file, { fd }));
@@ -24,7 +28,7 @@ export async function writeTar(file: string, items: Map<string, Item>, owner: Us
   const contents = new Map<string, string>();
   try {
     for (const [containerPath, item] of [...items].sort(([a], [b]) => (a < b ? -1 : 1))) {
-      if (isOverdue()) await breathe();
+      if (isOverdue()) await yieldToEventLoop();
       const content = await addItem(archive, item, {
         name: containerPath.slice(1),
         mode: modeInContainer(item),
@@ -41,7 +45,7 @@ export async function writeTar(file: string, items: Map<string, Item>, owner: Us
 }
 
 /** A folder stays writable, or its content could be neither unpacked nor removed. */
-export function modeInContainer({ kind, mode }: Item): number {
+export function modeInContainer({ kind, mode }: FileEntry): number {
   if (kind === 'link') return 0o777;
   // Windows has no executable bit to tell scripts by.
   return (mode & 0o777) | (kind === 'folder' ? 0o700 : 0) | (process.platform === 'win32' ? 0o111 : 0);
@@ -49,7 +53,7 @@ export function modeInContainer({ kind, mode }: Item): number {
 
 async function addItem(
   archive: Pack,
-  item: Item,
+  item: FileEntry,
   header: Partial<Header> & { name: string },
 ): Promise<string | undefined> {
   const add = (more: Partial<Header>, data: Buffer = Buffer.alloc(0)) =>

@@ -2,15 +2,15 @@ import fs from 'node:fs';
 import path from 'node:path';
 import type { Mount } from '../../analysis/fields';
 import { portablePath } from '../../analysis/paths';
-import type { Item } from '../../workspace/scan/snapshot';
+import type { FileEntry } from '../../workspace/scan/snapshot';
 import { ensureMountSource } from './layout';
 
 /** The content of mounts by container path, for an engine that does not share this machine's disk. */
 export async function mountContents(
   mounts: Mount[],
-  itemsAt: (hostPath: string) => Promise<readonly Item[]>,
-): Promise<Map<string, Item>> {
-  const contents = new Map<string, Item>();
+  itemsAt: (hostPath: string) => Promise<readonly FileEntry[]>,
+): Promise<Map<string, FileEntry>> {
+  const contents = new Map<string, FileEntry>();
   for (const mount of mounts) {
     ensureMountSource(mount);
     const source = fs.realpathSync.native(mount.hostPath);

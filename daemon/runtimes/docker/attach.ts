@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Container } from 'dockerode';
 import type { Attachment, AttachRequest } from '../../engine/runtime/runtime';
-import { ignore, within } from '../../system/async';
+import { ignore, orTimeout } from '../../system/async';
 import { BEST_SHELL, hangUpScript, markedCommand } from '../container/scripts';
 import { frames, runExec, startExec } from './exec';
 import { withSecrets } from './secrets';
@@ -53,8 +53,8 @@ function paced(output: AttachRequest['output'], isRunning: () => Promise<boolean
       if (Date.now() >= checkAt) {
         checkAt = Date.now() + CHECK_MS;
         // An engine may not answer during those seconds.
-        if (!(await within(CHECK_MS, isRunning().catch(ignore)))) unpacedBytes = LAST_BYTES;
-      } else if (await within(checkAt - Date.now(), room)) return;
+        if (!(await orTimeout(CHECK_MS, isRunning().catch(ignore)))) unpacedBytes = LAST_BYTES;
+      } else if (await orTimeout(checkAt - Date.now(), room)) return;
     }
   };
 }

@@ -7,7 +7,7 @@ import type { ImageSpec, Login } from '../../engine/runtime/builder';
 import { type LoggedProgress, TaskEnd } from '../../engine/runtime/runtime';
 import { removeTree } from '../../system/files';
 import { newStagingPath } from '../../system/staging';
-import type { Item } from '../../workspace/scan/snapshot';
+import type { FileEntry } from '../../workspace/scan/snapshot';
 import { writeTar } from '../container/tar';
 import { traceWriter } from './buildkit-trace';
 import type { Client } from './client';
@@ -37,7 +37,7 @@ export async function build(
   }
   const dockerfile = renamed.size ? { text: withBases(renamed) } : spec.dockerfile;
 
-  const staging = newStagingPath(client.host.stateFolder);
+  const staging = newStagingPath(client.context.stateFolder);
   let id: string;
   try {
     progress.activity('building');
@@ -77,7 +77,7 @@ async function packContext({ files, dockerfile }: ImageSpec, staging: string): P
   fs.mkdirSync(staging, { recursive: true, mode: 0o700 });
   const items = new Map([...files].map(([name, item]) => [`/${name}`, item]));
   const add = (name: string, text: string) => {
-    const item: Item = { path: path.join(staging, name), kind: 'file', content: '', mode: 0o644, size: 0 };
+    const item: FileEntry = { path: path.join(staging, name), kind: 'file', content: '', mode: 0o644, size: 0 };
     fs.writeFileSync(item.path, text);
     items.set(`/${name}`, item);
   };

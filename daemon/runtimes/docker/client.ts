@@ -1,19 +1,19 @@
 import Docker from 'dockerode';
 import type { Caller } from '../../../schema/protocol';
-import type { RuntimeHost } from '../../engine/runtime/runtime';
+import type { RuntimeContext } from '../../engine/runtime/runtime';
 import { ignore, sleep } from '../../system/async';
 import { LABEL, type Lifetime, ownershipLabels } from '../container/labels';
-import { Backlog } from '../container/pending-removals';
+import { PendingRemovals } from '../container/pending-removals';
 import type { Endpoint } from './endpoint';
 import { ifMissing, statusOf } from './errors';
 
 /** One engine, seen from one workspace. */
 export class Client {
   readonly docker: Docker;
-  readonly backlog = new Backlog((error) => statusOf(error) !== undefined);
+  readonly pendingRemovals = new PendingRemovals((error) => statusOf(error) !== undefined);
 
   constructor(
-    readonly host: RuntimeHost,
+    readonly context: RuntimeContext,
     readonly endpoint: Endpoint,
     /** The latest to ask; credential helpers run with their variables. */
     public caller: Caller,
@@ -23,16 +23,16 @@ export class Client {
 
   labels(kind: string, name: string, lifetime: Lifetime): Record<string, string> {
     return {
-      ...ownershipLabels(this.host, kind, lifetime),
+      ...ownershipLabels(this.context, kind, lifetime),
       [LABEL.name]: name,
-      [LABEL.workspacePath]: this.host.workspace,
+      [LABEL.workspacePath]: this.context.workspace,
     };
   }
 
   /** Selects what belongs to this workspace and has these labels. */
   filter(labels: Record<string, string> = {}): { label: string[] } {
     return {
-      label: Object.entries({ [LABEL.workspace]: this.host.workspaceId, ...labels }).map(
+      label: Object.entries({ [LABEL.workspace]: this.context.workspaceId, ...labels }).map(
         ([key, value]) => `${key}=${value}`,
       ),
     };
@@ -44,7 +44,7 @@ export class Client {
 
   /** Returns when it is gone, also if someone else is removing it. Its anonymous volumes go with it. */
   remove(id: string): Promise<void> {
-    return this.backlog.attempt(() => this.#remove(id));
+    return this.pendingRemovals.attempt(() => this.#remove(id));
   }
 
   async #remove(id: string): Promise<void> {

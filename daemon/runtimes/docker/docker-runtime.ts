@@ -12,7 +12,7 @@ import type {
   ServiceHandle,
 } from '../../engine/runtime/runtime';
 import { TaskEnd } from '../../engine/runtime/runtime';
-import { abortable, ignore, onAbort, sleep, within } from '../../system/async';
+import { abortable, ignore, onAbort, orTimeout, sleep } from '../../system/async';
 import { isOrphan, LABEL, type Lifetime } from '../container/labels';
 import { attach } from './attach';
 import { build, holds } from './builder';
@@ -21,7 +21,7 @@ import { RELAYED_PORTS } from './container-spec';
 import { explained } from './errors';
 import { Images } from './images';
 import { followLog } from './logs';
-import { removeFencesOf } from './network-limit';
+import { removeNetworkLimitsOf } from './network-limit';
 import { Networks } from './networks';
 import type { DockerParts } from './parts';
 import { DockerPlace } from './place';
@@ -78,7 +78,7 @@ export class DockerRuntime implements ContainerRuntime {
       // Newest first, so that a service outlives those that need it.
       for (const { Id, Labels } of chosen) {
         await stopContainer(this.#parts, Id);
-        await removeFencesOf(this.#parts, Labels[LABEL.name] ?? '');
+        await removeNetworkLimitsOf(this.#parts, Labels[LABEL.name] ?? '');
       }
       await this.#parts.networks.removeUpIfUnused();
       return chosen.map(({ Labels }) => Labels[LABEL.name] ?? '');
@@ -89,8 +89,8 @@ export class DockerRuntime implements ContainerRuntime {
     return this.#use(() => this.#parts.volumes.remove(selection));
   }
 
-  keptStamp(paths: string[]): Promise<string | undefined> {
-    return this.#use(() => this.#parts.volumes.keptStamp(paths));
+  unexportedStamp(paths: string[]): Promise<string | undefined> {
+    return this.#use(() => this.#parts.volumes.unexportedStamp(paths));
   }
 
   workloads(): Promise<Workload[]> {
@@ -151,7 +151,7 @@ export class DockerRuntime implements ContainerRuntime {
 
   async sweep(): Promise<void> {
     const { client } = this;
-    removeOrphanedSecrets(client.host.runtimeFolder);
+    removeOrphanedSecrets(client.context.runtimeFolder);
     await Promise.all(
       (await client.containers()).filter(({ Labels }) => isOrphan(Labels)).map(({ Id }) => client.remove(Id)),
     );
@@ -165,7 +165,7 @@ export class DockerRuntime implements ContainerRuntime {
   async #use<T>(action: () => Promise<T>, signal?: AbortSignal): Promise<T> {
     try {
       this.#firstContact ??= this.#makeContact();
-      const cleared = this.#firstContact.then(() => this.client.backlog.flush());
+      const cleared = this.#firstContact.then(() => this.client.pendingRemovals.flush());
       await (signal ? abortable(cleared, signal) : cleared);
       return await action();
     } catch (error) {
@@ -176,7 +176,7 @@ export class DockerRuntime implements ContainerRuntime {
 
   async #makeContact(): Promise<void> {
     try {
-      if (!(await within(ANSWER_TIMEOUT_MS, this.client.docker.ping()))) {
+      if (!(await orTimeout(ANSWER_TIMEOUT_MS, this.client.docker.ping()))) {
         throw new TaskEnd(
           'scheduling-failed',
           `Docker at ${this.target} does not answer. Restart it, or set DOCKER_HOST`,

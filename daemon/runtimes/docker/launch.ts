@@ -5,7 +5,7 @@ import type { Mount } from '../../analysis/fields';
 import type { ReachedService } from '../../engine/runtime/runtime';
 import { ignore } from '../../system/async';
 import { newStagingPath } from '../../system/staging';
-import type { Item } from '../../workspace/scan/snapshot';
+import type { FileEntry } from '../../workspace/scan/snapshot';
 import { objectName } from '../container/labels';
 import { ensureMountSource } from '../container/layout';
 import { type UserIds, writeTar } from '../container/tar';
@@ -15,7 +15,7 @@ import { refuseLinkedSecretsIn } from './lasting-mounts';
 interface Launch {
   needs?: ReachedService[];
   /** Copied in before the start, by container path. `secretPaths` are among them. */
-  files?: { items: Map<string, Item>; owner: UserIds; secretPaths: string[] };
+  files?: { items: Map<string, FileEntry>; owner: UserIds; secretPaths: string[] };
   signal: AbortSignal;
 }
 
@@ -65,7 +65,7 @@ async function copyIn(
   container: Container,
   { items, owner }: NonNullable<Launch['files']>,
 ): Promise<void> {
-  const file = newStagingPath(client.host.stateFolder);
+  const file = newStagingPath(client.context.stateFolder);
   try {
     await writeTar(file, items, owner);
     await container.putArchive(fs.createReadStream(file), { path: '/' });

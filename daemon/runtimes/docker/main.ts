@@ -13,8 +13,8 @@ export const locate: RuntimeModule['locate'] = ({ environment, caller }) => {
   if (known) known.caller = caller;
   return {
     id,
-    create(host) {
-      const client = new Client(host, endpoint, caller);
+    create(context) {
+      const client = new Client(context, endpoint, caller);
       clients.set(id, client);
       return new DockerRuntime(client);
     },

@@ -42,7 +42,7 @@ export async function mirrorOf(parts: DockerParts, subject: Subject, progress: P
     ? toolsIn(container, shell, '')
     : await helperTools(parts, subject, progress);
   const owner = user ?? (await imageUser(subject));
-  return new Mirror({ tools, roots: [root], owner, isRoot: true, ledger, stateFolder: client.host.stateFolder });
+  return new Mirror({ tools, roots: [root], owner, isRoot: true, ledger, stateFolder: client.context.stateFolder });
 }
 
 /** For an image with nothing but a shell: a second container that shares its volumes. */
@@ -52,7 +52,7 @@ async function helperTools(
   progress: Progress,
 ): Promise<Tools> {
   const { client, images } = parts;
-  const image = await images.ensure(client.host.settings().helperImage, { pull: false }, progress);
+  const image = await images.ensure(client.context.settings().helperImage, { pull: false }, progress);
   const volume = (await container.inspect()).Mounts.find(({ Destination }) => Destination === root)?.Name;
   const Mounts = [volumeMount(volume, root), ...kept].map((mount) => ({
     ...mount,

@@ -4,7 +4,7 @@ import { messageOf } from '../../../schema/errors';
 import { publishedPorts } from '../../analysis/ports';
 import type { Work } from '../../analysis/resolved';
 import type { Progress, ReachedService } from '../../engine/runtime/runtime';
-import { abortable, deferred, ignore, within } from '../../system/async';
+import { abortable, deferred, ignore, orTimeout } from '../../system/async';
 import { LABEL, objectName } from '../container/labels';
 import { afterReady, noProxy, type ProxySettings, proxyCommand, proxyVariables } from '../container/proxy';
 import { INSIDE } from './container-spec';
@@ -14,7 +14,7 @@ import type { DockerParts } from './parts';
 
 const FIRST_RELAY_PORT = 40_000;
 
-interface FenceOptions {
+interface LimitOptions {
   lifetime: 'run' | 'up';
   publishes: boolean;
   output(data: Uint8Array): void;
@@ -26,7 +26,7 @@ interface Routes extends Pick<ProxySettings, 'needs'> {
 }
 
 /** A network with no way out for one container. Its needs join it, and a proxy stands with one foot outside. */
-export class Fence {
+export class NetworkLimit {
   network = '';
   /** As they are reached from inside. */
   needs: ReachedService[] = [];
@@ -37,19 +37,19 @@ export class Fence {
 
   private constructor(readonly parts: DockerParts) {}
 
-  static async raise(
+  static async create(
     parts: DockerParts,
     work: Work,
     needs: ReachedService[],
-    options: FenceOptions,
+    options: LimitOptions,
     progress: Progress,
-  ): Promise<Fence> {
-    const fence = new Fence(parts);
-    await fence.#raise(work, needs, options, progress).catch(async (error) => {
-      await fence.remove().catch(ignore);
+  ): Promise<NetworkLimit> {
+    const limit = new NetworkLimit(parts);
+    await limit.#raise(work, needs, options, progress).catch(async (error) => {
+      await limit.remove().catch(ignore);
       throw error;
     });
-    return fence;
+    return limit;
   }
 
   stopFollowing(): void {
@@ -59,12 +59,12 @@ export class Fence {
   async remove(): Promise<void> {
     if (this.#proxy) await this.parts.client.remove(this.#proxy.id).catch(ignore);
     // Its last refusals belong in the log.
-    await within(1000, this.#logged ?? Promise.resolve());
+    await orTimeout(1000, this.#logged ?? Promise.resolve());
     this.stopFollowing();
     if (this.network) await this.parts.networks.remove(this.network);
   }
 
-  async #raise(work: Work, needs: ReachedService[], options: FenceOptions, progress: Progress): Promise<void> {
+  async #raise(work: Work, needs: ReachedService[], options: LimitOptions, progress: Progress): Promise<void> {
     const { client, networks } = this.parts;
     // Without an address of its own, the bridge is no way to the host either.
     const closed = {
@@ -100,11 +100,11 @@ export class Fence {
   async #startProxy(
     work: Work,
     { ports, forwards, needs }: Routes,
-    { lifetime, output }: FenceOptions,
+    { lifetime, output }: LimitOptions,
     progress: Progress,
   ): Promise<string> {
     const { client, images } = this.parts;
-    const image = await images.ensure(client.host.settings().proxyImage, { pull: false }, progress);
+    const image = await images.ensure(client.context.settings().proxyImage, { pull: false }, progress);
     const inward = ports.map(({ host, container }, index) => ({
       published: host,
       listen: FIRST_RELAY_PORT + index,
@@ -152,7 +152,7 @@ export class Fence {
 }
 
 /** Of a service that `up` left. */
-export async function removeFencesOf({ client, networks }: DockerParts, service: string): Promise<void> {
+export async function removeNetworkLimitsOf({ client, networks }: DockerParts, service: string): Promise<void> {
   const labels = { [LABEL.kind]: 'fence', [LABEL.name]: service, [LABEL.lifetime]: 'up' };
   for (const { Id } of await client.containers(labels)) await client.remove(Id);
   for (const { Id } of await client.docker.listNetworks({ filters: client.filter(labels) })) await networks.remove(Id);

@@ -55,7 +55,7 @@ export class Networks {
   }
 
   remove(name: string): Promise<void> {
-    return this.client.backlog.attempt(() => this.#remove(name));
+    return this.client.pendingRemovals.attempt(() => this.#remove(name));
   }
 
   /** A task whose service has crashed may still be attached. */
@@ -68,7 +68,7 @@ export class Networks {
   }
 
   get #upName(): string {
-    return objectName('up', this.client.host.workspaceId);
+    return objectName('up', this.client.context.workspaceId);
   }
 
   async #ensureUp(): Promise<string> {

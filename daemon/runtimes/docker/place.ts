@@ -13,7 +13,7 @@ import {
   type Progress,
   TaskEnd,
 } from '../../engine/runtime/runtime';
-import { abortable, deferred, ignore, sleep, within } from '../../system/async';
+import { abortable, deferred, ignore, orTimeout, sleep } from '../../system/async';
 import { contains, layoutOf } from '../container/layout';
 import { COUNT_OOM_KILLS, ownShellOf } from '../container/scripts';
 import { mountContents } from '../container/uploads';
@@ -24,7 +24,7 @@ import { runExec } from './exec';
 import { refuseSecretsIn } from './lasting-mounts';
 import { launch, splitMounts } from './launch';
 import { mirrorOf } from './mirroring';
-import { Fence } from './network-limit';
+import { NetworkLimit } from './network-limit';
 import type { DockerParts } from './parts';
 import { stageSecrets } from './secrets';
 import { TaskShell } from './task-shell';
@@ -78,7 +78,7 @@ export class DockerPlace implements Place {
     return attach(this.#container, request);
   }
 
-  hurry(): void {
+  forceStop(): void {
     this.#hurried.resolve();
   }
 
@@ -88,19 +88,20 @@ export class DockerPlace implements Place {
 
   async #start(progress: Progress): Promise<void> {
     const { client, images, volumes } = this.parts;
-    const { task, id, isSandbox, keptPaths } = this.spec;
+    const { task, id, isSandbox, unexportedPaths } = this.spec;
     const image = await images.ensure(task.image ?? '', { pull: false }, progress);
     this.image = image.digest;
 
-    const fenceOptions = {
+    const limitOptions = {
       lifetime: 'run',
       publishes: !isSandbox,
       output: (data: Uint8Array) => this.#output?.(data),
     } as const;
-    const fence = task.allowedHosts && (await Fence.raise(this.parts, task, this.spec.needs, fenceOptions, progress));
-    if (fence) this.#undo.push(() => fence.remove());
-    const needs = fence?.needs ?? this.spec.needs;
-    const secrets = stageSecrets(task, this.spec.secrets, client.host.runtimeFolder);
+    const limit =
+      task.allowedHosts && (await NetworkLimit.create(this.parts, task, this.spec.needs, limitOptions, progress));
+    if (limit) this.#undo.push(() => limit.remove());
+    const needs = limit?.needs ?? this.spec.needs;
+    const secrets = stageSecrets(task, this.spec.secrets, client.context.runtimeFolder);
     this.#undo.push(secrets.remove);
 
     const { bound, copied } = splitMounts(client, task.mounts);
@@ -108,7 +109,7 @@ export class DockerPlace implements Place {
     const secretPaths = secrets.mounts.map(({ containerPath }) => containerPath);
     const layout = layoutOf(task, this.spec, [...bound.map(({ containerPath }) => containerPath), ...secretPaths]);
     // The cache cannot see a change to a kept output.
-    const kept = (await volumes.keptMounts(keptPaths)).map((mount) => ({ ...mount, ReadOnly: isSandbox }));
+    const kept = (await volumes.unexportedMounts(unexportedPaths)).map((mount) => ({ ...mount, ReadOnly: isSandbox }));
     const mounts = [...kept, ...bound.map(bindMount)];
     // A continuous task follows edits itself, so it must see the real files.
     const root = task.continuous && client.endpoint.isLocal && !isSandbox ? undefined : layout.root;
@@ -128,13 +129,13 @@ export class DockerPlace implements Place {
     const base = containerSpec(task, {
       image: image.id,
       labels: client.labels(isSandbox ? 'sandbox' : 'task', task.name, 'run'),
-      env: { ...(user && { HOME: '/tmp' }), ...this.spec.env, ...fence?.env },
+      env: { ...(user && { HOME: '/tmp' }), ...this.spec.env, ...limit?.env },
       needs,
       mounts: distinctMounts(mounts),
       // A limited service's network has no way out, so it is only joined, beside one that has.
       network:
-        fence?.network ?? needs.find(({ service, handle }) => handle.network && !service.allowedHosts)?.handle.network,
-      publishes: !isSandbox && !fence,
+        limit?.network ?? needs.find(({ service, handle }) => handle.network && !service.allowedHosts)?.handle.network,
+      publishes: !isSandbox && !limit,
     });
     const files = {
       items: await mountContents([...copied.filter((mount) => !isSynced(mount)), ...given.copied], this.spec.itemsAt),
@@ -188,7 +189,7 @@ export class DockerPlace implements Place {
     );
     if (kills?.code === 0) return Number(kills.text) > 0;
     // A container that is being killed may still count as running.
-    await within(1000, this.#container.wait().catch(ignore));
+    await orTimeout(1000, this.#container.wait().catch(ignore));
     const state = (await this.#container.inspect().catch(ignore))?.State;
     if (state?.OOMKilled || state?.Running) return state.OOMKilled;
     throw new TaskEnd('unknown', 'its container was stopped or removed from outside');
@@ -204,7 +205,10 @@ export class DockerPlace implements Place {
       const staying = () => (this.#shell?.hasEnded ? 2 : 3);
       while (!isOver && (await this.#container.top()).Processes.length > staying()) await sleep(100);
     })().catch(ignore);
-    await within(durationMs(this.parts.client.host.settings().stopGrace), Promise.race([quiet, this.#hurried.promise]));
+    await orTimeout(
+      durationMs(this.parts.client.context.settings().stopGrace),
+      Promise.race([quiet, this.#hurried.promise]),
+    );
     isOver = true;
   }
 }

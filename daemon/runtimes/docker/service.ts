@@ -10,7 +10,7 @@ import {
   type ServiceSpec,
   TaskEnd,
 } from '../../engine/runtime/runtime';
-import { ignore, sleep, under, within } from '../../system/async';
+import { ignore, orTimeout, sleep, withSignals } from '../../system/async';
 import { shortHash } from '../../system/hash';
 import { LABEL } from '../container/labels';
 import { mountContents } from '../container/uploads';
@@ -19,7 +19,7 @@ import { runExec } from './exec';
 import { refuseSecretsIn } from './lasting-mounts';
 import { launch, splitMounts } from './launch';
 import { followLog } from './logs';
-import { Fence, removeFencesOf } from './network-limit';
+import { NetworkLimit, removeNetworkLimitsOf } from './network-limit';
 import type { DockerParts } from './parts';
 import { stageSecrets, withSecrets } from './secrets';
 
@@ -36,7 +36,7 @@ export async function startService(
 ): Promise<ServiceHandle> {
   const { client, images, networks } = parts;
   const image = await images.ensure(form.image, { pull: false }, start);
-  // A need's new container may have the old one's address, but shares none of its fences.
+  // A need's new container may have the old one's address, but shares none of its network limits.
   const reached = spec.needs.map(({ handle }) => [handle.address, handle.container]);
   const identity = shortHash(JSON.stringify([spec.identity, image.id, reached]), 32);
 
@@ -47,21 +47,21 @@ export async function startService(
   });
   const equal = standing.find(({ State, Labels }) => State === 'running' && Labels[LABEL.identity] === identity);
   for (const { Id } of standing.filter((other) => other !== equal)) await stopContainer(parts, Id);
-  if (standing.length && !equal) await removeFencesOf(parts, spec.service.name);
+  if (standing.length && !equal) await removeNetworkLimitsOf(parts, spec.service.name);
   // What `up` started stays up, also when a run has to replace it.
   const lifetime = standing.some(({ State }) => State === 'running') ? 'up' : spec.lifetime;
   if (standing.length && lifetime === 'run') await networks.removeUpIfUnused();
 
   const following = new AbortController();
   const fenceOptions = { lifetime, publishes: true, output: start.output };
-  const fence =
+  const limit =
     spec.service.allowedHosts && !equal
-      ? await Fence.raise(parts, spec.service, spec.needs, fenceOptions, start)
+      ? await NetworkLimit.create(parts, spec.service, spec.needs, fenceOptions, start)
       : undefined;
   const network = spec.service.allowedHosts
     ? {
-        name: fence?.network ?? equal?.HostConfig.NetworkMode ?? '',
-        release: () => (fence ? fence.remove() : removeFencesOf(parts, spec.service.name)),
+        name: limit?.network ?? equal?.HostConfig.NetworkMode ?? '',
+        release: () => (limit ? limit.remove() : removeNetworkLimitsOf(parts, spec.service.name)),
       }
     : await networks.acquire(lifetime);
   let container = equal && client.docker.getContainer(equal.Id);
@@ -72,7 +72,7 @@ export async function startService(
   };
   try {
     const labels = { ...client.labels('service', spec.service.name, lifetime), [LABEL.identity]: identity };
-    const fenced = fence ? { ...spec, needs: fence.needs, env: { ...spec.env, ...fence.env } } : spec;
+    const fenced = limit ? { ...spec, needs: limit.needs, env: { ...spec.env, ...limit.env } } : spec;
     container ??= await launchService(
       parts,
       fenced,
@@ -111,7 +111,7 @@ export async function startService(
       stop,
       detach() {
         following.abort();
-        fence?.stopFollowing();
+        limit?.stopFollowing();
       },
     };
   } catch (error) {
@@ -122,7 +122,7 @@ export async function startService(
 }
 
 export async function stopContainer({ client }: DockerParts, id: string): Promise<void> {
-  const t = Math.ceil(durationMs(client.host.settings().stopGrace) / 1000);
+  const t = Math.ceil(durationMs(client.context.settings().stopGrace) / 1000);
   await client.docker.getContainer(id).stop({ t }).catch(ignore);
   await client.remove(id);
 }
@@ -144,7 +144,7 @@ async function launchService(
       ReadOnly: readOnly,
     }),
   );
-  const mounts = [...(await volumes.keptMounts(spec.keptPaths)), ...named, ...bound.map(bindMount)];
+  const mounts = [...(await volumes.unexportedMounts(spec.unexportedPaths)), ...named, ...bound.map(bindMount)];
   const items = await mountContents(copied, spec.itemsAt);
   if (client.endpoint.isLocal)
     mounts.unshift(
@@ -173,7 +173,7 @@ async function launchService(
     });
   }
   // Copied, not mounted: a service that is up outlives this process and its files.
-  const secrets = stageSecrets(service, spec.secrets, client.host.runtimeFolder);
+  const secrets = stageSecrets(service, spec.secrets, client.context.runtimeFolder);
   try {
     const secretPaths = secrets.mounts.map(({ containerPath }) => containerPath);
     refuseSecretsIn(mounts, secretPaths);
@@ -189,7 +189,7 @@ async function crashOf(container: Container, logged: Promise<void>, signal: Abor
   logged.catch(ignore);
   const exit: { StatusCode: number } | undefined = await container.wait({ abortSignal: signal }).catch(ignore);
   if (signal.aborted) return new Promise(() => {});
-  await within(1000, logged.catch(ignore));
+  await orTimeout(1000, logged.catch(ignore));
   if (!exit) return 'was lost with the connection to Docker';
   const state = (await container.inspect().catch(ignore))?.State;
   return state?.OOMKilled ? 'ran out of memory and was killed' : `exited with code ${exit.StatusCode}`;
@@ -206,7 +206,7 @@ async function awaitHealth(
   const deadline = Date.now() + healthcheck.timeoutMs;
   let said = '';
   for (let pauseMs = 50; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
-    const result = await under([signal, ATTEMPT_MS], (each) =>
+    const result = await withSignals([signal, ATTEMPT_MS], (each) =>
       runExec(container, { Cmd: healthcheck.command }, { signal: each }),
     ).catch(ignore);
     if (result?.code === 0) return;

@@ -17,7 +17,7 @@ export class Volumes {
   constructor(readonly client: Client) {}
 
   async forTask(id: string, taskName: string): Promise<{ name: string; ledger: Ledger; save(): void }> {
-    const name = objectName(taskName, this.client.host.workspaceId + id);
+    const name = objectName(taskName, this.client.context.workspaceId + id);
     const file = this.#ledgerFile(name);
     await this.#create(name, 'files', taskName, { [LEDGER_LABEL]: file });
     const saved = readJson<[string, [string, string]][]>(file);
@@ -26,38 +26,46 @@ export class Volumes {
   }
 
   /** Outputs with `export: false`. */
-  async keptMounts(paths: string[]): Promise<MountSettings[]> {
+  async unexportedMounts(paths: string[]): Promise<MountSettings[]> {
     for (const kept of paths)
       await this.#create(this.#keptName(kept), 'output', kept, { [NONCE_LABEL]: crypto.randomUUID() });
     return paths.map((kept) => volumeMount(this.#keptName(kept), containerPathOf(kept)));
   }
 
-  async keptStamp(paths: string[]): Promise<string | undefined> {
+  async unexportedStamp(paths: string[]): Promise<string | undefined> {
     const found = await Promise.all(
       paths.map((kept) => this.client.docker.getVolume(this.#keptName(kept)).inspect().catch(ifMissing)),
     );
     return found.every(Boolean) ? found.map((volume) => volume?.Labels[NONCE_LABEL]).join() : undefined;
   }
 
-  async remove({ tasks, keptPaths, named }: { tasks: string[]; keptPaths: string[]; named: string[] }): Promise<void> {
+  async remove({
+    tasks,
+    unexportedPaths,
+    named,
+  }: {
+    tasks: string[];
+    unexportedPaths: string[];
+    named: string[];
+  }): Promise<void> {
     const { Volumes: own } = await this.client.docker.listVolumes({
       filters: this.client.filter({ [LABEL.kind]: 'files' }),
     });
     const ofTasks = (own ?? [])
       .filter(({ Labels }) => tasks.includes(Labels[LABEL.name] ?? ''))
       .map(({ Name }) => Name);
-    for (const name of [...ofTasks, ...keptPaths.map((kept) => this.#keptName(kept)), ...named])
+    for (const name of [...ofTasks, ...unexportedPaths.map((kept) => this.#keptName(kept)), ...named])
       await this.#remove(name);
   }
 
   /** Also those of this user's other workspaces, since a deleted checkout never comes back to do it. */
   async expire(): Promise<void> {
-    const { docker, host } = this.client;
-    const oldest = Date.now() - durationMs(host.settings().volumeIdle);
+    const { docker, context } = this.client;
+    const oldest = Date.now() - durationMs(context.settings().volumeIdle);
     const { Volumes: all } = await docker.listVolumes({ filters: { label: [LEDGER_LABEL], dangling: ['true'] } });
     for (const volume of all ?? []) {
       const file = volume.Labels[LEDGER_LABEL] ?? '';
-      if (!file.startsWith(path.dirname(host.stateFolder) + path.sep)) continue;
+      if (!file.startsWith(path.dirname(context.stateFolder) + path.sep)) continue;
       const usedAt = lstatIfPresent(file)?.mtimeMs ?? Date.parse((volume as { CreatedAt?: string }).CreatedAt ?? '');
       if (!(usedAt < oldest)) continue;
       await this.#remove(volume.Name).catch((error) => statusOf(error) === 409 || Promise.reject(error));
@@ -78,11 +86,11 @@ export class Volumes {
   }
 
   #keptName(kept: string): string {
-    return objectName(path.basename(kept), this.client.host.workspaceId + kept);
+    return objectName(path.basename(kept), this.client.context.workspaceId + kept);
   }
 
   #ledgerFile(volume: string): string {
-    return path.join(this.client.host.stateFolder, 'volumes', `${volume}.json`);
+    return path.join(this.client.context.stateFolder, 'volumes', `${volume}.json`);
   }
 }
 

@@ -8,7 +8,7 @@ import {
   type Place,
   type PlaceSpec,
   type Runtime,
-  type RuntimeHost,
+  type RuntimeContext,
   TaskEnd,
 } from '../../engine/runtime/runtime';
 import { deferred, onAbort } from '../../system/async';
@@ -25,25 +25,25 @@ export class HostRuntime implements Runtime {
   #spawner: Spawner | undefined;
 
   constructor(
-    readonly host: RuntimeHost,
+    readonly context: RuntimeContext,
     readonly spawnerScript: string,
   ) {}
 
   async open(spec: PlaceSpec): Promise<Place> {
     for (const { path, isFolder } of spec.task.outputs) if (isFolder) fs.mkdirSync(path, { recursive: true });
     return new HostPlace(this.prepare(), spec, placeSecretFiles(spec), () =>
-      durationMs(this.host.settings().stopGrace),
+      durationMs(this.context.settings().stopGrace),
     );
   }
 
   /** Starts the spawner ahead of the first command. */
   prepare(): Spawner {
     if (!this.#spawner || this.#spawner.isGone)
-      this.#spawner = new Spawner(this.spawnerScript, this.host.runtimeFolder);
+      this.#spawner = new Spawner(this.spawnerScript, this.context.runtimeFolder);
     return this.#spawner;
   }
 
-  keeper(): Owner {
+  supervisor(): Owner {
     return this.prepare().owner;
   }
 
@@ -155,7 +155,7 @@ class HostPlace implements Place {
     return result;
   }
 
-  hurry(): void {
+  forceStop(): void {
     this.#stop(0, true);
   }
 

@@ -3,7 +3,7 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { attempt } from '../../system/async';
+import { tryOrUndefined } from '../../system/async';
 import { temporaryBeside } from '../../system/files';
 import { securePrivateFolder } from '../../system/runtime-folder';
 
@@ -19,7 +19,7 @@ const spare: Pipe[] = [];
 
 /** Undefined where the folder takes none, as on a full disk. */
 export function takePipe(folder: string): Pipe | undefined {
-  if (!spare.length) attempt(() => makePipes(folder));
+  if (!spare.length) tryOrUndefined(() => makePipes(folder));
   return spare.pop();
 }
 
@@ -33,6 +33,6 @@ function makePipes(folder: string): void {
       spare.push({ readFd, writeFd: fs.openSync(file, fs.constants.O_WRONLY) });
     }
   } finally {
-    for (const file of files) attempt(() => fs.unlinkSync(file));
+    for (const file of files) tryOrUndefined(() => fs.unlinkSync(file));
   }
 }

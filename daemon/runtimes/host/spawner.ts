@@ -3,7 +3,7 @@
 import fs from 'node:fs';
 import os from 'node:os';
 import { codeOf, EXIT_NOT_FOUND } from '../../../schema/errors';
-import { sleep, within } from '../../system/async';
+import { orTimeout, sleep } from '../../system/async';
 import { guard } from './guard';
 import { type FromSpawner, PLACE_VARIABLE, type ToSpawner } from './messages';
 import { ProcessTree } from './process-tree';
@@ -59,7 +59,7 @@ function start({ place: name, id, shell, script, cwd, env, made }: ToSpawner & {
   const closed = Promise.all(closings).then(() => void place.open.delete(started));
   place.open.set(started, closed);
   child.on('exit', async (code, signal) => {
-    await within(DRAIN_MS, closed);
+    await orTimeout(DRAIN_MS, closed);
     place.tree.forgetEnded();
     guardAll();
     send({ type: 'exit', id, code: signal ? 128 + os.constants.signals[signal] : (code ?? 1) });
@@ -84,7 +84,7 @@ function stop(name: string, graceMs: number, thorough: boolean): Promise<void> {
       tree.signal('SIGKILL');
       for (let polls = 0; tree.isAlive && polls < 100; polls++) await sleep(POLL_MS);
     }
-    await within(1000, Promise.all(open.values()));
+    await orTimeout(1000, Promise.all(open.values()));
     for (const { outputs } of open.keys()) for (const stream of outputs) stream.destroy();
     places.delete(name);
     guardAll();

@@ -12,13 +12,13 @@ import type {
   ServiceHandle,
 } from '../../engine/runtime/runtime';
 import { TaskEnd } from '../../engine/runtime/runtime';
-import { abortable, ignore, onAbort, sleep, within } from '../../system/async';
+import { abortable, ignore, onAbort, orTimeout, sleep } from '../../system/async';
 import { LABEL } from '../container/labels';
 import { ApiError, hasStatus } from './client/api';
 import type { Cluster } from './client/cluster';
 import { Informer } from './client/informer';
 import { attach } from './pods/attach';
-import { keptClaimName, volumeClaimName } from './pods/claims';
+import { outputClaimName, volumeClaimName } from './pods/claims';
 import { readPodLog } from './pods/pod-log';
 import { workloadOf } from './pods/pod-status';
 import { removeOrphans, removeServiceUnit } from './pods/removal';
@@ -96,21 +96,21 @@ export class ClusterRuntime implements ContainerRuntime {
     return chosen.map(nameOf);
   }
 
-  async removeVolumes(...[{ tasks, keptPaths, named }]: Arguments<'removeVolumes'>): Promise<void> {
+  async removeVolumes(...[{ tasks, unexportedPaths, named }]: Arguments<'removeVolumes'>): Promise<void> {
     const { cluster } = this;
-    const { workspaceId } = cluster.host;
+    const { workspaceId } = cluster.context;
     await this.#places.dropWarm(({ task }) => tasks.includes(task.name));
     const claims = [
-      ...keptPaths.map((path) => keptClaimName(path, workspaceId)),
+      ...unexportedPaths.map((path) => outputClaimName(path, workspaceId)),
       ...named.map((name) => volumeClaimName(name, workspaceId)),
     ];
     await Promise.all(claims.map((claim) => cluster.api.delete(cluster.path('persistentvolumeclaims', claim))));
   }
 
-  async keptStamp(paths: string[]): Promise<string | undefined> {
+  async unexportedStamp(paths: string[]): Promise<string | undefined> {
     const { cluster } = this;
     const pathOf = (kept: string) =>
-      cluster.path('persistentvolumeclaims', keptClaimName(kept, cluster.host.workspaceId));
+      cluster.path('persistentvolumeclaims', outputClaimName(kept, cluster.context.workspaceId));
     const claims = await Promise.all(paths.map((kept) => cluster.api.get<V1PersistentVolumeClaim>(pathOf(kept))));
     return claims.every((claim) => claim && !claim.metadata?.deletionTimestamp)
       ? claims.map((claim) => claim?.metadata?.uid).join()
@@ -118,10 +118,10 @@ export class ClusterRuntime implements ContainerRuntime {
   }
 
   async workloads(): Promise<Workload[]> {
-    const { api, host } = this.cluster;
+    const { api, context } = this.cluster;
     await this.#contact();
     const pods = await api.list<V1Pod>(this.cluster.path('pods'));
-    return pods.map((pod) => workloadOf(pod, host.workspaceId, this.#places.isIdle(pod.metadata?.name)));
+    return pods.map((pod) => workloadOf(pod, context.workspaceId, this.#places.isIdle(pod.metadata?.name)));
   }
 
   watchWorkloads(onChange: () => void, signal: AbortSignal): void {
@@ -157,7 +157,7 @@ export class ClusterRuntime implements ContainerRuntime {
 
   /** Before the first use it clears away what dead processes left. A refusal will be met again, and named, by the use. */
   #contact(): Promise<void> {
-    this.#firstContact ??= within(SWEEP_WAIT_MS, this.sweep()).catch((error) => {
+    this.#firstContact ??= orTimeout(SWEEP_WAIT_MS, this.sweep()).catch((error) => {
       if (error instanceof ApiError) return;
       this.#firstContact = undefined;
       throw error;

@@ -25,11 +25,11 @@ export const locate: RuntimeModule['locate'] = ({ environment, caller }) => {
   const target = [access.server, namespacePerWorkspace ? '(its own)' : (namespace ?? 'default')].join(' ');
   return {
     id: key + target,
-    create(host) {
+    create(context) {
       const name = namespacePerWorkspace
-        ? objectName(namespace ?? path.basename(host.workspace), host.workspaceId)
+        ? objectName(namespace ?? path.basename(context.workspace), context.workspaceId)
         : (namespace ?? 'default');
-      return new ClusterRuntime(new Cluster(new Api(access), host, name), `${access.server} ${name}`);
+      return new ClusterRuntime(new Cluster(new Api(access), context, name), `${access.server} ${name}`);
     },
   };
 };

@@ -1,5 +1,5 @@
 import { readJson, writeAtomically } from '../../system/files';
-import type { SeenItem } from './snapshot';
+import type { ScannedEntry } from './snapshot';
 
 const FORMAT = 1;
 /** Past this many, the oldest are dropped on saving; they cost one more read if they are still wanted. */
@@ -8,17 +8,17 @@ const MOST_SAVED = 500_000;
 type Row = [path: string, hash: string, mode: number, size: number, mtimeMs: number, ctimeMs: number, ino: number];
 
 /** The last sight of each path, kept between processes. Losing it costs time only. */
-export class KnownItems {
-  #items: Map<string, SeenItem> | undefined;
+export class HashCache {
+  #items: Map<string, ScannedEntry> | undefined;
   #isDirty = false;
 
   constructor(readonly file: string) {}
 
-  get(path: string): SeenItem | undefined {
+  get(path: string): ScannedEntry | undefined {
     return this.#loaded().get(path);
   }
 
-  set(item: SeenItem): void {
+  set(item: ScannedEntry): void {
     this.#loaded().set(item.path, item);
     this.#isDirty = true;
   }
@@ -47,7 +47,7 @@ export class KnownItems {
     this.#isDirty = false;
   }
 
-  #loaded(): Map<string, SeenItem> {
+  #loaded(): Map<string, ScannedEntry> {
     if (!this.#items) {
       this.#items = new Map();
       const saved = readJson<{ version: number; rows: Row[] }>(this.file);

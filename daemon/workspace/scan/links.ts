@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { ancestorsOf, isWithin } from '../../analysis/paths';
-import { attempt } from '../../system/async';
+import { tryOrUndefined } from '../../system/async';
 
 const MOST_LINKS = 40;
 
@@ -11,7 +11,7 @@ export interface LinkTarget {
 }
 
 export function targetOf(link: string): LinkTarget | undefined {
-  return attempt(() => ({ path: fs.realpathSync.native(link), isFolder: fs.statSync(link).isDirectory() }));
+  return tryOrUndefined(() => ({ path: fs.realpathSync.native(link), isFolder: fs.statSync(link).isDirectory() }));
 }
 
 /** Also of a path that does not exist yet, which may be a link or lie below one: making it would follow that. */
@@ -19,7 +19,7 @@ export function realPathOf(target: string, hops = 0): string {
   for (const candidate of [target, ...ancestorsOf(target)]) {
     const rest = path.relative(candidate, target);
     if (fs.existsSync(candidate)) return path.join(fs.realpathSync.native(candidate), rest);
-    const link = attempt(() => fs.readlinkSync(candidate));
+    const link = tryOrUndefined(() => fs.readlinkSync(candidate));
     if (link && hops < MOST_LINKS)
       return realPathOf(path.resolve(realPathOf(path.dirname(candidate)), link, rest), hops + 1);
   }

@@ -1,12 +1,12 @@
 import os from 'node:os';
 import { Worker } from 'node:worker_threads';
-import { breathe, isOverdue } from '../../system/pace';
-import type { TrailRequest } from './manifest-worker';
-import { isUnchanged, type Trail } from './stat-manifest';
+import { isOverdue, yieldToEventLoop } from '../../system/pace';
+import type { ManifestRequest } from './manifest-worker';
+import { isUnchanged, type StatManifest } from './stat-manifest';
 
 /** Below this many paths, a message to another thread costs more than it saves. */
 const FEWEST_FOR_A_THREAD = 20;
-/** Above this many, following a trail in one go would hold the daemon's replies up. */
+/** Above this many, following a manifest in one go would hold the daemon's replies up. */
 const MOST_IN_PLACE = 3000;
 /** In all. A smaller workspace is not worth the threads' memory. */
 const FEWEST_FOR_THREADS = 2000;
@@ -19,45 +19,46 @@ interface Thread {
   paths: number;
 }
 
-/** Follows trails again, on all cores once it has been told to `spread`. */
-export class TrailChecker {
+/** Follows manifests again, on all cores once it has been told to `spread`. */
+export class ManifestChecker {
   #threads: Thread[] = [];
-  readonly #placed = new Map<string, { thread: Thread; trail: Trail }>();
+  readonly #placed = new Map<string, { thread: Thread; manifest: StatManifest }>();
 
   constructor(readonly workerScript: string) {}
 
   /** False also where it cannot tell cheaply; the caller then walks. */
-  async isUnchanged(id: string, trail: Trail): Promise<boolean> {
-    if (this.#threads.length && trail.paths.length >= FEWEST_FOR_A_THREAD) {
-      return new Promise((resolve) => this.#send(id, trail, resolve));
+  async isUnchanged(id: string, manifest: StatManifest): Promise<boolean> {
+    if (this.#threads.length && manifest.paths.length >= FEWEST_FOR_A_THREAD) {
+      return new Promise((resolve) => this.#send(id, manifest, resolve));
     }
-    if (isOverdue()) await breathe();
-    return trail.paths.length <= MOST_IN_PLACE && isUnchanged(trail);
+    if (isOverdue()) await yieldToEventLoop();
+    return manifest.paths.length <= MOST_IN_PLACE && isUnchanged(manifest);
   }
 
   holds(id: string): boolean {
     return this.#placed.has(id);
   }
 
-  /** Hands the trails to threads, ahead of the next look. */
-  spread(trails: [id: string, trail: Trail][]): void {
-    const large = trails.filter(([, { paths }]) => paths.length >= FEWEST_FOR_A_THREAD);
+  /** Hands the manifests to threads, ahead of the next look. */
+  spread(manifests: [id: string, manifest: StatManifest][]): void {
+    const large = manifests.filter(([, { paths }]) => paths.length >= FEWEST_FOR_A_THREAD);
     if (large.reduce((sum, [, { paths }]) => sum + paths.length, 0) < FEWEST_FOR_THREADS) return;
     while (this.#threads.length < Math.min(MOST_THREADS, os.availableParallelism()))
       this.#threads.push(this.#startThread());
-    for (const [id, trail] of large) if (this.#placed.get(id)?.trail !== trail) this.#send(id, trail, undefined);
+    for (const [id, manifest] of large)
+      if (this.#placed.get(id)?.manifest !== manifest) this.#send(id, manifest, undefined);
   }
 
-  #send(id: string, trail: Trail, onAnswer: ((answer: boolean) => void) | undefined): void {
+  #send(id: string, manifest: StatManifest, onAnswer: ((answer: boolean) => void) | undefined): void {
     const placed = this.#placed.get(id);
     const thread =
       placed?.thread ?? this.#threads.reduce((least, other) => (other.paths < least.paths ? other : least));
-    thread.paths += trail.paths.length - (placed?.trail.paths.length ?? 0);
-    this.#placed.set(id, { thread, trail });
+    thread.paths += manifest.paths.length - (placed?.manifest.paths.length ?? 0);
+    this.#placed.set(id, { thread, manifest });
     if (onAnswer) thread.waiting.push(onAnswer);
-    const request: TrailRequest = {
+    const request: ManifestRequest = {
       id,
-      trail: placed?.trail === trail ? undefined : trail,
+      manifest: placed?.manifest === manifest ? undefined : manifest,
       reply: onAnswer !== undefined,
     };
     thread.worker.postMessage(request);

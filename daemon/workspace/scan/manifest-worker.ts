@@ -1,19 +1,19 @@
-// A thread that keeps some trails and follows them again on request.
+// A thread that keeps some manifests and follows them again on request.
 import { parentPort } from 'node:worker_threads';
-import { isUnchanged, type Trail } from './stat-manifest';
+import { isUnchanged, type StatManifest } from './stat-manifest';
 
-/** Without `reply` the answer is not wanted: following a new trail once gets this code compiled before it matters. */
-export interface TrailRequest {
+/** Without `reply` the answer is not wanted: following a new manifest once gets this code compiled before it matters. */
+export interface ManifestRequest {
   id: string;
-  trail?: Trail;
+  manifest?: StatManifest;
   reply: boolean;
 }
 
-const trails = new Map<string, Trail>();
+const manifests = new Map<string, StatManifest>();
 
-parentPort?.on('message', ({ id, trail, reply }: TrailRequest) => {
-  if (trail) trails.set(id, trail);
-  const known = trails.get(id);
+parentPort?.on('message', ({ id, manifest, reply }: ManifestRequest) => {
+  if (manifest) manifests.set(id, manifest);
+  const known = manifests.get(id);
   const answer = known !== undefined && isUnchanged(known);
   if (reply) parentPort?.postMessage(answer);
 });

@@ -1,9 +1,9 @@
 import { isExcluded, type SourceSet, textsOf } from '../../analysis/sources';
-import { KnownItems } from './hash-cache';
+import { HashCache } from './hash-cache';
 import { isFollowed, targetOf } from './links';
-import { TrailChecker } from './manifest-checker';
+import { ManifestChecker } from './manifest-checker';
 import { Snapshot } from './snapshot';
-import type { Trail } from './stat-manifest';
+import type { StatManifest } from './stat-manifest';
 import { Walk } from './walk';
 
 export interface ScannerOptions {
@@ -18,18 +18,18 @@ interface LastLook {
   /** What was asked for. */
   subject: string;
   snapshot: Snapshot;
-  trail: Trail | undefined;
+  manifest: StatManifest | undefined;
 }
 
 /** The fresh look: every call lists the folders and stats every file. Only reading is spared, by the stamps. */
 export class Scanner {
-  readonly #known: KnownItems;
-  readonly #checker: TrailChecker;
+  readonly #known: HashCache;
+  readonly #checker: ManifestChecker;
   readonly #last = new Map<string, LastLook>();
 
   constructor(readonly options: ScannerOptions) {
-    this.#known = new KnownItems(options.stampFile);
-    this.#checker = new TrailChecker(options.workerScript);
+    this.#known = new HashCache(options.stampFile);
+    this.#checker = new ManifestChecker(options.workerScript);
   }
 
   /** `id` names the look, so that an unchanged one gives the same snapshot again, with its digest. */
@@ -53,7 +53,9 @@ export class Scanner {
 
   /** Gets ready for the next look, at a cost that only a daemon earns back. */
   prepare(): void {
-    this.#checker.spread([...this.#last].flatMap(([id, { trail }]): [string, Trail][] => (trail ? [[id, trail]] : [])));
+    this.#checker.spread(
+      [...this.#last].flatMap(([id, { manifest }]): [string, StatManifest][] => (manifest ? [[id, manifest]] : [])),
+    );
   }
 
   /** Lets the next process skip the hashing. */
@@ -69,7 +71,7 @@ export class Scanner {
   ): Promise<Snapshot> {
     const last = this.#last.get(id);
     const before = last?.snapshot.base === base && last.subject === subject ? last.snapshot : undefined;
-    if (before && last?.trail && (await this.#checker.isUnchanged(id, last.trail))) return before;
+    if (before && last?.manifest && (await this.#checker.isUnchanged(id, last.manifest))) return before;
 
     const { walk, mayRepeat } = await takeWalk();
     const items = mayRepeat ? [...new Map(walk.items.map((item) => [item.path, item])).values()] : walk.items;
@@ -79,7 +81,7 @@ export class Scanner {
       const present = new Set(items.map((item) => item.path));
       for (const item of before.items) if (!present.has(item.path)) this.#known.delete(item.path);
     }
-    this.#last.set(id, { subject, snapshot, trail: walk.trail });
+    this.#last.set(id, { subject, snapshot, manifest: walk.manifest });
     return snapshot;
   }
 
@@ -94,8 +96,8 @@ export class Scanner {
     // A task reads through a link, so what it points to is a source as well. The loop sees what it appends.
     const followed = new Set<string>();
     for (const link of walk.links) {
-      // Where a link leads can change without any stamp on the trail changing.
-      walk.trail = undefined;
+      // Where a link leads can change without any stamp on the manifest changing.
+      walk.manifest = undefined;
       const target = targetOf(link);
       const isDeclared = sources.includes.some((pattern) => pattern.base === link);
       if (!target || followed.has(target.path) || !isFollowed(link, target, { isDeclared, workspace })) continue;

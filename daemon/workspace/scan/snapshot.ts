@@ -3,7 +3,7 @@ import { sha256 } from '../../system/hash';
 import { type Stamp, sameStamp } from './stamps';
 
 /** A file, link or folder, by content. */
-export interface Item {
+export interface FileEntry {
   /** Absolute. */
   path: string;
   kind: 'file' | 'link' | 'folder';
@@ -14,7 +14,7 @@ export interface Item {
 }
 
 /** An item as it was seen on disk. The scanner hands out the same object for as long as nothing changes. */
-export interface SeenItem extends Item, Stamp {
+export interface ScannedEntry extends FileEntry, Stamp {
   /** Whether an equal stamp proves equal content. */
   isSettled: boolean;
 }
@@ -22,12 +22,12 @@ export interface SeenItem extends Item, Stamp {
 /** What a task's sources or outputs were at one look. Parents come before their children. */
 export class Snapshot {
   #digest: string | undefined;
-  #byPath: Map<string, SeenItem> | undefined;
+  #byPath: Map<string, ScannedEntry> | undefined;
 
   constructor(
     /** Paths count relative to this folder, so a digest is the same in any checkout. */
     readonly base: string,
-    readonly items: readonly SeenItem[],
+    readonly items: readonly ScannedEntry[],
   ) {}
 
   get digest(): string {
@@ -44,7 +44,7 @@ export class Snapshot {
     return this.items.some(({ kind }) => kind !== 'folder');
   }
 
-  get(path: string): SeenItem | undefined {
+  get(path: string): ScannedEntry | undefined {
     this.#byPath ??= new Map(this.items.map((item) => [item.path, item]));
     return this.#byPath.get(path);
   }
@@ -73,9 +73,9 @@ export class Snapshot {
     );
   }
 
-  #differences(before: Snapshot, isSame: (a: SeenItem, b: SeenItem) => boolean): string[] {
+  #differences(before: Snapshot, isSame: (a: ScannedEntry, b: ScannedEntry) => boolean): string[] {
     if (before === this) return [];
-    const differs = (item: SeenItem) => {
+    const differs = (item: ScannedEntry) => {
       const old = before.get(item.path);
       return old !== item && !(old && isSame(old, item));
     };
@@ -86,7 +86,7 @@ export class Snapshot {
 }
 
 /** Of a file's mode only the executable bit counts: the rest follows each machine's umask. */
-export function signatureOf({ kind, content, mode }: Item): string {
+export function signatureOf({ kind, content, mode }: FileEntry): string {
   if (kind === 'file') return (mode & 0o100 ? 'x' : 'f') + content;
   return kind === 'link' ? `l${content}` : 'd';
 }

@@ -8,21 +8,21 @@ const QUIET = { throwIfNoEntry: false } as const;
  * Everything that a walk asked of the disk, with the answers. Asking it all again is as fresh a look as a new walk,
  * but it builds nothing, and any thread can do it.
  */
-export interface Trail {
+export interface StatManifest {
   paths: string[];
   /** Five numbers a path; a size of -1 where there was nothing. */
   stamps: number[];
   folders: { path: string; names: string[] }[];
 }
 
-export function addToTrail({ paths, stamps }: Trail, path: string, stamp: Stamp | undefined): void {
+export function addToManifest({ paths, stamps }: StatManifest, path: string, stamp: Stamp | undefined): void {
   paths.push(path);
   if (stamp) stamps.push(stamp.size, stamp.mtimeMs, stamp.ctimeMs, stamp.ino, stamp.mode);
   else stamps.push(-1, 0, 0, 0, 0);
 }
 
 /** Lists every folder and stats every path. */
-export function isUnchanged({ paths, stamps, folders }: Trail): boolean {
+export function isUnchanged({ paths, stamps, folders }: StatManifest): boolean {
   try {
     for (const { path, names } of folders) {
       const now = fs.readdirSync(path);

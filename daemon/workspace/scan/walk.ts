@@ -4,22 +4,22 @@ import { messageOf, UserError } from '../../../schema/errors';
 import type { SourcePattern } from '../../analysis/sources';
 import { isAbsent, listIfPresent, lstatIfPresent } from '../../system/files';
 import { hashLargeFile, hashSmallFile, SMALL_FILE_BYTES } from '../../system/hash';
-import { breathe, isOverdue } from '../../system/pace';
-import type { KnownItems } from './hash-cache';
+import { isOverdue, yieldToEventLoop } from '../../system/pace';
+import type { HashCache } from './hash-cache';
 import { targetOf } from './links';
-import type { SeenItem } from './snapshot';
+import type { ScannedEntry } from './snapshot';
 import { isSettled, sameStamp } from './stamps';
-import { addToTrail, type Trail } from './stat-manifest';
+import { addToManifest, type StatManifest } from './stat-manifest';
 
 /** One pass over some files. It hashes those whose stamps do not vouch for them. */
 export class Walk {
-  readonly items: SeenItem[] = [];
+  readonly items: ScannedEntry[] = [];
   readonly links: string[] = [];
   /** Dropped when something was seen that a stamp cannot vouch for. */
-  trail: Trail | undefined = { paths: [], stamps: [], folders: [] };
+  manifest: StatManifest | undefined = { paths: [], stamps: [], folders: [] };
 
   constructor(
-    readonly known: KnownItems,
+    readonly known: HashCache,
     readonly isLeftOut: (target: string) => boolean,
   ) {}
 
@@ -27,23 +27,23 @@ export class Walk {
     const pending = [root];
     for (let target = pending.pop(); target !== undefined; target = pending.pop()) {
       if (this.isLeftOut(target)) continue;
-      if (isOverdue()) await breathe();
+      if (isOverdue()) await yieldToEventLoop();
       try {
         const stats = lstatIfPresent(target);
-        if (this.trail) addToTrail(this.trail, target, stats);
+        if (this.manifest) addToManifest(this.manifest, target, stats);
         if (!stats) continue;
         const known = this.known.get(target);
         const item = known?.isSettled && sameStamp(known, stats) ? known : await this.#read(target, stats, known);
         if (!item) continue;
         this.items.push(item);
-        if (!item.isSettled && item.kind !== 'folder') this.trail = undefined;
+        if (!item.isSettled && item.kind !== 'folder') this.manifest = undefined;
         if (item.kind === 'link') this.links.push(target);
         if (item.kind !== 'folder') continue;
         const names = listIfPresent(target);
-        this.trail?.folders.push({ path: target, names });
+        this.manifest?.folders.push({ path: target, names });
         for (const name of names) pending.push(target + path.sep + name);
       } catch (error) {
-        this.trail = undefined;
+        this.manifest = undefined;
         if (!isAbsent(error)) throw new UserError(`cannot read ${target}: ${messageOf(error)}`);
       }
     }
@@ -52,15 +52,15 @@ export class Walk {
   async matches({ base }: SourcePattern, glob: NonNullable<SourcePattern['glob']>): Promise<void> {
     const pending = [{ folder: base, prefix: '', depth: 1 }];
     for (let next = pending.pop(); next; next = pending.pop()) {
-      if (isOverdue()) await breathe();
+      if (isOverdue()) await yieldToEventLoop();
       // The folder's stamp tells if a file in it has become a folder of the same name.
       const stats = lstatIfPresent(next.folder);
-      if (stats && !(stats.isDirectory() && isSettled(stats, Date.now()))) this.trail = undefined;
+      if (stats && !(stats.isDirectory() && isSettled(stats, Date.now()))) this.manifest = undefined;
       const entries = entriesOf(next.folder);
-      if (this.trail) addToTrail(this.trail, next.folder, stats);
-      if (stats) this.trail?.folders.push({ path: next.folder, names: entries.map(({ name }) => name) });
+      if (this.manifest) addToManifest(this.manifest, next.folder, stats);
+      if (stats) this.manifest?.folders.push({ path: next.folder, names: entries.map(({ name }) => name) });
       for (const entry of entries) {
-        if (entry.isSymbolicLink()) this.trail = undefined;
+        if (entry.isSymbolicLink()) this.manifest = undefined;
         const target = path.join(next.folder, entry.name);
         if (glob.matches(next.prefix + entry.name)) await this.tree(target);
         else if (next.depth < glob.depth && !this.isLeftOut(target) && this.#mayEnter(entry, target, glob.depth)) {
@@ -77,7 +77,7 @@ export class Walk {
     );
   }
 
-  async #read(target: string, stats: fs.Stats, known: SeenItem | undefined): Promise<SeenItem | undefined> {
+  async #read(target: string, stats: fs.Stats, known: ScannedEntry | undefined): Promise<ScannedEntry | undefined> {
     const { size, mtimeMs, ctimeMs, ino, mode } = stats;
     const kind = stats.isFile() ? 'file' : stats.isDirectory() ? 'folder' : stats.isSymbolicLink() ? 'link' : undefined;
     if (!kind) return undefined;
@@ -90,7 +90,7 @@ export class Walk {
       known.isSettled = settled;
       return known;
     }
-    const item: SeenItem = { path: target, kind, content, mode, size, mtimeMs, ctimeMs, ino, isSettled: settled };
+    const item: ScannedEntry = { path: target, kind, content, mode, size, mtimeMs, ctimeMs, ino, isSettled: settled };
     this.known.set(item);
     return item;
   }

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import { groupBy } from '../../../schema/groups';
 import { ancestorsOf, foldersAbove, isWithin } from '../../analysis/paths';
 import { isSource, mayHoldSources, type SourceSet } from '../../analysis/sources';
-import { attempt } from '../../system/async';
+import { tryOrUndefined } from '../../system/async';
 import { isFollowed, type LinkTarget, realPathOf, targetOf } from '../scan/links';
 
 export interface Interest {
@@ -19,7 +19,7 @@ export interface Interest {
  * The paths that a watcher has to cover. They are indexed, since it asks about every file and a workspace may have
  * thousands of patterns. A path behind a link is judged by its name, which is how the build file reaches it.
  */
-export class Wanted {
+export class WatchFilter {
   readonly #files: Set<string>;
   readonly #skip: Set<string>;
   readonly #setsByBase: Map<string, SourceSet[]>;
@@ -62,7 +62,7 @@ export class Wanted {
   /** Looks where the links lead now. Returns whether that changes what is wanted. */
   resolveLinks(): boolean {
     const aliases = [...this.#links].flatMap(([link, name]): Alias[] => {
-      if (!attempt(() => fs.lstatSync(link))?.isSymbolicLink()) return [];
+      if (!tryOrUndefined(() => fs.lstatSync(link))?.isSymbolicLink()) return [];
       // What is missing may come back, as it does when git changes branches.
       const target = targetOf(link) ?? { path: realPathOf(link), isFolder: false };
       return this.#leadsToMore(link, name, target) ? [{ name, path: target.path }] : [];

@@ -2,8 +2,8 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { type FSWatcher, watch } from 'chokidar';
 import { codeOf, messageOf } from '../../../schema/errors';
-import { attempt } from '../../system/async';
-import { type Interest, Wanted } from './watch-filter';
+import { tryOrUndefined } from '../../system/async';
+import { type Interest, WatchFilter } from './watch-filter';
 
 export interface Watcher {
   ready: Promise<void>;
@@ -22,7 +22,7 @@ export function watchFiles(
   interest: Interest,
   handlers: { onChange(): void; onTrouble(message: string): void },
 ): Watcher {
-  const wanted = new Wanted(interest);
+  const wanted = new WatchFilter(interest);
   let watcher: FSWatcher;
   let isClosed = false;
   let hasComplained = false;
@@ -44,7 +44,7 @@ export function watchFiles(
     // chokidar passes over a new mode, if the file has been read since it was written.
     watcher.on('raw', (event, name, details) => {
       const target = path.resolve((details as { watchedPath?: string }).watchedPath ?? '', name ?? '');
-      const stats = event === 'change' ? attempt(() => fs.lstatSync(target)) : undefined;
+      const stats = event === 'change' ? tryOrUndefined(() => fs.lstatSync(target)) : undefined;
       if (stats?.isFile() && wanted.includes(target, stats)) onEvent();
     });
     await new Promise<void>((resolve) => watcher.once('ready', resolve));

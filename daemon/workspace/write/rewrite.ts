@@ -4,25 +4,25 @@ import path from 'node:path';
 import { codeOf } from '../../../schema/errors';
 import { ancestorsOf } from '../../analysis/paths';
 import { lstatIfPresent, temporaryBeside } from '../../system/files';
-import { breathe, isOverdue } from '../../system/pace';
-import { type Item, signatureOf } from '../scan/snapshot';
+import { isOverdue, yieldToEventLoop } from '../../system/pace';
+import { type FileEntry, signatureOf } from '../scan/snapshot';
 import type { TrashBag } from './trash';
 
 export interface Changes {
   /** Children before their parents. */
-  remove: Item[];
+  remove: FileEntry[];
   /** Parents before their children. */
-  create: Item[];
+  create: FileEntry[];
 }
 
 /** What turns `current` into `wanted`. */
-export function changesBetween(current: readonly Item[], wanted: readonly Item[]): Changes {
-  const index = (items: readonly Item[]) => new Map(items.map((item) => [item.path, item]));
-  const missingFrom = (others: Map<string, Item>) => (item: Item) => {
+export function changesBetween(current: readonly FileEntry[], wanted: readonly FileEntry[]): Changes {
+  const index = (items: readonly FileEntry[]) => new Map(items.map((item) => [item.path, item]));
+  const missingFrom = (others: Map<string, FileEntry>) => (item: FileEntry) => {
     const other = others.get(item.path);
     return !other || signatureOf(other) !== signatureOf(item);
   };
-  const byDepth = (a: Item, b: Item) => a.path.length - b.path.length;
+  const byDepth = (a: FileEntry, b: FileEntry) => a.path.length - b.path.length;
   return {
     remove: current
       .filter(missingFrom(index(wanted)))
@@ -36,7 +36,7 @@ export function changesBetween(current: readonly Item[], wanted: readonly Item[]
  * Why these items may not be written as the content of `roots`, if they may not. They come from a cache or a
  * container, so nothing about them is taken on trust.
  */
-export function objectionTo(items: readonly Item[], roots: string[]): string | undefined {
+export function objectionTo(items: readonly FileEntry[], roots: string[]): string | undefined {
   const folders = new Set(items.filter(({ kind }) => kind === 'folder').map((item) => item.path));
   const seen = new Set<string>();
   for (const item of items) {
@@ -63,9 +63,9 @@ export function linkAbove(target: string): string | undefined {
 
 export interface Rewrite {
   /** Writes a file's content to a new path. */
-  provide(item: Item, to: string): Promise<void> | void;
+  provide(item: FileEntry, to: string): Promise<void> | void;
   /** Whether Swage wrote this content or holds a copy, so that it need not go to the trash. */
-  isOurs(item: Item): boolean;
+  isOurs(item: FileEntry): boolean;
   trash: TrashBag;
 }
 
@@ -73,7 +73,7 @@ export async function applyChanges({ remove, create }: Changes, { provide, isOur
   const modes = new Map<string, number>();
   /** Tools such as Go leave folders read-only. */
   const inParent = async (target: string, change: () => Promise<void> | void) => {
-    if (isOverdue()) await breathe();
+    if (isOverdue()) await yieldToEventLoop();
     try {
       await change();
     } catch (error) {
@@ -110,7 +110,7 @@ export async function applyChanges({ remove, create }: Changes, { provide, isOur
     if (lstatIfPresent(folder)?.isDirectory()) fs.chmodSync(folder, mode & 0o777);
 }
 
-async function writeFile(item: Item, provide: Rewrite['provide']): Promise<void> {
+async function writeFile(item: FileEntry, provide: Rewrite['provide']): Promise<void> {
   const temporary = temporaryBeside(item.path);
   try {
     await provide(item, temporary);

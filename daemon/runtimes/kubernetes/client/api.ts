@@ -28,7 +28,7 @@ export class ApiError extends TaskEnd {
 }
 
 /** A connection that failed or was cut. What used it may be tried again. */
-export class Cut extends Error {
+export class ConnectionLost extends Error {
   /** Whether it did its work until then, so that the cut starts a new spell of trouble. */
   hasWorked = false;
 }
@@ -60,7 +60,10 @@ export class Api {
   }
 
   call<T>(path: string, call: Call = {}): Promise<T> {
-    return this.retry(async () => JSON.parse(await text(await this.open(path, call)).catch(asCut)), call.signal);
+    return this.retry(
+      async () => JSON.parse(await text(await this.open(path, call)).catch(asConnectionLost)),
+      call.signal,
+    );
   }
 
   /** Undefined if there is no such object. */
@@ -110,7 +113,7 @@ export class Api {
       );
       request.on('timeout', () => request.destroy(new Error(`no answer within ${silenceMs / 1000}s`)));
       request.on('error', reject).end(payload);
-    }).catch(asCut);
+    }).catch(asConnectionLost);
     await this.check(response);
     if (response.headers.warning) onWarning?.(response.headers.warning);
     return response;
@@ -146,12 +149,12 @@ export class Api {
           this.access.renew();
           continue;
         }
-        const isAbsent = error instanceof Cut || (status ?? 0) >= 500;
+        const isAbsent = error instanceof ConnectionLost || (status ?? 0) >= 500;
         if (isAbsent) this.#absentAt = Date.now();
         const isWarming = hasStatus(error, 401, 403) && Date.now() - this.#absentAt < WARMING_MS;
         if (!(isAbsent || isWarming || status === 429)) throw error;
         // A stream that lasted has made progress, so its cut starts a new spell of trouble.
-        if (Date.now() - startedAt > 2 * SILENCE_MS || (error as Cut).hasWorked)
+        if (Date.now() - startedAt > 2 * SILENCE_MS || (error as ConnectionLost).hasWorked)
           [failingSince, pauseMs, hasRenewed] = [undefined, 100, false];
         failingSince ??= Date.now();
         if (Date.now() - failingSince > PATIENCE_MS[this.#hasAnswered ? 'known' : 'unknown'])
@@ -162,7 +165,7 @@ export class Api {
   }
 
   #giveUp(error: unknown, wasKnown: boolean): unknown {
-    if (!(error instanceof Cut)) return error;
+    if (!(error instanceof ConnectionLost)) return error;
     const phase = wasKnown || this.#hasAnswered ? 'unknown' : 'scheduling-failed';
     this.#hasAnswered = false;
     return new TaskEnd(
@@ -172,8 +175,8 @@ export class Api {
   }
 }
 
-export function asCut(error: unknown): never {
-  throw error instanceof TaskEnd || error instanceof Cut ? error : new Cut(messageOf(error));
+export function asConnectionLost(error: unknown): never {
+  throw error instanceof TaskEnd || error instanceof ConnectionLost ? error : new ConnectionLost(messageOf(error));
 }
 
 export function hasStatus(error: unknown, ...statuses: number[]): boolean {

@@ -5,10 +5,10 @@ import type { Writable } from 'node:stream';
 import type { V1Status } from '@kubernetes/client-node';
 import WebSocket from 'ws';
 import { TaskEnd } from '../../../engine/runtime/runtime';
-import { deferred, ignore, onAbort, within } from '../../../system/async';
+import { deferred, ignore, onAbort, orTimeout } from '../../../system/async';
 import type { Input } from '../../container/mirror';
 import { RECEIVED } from '../pods/pod-scripts';
-import { type Api, asCut, Cut, type Query } from './api';
+import { type Api, asConnectionLost, ConnectionLost, type Query } from './api';
 
 const V5 = 'v5.channel.k8s.io';
 const V4 = 'v4.channel.k8s.io';
@@ -57,7 +57,7 @@ export class Channels {
           .catch(reject)
           .finally(() => socket.terminate()),
       );
-    }).catch(asCut);
+    }).catch(asConnectionLost);
   }
 
   /** Resolves when the bytes have left, or can no longer. */
@@ -135,7 +135,7 @@ export async function exec(
 }
 
 function exitCodeOf(text: string): number {
-  if (!text.trimEnd().endsWith('}')) throw new Cut('the connection to the pod was cut');
+  if (!text.trimEnd().endsWith('}')) throw new ConnectionLost('the connection to the pod was cut');
   const status: V1Status = JSON.parse(text);
   const code = status.details?.causes?.find(({ reason }) => reason === 'ExitCode')?.message;
   if (status.status === 'Success' || code) return Number(code ?? 0);
@@ -179,7 +179,7 @@ export async function runToEnd(
     return { code, errors: errors.trim() };
   } catch (error) {
     // Some gateways cut every connection after a while, and a long task must outlast any number of such cuts.
-    if (error instanceof Cut && isResumable) error.hasWorked = Date.now() - openedAt > WORKED_MS;
+    if (error instanceof ConnectionLost && isResumable) error.hasWorked = Date.now() - openedAt > WORKED_MS;
     throw error;
   } finally {
     received.resolve(true);
@@ -195,6 +195,6 @@ async function feed(running: Exec, { data }: Input, received: Promise<boolean>):
   for await (const chunk of data) if (channels.socket.readyState === WebSocket.OPEN) await running.write(chunk);
   running.endInput();
   await Promise.race([received, channels.caughtUp()]);
-  if (!(await within(RECEIPT_MS, received)))
+  if (!(await orTimeout(RECEIPT_MS, received)))
     throw new TaskEnd('failed', 'a transfer to the pod stalled: not all that was sent arrived');
 }

@@ -1,7 +1,7 @@
 import type { V1Namespace, V1ObjectMeta, V1Pod } from '@kubernetes/client-node';
-import { type RuntimeHost, TaskEnd } from '../../../engine/runtime/runtime';
+import { type RuntimeContext, TaskEnd } from '../../../engine/runtime/runtime';
 import { LABEL, type Lifetime, ownershipLabels } from '../../container/labels';
-import { Backlog } from '../../container/pending-removals';
+import { PendingRemovals } from '../../container/pending-removals';
 import { type Api, hasStatus } from './api';
 import { Informer } from './informer';
 import { selectorText } from './selector';
@@ -30,11 +30,11 @@ export class Cluster {
   /** This workspace's pods. */
   readonly pods: Informer<V1Pod>;
   /** A 403 is not final, because a server that has just come back gives it to everyone. */
-  readonly backlog = new Backlog((error) => hasStatus(error, 400, 422));
+  readonly pendingRemovals = new PendingRemovals((error) => hasStatus(error, 400, 422));
 
   constructor(
     readonly api: Api,
-    readonly host: RuntimeHost,
+    readonly context: RuntimeContext,
     readonly namespace: string,
   ) {
     this.pods = new Informer(api, this.path('pods'), this.selector());
@@ -46,12 +46,12 @@ export class Cluster {
 
   /** The same cluster, seen from another of its namespaces. */
   at(namespace = this.namespace): Cluster {
-    return namespace === this.namespace ? this : new Cluster(this.api, this.host, namespace);
+    return namespace === this.namespace ? this : new Cluster(this.api, this.context, namespace);
   }
 
   /** Selects what belongs to this workspace and has these labels. */
   selector(labels: Record<string, string> = {}): string {
-    return selectorText({ matchLabels: { [LABEL.workspace]: this.host.workspaceId, ...labels } });
+    return selectorText({ matchLabels: { [LABEL.workspace]: this.context.workspaceId, ...labels } });
   }
 
   list<T>(resource: Resource, labels?: Record<string, string>): Promise<T[]> {
@@ -66,11 +66,11 @@ export class Cluster {
     return {
       name: unit,
       labels: {
-        ...ownershipLabels(this.host, about.kind, about.lifetime),
+        ...ownershipLabels(this.context, about.kind, about.lifetime),
         [UNIT_LABEL]: unit,
         'app.kubernetes.io/managed-by': 'swage',
       },
-      annotations: { [LABEL.name]: about.name, [LABEL.workspacePath]: this.host.workspace },
+      annotations: { [LABEL.name]: about.name, [LABEL.workspacePath]: this.context.workspace },
     };
   }
 
@@ -86,7 +86,7 @@ export class Cluster {
       kind: 'Namespace',
       metadata: {
         name: this.namespace,
-        labels: { 'app.kubernetes.io/managed-by': 'swage', [LABEL.workspace]: this.host.workspaceId },
+        labels: { 'app.kubernetes.io/managed-by': 'swage', [LABEL.workspace]: this.context.workspaceId },
       },
     };
     await this.api.apply('/api/v1/namespaces', namespace).catch((error) => {

@@ -3,7 +3,7 @@ import net from 'node:net';
 import { addAbortSignal } from 'node:stream';
 import { codeOf } from '../../../../schema/errors';
 import { TaskEnd } from '../../../engine/runtime/runtime';
-import { ignore, under } from '../../../system/async';
+import { ignore, withSignals } from '../../../system/async';
 import { Channels } from './channels';
 import type { Cluster } from './cluster';
 
@@ -82,7 +82,7 @@ export class Forwarder {
       else if (data.length && channels) channels.writeTo(socket, data);
       else if (data.length) socket.write(data);
     };
-    const opened = await under([this.#closed.signal, CONNECT_TIMEOUT_MS], (signal) =>
+    const opened = await withSignals([this.#closed.signal, CONNECT_TIMEOUT_MS], (signal) =>
       cluster.api.retry(async () => {
         const { pod, port } = await this.locate(remote);
         return Channels.open(cluster.api, `${cluster.path('pods', pod)}/portforward`, { ports: port }, onData);

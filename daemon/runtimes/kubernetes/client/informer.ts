@@ -1,7 +1,7 @@
 import type { KubernetesObject } from '@kubernetes/client-node';
 import split from 'split2';
-import { abortable, ignore, onAbort, sleep, under } from '../../../system/async';
-import { type Api, asCut } from './api';
+import { abortable, ignore, onAbort, sleep, withSignals } from '../../../system/async';
+import { type Api, asConnectionLost } from './api';
 
 /** The server ends each watch after this long. One that stays open longer has died unnoticed. */
 const WATCH_SECONDS = 60;
@@ -55,7 +55,7 @@ export class Informer<T extends KubernetesObject> {
 
   /** Resolves with the first value of `probe` that is not undefined, and rejects with what it throws. */
   until<R>(probe: () => R | undefined, signal: AbortSignal): Promise<R> {
-    return under([signal], (each) => {
+    return withSignals([signal], (each) => {
       const found = new Promise<R>((resolve, reject) => {
         const check = () => {
           try {
@@ -121,7 +121,7 @@ export class Informer<T extends KubernetesObject> {
         this.#tell(type === 'DELETED' ? object : undefined);
       }
     } catch (error) {
-      if (version === resourceVersion) asCut(error);
+      if (version === resourceVersion) asConnectionLost(error);
     } finally {
       response.destroy();
     }

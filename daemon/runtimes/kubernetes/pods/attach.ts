@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { V1Pod } from '@kubernetes/client-node';
 import { UserError } from '../../../../schema/errors';
 import type { Attachment, AttachRequest } from '../../../engine/runtime/runtime';
-import { ignore, under } from '../../../system/async';
+import { ignore, withSignals } from '../../../system/async';
 import { BEST_SHELL, hangUpScript, markedCommand } from '../../container/scripts';
 import { exec, runToEnd } from '../client/channels';
 import type { Cluster } from '../client/cluster';
@@ -57,7 +57,7 @@ export async function attach(
     async close() {
       // Closing the socket alone would leave the command running.
       const hangUp = { podPath, container, command: ['/bin/sh', '-c', hangUpScript(mark)] };
-      if (!hasEnded) await under([5000], (signal) => runToEnd(api, hangUp, { signal })).catch(ignore);
+      if (!hasEnded) await withSignals([5000], (signal) => runToEnd(api, hangUp, { signal })).catch(ignore);
       running.channels.close();
     },
   };

@@ -10,7 +10,7 @@ import type { Cluster } from '../client/cluster';
 export const CLOSED_CLAIM =
   'only root may write its volume, because the storage class ignores fsGroup. Choose another "storageClass"';
 
-export function keptClaimName(keptPath: string, workspaceId: string): string {
+export function outputClaimName(keptPath: string, workspaceId: string): string {
   return objectName(path.basename(keptPath), workspaceId + keptPath);
 }
 
@@ -19,15 +19,19 @@ export function volumeClaimName(volume: string, workspaceId: string): string {
 }
 
 /** For outputs with `export: false`. */
-export async function ensureKeptClaims(cluster: Cluster, keptPaths: string[], placement: Placement): Promise<void> {
-  for (const name of keptPaths) {
-    const claim = keptClaimName(name, cluster.host.workspaceId);
+export async function ensureOutputClaims(
+  cluster: Cluster,
+  unexportedPaths: string[],
+  placement: Placement,
+): Promise<void> {
+  for (const name of unexportedPaths) {
+    const claim = outputClaimName(name, cluster.context.workspaceId);
     await ensureClaim(cluster, cluster.metadata(claim, { kind: 'output', name, lifetime: 'up' }), placement);
   }
 }
 
 export function ensureVolumeClaim(cluster: Cluster, name: string, placement: Placement): Promise<void> {
-  const claim = volumeClaimName(name, cluster.host.workspaceId);
+  const claim = volumeClaimName(name, cluster.context.workspaceId);
   return ensureClaim(cluster, cluster.metadata(claim, { kind: 'volume', name, lifetime: 'up' }), placement);
 }
 

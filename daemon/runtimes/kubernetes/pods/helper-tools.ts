@@ -29,6 +29,6 @@ export function helperMirror(cluster: Cluster, pod: V1Pod, roots: string[]): Mir
     owner: { uid, gid },
     isRoot: false,
     ledger: new Map(),
-    stateFolder: cluster.host.stateFolder,
+    stateFolder: cluster.context.stateFolder,
   });
 }

@@ -1,6 +1,6 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { sleep } from '../../../system/async';
-import { asCut, hasStatus } from '../client/api';
+import { asConnectionLost, hasStatus } from '../client/api';
 import type { Cluster } from '../client/cluster';
 import { LogLines } from './log-lines';
 import { statusesOf } from './pod-status';
@@ -43,7 +43,7 @@ export async function readPodLog(
       for await (const chunk of response) take(chunk);
       onEnd?.();
     } catch (error) {
-      if (!follow) asCut(error);
+      if (!follow) asConnectionLost(error);
     }
   };
 

@@ -1,7 +1,7 @@
 import type { CoreV1Event, V1Deployment, V1Pod } from '@kubernetes/client-node';
 import { durationMs } from '../../../../schema/units';
 import { type Progress, TaskEnd } from '../../../engine/runtime/runtime';
-import { ignore, sleep, under } from '../../../system/async';
+import { ignore, sleep, withSignals } from '../../../system/async';
 import type { Cluster } from '../client/cluster';
 import { obstacleOf, unschedulableBecause } from './pod-status';
 
@@ -28,7 +28,7 @@ export function awaitStartup<T>(cluster: Cluster, startup: Startup<T>): Promise<
     }
     return startup.result();
   };
-  return under([startup.signal], (signal) =>
+  return withSignals([startup.signal], (signal) =>
     Promise.race([cluster.pods.until(probe, signal), watchForTrouble(cluster, startup, signal)]),
   );
 }
@@ -92,7 +92,7 @@ async function troubleOf(
     const least = isScaling ? PATIENCE_MS.scaling : awaitsVolume ? PATIENCE_MS.slow : 0;
     return {
       text: `its pod is unschedulable: ${unschedulable}`,
-      patienceMs: Math.max(least, durationMs(cluster.host.settings().unschedulableWait)),
+      patienceMs: Math.max(least, durationMs(cluster.context.settings().unschedulableWait)),
     };
   }
   const last = events.at(-1);

@@ -6,7 +6,7 @@ import { containerPathOf } from '../../../analysis/paths';
 import type { Work } from '../../../analysis/resolved';
 import { type PlaceSpec, TaskEnd } from '../../../engine/runtime/runtime';
 import { contains, ensureMountSource, type Layout, layoutOf, outermost, secretPathOf } from '../../container/layout';
-import { keptClaimName, quantity } from './claims';
+import { outputClaimName, quantity } from './claims';
 import { HELPER_PREFIX, hostsFileOf, type Storage } from './pod-spec';
 
 export const FILES_VOLUME = 'files';
@@ -28,7 +28,7 @@ export interface FilePlan {
 
 export function planFiles(
   work: Work,
-  spec: Pick<PlaceSpec, 'paths' | 'keptPaths' | 'needs' | 'secrets'> & { isSandbox?: boolean },
+  spec: Pick<PlaceSpec, 'paths' | 'unexportedPaths' | 'needs' | 'secrets'> & { isSandbox?: boolean },
   {
     unit,
     workspaceId,
@@ -72,10 +72,10 @@ export function planFiles(
   }
 
   const rootMounts = roots.map((mountPath) => ({ name: FILES_VOLUME, mountPath, subPath: `root${mountPath}` }));
-  const kept = spec.keptPaths.map((path, index) => ({
+  const kept = spec.unexportedPaths.map((path, index) => ({
     name: `kept-${index}`,
     mountPath: containerPathOf(path),
-    claimName: keptClaimName(path, workspaceId),
+    claimName: outputClaimName(path, workspaceId),
   }));
   const hosts = hostsFileOf(spec.needs);
   const secretFiles = [

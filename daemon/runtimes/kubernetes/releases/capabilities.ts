@@ -1,5 +1,5 @@
 import { json } from 'node:stream/consumers';
-import { type Api, asCut, hasStatus } from '../client/api';
+import { type Api, asConnectionLost, hasStatus } from '../client/api';
 import { rootOf, type ServedKind } from './discovery';
 
 /** Windows takes 32767 characters in a command line. */
@@ -25,7 +25,7 @@ async function kindsIn(api: Api, version: string, signal?: AbortSignal): Promise
     const response = await api
       .open(rootOf(version), { signal })
       .catch((error) => (hasStatus(error, 403, 404, 503) ? undefined : Promise.reject(error)));
-    return response ? ((await json(response).catch(asCut)) as { resources?: ServedKind[] }) : {};
+    return response ? ((await json(response).catch(asConnectionLost)) as { resources?: ServedKind[] }) : {};
   };
   const { resources = [] } = await api.retry(ask, signal);
   return resources.filter(({ name }) => !name.includes('/')).map(({ kind }) => `${version}/${kind}`);

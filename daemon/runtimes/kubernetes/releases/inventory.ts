@@ -37,8 +37,8 @@ export class Inventory {
     readonly isNamed: boolean,
   ) {}
 
-  static nameOf({ host }: Cluster, { name, form: { release } }: Release): string {
-    return release ? `swage-release-${release}` : objectName(name, `${host.workspaceId} release`);
+  static nameOf({ context }: Cluster, { name, form: { release } }: Release): string {
+    return release ? `swage-release-${release}` : objectName(name, `${context.workspaceId} release`);
   }
 
   static async of(cluster: Cluster, release: Release, signal?: AbortSignal): Promise<Inventory> {

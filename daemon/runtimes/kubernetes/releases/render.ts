@@ -21,7 +21,7 @@ export async function render(
   signal: AbortSignal,
 ): Promise<Manifest[]> {
   const { form, name, directory } = spec.release;
-  const shown = (file: string) => portablePath(cluster.host.workspace, file);
+  const shown = (file: string) => portablePath(cluster.context.workspace, file);
   const problems: string[] = [];
   const rendering = {
     name: form.release ?? slugOf(name),

@@ -164,7 +164,8 @@ export class Planner {
     const { annotations, labels } = live.metadata ?? {};
     const owner = annotations?.[OWNER_ANNOTATION];
     // This checkout may have made a missing namespace by itself, for a task or for the inventory.
-    const isHome = typeOf(live) === NAMESPACE && labels?.[LABEL.workspace] === this.inventory.cluster.host.workspaceId;
+    const isHome =
+      typeOf(live) === NAMESPACE && labels?.[LABEL.workspace] === this.inventory.cluster.context.workspaceId;
     return owner === undefined ? isHome : owner === this.inventory.owner;
   }
 

@@ -2,7 +2,7 @@ import type { V1Deployment, V1Pod, V1Service } from '@kubernetes/client-node';
 import { publishedPorts } from '../../../analysis/ports';
 import type { ForwardForm } from '../../../analysis/resolved';
 import { type ServiceHandle, type ServiceSpec, TaskEnd } from '../../../engine/runtime/runtime';
-import { Cut } from '../client/api';
+import { ConnectionLost } from '../client/api';
 import type { Cluster } from '../client/cluster';
 import { Forwarder } from '../client/forwarder';
 import { selectorText } from '../client/selector';
@@ -39,7 +39,7 @@ export async function startForward(
 export function forwarderTo(cluster: Cluster, ports: Forwarder['ports'], selector: ForwardForm['selector']): Forwarder {
   return new Forwarder(cluster, ports, async (port) => {
     const { pod, service } = await findTarget(cluster, selector);
-    if (!pod) throw new Cut(`${selector.type} ${selector.name} has no ready pod`);
+    if (!pod) throw new ConnectionLost(`${selector.type} ${selector.name} has no ready pod`);
     return { pod: pod.metadata?.name ?? '', port: podPortOf(port, pod, service) };
   });
 }

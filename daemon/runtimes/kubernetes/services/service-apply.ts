@@ -3,7 +3,7 @@ import { TaskEnd } from '../../../engine/runtime/runtime';
 import { LABEL } from '../../container/labels';
 import { hasStatus } from '../client/api';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
-import { ensureClaim, ensureKeptClaims, ensureVolumeClaim } from '../pods/claims';
+import { ensureClaim, ensureOutputClaims, ensureVolumeClaim } from '../pods/claims';
 import { removeOptional } from '../pods/removal';
 import { deploymentOf, routesOf, type ServiceParts, serviceOf } from './service-objects';
 
@@ -31,7 +31,7 @@ export async function applyService(
   );
 
   for (const { name } of form.volumes) await ensureVolumeClaim(cluster, name, placement);
-  await ensureKeptClaims(cluster, spec.keptPaths, placement);
+  await ensureOutputClaims(cluster, spec.unexportedPaths, placement);
   if (files.roots.length) await ensureClaim(cluster, metadata, placement);
   if (Object.keys(files.secretData).length)
     await api.apply(cluster.path('secrets'), { apiVersion: 'v1', kind: 'Secret', metadata, data: files.secretData });

@@ -17,7 +17,7 @@ export async function partsOf(
   { unit, lifetime, pull }: { unit: string; lifetime: 'run' | 'up'; pull: boolean },
 ): Promise<ServiceParts> {
   const { service, environment, needs } = spec;
-  const { workspaceId, settings } = cluster.host;
+  const { workspaceId, settings } = cluster.context;
   const placement = placementOf(service, environment);
   const files = planFiles(service, spec, { unit, workspaceId, placement, extraRoots: [] });
   const routes =

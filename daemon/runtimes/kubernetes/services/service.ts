@@ -4,9 +4,9 @@ import { formatDuration } from '../../../../schema/units';
 import { publishedPorts } from '../../../analysis/ports';
 import type { ContainerForm } from '../../../analysis/resolved';
 import { type LoggedProgress, type ServiceHandle, type ServiceSpec, TaskEnd } from '../../../engine/runtime/runtime';
-import { deferred, ignore, under, within } from '../../../system/async';
+import { deferred, ignore, orTimeout, withSignals } from '../../../system/async';
 import { LABEL, objectName } from '../../container/labels';
-import { Cut } from '../client/api';
+import { ConnectionLost } from '../client/api';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
 import { Forwarder } from '../client/forwarder';
 import { LeasedJob } from '../pods/leased-job';
@@ -44,7 +44,7 @@ export class ClusterService {
 
   async run(): Promise<ServiceHandle> {
     const { cluster, spec, start } = this;
-    const upUnit = objectName(spec.service.name, `${cluster.host.workspaceId} up`);
+    const upUnit = objectName(spec.service.name, `${cluster.context.workspaceId} up`);
     const standing = await cluster.api.get<V1Deployment>(cluster.path('deployments', upUnit), { signal: start.signal });
     // What `up` started stays up, also when a run has to replace it.
     const lifetime = standing ? 'up' : spec.lifetime;
@@ -54,7 +54,7 @@ export class ClusterService {
     if (!isNew) this.#parts.revision = standing?.spec?.template.metadata?.labels?.[LABEL.identity] ?? '';
     this.#forwarder = new Forwarder(cluster, publishedPorts(spec.service), async (port) => {
       const pod = this.#pods().find(isReady)?.metadata?.name;
-      if (!pod) throw new Cut('the service has no ready pod');
+      if (!pod) throw new ConnectionLost('the service has no ready pod');
       return { pod, port };
     });
     try {
@@ -153,7 +153,7 @@ export class ClusterService {
       return ready.length >= (isNew ? form.replicas : 1) ? ready[0] : undefined;
     };
     try {
-      return await under([start.signal, late.signal], (signal) => this.#await(result, signal));
+      return await withSignals([start.signal, late.signal], (signal) => this.#await(result, signal));
     } catch (error) {
       const crash = this.#crashes().at(0);
       if (!crash || start.signal.aborted) throw error;
@@ -201,7 +201,7 @@ export class ClusterService {
 
   async #untilLogEnds(pod: string | undefined): Promise<void> {
     const end = this.#logEnds.get(pod ?? '');
-    if (end) await within(LAST_WORDS_MS, end.promise);
+    if (end) await orTimeout(LAST_WORDS_MS, end.promise);
   }
 
   /** While another replica serves, the loss of one is the cluster's to mend. */
@@ -270,6 +270,6 @@ export class ClusterService {
     this.#detach();
     const remove = () => removeServiceUnit(this.cluster, this.#parts.metadata.name);
     // What is up has a fixed name, which another process may have taken by the time of a later try.
-    await (this.#anchor ? this.cluster.backlog.attempt(remove) : remove());
+    await (this.#anchor ? this.cluster.pendingRemovals.attempt(remove) : remove());
   }
 }

@@ -1,7 +1,7 @@
 import type { V1NetworkPolicy, V1ObjectMeta, V1OwnerReference, V1Pod } from '@kubernetes/client-node';
 import { placementOf } from '../../../engine/runtime/placement';
 import { type PlaceSpec, type Progress, type ReachedService, TaskEnd } from '../../../engine/runtime/runtime';
-import { abortable, deferred, ignore, sleep, within } from '../../../system/async';
+import { abortable, deferred, ignore, orTimeout, sleep } from '../../../system/async';
 import { afterReady, CANARY_PORT, noProxy, PROXY_PORT, proxyCommand, proxyVariables } from '../../container/proxy';
 import { runToEnd } from '../client/channels';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
@@ -15,7 +15,7 @@ import { awaitStartup } from '../pods/startup';
 const ENFORCEMENT_WAIT_MS = 10_000;
 
 /** A NetworkPolicy around one task's pod, the proxy that it lets the pod reach, and the proof that it holds. */
-export class Fence {
+export class NetworkLimit {
   env: Record<string, string> = {};
   readonly #proxyUnit: string;
   readonly #job: LeasedJob;
@@ -37,7 +37,7 @@ export class Fence {
     );
   }
 
-  async raise(makeRoom: () => boolean, { signal, activity }: Progress): Promise<void> {
+  async create(makeRoom: () => boolean, { signal, activity }: Progress): Promise<void> {
     const { cluster, spec } = this;
     const { metadata } = this.#job;
     activity('starting its proxy');
@@ -45,7 +45,7 @@ export class Fence {
       .filter(({ handle }) => handle.pods)
       .map(({ hostName, handle }): [string, string] => [hostName, handle.clusterAddress ?? handle.address]);
     const command = proxyCommand({ allow: spec.task.allowedHosts ?? [], needs, relays: [] }).map(literal);
-    const container = { ...helperContainer(cluster.host.settings().proxyImage, '', []), name: MAIN, command };
+    const container = { ...helperContainer(cluster.context.settings().proxyImage, '', []), name: MAIN, command };
     const { targets, imagePullSecrets, priorityClass } = placementOf(spec.task, spec.environment);
     const base = basePodSpec({ needs: [] }, { targets, imagePullSecrets, priorityClass }, { volumes: [], mounts: [] });
     const pod = { ...base, restartPolicy: 'Never', terminationGracePeriodSeconds: 1, containers: [container] };
@@ -123,7 +123,7 @@ export class Fence {
     if (!this.#job.wasSent) return;
     await removeTaskUnit(cluster, this.#proxyUnit);
     // Its last refusals belong in the log.
-    await within(500, this.#logged ?? Promise.resolve());
+    await orTimeout(500, this.#logged ?? Promise.resolve());
     this.#following.abort();
     await removeOptional(cluster, 'networkpolicies', cluster.selector({ [UNIT_LABEL]: this.#proxyUnit }));
   }

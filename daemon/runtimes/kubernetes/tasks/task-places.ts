@@ -113,7 +113,7 @@ export class TaskPlaces {
           pod.guard((each) => files.collect(request, { signal: each, activity }), signal),
       },
       async exec(command, { output, signal }) {
-        pod.fence?.logTo(output);
+        pod.limit?.logTo(output);
         // Followed to its end even after an abort, so that its last words reach the log.
         const running = pod.run(command, spec.task.shell ?? '/bin/sh', output, pod.lost);
         try {
@@ -126,7 +126,7 @@ export class TaskPlaces {
         }
       },
       attach: (request) => attach(cluster, pod.name, MAIN, request),
-      hurry: () => hurried.resolve(),
+      forceStop: () => hurried.resolve(),
       release: async ({ reusable = false } = {}) => {
         if (isReleased) return;
         isReleased = true;
@@ -137,17 +137,19 @@ export class TaskPlaces {
     };
   }
 
-  #mayStayWarm(pod: TaskPod, { task, environment, isSandbox, keptPaths }: PlaceSpec): boolean {
-    const { host } = this.cluster;
+  #mayStayWarm(pod: TaskPod, { task, environment, isSandbox, unexportedPaths }: PlaceSpec): boolean {
+    const { context } = this.cluster;
     // An idle pod would tie a claim to its node.
-    const holdsClaims = keptPaths.length > 0 || !!placementOf(task, environment).claims?.length;
+    const holdsClaims = unexportedPaths.length > 0 || !!placementOf(task, environment).claims?.length;
     const isGuarded = task.secrets.length > 0 || task.allowedHosts !== undefined;
-    return host.isDaemon && host.settings().warmPods && !isSandbox && !holdsClaims && !isGuarded && !pod.lost.aborted;
+    return (
+      context.isDaemon && context.settings().warmPods && !isSandbox && !holdsClaims && !isGuarded && !pod.lost.aborted
+    );
   }
 
   #keep(pod: TaskPod, { id }: PlaceSpec, identity: string): void {
     this.#busy.delete(pod);
-    const timer = setTimeout(() => this.#drop(id), durationMs(this.cluster.host.settings().warmPodIdle)).unref();
+    const timer = setTimeout(() => this.#drop(id), durationMs(this.cluster.context.settings().warmPodIdle)).unref();
     this.#warm.set(id, {
       pod,
       identity,

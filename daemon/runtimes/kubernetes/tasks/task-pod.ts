@@ -7,7 +7,7 @@ import { publishedPorts } from '../../../analysis/ports';
 import type { Command } from '../../../analysis/resolved';
 import { placementOf } from '../../../engine/runtime/placement';
 import { type Exit, type PlaceSpec, type Progress, TaskEnd } from '../../../engine/runtime/runtime';
-import { abortable, ignore, sleep, under, within } from '../../../system/async';
+import { abortable, ignore, orTimeout, sleep, withSignals } from '../../../system/async';
 import { sha256 } from '../../../system/hash';
 import { quoteForShell } from '../../../system/quote';
 import { objectName } from '../../container/labels';
@@ -15,7 +15,7 @@ import { inputOf, type Mirror } from '../../container/mirror';
 import { ownShellOf } from '../../container/scripts';
 import { runToEnd } from '../client/channels';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
-import { CLOSED_CLAIM, ensureKeptClaims } from '../pods/claims';
+import { CLOSED_CLAIM, ensureOutputClaims } from '../pods/claims';
 import { helperMirror } from '../pods/helper-tools';
 import { LeasedJob } from '../pods/leased-job';
 import { commandScript, IS_QUIET, RESET, STOP_GENTLY, startAndFollow } from '../pods/pod-scripts';
@@ -24,7 +24,7 @@ import { imageDigestOf, PORTS_ANNOTATION, statusesOf, WORKDIR_ANNOTATION } from 
 import { removeTaskUnit } from '../pods/removal';
 import { awaitStartup } from '../pods/startup';
 import type { FilePlan } from '../pods/storage';
-import { Fence } from './network-limit';
+import { NetworkLimit } from './network-limit';
 import { lossOf, OutOfMemory } from './pod-loss';
 import { taskPodSpec } from './task-job';
 
@@ -40,7 +40,7 @@ export class TaskPod {
   image: string | undefined;
   mirror!: Mirror;
   files!: FilePlan;
-  fence: Fence | undefined;
+  limit: NetworkLimit | undefined;
   /** Aborts, with the cause, when the pod can no longer be used. */
   readonly lost: AbortSignal;
   readonly #loss = new AbortController();
@@ -62,11 +62,11 @@ export class TaskPod {
   }
 
   /** Equal for two specs exactly when a pod of one can serve the other. */
-  static identityOf({ host }: Cluster, spec: PlaceSpec): string {
+  static identityOf({ context }: Cluster, spec: PlaceSpec): string {
     const { pod, files } = taskPodSpec(spec, {
       unit: '',
-      workspaceId: host.workspaceId,
-      helperImage: host.settings().helperImage,
+      workspaceId: context.workspaceId,
+      helperImage: context.settings().helperImage,
       pull: false,
     });
     return sha256(
@@ -83,24 +83,24 @@ export class TaskPod {
     progress: Progress,
   ): Promise<void> {
     const { cluster, spec, unit } = this;
-    const { api, host } = cluster;
+    const { api, context } = cluster;
     const placement = placementOf(spec.task, spec.environment);
     if (spec.task.allowedHosts) {
-      this.fence = new Fence(cluster, unit, spec);
-      await this.fence.raise(makeRoom, progress);
+      this.limit = new NetworkLimit(cluster, unit, spec);
+      await this.limit.create(makeRoom, progress);
     }
     const { pod: podSpec, files } = taskPodSpec(
-      { ...spec, env: { ...spec.env, ...this.fence?.env } },
+      { ...spec, env: { ...spec.env, ...this.limit?.env } },
       {
         unit,
-        workspaceId: host.workspaceId,
-        helperImage: host.settings().helperImage,
+        workspaceId: context.workspaceId,
+        helperImage: context.settings().helperImage,
         pull,
         opensClaims,
       },
     );
     this.files = files;
-    await ensureKeptClaims(cluster, spec.keptPaths, placement);
+    await ensureOutputClaims(cluster, spec.unexportedPaths, placement);
 
     progress.activity('starting its pod');
     const { metadata } = this.#job;
@@ -131,7 +131,7 @@ export class TaskPod {
     const isUp = (pod: V1Pod) =>
       [MAIN, HELPER].every((name) => statusesOf(pod).some((status) => status.name === name && status.state?.running));
     const owner = { resource: 'jobs', name: unit } as const;
-    const pod = await under([progress.signal, this.lost], (signal) =>
+    const pod = await withSignals([progress.signal, this.lost], (signal) =>
       awaitStartup(cluster, {
         owner,
         signal,
@@ -147,8 +147,8 @@ export class TaskPod {
       (each) => api.retry(() => this.#run(HELPER, 'uname -m >&2', each), each),
       progress.signal,
     );
-    if (spec.keptPaths.length || placement.scratch?.storageClass) await this.#checkClaims(progress.signal);
-    await this.guard(async (each) => this.fence?.prove(pod, { ...progress, signal: each }), progress.signal);
+    if (spec.unexportedPaths.length || placement.scratch?.storageClass) await this.#checkClaims(progress.signal);
+    await this.guard(async (each) => this.limit?.prove(pod, { ...progress, signal: each }), progress.signal);
     const digest = imageDigestOf(pod);
     this.image = digest && `${digest} ${ARCHITECTURES[machine] ?? machine}`;
     this.mirror = helperMirror(cluster, pod, files.roots);
@@ -158,9 +158,9 @@ export class TaskPod {
   /** Runs something against the pod. If the pod is lost meanwhile, that is the error, not the broken connection. */
   async guard<T>(action: (signal: AbortSignal) => Promise<T>, signal: AbortSignal): Promise<T> {
     try {
-      return await under([signal, this.lost], action);
+      return await withSignals([signal, this.lost], action);
     } catch (error) {
-      await under([signal, this.lost], (each) => sleep(STATUS_LAG_MS, each));
+      await withSignals([signal, this.lost], (each) => sleep(STATUS_LAG_MS, each));
       throw error;
     }
   }
@@ -209,16 +209,16 @@ export class TaskPod {
       while ((await this.#run(MAIN, IS_QUIET, signal)).code !== 0) await sleep(100, signal);
       return true;
     };
-    const graceMs = durationMs(this.cluster.host.settings().stopGrace);
-    const isQuiet = await under([this.lost], (signal) =>
-      within(graceMs, Promise.race([quieten(signal).catch(ignore), hurried])),
+    const graceMs = durationMs(this.cluster.context.settings().stopGrace);
+    const isQuiet = await withSignals([this.lost], (signal) =>
+      orTimeout(graceMs, Promise.race([quieten(signal).catch(ignore), hurried])),
     );
     if (!isQuiet && !this.lost.aborted) await this.#killAll();
   }
 
   /** Makes it as good as new, and takes the listing that the next run will start from. */
   reset(): Promise<void> {
-    return under([this.lost, 60_000], (signal) => this.mirror.prepare(this.files.layout, RESET, signal));
+    return withSignals([this.lost, 60_000], (signal) => this.mirror.prepare(this.files.layout, RESET, signal));
   }
 
   remove(): Promise<void> {
@@ -231,21 +231,21 @@ export class TaskPod {
     this.#loss.abort(new TaskEnd('unknown', 'its pod was removed'));
     this.#job.stopRenewing();
     // A pod's processes outlive its object for a moment, and one left in the background would then have no limit.
-    if (this.fence && wasUp) await this.#killAll();
-    this.fence?.stopRenewing();
-    await this.cluster.backlog.attempt(async () => {
+    if (this.limit && wasUp) await this.#killAll();
+    this.limit?.stopRenewing();
+    await this.cluster.pendingRemovals.attempt(async () => {
       if (this.#job.wasSent) await removeTaskUnit(this.cluster, this.unit);
-      await this.fence?.remove();
+      await this.limit?.remove();
     });
   }
 
   async #killAll(): Promise<void> {
-    await under([KILL_MS], (signal) => this.#run(MAIN, 'kill -KILL -1', signal)).catch(ignore);
+    await withSignals([KILL_MS], (signal) => this.#run(MAIN, 'kill -KILL -1', signal)).catch(ignore);
   }
 
   async #checkClaims(signal: AbortSignal): Promise<void> {
-    const { keptPaths, isSandbox } = this.spec;
-    const folders = [...this.files.roots, ...(isSandbox ? [] : keptPaths.map(containerPathOf))];
+    const { unexportedPaths, isSandbox } = this.spec;
+    const folders = [...this.files.roots, ...(isSandbox ? [] : unexportedPaths.map(containerPathOf))];
     const script = folders.map((folder) => `[ -w ${quoteForShell(folder)} ]`).join(' && ');
     const { code } = await this.guard(
       (each) => this.cluster.api.retry(() => this.#run(MAIN, script, each), each),
