@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, it } from 'vitest';
@@ -21,6 +22,10 @@ const NEEDS = {
   corpus: () => !fs.existsSync(path.join(CORPUS, 'expected.json')) && 'no corpus of build files: set SWAGE_CORPUS',
   minio: () => !findProgram('minio') && 'no S3 server: put minio on PATH',
   helm: () => !findProgram('helm') && 'no Helm: put helm on PATH',
+  // In a user namespace of its own, a process can lower a limit without touching the machine's.
+  userns: () =>
+    spawnSync('unshare', ['-Ur', 'sh', '-c', 'echo 1 > /proc/sys/user/max_inotify_watches']).status !== 0 &&
+    'no user namespace with limits of its own: "unshare -Ur" has to work',
 };
 
 type Need = keyof typeof NEEDS;

@@ -1,10 +1,8 @@
-import { spawn, spawnSync } from 'node:child_process';
-import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
 import { containersOf, leftovers } from '../rigs/docker';
-import { CLI, gate, isAlive, project, until } from '../rigs/project';
+import { gate, isAlive, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 const logged = (name: string, command = 'true') => [`echo ${name} >> trace`, command];
@@ -162,26 +160,4 @@ describeWith('docker', 'watch mode with services', () => {
     await run.done;
     expect(await leftovers(p.dir)).toEqual([]);
   });
-});
-
-// In a user namespace of its own, a process can lower the limit without touching the machine's.
-const canLimit = spawnSync('unshare', ['-Ur', 'sh', '-c', 'echo 1 > /proc/sys/user/max_inotify_watches']).status === 0;
-
-it.runIf(canLimit)("reports the system's limit on watches", async () => {
-  const folders = Object.fromEntries(Array.from({ length: 20 }, (_, i) => [`src/${i}/file`, '']));
-  const p = project({ 'swage.yaml': { tasks: { a: { src: ['src'], cmds: ['true'] } } }, ...folders });
-  const script = 'echo 5 > /proc/sys/user/max_inotify_watches; exec "$@"';
-  const child = spawn('unshare', ['-Ur', 'sh', '-c', script, 'sh', process.execPath, CLI, 'a', '-w', '--no-daemon'], {
-    cwd: p.dir,
-    env: p.env,
-  });
-  let said = '';
-  child.stderr.on('data', (data) => {
-    said += data;
-  });
-  await until(
-    () => said.includes('fs.inotify.max_user_watches'),
-    () => said,
-  ).finally(() => child.kill());
-  await once(child, 'close');
 });
