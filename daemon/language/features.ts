@@ -1,9 +1,12 @@
 // Each request of the Language Server Protocol, from its parameters to the function that answers it, and back.
 import {
   CodeActionKind,
+  type Connection,
+  type InitializeParams,
   type Position,
   type ServerCapabilities,
   type TextDocumentIdentifier,
+  type TextDocuments,
   type WorkspaceEdit,
 } from 'vscode-languageserver';
 import { TextDocument } from 'vscode-languageserver-textdocument';
@@ -11,15 +14,17 @@ import type { Model } from '../analysis/model';
 import { offsetAt } from '../analysis/positions';
 import { completionsAt } from './completion';
 import { differsOnlyOnLine } from './cursor';
+import type { Diagnostics } from './diagnostics';
 import type { AnalysedDocument } from './document';
 import { hoverAt } from './hover';
 import { lensesOf } from './lenses';
+import type { Live } from './live';
 import { documentSymbolsOf, linksOf, workspaceSymbolsOf } from './outline';
+import type { Projects } from './projects';
 import { fixesFor } from './quick-fixes';
 import { renameEdits } from './rename';
-import type { LanguageServer } from './server';
 import { isDeclaration, occurrenceAt, occurrencesOf } from './symbols';
-import { rangeOf } from './uris';
+import { rangeOf, type Uris } from './uris';
 import type { Edit } from './yaml-edits';
 
 export const CAPABILITIES: ServerCapabilities = {
@@ -35,9 +40,21 @@ export const CAPABILITIES: ServerCapabilities = {
   codeLensProvider: {},
 };
 
-export function addFeatures(server: LanguageServer): void {
+/** What the features read of the server. */
+interface ServerState {
+  connection: Connection;
+  client: InitializeParams;
+  isOurExtension: boolean;
+  uris: Uris;
+  documents: TextDocuments<TextDocument>;
+  projects: Projects;
+  diagnostics: Diagnostics;
+  ready: Promise<void>;
+  targetOf(uri: string, options?: { beforeEdit: boolean }): Promise<AnalysedDocument | undefined>;
+}
+
+export function addFeatures(server: ServerState, live: Live): void {
   const { connection, uris, projects, diagnostics } = server;
-  const { live } = server.surroundings;
 
   /** A file that is not ours gets no answer. */
   const about =

@@ -37,7 +37,8 @@ export class LanguageServer {
   readonly diagnostics: Diagnostics;
   readonly #folders = new Set<string>();
   client!: InitializeParams;
-  #discovery: Promise<void> = Promise.resolve();
+  /** Resolves once the workspace has been searched, so that a file is seen as part of its project from the start. */
+  ready: Promise<void> = Promise.resolve();
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -50,11 +51,6 @@ export class LanguageServer {
   /** Our extension has commands and terminals of its own; other editors get a few commands from the server. */
   get isOurExtension(): boolean {
     return this.client.initializationOptions?.hasCommands === true;
-  }
-
-  /** Resolves once the workspace has been searched, so that a file is seen as part of its project from the start. */
-  get ready(): Promise<void> {
-    return this.#discovery;
   }
 
   /** With `beforeEdit`, the file as last analysed, which may be a few keystrokes old. */
@@ -73,15 +69,15 @@ export class LanguageServer {
 
   listen(): void {
     const { connection, documents } = this;
+    const { live } = this.surroundings;
     connection.onInitialize((client) => this.#initialize(client));
     connection.onInitialized(() => this.#onInitialized());
     connection.onDidChangeWatchedFiles(() => this.#discover());
     documents.onDidChangeContent(({ document }) => this.#setBuffer(document.uri, document.getText()));
     documents.onDidClose(({ document }) => this.#setBuffer(document.uri, undefined));
     documents.onDidSave(() => this.#onDiskChange());
-    addFeatures(this);
+    addFeatures(this, live);
     connection.onExecuteCommand(async ({ command, arguments: [{ file, task } = {}] = [] }) => {
-      const { live } = this.surroundings;
       await (command === 'swage.stop'
         ? live.stop(file, task)
         : live.start(file, task, { watch: command === 'swage.watch' }));
@@ -122,7 +118,7 @@ export class LanguageServer {
   }
 
   #discover(): void {
-    this.#discovery = this.#discovery.then(async () => {
+    this.ready = this.ready.then(async () => {
       const found = await Promise.all(
         [...this.#folders].map((folder) => this.surroundings.findBuildFiles(folder).catch(() => [])),
       );

@@ -1,26 +1,13 @@
 import * as vscode from 'vscode';
 import { asText } from '../../schema/editor-text';
 import { messageOf } from '../../schema/errors';
-import type { GraphPanels } from '../graph/panels';
 import { Untrusted } from '../project';
-import type { Projects } from '../projects';
-import type { LogTerminals } from '../terminals/log-terminals';
-import type { ServicesView } from '../views/services-view';
 import type { Subject } from '../views/tree';
+import type { Parts } from './parts';
 import { Dismissed } from './pickers';
 import { projectCommands } from './project-commands';
 import { runCommands } from './run-commands';
 import { serviceCommands } from './service-commands';
-
-export interface Parts {
-  projects: Projects;
-  terminals: LogTerminals;
-  servicesView: ServicesView;
-  graph: GraphPanels;
-}
-
-/** By name, without `swage.` */
-export type Commands = Record<string, (subject: Subject) => Promise<unknown>>;
 
 export function registerCommands(parts: Parts): vscode.Disposable[] {
   const commands = { ...runCommands(parts), ...serviceCommands(parts), ...projectCommands(parts) };

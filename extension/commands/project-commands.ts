@@ -5,7 +5,7 @@ import { BUILD_FILE_NAMES } from '../../schema/discovery';
 import { asText } from '../../schema/editor-text';
 import { OUTLOOKS } from '../../schema/reports';
 import { STARTER_FILE } from '../../schema/starter';
-import type { Commands, Parts } from './commands';
+import type { Commands, Parts } from './parts';
 import { Dismissed, pick, pickEnvironment, projectOf, workOf } from './pickers';
 
 export function projectCommands({ projects, graph }: Parts): Commands {

@@ -4,7 +4,7 @@ import type { Params } from '../../schema/protocol';
 import { hasEnded, isFailure, type RunRecord } from '../../schema/reports';
 import type { Project } from '../project';
 import type { Subject } from '../views/tree';
-import type { Commands, Parts } from './commands';
+import type { Commands, Parts } from './parts';
 import { pickEnvironment, projectOf, workOf } from './pickers';
 
 const LAST_RUN = 'last run';

@@ -3,7 +3,7 @@ import { hasEnded, WITHOUT_PODS, type Workload } from '../../schema/reports';
 import type { Project } from '../project';
 import { ShellTerminal } from '../terminals/shell-terminal';
 import type { Subject } from '../views/tree';
-import type { Commands, Parts } from './commands';
+import type { Commands, Parts } from './parts';
 import { pick, pickContainer, pickPort, projectOf, workOf } from './pickers';
 import { startRun } from './run-commands';
 

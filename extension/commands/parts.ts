@@ -1,0 +1,15 @@
+import type { GraphPanels } from '../graph/panels';
+import type { Projects } from '../projects';
+import type { LogTerminals } from '../terminals/log-terminals';
+import type { ServicesView } from '../views/services-view';
+import type { Subject } from '../views/tree';
+
+export interface Parts {
+  projects: Projects;
+  terminals: LogTerminals;
+  servicesView: ServicesView;
+  graph: GraphPanels;
+}
+
+/** By command id, without the `swage.` prefix. */
+export type Commands = Record<string, (subject: Subject) => Promise<unknown>>;
