@@ -9,6 +9,7 @@ import { withDependents } from '../analysis/graph';
 import type { Definition } from '../analysis/model';
 import { visibleFrom } from '../analysis/names';
 import { childOf } from '../analysis/yaml-tree';
+import { kubeconfigFiles } from '../system/kubeconfig-files';
 import type { Cursor } from './cursor';
 import { type AnalysedDocument, definitionsAt } from './document';
 
@@ -128,18 +129,11 @@ function paths(role: 'path' | 'build-file', { file, instances }: AnalysedDocumen
 }
 
 /** From the file alone: no credential plug-in runs, and no cluster is asked. */
-function kubeContexts({ outside: { env, home }, file }: AnalysedDocument, { parent }: Cursor): string[] {
-  const own = childOf(parent, 'kubeconfig')?.value;
-  const files =
-    own?.kind === 'scalar'
-      ? [
-          path.resolve(
-            path.dirname(file.path),
-            own.text.replace(/^~(?=[/\\])/, () => home),
-          ),
-        ]
-      : (env.KUBECONFIG || path.join(home, '.kube', 'config')).split(path.delimiter);
-  return files.flatMap((kubeconfig) => {
+function kubeContexts({ outside, file }: AnalysedDocument, { parent }: Cursor): string[] {
+  const node = childOf(parent, 'kubeconfig')?.value;
+  const written = node?.kind === 'scalar' ? node.text.replace(/^~(?=[/\\])/, () => outside.home) : undefined;
+  const named = written === undefined ? undefined : path.resolve(path.dirname(file.path), written);
+  return kubeconfigFiles(named, outside).flatMap((kubeconfig) => {
     try {
       return fs.statSync(kubeconfig).isFile()
         ? parse(fs.readFileSync(kubeconfig, 'utf8')).contexts.map(({ name }: { name: unknown }) => String(name))

@@ -2,6 +2,7 @@
 import path from 'node:path';
 import type { RuntimeModule } from '../../engine/runtime/runtime';
 import { lstatIfPresent } from '../../system/files';
+import { kubeconfigFiles } from '../../system/kubeconfig-files';
 import { objectName } from '../container/labels';
 import { Api } from './client/api';
 import { Cluster } from './client/cluster';
@@ -13,7 +14,7 @@ const accesses = new Map<string, { access: Access; stamp: string }>();
 export const locate: RuntimeModule['locate'] = ({ environment, caller }) => {
   if (environment.kind !== 'kubernetes') throw new Error('not a Kubernetes environment');
   const { context, kubeconfig, namespace, namespacePerWorkspace } = environment.cluster;
-  const files = Access.filesOf(kubeconfig, caller);
+  const files = kubeconfigFiles(kubeconfig, caller);
   const key = JSON.stringify([files, context]);
   const stamp = files.map((file) => lstatIfPresent(file)?.mtimeMs).join();
   const known = accesses.get(key);

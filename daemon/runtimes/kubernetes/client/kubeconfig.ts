@@ -1,6 +1,5 @@
 import fs from 'node:fs';
 import https from 'node:https';
-import path from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node/dist/config';
 import { messageOf } from '../../../../schema/errors';
 import type { Caller } from '../../../../schema/protocol';
@@ -22,12 +21,6 @@ export class Access {
     public env: Caller['env'],
   ) {
     this.#config = this.#load();
-  }
-
-  static filesOf(kubeconfig: string | undefined, { env, home }: Caller): string[] {
-    return kubeconfig
-      ? [kubeconfig]
-      : (env.KUBECONFIG || path.join(home, '.kube', 'config')).split(path.delimiter).filter(Boolean);
   }
 
   get server(): string {
