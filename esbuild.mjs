@@ -69,6 +69,14 @@ const leanDocker = {
   },
 };
 
+// Not minified: Kubernetes rewrites `$$` and `$(name)` in a command, and a minifier may name a function `$`.
+const proxy = await build({
+  ...common,
+  entryPoints: ['daemon/runtimes/container/proxy-program.ts'],
+  minify: false,
+  sourcemap: false,
+});
+
 const results = await Promise.all([
   build({ ...common, entryPoints: { graph: 'extension/graph/page.ts' }, platform: 'browser', target: 'es2022' }),
   build({
@@ -80,6 +88,7 @@ const results = await Promise.all([
   build({
     ...common,
     plugins: [plainBuiltins, lazyChildProcess, leanDocker],
+    define: { ...common.define, __PROXY_PROGRAM__: JSON.stringify(proxy.outputFiles[0].text) },
     entryPoints: {
       cli: 'daemon/cli/main.ts',
       daemon: 'daemon/server/bin.ts',
