@@ -45,8 +45,8 @@ export class Projects implements vscode.Disposable {
   }
 
   of(file: string): Project {
-    const known = this.#byFile.get(file);
-    if (known) return known;
+    const existing = this.#byFile.get(file);
+    if (existing) return existing;
     const folder = folders().find(({ real }) => file.startsWith(real + path.sep));
     const uri = folder
       ? vscode.Uri.joinPath(folder.uri, path.relative(folder.real, path.dirname(file)))

@@ -4,7 +4,7 @@ import type * as vscode from 'vscode';
 export class Refresher implements vscode.Disposable {
   #timer: NodeJS.Timeout | undefined;
   #isRunning = false;
-  #isWanted = false;
+  #isRequested = false;
 
   constructor(
     readonly delayMs: number,
@@ -13,21 +13,21 @@ export class Refresher implements vscode.Disposable {
   ) {}
 
   request(): void {
-    this.#isWanted = true;
+    this.#isRequested = true;
     if (!this.#isRunning) this.#timer ??= setTimeout(() => void this.#run(), this.delayMs);
   }
 
   dispose(): void {
     clearTimeout(this.#timer);
-    this.#isWanted = false;
+    this.#isRequested = false;
   }
 
   async #run(): Promise<void> {
     this.#timer = undefined;
     this.#isRunning = true;
-    this.#isWanted = false;
+    this.#isRequested = false;
     await this.action();
     this.#isRunning = false;
-    if (this.#isWanted) this.request();
+    if (this.#isRequested) this.request();
   }
 }

@@ -26,12 +26,12 @@ export function addHistoryCommands(program: Command, context: Context): void {
     .argument('[run-or-name]')
     .option('-f, --follow', 'keep printing until it ends')
     .option('--container <name>', 'which container of the pod')
-    .action((subject, options) => logs(context, subject, options));
+    .action((nameOrId, options) => logs(context, nameOrId, options));
   withJson(program.command('cancel'))
     .description('stop a run, the runs of a task, or all runs')
     .argument('[run-or-task]')
     .option('--force', 'kill at once')
-    .action((subject, options) => cancel(context, subject, options));
+    .action((nameOrId, options) => cancel(context, nameOrId, options));
 }
 
 async function runs(
@@ -62,30 +62,30 @@ const findRun = (context: Context, id: string) => context.call('run.get', { id }
 
 async function logs(
   context: Context,
-  subject: string | undefined,
+  nameOrId: string | undefined,
   options: CommonOptions & { follow?: boolean; container?: string },
 ): Promise<void> {
   const { follow = false, container } = options;
   const run =
-    subject === undefined ? (await context.call('run.list', { limit: 1 })).runs[0] : await findRun(context, subject);
+    nameOrId === undefined ? (await context.call('run.list', { limit: 1 })).runs[0] : await findRun(context, nameOrId);
   if (run) return follow && !hasEnded(run.phase) ? followRun(context, run.id) : printRun(context, run);
-  if (subject === undefined) return context.say('No runs yet.');
+  if (nameOrId === undefined) return context.say('No runs yet.');
 
   const [latest] = (await context.call('run.list', { limit: 1 })).runs;
-  if (follow && latest) await untilStarted(context, latest, subject);
-  const [holder] = (await context.call('run.list', { limit: 1, task: subject })).runs;
-  const isIt = ({ name, log }: { name: string; log?: string }) => name === subject && log;
-  let log = holder?.tasks.find(isIt)?.log;
+  if (follow && latest) await untilStarted(context, latest, nameOrId);
+  const [holder] = (await context.call('run.list', { limit: 1, task: nameOrId })).runs;
+  const hasItsLog = ({ name, log }: { name: string; log?: string }) => name === nameOrId && log;
+  let log = holder?.tasks.find(hasItsLog)?.log;
   // A service that is up has printed more than any run saw.
   log ??= (
     await context
-      .call('stream.log', { caller: context.caller(options), name: subject, container, follow })
+      .call('stream.log', { caller: context.caller(options), name: nameOrId, container, follow })
       .catch(ignore)
   )?.log;
-  const isStream = log !== undefined && !holder?.tasks.some(isIt);
-  log ??= holder?.services.find(isIt)?.log;
+  const isStream = log !== undefined && !holder?.tasks.some(hasItsLog);
+  log ??= holder?.services.find(hasItsLog)?.log;
   if (!log)
-    throw new UserError(`no run "${subject}", and no log of a task or service of that name`, {
+    throw new UserError(`no run "${nameOrId}", and no log of a task or service of that name`, {
       exitCode: EXIT_NOT_FOUND,
     });
   await printAll(readLog(await context.connect(), log, { wait: follow || isStream }));
@@ -135,14 +135,14 @@ async function followRun(context: Context, id: string): Promise<void> {
 
 async function cancel(
   context: Context,
-  subject: string | undefined,
+  nameOrId: string | undefined,
   { force, json }: { force?: boolean; json?: boolean },
 ): Promise<void> {
-  const isRun = subject !== undefined && (await findRun(context, subject)) !== undefined;
-  const result = await context.call('run.cancel', isRun ? { id: subject, force } : { task: subject, force });
+  const isRun = nameOrId !== undefined && (await findRun(context, nameOrId)) !== undefined;
+  const result = await context.call('run.cancel', isRun ? { id: nameOrId, force } : { task: nameOrId, force });
   // Fails for a name that is no task either.
-  if (subject && !isRun && !result.canceled.length)
-    await context.call('project.list', { caller: context.caller(), names: [subject] });
+  if (nameOrId && !isRun && !result.canceled.length)
+    await context.call('project.list', { caller: context.caller(), names: [nameOrId] });
   if (json) context.printJson(result);
   else context.say(result.canceled.length ? `Canceled ${result.canceled.join(', ')}.` : 'Nothing to cancel.');
 }

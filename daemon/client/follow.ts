@@ -44,7 +44,7 @@ export async function* readLog(
 }
 
 /** An update holds only the tasks that changed; this makes the whole record again. */
-export function mergeUpdate(known: RunRecord | undefined, update: RunRecord): RunRecord {
-  const tasks = new Map([...(known?.tasks ?? []), ...update.tasks].map((task) => [task.name, task]));
+export function mergeUpdate(previous: RunRecord | undefined, update: RunRecord): RunRecord {
+  const tasks = new Map([...(previous?.tasks ?? []), ...update.tasks].map((task) => [task.name, task]));
   return { ...update, tasks: [...tasks.values()] };
 }

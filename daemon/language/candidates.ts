@@ -22,27 +22,27 @@ export interface Candidate extends Pick<CompletionItem, 'label' | 'kind' | 'deta
 
 const MOST_PATHS = 500;
 
-export function candidatesFor(role: Role, target: AnalysedDocument, cursor: Cursor): Candidate[] {
-  const { model, models } = target;
+export function candidatesFor(role: Role, document: AnalysedDocument, cursor: Cursor): Candidate[] {
+  const { model, models } = document;
   const values = (labels: Iterable<string>): Candidate[] =>
     [...new Set(labels)].map((label) => ({ label, kind: CompletionItemKind.Value }));
   switch (role) {
     case 'task':
     case 'service':
-      return names(role, target, cursor.path);
+      return names(role, document, cursor.path);
     case 'path':
     case 'build-file':
-      return paths(role, target, cursor.typed);
+      return paths(role, document, cursor.typed);
     case 'image':
       return values(
         models
           .flatMap(allDefinitions)
           .flatMap(({ fields: { image } }) =>
-            image && !(image.at.file === target.file.path && cursor.isUnder(image.at)) ? image.value : [],
+            image && !(image.at.file === document.file.path && cursor.isUnder(image.at)) ? image.value : [],
           ),
       );
     case 'context':
-      return values(kubeContexts(target, cursor));
+      return values(kubeContexts(document, cursor));
     case 'cache':
       return values(model.caches.keys());
     case 'pool':
@@ -65,9 +65,9 @@ export function labelCandidates({ models }: AnalysedDocument, key?: string): Can
 }
 
 /** Names only: a value from `.env` is never shown. */
-export function variableCandidates(target: AnalysedDocument, keys: string[]): Candidate[] {
-  const { instances, model } = target;
-  const declared = [...definitionsAt(target, keys), ...instances].flatMap(({ variables }) => [...variables.keys()]);
+export function variableCandidates(document: AnalysedDocument, keys: string[]): Candidate[] {
+  const { instances, model } = document;
+  const declared = [...definitionsAt(document, keys), ...instances].flatMap(({ variables }) => [...variables.keys()]);
   const origins = new Map(
     [...instances, model.root].flatMap(({ dotenv }) => [...dotenv.keys()]).map((name) => [name, '.env']),
   );
@@ -75,11 +75,11 @@ export function variableCandidates(target: AnalysedDocument, keys: string[]): Ca
   return [...origins].map(([label, detail]) => ({ label, detail, kind: CompletionItemKind.Variable }));
 }
 
-function names(kind: Definition['kind'], target: AnalysedDocument, keys: string[]): Candidate[] {
-  const owners = definitionsAt(target, keys);
-  const barred = keys[2] === 'init' ? new Set<Definition>() : wouldCloseCycle(owners, allDefinitions(target.model));
+function names(kind: Definition['kind'], document: AnalysedDocument, keys: string[]): Candidate[] {
+  const owners = definitionsAt(document, keys);
+  const barred = keys[2] === 'init' ? new Set<Definition>() : wouldCloseCycle(owners, allDefinitions(document.model));
   // In a file that is included from several places, a name must be safe in all of them.
-  const [first = new Map<string, Definition>(), ...others] = target.instances.map(
+  const [first = new Map<string, Definition>(), ...others] = document.instances.map(
     (instance): Map<string, Definition> => visibleFrom(instance, kind),
   );
   return [...first]

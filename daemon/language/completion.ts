@@ -31,12 +31,12 @@ const SNIPPETS: Record<string, [label: string, lines: string[]][]> = {
 };
 
 export function completionsAt(
-  target: AnalysedDocument,
-  document: TextDocument,
+  document: AnalysedDocument,
+  buffer: TextDocument,
   position: Position,
   { hasSnippets }: { hasSnippets: boolean },
 ): CompletionItem[] {
-  const [text, offset] = [document.getText(), document.offsetAt(position)];
+  const [text, offset] = [buffer.getText(), buffer.offsetAt(position)];
   const itemOf = (candidate: Candidate, start: number, end: number): CompletionItem => {
     const { label, insert = label, documentation, keeps = 0, ...rest } = candidate;
     return {
@@ -44,38 +44,38 @@ export function completionsAt(
       label,
       documentation: documentation && { kind: MarkupKind.Markdown, value: documentation },
       textEdit: {
-        range: { start: document.positionAt(start + keeps), end: document.positionAt(end) },
+        range: { start: buffer.positionAt(start + keeps), end: buffer.positionAt(end) },
         newText: insert,
       },
     };
   };
-  const cursor = cursorAt(text, offset, target.file.text);
+  const cursor = cursorAt(text, offset, document.file.text);
   if (!cursor) return [];
 
   const [, brace, variable] = /\$(\{?)(\w*)$/.exec(text.slice(Math.max(0, offset - 200), offset)) ?? [];
   if (variable !== undefined) {
     const end = offset + (/^\w*/.exec(text.slice(offset, offset + 200))?.[0].length ?? 0);
     const close = brace && text[end] !== '}' ? '}' : '';
-    return variableCandidates(target, cursor.path).map((candidate) =>
+    return variableCandidates(document, cursor.path).map((candidate) =>
       itemOf({ ...candidate, insert: candidate.label + close }, offset - variable.length, end),
     );
   }
   if (!cursor.startsScalar) return [];
-  const candidates = [...keyCandidates(target, cursor), ...valueCandidates(target, cursor)];
+  const candidates = [...keyCandidates(document, cursor), ...valueCandidates(document, cursor)];
   return candidates
     .map((candidate) => (candidate.insertTextFormat && !hasSnippets ? withoutPlaceholders(candidate) : candidate))
     .map((candidate) => itemOf(candidate, cursor.start, cursor.end));
 }
 
 /** A scalar that stands where a map may, as after `- `, is a key that has no colon yet. */
-function keyCandidates(target: AnalysedDocument, cursor: Cursor): Candidate[] {
+function keyCandidates(document: AnalysedDocument, cursor: Cursor): Candidate[] {
   const { schema, isKey, isFlow, parent, path, hasColon } = cursor;
   if (!schema || (!isKey && (isFlow || parent?.kind !== 'list'))) return [];
   const withColon = (key: string, field?: z.ZodType) =>
     hasColon || cursor.isQuoted ? key : `${key}:${separatorBefore(field, isFlow || !isKey)}`;
   if (unwrap(schema) instanceof z.ZodRecord) {
     if (roles.get(unwrap(schema))?.role === 'label')
-      return labelCandidates(target).map((label) => ({ ...label, insert: withColon(scalarText(label.label)) }));
+      return labelCandidates(document).map((label) => ({ ...label, insert: withColon(scalarText(label.label)) }));
     const snippets = path.length === 1 && !isFlow && !hasColon ? (SNIPPETS[path[0] ?? ''] ?? []) : [];
     return snippets.map(([label, lines]) => ({
       label,
@@ -85,7 +85,7 @@ function keyCandidates(target: AnalysedDocument, cursor: Cursor): Candidate[] {
     }));
   }
   const present = new Set(
-    [parent, nodeAt(target, cursor)]
+    [parent, nodeAt(document, cursor)]
       .flatMap((node) => (node?.kind === 'map' ? node.pairs : []))
       .flatMap(({ key }) => (cursor.isUnder(key.at) ? [] : key.text)),
   );
@@ -114,7 +114,7 @@ function nodeAt({ file }: AnalysedDocument, { path, start }: Cursor): YamlNode |
   return node?.kind === 'list' && intoItem(node)?.kind === 'map' ? intoItem(node) : node;
 }
 
-function valueCandidates(target: AnalysedDocument, cursor: Cursor): Candidate[] {
+function valueCandidates(document: AnalysedDocument, cursor: Cursor): Candidate[] {
   const { schema, isKey, parent, parentSchema, path, isQuoted } = cursor;
   const declared = schema && unwrap(schema);
   // Where a list is expected and not begun, its first item is offered with the start of the list.
@@ -122,15 +122,15 @@ function valueCandidates(target: AnalysedDocument, cursor: Cursor): Candidate[] 
   if (!declared || (isKey && !list)) return [];
   const wrap = (text: string) => (!list ? text : isKey ? `- ${text}` : `[${text}]`);
 
-  const lists = parent?.kind === 'list' ? [parent, nodeAt(target, cursor)] : [];
+  const lists = parent?.kind === 'list' ? [parent, nodeAt(document, cursor)] : [];
   const items = lists.flatMap((node) => (node?.kind === 'list' ? node.items : []));
   const present = new Set(
     items.flatMap((item) => (item.kind === 'scalar' && !cursor.isUnder(item.at) ? item.text : [])),
   );
   const isLabel = parentSchema && roles.get(parentSchema)?.role === 'label';
   const candidates = isLabel
-    ? labelCandidates(target, path.at(-1))
-    : alternatives(list ?? declared).flatMap((option) => valuesOf(option, target, cursor));
+    ? labelCandidates(document, path.at(-1))
+    : alternatives(list ?? declared).flatMap((option) => valuesOf(option, document, cursor));
   return candidates
     .filter(({ label }) => !present.has(label))
     .map((candidate) => ({
@@ -139,7 +139,7 @@ function valueCandidates(target: AnalysedDocument, cursor: Cursor): Candidate[] 
     }));
 }
 
-function valuesOf(schema: z.ZodType, target: AnalysedDocument, cursor: Cursor): Candidate[] {
+function valuesOf(schema: z.ZodType, document: AnalysedDocument, cursor: Cursor): Candidate[] {
   const choices =
     schema instanceof z.ZodEnum
       ? (schema.options as string[])
@@ -148,7 +148,7 @@ function valuesOf(schema: z.ZodType, target: AnalysedDocument, cursor: Cursor): 
         : undefined;
   if (choices) return choices.map((label) => ({ label, kind: CompletionItemKind.EnumMember }));
   const role = roles.get(schema)?.role;
-  return role ? candidatesFor(role, target, cursor) : [];
+  return role ? candidatesFor(role, document, cursor) : [];
 }
 
 function withoutPlaceholders({ insertTextFormat: _, insert = '', ...candidate }: Candidate): Candidate {

@@ -30,14 +30,14 @@ export function cursorAt(text: string, offset: number, analysed: string): Cursor
   const before = text.slice(offset ? lineStart : 0, offset);
   const typed = WORD_BEFORE.exec(before.slice(-1000))?.[0] ?? '';
   const start = offset - typed.length;
-  const lead = `${contextOf(text, offset ? lineStart : 0)}${before.slice(0, before.length - typed.length)}`;
+  const lead = `${enclosingLines(text, offset ? lineStart : 0)}${before.slice(0, before.length - typed.length)}`;
 
   const { closers, isQuoted } = openIn(lead + MARK);
   const isFlow = /[\]}]/.test(closers);
   const isAlone = !before.slice(0, before.length - typed.length).trim() && !closers;
   const { tree } = parseYaml('', `${lead}${MARK}${isAlone ? ':' : closers}`);
-  const scalar = [...scalarsIn(tree)].find(({ scalar }) => scalar.text.includes(MARK));
-  if (!scalar) return undefined;
+  const context = [...scalarsIn(tree)].find(({ scalar }) => scalar.text.includes(MARK));
+  if (!context) return undefined;
 
   const after = WORD_AFTER.exec(text.slice(offset, offset + 1000))?.[0] ?? '';
   const hasColon =
@@ -48,7 +48,7 @@ export function cursorAt(text: string, offset: number, analysed: string): Cursor
   const isUnder = (at: Span) =>
     at.file !== '' && (text === analysed ? touches(at, start) : at.start >= lineStart && at.start <= analysedLineEnd);
   return {
-    ...scalar,
+    ...context,
     isUnder,
     start,
     end,
@@ -56,12 +56,12 @@ export function cursorAt(text: string, offset: number, analysed: string): Cursor
     isFlow,
     isQuoted,
     hasColon,
-    startsScalar: scalar.scalar.text.startsWith(MARK),
+    startsScalar: context.scalar.text.startsWith(MARK),
   };
 }
 
 /** The lines that the cursor's line hangs from: its root key, and its entry under that key from the start. */
-function contextOf(text: string, lineStart: number): string {
+function enclosingLines(text: string, lineStart: number): string {
   const lines = text.slice(0, lineStart).split(/(?<=\n)/);
   const indentOf = (line: string) =>
     /^\s*(#|$)/.test(line) ? Number.POSITIVE_INFINITY : line.replace('\uFEFF', '').search(/\S/);
@@ -96,7 +96,7 @@ export function differsOnlyOnLine(before: string, now: string, offset: number): 
   const tail = now.slice(offset + now.slice(offset).search(/[\r\n]|$/));
   if (before.length < head.length + tail.length || !before.startsWith(head) || !before.endsWith(tail)) return false;
   const lines = [before, now].map((text) => text.slice(head.length, text.length - tail.length));
-  const entryIndent = /^ */.exec(contextOf(now, head.length).split('\n')[1] ?? '')?.[0].length ?? 0;
+  const entryIndent = /^ */.exec(enclosingLines(now, head.length).split('\n')[1] ?? '')?.[0].length ?? 0;
   return (
     entryIndent > 0 && lines.every((line) => !line.includes('\n') && (!line.trim() || line.search(/\S/) > entryIndent))
   );

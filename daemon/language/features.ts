@@ -50,20 +50,22 @@ interface ServerState {
   projects: Projects;
   diagnostics: Diagnostics;
   ready: Promise<void>;
-  targetOf(uri: string, options?: { beforeEdit: boolean }): Promise<AnalysedDocument | undefined>;
+  analysed(uri: string, options?: { beforeEdit: boolean }): Promise<AnalysedDocument | undefined>;
 }
 
 export function addFeatures(server: ServerState, live: Live): void {
   const { connection, uris, projects, diagnostics } = server;
 
   /** A file that is not ours gets no answer. */
-  const about =
+  const withDocument =
     <Params extends { textDocument: TextDocumentIdentifier; position?: Position }, Result>(
-      answer: (target: AnalysedDocument, offset: number, params: Params) => Result,
+      answer: (document: AnalysedDocument, offset: number, params: Params) => Result,
     ) =>
     async (params: Params): Promise<Awaited<Result> | null> => {
-      const target = await server.targetOf(params.textDocument.uri);
-      return target ? await answer(target, params.position ? offsetAt(target.file, params.position) : 0, params) : null;
+      const document = await server.analysed(params.textDocument.uri);
+      return document
+        ? await answer(document, params.position ? offsetAt(document.file, params.position) : 0, params)
+        : null;
     };
   const workspaceEditOf = (edits: { model: Model; edit: Edit }[]): WorkspaceEdit => {
     const changes: WorkspaceEdit['changes'] = {};
@@ -75,54 +77,56 @@ export function addFeatures(server: ServerState, live: Live): void {
   };
 
   connection.onCompletion(async ({ textDocument: { uri }, position }) => {
-    const [earlier, document] = [await server.targetOf(uri, { beforeEdit: true }), server.documents.get(uri)];
-    const isGoodEnough =
-      earlier && document && differsOnlyOnLine(earlier.file.text, document.getText(), document.offsetAt(position));
-    const target = isGoodEnough ? earlier : await server.targetOf(uri);
-    if (!target) return null;
+    const [earlier, buffer] = [await server.analysed(uri, { beforeEdit: true }), server.documents.get(uri)];
+    const canUseEarlier =
+      earlier && buffer && differsOnlyOnLine(earlier.file.text, buffer.getText(), buffer.offsetAt(position));
+    const document = canUseEarlier ? earlier : await server.analysed(uri);
+    if (!document) return null;
     const hasSnippets = server.client.capabilities.textDocument?.completion?.completionItem?.snippetSupport ?? false;
-    return completionsAt(target, document ?? TextDocument.create(uri, 'yaml', 0, target.file.text), position, {
+    return completionsAt(document, buffer ?? TextDocument.create(uri, 'yaml', 0, document.file.text), position, {
       hasSnippets,
     });
   });
   connection.onHover(
-    about(async (target, offset) => {
-      const hover = await hoverAt(target, offset, live);
-      return hover && { contents: { kind: 'markdown', value: hover.markdown }, range: rangeOf(target.model, hover.at) };
+    withDocument(async (document, offset) => {
+      const hover = await hoverAt(document, offset, live);
+      return (
+        hover && { contents: { kind: 'markdown', value: hover.markdown }, range: rangeOf(document.model, hover.at) }
+      );
     }),
   );
   connection.onDefinition(
-    about((target, offset) => {
-      const declaration = occurrenceAt(target, offset)?.declaration;
-      const linked = linksOf(target).find(({ at }) => at.start <= offset && offset <= at.end);
+    withDocument((document, offset) => {
+      const declaration = occurrenceAt(document, offset)?.declaration;
+      const linked = linksOf(document).find(({ at }) => at.start <= offset && offset <= at.end);
       const at = declaration?.at ?? (linked && { file: linked.file, start: 0, end: 0 });
-      return at ? [uris.locationOf(target.model, at)] : [];
+      return at ? [uris.locationOf(document.model, at)] : [];
     }),
   );
   connection.onReferences(
-    about((target, offset, { context }) => {
-      const declaration = occurrenceAt(target, offset)?.declaration;
+    withDocument((document, offset, { context }) => {
+      const declaration = occurrenceAt(document, offset)?.declaration;
       return (declaration ? occurrencesOf(declaration, projects.models) : [])
         .filter(({ occurrence }) => context?.includeDeclaration || !isDeclaration(occurrence))
         .map(({ model, occurrence }) => uris.locationOf(model, occurrence.at));
     }),
   );
   connection.onPrepareRename(
-    about((target, offset) => {
-      const occurrence = occurrenceAt(target, offset);
-      return occurrence && { range: rangeOf(target.model, occurrence.at), placeholder: occurrence.declaration.value };
+    withDocument((document, offset) => {
+      const occurrence = occurrenceAt(document, offset);
+      return occurrence && { range: rangeOf(document.model, occurrence.at), placeholder: occurrence.declaration.value };
     }),
   );
   connection.onRenameRequest((params) => {
     // Edits to files that are not open must rest on what is on disk now.
     projects.refresh();
-    return about((target, offset) => {
-      const occurrence = occurrenceAt(target, offset);
+    return withDocument((document, offset) => {
+      const occurrence = occurrenceAt(document, offset);
       return occurrence && workspaceEditOf(renameEdits(occurrence, params.newName, projects));
     })(params);
   });
   connection.onCodeAction(
-    about(({ models, file }, _, { range }) => {
+    withDocument(({ models, file }, _, { range }) => {
       const [start, end] = [offsetAt(file, range.start), offsetAt(file, range.end)];
       return diagnostics
         .problemsOf(models)
@@ -138,14 +142,14 @@ export function addFeatures(server: ServerState, live: Live): void {
         );
     }),
   );
-  connection.onDocumentSymbol(about(documentSymbolsOf));
+  connection.onDocumentSymbol(withDocument(documentSymbolsOf));
   connection.onDocumentLinks(
-    about((target) =>
-      linksOf(target).map(({ at, file }) => ({ range: rangeOf(target.model, at), target: uris.uriOf(file) })),
+    withDocument((document) =>
+      linksOf(document).map(({ at, file }) => ({ range: rangeOf(document.model, at), target: uris.uriOf(file) })),
     ),
   );
   connection.onCodeLens(
-    about(({ model, file }) => lensesOf(model, file.path, live, { hasTerminals: server.isOurExtension })),
+    withDocument(({ model, file }) => lensesOf(model, file.path, live, { hasTerminals: server.isOurExtension })),
   );
   connection.onWorkspaceSymbol(async ({ query }) => {
     await server.ready;

@@ -19,28 +19,28 @@ import { occurrenceAt } from './symbols';
 const EXPLAIN_WAIT_MS = 2000;
 
 export async function hoverAt(
-  target: AnalysedDocument,
+  document: AnalysedDocument,
   offset: number,
   live: Live,
 ): Promise<{ markdown: string; at: Span } | undefined> {
-  const scalar = scalarAt(target.file.tree, offset);
-  const variable = scalar && variableAt(target, scalar, offset);
-  if (scalar && variable) return { at: variable.at, markdown: describeVariable(target, scalar, variable.name) };
+  const context = scalarAt(document.file.tree, offset);
+  const variable = context && variableAt(document, context, offset);
+  if (context && variable) return { at: variable.at, markdown: describeVariable(document, context, variable.name) };
 
-  const occurrence = occurrenceAt(target, offset);
+  const occurrence = occurrenceAt(document, offset);
   if (occurrence) {
     const { meaning, at } = occurrence;
-    if ('key' in meaning) return { at, markdown: await describeDefinition(target, meaning, live) };
+    if ('key' in meaning) return { at, markdown: await describeDefinition(document, meaning, live) };
     return (
       meaning.target && {
         at,
-        markdown: `${meaning.kind} of ${code(portablePath(target.model.root.directory, meaning.target.file.path))}`,
+        markdown: `${meaning.kind} of ${code(portablePath(document.model.root.directory, meaning.target.file.path))}`,
       }
     );
   }
-  const documentation = scalar?.isKey ? documentationOf(fieldOf(scalar.schema, scalar.scalar.text)) : undefined;
-  return scalar && documentation
-    ? { at: scalar.scalar.at, markdown: `**${scalar.scalar.text}**\n\n${documentation}` }
+  const documentation = context?.isKey ? documentationOf(fieldOf(context.schema, context.scalar.text)) : undefined;
+  return context && documentation
+    ? { at: context.scalar.at, markdown: `**${context.scalar.text}**\n\n${documentation}` }
     : undefined;
 }
 
@@ -59,9 +59,9 @@ function variableAt(
 }
 
 /** Only a value that stands in a build file is shown. */
-function describeVariable(target: AnalysedDocument, { path, isKey }: ScalarContext, name: string): string {
-  const { model, instances, outside } = target;
-  const [definition] = definitionsAt(target, path);
+function describeVariable(document: AnalysedDocument, { path, isKey }: ScalarContext, name: string): string {
+  const { model, instances, outside } = document;
+  const [definition] = definitionsAt(document, path);
   const scope = definition
     ? scopeOf(model, definition, outside)
     : rootScope(model, instances[0] ?? model.root, outside);
@@ -89,8 +89,8 @@ async function describeDefinition(
   const { kind, name, fields } = definition;
   const lines = [
     `**${kind}** ${code(name)}`,
-    fields.description && plain(fields.description.value.trim()),
-    `Runs ${placeOf(model, definition)}.`,
+    fields.description && escapeMarkdown(fields.description.value.trim()),
+    `Runs ${describeWhereItRuns(model, definition)}.`,
   ];
   if (kind === 'task') {
     const rootFile = model.root.file.path;
@@ -99,7 +99,7 @@ async function describeDefinition(
     if (latest) lines.push(`Last result: ${describeResult(latest)}.`);
     if (outlook)
       lines.push(
-        `Now: ${OUTLOOKS[outlook.action]} (${plain(withoutOutsideValues(outlook.reason, scopeOf(model, definition, outside)))}).`,
+        `Now: ${OUTLOOKS[outlook.action]} (${escapeMarkdown(withoutOutsideValues(outlook.reason, scopeOf(model, definition, outside)))}).`,
       );
   }
   const resolved = resolvedFieldsOf(definition);
@@ -108,7 +108,7 @@ async function describeDefinition(
   return lines.filter(Boolean).join('\n\n');
 }
 
-function placeOf({ environments, root }: Model, definition: Definition): string {
+function describeWhereItRuns({ environments, root }: Model, definition: Definition): string {
   const image = shownImageOf(definition);
   const directory = code(portablePath(root.directory, definition.instance.directory) || '.');
   if ('build' in definition.fields) return 'as an image build, on Docker';
@@ -144,7 +144,7 @@ function withoutOutsideValues(text: string, scope: Scope): string {
   return hidden.reduce((result, [name, { text: value }]) => result.replaceAll(value, () => `$${name}`), text);
 }
 
-function plain(text: string): string {
+function escapeMarkdown(text: string): string {
   return text.replace(/[\\`*_[\]<>#!|~&]/g, '\\$&');
 }
 

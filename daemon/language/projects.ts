@@ -75,7 +75,7 @@ export class Projects {
   }
 
   /** Watches whatever the projects rest on now. */
-  follow(): void {
+  watch(): void {
     const files = [...new Set([...this.#found, ...[...this.#byRoot.values()].flatMap((project) => project.files)])];
     if (files.join('\0') === this.#watcher?.files) return;
     void this.#watcher?.watcher.close();

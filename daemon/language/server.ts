@@ -54,7 +54,7 @@ export class LanguageServer {
   }
 
   /** With `beforeEdit`, the file as last analysed, which may be a few keystrokes old. */
-  async targetOf(uri: string, { beforeEdit = false } = {}): Promise<AnalysedDocument | undefined> {
+  async analysed(uri: string, { beforeEdit = false } = {}): Promise<AnalysedDocument | undefined> {
     await this.ready;
     const path = this.uris.pathOf(uri) ?? '';
     const models = beforeEdit ? this.projects.modelsBeforeEditOf(path) : this.projects.modelsOf(path);
@@ -144,7 +144,7 @@ export class LanguageServer {
     this.#timer = setTimeout(async () => {
       await this.ready;
       this.diagnostics.publish(this.projects.models, (file) => this.documents.get(this.uris.uriOf(file))?.version);
-      this.projects.follow();
+      this.projects.watch();
     }, PUBLISH_DELAY_MS);
   }
 }

@@ -25,10 +25,11 @@ export function occurrenceAt({ model, file }: AnalysedDocument, offset: number):
 
 /** In all projects, each place once. */
 export function occurrencesOf({ at: declared }: Leaf, models: Model[]): { model: Model; occurrence: Occurrence }[] {
-  const isIt = ({ declaration: { at } }: Occurrence) => at.file === declared.file && at.start === declared.start;
+  const isSameSymbol = ({ declaration: { at } }: Occurrence) =>
+    at.file === declared.file && at.start === declared.start;
   const found = models.flatMap((model) =>
     occurrencesIn(model)
-      .filter(isIt)
+      .filter(isSameSymbol)
       .map((occurrence) => ({ model, occurrence })),
   );
   return [

@@ -28,8 +28,8 @@ export class Uris {
   }
 
   uriOf(file: string): string {
-    const known = this.#byPath.get(file);
-    if (known) return known;
+    const opened = this.#byPath.get(file);
+    if (opened) return opened;
     const [real, given] = [...this.#linkedFolders].find(([folder]) => isWithin(folder, file)) ?? [];
     return pathToFileURL(real && given ? path.join(given, path.relative(real, file)) : file).href;
   }

@@ -2,7 +2,7 @@ import * as vscode from 'vscode';
 import { asText } from '../../schema/editor-text';
 import { messageOf } from '../../schema/errors';
 import { Untrusted } from '../project';
-import type { Subject } from '../views/tree';
+import type { CommandArgs } from '../views/tree';
 import type { Parts } from './parts';
 import { Dismissed } from './pickers';
 import { projectCommands } from './project-commands';
@@ -12,12 +12,12 @@ import { serviceCommands } from './service-commands';
 export function registerCommands(parts: Parts): vscode.Disposable[] {
   const commands = { ...runCommands(parts), ...serviceCommands(parts), ...projectCommands(parts) };
   return Object.entries(commands).map(([name, action]) =>
-    vscode.commands.registerCommand(`swage.${name}`, (...given) => action(subjectOf(given)).catch(report)),
+    vscode.commands.registerCommand(`swage.${name}`, (...given) => action(argsOf(given)).catch(report)),
   );
 }
 
 /** The palette gives nothing, and a key binding may give just the name of a task. */
-function subjectOf(given: (Subject | string | undefined)[]): Subject {
+function argsOf(given: (CommandArgs | string | undefined)[]): CommandArgs {
   const [first] = given;
   return typeof first === 'string' ? { task: first } : (first ?? { isUnknownRow: given.length > 0 });
 }

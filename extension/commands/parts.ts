@@ -2,7 +2,7 @@ import type { GraphPanels } from '../graph/panels';
 import type { Projects } from '../projects';
 import type { LogTerminals } from '../terminals/log-terminals';
 import type { ServicesView } from '../views/services-view';
-import type { Subject } from '../views/tree';
+import type { CommandArgs } from '../views/tree';
 
 export interface Parts {
   projects: Projects;
@@ -12,4 +12,4 @@ export interface Parts {
 }
 
 /** By command id, without the `swage.` prefix. */
-export type Commands = Record<string, (subject: Subject) => Promise<unknown>>;
+export type Commands = Record<string, (args: CommandArgs) => Promise<unknown>>;

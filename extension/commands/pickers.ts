@@ -5,7 +5,7 @@ import type { Workload } from '../../schema/reports';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
 import { describePhase } from '../views/icons';
-import type { Subject } from '../views/tree';
+import type { CommandArgs } from '../views/tree';
 
 /** The user closed a picker. It ends the command, and is no failure. */
 export class Dismissed extends Error {}
@@ -23,7 +23,7 @@ export async function pick<T>(items: (vscode.QuickPickItem & { value: T })[], pl
   return picked.value;
 }
 
-export async function projectOf(projects: Projects, { file }: Subject): Promise<Project> {
+export async function projectOf(projects: Projects, { file }: CommandArgs): Promise<Project> {
   await projects.ready;
   const [only, ...others] = projects.all;
   if (file) return projects.of(file);
@@ -39,12 +39,12 @@ export async function projectOf(projects: Projects, { file }: Subject): Promise<
 /** The subject's task or service, or one that the user picks from all projects. */
 export async function workOf(
   projects: Projects,
-  subject: Subject,
+  args: CommandArgs,
   kind: 'task' | 'service',
   placeHolder: string,
 ): Promise<{ project: Project; name: string }> {
-  const name = subject[kind];
-  if (name !== undefined) return { project: await projectOf(projects, subject), name };
+  const name = args[kind];
+  if (name !== undefined) return { project: await projectOf(projects, args), name };
   await projects.ready;
   await Promise.allSettled(projects.all.filter(({ listing }) => !listing).map((project) => project.refresh()));
   const items = projects.all.flatMap((project) =>

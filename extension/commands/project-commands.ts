@@ -14,9 +14,9 @@ export function projectCommands({ projects, graph }: Parts): Commands {
   return {
     groupByLabel: groupBy('label'),
     groupByPrefix: groupBy('prefix'),
-    async reveal(subject) {
-      const kind = subject.service ? 'service' : 'task';
-      const { project, name } = await workOf(projects, subject, kind, 'Reveal a task in its file');
+    async reveal(args) {
+      const kind = args.service ? 'service' : 'task';
+      const { project, name } = await workOf(projects, args, kind, 'Reveal a task in its file');
       const location = project.listing?.[`${kind}s`].find((info) => info.name === name)?.location;
       if (!location) return;
       const position = new vscode.Position(location.line - 1, location.column - 1);
@@ -25,8 +25,8 @@ export function projectCommands({ projects, graph }: Parts): Commands {
         viewColumn: vscode.ViewColumn.One,
       });
     },
-    async explain(subject) {
-      const { project, name } = await workOf(projects, subject, 'task', 'Explain a task');
+    async explain(args) {
+      const { project, name } = await workOf(projects, args, 'task', 'Explain a task');
       const { tasks } = await project.call('project.explain', {
         caller: project.passiveCaller,
         names: [name],
@@ -43,8 +43,8 @@ export function projectCommands({ projects, graph }: Parts): Commands {
         task: await pick(items, `What a run of ${name} would do`),
       });
     },
-    async clean(subject) {
-      const { project, name } = await workOf(projects, subject, 'task', "Remove a task's outputs");
+    async clean(args) {
+      const { project, name } = await workOf(projects, args, 'task', "Remove a task's outputs");
       const { removed, notes } = await project.call('project.clean', { caller: project.caller(), names: [name] });
       const message = [
         removed.length ? `Removed ${removed.join(', ')}` : `${name} has no outputs to remove`,
@@ -53,8 +53,8 @@ export function projectCommands({ projects, graph }: Parts): Commands {
       void vscode.window.showInformationMessage(asText(`${message}.`));
       await project.refresh();
     },
-    async switchEnvironment(subject) {
-      const project = (!subject.file && projects.current) || (await projectOf(projects, subject));
+    async switchEnvironment(args) {
+      const project = (!args.file && projects.current) || (await projectOf(projects, args));
       const name = await pickEnvironment(project);
       await project.setEnvironment(name === 'default' ? undefined : name);
     },
@@ -64,8 +64,8 @@ export function projectCommands({ projects, graph }: Parts): Commands {
         await project.refresh();
       }
     },
-    async showGraph(subject) {
-      graph.show(await projectOf(projects, subject), subject.task);
+    async showGraph(args) {
+      graph.show(await projectOf(projects, args), args.task);
     },
     openWalkthrough: async () =>
       vscode.commands.executeCommand('workbench.action.openWalkthrough', 'swage.swage#start'),

@@ -10,13 +10,13 @@ const SCHEME = 'swage-diff';
 /** What `up` would change in each release, for the tree's mark and for the diff editor. */
 export class ReleaseDiffs implements vscode.TextDocumentContentProvider, vscode.Disposable {
   /** By project file and service. A text says why there is no diff. */
-  readonly #known = new Map<string, ReleaseDiff | string>();
+  readonly #diffs = new Map<string, ReleaseDiff | string>();
   readonly #changed = new vscode.EventEmitter<vscode.Uri>();
   readonly onDidChange = this.#changed.event;
   readonly #registration = vscode.workspace.registerTextDocumentContentProvider(SCHEME, this);
 
   get(project: Project, service: string): ReleaseDiff | string | undefined {
-    return this.#known.get(idOf(project, service));
+    return this.#diffs.get(idOf(project, service));
   }
 
   /** It may run `helm` and a kubeconfig plug-in, so it is for a project that the user has asked something of. */
@@ -24,7 +24,7 @@ export class ReleaseDiffs implements vscode.TextDocumentContentProvider, vscode.
     const result = await project
       .call('services.diff', { caller: project.caller(), names: [service] })
       .then(({ services }) => services[0] ?? 'it is no release', messageOf);
-    this.#known.set(idOf(project, service), result);
+    this.#diffs.set(idOf(project, service), result);
     for (const uri of urisOf(project, service)) this.#changed.fire(uri);
     return result;
   }
@@ -38,10 +38,10 @@ export class ReleaseDiffs implements vscode.TextDocumentContentProvider, vscode.
   }
 
   provideTextDocumentContent({ query, fragment }: vscode.Uri): string {
-    const known = this.#known.get(query);
-    if (typeof known !== 'object') return '';
+    const diff = this.#diffs.get(query);
+    if (typeof diff !== 'object') return '';
     const side = fragment === 'before' ? 'before' : 'after';
-    return known.changes.map((change) => `# ${change.object} ${describeChange(change)}\n${change[side]}`).join('---\n');
+    return diff.changes.map((change) => `# ${change.object} ${describeChange(change)}\n${change[side]}`).join('---\n');
   }
 
   dispose(): void {

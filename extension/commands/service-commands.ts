@@ -2,7 +2,7 @@ import * as vscode from 'vscode';
 import { hasEnded, WITHOUT_PODS, type Workload } from '../../schema/reports';
 import type { Project } from '../project';
 import { ShellTerminal } from '../terminals/shell-terminal';
-import type { Subject } from '../views/tree';
+import type { CommandArgs } from '../views/tree';
 import type { Commands, Parts } from './parts';
 import { pick, pickContainer, pickPort, projectOf, workOf } from './pickers';
 import { startRun } from './run-commands';
@@ -23,8 +23,8 @@ export function serviceCommands(parts: Parts): Commands {
     servicesView.update(project);
   };
   const withService =
-    (placeHolder: string, action: (project: Project, name: string) => Promise<void>) => async (subject: Subject) => {
-      const { project, name } = await workOf(projects, subject, 'service', placeHolder);
+    (placeHolder: string, action: (project: Project, name: string) => Promise<void>) => async (args: CommandArgs) => {
+      const { project, name } = await workOf(projects, args, 'service', placeHolder);
       await action(project, name);
     };
   const start = (project: Project, name: string) => startRun(parts, project, { up: true, names: [name] });
@@ -43,35 +43,34 @@ export function serviceCommands(parts: Parts): Commands {
       );
       servicesView.redraw();
     }),
-    async openPort(subject) {
-      const port = subject.port ?? (await pickPort(projects));
+    async openPort(args) {
+      const port = args.port ?? (await pickPort(projects));
       await vscode.env.openExternal(await vscode.env.asExternalUri(vscode.Uri.parse(`http://127.0.0.1:${port}`)));
     },
     async shell(given) {
       const project = await projectOf(projects, given);
       const caller = project.caller(given.environment);
       const { workloads } = await project.call('workloads.list', { caller });
-      const subject = given.pod || given.task || given.service ? given : await pickPlace(project, workloads);
-      const name = subject.pod ?? subject.task ?? subject.service ?? '';
+      const args = given.pod || given.task || given.service ? given : await pickShellTarget(project, workloads);
+      const name = args.pod ?? args.task ?? args.service ?? '';
       // A task's own pod has a helper container too, which is of interest only when the pod itself was chosen.
-      const container = await pickContainer(workloads.find(({ id }) => id === subject.pod));
-      const kind = subject.pod ? undefined : subject.task ? 'task' : 'service';
+      const container = await pickContainer(workloads.find(({ id }) => id === args.pod));
+      const kind = args.pod ? undefined : args.task ? 'task' : 'service';
       const pty = new ShellTerminal(project, { caller, name, kind, container });
       vscode.window
         .createTerminal({
-          name: `${subject.task ?? name} shell`,
+          name: `${args.task ?? name} shell`,
           pty,
           iconPath: new vscode.ThemeIcon('vm'),
           isTransient: true,
         })
         .show();
     },
-    async showContainerLog(subject) {
-      if (subject.task)
-        return vscode.commands.executeCommand('swage.showLog', { file: subject.file, task: subject.task });
-      const project = await projectOf(projects, subject);
+    async showContainerLog(args) {
+      if (args.task) return vscode.commands.executeCommand('swage.showLog', { file: args.file, task: args.task });
+      const project = await projectOf(projects, args);
       const caller = project.caller();
-      const name = subject.pod ?? (await workOf(projects, subject, 'service', "Show a service's log")).name;
+      const name = args.pod ?? (await workOf(projects, args, 'service', "Show a service's log")).name;
       const { workloads } = await project.call('workloads.list', { caller });
       const container = await pickContainer(workloads.find(({ id }) => id === name));
       const { id, log } = await project.call('stream.log', { caller, name, container, follow: true });
@@ -84,14 +83,14 @@ export function serviceCommands(parts: Parts): Commands {
   };
 }
 
-function pickPlace({ listing }: Project, workloads: Workload[]): Promise<Subject> {
+function pickShellTarget({ listing }: Project, workloads: Workload[]): Promise<CommandArgs> {
   const running = workloads.filter(
     ({ ready, lifetime, phase }) => ready && lifetime !== 'warm' && phase !== WITHOUT_PODS,
   );
   const sandboxes = (listing?.tasks ?? []).filter(
     ({ image, name }) => image && !running.some((workload) => workload.kind === 'task' && workload.name === name),
   );
-  return pick<Subject>(
+  return pick<CommandArgs>(
     [
       ...running.map(({ id, name, kind }) => ({
         label: name,

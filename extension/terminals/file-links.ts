@@ -19,7 +19,7 @@ interface FileLink extends vscode.TerminalLink {
 export function linkProvider(terminals: LogTerminals): vscode.TerminalLinkProvider<FileLink> {
   return {
     provideTerminalLinks({ terminal, line }) {
-      const pty = terminals.subjectOf(terminal);
+      const pty = terminals.ptyOf(terminal);
       if (!pty) return [];
       const task = pty.task ?? /^(.*?) *\| /.exec(line)?.[1];
       return [...line.slice(0, LONGEST_LINE).matchAll(PLACE)].flatMap(

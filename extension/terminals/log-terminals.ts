@@ -36,7 +36,7 @@ export class LogTerminals implements vscode.Disposable {
   }
 
   /** The project and task that a terminal of ours shows. */
-  subjectOf(terminal: vscode.Terminal): RunTerminal | undefined {
+  ptyOf(terminal: vscode.Terminal): RunTerminal | undefined {
     return [...this.#byName.values()].find((shown) => shown.terminal === terminal)?.pty;
   }
 

@@ -42,10 +42,10 @@ function runNode(file: string, run: RunRecord): TreeNode {
     kind: 'task' | 'service',
     more: vscode.TreeItem,
   ): TreeNode => {
-    const subject = { file, run: id, [kind]: name, log };
-    const command = log ? { command: 'swage.showLog', title: 'Show Log', arguments: [subject] } : undefined;
+    const args = { file, run: id, [kind]: name, log };
+    const command = log ? { command: 'swage.showLog', title: 'Show Log', arguments: [args] } : undefined;
     return {
-      ...subject,
+      ...args,
       item: {
         id: `${item.id} ${kind} ${name}`,
         label: name,

@@ -61,8 +61,8 @@ export class ServicesView extends Tree {
 
   protected nodesOf(project: Project): TreeNode[] {
     const { listing, file } = project;
-    const known = this.#workloads.get(project);
-    const workloads = Array.isArray(known) ? known : [];
+    const listed = this.#workloads.get(project);
+    const workloads = Array.isArray(listed) ? listed : [];
     const nodes = (listing?.services ?? []).map((service) =>
       serviceNode(project, service, workloads, this.diffs.get(project, service.name)),
     );
@@ -73,7 +73,7 @@ export class ServicesView extends Tree {
         remark('Connect to the cluster', 'plug', { command: 'swage.refresh', title: 'Connect', arguments: [{ file }] }),
       ];
     }
-    if (typeof known === 'string') return [...nodes, remark(known, 'warning')];
+    if (typeof listed === 'string') return [...nodes, remark(listed, 'warning')];
 
     const shown = isCluster
       ? workloads.filter(({ containers }) => containers.length)

@@ -6,7 +6,7 @@ import { Refresher } from '../refresher';
 const REDRAW_DELAY_MS = 100;
 
 /** What a command acts on. Lenses and key bindings pass the same fields. */
-export interface Subject {
+export interface CommandArgs {
   /** The root build file. */
   file?: string;
   task?: string;
@@ -20,7 +20,7 @@ export interface Subject {
   isUnknownRow?: boolean;
 }
 
-export interface TreeNode extends Subject {
+export interface TreeNode extends CommandArgs {
   item: vscode.TreeItem;
   children?: () => TreeNode[];
 }

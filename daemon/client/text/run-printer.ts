@@ -48,9 +48,9 @@ export class RunPrinter {
   ) {}
 
   update(update: RunRecord): void {
-    const known = this.runs.get(update.id);
-    if (known && hasEnded(known.record.phase)) return;
-    const run: PrintedRun = { tasks: new Map(), logs: [], ...known, record: update };
+    const previous = this.runs.get(update.id);
+    if (previous && hasEnded(previous.record.phase)) return;
+    const run: PrintedRun = { tasks: new Map(), logs: [], ...previous, record: update };
     this.runs.set(update.id, run);
     for (const warning of update.warnings) {
       const text = warning.includes(': warning: ') ? warning : `warning: ${warning}`;
@@ -87,15 +87,15 @@ export class RunPrinter {
   }
 
   /** One line for each new activity, without its changing figures. */
-  #sayActivity(subject: string, activity: string): void {
+  #sayActivity(topic: string, activity: string): void {
     const { style, tellsActivity, isVerbose } = this.options;
     if (!tellsActivity || (/^(sending|receiving) /.test(activity) && !isVerbose)) return;
-    this.#sayOnce(subject, style('dim', printable(`${subject}: ${activity.replace(/ \(\d+%.*/, '')}`)));
+    this.#sayOnce(topic, style('dim', printable(`${topic}: ${activity.replace(/ \(\d+%.*/, '')}`)));
   }
 
-  #sayOnce(subject: string, text: string): void {
-    if (this.#told.get(subject) !== text) this.options.say(text);
-    this.#told.set(subject, text);
+  #sayOnce(topic: string, text: string): void {
+    if (this.#told.get(topic) !== text) this.options.say(text);
+    this.#told.set(topic, text);
   }
 
   async #pipeLog(name: string, log: string): Promise<void> {

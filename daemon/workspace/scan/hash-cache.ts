@@ -9,7 +9,7 @@ type Row = [path: string, hash: string, mode: number, size: number, mtimeMs: num
 
 /** The last sight of each path, kept between processes. Losing it costs time only. */
 export class HashCache {
-  #items: Map<string, ScannedEntry> | undefined;
+  #entries: Map<string, ScannedEntry> | undefined;
   #isDirty = false;
 
   constructor(readonly file: string) {}
@@ -18,8 +18,8 @@ export class HashCache {
     return this.#loaded().get(path);
   }
 
-  set(item: ScannedEntry): void {
-    this.#loaded().set(item.path, item);
+  set(entry: ScannedEntry): void {
+    this.#loaded().set(entry.path, entry);
     this.#isDirty = true;
   }
 
@@ -30,7 +30,7 @@ export class HashCache {
   save(): void {
     if (!this.#isDirty) return;
     const rows = [...this.#loaded().values()]
-      .filter((item) => item.kind === 'file' && item.isSettled)
+      .filter((entry) => entry.kind === 'file' && entry.isSettled)
       .slice(-MOST_SAVED)
       .map(
         ({ path, content, mode, size, mtimeMs, ctimeMs, ino }): Row => [
@@ -48,14 +48,14 @@ export class HashCache {
   }
 
   #loaded(): Map<string, ScannedEntry> {
-    if (!this.#items) {
-      this.#items = new Map();
+    if (!this.#entries) {
+      this.#entries = new Map();
       const saved = readJson<{ version: number; rows: Row[] }>(this.file);
       const rows = saved?.version === FORMAT && Array.isArray(saved.rows) ? saved.rows.filter(Array.isArray) : [];
       for (const [path, content, mode, size, mtimeMs, ctimeMs, ino] of rows) {
-        this.#items.set(path, { path, kind: 'file', content, mode, size, mtimeMs, ctimeMs, ino, isSettled: true });
+        this.#entries.set(path, { path, kind: 'file', content, mode, size, mtimeMs, ctimeMs, ino, isSettled: true });
       }
     }
-    return this.#items;
+    return this.#entries;
   }
 }

@@ -14,33 +14,33 @@ export interface ScannerOptions {
   isOurs(path: string): boolean;
 }
 
-interface LastLook {
+interface LastScan {
   /** What was asked for. */
-  subject: string;
+  request: string;
   snapshot: Snapshot;
   manifest: StatManifest | undefined;
 }
 
 /** The fresh look: every call lists the folders and stats every file. Only reading is spared, by the stamps. */
 export class Scanner {
-  readonly #known: HashCache;
+  readonly #hashes: HashCache;
   readonly #checker: ManifestChecker;
-  readonly #last = new Map<string, LastLook>();
+  readonly #lastScans = new Map<string, LastScan>();
 
   constructor(readonly options: ScannerOptions) {
-    this.#known = new HashCache(options.stampFile);
+    this.#hashes = new HashCache(options.stampFile);
     this.#checker = new ManifestChecker(options.workerScript);
   }
 
   /** `id` names the look, so that an unchanged one gives the same snapshot again, with its digest. */
   sources(id: string, base: string, sources: SourceSet): Promise<Snapshot> {
-    return this.#look(id, base, textsOf(sources).join('\0'), () => this.#walkSources(sources));
+    return this.#scan(id, base, textsOf(sources).join('\0'), () => this.#walkSources(sources));
   }
 
   /** Everything at and below the paths. Links are not followed. */
   trees(id: string, base: string, paths: string[]): Promise<Snapshot> {
-    return this.#look(id, base, paths.join('\0'), async () => {
-      const walk = new Walk(this.#known, this.options.isOurs);
+    return this.#scan(id, base, paths.join('\0'), async () => {
+      const walk = new Walk(this.#hashes, this.options.isOurs);
       for (const target of paths.toSorted()) await walk.tree(target);
       return { walk, mayRepeat: paths.length > 1 };
     });
@@ -54,41 +54,44 @@ export class Scanner {
   /** Gets ready for the next look, at a cost that only a daemon earns back. */
   prepare(): void {
     this.#checker.spread(
-      [...this.#last].flatMap(([id, { manifest }]): [string, StatManifest][] => (manifest ? [[id, manifest]] : [])),
+      [...this.#lastScans].flatMap(([id, { manifest }]): [string, StatManifest][] =>
+        manifest ? [[id, manifest]] : [],
+      ),
     );
   }
 
   /** Lets the next process skip the hashing. */
   save(): void {
-    this.#known.save();
+    this.#hashes.save();
   }
 
-  async #look(
+  async #scan(
     id: string,
     base: string,
-    subject: string,
+    request: string,
     takeWalk: () => Promise<{ walk: Walk; mayRepeat: boolean }>,
   ): Promise<Snapshot> {
-    const last = this.#last.get(id);
-    const before = last?.snapshot.base === base && last.subject === subject ? last.snapshot : undefined;
+    const last = this.#lastScans.get(id);
+    const before = last?.snapshot.base === base && last.request === request ? last.snapshot : undefined;
     if (before && last?.manifest && (await this.#checker.isUnchanged(id, last.manifest))) return before;
 
     const { walk, mayRepeat } = await takeWalk();
-    const items = mayRepeat ? [...new Map(walk.items.map((item) => [item.path, item])).values()] : walk.items;
-    const isSame = before?.items.length === items.length && items.every((item, index) => item === before.items[index]);
-    const snapshot = isSame ? before : new Snapshot(base, items);
+    const entries = mayRepeat ? [...new Map(walk.entries.map((entry) => [entry.path, entry])).values()] : walk.entries;
+    const isSame =
+      before?.items.length === entries.length && entries.every((entry, index) => entry === before.items[index]);
+    const snapshot = isSame ? before : new Snapshot(base, entries);
     if (!isSame && before?.items.length) {
-      const present = new Set(items.map((item) => item.path));
-      for (const item of before.items) if (!present.has(item.path)) this.#known.delete(item.path);
+      const present = new Set(entries.map((entry) => entry.path));
+      for (const entry of before.items) if (!present.has(entry.path)) this.#hashes.delete(entry.path);
     }
-    this.#last.set(id, { subject, snapshot, manifest: walk.manifest });
+    this.#lastScans.set(id, { request, snapshot, manifest: walk.manifest });
     return snapshot;
   }
 
   async #walkSources(sources: SourceSet): Promise<{ walk: Walk; mayRepeat: boolean }> {
     const { isOurs, workspace } = this.options;
     const isLeftOut = (target: string) => isOurs(target) || isExcluded(sources, target);
-    const walk = new Walk(this.#known, sources.excludes.length || sources.ignore ? isLeftOut : isOurs);
+    const walk = new Walk(this.#hashes, sources.excludes.length || sources.ignore ? isLeftOut : isOurs);
     for (const pattern of sources.includes) {
       if (pattern.glob) await walk.matches(pattern, pattern.glob);
       else await walk.tree(pattern.base);

@@ -33,7 +33,7 @@ export class Snapshot {
   get digest(): string {
     this.#digest ??= sha256(
       this.items
-        .map((item) => `${portablePath(this.base, item.path)}\0${signatureOf(item)}`)
+        .map((entry) => `${portablePath(this.base, entry.path)}\0${signatureOf(entry)}`)
         .sort()
         .join('\0'),
     );
@@ -45,13 +45,13 @@ export class Snapshot {
   }
 
   get(path: string): ScannedEntry | undefined {
-    this.#byPath ??= new Map(this.items.map((item) => [item.path, item]));
+    this.#byPath ??= new Map(this.items.map((entry) => [entry.path, entry]));
     return this.#byPath.get(path);
   }
 
   /** Signatures by relative path, to compare with later. */
   signatures(): Record<string, string> {
-    return Object.fromEntries(this.items.map((item) => [portablePath(this.base, item.path), signatureOf(item)]));
+    return Object.fromEntries(this.items.map((entry) => [portablePath(this.base, entry.path), signatureOf(entry)]));
   }
 
   /** Whether both have the path with the same content, or neither has it. */
@@ -75,9 +75,9 @@ export class Snapshot {
 
   #differences(before: Snapshot, isSame: (a: ScannedEntry, b: ScannedEntry) => boolean): string[] {
     if (before === this) return [];
-    const differs = (item: ScannedEntry) => {
-      const old = before.get(item.path);
-      return old !== item && !(old && isSame(old, item));
+    const differs = (entry: ScannedEntry) => {
+      const old = before.get(entry.path);
+      return old !== entry && !(old && isSame(old, entry));
     };
     return [...this.items.filter(differs), ...before.items.filter(({ path }) => !this.get(path))].map(
       ({ path }) => path,

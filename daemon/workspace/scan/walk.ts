@@ -13,13 +13,13 @@ import { addToManifest, type StatManifest } from './stat-manifest';
 
 /** One pass over some files. It hashes those whose stamps do not vouch for them. */
 export class Walk {
-  readonly items: ScannedEntry[] = [];
+  readonly entries: ScannedEntry[] = [];
   readonly links: string[] = [];
   /** Dropped when something was seen that a stamp cannot vouch for. */
   manifest: StatManifest | undefined = { paths: [], stamps: [], folders: [] };
 
   constructor(
-    readonly known: HashCache,
+    readonly hashes: HashCache,
     readonly isLeftOut: (target: string) => boolean,
   ) {}
 
@@ -32,13 +32,13 @@ export class Walk {
         const stats = lstatIfPresent(target);
         if (this.manifest) addToManifest(this.manifest, target, stats);
         if (!stats) continue;
-        const known = this.known.get(target);
-        const item = known?.isSettled && sameStamp(known, stats) ? known : await this.#read(target, stats, known);
-        if (!item) continue;
-        this.items.push(item);
-        if (!item.isSettled && item.kind !== 'folder') this.manifest = undefined;
-        if (item.kind === 'link') this.links.push(target);
-        if (item.kind !== 'folder') continue;
+        const cached = this.hashes.get(target);
+        const entry = cached?.isSettled && sameStamp(cached, stats) ? cached : await this.#read(target, stats, cached);
+        if (!entry) continue;
+        this.entries.push(entry);
+        if (!entry.isSettled && entry.kind !== 'folder') this.manifest = undefined;
+        if (entry.kind === 'link') this.links.push(target);
+        if (entry.kind !== 'folder') continue;
         const names = listIfPresent(target);
         this.manifest?.folders.push({ path: target, names });
         for (const name of names) pending.push(target + path.sep + name);
@@ -77,7 +77,7 @@ export class Walk {
     );
   }
 
-  async #read(target: string, stats: fs.Stats, known: ScannedEntry | undefined): Promise<ScannedEntry | undefined> {
+  async #read(target: string, stats: fs.Stats, cached: ScannedEntry | undefined): Promise<ScannedEntry | undefined> {
     const { size, mtimeMs, ctimeMs, ino, mode } = stats;
     const kind = stats.isFile() ? 'file' : stats.isDirectory() ? 'folder' : stats.isSymbolicLink() ? 'link' : undefined;
     if (!kind) return undefined;
@@ -86,13 +86,13 @@ export class Walk {
     let content = kind === 'link' ? fs.readlinkSync(target) : '';
     if (kind === 'file')
       content = (size < SMALL_FILE_BYTES && hashSmallFile(target, size)) || (await hashLargeFile(target));
-    if (known?.content === content && sameStamp(known, stats)) {
-      known.isSettled = settled;
-      return known;
+    if (cached?.content === content && sameStamp(cached, stats)) {
+      cached.isSettled = settled;
+      return cached;
     }
-    const item: ScannedEntry = { path: target, kind, content, mode, size, mtimeMs, ctimeMs, ino, isSettled: settled };
-    this.known.set(item);
-    return item;
+    const entry: ScannedEntry = { path: target, kind, content, mode, size, mtimeMs, ctimeMs, ino, isSettled: settled };
+    this.hashes.set(entry);
+    return entry;
   }
 }
 

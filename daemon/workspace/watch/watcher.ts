@@ -22,7 +22,7 @@ export function watchFiles(
   interest: Interest,
   handlers: { onChange(): void; onTrouble(message: string): void },
 ): Watcher {
-  const wanted = new WatchFilter(interest);
+  const filter = new WatchFilter(interest);
   let watcher: FSWatcher;
   let isClosed = false;
   let hasComplained = false;
@@ -31,11 +31,11 @@ export function watchFiles(
 
   // chokidar would follow every link or none, and misses one that is pointed elsewhere.
   async function start(): Promise<void> {
-    watcher = watch(wanted.roots, {
+    watcher = watch(filter.roots, {
       ignoreInitial: true,
       ignorePermissionErrors: true,
       followSymlinks: false,
-      ignored: (target, stats) => !wanted.includes(path.resolve(target), stats),
+      ignored: (target, stats) => !filter.includes(path.resolve(target), stats),
     });
     watcher.on('all', onEvent).on('error', (error) => {
       if (!hasComplained) handlers.onTrouble(describeTrouble(error));
@@ -45,14 +45,14 @@ export function watchFiles(
     watcher.on('raw', (event, name, details) => {
       const target = path.resolve((details as { watchedPath?: string }).watchedPath ?? '', name ?? '');
       const stats = event === 'change' ? tryOrUndefined(() => fs.lstatSync(target)) : undefined;
-      if (stats?.isFile() && wanted.includes(target, stats)) onEvent();
+      if (stats?.isFile() && filter.includes(target, stats)) onEvent();
     });
     await new Promise<void>((resolve) => watcher.once('ready', resolve));
     await followLinks();
   }
 
   async function followLinks(): Promise<void> {
-    if (isClosed || !wanted.resolveLinks()) return;
+    if (isClosed || !filter.resolveLinks()) return;
     void watcher.close();
     await start();
   }

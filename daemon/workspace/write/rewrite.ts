@@ -16,19 +16,19 @@ export interface Changes {
 }
 
 /** What turns `current` into `wanted`. */
-export function changesBetween(current: readonly FileEntry[], wanted: readonly FileEntry[]): Changes {
-  const index = (items: readonly FileEntry[]) => new Map(items.map((item) => [item.path, item]));
-  const missingFrom = (others: Map<string, FileEntry>) => (item: FileEntry) => {
-    const other = others.get(item.path);
-    return !other || signatureOf(other) !== signatureOf(item);
+export function changesBetween(current: readonly FileEntry[], desired: readonly FileEntry[]): Changes {
+  const index = (entries: readonly FileEntry[]) => new Map(entries.map((entry) => [entry.path, entry]));
+  const missingFrom = (others: Map<string, FileEntry>) => (entry: FileEntry) => {
+    const other = others.get(entry.path);
+    return !other || signatureOf(other) !== signatureOf(entry);
   };
   const byDepth = (a: FileEntry, b: FileEntry) => a.path.length - b.path.length;
   return {
     remove: current
-      .filter(missingFrom(index(wanted)))
+      .filter(missingFrom(index(desired)))
       .sort(byDepth)
       .reverse(),
-    create: wanted.filter(missingFrom(index(current))).sort(byDepth),
+    create: desired.filter(missingFrom(index(current))).sort(byDepth),
   };
 }
 
@@ -36,17 +36,17 @@ export function changesBetween(current: readonly FileEntry[], wanted: readonly F
  * Why these items may not be written as the content of `roots`, if they may not. They come from a cache or a
  * container, so nothing about them is taken on trust.
  */
-export function objectionTo(items: readonly FileEntry[], roots: string[]): string | undefined {
-  const folders = new Set(items.filter(({ kind }) => kind === 'folder').map((item) => item.path));
+export function objectionTo(entries: readonly FileEntry[], roots: string[]): string | undefined {
+  const folders = new Set(entries.filter(({ kind }) => kind === 'folder').map((entry) => entry.path));
   const seen = new Set<string>();
-  for (const item of items) {
-    const parent = path.dirname(item.path);
+  for (const entry of entries) {
+    const parent = path.dirname(entry.path);
     // The top of a file system is its own parent, and would vouch for every path.
-    const hasParent = parent !== item.path && folders.has(parent);
+    const hasParent = parent !== entry.path && folders.has(parent);
     const isTopRoot =
-      !hasParent && roots.includes(item.path) && !roots.some((root) => item.path.startsWith(root + path.sep));
-    if (!(hasParent || isTopRoot) || seen.has(item.path)) return `${item.path} lies outside the declared outputs`;
-    seen.add(item.path);
+      !hasParent && roots.includes(entry.path) && !roots.some((root) => entry.path.startsWith(root + path.sep));
+    if (!(hasParent || isTopRoot) || seen.has(entry.path)) return `${entry.path} lies outside the declared outputs`;
+    seen.add(entry.path);
   }
   const link = roots.map(linkAbove).find(Boolean);
   return link && `${link} is a symbolic link, and Swage does not write through links`;
@@ -63,9 +63,9 @@ export function linkAbove(target: string): string | undefined {
 
 export interface Rewrite {
   /** Writes a file's content to a new path. */
-  provide(item: FileEntry, to: string): Promise<void> | void;
+  provide(entry: FileEntry, to: string): Promise<void> | void;
   /** Whether Swage wrote this content or holds a copy, so that it need not go to the trash. */
-  isOurs(item: FileEntry): boolean;
+  isOurs(entry: FileEntry): boolean;
   trash: TrashBag;
 }
 
@@ -87,35 +87,35 @@ export async function applyChanges({ remove, create }: Changes, { provide, isOur
     }
   };
 
-  const replaced = new Set(create.filter(({ kind }) => kind === 'file').map((item) => item.path));
-  for (const item of remove) {
-    await inParent(item.path, () => {
-      if (item.kind === 'folder') return removeIfEmpty(item.path);
-      if (!isOurs(item)) return lstatIfPresent(item.path) && trash.take(item.path);
-      return replaced.has(item.path) ? undefined : fs.rmSync(item.path, { force: true });
+  const replaced = new Set(create.filter(({ kind }) => kind === 'file').map((entry) => entry.path));
+  for (const entry of remove) {
+    await inParent(entry.path, () => {
+      if (entry.kind === 'folder') return removeIfEmpty(entry.path);
+      if (!isOurs(entry)) return lstatIfPresent(entry.path) && trash.take(entry.path);
+      return replaced.has(entry.path) ? undefined : fs.rmSync(entry.path, { force: true });
     });
   }
-  for (const item of create) {
-    await inParent(item.path, async () => {
-      if (item.kind === 'link') return fs.symlinkSync(item.content, item.path);
-      if (item.kind === 'file') return writeFile(item, provide);
-      fs.mkdirSync(item.path, { recursive: true });
+  for (const entry of create) {
+    await inParent(entry.path, async () => {
+      if (entry.kind === 'link') return fs.symlinkSync(entry.content, entry.path);
+      if (entry.kind === 'file') return writeFile(entry, provide);
+      fs.mkdirSync(entry.path, { recursive: true });
       // A link satisfies mkdir: one that was left alone, or one whose name differs only in case.
-      if (!fs.lstatSync(item.path).isDirectory())
-        throw new Error(`${item.path} is a symbolic link, and Swage does not write through links`);
-      modes.set(item.path, item.mode);
+      if (!fs.lstatSync(entry.path).isDirectory())
+        throw new Error(`${entry.path} is a symbolic link, and Swage does not write through links`);
+      modes.set(entry.path, entry.mode);
     });
   }
   for (const [folder, mode] of [...modes].reverse())
     if (lstatIfPresent(folder)?.isDirectory()) fs.chmodSync(folder, mode & 0o777);
 }
 
-async function writeFile(item: FileEntry, provide: Rewrite['provide']): Promise<void> {
-  const temporary = temporaryBeside(item.path);
+async function writeFile(entry: FileEntry, provide: Rewrite['provide']): Promise<void> {
+  const temporary = temporaryBeside(entry.path);
   try {
-    await provide(item, temporary);
-    fs.chmodSync(temporary, item.mode & 0o777);
-    fs.renameSync(temporary, item.path);
+    await provide(entry, temporary);
+    fs.chmodSync(temporary, entry.mode & 0o777);
+    fs.renameSync(temporary, entry.path);
   } catch (error) {
     fs.rmSync(temporary, { force: true });
     throw error;
