@@ -1,11 +1,12 @@
 import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import * as vscode from 'vscode';
 import { CloseAction, ErrorAction, LanguageClient } from 'vscode-languageclient/node';
 import { addressOf } from '../daemon/client/address';
 import { connect } from '../daemon/client/connect';
-import { BUILD_FILE_NAMES, looksLikeBuildFile } from '../schema/discovery';
+import { isBuildFileName, looksLikeBuildFile } from '../schema/discovery';
 import { BUILD_FILE_GLOB, type Projects } from './projects';
 
 const RESTART_PAUSE_MS = 500;
@@ -33,11 +34,9 @@ export class Language implements vscode.Disposable {
     const { daemonScript, log } = this.projects.host;
     let starts = 0;
     const open = async () => {
-      if (starts++) await new Promise((resolve) => setTimeout(resolve, RESTART_PAUSE_MS));
-      const connection = await connect(
-        addressOf(this.#workspace() ?? path.dirname(daemonScript), process.env),
-        daemonScript,
-      );
+      if (starts++) await sleep(RESTART_PAUSE_MS);
+      const address = addressOf(this.#workspace() ?? path.dirname(daemonScript), process.env);
+      const connection = await connect(address, daemonScript);
       const stream = net.connect((await connection.call('lsp.open', {})).socket).on('close', () => connection.close());
       return { reader: stream, writer: stream };
     };
@@ -65,11 +64,7 @@ export class Language implements vscode.Disposable {
   #workspace(): string | undefined {
     const isOurs = (document: vscode.TextDocument) => {
       const name = path.basename(document.uri.fsPath);
-      return (
-        document.uri.scheme === 'file' &&
-        (BUILD_FILE_NAMES as readonly string[]).includes(name) &&
-        looksLikeBuildFile(name, document.getText())
-      );
+      return document.uri.scheme === 'file' && isBuildFileName(name) && looksLikeBuildFile(name, document.getText());
     };
     const loose = vscode.workspace.textDocuments.find(isOurs);
     return this.projects.all[0]?.directory ?? (loose && fs.realpathSync.native(path.dirname(loose.uri.fsPath)));

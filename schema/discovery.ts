@@ -11,3 +11,7 @@ export function looksLikeBuildFile(fileName: string, text: string): boolean {
   const theirs = /^\uFEFF?["']?(on|jobs|steps|targets|builders|version|apiVersion)["']?\s*:/m;
   return ours.test(text) && !theirs.test(text);
 }
+
+export function isBuildFileName(name: string): boolean {
+  return (BUILD_FILE_NAMES as readonly string[]).includes(name);
+}

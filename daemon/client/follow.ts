@@ -3,7 +3,7 @@ import type { RunRecord } from '../../schema/reports';
 import { formatSize } from '../../schema/units';
 import type { Connection } from './connection';
 
-export interface FollowOptions {
+interface FollowOptions {
   /** Negative counts from the end. */
   offset?: number;
   /** False stops at what has been written so far. */

@@ -9,6 +9,7 @@ import { withDependents } from '../analysis/graph';
 import type { Definition } from '../analysis/model';
 import { visibleFrom } from '../analysis/names';
 import { childOf } from '../analysis/yaml-tree';
+import { tryOrUndefined } from '../system/async';
 import { kubeconfigFiles } from '../system/kubeconfig-files';
 import type { Cursor } from './cursor';
 import { type AnalysedDocument, definitionsAt } from './document';
@@ -107,12 +108,7 @@ function wouldCloseCycle(owners: Definition[], all: Definition[]): Set<Definitio
 function paths(role: 'path' | 'build-file', { file, instances }: AnalysedDocument, typed: string): Candidate[] {
   const [, lead = '', folder = ''] = /^(!?)((?:.*\/)?)/.exec(typed) ?? [];
   const base = role === 'build-file' ? path.dirname(file.path) : (instances[0]?.directory ?? path.dirname(file.path));
-  let entries: fs.Dirent[];
-  try {
-    entries = fs.readdirSync(path.resolve(base, folder), { withFileTypes: true });
-  } catch {
-    return [];
-  }
+  const entries = tryOrUndefined(() => fs.readdirSync(path.resolve(base, folder), { withFileTypes: true })) ?? [];
   const isOffered = (entry: fs.Dirent) =>
     entry.name !== '.git' &&
     (role === 'path' ||
@@ -133,13 +129,9 @@ function kubeContexts({ outside, file }: AnalysedDocument, { parent }: Cursor): 
   const node = childOf(parent, 'kubeconfig')?.value;
   const written = node?.kind === 'scalar' ? node.text.replace(/^~(?=[/\\])/, () => outside.home) : undefined;
   const named = written === undefined ? undefined : path.resolve(path.dirname(file.path), written);
-  return kubeconfigFiles(named, outside).flatMap((kubeconfig) => {
-    try {
-      return fs.statSync(kubeconfig).isFile()
-        ? parse(fs.readFileSync(kubeconfig, 'utf8')).contexts.map(({ name }: { name: unknown }) => String(name))
-        : [];
-    } catch {
-      return [];
-    }
-  });
+  const contextsIn = (kubeconfig: string): { name: unknown }[] =>
+    fs.statSync(kubeconfig).isFile() ? parse(fs.readFileSync(kubeconfig, 'utf8')).contexts : [];
+  return kubeconfigFiles(named, outside).flatMap(
+    (kubeconfig) => tryOrUndefined(() => contextsIn(kubeconfig).map(({ name }) => String(name))) ?? [],
+  );
 }

@@ -7,7 +7,7 @@ import { childOf, type YamlNode } from '../analysis/yaml-tree';
 import { type Candidate, candidatesFor, labelCandidates, variableCandidates } from './candidates';
 import { type Cursor, cursorAt } from './cursor';
 import type { AnalysedDocument } from './document';
-import { documentationOf, objectsAmong } from './scalar-context';
+import { documentationOf } from './scalar-context';
 import { scalarText } from './yaml-edits';
 
 const SNIPPETS: Record<string, [label: string, lines: string[]][]> = {
@@ -89,7 +89,7 @@ function keyCandidates(document: AnalysedDocument, cursor: Cursor): Candidate[] 
       .flatMap((node) => (node?.kind === 'map' ? node.pairs : []))
       .flatMap(({ key }) => (cursor.isUnder(key.at) ? [] : key.text)),
   );
-  const [object] = objectsAmong(schema);
+  const object = alternatives(schema).find((option) => option instanceof z.ZodObject);
   return Object.entries<z.ZodType>(object?.shape ?? {})
     .filter(([key, field]) => !present.has(key) && !hiddenKeys.has(field) && !hiddenKeys.has(unwrap(field)))
     .map(([key, field], index) => ({
@@ -140,13 +140,9 @@ function valueCandidates(document: AnalysedDocument, cursor: Cursor): Candidate[
 }
 
 function valuesOf(schema: z.ZodType, document: AnalysedDocument, cursor: Cursor): Candidate[] {
-  const choices =
-    schema instanceof z.ZodEnum
-      ? (schema.options as string[])
-      : schema instanceof z.ZodBoolean
-        ? ['true', 'false']
-        : undefined;
-  if (choices) return choices.map((label) => ({ label, kind: CompletionItemKind.EnumMember }));
+  const choice = (label: string): Candidate => ({ label, kind: CompletionItemKind.EnumMember });
+  if (schema instanceof z.ZodEnum) return (schema.options as string[]).map(choice);
+  if (schema instanceof z.ZodBoolean) return ['true', 'false'].map(choice);
   const role = roles.get(schema)?.role;
   return role ? candidatesFor(role, document, cursor) : [];
 }

@@ -47,17 +47,8 @@ export function cursorAt(text: string, offset: number, analysed: string): Cursor
   // Nodes of the parse above belong to no file.
   const isUnder = (at: Span) =>
     at.file !== '' && (text === analysed ? touches(at, start) : at.start >= lineStart && at.start <= analysedLineEnd);
-  return {
-    ...context,
-    isUnder,
-    start,
-    end,
-    typed,
-    isFlow,
-    isQuoted,
-    hasColon,
-    startsScalar: context.scalar.text.startsWith(MARK),
-  };
+  const startsScalar = context.scalar.text.startsWith(MARK);
+  return { ...context, isUnder, start, end, typed, isFlow, isQuoted, hasColon, startsScalar };
 }
 
 /** The lines that the cursor's line hangs from: its root key, and its entry under that key from the start. */

@@ -23,6 +23,7 @@ import { documentSymbolsOf, linksOf, workspaceSymbolsOf } from './outline';
 import type { Projects } from './projects';
 import { fixesFor } from './quick-fixes';
 import { renameEdits } from './rename';
+import { touches } from './scalar-context';
 import { isDeclaration, occurrenceAt, occurrencesOf } from './symbols';
 import { rangeOf, type Uris } from './uris';
 import type { Edit } from './yaml-edits';
@@ -63,9 +64,8 @@ export function addFeatures(server: ServerState, live: Live): void {
     ) =>
     async (params: Params): Promise<Awaited<Result> | null> => {
       const document = await server.analysed(params.textDocument.uri);
-      return document
-        ? await answer(document, params.position ? offsetAt(document.file, params.position) : 0, params)
-        : null;
+      if (!document) return null;
+      return await answer(document, params.position ? offsetAt(document.file, params.position) : 0, params);
     };
   const workspaceEditOf = (edits: { model: Model; edit: Edit }[]): WorkspaceEdit => {
     const changes: WorkspaceEdit['changes'] = {};
@@ -83,22 +83,20 @@ export function addFeatures(server: ServerState, live: Live): void {
     const document = canUseEarlier ? earlier : await server.analysed(uri);
     if (!document) return null;
     const hasSnippets = server.client.capabilities.textDocument?.completion?.completionItem?.snippetSupport ?? false;
-    return completionsAt(document, buffer ?? TextDocument.create(uri, 'yaml', 0, document.file.text), position, {
-      hasSnippets,
-    });
+    const text = buffer ?? TextDocument.create(uri, 'yaml', 0, document.file.text);
+    return completionsAt(document, text, position, { hasSnippets });
   });
   connection.onHover(
     withDocument(async (document, offset) => {
       const hover = await hoverAt(document, offset, live);
-      return (
-        hover && { contents: { kind: 'markdown', value: hover.markdown }, range: rangeOf(document.model, hover.at) }
-      );
+      if (!hover) return undefined;
+      return { contents: { kind: 'markdown', value: hover.markdown }, range: rangeOf(document.model, hover.at) };
     }),
   );
   connection.onDefinition(
     withDocument((document, offset) => {
       const declaration = occurrenceAt(document, offset)?.declaration;
-      const linked = linksOf(document).find(({ at }) => at.start <= offset && offset <= at.end);
+      const linked = linksOf(document).find(({ at }) => touches(at, offset));
       const at = declaration?.at ?? (linked && { file: linked.file, start: 0, end: 0 });
       return at ? [uris.locationOf(document.model, at)] : [];
     }),

@@ -31,12 +31,8 @@ export async function hoverAt(
   if (occurrence) {
     const { meaning, at } = occurrence;
     if ('key' in meaning) return { at, markdown: await describeDefinition(document, meaning, live) };
-    return (
-      meaning.target && {
-        at,
-        markdown: `${meaning.kind} of ${code(portablePath(document.model.root.directory, meaning.target.file.path))}`,
-      }
-    );
+    const linked = meaning.target && portablePath(document.model.root.directory, meaning.target.file.path);
+    return linked === undefined ? undefined : { at, markdown: `${meaning.kind} of ${code(linked)}` };
   }
   const documentation = context?.isKey ? documentationOf(fieldOf(context.schema, context.scalar.text)) : undefined;
   return context && documentation

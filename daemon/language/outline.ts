@@ -62,13 +62,8 @@ export function workspaceSymbolsOf(
 export function linksOf({ file, instances }: AnalysedDocument): { at: Span; file: string }[] {
   const [instance] = instances;
   return [...scalarsIn(file.tree)].flatMap(({ scalar, schema, isKey, path: keys }) => {
-    const role =
-      schema && !isKey
-        ? alternatives(schema)
-            .map((option) => roles.get(option)?.role)
-            .find(Boolean)
-        : undefined;
-    if (!instance || !scalar.text) return [];
+    if (!instance || !scalar.text || !schema || isKey) return [];
+    const [role] = alternatives(schema).flatMap((option) => roles.get(option)?.role ?? []);
     if (role === 'build-file') {
       const linked = instance.links.get(keys[1] ?? '')?.target?.file.path;
       return linked ? { at: scalar.at, file: linked } : [];

@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { BUILD_FILE_NAMES, looksLikeBuildFile } from '../../schema/discovery';
+import { isBuildFileName, looksLikeBuildFile } from '../../schema/discovery';
 import { groupBy } from '../../schema/groups';
 import type { Model } from '../analysis/model';
 import { isWithin } from '../analysis/paths';
@@ -107,11 +107,7 @@ export class Projects {
 
   #standsAlone(file: string): boolean {
     const [name, text] = [path.basename(file), this.#buffers.get(file)];
-    return (
-      text !== undefined &&
-      ((BUILD_FILE_NAMES as readonly string[]).includes(name) || LIBRARY_NAME.test(name)) &&
-      looksLikeBuildFile(name, text)
-    );
+    return text !== undefined && (isBuildFileName(name) || LIBRARY_NAME.test(name)) && looksLikeBuildFile(name, text);
   }
 }
 

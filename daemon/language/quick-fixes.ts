@@ -43,14 +43,8 @@ function creation(model: Model, { at }: Problem) {
   if (!mention || !instance) return [];
   const name = mention.written.value.split(':').slice(mention.via.length).join(':');
   const field = mention.kind === 'task' ? 'cmds: []' : `image: ${scalarText(name.replace(/.*:/, '') || 'image')}`;
-  return name
-    ? [
-        {
-          title: `Create ${mention.kind} "${mention.written.value}"`,
-          edit: addEntry(instance.file, `${mention.kind}s`, name, field),
-        },
-      ]
-    : [];
+  const title = `Create ${mention.kind} "${mention.written.value}"`;
+  return name ? [{ title, edit: addEntry(instance.file, `${mention.kind}s`, name, field) }] : [];
 }
 
 function addToOwner(model: Model, { owner }: Problem, key: string, value: string): Edit | undefined {

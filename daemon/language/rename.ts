@@ -1,9 +1,10 @@
 import { LSPErrorCodes, ResponseError } from 'vscode-languageserver';
+import { groupBy } from '../../schema/groups';
 import { allDefinitions } from '../analysis/analyse';
 import type { Model } from '../analysis/model';
 import { isFromGit } from './document';
 import type { Projects } from './projects';
-import { type Occurrence, occurrencesOf } from './symbols';
+import { type Occurrence, occurrencesOf, scalarIdOf } from './symbols';
 import { applyEdits, type Edit, isPlain, scalarText } from './yaml-edits';
 
 /** Refuses a name that would change what any name stands for. */
@@ -18,17 +19,11 @@ export function renameEdits(
   if (!('key' in meaning) && newName.includes(':')) throw refuse('A prefix cannot hold a colon.');
 
   // A name that passes through one prefix twice has two parts to change.
-  const byScalar = new Map<string, { model: Model; parts: Occurrence[] }>();
-  for (const { model, occurrence } of occurrencesOf(declaration, models)) {
-    const { file, start } = occurrence.written.at;
-    byScalar.set(`${file} ${start}`, {
-      model,
-      parts: [...(byScalar.get(`${file} ${start}`)?.parts ?? []), occurrence],
-    });
-  }
-  const edits = [...byScalar.values()].flatMap(({ model, parts }) =>
-    editsOfScalar(parts, newName).map((edit) => ({ model, edit })),
-  );
+  const byScalar = groupBy(occurrencesOf(declaration, models), ({ occurrence }) => [scalarIdOf(occurrence)]);
+  const edits = [...byScalar.values()].flatMap((found) => {
+    const [model, parts] = [found.at(-1)?.model as Model, found.map(({ occurrence }) => occurrence)];
+    return editsOfScalar(parts, newName).map((edit) => ({ model, edit }));
+  });
 
   if (edits.some(({ model, edit }) => isFromGit(model, edit.at.file)))
     throw refuse('It is named in a file from git, which cannot be changed from here.');

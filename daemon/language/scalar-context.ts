@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { buildFile } from '../../schema/build-file';
-import { alternatives, schemaFor, unwrap } from '../analysis/located';
+import { schemaFor, unwrap } from '../analysis/located';
 import type { Span } from '../analysis/problem';
 import type { YamlList, YamlMap, YamlNode, YamlScalar } from '../analysis/yaml-tree';
 
@@ -56,8 +56,4 @@ export function fieldOf(schema: z.ZodType | undefined, key: string): z.ZodType |
 
 export function documentationOf(schema: z.ZodType | undefined): string | undefined {
   return schema && (schema.description ?? unwrap(schema).description);
-}
-
-export function objectsAmong(schema: z.ZodType | undefined): z.ZodObject[] {
-  return schema ? alternatives(schema).filter((option) => option instanceof z.ZodObject) : [];
 }

@@ -27,19 +27,16 @@ export function occurrenceAt({ model, file }: AnalysedDocument, offset: number):
 export function occurrencesOf({ at: declared }: Leaf, models: Model[]): { model: Model; occurrence: Occurrence }[] {
   const isSameSymbol = ({ declaration: { at } }: Occurrence) =>
     at.file === declared.file && at.start === declared.start;
-  const found = models.flatMap((model) =>
-    occurrencesIn(model)
-      .filter(isSameSymbol)
-      .map((occurrence) => ({ model, occurrence })),
-  );
-  return [
-    ...new Map(
-      found.map((each) => [
-        `${each.occurrence.written.at.file} ${each.occurrence.written.at.start} ${each.occurrence.from}`,
-        each,
-      ]),
-    ).values(),
-  ];
+  const byPosition = new Map<string, { model: Model; occurrence: Occurrence }>();
+  for (const model of models) {
+    for (const occurrence of occurrencesIn(model).filter(isSameSymbol))
+      byPosition.set(`${scalarIdOf(occurrence)} ${occurrence.from}`, { model, occurrence });
+  }
+  return [...byPosition.values()];
+}
+
+export function scalarIdOf({ written: { at } }: Occurrence): string {
+  return `${at.file} ${at.start}`;
 }
 
 export function isDeclaration({ declaration, written }: Occurrence): boolean {
@@ -79,14 +76,8 @@ function occurrence(model: Model, meaning: Definition | Link, written: Leaf, fro
   const isExact =
     source.slice(quote, source.length - quote) === written.value && written.value.startsWith(declaration.value, from);
   const start = written.at.start + quote + from;
-  return {
-    declaration,
-    meaning,
-    written,
-    from,
-    isExact,
-    at: isExact ? { ...written.at, start, end: start + declaration.value.length } : written.at,
-  };
+  const at = isExact ? { ...written.at, start, end: start + declaration.value.length } : written.at;
+  return { declaration, meaning, written, from, isExact, at };
 }
 
 function keyOf(meaning: Definition | Link): Leaf {

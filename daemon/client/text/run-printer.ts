@@ -8,7 +8,7 @@ import { summaryOf } from './summary';
 const NAME_COLOURS: Colour[] = ['cyan', 'magenta', 'blue', 'yellow', 'green'];
 const WIDEST_PREFIX = 24;
 
-export interface PrinterOptions {
+interface PrinterOptions {
   /** Whole lines of a task or service. The next are read when it resolves. */
   output(lines: Buffer, name: string): Promise<void> | void;
   say(text: string): void;
@@ -27,7 +27,7 @@ export interface PrinterOptions {
   signal?: AbortSignal;
 }
 
-export interface PrintedRun {
+interface PrintedRun {
   record: RunRecord;
   tasks: Map<string, TaskRecord>;
   logs: Promise<void>[];

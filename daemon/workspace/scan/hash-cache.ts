@@ -7,6 +7,10 @@ const MOST_SAVED = 500_000;
 
 type Row = [path: string, hash: string, mode: number, size: number, mtimeMs: number, ctimeMs: number, ino: number];
 
+function rowOf({ path, content, mode, size, mtimeMs, ctimeMs, ino }: ScannedEntry): Row {
+  return [path, content, mode, size, mtimeMs, ctimeMs, ino];
+}
+
 /** The last sight of each path, kept between processes. Losing it costs time only. */
 export class HashCache {
   #entries: Map<string, ScannedEntry> | undefined;
@@ -32,17 +36,7 @@ export class HashCache {
     const rows = [...this.#loaded().values()]
       .filter((entry) => entry.kind === 'file' && entry.isSettled)
       .slice(-MOST_SAVED)
-      .map(
-        ({ path, content, mode, size, mtimeMs, ctimeMs, ino }): Row => [
-          path,
-          content,
-          mode,
-          size,
-          mtimeMs,
-          ctimeMs,
-          ino,
-        ],
-      );
+      .map(rowOf);
     writeAtomically(this.file, JSON.stringify({ version: FORMAT, rows }));
     this.#isDirty = false;
   }

@@ -6,7 +6,7 @@ import { Snapshot } from './snapshot';
 import type { StatManifest } from './stat-manifest';
 import { Walk } from './walk';
 
-export interface ScannerOptions {
+interface ScannerOptions {
   workspace: string;
   stampFile: string;
   workerScript: string;
