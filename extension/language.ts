@@ -51,7 +51,7 @@ export class Language implements vscode.Disposable {
       middleware: {
         provideCodeLenses: (document, token, next) => (vscode.workspace.isTrusted ? next(document, token) : []),
       },
-      // A daemon that has gone is replaced, and nobody needs to be told.
+      // Restarting starts a new daemon, so the user needs no notification.
       errorHandler: {
         error: () => ({ action: ErrorAction.Continue, handled: true }),
         closed: () => ({ action: CloseAction.Restart, handled: true }),

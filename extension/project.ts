@@ -34,7 +34,7 @@ export class Project implements vscode.Disposable {
   listing: Listing | undefined;
   /** Why there is no listing. */
   trouble: string | undefined;
-  /** Until the user has asked for something, no cluster is contacted: that may run a kubeconfig plug-in. */
+  /** Whether the user has given a command. Until then no cluster is contacted, as that may run a kubeconfig plug-in. */
   wasAsked = false;
   readonly #events = new vscode.EventEmitter<ProjectEvent>();
   readonly onEvent = this.#events.event;
@@ -73,7 +73,7 @@ export class Project implements vscode.Disposable {
     return this.listing?.environments.find(({ name }) => name === (this.environment ?? 'default'))?.kind ?? 'docker';
   }
 
-  /** For what the user asks for. Everything that runs or changes something needs one, so trust is checked here. */
+  /** For the user's commands. Every request that runs or changes something needs a caller, so trust is checked here. */
   caller(environment = this.environment): Caller {
     if (!vscode.workspace.isTrusted) throw new Untrusted();
     if (!this.wasAsked) queueMicrotask(() => this.#events.fire({ what: 'environment' }));
@@ -81,7 +81,7 @@ export class Project implements vscode.Disposable {
     return { ...this.passiveCaller, passive: false, environment };
   }
 
-  /** For what the extension asks by itself. */
+  /** For the extension's background requests. */
   get passiveCaller(): Caller {
     return {
       file: this.file,
@@ -157,7 +157,7 @@ export class Project implements vscode.Disposable {
   }
 
   #reconnect(): void {
-    // A failure has been logged, and has set the next try.
+    // `#onLost` has logged the failure and scheduled a retry.
     this.connection().catch(() => {});
   }
 }

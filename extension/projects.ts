@@ -6,7 +6,7 @@ import { BUILD_FILE_NAMES } from '../schema/discovery';
 import { Project, type ProjectEvent, type ProjectHost } from './project';
 
 export const BUILD_FILE_GLOB = `**/{${BUILD_FILE_NAMES.join(',')}}`;
-/** Each project has a daemon, so a folder of many examples does not get one for each until it is used. */
+/** Each project starts a daemon. Beyond this many in a folder, a project is opened only when it is used. */
 const MOST_PROJECTS_A_FOLDER = 8;
 
 /** The outermost build files of the window's folders, and any other that a task was run from. */

@@ -17,7 +17,7 @@ export interface CallerOptions {
   set?: string[];
 }
 
-/** One invocation: where it is, whom it talks to, and how it ends. */
+/** The state of one CLI invocation: its build file, its connection and its exit code. */
 export class Context {
   exitCode = 0;
   /** For stderr, and for stdout. */
@@ -86,7 +86,7 @@ export class Context {
     throw new UserError(`no build file at ${given}${advice}`);
   }
 
-  /** For commands that make sense outside a project too. No daemon is started for a folder that is none. */
+  /** For commands that make sense outside a project too. Outside one, no daemon is started. */
   allowNoProject(): void {
     this.#file = this.findFile();
     if (this.#file) return;

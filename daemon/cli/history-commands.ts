@@ -76,7 +76,7 @@ async function logs(
   const [holder] = (await context.call('run.list', { limit: 1, task: nameOrId })).runs;
   const hasItsLog = ({ name, log }: { name: string; log?: string }) => name === nameOrId && log;
   let log = holder?.tasks.find(hasItsLog)?.log;
-  // A service that is up has printed more than any run saw.
+  // A running service's own log is more complete than the part that a run recorded.
   log ??= (
     await context
       .call('stream.log', { caller: context.caller(options), name: nameOrId, container, follow })

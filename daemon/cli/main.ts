@@ -4,7 +4,7 @@ import { BUILD } from '../system/build';
 import { Context } from './context';
 import { addRunCommands } from './run-commands';
 
-/** Why a result did not arrive, as when stdout is a file on a full disk. */
+/** The error from writing to stdout, such as a full disk. */
 let unwritten: unknown;
 
 export { hasShownRun as isWarm } from './foreground';
@@ -23,7 +23,7 @@ async function main(argv: string[]): Promise<void> {
     .exitOverride();
   const context = new Context(program, argv.slice(dashes + 1), process.env, process.cwd());
   addRunCommands(program, context);
-  // Running is the hot path, and needs none of the rest.
+  // `run` must start fast, so the other commands are loaded only when needed.
   if (argv[0] !== 'run') (await import('./other-commands')).addOtherCommands(program, context);
   try {
     await program.parseAsync(argv.slice(0, dashes), { from: 'user' });
@@ -53,7 +53,7 @@ function report(error: unknown, context: Context, asJson: boolean): number {
   return isForeseen ? error.exitCode : 1;
 }
 
-// A reader that has left, as `head` does, is no reason for a stack trace.
+// A closed pipe, as with `| head`, is no reason for a stack trace.
 for (const stream of [process.stdout, process.stderr]) {
   stream.on('error', (error) => {
     if (codeOf(error) === 'EPIPE' && !process.emit('SIGTERM')) process.exit(EXIT_INTERRUPTED);

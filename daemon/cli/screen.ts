@@ -28,7 +28,7 @@ export class Screen {
     const all = this.status?.() ?? [];
     const room = Math.max(2, rows - 2);
     const lines = all.length > room ? [...all.slice(0, room - 1), ...all.slice(-1)] : all;
-    // A line that wrapped would throw the count off.
+    // A wrapped line would falsify the number of rows to erase.
     const fit = (line: string) =>
       stripVTControlCharacters(line).length < columns
         ? line

@@ -25,7 +25,7 @@ export async function shell(
 
   const hangUp = () => void connection.call('stream.close', { id }).catch(ignore);
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.once(signal, hangUp);
-  // A write is answered once the command has started. Until then Ctrl-C is ours; from then on it is the command's.
+  // A write is answered once the command has started. Until then Ctrl-C ends the CLI; later it goes to the command.
   const forwardInput = async () => {
     await connection.call('stream.write', { id });
     if (terminal) {

@@ -10,7 +10,7 @@ export interface Address {
   runtimeFolder: string;
   /** Short whatever the other paths are, because a socket's path is cut off after about a hundred bytes. */
   socket: string;
-  /** Names the daemon's process. */
+  /** Identifies the daemon's process. */
   ownerFile: string;
   stateFolder: string;
   historyFolder: string;

@@ -36,12 +36,12 @@ export async function connectIfRunning(address: Address) {
   const socket = await open(address.socket);
   if (!socket) return undefined;
   const connection = new Connection(socket);
-  // Read now, since the file may come to name a successor.
+  // Read now, since a newer daemon may overwrite the file.
   const owner = readNote(address.ownerFile);
   const signal = (name: NodeJS.Signals) =>
     owner && isAlive(owner) && tryOrUndefined(() => process.kill(pidOf(owner), name));
   if (process.platform !== 'win32') {
-    // A stopped daemon looks like one with nothing to say, and one that runs does not notice this signal.
+    // A daemon under SIGSTOP cannot be told from a quiet one, and SIGCONT is harmless to one that runs.
     const waker = setInterval(() => signal('SIGCONT'), WAKE_EVERY_MS).unref();
     void connection.closed.then(() => clearInterval(waker));
   }
@@ -65,7 +65,7 @@ function open(socketPath: string): Promise<net.Socket | undefined> {
   });
 }
 
-/** Returns false if another client is at it. */
+/** Returns false if another client is starting the daemon. */
 async function startAlone(address: Address, daemonScript: string): Promise<boolean> {
   const endTurn = takeTurnToStart(address);
   if (!endTurn) return false;

@@ -10,7 +10,7 @@ interface FollowOptions {
   wait?: boolean;
   /** A reader that falls further behind than this many bytes skips to the newest output. */
   mostBehind?: number;
-  /** For output that is data: a gap is an error, and no note is put in its place. */
+  /** For piped data: missing bytes are an error, and are not replaced by a note. */
   isWhole?: boolean;
   signal?: AbortSignal;
 }

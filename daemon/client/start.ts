@@ -7,16 +7,16 @@ import { isAlive, SELF } from '../system/owner';
 import { type Address, daemonLogOf } from './address';
 
 export const START_TIMEOUT_MS = 30_000;
-/** A lock without a name is from a full disk, or from a client that was killed as it made it. */
+/** How long an empty lock file holds. A full disk leaves one, as does a client killed while writing it. */
 const NAMELESS_LOCK_MS = 3000;
 const V8_FLAGS = [
-  // Walks make much short-lived garbage, and a young generation that starts small spends a cold run growing.
+  // Scans make much short-lived garbage, and growing V8's young generation on demand slows a cold run.
   '--min-semi-space-size=16',
   // The daemon's time goes to system calls, so inlining gains nothing, and compiling it takes a core from the tasks.
   '--no-turbo-inlining',
 ];
 
-/** Of many clients that find no daemon, one may start it. That one gets the function that ends its turn. */
+/** Locks, so that only one client starts the daemon. Returns the unlock function, or undefined if it is taken. */
 export function takeTurnToStart({ ownerFile }: Address): (() => void) | undefined {
   const lock = `${ownerFile}.starting`;
   const release = () => fs.rmSync(lock, { force: true });

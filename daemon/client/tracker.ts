@@ -40,7 +40,7 @@ export class Tracker {
     return [...this.watches.values()].some(({ targets }) => targets.includes(name));
   }
 
-  /** Starts over from what this connection's daemon knows. */
+  /** Replaces the state with that of this connection's daemon, and subscribes to its updates. */
   async follow(
     connection: Connection,
     subscription: Parameters<typeof connection.call<'subscribe'>>[1] = {},

@@ -13,9 +13,9 @@ export interface Cursor extends ScalarContext {
   /** The word that a completion replaces, as offsets in the file. */
   start: number;
   end: number;
-  /** Whether a node of the analysed file is the word itself, or is known only from an older state of its line. */
+  /** Whether a node of the analysed file is the word being typed. If the analysis is behind, any on its line counts. */
   isUnder(at: Span): boolean;
-  /** The part of it before the cursor. */
+  /** The part of the word before the cursor. */
   typed: string;
   isFlow: boolean;
   isQuoted: boolean;
@@ -51,7 +51,7 @@ export function cursorAt(text: string, offset: number, analysed: string): Cursor
   return { ...context, isUnder, start, end, typed, isFlow, isQuoted, hasColon, startsScalar };
 }
 
-/** The lines that the cursor's line hangs from: its root key, and its entry under that key from the start. */
+/** The lines needed to parse the cursor's line: its root key, and its entry under that key up to the cursor. */
 function enclosingLines(text: string, lineStart: number): string {
   const lines = text.slice(0, lineStart).split(/(?<=\n)/);
   const indentOf = (line: string) =>
@@ -79,8 +79,8 @@ function openIn(text: string): { closers: string; isQuoted: boolean } {
 }
 
 /**
- * Whether all that was typed since `before` is on the cursor's line, inside an entry. Such an edit names no task
- * anew, so completion need not wait for the file to be parsed again.
+ * Whether all that was typed since `before` is on the cursor's line, inside an entry. Such an edit renames no task,
+ * so completion need not wait for the file to be parsed again.
  */
 export function differsOnlyOnLine(before: string, now: string, offset: number): boolean {
   const head = now.slice(0, now.lastIndexOf('\n', offset - 1) + 1);

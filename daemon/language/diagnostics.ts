@@ -17,7 +17,7 @@ export class Diagnostics {
     readonly outside: Outside,
   ) {}
 
-  /** An editor is owed an answer to an edit, even if the problems are the same as before. */
+  /** Makes the next `publish` send the file's problems even if unchanged, as editors expect after an edit. */
   touch(file: string): void {
     this.#touched.add(file);
   }

@@ -116,7 +116,7 @@ export function addFeatures(server: ServerState, live: Live): void {
     }),
   );
   connection.onRenameRequest((params) => {
-    // Edits to files that are not open must rest on what is on disk now.
+    // Edits to closed files must be computed from what is on disk now.
     projects.refresh();
     return withDocument((document, offset) => {
       const occurrence = occurrenceAt(document, offset);

@@ -15,7 +15,7 @@ import type { Live } from './live';
 import { documentationOf, fieldOf, type ScalarContext, scalarAt } from './scalar-context';
 import { occurrenceAt } from './symbols';
 
-/** A hover that took longer would be gone before it came. */
+/** After this long the hover is shown without the explanation. */
 const EXPLAIN_WAIT_MS = 2000;
 
 export async function hoverAt(
@@ -133,7 +133,7 @@ function resolvedFieldsOf(definition: Definition) {
   };
 }
 
-/** A reason may name a path or an image that a variable went into. */
+/** Masks values that come from outside the build files, which a reason may quote within a path or an image name. */
 function withoutOutsideValues(text: string, scope: Scope): string {
   for (const name of scope.place.instance.dotenv.keys()) scope.passMentioned(`$${name}`);
   const hidden = [...scope.values].filter(([, { origin, text: value }]) => origin !== 'build file' && value.length > 2);

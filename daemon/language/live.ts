@@ -2,7 +2,7 @@ import type { Explanation, TaskRecord } from '../../schema/reports';
 
 /** What the engine knows of a project's tasks. The language server itself runs nothing. */
 export interface Live {
-  /** From what has been heard so far; it never waits. */
+  /** From the events received so far; it never waits. */
   statusOf(rootFile: string, task: string): TaskStatus;
   explain(rootFile: string, task: string): Promise<Explanation | undefined>;
   onChange(listener: () => void): void;

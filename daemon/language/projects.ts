@@ -13,7 +13,7 @@ const LIBRARY_NAME = /^(build[.-].+|.*\b(swage|hammerkit)\b.*)\.ya?ml$/;
 export class Projects {
   readonly #buffers = new Map<string, string>();
   readonly #byRoot = new Map<string, Project>();
-  /** Kept with the others, so that they are not analysed anew at each edit. */
+  /** See `librariesAmong`. They stay in `#byRoot`, so that they are not analysed again at each edit. */
   #libraries = new Set<Project>();
   #found: string[] = [];
   #current: Project[] | undefined;
@@ -68,13 +68,13 @@ export class Projects {
     return true;
   }
 
-  /** Takes a fresh look at the disk, for when no event can be relied on. */
+  /** Checks the disk for changes, for when no event can be relied on. */
   refresh(): void {
     for (const project of this.#byRoot.values()) project.model();
     this.#current = undefined;
   }
 
-  /** Watches whatever the projects rest on now. */
+  /** Watches the files that the projects' analyses depend on. */
   watch(): void {
     const files = [...new Set([...this.#found, ...[...this.#byRoot.values()].flatMap((project) => project.files)])];
     if (files.join('\0') === this.#watcher?.files) return;

@@ -52,7 +52,7 @@ function editsOfScalar(parts: Occurrence[], newName: string): Edit[] {
     : [{ at: first.written.at, text: scalarText(value) }];
 }
 
-/** The graph without its names. A name that stood for nothing in `before` may come to stand for something. */
+/** The graph without its names, to compare before and after a rename. Mentions unresolved in `before` are ignored. */
 function shapeOf(model: Model, before: Model): string {
   const numbers = new Map(allDefinitions(model).map((definition, index) => [definition, index]));
   const targets = model.mentions.map(

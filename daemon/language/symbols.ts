@@ -12,7 +12,7 @@ export interface Occurrence {
   /** The whole scalar, and the part of its value that is this name. */
   written: Leaf;
   from: number;
-  /** That part's place; the whole scalar's where escapes or variables keep value and text apart. */
+  /** That part's span, or the whole scalar's if escapes or variables make its text differ from its value. */
   at: Span;
   isExact: boolean;
 }

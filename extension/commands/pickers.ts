@@ -1,4 +1,4 @@
-// What a command asks when it was not told what to act on.
+// Quick picks, for commands that were invoked without arguments.
 import * as vscode from 'vscode';
 import { asText } from '../../schema/editor-text';
 import type { Workload } from '../../schema/reports';
@@ -36,7 +36,7 @@ export async function projectOf(projects: Projects, { file }: CommandArgs): Prom
     : only;
 }
 
-/** The subject's task or service, or one that the user picks from all projects. */
+/** The task or service in `args`, or one that the user picks from all projects. */
 export async function workOf(
   projects: Projects,
   args: CommandArgs,

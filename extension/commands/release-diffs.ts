@@ -9,7 +9,7 @@ const SCHEME = 'swage-diff';
 
 /** What `up` would change in each release, for the tree's mark and for the diff editor. */
 export class ReleaseDiffs implements vscode.TextDocumentContentProvider, vscode.Disposable {
-  /** By project file and service. A text says why there is no diff. */
+  /** By project file and service. A string is the reason why there is no diff. */
   readonly #diffs = new Map<string, ReleaseDiff | string>();
   readonly #changed = new vscode.EventEmitter<vscode.Uri>();
   readonly onDidChange = this.#changed.event;
@@ -19,7 +19,7 @@ export class ReleaseDiffs implements vscode.TextDocumentContentProvider, vscode.
     return this.#diffs.get(idOf(project, service));
   }
 
-  /** It may run `helm` and a kubeconfig plug-in, so it is for a project that the user has asked something of. */
+  /** May run `helm` and a kubeconfig plug-in, so call it only once `project.wasAsked`. */
   async update(project: Project, service: string): Promise<ReleaseDiff | string> {
     const result = await project
       .call('services.diff', { caller: project.caller(), names: [service] })

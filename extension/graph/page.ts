@@ -80,7 +80,7 @@ function draw(nodes: GraphNode[]): void {
 
   const edges = placed.edges().map((edge) => {
     const [from, to] = [placed.node(edge.v), placed.node(edge.w)];
-    // Its first and last points lie wherever the line meets a box; sides read better.
+    // dagre ends an edge anywhere on a box. Those points are dropped so that edges join the boxes' sides.
     const bends: { x: number; y: number }[] = placed.edge(edge).points.slice(2, -2);
     const points = [{ x: from.x + from.width / 2, y: from.y }, ...bends, { x: to.x - to.width / 2, y: to.y }];
     const curve = ({ x, y }: { x: number; y: number }, index: number) => {

@@ -10,11 +10,11 @@ const UNFINISHED = 'runs shown and unfinished';
 interface Shown {
   terminal: vscode.Terminal;
   pty: RunTerminal;
-  /** Ends what the daemon keeps open for it. */
+  /** Closes the daemon's log stream behind this terminal. */
   release?(): void;
 }
 
-/** One terminal for each thing that is run, used again the next time. Those of unfinished runs survive a reload. */
+/** One reused terminal for each run title or log. Those of unfinished runs are reopened after a reload. */
 export class LogTerminals implements vscode.Disposable {
   readonly #byName = new Map<string, Shown>();
   readonly #listener: vscode.Disposable;
@@ -27,7 +27,7 @@ export class LogTerminals implements vscode.Disposable {
       if (event.what !== 'connected') return;
       const { project } = event;
       for (const run of project.tracker.runs.filter(({ id }) => toRestore.delete(id))) {
-        // Of a watch, the newest round tells how things stand.
+        // For a watch, show its newest round.
         const shown = project.tracker.runs.find(({ watch }) => watch && watch === run.watch) ?? run;
         this.#setUnfinished(run.id, false);
         if (!run.watch || project.tracker.watches.has(run.watch)) this.showRun(project, shown);

@@ -12,7 +12,7 @@ export const BYTES_PER_MS = 2000;
 export const MOST_BEHIND = 2 * 2 ** 20;
 
 interface RunDisplay {
-  /** Lines come without their task's name, after passing through this. */
+  /** If set, lines pass through this and get no task name as a prefix. */
   bare?(text: string, task: string): string;
   onEnd?(run: RunRecord | undefined): void;
 }
@@ -25,7 +25,7 @@ export class RunTerminal implements vscode.Pseudoterminal {
   readonly onDidClose = this.#closed.event;
   /** The run that it shows, or that its log belongs to. */
   runId: string | undefined;
-  /** Whose log it shows, where lines do not say. */
+  /** The task whose log it shows, when lines have no prefix. */
   task: string | undefined;
   #isUsed = false;
   #showing = new AbortController();
@@ -122,7 +122,7 @@ export class RunTerminal implements vscode.Pseudoterminal {
     }
   }
 
-  /** What is written before the terminal has opened would be lost. */
+  /** Stops the previous display and waits for `open`, since VS Code drops what is written before that. */
   async #begin(runId: string | undefined): Promise<AbortSignal> {
     const isReused = this.#isUsed;
     this.#isUsed = true;

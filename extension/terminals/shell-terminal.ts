@@ -64,7 +64,7 @@ export class ShellTerminal implements vscode.Pseudoterminal {
     await connection.call('stream.wait', { id });
   }
 
-  /** A failure shows as the end of the output. */
+  /** Errors are ignored, since a broken stream also ends the terminal's output. */
   #send(call: (stream: { connection: Connection; id: string }) => Promise<unknown>): void {
     this.#stream?.then(call).catch(() => {});
   }

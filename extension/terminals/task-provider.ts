@@ -6,7 +6,7 @@ import type { Projects } from '../projects';
 import { relativeToFolder } from './file-links';
 import { RunTerminal } from './run-terminal';
 
-/** Closing a task's terminal stops its run, but a window that reloads closes it too, and is gone by then. */
+/** Closing a task's terminal stops its run after this delay. A reload closes it too, but exits before the timer. */
 const STOP_DELAY_MS = 1000;
 
 interface Definition extends vscode.TaskDefinition {

@@ -17,7 +17,7 @@ const COMPARE_DELAY_MS = 1500;
 
 /** The build file's services with their health and ports, and the environment's pods by node. */
 export class ServicesView extends Tree {
-  /** A text says why there is no list. */
+  /** A string is the reason why they could not be listed. */
   readonly #workloads = new WeakMap<Project, Workload[] | string>();
   readonly #outdated = new Set<Project>();
   readonly #unwatched = new Set<Project>();

@@ -33,7 +33,7 @@ export class TasksView extends Tree {
           (event.what === 'runs' && !(event.run && hasEnded(event.run.phase)))
         )
           return;
-        // What was said before a run is known to be wrong after it.
+        // A run makes the earlier explanations stale.
         if (event.what === 'runs')
           for (const { name } of event.run?.tasks ?? []) this.#outlooks.get(event.project)?.delete(name);
         this.#outdated.add(event.project);
@@ -161,7 +161,7 @@ export class TasksView extends Tree {
     return { file, task: name, item };
   }
 
-  /** Only while the view can be seen, because it looks at every source. */
+  /** Only while the view is visible, because explaining scans every source. */
   async #explain(): Promise<void> {
     if (!this.view.visible) return;
     for (const project of [...this.#outdated]) {

@@ -16,7 +16,7 @@ export interface CommandArgs {
   log?: string;
   port?: number;
   environment?: string;
-  /** A row was clicked while VS Code was fetching it anew, and so could not say which. */
+  /** A row was clicked during its refresh, when VS Code passes `undefined` in its place. */
   isUnknownRow?: boolean;
 }
 
@@ -60,15 +60,15 @@ export abstract class Tree implements vscode.TreeDataProvider<TreeNode>, vscode.
     return children;
   }
 
-  /** Announces only what has changed. While VS Code fetches rows anew, a click on one of them reaches its command without it. */
+  /** Refreshes only the rows that changed, because a click on a row that is being refreshed loses its argument. */
   #reconcile(): void {
     const changed = this.#changesBelow(undefined);
-    // What is announced will be fetched as it is by then, and needs no second announcement.
+    // VS Code will fetch these in their newest state, so later changes need no second event.
     for (const node of changed ?? [undefined]) this.#forget(node);
     if (!changed || changed.length) this.#changed.fire(changed);
   }
 
-  /** Undefined if the children themselves are others now. */
+  /** The changed rows below `parent`, or undefined if children were added, removed or reordered. */
   #changesBelow(parent: TreeNode | undefined): TreeNode[] | undefined {
     const shown = this.#shown.get(parent);
     if (!shown) return [];

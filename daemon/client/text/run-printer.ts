@@ -18,7 +18,7 @@ interface PrinterOptions {
   prefixStyle?: Style;
   /** Print each task's log when the task has ended. */
   isGrouped?: boolean;
-  /** Print a line for each thing that is waited for. */
+  /** Print a line for each activity, such as an image pull. */
   tellsActivity?: boolean;
   showsServiceLogs?: boolean;
   isVerbose?: boolean;

@@ -30,7 +30,7 @@ export function summaryOf(run: RunRecord, style: Style, isVerbose: boolean): str
     .join('\n');
 }
 
-/** One cause that fails many tasks is told once. */
+/** An error that many tasks share is listed once. */
 function errorsOf({ tasks, services }: RunRecord): string[] {
   const namesByError = new Map<string, string[]>();
   for (const { name, error } of tasks.filter(({ phase }) => isFailure(phase))) {

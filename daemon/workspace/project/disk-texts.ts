@@ -31,7 +31,7 @@ export class DiskTexts implements Texts {
 
   /** The files that were read, and those that would be if they existed. */
   get files(): string[] {
-    // A repository is looked for all the way up, and watching for one would mean watching the root folder.
+    // The search for a git repository goes up to `/`, which is too much to watch.
     return [...this.#found].flatMap(([file, { result }]) =>
       result?.isFolder || path.basename(file) === '.git' ? [] : file,
     );

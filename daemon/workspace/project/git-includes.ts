@@ -43,7 +43,7 @@ export async function fetchIncludes(
   }
 }
 
-/** Beside its place and then by rename, so that a failure leaves what was there. */
+/** Fetches into a sibling folder and renames it, so that a failure keeps the old checkout. */
 async function fetchCheckout(git: Git, { url, ref, folder, isFetched }: Checkout) {
   const [fresh, old] = [temporaryBeside(folder), temporaryBeside(folder)];
   fs.mkdirSync(path.dirname(folder), { recursive: true, mode: 0o700 });

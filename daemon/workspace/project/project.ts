@@ -5,7 +5,7 @@ import type { Model } from '../../analysis/model';
 import { shortHash } from '../../system/hash';
 import { DiskTexts } from './disk-texts';
 
-/** One root build file and its analysis, which is redone when a file that it rests on has changed. */
+/** One root build file and its analysis, which is redone when one of its files has changed. */
 export class Project {
   #current: { model: Model; texts: DiskTexts } | undefined;
   #staleness: 'buffers' | 'disk' | undefined;
@@ -21,13 +21,13 @@ export class Project {
     return this.buffers.has(this.rootFile) || fs.existsSync(this.rootFile);
   }
 
-  /** The analysis after a fresh look at the disk. */
+  /** The analysis, after checking the disk for changes. */
   model(): Model {
     if (this.#staleness !== 'disk' && this.#current?.texts.isCurrent() === false) this.invalidate('disk');
     return this.lastModel();
   }
 
-  /** The analysis without a look at the disk, for callers that hear of changes and call `invalidate`. */
+  /** The analysis without checking the disk, for callers that hear of changes and call `invalidate`. */
   lastModel(): Model {
     if (!this.#current || this.#staleness) {
       const checkoutOf = (url: string, ref: string) => path.join(this.stateFolder, 'git', shortHash(`${url}\0${ref}`));

@@ -10,7 +10,7 @@ import type { Work } from '../../analysis/resolved';
 import type { SourcePattern } from '../../analysis/sources';
 import type { Outside } from '../../analysis/variables';
 
-/** A glob that has matched nothing after this many names gets the benefit of the doubt: this runs at each keystroke. */
+/** After this many names without a match, a glob is assumed to match: validation runs at each keystroke. */
 const MOST_NAMES_TRIED = 5000;
 const BACKSLASH_HINT = '. A glob has "/" between folders on every system';
 

@@ -2,7 +2,7 @@ import { readJson, writeAtomically } from '../../system/files';
 import type { ScannedEntry } from './snapshot';
 
 const FORMAT = 1;
-/** Past this many, the oldest are dropped on saving; they cost one more read if they are still wanted. */
+/** Past this many, the oldest are dropped on saving, and are hashed again if needed. */
 const MOST_SAVED = 500_000;
 
 type Row = [path: string, hash: string, mode: number, size: number, mtimeMs: number, ctimeMs: number, ino: number];
@@ -11,7 +11,7 @@ function rowOf({ path, content, mode, size, mtimeMs, ctimeMs, ino }: ScannedEntr
   return [path, content, mode, size, mtimeMs, ctimeMs, ino];
 }
 
-/** The last sight of each path, kept between processes. Losing it costs time only. */
+/** Each path's last hash and stamp, kept between processes. Losing it costs time only. */
 export class HashCache {
   #entries: Map<string, ScannedEntry> | undefined;
   #isDirty = false;

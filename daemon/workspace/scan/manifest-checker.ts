@@ -6,9 +6,9 @@ import { isUnchanged, type StatManifest } from './stat-manifest';
 
 /** Below this many paths, a message to another thread costs more than it saves. */
 const FEWEST_FOR_A_THREAD = 20;
-/** Above this many, following a manifest in one go would hold the daemon's replies up. */
+/** Above this many, checking a manifest on the main thread would hold the daemon's replies up. */
 const MOST_IN_PLACE = 3000;
-/** In all. A smaller workspace is not worth the threads' memory. */
+/** Paths in all manifests. A smaller workspace is not worth the threads' memory. */
 const FEWEST_FOR_THREADS = 2000;
 const MOST_THREADS = 4;
 
@@ -19,7 +19,7 @@ interface Thread {
   paths: number;
 }
 
-/** Follows manifests again, on all cores once it has been told to `spread`. */
+/** Checks manifests against the disk: on the main thread at first, and on worker threads after `spread`. */
 export class ManifestChecker {
   #threads: Thread[] = [];
   readonly #placed = new Map<string, { thread: Thread; manifest: StatManifest }>();
@@ -39,7 +39,7 @@ export class ManifestChecker {
     return this.#placed.has(id);
   }
 
-  /** Hands the manifests to threads, ahead of the next look. */
+  /** Hands the manifests to threads, ahead of the next scan. */
   spread(manifests: [id: string, manifest: StatManifest][]): void {
     const large = manifests.filter(([, { paths }]) => paths.length >= FEWEST_FOR_A_THREAD);
     if (large.reduce((sum, [, { paths }]) => sum + paths.length, 0) < FEWEST_FOR_THREADS) return;

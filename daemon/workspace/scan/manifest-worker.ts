@@ -1,8 +1,8 @@
-// A thread that keeps some manifests and follows them again on request.
+// A thread that keeps some manifests and checks them against the disk on request.
 import { parentPort } from 'node:worker_threads';
 import { isUnchanged, type StatManifest } from './stat-manifest';
 
-/** Without `reply` the answer is not wanted: following a new manifest once gets this code compiled before it matters. */
+/** Without `reply` the check is a warm-up, which gets this code compiled before the next scan. */
 export interface ManifestRequest {
   id: string;
   manifest?: StatManifest;

@@ -15,13 +15,13 @@ interface ScannerOptions {
 }
 
 interface LastScan {
-  /** What was asked for. */
+  /** The patterns or paths that were scanned. */
   request: string;
   snapshot: Snapshot;
   manifest: StatManifest | undefined;
 }
 
-/** The fresh look: every call lists the folders and stats every file. Only reading is spared, by the stamps. */
+/** Every scan lists the folders and stats every file. A file is read only if its stamp has changed. */
 export class Scanner {
   readonly #hashes: HashCache;
   readonly #checker: ManifestChecker;
@@ -32,7 +32,7 @@ export class Scanner {
     this.#checker = new ManifestChecker(options.workerScript);
   }
 
-  /** `id` names the look, so that an unchanged one gives the same snapshot again, with its digest. */
+  /** If nothing changed since the last scan with this `id`, returns the same snapshot, whose digest is cached. */
   sources(id: string, base: string, sources: SourceSet): Promise<Snapshot> {
     return this.#scan(id, base, textsOf(sources).join('\0'), () => this.#walkSources(sources));
   }
@@ -46,12 +46,12 @@ export class Scanner {
     });
   }
 
-  /** Whether a look is likely to be answered by another thread. */
+  /** Whether a scan is likely to be answered by another thread. */
   isCheap(id: string): boolean {
     return this.#checker.holds(id);
   }
 
-  /** Gets ready for the next look, at a cost that only a daemon earns back. */
+  /** Hands the manifests to threads for the next scan. Starting them pays only in a daemon. */
   prepare(): void {
     this.#checker.spread(
       [...this.#lastScans].flatMap(([id, { manifest }]): [string, StatManifest][] =>

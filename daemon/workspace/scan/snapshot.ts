@@ -13,13 +13,13 @@ export interface FileEntry {
   size: number;
 }
 
-/** An item as it was seen on disk. The scanner hands out the same object for as long as nothing changes. */
+/** An entry as it was seen on disk. The scanner hands out the same object for as long as nothing changes. */
 export interface ScannedEntry extends FileEntry, Stamp {
   /** Whether an equal stamp proves equal content. */
   isSettled: boolean;
 }
 
-/** What a task's sources or outputs were at one look. Parents come before their children. */
+/** What a task's sources or outputs were at one scan. Parents come before their children. */
 export class Snapshot {
   #digest: string | undefined;
   #byPath: Map<string, ScannedEntry> | undefined;

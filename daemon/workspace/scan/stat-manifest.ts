@@ -5,7 +5,7 @@ const FIELDS = 5;
 const QUIET = { throwIfNoEntry: false } as const;
 
 /**
- * Everything that a walk asked of the disk, with the answers. Asking it all again is as fresh a look as a new walk,
+ * The results of every `lstat` and `readdir` of a walk. Repeating them detects the same changes as a new walk,
  * but it builds nothing, and any thread can do it.
  */
 export interface StatManifest {

@@ -11,11 +11,11 @@ import type { ScannedEntry } from './snapshot';
 import { isSettled, sameStamp } from './stamps';
 import { addToManifest, type StatManifest } from './stat-manifest';
 
-/** One pass over some files. It hashes those whose stamps do not vouch for them. */
+/** One pass over some files. It hashes those whose stamps have changed or are too recent to trust. */
 export class Walk {
   readonly entries: ScannedEntry[] = [];
   readonly links: string[] = [];
-  /** Dropped when something was seen that a stamp cannot vouch for. */
+  /** Dropped if equal stamps would not prove that nothing changed, as after a very recent write. */
   manifest: StatManifest | undefined = { paths: [], stamps: [], folders: [] };
 
   constructor(

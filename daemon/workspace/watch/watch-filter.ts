@@ -47,7 +47,7 @@ export class WatchFilter {
     return [...parents].filter((parent) => ![...ancestorsOf(parent)].some((above) => parents.has(above)));
   }
 
-  /** Takes note of the links among what it includes. */
+  /** Also records the links that it includes, for `resolveLinks`. */
   includes(target: string, stats: fs.Stats | undefined): boolean {
     const chain = [target, ...ancestorsOf(target)];
     if (!this.#files.has(target) && chain.some((step) => this.#skip.has(step))) return false;
@@ -59,7 +59,7 @@ export class WatchFilter {
     return name !== undefined || this.#aboveAliases.has(target);
   }
 
-  /** Looks where the links lead now. Returns whether that changes what is wanted. */
+  /** Resolves the recorded links again. Returns whether the paths to watch have changed. */
   resolveLinks(): boolean {
     const aliases = [...this.#links].flatMap(([link, name]): Alias[] => {
       if (!tryOrUndefined(() => fs.lstatSync(link))?.isSymbolicLink()) return [];
@@ -79,7 +79,7 @@ export class WatchFilter {
     return this.#setsAround(name).some((set) => isSource(set, name) || (mayBeFolder && mayHoldSources(set, name)));
   }
 
-  /** Whether a look at the sources reads through the link, and finds something that it does not find otherwise. */
+  /** Whether a scan of the sources follows the link to files that it would not reach otherwise. */
   #leadsToMore(link: string, name: string, target: LinkTarget): boolean {
     if (this.#isSource(target.path)) return false;
     if (this.#files.has(name) || this.#aboveNames.has(name)) return true;

@@ -11,12 +11,12 @@ export interface Watcher {
 }
 
 const QUIET_MS = 80;
-/** A constant writer must not put the call off for ever. */
+/** Bounds the debounce, so that constant writes cannot delay `onChange` for ever. */
 const LONGEST_WAIT_MS = 2000;
 
 /**
  * Calls `onChange` when something of interest may have changed. It does not say what: watchers drop events in a
- * burst, so the caller takes a fresh look at everything.
+ * burst, so the caller scans everything again.
  */
 export function watchFiles(
   interest: Interest,
@@ -41,7 +41,7 @@ export function watchFiles(
       if (!hasComplained) handlers.onTrouble(describeTrouble(error));
       hasComplained = true;
     });
-    // chokidar passes over a new mode, if the file has been read since it was written.
+    // chokidar misses a change of mode if the file has been read since it was written.
     watcher.on('raw', (event, name, details) => {
       const target = path.resolve((details as { watchedPath?: string }).watchedPath ?? '', name ?? '');
       const stats = event === 'change' ? tryOrUndefined(() => fs.lstatSync(target)) : undefined;

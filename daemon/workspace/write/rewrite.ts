@@ -33,7 +33,7 @@ export function changesBetween(current: readonly FileEntry[], desired: readonly 
 }
 
 /**
- * Why these items may not be written as the content of `roots`, if they may not. They come from a cache or a
+ * Why these entries may not be written as the content of `roots`, if they may not. They come from a cache or a
  * container, so nothing about them is taken on trust.
  */
 export function objectionTo(entries: readonly FileEntry[], roots: string[]): string | undefined {
@@ -41,7 +41,7 @@ export function objectionTo(entries: readonly FileEntry[], roots: string[]): str
   const seen = new Set<string>();
   for (const entry of entries) {
     const parent = path.dirname(entry.path);
-    // The top of a file system is its own parent, and would vouch for every path.
+    // `/` is its own parent, so an entry for it would make every path pass this check.
     const hasParent = parent !== entry.path && folders.has(parent);
     const isTopRoot =
       !hasParent && roots.includes(entry.path) && !roots.some((root) => entry.path.startsWith(root + path.sep));
@@ -100,7 +100,7 @@ export async function applyChanges({ remove, create }: Changes, { provide, isOur
       if (entry.kind === 'link') return fs.symlinkSync(entry.content, entry.path);
       if (entry.kind === 'file') return writeFile(entry, provide);
       fs.mkdirSync(entry.path, { recursive: true });
-      // A link satisfies mkdir: one that was left alone, or one whose name differs only in case.
+      // mkdir also succeeds on a link to a folder: one that was not removed, or whose name differs only in case.
       if (!fs.lstatSync(entry.path).isDirectory())
         throw new Error(`${entry.path} is a symbolic link, and Swage does not write through links`);
       modes.set(entry.path, entry.mode);
