@@ -19,8 +19,8 @@ const SECTIONS: [z.ZodObject, string][] = [
 export function buildFileReference(): string {
   const section = (title: string, lead: string, fields: Field[]) => [
     `## ${title}`,
-    lead,
-    table(['Key', 'Type', 'Meaning'], rowsOf(fields, '')),
+    wrap(lead),
+    list(rowsOf(fields, '')),
   ];
   const placed = fieldsOf(placement);
   const shared = fieldsOf(task).filter((field) => isAmong(field, fieldsOf(service)));
@@ -63,11 +63,10 @@ export function settingsReference(): string {
     '# Settings',
     "Your own settings are in `settings.yaml` in Swage's home. No build file can change them. An edit needs no restart,\nand an unknown key is an error.",
     '```yaml\n# ~/.swage/settings.yaml\ncacheSize: 20Gi\nwarmPods: false\n```',
-    table(['Key', 'Default', 'Meaning'], rows),
+    list(rows, 'default '),
     'Sizes and durations are written as in a [build file](build-file.md).',
     '## Environment variables',
-    table(
-      ['Variable', 'Default', 'Meaning'],
+    list(
       [
         ['`SWAGE_HOME`', '`~/.swage`', "Swage's home: settings, cache, trash, run records and logs."],
         [
@@ -76,6 +75,7 @@ export function settingsReference(): string {
           'Sockets, locks and compiled code. The folder must be yours, and a socket path in it at most 100 bytes long.',
         ],
       ],
+      'default ',
     ),
     'An editor and a terminal share a daemon only if they agree on both.',
   ]);
@@ -145,12 +145,17 @@ function code(text: string): string {
   return `\`${text}\``;
 }
 
-/** Aligned as the formatter wants it. */
-function table(header: string[], rows: string[][]): string {
-  const body = rows.map((cells) => cells.map((cell) => cell.replaceAll('|', '\\|')));
-  const widths = header.map((title, column) => Math.max(title.length, ...body.map((row) => row[column]?.length ?? 0)));
-  const line = (cells: string[]) => `| ${cells.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join(' | ')} |`;
-  return [header, widths.map((width) => '-'.repeat(width)), ...body].map(line).join('\n');
+function list(rows: string[][], label = ''): string {
+  return rows.map(([key, detail, meaning]) => wrap(`- ${key} (${label}${detail}): ${meaning}`, '  ')).join('\n');
+}
+
+function wrap(text: string, indent = ''): string {
+  const lines: string[] = [];
+  for (const word of text.match(/(?:`[^`]*`|\S)+/g) ?? []) {
+    const fits = lines.length > 0 && `${lines.at(-1)} ${word}`.length <= 120;
+    lines.push(fits ? `${lines.pop()} ${word}` : (lines.length ? indent : '') + word);
+  }
+  return lines.join('\n');
 }
 
 function page(source: string, blocks: string[]): string {
