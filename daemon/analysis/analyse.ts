@@ -149,7 +149,7 @@ function connect(definition: Definition, model: Model, misses: Miss[]): void {
   }
 }
 
-function hostNameOf(needName: string): string {
+export function hostNameOf(needName: string): string {
   return needName.replaceAll(':', '-');
 }
 

@@ -16,7 +16,7 @@ export class SharedCaches {
   readonly #backends = new Map<string, Promise<Backend | undefined>>();
   readonly #broken = new Set<string>();
   readonly #asked = new Set<string>();
-  readonly #abandoned = new AbortController();
+
   #uploads: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -32,7 +32,7 @@ export class SharedCaches {
 
   /** Reads an entry without its blobs, and leaves no trace on either side. */
   async peek(name: string, key: string): Promise<Entry | undefined> {
-    const archive = await this.#use(name, (backend) => backend.get(key, this.#abandoned.signal));
+    const archive = await this.#use(name, (backend) => backend.get(key, new AbortController().signal));
     const entry = archive && (await peekArchive(archive));
     return entry?.key === key ? entry : undefined;
   }
@@ -58,10 +58,12 @@ export class SharedCaches {
     }
   }
 
-  /** Uploads in the background, one at a time. */
-  offer(name: string, entry: Entry): void {
-    if (this.options.readOnly || !entry.shareable || !this.has(name)) return;
-    const { signal } = this.#abandoned;
+  takesUploads(name: string): boolean {
+    return !this.options.readOnly && this.has(name);
+  }
+
+  /** One at a time. It never rejects. */
+  upload(name: string, entry: Entry, signal: AbortSignal): Promise<unknown> {
     const upload = async (backend: Backend) => {
       const file = temporaryBeside(path.join(this.store.folder, 'blobs', 'uploads', entry.key));
       try {
@@ -72,14 +74,7 @@ export class SharedCaches {
       }
     };
     this.#uploads = this.#uploads.then(() => this.#use(name, upload, signal));
-  }
-
-  abandon(): void {
-    this.#abandoned.abort();
-  }
-
-  async close(): Promise<void> {
-    await this.#uploads;
+    return this.#uploads;
   }
 
   backend(name: string): Promise<Backend | undefined> {

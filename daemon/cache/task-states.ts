@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import type { BuiltImage } from '../../schema/built-image';
 import { lstatIfPresent, readJson, writeAtomically } from '../system/files';
 import { shortHash } from '../system/hash';
 import type { Inputs } from './reasons';
@@ -24,16 +25,6 @@ export interface TaskState {
   /** Identifies the volumes of its `export: false` outputs, and the execution that filled them. */
   kept?: { stamp: string; execution: string };
   image?: BuiltImage;
-}
-
-/** What an image task made. It lives on the engine. */
-export interface BuiltImage {
-  id: string;
-  tags: string[];
-  /** The registry's digest of each tag that was pushed. */
-  digests: Record<string, string>;
-  /** The ids of the images that it was built from, by name. */
-  bases: Record<string, string>;
 }
 
 /** Small JSON files by name. They are kept in memory, and read again when another process has written one. */
@@ -75,4 +66,9 @@ export class StateFiles<T> {
 function stampOf(file: string): string | undefined {
   const stats = lstatIfPresent(file);
   return stats && `${stats.ino} ${stats.ctimeMs} ${stats.size}`;
+}
+
+/** Names the state that says which execution last wrote an `export: false` path. It is stored, so it cannot change. */
+export function unexportedStateName(path: string): string {
+  return `\0kept ${path}`;
 }

@@ -13,7 +13,8 @@ interface StoredRun {
 
 /** Run records on disk: one folder a run, holding `run.json` and its logs. Ids sort by time. */
 export class History {
-  readonly #sizes = new Map<string, number>();
+  /** Of runs that have ended. `logFolders` are the runs whose folders hold its logs. */
+  readonly #measured = new Map<string, { size: number; logFolders: string[] }>();
 
   constructor(readonly folder: string) {}
 
@@ -39,22 +40,34 @@ export class History {
     return stored && !hasEnded(stored.run.phase) && isAlive(stored.owner) ? stored.owner : undefined;
   }
 
+  /** A run that shared a task or a service with a later one stays for as long as that does, since it holds their log. */
   async prune(limits: { runs: number; bytes: number }, isInUse: (id: string) => boolean): Promise<void> {
     let bytes = 0;
     const ids = new Set(this.ids());
+    const needed = new Set<string>();
     // Another process may have pruned too.
-    for (const id of this.#sizes.keys()) if (!ids.has(id)) this.#sizes.delete(id);
+    for (const id of this.#measured.keys()) if (!ids.has(id)) this.#measured.delete(id);
     for (const [index, id] of [...ids].entries()) {
       const folder = path.join(this.folder, id);
-      if (isInUse(id) || (!this.#sizes.has(id) && this.ownerOf(id))) continue;
-      const size = this.#sizes.get(id) ?? (await treeBytes(folder));
-      this.#sizes.set(id, size);
-      bytes += size;
-      if (index >= limits.runs || (index > 0 && bytes > limits.bytes)) {
+      const isOpen = isInUse(id) || (!this.#measured.has(id) && this.ownerOf(id));
+      const measured = this.#measured.get(id) ?? {
+        size: isOpen ? 0 : await treeBytes(folder),
+        logFolders: this.#logFoldersOf(id),
+      };
+      if (!isOpen) this.#measured.set(id, measured);
+      bytes += measured.size;
+      if (isOpen || index === 0 || (index < limits.runs && bytes <= limits.bytes)) {
+        for (const other of measured.logFolders) needed.add(other);
+      } else if (!needed.has(id)) {
         await removeTree(folder);
-        this.#sizes.delete(id);
+        this.#measured.delete(id);
       }
     }
+  }
+
+  #logFoldersOf(id: string): string[] {
+    const { tasks = [], services = [] } = this.#stored(id)?.run ?? {};
+    return [...new Set([...tasks, ...services].flatMap(({ log }) => (log ? path.posix.dirname(log) : [])))];
   }
 
   #stored(id: string): StoredRun | undefined {

@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import { tryOrUndefined } from '../system/async';
+import { inFolderOf } from '../system/files';
 
 const MOST_BYTES = 2 ** 20;
 
@@ -8,4 +9,10 @@ export function trimLog(file: string): void {
   tryOrUndefined(() => {
     if (fs.statSync(file).size > MOST_BYTES) fs.writeFileSync(file, fs.readFileSync(file).subarray(-MOST_BYTES / 2));
   });
+}
+
+/** Not through stderr, which without a daemon is the user's terminal. */
+export function appendToLog(file: string, line: string): void {
+  trimLog(file);
+  tryOrUndefined(() => inFolderOf(file, () => fs.appendFileSync(file, `${new Date().toISOString()} ${line}\n`)));
 }

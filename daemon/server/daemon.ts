@@ -6,8 +6,8 @@ import { type Address, daemonLogOf } from '../client/address';
 import { orTimeout } from '../system/async';
 import { trimLog } from './daemon-log';
 import { Listener } from './listener';
+import { serve } from './rpc';
 import { Server } from './server';
-import { Session } from './session';
 
 /** How often the daemon asks itself whether it is still wanted. */
 const REVIEW_MS = 5000;
@@ -31,7 +31,7 @@ export class Daemon {
   }
 
   async listen(): Promise<void> {
-    this.#server.runtimes.host().prepare();
+    this.#server.runtimes.host.prepare();
     await this.#listener.open();
     this.#review();
   }
@@ -48,7 +48,7 @@ export class Daemon {
   }
 
   #accept(socket: net.Socket): void {
-    new Session(this.#server, socket);
+    serve(this.#server, socket);
     socket.on('close', () => {
       this.#lastUsedAt = Date.now();
     });
@@ -85,7 +85,7 @@ export class Daemon {
 
   #idleMs(): number {
     try {
-      return Math.min(durationMs(this.#server.engine.parts.settings().daemonIdle), LONGEST_TIMER_MS);
+      return Math.min(durationMs(this.#server.engine.options.settings().daemonIdle), LONGEST_TIMER_MS);
     } catch {
       // The next run reports the broken settings.
       return durationMs(DEFAULT_SETTINGS.daemonIdle);

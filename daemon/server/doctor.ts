@@ -11,7 +11,7 @@ import type { Server } from './server';
 
 /** Something that this project does not use is at most a warning. */
 export async function examine({ engine, address }: Server, caller: Caller): Promise<Check[]> {
-  const { parts } = engine;
+  const { isDaemon, settings, runtimes } = engine.options;
   const checks: Check[] = [];
   const check = async (name: string, isNeeded: boolean, probe: () => Promise<string> | string) => {
     try {
@@ -24,7 +24,7 @@ export async function examine({ engine, address }: Server, caller: Caller): Prom
     'swage',
     true,
     () =>
-      `${BUILD.version} on Node ${process.versions.node}, ${parts.isDaemon ? `daemon pid ${process.pid}` : 'without a daemon'}`,
+      `${BUILD.version} on Node ${process.versions.node}, ${isDaemon ? `daemon pid ${process.pid}` : 'without a daemon'}`,
   );
   await check('home', true, () => {
     fs.mkdirSync(address.stateFolder, { recursive: true, mode: 0o700 });
@@ -34,7 +34,7 @@ export async function examine({ engine, address }: Server, caller: Caller): Prom
   await check(
     'settings',
     true,
-    () => parts.settings() && (fs.existsSync(settingsFile(address.home)) ? settingsFile(address.home) : 'the defaults'),
+    () => settings() && (fs.existsSync(settingsFile(address.home)) ? settingsFile(address.home) : 'the defaults'),
   );
 
   const model = engine.project(caller.file).model();
@@ -49,7 +49,7 @@ export async function examine({ engine, address }: Server, caller: Caller): Prom
   const usesContainers = [...model.tasks.values(), ...model.services.values()].some(({ fields }) => fields.image);
   const environment = resolveEnvironment(model, caller.environment, caller);
   await check(environment.kind === 'docker' ? 'Docker' : 'Kubernetes', usesContainers, async () =>
-    (await parts.runtimes.containers({ environment, caller })).check(),
+    (await runtimes.containers({ environment, caller })).check(),
   );
   return checks;
 }

@@ -1,10 +1,11 @@
 // The engine's bundle: the daemon, or with `--no-daemon` a part of the CLI's process.
+
 import { setMaxListeners } from 'node:events';
 import { Duplex } from 'node:stream';
 import type { Address } from '../client/address';
 import { Daemon } from './daemon';
+import { serve } from './rpc';
 import { Server } from './server';
-import { Session } from './session';
 
 // One run's signal has a listener for each of its tasks.
 setMaxListeners(0);
@@ -27,7 +28,7 @@ export function serveInProcess(address: Address): { stream: Duplex; close(): Pro
     });
   const client: Duplex = end(() => ours);
   const ours: Duplex = end(() => client);
-  new Session(server, ours);
+  serve(server, ours);
   return { stream: client, close: () => server.close() };
 }
 

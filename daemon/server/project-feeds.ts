@@ -52,8 +52,8 @@ export class ProjectFeeds {
       {
         files: project.files,
         sources: works.map(({ sources }) => sources),
-        skip: [...outputs.filter((path) => !bases.has(path)), this.engine.parts.home],
-        workspace: this.engine.parts.workspace,
+        skip: [...outputs.filter((path) => !bases.has(path)), this.engine.options.home],
+        workspace: this.engine.options.workspace,
       },
       { onChange, onTrouble: (message) => console.error(message) },
     );

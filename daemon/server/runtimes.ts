@@ -1,12 +1,13 @@
 import path from 'node:path';
-import type { ContainerRuntime, RuntimeContext, RuntimeModule, Runtimes, Target } from '../engine/runtime/runtime';
+import type { ContainerRuntime, RuntimeContext, RuntimeModule, Runtimes } from '../engine/runtime/runtime';
+import type { Target } from '../engine/runtime/target';
 import { HostRuntime } from '../runtimes/host/host-runtime';
-import { ignore } from '../system/async';
+import { logFailure } from '../system/cleanup';
 import { loadBundle } from '../system/load-bundle';
 
 /** Each container runtime is a bundle of its own, loaded on first use: their libraries take a while to load. */
 export class LoadedRuntimes implements Runtimes {
-  readonly #host: HostRuntime;
+  readonly host: HostRuntime;
   readonly #modules = new Map<string, RuntimeModule>();
   readonly #containers = new Map<string, ContainerRuntime>();
 
@@ -14,11 +15,7 @@ export class LoadedRuntimes implements Runtimes {
     readonly runtimeContext: RuntimeContext,
     bundleFolder: string,
   ) {
-    this.#host = new HostRuntime(runtimeContext, path.join(bundleFolder, 'spawner.js'));
-  }
-
-  host(): HostRuntime {
-    return this.#host;
+    this.host = new HostRuntime(runtimeContext, path.join(bundleFolder, 'spawner.js'));
   }
 
   async containers(target: Target): Promise<ContainerRuntime> {
@@ -32,7 +29,9 @@ export class LoadedRuntimes implements Runtimes {
   }
 
   async close(): Promise<void> {
-    this.#host.close();
-    await Promise.all([...this.#containers.values()].map((runtime) => runtime.close().catch(ignore)));
+    this.host.close();
+    await Promise.all(
+      [...this.#containers.values()].map((runtime) => runtime.close().catch(logFailure(`closing ${runtime.id}`))),
+    );
   }
 }

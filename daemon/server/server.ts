@@ -3,13 +3,17 @@ import os from 'node:os';
 import path from 'node:path';
 import type { DaemonStatus } from '../../schema/reports';
 import type { Address } from '../client/address';
+import { daemonLogOf } from '../client/address';
 import { Engine } from '../engine/engine';
 import type { RuntimeContext } from '../engine/runtime/runtime';
 import { isSecretFile } from '../runtimes/host/secret-files';
 import { BUILD } from '../system/build';
+import { FAILED_CLEANUPS } from '../system/cleanup';
 import { shortHash } from '../system/hash';
 import { securePrivateFolder } from '../system/runtime-folder';
 import { loadSettings } from '../workspace/project/settings';
+import { watchFiles } from '../workspace/watch/watcher';
+import { appendToLog } from './daemon-log';
 import { ProjectFeeds } from './project-feeds';
 import { LoadedRuntimes } from './runtimes';
 import type { Session } from './session';
@@ -21,7 +25,7 @@ export interface Lifetime {
   retire(): void;
 }
 
-/** The engine with all its parts wired in, and what its sessions share. */
+/** The engine with its runtimes, and what its sessions share. */
 export class Server {
   readonly engine: Engine;
   readonly runtimes: LoadedRuntimes;
@@ -52,8 +56,10 @@ export class Server {
       historyFolder: address.historyFolder,
       manifestWorker: path.join(bundleFolder, 'manifest-worker.js'),
       isSecretFile,
+      watchFiles,
       runtimes: this.sweeper.watching(this.runtimes),
     });
+    FAILED_CLEANUPS.subscribe((text) => appendToLog(daemonLogOf(address), this.engine.runs.masks.hide(String(text))));
     this.feeds = new ProjectFeeds(this.engine);
   }
 
@@ -65,7 +71,7 @@ export class Server {
       socket: this.address.socket,
       uptimeMs: Math.round(process.uptime() * 1000),
       memoryBytes: process.memoryUsage.rss(),
-      activeRuns: this.engine.parts.runs.active.length,
+      activeRuns: this.engine.runs.active.length,
       clients: this.sessions.size,
     };
   }

@@ -1,13 +1,9 @@
 import { UserError } from '../../schema/errors';
 import type { Request } from '../../schema/protocol';
-import { openShell } from '../engine/operations/shell';
-import { findRunning, noWorkload } from '../engine/operations/workloads';
-import { emptyPlan } from '../engine/plan/requests';
-import type { Attachment } from '../engine/runtime/runtime';
-import { learnSecretsOf } from '../engine/secrets/fetcher';
+import type { Engine } from '../engine/engine';
+import type { Attachment } from '../engine/runtime/places';
 import type { LogWriter } from '../runs/log';
 import { abortable, ignore } from '../system/async';
-import type { Session } from './session';
 
 const ECHO_DELAY_MS = 150;
 
@@ -23,7 +19,11 @@ interface Stream {
 export class Streams {
   readonly #streams = new Map<string, Stream>();
 
-  constructor(readonly session: Session) {}
+  constructor(
+    readonly engine: Engine,
+    /** Aborts when the client has gone. */
+    readonly signal: AbortSignal,
+  ) {}
 
   get size(): number {
     return this.#streams.size;
@@ -31,7 +31,6 @@ export class Streams {
 
   /** Answers at once; what goes wrong while opening comes from `wait`. */
   shell(request: Request<'stream.shell'>): { id: string; log: string } {
-    const { engine } = this.session.server;
     return this.#open((log, signal) => {
       const activity = (text: string) => request.terminal && log.write(`\x1b[2m${text}\x1b[0m\r\n`);
       let timer: NodeJS.Timeout | undefined;
@@ -43,20 +42,15 @@ export class Streams {
         const room = log.room();
         return room && abortable(room, signal).catch(ignore);
       };
-      const attachment = openShell(engine, request, output, { signal, activity });
+      const attachment = this.engine.openShell(request, output, { signal, activity });
       return { attachment, exitCode: attachment.then(({ exitCode }) => exitCode) };
     });
   }
 
   async log({ caller, name, container, follow }: Request<'stream.log'>): Promise<{ id: string; log: string }> {
-    const { engine } = this.session.server;
-    const plan = emptyPlan(engine.project(caller.file).model(), caller);
-    const running = await findRunning(engine.parts, plan, name, 'service');
-    if (!running) throw noWorkload(name);
-    const { runtime, workload } = running;
-    await learnSecretsOf(workload, engine.parts, plan, this.session.signal);
+    const { runtime, workload } = await this.engine.findService(caller, name, this.signal);
     return this.#open((log, signal) => ({
-      exitCode: runtime.readLog(workload, { container, follow, output: log.write, signal }).then(() => 0),
+      exitCode: runtime.workloads.readLog(workload, { container, follow, output: log.write, signal }).then(() => 0),
     }));
   }
 
@@ -77,7 +71,7 @@ export class Streams {
     stream.controller.abort(new UserError('the terminal was closed'));
     await stream.attachment?.then((attachment) => attachment.close()).catch(ignore);
     stream.log.end();
-    await this.session.server.engine.parts.runs.removeScratch(id);
+    await this.engine.runs.removeScratch(id);
   }
 
   async closeAll(): Promise<void> {
@@ -88,8 +82,8 @@ export class Streams {
     id: string;
     log: string;
   } {
-    this.session.signal.throwIfAborted();
-    const { id, log } = this.session.server.engine.parts.runs.openScratch();
+    this.signal.throwIfAborted();
+    const { id, log } = this.engine.runs.openScratch();
     const controller = new AbortController();
     const stream = { log, controller, ...start(log, controller.signal) };
     void stream.exitCode.catch(ignore).then(() => log.end());

@@ -2,16 +2,17 @@ import fs from 'node:fs';
 import path from 'node:path';
 import type { Caller } from '../../schema/protocol';
 import type { Environment } from '../analysis/resolved';
-import type { Runtimes, Target } from '../engine/runtime/runtime';
-import { ignore, orTimeout } from '../system/async';
+import type { Runtimes } from '../engine/runtime/runtime';
+import type { Target } from '../engine/runtime/target';
+import { TARGET_VARIABLES } from '../engine/runtime/target';
+import { orTimeout } from '../system/async';
+import { logFailure } from '../system/cleanup';
 import { listIfPresent, readJson, writeAtomically } from '../system/files';
 import { shortHash } from '../system/hash';
 import { isAlive, SELF } from '../system/owner';
 
 /** The longest that a command waits for an engine that a dead process had used. */
 const SWEEP_WAIT_MS = 10_000;
-/** The variables that say which engine is meant. */
-const TARGET_VARIABLES = /^(DOCKER_(HOST|CONTEXT|CONFIG|CERT_PATH|TLS_VERIFY)|CONTAINER_HOST|KUBECONFIG)$/;
 
 interface Note {
   environment: Environment;
@@ -33,11 +34,11 @@ export class Sweeper {
 
   watching(runtimes: Runtimes): Runtimes {
     return {
-      host: () => runtimes.host(),
+      host: runtimes.host,
       close: () => runtimes.close(),
       containers: async (target) => {
         const runtime = await runtimes.containers(target);
-        this.#note(runtime.target, target);
+        this.#note(runtime.id, target);
         return runtime;
       },
     };
@@ -73,7 +74,7 @@ export class Sweeper {
     await this.runtimes
       .containers(target)
       .then((runtime) => runtime.sweep())
-      .catch(ignore);
+      .catch(logFailure('a sweep'));
   }
 
   #note(id: string, { environment, caller }: Target): void {

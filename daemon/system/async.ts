@@ -66,6 +66,35 @@ export async function withSignals<T>(
   }
 }
 
+/** The pause after `attempt` earlier failures. It doubles up to `longestMs`. */
+export function backoffMs(attempt: number, firstMs: number, longestMs: number): number {
+  return Math.min(firstMs * 2 ** attempt, longestMs);
+}
+
+/** Work that several callers wait for. It is aborted only when the last of them has stopped waiting. */
+export class SharedWork<T> {
+  readonly #controller = new AbortController();
+  readonly #result: Promise<T>;
+  #waiting = 0;
+
+  constructor(start: (signal: AbortSignal) => Promise<T>) {
+    this.#result = start(this.#controller.signal);
+  }
+
+  get isAborted(): boolean {
+    return this.#controller.signal.aborted;
+  }
+
+  async wait(signal: AbortSignal): Promise<T> {
+    this.#waiting++;
+    try {
+      return await abortable(this.#result, signal);
+    } finally {
+      if (!--this.#waiting && signal.aborted) this.#controller.abort(signal.reason);
+    }
+  }
+}
+
 /** For a step that things go on without, such as writing a note to a disk that may be full. */
 export function tryOrUndefined<T>(step: () => T): T | undefined {
   try {
@@ -75,7 +104,7 @@ export function tryOrUndefined<T>(step: () => T): T | undefined {
   }
 }
 
-/** For clean-up whose failure leaves nothing to do, and nothing that a later sweep would miss. */
+/** For a failure that is expected, or that somebody else reports. Clean-up uses `logFailure`. */
 export function ignore(): undefined {
   return undefined;
 }

@@ -6,40 +6,51 @@ import type { Task } from '../../analysis/resolved';
 import { select } from '../../analysis/select';
 import { evict } from '../../cache/eviction';
 import { digestsOf } from '../../cache/key';
-import type { Parts } from '../parts';
+import type { Store } from '../../cache/store';
+import type { StateFiles, TaskState } from '../../cache/task-states';
+import type { PlaceRegistry } from '../places/registry';
 import type { Plan } from '../plan/plan';
-import { exportedPaths, Fingerprinter, unexportedPaths } from '../results/fingerprinter';
-import { Outputs } from '../results/outputs';
-import type { Progress } from '../runtime/runtime';
+import { exportedPaths, unexportedPaths } from '../plan/task-paths';
+import type { OutputsOf } from '../results/outputs';
+import type { Progress } from '../runtime/progress';
+import type { Runtimes } from '../runtime/runtime';
+
+interface Uses {
+  plan: Plan;
+  outputsOf: OutputsOf;
+  store: Store;
+  states: StateFiles<TaskState>;
+  registry: PlaceRegistry;
+  runtimes: Runtimes;
+}
 
 /** Removes the outputs of a plan's targets, their volumes, and their last results, so that they run again. */
 export async function clean(
-  parts: Parts,
-  plan: Plan,
+  { plan, outputsOf, store, states, registry, runtimes }: Uses,
   request: Request<'project.clean'>,
   progress: Progress,
 ): Promise<Result<'project.clean'>> {
   const result: Result<'project.clean'> = { removed: [], notes: [] };
-  const inspector = new Fingerprinter(parts, plan);
+
   const tasks = plan.targets as Task[];
   for (const task of tasks) {
-    const outputs = new Outputs(parts, plan, task);
-    const unlock = await parts.locks.acquire(outputs.claim({ reading: false }), progress);
+    const outputs = outputsOf(task);
+    const unlock = await outputs.lock(progress);
     try {
-      const removed = await outputs.remove(await inspector.outputs(task), exportedPaths(task));
-      result.removed.push(...removed.map((path) => portablePath(parts.workspace, path)));
+      const removed = await outputs.remove(await outputs.scan(), exportedPaths(task));
+      result.removed.push(...removed.map((path) => portablePath(plan.workspace, path)));
       result.notes.push(...outputs.notes);
-      const key = parts.states.get(task.name)?.key;
-      if (key) parts.store.removeEntry(key);
-      parts.states.delete(task.name);
-      await parts.keptPlaces.release(task.name);
+      const key = states.get(task.name)?.key;
+      if (key) store.removeEntry(key);
+      states.delete(task.name);
+      await registry.releaseFailure(task.name);
     } finally {
       unlock();
     }
   }
   if (request.cache) {
-    const identities = new Set(tasks.map((task) => digestsOf(task, parts.workspace).identity));
-    await evict(parts.store, (holdings) => holdings.filter(({ identity }) => identities.has(identity)));
+    const identities = new Set(tasks.map((task) => digestsOf(task, plan.workspace).identity));
+    await evict(store, (holdings) => holdings.filter(({ identity }) => identities.has(identity)));
   }
 
   const inContainers = tasks.filter(({ image }) => image);
@@ -53,8 +64,8 @@ export async function clean(
     : [];
   if (inContainers.length || named.length) {
     try {
-      const runtime = await parts.runtimes.containers(plan.target);
-      await runtime.removeVolumes({
+      const runtime = await runtimes.containers(plan.target);
+      await runtime.volumes.remove({
         tasks: inContainers.map(({ name }) => name),
         unexportedPaths: tasks.flatMap(unexportedPaths),
         named,

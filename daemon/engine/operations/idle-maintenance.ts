@@ -1,16 +1,28 @@
 import path from 'node:path';
+import type { Settings } from '../../../schema/settings';
 import { sizeBytes } from '../../../schema/units';
-import { ignore } from '../../system/async';
+import type { Store } from '../../cache/store';
+import type { Runs } from '../../runs/runs';
+import { logFailure } from '../../system/cleanup';
 import { listIfPresent, removeTree } from '../../system/files';
 import { isAlive } from '../../system/owner';
 import { stagingFolder } from '../../system/staging';
+import type { Scanner } from '../../workspace/scan/scanner';
 import { pruneTrash } from '../../workspace/write/trash';
-import type { Parts } from '../parts';
 
 const LULL_MS = 3000;
 /** Without a lull, the limits on what is kept are enforced after this many runs, or this long. */
 const MOST_RUNS_PUT_OFF = 20;
 const LONGEST_PUT_OFF_MS = 10_000;
+
+interface Uses {
+  store: Store;
+  scanner: Scanner;
+  runs: Runs;
+  home: string;
+  stateFolder: string;
+  settings(): Settings;
+}
 
 /** Saving and tidying after runs. It waits for a lull, so that it costs no run anything. */
 export class IdleMaintenance {
@@ -18,7 +30,7 @@ export class IdleMaintenance {
   #putOff: { runs: number; since: number } | undefined;
   #working: Promise<unknown> = Promise.resolve();
 
-  constructor(readonly parts: Parts) {}
+  constructor(readonly uses: Uses) {}
 
   beforeRun(): void {
     clearTimeout(this.#timer);
@@ -34,7 +46,7 @@ export class IdleMaintenance {
 
   async doAll(): Promise<void> {
     clearTimeout(this.#timer);
-    const { store, scanner, stateFolder } = this.parts;
+    const { store, scanner, stateFolder } = this.uses;
     const staging = stagingFolder(stateFolder);
     this.#queue(() => store.recordUse());
     this.#queue(() => scanner.save());
@@ -47,14 +59,14 @@ export class IdleMaintenance {
   }
 
   #enforceLimits(): void {
-    const { runs, home, settings } = this.parts;
+    const { runs, home, settings } = this.uses;
     this.#putOff = undefined;
     this.#queue(() => runs.prune({ runs: settings().historyRuns, bytes: sizeBytes(settings().historySize) }));
     this.#queue(() => pruneTrash(path.join(home, 'trash'), sizeBytes(settings().trashSize)));
   }
 
-  /** A chore that fails is tried again after the next run. */
-  #queue(chore: () => unknown): void {
-    this.#working = this.#working.then(chore).catch(ignore);
+  /** A step that fails is tried again after the next run. */
+  #queue(step: () => unknown): void {
+    this.#working = this.#working.then(step).catch(logFailure('idle maintenance'));
   }
 }

@@ -1,22 +1,37 @@
 import fs from 'node:fs';
-import type { Caller } from '../../../schema/protocol';
+import type { Result } from '../../../schema/protocol';
+import type { Settings } from '../../../schema/settings';
 import { durationMs, sizeBytes } from '../../../schema/units';
-import type { Model } from '../../analysis/model';
 import { resolve } from '../../analysis/resolve';
 import { peekArchive } from '../../cache/archive';
 import { FolderBackend } from '../../cache/backends';
-import { beyond, evict, type Retention } from '../../cache/eviction';
+import { beyond, bytesOf, evict, holdingsOf, type Retention } from '../../cache/eviction';
 import { digestsOf } from '../../cache/key';
 import { SharedCaches } from '../../cache/shared';
-import type { Parts } from '../parts';
+import type { Store } from '../../cache/store';
+import type { Plan } from '../plan/plan';
+
+type Removed = Result<'cache.prune'>;
+
+export async function listCache(store: Store, settings: Settings): Promise<Result<'cache.list'>> {
+  const holdings = await holdingsOf(store);
+  const entries = holdings.map((holding) => {
+    const { key, task, createdAt, usedAt, parts } = holding;
+    return { key, task, createdAt, usedAt: Math.round(usedAt), bytes: bytesOf([holding]), files: parts.size - 1 };
+  });
+  return { entries, bytes: bytesOf(holdings), limitBytes: sizeBytes(settings.cacheSize) };
+}
+
+/** With a plan, the `retention` of its build file applies first. */
+export async function pruneCache(store: Store, limits: Retention, plan: Plan | undefined): Promise<Removed> {
+  const removed = plan ? await applyRetention(store, plan) : [];
+  removed.push(await evict(store, (holdings) => beyond(holdings, limits)));
+  return removed.reduce((sum, { entries, bytes }) => ({ entries: sum.entries + entries, bytes: sum.bytes + bytes }));
+}
 
 /** Applies each cache's `retention` to its folder, or, if it has none, to its tasks' entries in the local cache. */
-export async function applyRetention(
-  parts: Parts,
-  model: Model,
-  caller: Caller,
-): Promise<{ entries: number; bytes: number }[]> {
-  const shared = new SharedCaches(parts.store, model, caller, { warn: () => {} });
+async function applyRetention(store: Store, { model, workspace, request: { caller } }: Plan): Promise<Removed[]> {
+  const shared = new SharedCaches(store, model, caller, { warn: () => {} });
   const removed = [];
   for (const [name, { fields }] of model.caches) {
     if (!fields.retention) continue;
@@ -33,10 +48,10 @@ export async function applyRetention(
     } else {
       const tasks = [...model.tasks.values()].map((definition) => resolve(model, definition, caller));
       const own = new Set(
-        tasks.filter(({ cache }) => cache.name === name).map((task) => digestsOf(task, parts.workspace).identity),
+        tasks.filter(({ cache }) => cache.name === name).map((task) => digestsOf(task, workspace).identity),
       );
       removed.push(
-        await evict(parts.store, (holdings) =>
+        await evict(store, (holdings) =>
           beyond(
             holdings.filter(({ identity }) => own.has(identity)),
             retention,

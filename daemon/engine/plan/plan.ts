@@ -1,4 +1,4 @@
-import { EXIT_NOT_FOUND, UserError } from '../../../schema/errors';
+import { UserError } from '../../../schema/errors';
 import { groupBy } from '../../../schema/groups';
 import type { RunRequest } from '../../../schema/protocol';
 import { formatDiagnostic } from '../../../schema/reports';
@@ -6,13 +6,25 @@ import { resolveEnvironment } from '../../analysis/environments';
 import { edgesOf, inOrder } from '../../analysis/graph';
 import type { Definition, Model } from '../../analysis/model';
 import { ancestorsOf, foldersAbove } from '../../analysis/paths';
-import { diagnosticsOf, refuseErrors } from '../../analysis/positions';
+import { diagnosticsOf } from '../../analysis/positions';
 import type { Problem } from '../../analysis/problem';
 import { resolve } from '../../analysis/resolve';
 import type { Service, Task, Work } from '../../analysis/resolved';
-import { select } from '../../analysis/select';
 import { quoteForPowerShell, quoteForShell } from '../../system/quote';
-import type { Target } from '../runtime/runtime';
+import type { Target } from '../runtime/target';
+import { TaskEnd } from '../runtime/task-end';
+
+export interface Need {
+  hostName: string;
+  service: Service;
+}
+
+/** What is to become of a plan's targets. */
+export type Goal = { kind: 'run' } | { kind: 'up' } | ({ kind: 'package' } & NonNullable<RunRequest['package']>);
+
+export function goalOf(request: RunRequest): Goal {
+  return request.package ? { kind: 'package', ...request.package } : { kind: request.up ? 'up' : 'run' };
+}
 
 /** What one request is about: its targets and all that they reach, resolved for its caller. */
 export class Plan {
@@ -20,6 +32,7 @@ export class Plan {
   readonly order: Work[];
   readonly tasks: Task[];
   readonly targets: Work[];
+  readonly goal: Goal;
   readonly target: Target;
   readonly hasImageTasks: boolean;
   readonly #works = new Map<Definition, Work>();
@@ -33,6 +46,7 @@ export class Plan {
     targets: Definition[],
   ) {
     const { caller, args } = request;
+    this.goal = goalOf(request);
     this.target = { caller, environment: resolveEnvironment(model, caller.environment, caller) };
     if (args.length)
       for (const target of targets) this.#works.set(target, withArguments(resolve(model, target, caller), args));
@@ -40,6 +54,10 @@ export class Plan {
     this.tasks = this.order.filter((work) => work.kind === 'task');
     this.targets = targets.map((definition) => this.work(definition));
     this.hasImageTasks = this.tasks.some(({ build }) => build);
+  }
+
+  get workspace(): string {
+    return this.model.root.directory;
   }
 
   work<D extends Definition>(definition: D): D extends { kind: 'task' } ? Task : Service {
@@ -55,7 +73,7 @@ export class Plan {
     return work.definition.deps.map(({ target }) => this.work(target));
   }
 
-  needsOf(work: Work): { hostName: string; service: Service }[] {
+  needsOf(work: Work): Need[] {
     return work.definition.needs.map(({ hostName, target }) => ({ hostName, service: this.work(target) }));
   }
 
@@ -78,6 +96,15 @@ export class Plan {
     const reached = new Set(this.depsOf(work));
     for (const task of reached) for (const dep of this.depsOf(task)) reached.add(dep);
     return [...reached];
+  }
+
+  /** Services that a task or service needs, however indirectly, each after its own needs. */
+  servicesOf(work: Work): Service[] {
+    const reached = new Set<Work>([work]);
+    for (const current of reached) {
+      for (const next of this.prerequisitesOf(current)) if (next.kind === 'service') reached.add(next);
+    }
+    return [...reached].slice(1).reverse() as Service[];
   }
 
   /** The planned tasks whose outputs hold a path. */
@@ -115,34 +142,15 @@ export class Plan {
     return [...this.model.problems, ...[...this.order, ...inits].flatMap(({ problems }) => problems)];
   }
 
+  /** Ends work that has an error of its own, such as an unset variable. */
+  refuseBroken({ problems }: Work): void {
+    const errors = problems.filter(({ severity }) => severity === 'error');
+    if (errors.length) throw new TaskEnd('failed', this.describe(errors).join('\n'));
+  }
+
   describe(problems: Problem[]): string[] {
     return diagnosticsOf(this.model, problems).map(formatDiagnostic);
   }
-}
-
-/** Refuses a request that cannot be carried out as written. An unset variable fails only its own task. */
-export function planFor(model: Model, request: RunRequest): Plan {
-  refuseErrors(model, model.problems);
-  const kind = request.up || request.package ? 'service' : 'task';
-  const isWanted = ({ fields }: Definition) => !request.package || request.names?.length || fields.image;
-  const targets = select(model, kind, request).filter(isWanted);
-  const isFiltered = request.filter?.length || request.exclude?.length;
-  if (!targets.length && (isFiltered || !request.up)) {
-    throw new UserError(
-      isFiltered
-        ? `no ${kind} matches the filters`
-        : `the build file has no ${kind}s${request.package ? ' with an image' : ''}`,
-      {
-        exitCode: EXIT_NOT_FOUND,
-      },
-    );
-  }
-  const plan = new Plan(model, request, targets);
-  refuseErrors(
-    model,
-    plan.problems.filter(({ code }) => code !== 'unset-variable'),
-  );
-  return plan;
 }
 
 function withArguments(work: Work, args: string[]): Work {

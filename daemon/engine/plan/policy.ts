@@ -2,11 +2,11 @@ import fs from 'node:fs';
 import path from 'node:path';
 import type { Settings } from '../../../schema/settings';
 import { isWithin } from '../../analysis/paths';
-import type { Work } from '../../analysis/resolved';
+import type { Task, Work } from '../../analysis/resolved';
 import { imageOf } from '../../cache/key';
 import { realPathOf } from '../../workspace/scan/links';
 import { placementOf } from '../runtime/placement';
-import { TaskEnd } from '../runtime/runtime';
+import { TaskEnd } from '../runtime/task-end';
 import type { Plan } from './plan';
 
 type Permission = 'allowPrivileged' | 'allowDockerSocket' | 'allowCapAdd' | 'allowHostPaths';
@@ -21,8 +21,10 @@ const USUAL_SOCKETS = [
   '/var/run/containerd/containerd.sock',
 ];
 
-/** Refuses a container that asks for more than the user's own settings allow. No build file has a say in those. */
+/** Refuses work for another platform, or that asks for more than the user's settings allow. No build file can lift those. */
 export function enforcePolicy(work: Work, plan: Plan, settings: Settings): void {
+  const objection = work.kind === 'task' && platformObjection(work);
+  if (objection) throw new TaskEnd('scheduling-failed', objection);
   const required = imageOf(work) ? permissionsForContainer(work, plan) : permissionsForBuild(work, plan);
   const refusal = refusalOf([...required], settings);
   if (refusal) throw new TaskEnd('scheduling-failed', refusal);
@@ -115,4 +117,12 @@ function engineSockets({ target: { environment, caller } }: Plan): string[] {
   return [...USUAL_SOCKETS, ...[...named, ...rootless, ...ofUser].filter((socket) => fs.existsSync(socket))].map(
     (socket) => realPathOf(socket),
   );
+}
+
+function platformObjection({ definition, image }: Task): string | undefined {
+  const { os: wantedOs, arch } = definition.fields.platform ?? {};
+  const hostOs = ({ win32: 'win', darwin: 'macos' } as Record<string, string>)[process.platform] ?? process.platform;
+  if (image || ((wantedOs?.value ?? hostOs) === hostOs && (arch?.value ?? process.arch) === process.arch))
+    return undefined;
+  return `it runs only on the platform ${[wantedOs?.value, arch?.value].filter(Boolean).join(' ')}, and this is ${hostOs} ${process.arch}`;
 }

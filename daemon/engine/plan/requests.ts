@@ -1,8 +1,9 @@
+import { EXIT_NOT_FOUND, UserError } from '../../../schema/errors';
 import type { Caller, RunRequest } from '../../../schema/protocol';
-import type { Model } from '../../analysis/model';
+import type { Definition, Model } from '../../analysis/model';
 import { refuseErrors } from '../../analysis/positions';
 import { type Selection, select } from '../../analysis/select';
-import { Plan } from './plan';
+import { goalOf, Plan } from './plan';
 
 /** For commands that need a plan but run no task. */
 export function defaultRequest(caller: Caller): RunRequest {
@@ -18,4 +19,34 @@ export function planOfSelection(model: Model, request: Selection & { caller: Cal
 /** For commands that need only the environment, and to resolve things one by one. */
 export function emptyPlan(model: Model, caller: Caller): Plan {
   return new Plan(model, defaultRequest(caller), []);
+}
+
+/** Refuses a request that cannot be carried out as written. An unset variable fails only its own task. */
+export function planFor(model: Model, request: RunRequest): Plan {
+  refuseErrors(model, model.problems);
+  const goal = goalOf(request).kind;
+  const kind = goal === 'run' ? 'task' : 'service';
+  const isWanted = ({ fields }: Definition) => goal !== 'package' || request.names?.length || fields.image;
+  const targets = select(model, kind, request).filter(isWanted);
+  const isFiltered = request.filter?.length || request.exclude?.length;
+  if (!targets.length && (isFiltered || goal !== 'up')) {
+    const lack = `the build file has no ${kind}s${goal === 'package' ? ' with an image' : ''}`;
+    throw new UserError(isFiltered ? `no ${kind} matches the filters` : lack, { exitCode: EXIT_NOT_FOUND });
+  }
+  const plan = new Plan(model, request, targets);
+  refuseErrors(
+    model,
+    plan.problems.filter(({ code }) => code !== 'unset-variable'),
+  );
+  return plan;
+}
+
+/** For the run's record. */
+export function titleOf({ request, goal }: Plan): string {
+  const filters = [
+    ...(request.filter ?? []).map((label) => `-f ${label}`),
+    ...(request.exclude ?? []).map((label) => `-e ${label}`),
+  ];
+  const selection = (request.names?.length ? request.names : filters).join(' ');
+  return goal.kind === 'run' ? selection || '--all' : `${goal.kind} ${selection}`.trim();
 }

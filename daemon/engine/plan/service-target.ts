@@ -1,5 +1,6 @@
 import type { Service } from '../../analysis/resolved';
-import { type Target, TaskEnd } from '../runtime/runtime';
+import type { Target } from '../runtime/target';
+import { TaskEnd } from '../runtime/task-end';
 
 /** A port forward or a release goes to a cluster whatever the environment is; its own keys win over the environment's. */
 export function targetOf({ form, name }: Service, target: Target): Target {

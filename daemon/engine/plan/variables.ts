@@ -1,13 +1,11 @@
-// The conditions that a task runs under, and the words for how it ended.
-import os from 'node:os';
+// The variables that a task or service gets.
+
 import type { Caller } from '../../../schema/protocol';
-import { formatSize } from '../../../schema/units';
 import { parseResources } from '../../analysis/fields';
 import { publishedPorts } from '../../analysis/ports';
-import type { Command, Task, Work } from '../../analysis/resolved';
+import type { Work } from '../../analysis/resolved';
 import { placementOf } from '../runtime/placement';
-import type { Exit, ReachedService } from '../runtime/runtime';
-import type { Plan } from './plan';
+import type { Need, Plan } from './plan';
 
 /** What programs need in order to work at all. They are left out of the cache key. */
 const INHERITED = new RegExp(
@@ -27,7 +25,7 @@ export function inheritedVariables(env: Caller['env']): Record<string, string> {
   );
 }
 
-export function variablesFor(work: Work, needs: ReachedService[], plan: Plan): Record<string, string> {
+export function variablesFor(work: Work, needs: Need[], plan: Plan): Record<string, string> {
   if (work.kind === 'task' && !work.image) {
     return {
       ...inheritedVariables(plan.request.caller.env),
@@ -43,7 +41,7 @@ export function variablesFor(work: Work, needs: ReachedService[], plan: Plan): R
   return { ...work.env, NODE_OPTIONS: [heap, work.env.NODE_OPTIONS ?? []].flat().join(' ') };
 }
 
-function addressVariables({ hostName, service }: ReachedService): [string, string][] {
+function addressVariables({ hostName, service }: Need): [string, string][] {
   const prefix = `HAMMERKIT_${hostName
     .toUpperCase()
     .replace(/[^A-Z0-9]+/g, '_')
@@ -54,25 +52,4 @@ function addressVariables({ hostName, service }: ReachedService): [string, strin
     ...published.slice(0, 1).map(({ host }): [string, string] => [`${prefix}_PORT`, String(host)]),
     ...published.map(({ host, container }): [string, string] => [`${prefix}_PORT_${container}`, String(host)]),
   ];
-}
-
-export function platformObjection({ definition, image }: Task): string | undefined {
-  const { os: wantedOs, arch } = definition.fields.platform ?? {};
-  const hostOs = ({ win32: 'win', darwin: 'macos' } as Record<string, string>)[process.platform] ?? process.platform;
-  if (image || ((wantedOs?.value ?? hostOs) === hostOs && (arch?.value ?? process.arch) === process.arch))
-    return undefined;
-  return `it runs only on the platform ${[wantedOs?.value, arch?.value].filter(Boolean).join(' ')}, and this is ${hostOs} ${process.arch}`;
-}
-
-export function describeExit(task: Task, plan: Plan, { script }: Command, { code, outOfMemory }: Exit): string {
-  const [firstLine = '', ...more] = script.trim().split('\n');
-  const shown = `\`${firstLine.slice(0, 60)}${more.length || firstLine.length > 60 ? '…' : ''}\``;
-  if (outOfMemory) {
-    const { memoryBytes } = parseResources(placementOf(task, plan.target.environment).resources).limits;
-    return `${shown} ran out of memory and was killed${memoryBytes ? `; its limit is ${formatSize(memoryBytes)}` : ''}`;
-  }
-  if (code === 127)
-    return `${shown} exited with code 127: a program${task.shell ? `, or the shell ${task.shell},` : ''} was not found`;
-  const signal = Object.entries(os.constants.signals).find(([, number]) => number === code - 128)?.[0];
-  return `${shown} exited with code ${code}${signal ? ` (${signal})` : ''}`;
 }

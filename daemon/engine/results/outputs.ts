@@ -3,7 +3,10 @@ import { isWithin, portablePath } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
 import { isSource } from '../../analysis/sources';
 import { blobsOf, type Entry, type StoredFile } from '../../cache/entry';
+import type { Store } from '../../cache/store';
 import { copyFile } from '../../cache/store';
+import type { StateFiles, TaskState } from '../../cache/task-states';
+import type { Owner } from '../../system/owner';
 import { type FileEntry, type Snapshot, signatureOf } from '../../workspace/scan/snapshot';
 import {
   applyChanges,
@@ -14,41 +17,58 @@ import {
   type Rewrite,
 } from '../../workspace/write/rewrite';
 import { TrashBag } from '../../workspace/write/trash';
-import type { Parts } from '../parts';
 import type { Plan } from '../plan/plan';
-import { exportedPaths } from './fingerprinter';
-import type { LockRequest } from './locks';
+import { exportedPaths, taskIdOf } from '../plan/task-paths';
+import type { Progress } from '../runtime/progress';
+import type { Locks } from './locks';
+import type { PlanFiles } from './plan-files';
 
-/** A task's outputs in the workspace, and the rules for changing them. The caller holds `claim()`. */
+interface Uses {
+  plan: Plan;
+  files: PlanFiles;
+  store: Store;
+  states: StateFiles<TaskState>;
+  locks: Locks;
+  home: string;
+}
+
+export type OutputsOf = (task: Task) => Outputs;
+
+/** A task's outputs in the workspace, and the rules for changing them. The caller holds `lock`. */
 export class Outputs {
   readonly #trash: TrashBag;
   #readers: Task[] | undefined;
 
   constructor(
-    readonly parts: Parts,
-    readonly plan: Plan,
+    readonly uses: Uses,
     readonly task: Task,
   ) {
-    this.#trash = new TrashBag({ trash: path.join(parts.home, 'trash'), workspace: parts.workspace });
+    this.#trash = new TrashBag({ trash: path.join(uses.home, 'trash'), workspace: uses.plan.workspace });
   }
 
   get notes(): string[] {
     return this.#trash.note ? [this.#trash.note] : [];
   }
 
-  /** To write the outputs; with `reading`, also to run the task. */
-  claim({ reading }: { reading: boolean }): LockRequest {
+  scan(): Promise<Snapshot> {
+    return this.uses.files.outputs(this.task);
+  }
+
+  /** To change the outputs without running the task. Resolves to the function that unlocks. */
+  lock(progress: Progress): Promise<() => void> {
     const { task } = this;
-    const pathsOf = ({ outputs }: Task) => outputs.map((output) => output.path);
+    const request = { task: task.name, id: taskIdOf(task), isBrief: true, writes: pathsOf(task), reads: [] };
+    return this.uses.locks.acquire(request, progress);
+  }
+
+  /** Also keeps others from changing the outputs of its deps. */
+  lockToRun(supervisor: Owner | undefined, progress: Progress): Promise<() => void> {
+    const { task } = this;
     // A continuous task would hold its locks for ever, and it expects files to change under it.
-    const holdsFiles = !(reading && task.continuous);
-    return {
-      task: task.name,
-      id: taskIdOf(task),
-      isBrief: !reading,
-      writes: holdsFiles ? pathsOf(task) : [],
-      reads: holdsFiles && reading ? this.plan.inheritedBy(task).flatMap(pathsOf) : [],
-    };
+    const paths = task.continuous
+      ? { writes: [], reads: [] }
+      : { writes: pathsOf(task), reads: this.uses.plan.inheritedBy(task).flatMap(pathsOf) };
+    return this.uses.locks.acquire({ task: task.name, id: taskIdOf(task), supervisor, ...paths }, progress);
   }
 
   holds(target: string): boolean {
@@ -57,8 +77,8 @@ export class Outputs {
 
   /** A source of the task or of its deps, or a build file: the user's work, even where it is an output too. */
   isUsersWork(target: string): boolean {
-    if (this.plan.model.files.has(target)) return true;
-    this.#readers ??= [this.task, ...this.plan.inheritedBy(this.task)];
+    if (this.uses.plan.model.files.has(target)) return true;
+    this.#readers ??= [this.task, ...this.uses.plan.inheritedBy(this.task)];
     return this.#readers.some((reader) => isSource(reader.sources, target) && !this.#isMadeFor(reader, target));
   }
 
@@ -82,7 +102,7 @@ export class Outputs {
 
   /** Nothing is touched unless every blob is whole. */
   async restore(entry: Entry, changes: Changes): Promise<boolean> {
-    const { store } = this.parts;
+    const { store } = this.uses;
     for (const hash of blobsOf({ ...entry, outputs: changes.create }).keys())
       if (!(await store.verifyBlob(hash))) return false;
     await this.apply(changes, (item, to) => copyFile(store.blobFile(item.content), to, item.size));
@@ -105,7 +125,7 @@ export class Outputs {
 
   /** Tells whether the task wrote an item or the cache holds a copy. */
   ownership(): (item: FileEntry) => boolean {
-    const { store, states } = this.parts;
+    const { store, states } = this.uses;
     const { outputs, foreign } = states.get(this.task.name) ?? {};
     return (item) => {
       const [name, signature] = [portablePath(this.task.directory, item.path), signatureOf(item)];
@@ -125,11 +145,15 @@ export class Outputs {
 
   /** Whether one of the reader's own deps generates the path, as when `dist` is in the `src` of a later step. */
   #isMadeFor(reader: Task, target: string): boolean {
-    const writers = this.plan
+    const writers = this.uses.plan
       .writersOf(target)
       .filter((writer) => writer !== reader && !isSource(writer.sources, target));
-    return writers.length > 0 && this.plan.inheritedBy(reader).some((dep) => writers.includes(dep));
+    return writers.length > 0 && this.uses.plan.inheritedBy(reader).some((dep) => writers.includes(dep));
   }
+}
+
+function pathsOf({ outputs }: Task): string[] {
+  return outputs.map((output) => output.path);
 }
 
 export function storedItemsOf(snapshot: Snapshot): StoredFile[] {
@@ -140,10 +164,4 @@ export function storedItemsOf(snapshot: Snapshot): StoredFile[] {
     mode: mode & 0o777,
     size: kind === 'file' ? size : 0,
   }));
-}
-
-/** The same for a task under any prefix and from any root file. */
-export function taskIdOf({ directory, definition: { instance, key } }: Task): string {
-  // `with` makes several tasks of one definition.
-  return JSON.stringify([directory, instance.file.path, key.value, ...instance.inputs]);
 }

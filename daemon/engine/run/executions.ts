@@ -1,52 +1,17 @@
-import { messageOf } from '../../../schema/errors';
-import type { EndPhase, TaskRecord } from '../../../schema/reports';
+import type { Runs } from '../../runs/runs';
 import { deferred, onAbort } from '../../system/async';
-import type { TaskResult } from '../results/fingerprinter';
-import { type Progress, TaskEnd } from '../runtime/runtime';
+import type { TaskEnd } from '../runtime/task-end';
+import type { Member } from './execution';
+import { Execution } from './execution';
+import type { Outcome } from './outcome';
 
-export interface Outcome extends Pick<TaskRecord, 'error' | 'exitCode' | 'reason' | 'notes' | 'keptUntil'> {
-  phase: EndPhase;
-  /** For its dependents; set on success. */
-  facts?: TaskResult;
-}
-
-export interface Member {
-  update(patch: Partial<TaskRecord>): void;
-  signal: AbortSignal;
-}
-
-/** One go at a task, which several runs may be waiting for. */
-export class Execution implements Progress {
-  readonly members = new Set<Member>();
-  readonly state: Partial<TaskRecord> = {};
-  readonly #controller = new AbortController();
-  readonly signal = this.#controller.signal;
-  /** Set while there is something that a forced stop can cut short. */
-  forceStop: (() => void) | undefined;
-
-  update(patch: Partial<TaskRecord>): void {
-    Object.assign(this.state, patch);
-    for (const member of this.members) member.update(patch);
-  }
-
-  readonly activity = (activity: string): void => {
-    if (activity !== this.state.activity) this.update({ activity });
-  };
-
-  stop(reason: TaskEnd): void {
-    this.#controller.abort(reason);
-  }
-
-  /** How it ends if it is stopped now. */
-  interruption(reason: unknown): Outcome {
-    const outcome = outcomeOf(reason);
-    return outcome.phase === 'canceled' && this.state.phase === 'running' ? { ...outcome, phase: 'aborted' } : outcome;
-  }
-}
-
-export function outcomeOf(error: unknown): Outcome {
-  if (!(error instanceof TaskEnd)) return { phase: 'failed', error: messageOf(error) };
-  return { phase: error.phase, error: error.message || undefined, exitCode: error.exitCode };
+/** One run's share in an execution. */
+export interface Ticket {
+  outcome: Promise<Outcome>;
+  /** Stops waiting. If no other run waits, the execution stops. It does nothing once the outcome is known. */
+  leave(reason: TaskEnd): void;
+  /** Waits for the result to be stored and uploaded. On abort it leaves, and the last to leave ends the upload. */
+  finish(signal: AbortSignal): Promise<void>;
 }
 
 /** Runs that need the same thing share one execution, which stops when the last of them leaves. */
@@ -54,40 +19,53 @@ export class Executions {
   readonly #byId = new Map<string, { execution: Execution; outcome: Promise<Outcome> }>();
   readonly #stopping = new Set<Execution>();
 
-  async join(id: string, member: Member, perform: (execution: Execution) => Promise<Outcome>): Promise<Outcome> {
-    let shared = this.#byId.get(id);
-    if (shared && !shared.execution.signal.aborted) {
-      shared.execution.members.add(member);
-      member.update(shared.execution.state);
-    } else {
-      const execution = new Execution();
-      execution.members.add(member);
-      const outcome = perform(execution)
-        .catch((error) => execution.interruption(execution.signal.aborted ? execution.signal.reason : error))
-        .finally(() => {
-          this.#stopping.delete(execution);
-          if (this.#byId.get(id)?.execution === execution) this.#byId.delete(id);
-        });
-      shared = { execution, outcome };
-      this.#byId.set(id, shared);
-    }
+  constructor(readonly runs: Runs) {}
 
-    const { execution, outcome } = shared;
+  /** `perform` must not reject. */
+  join(id: string, member: Member, perform: (execution: Execution) => Promise<Outcome>): Ticket {
+    let shared = this.#byId.get(id);
+    if (shared && !shared.execution.signal.aborted) shared.execution.add(member);
+    else shared = this.#start(id, member, perform);
+
+    const { execution } = shared;
     const left = deferred<Outcome>();
-    const stopListening = onAbort(member.signal, () => {
+    let hasOutcome = false;
+    const leave = (reason: TaskEnd) => {
+      if (!execution.members.has(member)) return;
       if (execution.members.size > 1) {
         execution.members.delete(member);
-        left.resolve(execution.interruption(member.signal.reason));
+        left.resolve(execution.interruption(reason));
       } else {
-        this.#stopping.add(execution);
-        execution.stop(member.signal.reason);
+        if (!hasOutcome) this.#stopping.add(execution);
+        execution.stop(reason);
       }
-    });
-    return Promise.race([outcome, left.promise]).finally(stopListening);
+    };
+    return {
+      outcome: Promise.race([shared.outcome, left.promise]).finally(() => {
+        hasOutcome = true;
+      }),
+      leave: (reason) => hasOutcome || leave(reason),
+      async finish(signal) {
+        if (!execution.store || !execution.members.has(member)) return;
+        const stopListening = onAbort(signal, () => leave(signal.reason));
+        await Promise.race([execution.finish(), left.promise]).finally(stopListening);
+      },
+    };
   }
 
   /** Kills what has been asked to stop. */
   forceStop(): void {
     for (const execution of this.#stopping) execution.forceStop?.();
+  }
+
+  #start(id: string, member: Member, perform: (execution: Execution) => Promise<Outcome>) {
+    const execution = new Execution(this.runs);
+    execution.add(member);
+    const outcome = perform(execution).finally(() => {
+      this.#stopping.delete(execution);
+      if (this.#byId.get(id)?.execution === execution) this.#byId.delete(id);
+    });
+    this.#byId.set(id, { execution, outcome });
+    return { execution, outcome };
   }
 }

@@ -1,255 +1,221 @@
-import { durationMs, formatDuration } from '../../../schema/units';
+import { isSuccess } from '../../../schema/reports';
+import { formatDuration } from '../../../schema/units';
 import { portablePath } from '../../analysis/paths';
-import type { ImageBuild, Task } from '../../analysis/resolved';
-import { imageOf } from '../../cache/key';
-import { abortable, ignore, sleep } from '../../system/async';
+import type { Task } from '../../analysis/resolved';
+import { ignore, sleep } from '../../system/async';
+import { CleanupStack } from '../../system/cleanup';
 import { lstatIfPresent } from '../../system/files';
-import type { FileEntry, ScannedEntry, Snapshot } from '../../workspace/scan/snapshot';
-import { copyBack, visibleItems } from '../places/copy-back';
-import { specFor } from '../places/spec';
-import { enforcePolicy } from '../plan/policy';
-import { startTimeout } from '../plan/timeout';
-import { describeExit, platformObjection } from '../plan/variables';
-import { exportedPaths, type Fingerprint, unexportedPaths } from '../results/fingerprinter';
-import { imageTaskFor, withPinnedImage } from '../results/images';
-import { Outputs, taskIdOf } from '../results/outputs';
-import { type LoggedProgress, type Place, type ReachedService, TaskEnd } from '../runtime/runtime';
-import type { Execution, Outcome } from './executions';
-import { buildImage } from './image-task';
-import type { Scheduler } from './scheduler';
+import type { FileEntry } from '../../workspace/scan/snapshot';
+import { copyBack } from '../places/copy-back';
+import type { OpenPlace } from '../places/open-place';
+import type { PlaceOpener, ReadyNeed } from '../places/opener';
+import type { PlaceRegistry } from '../places/registry';
+import type { Plan } from '../plan/plan';
+import { exportedPaths } from '../plan/task-paths';
+import type { CacheAnswer, CacheLookup } from '../results/cache-lookup';
+import type { CacheWriter, Success } from '../results/cache-writer';
+import type { Fingerprinter } from '../results/fingerprinter';
+import type { PlanImages } from '../results/images';
+import type { Outputs, OutputsOf } from '../results/outputs';
+import type { PlanFiles } from '../results/plan-files';
+import type { Fingerprint } from '../results/task-result';
+import type { LoggedProgress } from '../runtime/progress';
+import type { Dependent, ServiceLeases } from '../services/service-leases';
+import { runCommands } from './commands';
+import type { Execution } from './execution';
+import type { ImageBuilder } from './image-builder';
+import type { Outcome } from './outcome';
+import type { Semaphore } from './semaphore';
+import { startTimeout } from './timeout';
 
-/** A look this recent is not repeated before the task runs. The one after the run still notices any edit. */
+/** A scan this recent is not repeated before the task runs. The one after the run still notices any edit. */
 const RECENT_MS = 250;
+/** A service's crash breaks its dependent before the runtime tells of it, and the crash is the better explanation. */
 const CRASH_LAG_MS = 500;
 
-export interface AttemptOptions {
-  /** The look that found that the task has to run. */
-  seen?: { sources: Snapshot; at: number };
-  /** A service's init task runs uncached, outside the limit, and against the service that is starting. */
-  initOf?: ReachedService;
+export interface RunnerUses {
+  plan: Plan;
+  files: PlanFiles;
+  images: PlanImages;
+  fingerprinter: Fingerprinter;
+  cache: CacheLookup;
+  writer: CacheWriter;
+  outputsOf: OutputsOf;
+  services: ServiceLeases;
+  semaphore: Semaphore;
+  places: PlaceOpener;
+  registry: PlaceRegistry;
+  builder: ImageBuilder;
+  stateFolder: string;
 }
 
-/** One execution of a task, from its image and services to its cache entry. */
+/** A service's init task runs uncached, outside the limit on concurrency, and against the service that is starting. */
+export type Occasion = { fingerprint: Fingerprint; initOf?: never } | { initOf: ReadyNeed; fingerprint?: never };
+
+/** Takes one task from its first fingerprint to its cache entry. */
 export class TaskRunner {
   readonly #outputs: Outputs;
-  readonly #notes: string[] = [];
-  /** Undone last first. What `--keep-failed` keeps is apart from what every end gives back. */
-  readonly #turn: (() => void)[] = [];
-  readonly #held: ((reusable: boolean) => Promise<void>)[] = [];
-  #place: Place | undefined;
+  /** Its turn, its locks and its log, which every end gives back. */
+  readonly #turn: CleanupStack;
+  /** Its services and its place, which `--keep-failed` keeps. */
+  readonly #held: CleanupStack;
+  #isLocked = false;
+  #place: OpenPlace | undefined;
+  #reason = '';
 
   constructor(
-    readonly round: Scheduler,
+    readonly uses: RunnerUses,
     readonly task: Task,
     readonly execution: Execution,
-    readonly options: AttemptOptions,
+    readonly occasion: Occasion,
   ) {
-    this.#outputs = new Outputs(round.parts, round.plan, task);
+    this.#outputs = uses.outputsOf(task);
+    this.#turn = new CleanupStack(task.name);
+    this.#held = new CleanupStack(task.name);
   }
 
+  /** Never rejects. */
   async run(): Promise<Outcome> {
     const { execution, task } = this;
-    const { parts, plan } = this.round;
-    let outcome: Outcome;
-    try {
-      outcome = await this.#perform();
-    } catch (error) {
-      outcome = execution.interruption(execution.signal.aborted ? execution.signal.reason : error);
-    }
-    const release = async (reusable: boolean) => {
-      for (const undo of this.#held.reverse()) await undo(reusable).catch(ignore);
-    };
+    const outcome = await this.#perform().catch((error) =>
+      execution.interruption(execution.signal.aborted ? execution.signal.reason : error),
+    );
     const hasCommandFailed = outcome.phase === 'failed' && outcome.exitCode !== undefined;
-    if (hasCommandFailed && plan.request.keepFailed && parts.isDaemon && this.#place?.attach) {
-      const keepMs = durationMs(parts.settings().keepFailed);
-      parts.keptPlaces.keep(task.name, keepMs, () => release(false));
-      outcome.keptUntil = Date.now() + keepMs;
-      this.#notes.push(`its container is kept for ${formatDuration(keepMs)}: swage shell ${task.name}`);
+    const isWanted = hasCommandFailed && execution.keepsFailed && this.#place?.place.attach;
+    const keptMs = isWanted && this.uses.registry.keepFailure(task.name, this.#held);
+    if (keptMs) {
+      outcome.keptUntil = Date.now() + keptMs;
+      execution.note(`its container is kept for ${formatDuration(keptMs)}: swage shell ${task.name}`);
     } else {
-      await release(hasCommandFailed || outcome.phase === 'succeeded' || outcome.phase === 'cached');
+      if (this.#place) this.#place.isReusable = hasCommandFailed || isSuccess(outcome.phase);
+      await this.#held.run();
     }
-    for (const undo of this.#turn.reverse()) undo();
-    const notes = [...(outcome.notes ?? []), ...this.#notes, ...this.#outputs.notes];
-    return { ...outcome, notes };
+    await this.#turn.run();
+    for (const note of this.#outputs.notes) execution.note(note);
+    return outcome;
   }
 
   async #perform(): Promise<Outcome> {
-    const { round, task, execution } = this;
-    const { parts, plan, inspector } = round;
-    const objection = platformObjection(task);
-    if (objection) throw new TaskEnd('scheduling-failed', objection);
-
-    enforcePolicy(task, plan, parts.settings());
-
-    if (await this.#identifyImages()) {
-      const early = await this.#reuse(await inspector.look(task), false);
-      if (typeof early !== 'string') return early;
+    const { task, execution } = this;
+    const { initOf } = this.occasion;
+    let latest!: Fingerprint;
+    for await (latest of this.#prepare()) {
+      const answer: CacheAnswer = initOf
+        ? { isHit: false, reason: `it starts ${initOf.hostName}` }
+        : await this.uses.cache.use(task, latest, execution, { isLocked: this.#isLocked });
+      this.#reason = answer.reason;
+      if (!answer.isHit) continue;
+      for (const note of answer.notes) execution.note(note);
+      return { phase: 'cached', reason: answer.reason, result: answer.result };
     }
-    const needs = await this.#reachServices();
-    if (!task.continuous && !this.options.initOf) this.#turn.push(await round.slots.take(execution.signal));
+    return this.#work(latest);
+  }
+
+  /** Gets ready to run, cheapest step first, and gives a fingerprint after each step that may turn a miss into a hit. */
+  async *#prepare(): AsyncGenerator<Fingerprint> {
+    const { task, execution } = this;
+    const { plan, images, fingerprinter, services, semaphore, places, registry } = this.uses;
+    const { fingerprint: first, initOf } = this.occasion;
+    const scannedAt = Date.now();
+    const awaitsPull = plan.request.pull && (task.image || task.definition.needs.length);
+    if (first && !awaitsPull) yield first;
+
+    execution.signal.throwIfAborted();
+    places.enforcePolicy(task);
+    let isNews = !!awaitsPull;
+    for (const name of new Set([task, ...plan.servicesOf(task)].flatMap((work) => images.pulledImageOf(work) ?? [])))
+      isNews = (await images.identify(name, execution)) || isNews;
+    if (isNews) yield fingerprinter.of(task, { progress: execution });
+
+    const needs = await services.reach(task, this.#asDependent(), initOf);
+    if (!task.continuous && !initOf) this.#turn.add(await semaphore.take(execution.signal));
     const { activity } = execution.state;
-    const supervisor = task.image || task.build ? undefined : parts.runtimes.host().supervisor?.();
-    this.#turn.push(await parts.locks.acquire({ ...this.#outputs.claim({ reading: true }), supervisor }, execution));
-    const hasWaited = execution.state.activity !== activity;
-    await parts.keptPlaces.release(task.name);
-
-    const { sources, at } = this.options.seen ?? { at: 0 };
-    let look = await inspector.look(task, {
+    this.#turn.add(await this.#outputs.lockToRun(places.supervisorOf(task), execution));
+    this.#isLocked = true;
+    await registry.releaseFailure(task.name);
+    const isRecent = Date.now() - scannedAt < RECENT_MS && execution.state.activity === activity;
+    const locked = await fingerprinter.of(task, {
       afresh: true,
-      sources: Date.now() - at < RECENT_MS && !hasWaited ? sources : undefined,
+      sources: isRecent ? first?.sources : undefined,
+      progress: execution,
     });
-    let reason = await this.#reuse(look, true);
-    if (typeof reason !== 'string') return reason;
-    const runtime = task.image ? await parts.runtimes.containers(plan.target) : parts.runtimes.host();
-    execution.update({ phase: 'starting', reason, runtime: task.build ? 'docker' : runtime.kind, activity: undefined });
-    parts.runs.saveBeforeWork(round.run);
-    if (task.build) return this.#build(task.build, look, reason);
+    yield locked;
 
-    const spec = await specFor(round, task, needs, execution);
-    const place = await runtime.open(
-      { ...spec, task: withPinnedImage(inspector, task), id: taskIdOf(task), isSandbox: false },
-      execution,
-    );
-    this.#place = place;
-    this.#held.push((reusable) => place.release({ reusable }));
-    execution.forceStop = () => place.forceStop?.();
-    if (
-      task.image &&
-      place.image &&
-      place.image !== look.ingredients.runsOn &&
-      !imageTaskFor(inspector, task, task.image)
-    ) {
-      inspector.noteImage(task.image, place.image);
-      look = await inspector.look(task, { afresh: true });
-      reason = await this.#reuse(look, true);
-      if (typeof reason !== 'string') return reason;
-    }
-    return this.#work(place, look, reason);
+    const runtime = task.build ? 'docker' : task.image ? plan.target.environment.kind : 'host';
+    execution.update({ phase: 'starting', reason: this.#reason, runtime, activity: undefined });
+    if (task.build) return;
+    const opened = await places.open(task, { needs, held: this.#held }, execution);
+    this.#place = opened;
+    execution.forceStop = () => opened.forceStop();
+    // On a cluster, only the pod tells which image a name stands for.
+    const [name, digest] = [images.pulledImageOf(task), opened.place.image];
+    if (!name || !digest || digest === locked.ingredients.runsOn) return;
+    images.noteDigest(name, digest);
+    yield fingerprinter.of(task, { afresh: true, progress: execution });
   }
 
-  async #work(place: Place, look: Fingerprint, reason: string): Promise<Outcome> {
-    const { round, task, execution } = this;
-    const { inspector, recorder } = round;
-    const startedAt = Date.now();
-    recorder.starting(task, look);
-    const leftovers = await this.#prepareOutputs();
-    const isOurs = this.#outputs.ownership();
-    const found = leftovers.filter((item) => !isOurs(item));
-    const sent = place.files ? await visibleItems(inspector, task) : [];
-    await place.files?.syncIn(sent, execution);
-
-    try {
-      await this.#logged(reason, (progress) => this.#runCommands(place, progress));
-    } catch (error) {
-      // A service's crash breaks its dependent before the runtime tells of it, and it is the better explanation.
-      if (task.definition.needs.length) await sleep(CRASH_LAG_MS, execution.signal).catch(ignore);
-      const roots = task.outputs.filter((output) => output.export === 'always').map(({ path }) => path);
-      if (roots.length && !execution.signal.aborted) await this.#copyBack(place, sent, roots);
-      throw error;
-    }
-    // What a command left in the background must not write to the outputs while they are being recorded.
-    if (!place.files) await place.release();
-    const notCacheableBecause = await this.#copyBack(place, sent, exportedPaths(task));
-    for (const path of exportedPaths(task).filter((output) => !lstatIfPresent(output))) {
-      this.#notes.push(`it did not write its output ${portablePath(task.directory, path)}`);
-    }
-    if (this.options.initOf) return { phase: 'succeeded' };
-
-    const kept = unexportedPaths(task);
-    const keptStamp = kept.length
-      ? ((await (await round.parts.runtimes.containers(round.plan.target)).unexportedStamp(kept)) ?? '')
-      : undefined;
-    const facts = await recorder.success({
-      task,
-      look,
-      found,
-      notCacheableBecause,
-      keptStamp,
-      isShareable: !leftovers.length && ![task, ...round.plan.inheritedBy(task)].some(({ secrets }) => secrets.length),
-      elapsedMs: Date.now() - startedAt,
-    });
-    return { phase: 'succeeded', facts };
-  }
-
-  async #build(build: ImageBuild, look: Fingerprint, reason: string): Promise<Outcome> {
-    const { round, task } = this;
-    const startedAt = Date.now();
-    round.recorder.starting(task, look);
-    const image = await this.#logged(reason, (progress) =>
-      buildImage(round, { task, build, sources: look.sources }, progress),
-    );
-    const elapsedMs = Date.now() - startedAt;
+  #asDependent(): Dependent {
+    const { execution } = this;
     return {
-      phase: 'succeeded',
-      facts: await round.recorder.success({ task, look, image, elapsedMs, isShareable: false }),
+      signal: execution.signal,
+      activity: execution.activity,
+      held: this.#held,
+      onChange: (record) => execution.updateService(record),
+      onLoss: (reason) => execution.stop(reason),
     };
   }
 
-  async #reuse(look: Fingerprint, isLocked: boolean): Promise<Outcome | string> {
-    if (this.options.initOf) return `it starts ${this.options.initOf.hostName}`;
-    return this.round.reuse.attempt(this.task, look, this.execution, { isLocked });
+  async #work(fingerprint: Fingerprint): Promise<Outcome> {
+    const { task, execution } = this;
+    const { writer, builder } = this.uses;
+    const startedAt = Date.now();
+    writer.starting(task, fingerprint, execution);
+    const made = this.#place
+      ? await this.#runIn(this.#place)
+      : {
+          isShareable: false,
+          image: await this.#logged((progress) => builder.build(task, fingerprint.sources, progress)),
+        };
+    if (this.occasion.initOf) return { phase: 'succeeded' };
+    execution.store = () => writer.settle();
+    const elapsedMs = Date.now() - startedAt;
+    return {
+      phase: 'succeeded',
+      result: await writer.success({ task, audience: execution, fingerprint, elapsedMs, ...made }),
+    };
   }
 
-  /** Brings the digests of the task's and its services' images up to date. Returns whether any was news. */
-  async #identifyImages(): Promise<boolean> {
-    const { round, task, execution } = this;
-    const { parts, plan, inspector } = round;
-    const names = new Set<string>();
-    for (const work of [task, ...inspector.servicesOf(task)]) {
-      const name = imageOf(work);
-      if (name && !imageTaskFor(inspector, work, name)) names.add(name);
+  async #runIn(opened: OpenPlace): Promise<Pick<Success, 'found' | 'notCacheableBecause' | 'isShareable'>> {
+    const { task, execution } = this;
+    const { plan, places, writer } = this.uses;
+    const leftovers = await writer.prepareOutputs(this.#outputs);
+    const isOurs = this.#outputs.ownership();
+    const found = leftovers.filter((item) => !isOurs(item));
+    const sent = await places.sendFiles(task, opened, execution);
+    try {
+      await this.#logged((progress) => runCommands(task, plan, opened, progress));
+    } catch (error) {
+      if (task.definition.needs.length) await sleep(CRASH_LAG_MS, execution.signal).catch(ignore);
+      const roots = task.outputs.filter((output) => output.export === 'always').map(({ path }) => path);
+      if (roots.length && !execution.signal.aborted) await this.#copyBack(opened, sent, roots);
+      throw error;
     }
-    if (!names.size) return false;
-    const containers = await parts.runtimes.containers(plan.target);
-    let isNews = plan.request.pull ?? false;
-    for (const name of names) {
-      const digest = await round.identifyImage(containers, name, execution);
-      if (digest && digest !== inspector.imageDigest(name)) {
-        inspector.noteImage(name, digest);
-        isNews = true;
-      }
-    }
-    return isNews;
-  }
-
-  async #reachServices(): Promise<ReachedService[]> {
-    const { round, task, execution } = this;
-    const { initOf } = this.options;
-    const reached = round.plan.needsOf(task).map(async ({ hostName, service }): Promise<ReachedService> => {
-      if (initOf?.service === service) return { ...initOf, hostName };
-      const lease = await round.services.lease(service);
-      this.#held.push(() => lease.release());
-      lease.onCrash((message) => execution.stop(new TaskEnd('failed', message)));
-      execution.activity(`waiting for ${service.name}`);
-      return { hostName, service, handle: await abortable(lease.ready, execution.signal) };
-    });
-    for (const each of reached)
-      each.catch((error) => execution.stop(error instanceof TaskEnd ? error : new TaskEnd('failed', String(error))));
-    await Promise.allSettled(reached);
-    const needs = await Promise.all(reached);
-    if (initOf && !needs.some(({ service }) => service === initOf.service)) needs.push(initOf);
-    if (!task.image) for (const { handle } of needs) await handle.publish?.();
-    return needs;
-  }
-
-  /** Applies `resetOnChange`. Returns what the task will find in its outputs that no build from nothing would. */
-  async #prepareOutputs(): Promise<ScannedEntry[]> {
-    const { inspector, plan } = this.round;
-    const resets = this.task.outputs.filter(({ reset }) => reset).map(({ path }) => path);
-    if (resets.length) await this.#outputs.remove(await inspector.outputs(this.task), resets);
-    const isFromDep = (item: FileEntry) =>
-      plan.sharersOf(this.task).some((other) => inspector.facts.get(other)?.outputs.get(item.path));
-    const { items } = await inspector.outputs(this.task);
-    return items.filter((item) => item.kind !== 'folder' && !this.#outputs.isUsersWork(item.path) && !isFromDep(item));
+    // What a command left in the background must not write to the outputs while they are being recorded.
+    if (!opened.place.files) await opened.release();
+    const notCacheableBecause = await this.#copyBack(opened, sent, exportedPaths(task));
+    for (const path of exportedPaths(task).filter((output) => !lstatIfPresent(output)))
+      execution.note(`it did not write its output ${portablePath(task.directory, path)}`);
+    const hasSecrets = [task, ...plan.inheritedBy(task)].some(({ secrets }) => secrets.length);
+    return { found, notCacheableBecause, isShareable: !leftovers.length && !hasSecrets };
   }
 
   /** The `running` phase: with a log, and under the task's timeout. */
-  async #logged<T>(reason: string, work: (progress: LoggedProgress) => Promise<T>): Promise<T> {
-    const { round, task, execution } = this;
-    const log = round.parts.runs.openLog(round.run.id);
-    this.#turn.push(() => log.end());
-    execution.update({ phase: 'running', reason, log: log.id, activity: undefined });
-    const callOff = startTimeout(round.plan, task.timeoutMs, (end) => execution.stop(end));
+  async #logged<T>(work: (progress: LoggedProgress) => Promise<T>): Promise<T> {
+    const { task, execution } = this;
+    const log = execution.openLog();
+    this.#turn.add(() => log.end());
+    execution.update({ phase: 'running', reason: this.#reason, log: log.id, activity: undefined });
+    const callOff = startTimeout(this.uses.plan, task.timeoutMs, (end) => execution.stop(end));
     const output = (data: Uint8Array) => {
       log.write(data);
       if (!execution.state.hasOutput) execution.update({ hasOutput: true });
@@ -258,29 +224,24 @@ export class TaskRunner {
       return await work({ output, signal: execution.signal, activity: execution.activity });
     } finally {
       callOff();
-      if (log.trouble) this.#notes.push(log.trouble);
-    }
-  }
-
-  async #runCommands(place: Place, { output, signal }: LoggedProgress): Promise<void> {
-    const { task, round } = this;
-    for (const command of task.commands) {
-      signal.throwIfAborted();
-      const exit = await place.exec(command, { output, signal });
-      signal.throwIfAborted();
-      if (exit.code !== 0) throw new TaskEnd('failed', describeExit(task, round.plan, command, exit), exit.code);
+      if (log.trouble) execution.note(log.trouble);
     }
   }
 
   /** Returns why the workspace does not hold what the task made, if it does not. */
-  async #copyBack({ files }: Place, sent: FileEntry[], roots: string[]): Promise<string | undefined> {
-    if (!files) return undefined;
+  async #copyBack(
+    { place: { files: place } }: OpenPlace,
+    sent: FileEntry[],
+    roots: string[],
+  ): Promise<string | undefined> {
+    if (!place) return undefined;
+    const { files, stateFolder } = this.uses;
     const conflicts = await copyBack(
-      { inspector: this.round.inspector, outputs: this.#outputs, files, sent, roots },
+      { files, stateFolder, outputs: this.#outputs, place, sent, roots },
       this.execution,
     );
     if (!conflicts.length) return undefined;
-    this.#notes.push(`kept your ${conflicts.join(', ')}, which changed while the task ran, in place of the task's`);
+    this.execution.note(`kept your ${conflicts.join(', ')}, which changed while the task ran, in place of the task's`);
     return `${conflicts[0]} changed while it ran`;
   }
 }

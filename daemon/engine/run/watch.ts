@@ -11,28 +11,42 @@ import { digestsOf } from '../../cache/key';
 import { deferred } from '../../system/async';
 import { fetchIncludes } from '../../workspace/project/git-includes';
 import type { Project } from '../../workspace/project/project';
+import type { Scanner } from '../../workspace/scan/scanner';
 import type { Snapshot } from '../../workspace/scan/snapshot';
-import { type Watcher, watchFiles } from '../../workspace/watch/watcher';
-import type { Parts } from '../parts';
-import { type Plan, planFor } from '../plan/plan';
-import { Fingerprinter } from '../results/fingerprinter';
-import type { Holds } from '../services/service-leases';
-import type { Outcome } from './executions';
-import { Scheduler } from './scheduler';
+import type { Watcher, watchFiles } from '../../workspace/watch/watcher';
+import type { Plan } from '../plan/plan';
+import { planFor } from '../plan/requests';
+import { PlanFiles } from '../results/plan-files';
+import type { Holds, WatchedServices } from '../services/service-leases';
+import { releaseAll } from '../services/service-leases';
+import type { Outcome } from './outcome';
+import type { Scheduler } from './scheduler';
 import { Semaphore } from './semaphore';
 
 /** What the watch knows of one task or service. It goes by name, since an edited build file makes new objects. */
 interface Watched {
   definition: string;
-  /** The last look that a round took, or is about to. */
+  /** The last scan that a round took, or is about to. */
   sources?: Snapshot;
   latest: { round: Scheduler; work: Work; outcome: Promise<Outcome> };
   ended?: Outcome;
 }
 
-export interface WatchHost {
-  parts: Parts;
-  complete(round: Scheduler): Promise<unknown>;
+/** What a round of a watch takes over from the rounds before it. */
+export interface RoundOptions {
+  watch: WatchedServices;
+  holds: Holds;
+  semaphore: Semaphore;
+  carried: Map<Work, Promise<Outcome>>;
+  onScan(work: Work, sources: Snapshot): void;
+}
+
+interface Uses {
+  id: string;
+  home: string;
+  scanner: Scanner;
+  watchFiles: typeof watchFiles;
+  startRound(plan: Plan, options: RoundOptions): Scheduler;
   emit(update: Events['watch.updated']): void;
 }
 
@@ -43,7 +57,7 @@ export class Watch {
   readonly #watched = new Map<string, Watched>();
   readonly #holds: Holds = new Map();
   readonly #releases = new Map<string, () => Promise<void>>();
-  readonly #slots: Semaphore;
+  readonly #semaphore: Semaphore;
   readonly #ended = deferred();
   #plan: Plan;
   #watcher: { watcher: Watcher; interest: string } | undefined;
@@ -53,13 +67,13 @@ export class Watch {
   #complaint: string | undefined;
 
   constructor(
-    readonly host: WatchHost,
+    readonly uses: Uses,
     readonly project: Project,
     readonly request: RunRequest,
   ) {
-    this.id = host.parts.runs.newId();
+    this.id = uses.id;
     this.#plan = planFor(project.model(), request);
-    this.#slots = new Semaphore(request.concurrency);
+    this.#semaphore = new Semaphore(request.concurrency);
   }
 
   get ended(): Promise<void> {
@@ -85,9 +99,9 @@ export class Watch {
       const rounds = [...this.#rounds];
       for (const round of rounds) round.cancel();
       await Promise.all([this.#watcher?.watcher.close(), ...rounds.map(({ run }) => run.ended)]);
-      await Promise.all([...this.#holds.values()].map((hold) => hold.release()));
+      await releaseAll(this.#holds);
       for (const name of [...this.#releases.keys()].reverse()) await this.#removeRelease(name);
-      this.host.emit(this.status);
+      this.uses.emit(this.status);
       this.#ended.resolve();
     }
     return this.ended;
@@ -116,10 +130,10 @@ export class Watch {
     }
     this.#complaint = undefined;
     const plan = this.#plan;
-    const inspector = new Fingerprinter(this.host.parts, plan);
+    const files = new PlanFiles({ plan, scanner: this.uses.scanner });
     const changed = new Map<Definition, string>();
     for (const work of plan.order) {
-      const change = await this.#changeOf(work, inspector);
+      const change = await this.#changeOf(work, files);
       if (change) changed.set(work.definition, change);
     }
     if (this.#isStopped) return;
@@ -130,7 +144,7 @@ export class Watch {
       plan.order.map(({ definition }) => definition),
     );
     const affected = new Set(
-      plan.order.filter((work) => reached.has(work.definition) && !this.#looksAfterItself(work)),
+      plan.order.filter((work) => reached.has(work.definition) && !this.#followsItsOwnFiles(work)),
     );
     if (![...affected].some((work) => work.kind === 'service' || !work.isGroup || !this.#watched.has(idOf(work))))
       return;
@@ -142,20 +156,20 @@ export class Watch {
     this.#startRound(affected);
   }
 
-  async #changeOf(work: Work, inspector: Fingerprinter): Promise<string | undefined> {
+  async #changeOf(work: Work, files: PlanFiles): Promise<string | undefined> {
     const watched = this.#watched.get(idOf(work));
     if (watched?.definition !== this.#definitionOf(work)) return 'the build file changed';
-    if (!watched.sources || this.#looksAfterItself(work)) return undefined;
-    const now = await inspector.sources(work);
+    if (!watched.sources || this.#followsItsOwnFiles(work)) return undefined;
+    const now = await files.sources(work);
     const path = now
       .changedSince(watched.sources)
       .find(
         (target) =>
           !this.#isWrittenByTask(target, now, work) &&
-          !inspector.isFolderForOutput(target, now) &&
+          !files.isFolderForOutput(target, now) &&
           !isEditorScratch(target),
       );
-    return path && `${portablePath(this.host.parts.workspace, path)} changed`;
+    return path && `${portablePath(this.#plan.workspace, path)} changed`;
   }
 
   /** A task's writes never count. A path that is its source too counts if it is no longer as the task left it. */
@@ -167,7 +181,7 @@ export class Watch {
     });
   }
 
-  #looksAfterItself(work: Work): boolean {
+  #followsItsOwnFiles(work: Work): boolean {
     const watched = this.#watched.get(idOf(work));
     if (!work.continuous || watched?.definition !== this.#definitionOf(work)) return false;
     if (work.kind === 'service') return this.#holds.has(work.name);
@@ -180,26 +194,29 @@ export class Watch {
     for (const task of plan.tasks) {
       const watched = this.#watched.get(idOf(task));
       // A cached result is cheap to check again, and that restores outputs that were deleted meanwhile.
-      const isWorthChecking = watched?.ended && isSuccess(watched.ended.phase) && !watched.ended.facts?.alwaysRuns;
+      const isWorthChecking = watched?.ended && isSuccess(watched.ended.phase) && !watched.ended.result?.alwaysRuns;
       if (watched && !affected.has(task) && !isWorthChecking) carried.set(task, watched.latest.outcome);
     }
-    const onLook = (work: Work, sources: Snapshot) => {
+    const onScan = (work: Work, sources: Snapshot) => {
       const watched = this.#watched.get(idOf(work));
       if (watched?.latest.round === round) watched.sources = sources;
     };
-    const round: Scheduler = new Scheduler(this.host.parts, plan, {
+    const round: Scheduler = this.uses.startRound(plan, {
+      watch: { id: this.id, releases: this.#releases },
       holds: this.#holds,
-      watch: { id: this.id, slots: this.#slots, releases: this.#releases, carried, onLook },
+      semaphore: this.#semaphore,
+      carried,
+      onScan,
     });
     this.#rounds.add(round);
-    void this.host.complete(round).then(() => {
+    void round.run.ended.then(() => {
       this.#rounds.delete(round);
       if (this.#isStopped) return;
-      this.host.emit(this.status);
+      this.uses.emit(this.status);
       this.#review();
     });
     for (const [work, outcome] of round.outcomes) if (!carried.has(work)) this.#track(round, work, outcome);
-    this.host.emit(this.status);
+    this.uses.emit(this.status);
     return round;
   }
 
@@ -207,11 +224,11 @@ export class Watch {
     const watched: Watched = { definition: this.#definitionOf(work), latest: { round, work, outcome } };
     this.#watched.set(idOf(work), watched);
     void outcome.then(async (ended) => {
-      // A task that failed has taken no look after itself, and may have written to a source that is its output too.
+      // A task that failed has not scanned its sources afterwards, and may have written to a source that is its output too.
       const hasOwnSources =
         work.kind === 'task' && work.outputs.length > 0 && watched.sources && !isSuccess(ended.phase);
-      const now = hasOwnSources ? await round.inspector.sources(work).catch(() => undefined) : undefined;
-      const isOwn = (target: string) => round.plan.writersOf(target).includes(work as Task);
+      const now = hasOwnSources ? await round.uses.files.sources(work).catch(() => undefined) : undefined;
+      const isOwn = (target: string) => round.uses.plan.writersOf(target).includes(work as Task);
       if (now && watched.sources && now.changedSince(watched.sources).every(isOwn)) watched.sources = now;
       watched.ended = ended;
     });
@@ -242,7 +259,7 @@ export class Watch {
   #definitionOf(work: Work): string {
     const prerequisites = this.#plan.prerequisitesOf(work).map(idOf);
     const extra = work.kind === 'task' ? work.timeoutMs : work.form;
-    return JSON.stringify([digestsOf(work, this.host.parts.workspace), prerequisites, work.placement, extra]);
+    return JSON.stringify([digestsOf(work, this.#plan.workspace), prerequisites, work.placement, extra]);
   }
 
   #follow(): void {
@@ -257,17 +274,20 @@ export class Watch {
     void this.#watcher?.watcher.close();
     const handlers = {
       onChange: () => this.#review(),
-      onTrouble: (message: string) => this.host.emit({ ...this.status, message }),
+      onTrouble: (message: string) => this.uses.emit({ ...this.status, message }),
     };
-    const { home, workspace } = this.host.parts;
-    const watcher = watchFiles({ files, sources, skip: [...skip, home], workspace }, handlers);
+
+    const watcher = this.uses.watchFiles(
+      { files, sources, skip: [...skip, this.uses.home], workspace: this.#plan.workspace },
+      handlers,
+    );
     this.#watcher = { watcher, interest };
     // Edits made before the watcher was ready raised no event.
     void watcher.ready.then(handlers.onChange);
   }
 
   #complain(message: string): void {
-    if (message !== this.#complaint) this.host.emit({ ...this.status, message });
+    if (message !== this.#complaint) this.uses.emit({ ...this.status, message });
     this.#complaint = message;
   }
 }

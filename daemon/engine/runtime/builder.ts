@@ -1,8 +1,8 @@
 // What the engine asks of a runtime that builds images.
-import type { BuiltImage } from '../../cache/task-states';
+
+import type { BuiltImage } from '../../../schema/built-image';
 import type { FileEntry } from '../../workspace/scan/snapshot';
-import type { Plan } from '../plan/plan';
-import type { LoggedProgress, Runtimes } from './runtime';
+import type { LoggedProgress } from './progress';
 
 export interface Builder {
   build(spec: ImageSpec, progress: LoggedProgress): Promise<BuiltImage>;
@@ -31,12 +31,4 @@ export interface Login {
   registry?: string;
   user: string;
   password: string;
-}
-
-/** A cluster builds nothing, so there the user's own Docker engine does. */
-export async function builderFor(runtimes: Runtimes, { target }: Plan): Promise<Builder> {
-  const isDocker = target.environment.kind === 'docker';
-  const { builder } = await runtimes.containers(isDocker ? target : { ...target, environment: { kind: 'docker' } });
-  if (!builder) throw new Error('this runtime builds no images');
-  return builder;
 }

@@ -1,17 +1,18 @@
 // What the engine asks of a runtime that deploys manifests and charts.
+
 import type { Caller } from '../../../schema/protocol';
 import type { ReleaseDiff, Workload } from '../../../schema/reports';
 import type { ReleaseForm, Service } from '../../analysis/resolved';
-import type { LoggedProgress, ServiceHandle } from './runtime';
+import type { LoggedProgress } from './progress';
+import type { ServiceDriver } from './services';
 
 export type Release = Service & { form: ReleaseForm };
 
 export interface Deployer {
-  /** Resolves when its workloads are ready. What it has applied stays, on failure too; the handle's `stop` leaves it. */
-  deploy(spec: ReleaseSpec, lifetime: 'run' | 'up', progress: LoggedProgress): Promise<ServiceHandle>;
+  /** What its driver applies stays, on failure too. The driver's `remove` removes only what was deployed for a run. */
+  find(spec: ReleaseSpec, progress: LoggedProgress): Promise<ServiceDriver>;
   diff(spec: ReleaseSpec, signal: AbortSignal): Promise<Pick<ReleaseDiff, 'deployed' | 'changes'>>;
-  /** Removes it if this process deployed it for a run. */
-  endRun(release: Release): Promise<void>;
+
   /** Without a release: all that belong to this checkout. */
   remove(release: Release | undefined, options: RemovalOptions): Promise<Removal>;
   workloads(release: Release): Promise<Workload[]>;

@@ -1,7 +1,7 @@
 import { type Placement, placement } from '../../../schema/placement';
 import { closest, didYouMean } from '../../analysis/problem';
 import type { Environment, Work } from '../../analysis/resolved';
-import { TaskEnd } from './runtime';
+import { TaskEnd } from './task-end';
 
 /** The environment's placement with the task's or service's own keys laid over it, and its pool turned into targets. */
 export function placementOf(work: Work, environment: Environment): Placement {

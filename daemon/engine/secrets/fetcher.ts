@@ -2,7 +2,6 @@ import { createHmac, randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf, messageOf } from '../../../schema/errors';
-import type { Workload } from '../../../schema/reports';
 import { durationMs } from '../../../schema/units';
 import { variablesOf } from '../../analysis/instances';
 import { settingOf } from '../../analysis/names';
@@ -10,51 +9,49 @@ import type { Problem } from '../../analysis/problem';
 import type { SecretUse, Work } from '../../analysis/resolved';
 import { Scope } from '../../analysis/variables';
 import { formsOf, Masks } from '../../runs/masking';
+import { SharedWork } from '../../system/async';
 import { inFolderOf } from '../../system/files';
-import type { Parts } from '../parts';
 import type { Plan } from '../plan/plan';
 import { inheritedVariables } from '../plan/variables';
-import { type Secrets, TaskEnd } from '../runtime/runtime';
+import type { Progress } from '../runtime/progress';
+import type { Secrets } from '../runtime/spec';
+import { TaskEnd } from '../runtime/task-end';
 import { MOST_BYTES, runProvider, TOO_LARGE } from './provider';
 
 const DEFAULT_TIMEOUT = '30s';
 
 /** Fetches secrets for one run, each once. No value leaves here before the masks know it. */
 export class SecretFetcher {
-  readonly #values = new Map<string, Promise<Buffer>>();
+  readonly #values = new Map<string, SharedWork<Buffer>>();
   readonly #forms: string[] = [];
 
-  constructor(
-    readonly parts: Parts,
-    readonly plan: Plan,
-    readonly signal: AbortSignal,
-  ) {}
+  constructor(readonly uses: { plan: Plan; masks: Masks; home: string }) {}
 
-  async of(work: Work): Promise<Secrets> {
+  async of(work: Work, signal: AbortSignal): Promise<Secrets> {
     const secrets: Secrets = { env: {}, files: [] };
     for (const use of work.secrets) {
-      const content = await this.#valueOf(work, use);
+      const content = await this.#valueOf(work, use, signal);
       if (use.env && content.includes(0))
         throw new TaskEnd('failed', `the secret ${nameOf(use)} holds a NUL, so it cannot be a variable`);
-      if (use.env) secrets.env[use.env] = await this.textOf(work, use);
+      if (use.env) secrets.env[use.env] = await this.textOf(work, use, signal);
       if (use.path) secrets.files.push({ path: use.path, content });
     }
     if (work.secrets.length) secrets.pepper = createHmac('sha256', this.#key()).update('pepper').digest('hex');
     return secrets;
   }
 
-  async textOf(work: Work, use: SecretUse): Promise<string> {
-    return (await this.#valueOf(work, use)).toString().replace(/\r?\n$/, '');
+  async textOf(work: Work, use: SecretUse, signal: AbortSignal): Promise<string> {
+    return (await this.#valueOf(work, use, signal)).toString().replace(/\r?\n$/, '');
   }
 
   /** For the cache key. The hash is keyed, so that a guess at a value cannot be checked against it. */
-  async digestsOf(work: Work): Promise<Record<string, string> | undefined> {
+  async digestsOf(work: Work, progress: Pick<Progress, 'signal'>): Promise<Record<string, string> | undefined> {
     const uses = work.secrets.filter(({ cache }) => cache);
     if (!uses.length) return undefined;
     const digests: Record<string, string> = {};
     for (const use of uses)
       digests[use.env ?? use.path ?? ''] = createHmac('sha256', this.#key())
-        .update(await this.#valueOf(work, use))
+        .update(await this.#valueOf(work, use, progress.signal))
         .digest('hex');
     return digests;
   }
@@ -71,7 +68,7 @@ export class SecretFetcher {
     return false;
   }
 
-  #valueOf(work: Work, use: SecretUse): Promise<Buffer> {
+  #valueOf(work: Work, use: SecretUse, signal: AbortSignal): Promise<Buffer> {
     const id = JSON.stringify([
       work.directory,
       work.definition.instance.file.path,
@@ -79,27 +76,27 @@ export class SecretFetcher {
       use.reference,
       use.account,
     ]);
-    const value =
-      this.#values.get(id) ??
-      this.#fetch(work, use).then(
-        (content) => {
-          this.parts.runs.masks.add(content);
-          // Whole values only: a line of a multi-line secret, such as a PEM header, is found in innocent files too.
-          const { length } = content.toString().trim();
-          this.#forms.push(...formsOf(content).filter((form) => form.length >= length));
-          return content;
-        },
-        (error) => {
-          this.signal.throwIfAborted();
-          throw new TaskEnd('failed', `cannot get the secret ${nameOf(use)}: ${messageOf(error)}`);
-        },
-      );
-    this.#values.set(id, value);
-    return value;
+    let value = this.#values.get(id);
+    if (!value || value.isAborted) {
+      value = new SharedWork((shared) => this.#fetchAndMask(work, use, shared));
+      this.#values.set(id, value);
+    }
+    return value.wait(signal);
   }
 
-  async #fetch(work: Work, use: SecretUse): Promise<Buffer> {
-    const { model, request } = this.plan;
+  async #fetchAndMask(work: Work, use: SecretUse, signal: AbortSignal): Promise<Buffer> {
+    const content = await this.#fetch(work, use, signal).catch((error) => {
+      throw new TaskEnd('failed', `cannot get the secret ${nameOf(use)}: ${messageOf(error)}`);
+    });
+    this.uses.masks.add(content);
+    // Whole values only: a line of a multi-line secret, such as a PEM header, is found in innocent files too.
+    const { length } = content.toString().trim();
+    this.#forms.push(...formsOf(content).filter((form) => form.length >= length));
+    return content;
+  }
+
+  async #fetch(work: Work, use: SecretUse, signal: AbortSignal): Promise<Buffer> {
+    const { model, request } = this.uses.plan;
     const { caller } = request;
     const { reference } = use;
     if (use.provider === 'env') {
@@ -111,7 +108,7 @@ export class SecretFetcher {
       if (typeof value !== 'string') throw new Error(`the variable ${reference} is not set`);
       return Buffer.from(value);
     }
-    if (use.provider !== 'file') return this.#ask(work, use);
+    if (use.provider !== 'file') return this.#ask(work, use, signal);
     const file = path.resolve(
       work.directory,
       reference.replace(/^~(?=[/\\])/, () => caller.home),
@@ -121,8 +118,8 @@ export class SecretFetcher {
   }
 
   /** Without a shell, so a reference stays one argument whatever it holds. */
-  async #ask({ definition }: Work, use: SecretUse): Promise<Buffer> {
-    const { model, request } = this.plan;
+  async #ask({ definition }: Work, use: SecretUse, signal: AbortSignal): Promise<Buffer> {
+    const { model, request } = this.uses.plan;
     const provider = settingOf(model, definition.instance, 'secretProviders', use.provider);
     const [program, ...args] =
       provider?.fields.command.map(({ value }) => value.replaceAll('{{ref}}', () => use.reference)) ?? [];
@@ -141,10 +138,10 @@ export class SecretFetcher {
       request.caller,
       problems,
     );
-    if (problems.length) throw new Error(this.plan.describe(problems).join('\n'));
+    if (problems.length) throw new Error(this.uses.plan.describe(problems).join('\n'));
     // What a provider logs in with is a secret too.
     for (const { origin, text } of scope.values.values())
-      if (origin !== 'build file' && text.length >= 8) this.parts.runs.masks.add(Buffer.from(text));
+      if (origin !== 'build file' && text.length >= 8) this.uses.masks.add(Buffer.from(text));
 
     const timeout = durationMs(fields.timeout?.value ?? DEFAULT_TIMEOUT);
     const env = { ...inheritedVariables(request.caller.env), ...scope.env };
@@ -152,11 +149,11 @@ export class SecretFetcher {
       cwd: instance.directory,
       env,
       timeout,
-      signal: this.signal,
+      signal,
     });
     if (!trouble) return Buffer.from(stdout.toString('latin1').replace(/\r?\n$/, ''), 'latin1');
     // It may have failed after printing the secret. Masked before the cut, which could leave half of one.
-    const { masks } = this.parts.runs;
+    const { masks } = this.uses;
     const printed = new Masks();
     if (stdout.length <= MOST_BYTES) printed.add(stdout);
     const said = printed.hide(masks.hide(stderr.toString())).trim().split('\n').at(-1)?.slice(0, 300);
@@ -164,7 +161,7 @@ export class SecretFetcher {
   }
 
   #key(): Buffer {
-    const file = path.join(this.parts.home, 'secret-key');
+    const file = path.join(this.uses.home, 'secret-key');
     try {
       inFolderOf(file, () => fs.writeFileSync(file, randomBytes(32), { flag: 'wx', mode: 0o600 }));
     } catch (error) {
@@ -172,13 +169,6 @@ export class SecretFetcher {
     }
     return fs.readFileSync(file);
   }
-}
-
-/** A service that is up may have been given its secrets by an earlier daemon, and this one must know them to mask them. */
-export async function learnSecretsOf(workload: Workload, parts: Parts, plan: Plan, signal: AbortSignal): Promise<void> {
-  const definition = workload.kind === 'service' ? plan.model.services.get(workload.name) : undefined;
-  if (!definition?.fields.secrets?.length) return;
-  await new SecretFetcher(parts, plan, signal).of(plan.work(definition));
 }
 
 function nameOf({ provider, reference }: SecretUse): string {

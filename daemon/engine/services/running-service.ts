@@ -1,76 +1,56 @@
 import { messageOf } from '../../../schema/errors';
-import type { ServiceRecord, Workload } from '../../../schema/reports';
+import type { ServiceRecord } from '../../../schema/reports';
 import type { LogWriter } from '../../runs/log';
 import { deferred, ignore } from '../../system/async';
-import { type LoggedProgress, type ServiceHandle, TaskEnd } from '../runtime/runtime';
+import { CleanupStack, logFailure } from '../../system/cleanup';
+import type { ReadyService, ServiceDriver, ServiceLifetime } from '../runtime/services';
+import { isTaskEnd, TaskEnd } from '../runtime/task-end';
+import { untilHealthy } from './health';
+import type { Lease, LeaseRequest } from './lease';
 
 const LAST_LINES = 10;
 
-export interface ServiceRequest {
-  /** The service and where it runs. */
-  id: string;
-  name: string;
-  identity: string;
-  run: string;
-  lifetime: 'run' | 'up';
-  /** A watch may replace an instance that only its own rounds use. */
-  watch?: string;
-  /** With `--pull`, an instance that is merely up is started again. */
-  pull?: boolean;
-  forwardedPorts?: Workload['ports'];
-  openLog(): LogWriter;
-  start(start: ServiceStart): Promise<ServiceHandle>;
-  onChange(record: ServiceRecord): void;
-}
-
-export interface ServiceStart extends LoggedProgress {
-  /** Holds a lease on another service for as long as this one runs, and fails with it. */
-  dependOn(lease: Lease): void;
-  /** Hands over what is running before its init task, so that it is stopped if that fails. */
-  started(handle: ServiceHandle): void;
-  /** It replaces an instance that served the ports of a service that is up. */
-  owesPorts: boolean;
-}
-
-export interface Lease {
-  readonly ready: Promise<ServiceHandle>;
-  readonly hasEnded: boolean;
-  onCrash(listener: (message: string) => void): void;
-  /** While `isIdle`, this lease keeps nobody from replacing the service. */
-  yieldWhile(isIdle: () => boolean): void;
-  /** Resolves when the service has stopped, if this was the last lease. Calling it twice is harmless. */
-  release(): Promise<void>;
-}
+/** docs/architecture.md has the diagram. `lifetime` is what was asked for, until the runtime finds the service up. */
+type State = { lifetime: ServiceLifetime } & (
+  | { name: 'finding' }
+  /** An adopted service was complete before this start, so a failure of the start does not remove it. */
+  | { name: 'starting'; driver: ServiceDriver; isAdopted: boolean }
+  /** One that serves the ports of a service that is up stays after its last user, until `down`. */
+  | { name: 'ready'; driver: ServiceDriver; servesPorts: boolean }
+  | { name: 'stopping' }
+);
 
 export interface Holder {
-  request: ServiceRequest;
+  request: LeaseRequest;
   onCrash?: (message: string) => void;
   isIdle?: () => boolean;
 }
 
-/** One running service, as this process follows it, with those who hold it. */
+/** One service as this process follows it, from its start to its end, with those who hold it. */
 export class RunningService {
-  readonly ready: Promise<ServiceHandle>;
+  readonly ready: Promise<ReadyService>;
+  /** Runs between its stop and the start of any successor. */
+  readonly cleanup: CleanupStack;
   readonly #holders = new Set<Holder>();
   readonly #needs: Lease[] = [];
   readonly #controller = new AbortController();
   readonly #gone = deferred();
   readonly #log: LogWriter;
   #record: ServiceRecord;
-  #handle: ServiceHandle | undefined;
-  #wasReady = false;
-  isEnding = false;
-  afterEnd: (() => Promise<void>) | undefined;
+  #state: State;
 
   constructor(
-    readonly request: ServiceRequest,
-    readonly owesPorts: boolean,
-    readonly forget: () => void,
+    readonly request: LeaseRequest,
+    /** `inheritsPorts`: it replaces an instance that served the ports of a service that is up. */
+    readonly options: { inheritsPorts: boolean; onGone(): void },
   ) {
-    this.#log = request.openLog();
-    this.#record = { name: request.name, phase: 'starting', log: this.#log.id };
-    this.ready = this.#start();
-    this.ready.catch(() => this.end());
+    const { name } = request.service;
+    this.cleanup = new CleanupStack(`service ${name}`);
+    this.#log = request.recipe.openLog();
+    this.#record = { name, phase: 'starting', log: this.#log.id };
+    this.#state = { name: 'finding', lifetime: request.lifetime };
+    this.ready = this.#start().catch((error) => this.#onStartFailed(error));
+    this.ready.catch(() => this.stop());
   }
 
   get gone(): Promise<void> {
@@ -78,101 +58,120 @@ export class RunningService {
   }
 
   get isUp(): boolean {
-    return (this.#handle ?? this.request).lifetime === 'up';
+    return this.#state.lifetime === 'up';
   }
 
-  /** Such an instance stays after its last user, until `down`. */
+  get isStopping(): boolean {
+    return this.#state.name === 'stopping';
+  }
+
   get servesPorts(): boolean {
-    const isOwed = this.request.lifetime === 'up' || this.owesPorts || this.#handle?.isNew;
-    return this.isUp && this.#wasReady && !!isOwed && !!this.#handle?.needsProcess;
+    return this.#state.name === 'ready' && this.#state.servesPorts;
   }
 
-  suits({ identity, lifetime, pull, run }: ServiceRequest): boolean {
+  suits({ identity, lifetime, pull, run }: LeaseRequest): boolean {
     if (pull && run !== this.request.run && this.#isIdle()) return false;
-    const isWhole = !this.isEnding && !this.#needs.some(({ hasEnded }) => hasEnded);
+    const isWhole = !this.isStopping && !this.#needs.some(({ hasEnded }) => hasEnded);
     return isWhole && identity === this.request.identity && (lifetime === 'run' || this.isUp);
   }
 
-  mayBeReplacedFor({ watch }: ServiceRequest): boolean {
+  mayBeReplacedFor({ watch }: LeaseRequest): boolean {
     const yields = ({ request, isIdle }: Holder) => isIdle?.() || (watch !== undefined && request.watch === watch);
-    return this.isEnding || [...this.#holders].every(yields);
+    return this.isStopping || [...this.#holders].every(yields);
   }
 
   add(holder: Holder): void {
     this.#holders.add(holder);
-    // What its start changed is no news to those who come later.
-    holder.request.onChange(
-      holder.request.run === this.request.run ? this.#record : { ...this.#record, notes: undefined },
-    );
+    // The notes say what the start changed, which a later run did not do.
+    const isStarter = holder.request.run === this.request.run;
+    holder.request.onChange(isStarter ? this.#record : { ...this.#record, notes: undefined });
   }
 
+  /** The last holder stays until the service has stopped, to hear of that. */
   async remove(holder: Holder): Promise<void> {
     if (!this.#holders.has(holder)) return;
-    if (this.#holders.size === 1 && !this.servesPorts) await this.end();
+    if (this.#holders.size === 1 && !this.servesPorts) await this.stop();
     this.#holders.delete(holder);
   }
 
-  /** Only `down` stops a service that is up, unless its own start has failed. */
-  async end({ isDown = false, tell }: { isDown?: boolean; tell?: string } = {}): Promise<void> {
-    if (this.isEnding) return this.gone;
-    this.isEnding = true;
-    if (tell) this.#fail(tell);
+  /** A service that is up is only let go of, unless this is `down` or its own start has failed. */
+  async stop({ isDown = false, cause }: { isDown?: boolean; cause?: string } = {}): Promise<void> {
+    const state = this.#state;
+    if (state.name === 'stopping') return this.gone;
+    this.#state = { name: 'stopping', lifetime: state.lifetime };
+    if (cause) {
+      const message = this.#fail(cause);
+      for (const { onCrash } of this.#holders) onCrash?.(message);
+    }
     this.#controller.abort(new TaskEnd('canceled', ''));
     await this.ready.catch(ignore);
-    const stop = isDown || !this.isUp || (!this.#wasReady && this.#handle?.isNew !== false);
-    if (stop) await this.#handle?.stop().catch(ignore);
-    else this.#handle?.detach();
-    await this.afterEnd?.().catch(ignore);
-    if (stop && this.#record.phase !== 'failed') this.#update({ phase: 'stopped', activity: undefined });
+
+    const isComplete = state.name === 'ready' || (state.name === 'starting' && state.isAdopted);
+    const stays = state.lifetime === 'up' && isComplete && !isDown;
+    if (state.name !== 'finding') {
+      if (stays || this.request.recipe.isKept) state.driver.detach();
+      else await state.driver.remove().catch(logFailure(`removing service ${this.#record.name}`));
+    }
+    await this.cleanup.run();
+    if (!stays && this.#record.phase !== 'failed') this.#update({ phase: 'stopped', activity: undefined });
     this.#log.end();
     await Promise.all(this.#needs.map((need) => need.release()));
-    this.forget();
+    this.options.onGone();
     this.#gone.resolve();
   }
 
-  async #start(): Promise<ServiceHandle> {
-    try {
-      const handle = await this.request.start({
-        signal: this.#controller.signal,
-        activity: (activity) => this.#update({ activity }),
-        output: this.#log.write,
-        owesPorts: this.owesPorts,
-        dependOn: (lease) => {
-          this.#needs.push(lease);
-          lease.yieldWhile(() => this.#isIdle());
-          lease.onCrash((message) => this.#isIdle() || this.end({ tell: `lost what it needs: ${message}` }));
-        },
-        started: (started) => {
-          this.#handle = started;
-          void started.crashed.then((cause) => this.end({ tell: cause }));
-        },
-      });
-      this.#controller.signal.throwIfAborted();
-      this.#wasReady = true;
-      this.#update({ phase: 'ready', activity: undefined, notes: handle.notes });
-      return handle;
-    } catch (error) {
-      if (this.#record.error) throw new TaskEnd('failed', this.#record.error);
-      this.#controller.signal.throwIfAborted();
-      const message = this.#describe(`did not start: ${messageOf(error)}`);
-      this.#update({ phase: 'failed', error: message, activity: undefined });
-      throw new TaskEnd(error instanceof TaskEnd ? error.phase : 'failed', message);
-    }
+  async #start(): Promise<ReadyService> {
+    const { recipe, service } = this.request;
+    const { signal } = this.#controller;
+    const progress = { signal, activity: (activity: string) => this.#update({ activity }), output: this.#log.write };
+    const driver = await recipe.find(progress, (lease) => this.#dependOn(lease));
+    const { isUp, isEqual, owesInit } = driver.found;
+    // What `up` started stays up, also when a run has to replace it.
+    const lifetime = isUp ? 'up' : this.request.lifetime;
+    this.#enter({ name: 'starting', lifetime, driver, isAdopted: isEqual && !owesInit });
+
+    if (!isEqual) await driver.create(lifetime);
+    const ready = await untilHealthy(driver, service, progress);
+    void ready.crashed?.then((cause) => this.stop({ cause }));
+    const isNew = owesInit || !(isEqual || ready.isUnchanged);
+    await recipe.initialise(ready, isNew, progress);
+    if (isNew) await driver.markInitialised();
+
+    // A run that has replaced what `up` left must serve its ports again.
+    const owesPorts = lifetime === 'up' && (isNew || this.options.inheritsPorts || this.request.lifetime === 'up');
+    if (owesPorts || recipe.publishes) await ready.forwarder?.listen();
+    this.#enter({ name: 'ready', lifetime, driver, servesPorts: owesPorts && !!ready.forwarder?.isListening });
+    this.#update({ phase: 'ready', activity: undefined, notes: ready.notes });
+    return ready;
+  }
+
+  /** Nothing follows `stopping`. */
+  #enter(state: State): void {
+    this.#controller.signal.throwIfAborted();
+    this.#state = state;
+  }
+
+  #onStartFailed(error: unknown): never {
+    if (this.#record.error) throw new TaskEnd('failed', this.#record.error);
+    this.#controller.signal.throwIfAborted();
+    throw new TaskEnd(isTaskEnd(error) ? error.phase : 'failed', this.#fail(`did not start: ${messageOf(error)}`));
+  }
+
+  #dependOn(lease: Lease): void {
+    this.#needs.push(lease);
+    lease.yieldWhile(() => this.#isIdle());
+    lease.onCrash((message) => this.#isIdle() || this.stop({ cause: `lost what it needs: ${message}` }));
   }
 
   #isIdle(): boolean {
-    return this.#wasReady && [...this.#holders].every(({ isIdle }) => isIdle?.());
+    return this.#state.name === 'ready' && [...this.#holders].every(({ isIdle }) => isIdle?.());
   }
 
-  #fail(cause: string): void {
-    const message = this.#describe(cause);
-    this.#update({ phase: 'failed', error: message, activity: undefined });
-    for (const { onCrash } of this.#holders) onCrash?.(message);
-  }
-
-  #describe(cause: string): string {
+  #fail(cause: string): string {
     const lines = this.#log.lastLines(LAST_LINES).map((line) => `\n  ${line}`);
-    return `service ${this.request.name} ${cause}${lines.length ? `\nIts last lines:${lines.join('')}` : ''}`;
+    const error = `service ${this.#record.name} ${cause}${lines.length ? `\nIts last lines:${lines.join('')}` : ''}`;
+    this.#update({ phase: 'failed', error, activity: undefined });
+    return error;
   }
 
   #update(patch: Partial<ServiceRecord>): void {

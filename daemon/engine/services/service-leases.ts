@@ -1,193 +1,187 @@
-import { isSuccess } from '../../../schema/reports';
-import { publishedPorts } from '../../analysis/ports';
-import type { Service, Work } from '../../analysis/resolved';
-import { imageOf } from '../../cache/key';
+import { messageOf } from '../../../schema/errors';
+import type { ServiceRecord } from '../../../schema/reports';
+import type { Service, Task, Work } from '../../analysis/resolved';
+import type { Run } from '../../runs/run';
+import type { Runs } from '../../runs/runs';
 import { abortable, ignore } from '../../system/async';
-import { visibleItems } from '../places/copy-back';
-import { specFor } from '../places/spec';
-import { enforcePolicy } from '../plan/policy';
+import type { CleanupStack } from '../../system/cleanup';
+import type { PlaceOpener, ReadyNeed } from '../places/opener';
+import type { Need, Plan } from '../plan/plan';
 import { targetOf } from '../plan/service-target';
-import { imageTaskFor, withPinnedImage } from '../results/images';
-import type { Scheduler } from '../run/scheduler';
-import { isRelease, type Release } from '../runtime/deployer';
-import {
-  type ContainerRuntime,
-  type LoggedProgress,
-  type ReachedService,
-  type ServiceHandle,
-  type ServiceSpec,
-  TaskEnd,
-} from '../runtime/runtime';
-import { deployerFor, releaseSpecFor } from './releases';
-import type { Lease, ServiceStart } from './running-service';
+import type { Fingerprinter } from '../results/fingerprinter';
+import { isRelease } from '../runtime/deployer';
+import type { Progress } from '../runtime/progress';
+import type { Runtimes } from '../runtime/runtime';
+import type { ServiceSpec } from '../runtime/services';
+import { isTaskEnd, TaskEnd } from '../runtime/task-end';
+import { untilHealthy } from './health';
+import type { ServiceLauncher } from './launcher';
+import type { Lease, LeaseRequest, ServiceRecipe } from './lease';
+import type { ServicePool } from './service-pool';
 
-/** Leases that outlast a task, by service name, so that a service is not restarted between two that need it. */
+/** Leases that outlast a task, by service name, so that a service is not restarted between two tasks that need it. */
 export type Holds = Map<string, Lease>;
 
-/** How one round starts services and how long it keeps them. */
+/** What a watch keeps from one round to the next. */
+export interface WatchedServices {
+  id: string;
+  /** How to remove each release that it has deployed, by service name. */
+  releases: Map<string, () => Promise<void>>;
+}
+
+interface Uses {
+  plan: Plan;
+  run: Run;
+  runs: Runs;
+  pool: ServicePool;
+  launcher: ServiceLauncher;
+  fingerprinter: Fingerprinter;
+  places: PlaceOpener;
+  runtimes: Runtimes;
+  /** With it, services stay until the owner of this map lets them go. */
+  holds?: Holds;
+  watch?: WatchedServices;
+}
+
+/** The task or sandbox that services are started for. */
+export interface Dependent extends Progress {
+  /** Gets the steps that release the leases. */
+  held: CleanupStack;
+  onChange?(record: ServiceRecord): void;
+  /** One of the services did not start, or has crashed. */
+  onLoss?(reason: TaskEnd): void;
+}
+
+/** Which services one run holds, and for how long. */
 export class ServiceLeases {
   readonly #holds: Holds;
   readonly #held = new Set<Service>();
   readonly #started = new Set<Service>();
   readonly #users = new Map<Service, Set<Work>>();
-  readonly #releases: Promise<void>[] = [];
+  readonly #releasing: Promise<void>[] = [];
   #isClosed = false;
 
-  constructor(
-    readonly round: Scheduler,
-    readonly lastingHolds: Holds | undefined,
-  ) {
-    this.#holds = lastingHolds ?? new Map();
-    for (const task of round.plan.tasks) {
+  constructor(readonly uses: Uses) {
+    this.#holds = uses.holds ?? new Map();
+    for (const task of uses.plan.tasks) {
       if (!task.definition.needs.length) continue;
-      for (const service of round.inspector.servicesOf(task))
+      for (const service of uses.plan.servicesOf(task))
         this.#users.set(service, (this.#users.get(service) ?? new Set()).add(task));
     }
   }
 
-  async lease(service: Service): Promise<Lease> {
-    const { parts, plan, inspector, run, watch } = this.round;
-    const errors = service.problems.filter(({ severity }) => severity === 'error');
-    if (errors.length) throw new TaskEnd('failed', plan.describe(errors).join('\n'));
-    enforcePolicy(service, plan, parts.settings());
-    const runtime = await parts.runtimes.containers(targetOf(service, plan.target));
-    const identity = await inspector.identityOf(service);
-    // One that is held already would otherwise keep an old definition of what it needs.
-    const ofNeeds = await Promise.all(inspector.servicesOf(service).map((need) => inspector.identityOf(need)));
-    const lifetime = plan.request.up && !watch ? 'up' : 'run';
-    const take = () =>
-      parts.services.lease({
-        id: idOf(runtime, service),
-        name: service.name,
-        identity: [identity, ...ofNeeds].join(),
-        run: run.id,
-        lifetime,
-        watch: watch?.id,
-        pull: plan.request.pull,
-        forwardedPorts: service.form.type === 'forward' ? publishedPorts(service) : undefined,
-        openLog: () => parts.runs.openLog(run.id),
-        start: (start) => this.#start(runtime, service, { identity, lifetime }, start),
-        onChange: (record) => run.updateService(record),
-      });
-    if (!this.#isClosed && !this.#held.has(service)) {
-      this.#held.add(service);
-      const earlier = this.#holds.get(service.name);
-      this.#holds.set(service.name, take());
-      if (earlier) this.#releases.push(earlier.release());
-    }
-    return take();
+  /** Resolves when all that the task needs is ready. `initOf` is the service that is starting, for its init task. */
+  async reach(task: Task, dependent: Dependent, initOf?: ReadyNeed): Promise<ReadyNeed[]> {
+    const reached = this.uses.plan.needsOf(task).map(async (need): Promise<ReadyNeed> => {
+      if (initOf?.service === need.service) return { ...initOf, ...need };
+      const lease = await this.#lease(need.service, dependent);
+      dependent.held.add(() => lease.release());
+      lease.onCrash((message) => dependent.onLoss?.(new TaskEnd('failed', message)));
+      dependent.activity(`waiting for ${need.service.name}`);
+      return { ...(await abortable(lease.ready, dependent.signal)), ...need };
+    });
+    for (const each of reached)
+      each.catch((error) => dependent.onLoss?.(isTaskEnd(error) ? error : new TaskEnd('failed', messageOf(error))));
+    // A lease that was taken after a failure had been thrown would never be released.
+    await Promise.allSettled(reached);
+    const needs = await Promise.all(reached);
+    if (initOf && !needs.some(({ service }) => service === initOf.service)) needs.push(initOf);
+    if (!task.image) for (const { forwarder } of needs) await forwarder?.listen();
+    return needs;
   }
 
-  /** For `up`: a release that this process holds already may have been edited by hand since. */
-  async renew(service: Service, signal: AbortSignal): Promise<void> {
-    const { plan, run, watch } = this.round;
-    if (!isRelease(service) || !plan.request.up || watch || this.#started.has(service)) return;
+  /** For a service that was asked for by name. */
+  async start(service: Service, signal: AbortSignal): Promise<void> {
+    const { plan, run, launcher, watch } = this.uses;
+    const lease = await this.#lease(service, { signal });
+    await abortable(lease.ready, signal).finally(() => lease.release());
+    if (!isRelease(service) || plan.goal.kind !== 'up' || watch || this.#started.has(service)) return;
+
+    // This process was holding the release already, and it may have been edited by hand since.
     const { name } = service;
     const activity = (text: string) => run.updateService({ name, phase: 'starting', activity: text });
-    const handle = await this.#deploy(service, 'up', { signal, activity, output: ignore });
-    handle.detach();
-    run.updateService({ name, phase: 'ready', notes: handle.notes });
+    const progress = { signal, activity, output: ignore };
+    const driver = await launcher.findRelease(service, progress);
+    try {
+      await driver.create('up');
+      run.updateService({ name, phase: 'ready', notes: (await untilHealthy(driver, service, progress)).notes });
+    } finally {
+      driver.detach();
+    }
   }
 
   /** Lets go of the services that no unfinished task needs. */
   onTaskEnd(task: Work): void {
-    if (this.lastingHolds || this.round.plan.request.up) return;
+    if (this.uses.holds || this.uses.plan.goal.kind === 'up') return;
     for (const [service, users] of this.#users) {
       const hold = users.delete(task) && !users.size && this.#holds.get(service.name);
-      if (hold) this.#releases.push(hold.release());
+      if (hold) this.#releasing.push(hold.release());
     }
   }
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    await Promise.all([...this.#releases, this.lastingHolds ? undefined : this.releaseHolds()]);
+    await Promise.all([...this.#releasing, this.uses.holds ? undefined : releaseAll(this.#holds)]);
   }
 
-  async releaseHolds(): Promise<void> {
-    await Promise.all([...this.#holds.values()].map((hold) => hold.release()));
-  }
-
-  async #start(
-    runtime: ContainerRuntime,
-    service: Service,
-    { identity, lifetime }: { identity: string; lifetime: 'run' | 'up' },
-    start: ServiceStart,
-  ): Promise<ServiceHandle> {
-    const { round } = this;
-    const { plan } = round;
-    round.parts.runs.saveBeforeWork(round.run);
-    const leases = [];
-    for (const need of plan.needsOf(service)) {
-      const lease = await this.lease(need.service);
-      start.dependOn(lease);
-      leases.push({ need, lease });
-    }
-    const needs: ReachedService[] = [];
-    for (const { need, lease } of leases) needs.push({ ...need, handle: await abortable(lease.ready, start.signal) });
-
-    this.#started.add(service);
-    const handle = isRelease(service)
-      ? await this.#deploy(service, lifetime, start)
-      : await this.#launch(runtime, { service, needs, identity, lifetime }, start);
-    start.started(handle);
-
-    const init = service.definition.init && plan.work(service.definition.init.target);
-    if (init && handle.isNew) {
-      start.activity(`running ${init.name}`);
-      const hostName = service.definition.key.value.replaceAll(':', '-');
-      const outcome = await round.runInit(init, { hostName, service, handle }, start.signal);
-      if (!isSuccess(outcome.phase)) throw new TaskEnd('failed', `its init task ${init.name} failed: ${outcome.error}`);
-      await handle.noteInit?.();
-    }
-    // A run that has replaced what `up` left owes it its ports again.
-    if (plan.request.up || start.owesPorts || (handle.isNew && handle.lifetime === 'up')) await handle.publish?.();
-    return handle;
-  }
-
-  async #launch(
-    runtime: ContainerRuntime,
-    { service, needs, ...rest }: Pick<ServiceSpec, 'service' | 'needs' | 'identity' | 'lifetime'>,
-    start: LoggedProgress,
-  ): Promise<ServiceHandle> {
-    const { round } = this;
-    const { inspector } = round;
-    const name = imageOf(service);
-    const image = name && !imageTaskFor(inspector, service, name) ? name : undefined;
-    if (image) await round.identifyImage(runtime, image, start);
-    const spec = await specFor(round, service, needs, start);
-    const items = () => visibleItems(inspector, service);
-    const handle = await runtime.startService(
-      { ...spec, ...rest, service: withPinnedImage(inspector, service), items },
-      start,
+  async #lease(service: Service, dependent: Pick<Dependent, 'signal' | 'onChange'>): Promise<Lease> {
+    const { plan, run, pool, fingerprinter, places, runtimes, watch } = this.uses;
+    plan.refuseBroken(service);
+    places.enforcePolicy(service);
+    const id = `${(await runtimes.containers(targetOf(service, plan.target))).id}\0${service.name}`;
+    // With those of its needs, or an instance that is held already would keep their old definitions.
+    const identities = await Promise.all(
+      [service, ...plan.servicesOf(service)].map((each) => fingerprinter.identityOf(each, dependent)),
     );
-    // A cluster tells a service's digest without its architecture, which a task's record of the image has.
-    if (image && handle.image && !inspector.imageDigest(image)?.startsWith(handle.image))
-      inspector.noteImage(image, handle.image);
-    return handle;
+    const lifetime = plan.goal.kind === 'up' && !watch ? 'up' : 'run';
+    const request: LeaseRequest = {
+      id,
+      service,
+      identity: identities.join(),
+      run: run.id,
+      lifetime,
+      watch: watch?.id,
+      pull: plan.request.pull,
+      recipe: this.#recipeOf(service, id, { identity: identities[0] ?? '', hasDependents: lifetime === 'run' }),
+      onChange: (record) => run.updateService(record),
+    };
+    if (!this.#isClosed && !this.#held.has(service)) {
+      this.#held.add(service);
+      const earlier = this.#holds.get(service.name);
+      this.#holds.set(service.name, pool.lease(request));
+      if (earlier) this.#releasing.push(earlier.release());
+    }
+    return pool.lease({ ...request, onChange: dependent.onChange ?? request.onChange });
   }
 
-  async #deploy(release: Release, lifetime: 'run' | 'up', start: LoggedProgress): Promise<ServiceHandle> {
-    const { parts, plan, inspector, watch } = this.round;
-    const spec = await releaseSpecFor(inspector, release);
-    const deployer = await deployerFor(parts, plan, release);
-    const end = () => deployer.endRun(release);
-    // A watch updates it in place, and keeps it through a bad edit.
-    if (watch) {
-      const id = idOf(await parts.runtimes.containers(targetOf(release, plan.target)), release);
-      watch.releases.set(release.name, () => parts.services.afterLastUse(id, end));
-      return deployer.deploy(spec, lifetime, start);
-    }
-    try {
-      const handle = await deployer.deploy(spec, lifetime, start);
-      const { stop } = handle;
-      return Object.assign(handle, { stop: () => stop().then(end) });
-    } catch (error) {
-      await end().catch(ignore);
-      throw error;
-    }
+  #recipeOf(service: Service, id: string, given: Pick<ServiceSpec, 'identity' | 'hasDependents'>): ServiceRecipe {
+    const { plan, run, runs, pool, launcher, watch } = this.uses;
+    // A watch updates a release in place and keeps it through a bad edit, so the watch removes it.
+    const keeper = isRelease(service) ? watch : undefined;
+    return {
+      publishes: plan.goal.kind === 'up',
+      isKept: keeper !== undefined,
+      openLog: () => runs.openLog(run.id),
+      initialise: (...args) => launcher.initialise(service, ...args),
+      find: async (progress, dependOn) => {
+        runs.saveBeforeWork(run);
+        const leases = new Map<Need, Lease>();
+        for (const need of plan.needsOf(service)) {
+          const lease = await this.#lease(need.service, progress);
+          dependOn(lease);
+          leases.set(need, lease);
+        }
+        const needs: ReadyNeed[] = [];
+        for (const [need, lease] of leases) needs.push({ ...(await abortable(lease.ready, progress.signal)), ...need });
+        this.#started.add(service);
+        const driver = await launcher.find(service, { ...given, needs }, progress);
+        keeper?.releases.set(service.name, () => pool.afterLastUse(id, () => driver.remove()));
+        return driver;
+      },
+    };
   }
 }
 
-function idOf({ target }: ContainerRuntime, { name }: Service): string {
-  return `${target}\0${name}`;
+export async function releaseAll(holds: Holds): Promise<void> {
+  await Promise.all([...holds.values()].map((hold) => hold.release()));
 }

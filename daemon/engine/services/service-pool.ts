@@ -1,7 +1,9 @@
 import type { Workload } from '../../../schema/reports';
+import { publishedPorts } from '../../analysis/ports';
 import { abortable, deferred, ignore } from '../../system/async';
-import { TaskEnd } from '../runtime/runtime';
-import { type Holder, type Lease, RunningService, type ServiceRequest } from './running-service';
+import { TaskEnd } from '../runtime/task-end';
+import type { Lease, LeaseRequest } from './lease';
+import { type Holder, RunningService } from './running-service';
 
 /** The services that runs of this process use. One instance serves all who need it, and ends with the last of them. */
 export class ServicePool {
@@ -16,47 +18,32 @@ export class ServicePool {
   /** Port forwards to things that are not ours exist in this process alone, so no engine lists them. */
   get forwards(): Workload[] {
     return [...this.#instances.values()].flatMap(({ request, isUp }) => {
-      const { name, forwardedPorts: ports } = request;
-      return ports
-        ? [
-            {
-              id: name,
-              name,
-              kind: 'service',
-              lifetime: isUp ? 'up' : 'run',
-              phase: 'forwarding',
-              ready: true,
-              ports,
-              containers: [],
-            },
-          ]
-        : [];
+      const { name, form } = request.service;
+      if (form.type !== 'forward') return [];
+      const about = { id: name, name, ports: publishedPorts(request.service), containers: [] };
+      return { ...about, kind: 'service', lifetime: isUp ? 'up' : 'run', phase: 'forwarding', ready: true };
     });
   }
 
-  lease(request: ServiceRequest): Lease {
+  lease(request: LeaseRequest): Lease {
     const holder: Holder = { request };
     const waiting = new AbortController();
     let joined: RunningService | undefined;
     const ready = (async () => {
-      let owesPorts = false;
-      for (
-        let other = this.#instances.get(request.id);
-        other && !other.suits(request);
-        other = this.#instances.get(request.id)
-      ) {
+      let inheritsPorts = false;
+      for (;;) {
+        const other = this.#instances.get(request.id);
+        if (!other || other.suits(request)) break;
         if (other.mayBeReplacedFor(request)) {
-          owesPorts ||= other.servesPorts;
-          void other.end();
-        } else
-          request.onChange({
-            name: request.name,
-            phase: 'starting',
-            activity: 'waiting for another run to finish with it',
-          });
+          inheritsPorts ||= other.servesPorts;
+          void other.stop();
+        } else {
+          const activity = 'waiting for another run to finish with it';
+          request.onChange({ name: request.service.name, phase: 'starting', activity });
+        }
         await abortable(Promise.race([other.gone, this.#nextRelease.promise]), waiting.signal);
       }
-      joined = this.#instances.get(request.id) ?? this.#start(request, owesPorts);
+      joined = this.#instances.get(request.id) ?? this.#start(request, inheritsPorts);
       joined.add(holder);
       return joined.ready;
     })();
@@ -64,7 +51,7 @@ export class ServicePool {
     return {
       ready,
       get hasEnded() {
-        return joined?.isEnding ?? false;
+        return joined?.isStopping ?? false;
       },
       onCrash: (listener) => {
         holder.onCrash = listener;
@@ -84,25 +71,27 @@ export class ServicePool {
   /** Runs `action` now, or when the service's last user has let go of it. */
   async afterLastUse(id: string, action: () => Promise<void>): Promise<void> {
     const instance = this.#instances.get(id);
-    if (instance && !instance.isEnding) instance.afterEnd = action;
+    if (instance && !instance.isStopping) instance.cleanup.add(action);
     else await action();
   }
 
   /** Ends what `up` left in this process, such as port forwards. Returns the names. */
   async down(isWanted: (id: string, name: string) => boolean): Promise<string[]> {
     const instances = [...this.#instances.values()].filter(
-      ({ request, isUp }) => isUp && isWanted(request.id, request.name),
+      ({ request, isUp }) => isUp && isWanted(request.id, request.service.name),
     );
-    await Promise.all(instances.map((instance) => instance.end({ isDown: true, tell: 'was stopped by "swage down"' })));
-    return instances.map(({ request }) => request.name);
+    await Promise.all(
+      instances.map((instance) => instance.stop({ isDown: true, cause: 'was stopped by "swage down"' })),
+    );
+    return instances.map(({ request }) => request.service.name);
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.#instances.values()].map((instance) => instance.end()));
+    await Promise.all([...this.#instances.values()].map((instance) => instance.stop()));
   }
 
-  #start(request: ServiceRequest, owesPorts: boolean): RunningService {
-    const instance = new RunningService(request, owesPorts, () => this.#instances.delete(request.id));
+  #start(request: LeaseRequest, inheritsPorts: boolean): RunningService {
+    const instance = new RunningService(request, { inheritsPorts, onGone: () => this.#instances.delete(request.id) });
     this.#instances.set(request.id, instance);
     return instance;
   }

@@ -1,5 +1,6 @@
 import type { Workload } from '../../../schema/reports';
 import type { RuntimeContext } from '../../engine/runtime/runtime';
+import type { ServiceSpec } from '../../engine/runtime/services';
 import { shortHash } from '../../system/hash';
 import { isAlive, SELF } from '../../system/owner';
 
@@ -33,6 +34,11 @@ export function ownershipLabels(
 export function isOrphan(labels: Record<string, string> = {}): boolean {
   const owner = labels[LABEL.owner];
   return owner !== undefined && !isAlive(owner);
+}
+
+/** The value of a service's identity label: the engine's identity, with what only the runtime knows. */
+export function identityLabel({ identity }: ServiceSpec, ...more: unknown[]): string {
+  return shortHash(JSON.stringify([identity, ...more]), 32);
 }
 
 /** A DNS label, readable where the text allows, and distinct for distinct `text` or `salt`. */

@@ -3,7 +3,7 @@ import path from 'node:path';
 import type { Mount } from '../../analysis/fields';
 import { containerPathOf } from '../../analysis/paths';
 import type { Work } from '../../analysis/resolved';
-import { TaskEnd } from '../../engine/runtime/runtime';
+import { TaskEnd } from '../../engine/runtime/task-end';
 
 const { posix } = path;
 

@@ -1,4 +1,5 @@
-import { ignore } from '../../system/async';
+import { backoffMs } from '../../system/async';
+import { logFailure } from '../../system/cleanup';
 
 const PAUSE_MS = { first: 1000, longest: 30_000 };
 
@@ -28,7 +29,7 @@ export class PendingRemovals {
 
   add(removal: Removal): void {
     this.#removals.add(removal);
-    this.#retryAfter(PAUSE_MS.first);
+    this.#retry(0);
   }
 
   /** In their first order, so that a container goes before its network. Rejects if the engine is still away. */
@@ -44,11 +45,14 @@ export class PendingRemovals {
     return this.#flushing;
   }
 
-  #retryAfter(ms: number): void {
-    this.#timer ??= setTimeout(async () => {
-      await this.flush().catch(ignore);
-      this.#timer = undefined;
-      if (this.#removals.size) this.#retryAfter(Math.min(ms * 2, PAUSE_MS.longest));
-    }, ms).unref();
+  #retry(attempt: number): void {
+    this.#timer ??= setTimeout(
+      async () => {
+        await this.flush().catch(logFailure('a repeated removal'));
+        this.#timer = undefined;
+        if (this.#removals.size) this.#retry(attempt + 1);
+      },
+      backoffMs(attempt, PAUSE_MS.first, PAUSE_MS.longest),
+    ).unref();
   }
 }

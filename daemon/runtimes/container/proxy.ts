@@ -1,5 +1,7 @@
-import { type ReachedService, TaskEnd } from '../../engine/runtime/runtime';
-import { PROXY_PORT, PROXY_READY, type ProxySettings } from './proxy-settings';
+import type { ReachedService } from '../../engine/runtime/spec';
+import { TaskEnd } from '../../engine/runtime/task-end';
+import type { ProxySettings } from './proxy-settings';
+import { PROXY_PORT, PROXY_READY } from './proxy-settings';
 
 export { CANARY_PORT, PROXY_PORT, type ProxySettings } from './proxy-settings';
 

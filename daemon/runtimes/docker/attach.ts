@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { Container } from 'dockerode';
-import type { Attachment, AttachRequest } from '../../engine/runtime/runtime';
+import type { Attachment, AttachRequest } from '../../engine/runtime/places';
 import { ignore, orTimeout } from '../../system/async';
+import { logFailure } from '../../system/cleanup';
 import { BEST_SHELL, hangUpScript, markedCommand } from '../container/scripts';
 import { frames, runExec, startExec } from './exec';
 import { withSecrets } from './secrets';
@@ -36,7 +37,8 @@ export async function attach(container: Container, { command, terminal, output }
     resize: (size) => void resize(size).catch(ignore),
     async close() {
       // Closing the stream alone would leave the command running.
-      if (!hasEnded) await runExec(container, { Cmd: ['/bin/sh', '-c', hangUpScript(mark)] }).catch(ignore);
+      if (!hasEnded)
+        await runExec(container, { Cmd: ['/bin/sh', '-c', hangUpScript(mark)] }).catch(logFailure('hanging up'));
       stream.destroy();
     },
   };

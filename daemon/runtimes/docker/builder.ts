@@ -1,10 +1,11 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import type { ImageBuildOptions } from 'dockerode';
+import type { BuiltImage } from '../../../schema/built-image';
 import { repositoryOf } from '../../analysis/image-names';
-import type { BuiltImage } from '../../cache/task-states';
 import type { ImageSpec, Login } from '../../engine/runtime/builder';
-import { type LoggedProgress, TaskEnd } from '../../engine/runtime/runtime';
+import type { LoggedProgress } from '../../engine/runtime/progress';
+import { TaskEnd } from '../../engine/runtime/task-end';
 import { removeTree } from '../../system/files';
 import { newStagingPath } from '../../system/staging';
 import type { FileEntry } from '../../workspace/scan/snapshot';
@@ -120,7 +121,7 @@ async function runBuild(
 
 /** Returns the registry's digest. */
 async function push(
-  { docker, endpoint, caller }: Client,
+  { docker, engine, caller }: Client,
   { tag, id, logins }: { tag: string; id: string; logins: Login[] },
   { signal, activity }: LoggedProgress,
 ): Promise<string> {
@@ -130,7 +131,7 @@ async function push(
   const authconfig = login
     ? { serveraddress, username: login.user, password: login.password }
     : // The engine refuses a push without this header, even for an open registry.
-      ((await credentialsFor(tag, endpoint.configFolder, caller.env)) ?? { serveraddress });
+      ((await credentialsFor(tag, engine.configFolder, caller.env)) ?? { serveraddress });
   try {
     const repo = repositoryOf(tag);
     const stream = await docker

@@ -4,7 +4,7 @@ import type { RuntimeContext } from '../../engine/runtime/runtime';
 import { ignore, sleep } from '../../system/async';
 import { LABEL, type Lifetime, ownershipLabels } from '../container/labels';
 import { PendingRemovals } from '../container/pending-removals';
-import type { Endpoint } from './endpoint';
+import type { EngineAddress } from './engine-address';
 import { ifMissing, statusOf } from './errors';
 
 /** One engine, seen from one workspace. */
@@ -14,11 +14,11 @@ export class Client {
 
   constructor(
     readonly context: RuntimeContext,
-    readonly endpoint: Endpoint,
+    readonly engine: EngineAddress,
     /** The latest to ask; credential helpers run with their variables. */
     public caller: Caller,
   ) {
-    this.docker = new Docker(endpoint.options);
+    this.docker = new Docker(engine.options);
   }
 
   labels(kind: string, name: string, lifetime: Lifetime): Record<string, string> {

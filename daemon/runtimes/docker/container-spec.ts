@@ -4,7 +4,8 @@ import { type Mount, parseResources } from '../../analysis/fields';
 import { containerPathOf } from '../../analysis/paths';
 import { publishedPorts } from '../../analysis/ports';
 import type { Work } from '../../analysis/resolved';
-import type { PlaceSpec } from '../../engine/runtime/runtime';
+import type { PlaceSpec } from '../../engine/runtime/places';
+import type { Endpoint, ReachedService } from '../../engine/runtime/spec';
 import { objectName } from '../container/labels';
 import { contains, outermost } from '../container/layout';
 
@@ -63,7 +64,7 @@ export function containerSpec(
       PortBindings: bindings,
       // Host entries, not network aliases, because each dependent may call a service by a name of its own.
       ExtraHosts: needs.map(
-        ({ hostName, handle }) => `${hostName}:${handle.address === 'host' ? 'host-gateway' : handle.address}`,
+        ({ hostName, endpoint }) => `${hostName}:${isForwarded(endpoint) ? 'host-gateway' : endpoint.address}`,
       ),
       NanoCpus: limits.cores && Math.round(limits.cores * 1e9),
       CpuShares: requests.cores && Math.max(2, Math.round(requests.cores * 1024)),
@@ -72,6 +73,15 @@ export function containerSpec(
       MemoryReservation: requests.memoryBytes,
     },
   };
+}
+
+/** Whether a container reaches it through a port of this machine. */
+export function isForwarded(endpoint: Endpoint): boolean {
+  return endpoint.kind === 'cluster' && endpoint.isForwarded;
+}
+
+export function containerOf({ endpoint }: ReachedService): (Endpoint & { kind: 'container' }) | undefined {
+  return endpoint.kind === 'container' ? endpoint : undefined;
 }
 
 export function bindMount({ hostPath, containerPath, readOnly }: Omit<Mount, 'text'>): MountSettings {

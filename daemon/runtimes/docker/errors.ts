@@ -1,6 +1,6 @@
 import { codeOf, messageOf } from '../../../schema/errors';
 import type { EndPhase } from '../../../schema/reports';
-import { TaskEnd } from '../../engine/runtime/runtime';
+import { isTaskEnd, TaskEnd } from '../../engine/runtime/task-end';
 
 export function statusOf(error: unknown): number | undefined {
   return (error as { statusCode?: number } | undefined)?.statusCode;
@@ -14,7 +14,7 @@ export function ifMissing(error: unknown): undefined {
 
 /** Turns what the library throws into something that a user can act on. */
 export function explained(error: unknown, url: string, phase: EndPhase = 'scheduling-failed'): Error {
-  if (error instanceof TaskEnd) return error;
+  if (isTaskEnd(error)) return error;
   const { syscall } = error as { syscall?: string };
   if (syscall === 'connect' || syscall === 'getaddrinfo') {
     const advice =

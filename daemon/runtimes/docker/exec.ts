@@ -1,6 +1,6 @@
 import type { Duplex, Readable, Writable } from 'node:stream';
 import type { Container, ExecCreateOptions } from 'dockerode';
-import { TaskEnd } from '../../engine/runtime/runtime';
+import { TaskEnd } from '../../engine/runtime/task-end';
 import { ignore, onAbort, sleep } from '../../system/async';
 
 const HEADER_BYTES = 8;

@@ -3,7 +3,8 @@ import type { ImageInspectInfo } from 'dockerode';
 import split from 'split2';
 import { formatSize } from '../../../schema/units';
 import { repositoryOf, withTag } from '../../analysis/image-names';
-import { type Progress, TaskEnd } from '../../engine/runtime/runtime';
+import type { Progress } from '../../engine/runtime/progress';
+import { TaskEnd } from '../../engine/runtime/task-end';
 import { abortable, ignore, onAbort } from '../../system/async';
 import { shortHash } from '../../system/hash';
 import { slugOf } from '../container/labels';
@@ -140,10 +141,10 @@ export class Images {
   }
 
   async #pull(name: string, platform: string | undefined, { signal, activity }: Progress): Promise<void> {
-    const { docker, endpoint, caller } = this.client;
+    const { docker, engine, caller } = this.client;
     const layers = new Map<string, { current: number; total: number }>();
     try {
-      const authconfig = await credentialsFor(name, endpoint.configFolder, caller.env);
+      const authconfig = await credentialsFor(name, engine.configFolder, caller.env);
       // Without a tag the engine would pull every tag there is.
       const stream = await docker.pull(withTag(name), { authconfig, platform, abortSignal: signal });
       for await (const { id, status, progressDetail: { current, total } = {} } of messagesOf(stream, signal)) {

@@ -1,8 +1,9 @@
 // A secret file must not lie in a mount that outlasts its container. Copied in, it would replace a file there and stay.
 // Mounted, it would leave an empty file that belongs to root.
+
 import path from 'node:path';
 import type { Container, MountSettings } from 'dockerode';
-import { TaskEnd } from '../../engine/runtime/runtime';
+import { TaskEnd } from '../../engine/runtime/task-end';
 import { contains } from '../container/layout';
 import { ifMissing } from './errors';
 

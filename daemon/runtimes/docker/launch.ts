@@ -2,14 +2,16 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import type { Container, ContainerCreateOptions } from 'dockerode';
 import type { Mount } from '../../analysis/fields';
-import type { ReachedService } from '../../engine/runtime/runtime';
+import type { ReachedService } from '../../engine/runtime/spec';
 import { ignore } from '../../system/async';
+import { logFailure } from '../../system/cleanup';
 import { newStagingPath } from '../../system/staging';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import { objectName } from '../container/labels';
 import { ensureMountSource } from '../container/layout';
 import { type UserIds, writeTar } from '../container/tar';
 import type { Client } from './client';
+import { containerOf, isForwarded } from './container-spec';
 import { refuseLinkedSecretsIn } from './lasting-mounts';
 
 interface Launch {
@@ -30,7 +32,7 @@ export async function launch(
   const name = spec.name ?? objectName('helper', randomUUID());
   try {
     const container = await client.docker.createContainer({ ...spec, name });
-    for (const network of new Set(needs.map(({ handle }) => handle.network))) {
+    for (const network of new Set(needs.map((need) => containerOf(need)?.network))) {
       if (network && network !== spec.HostConfig?.NetworkMode)
         await client.docker.getNetwork(network).connect({ Container: container.id });
     }
@@ -43,18 +45,18 @@ export async function launch(
     await container.start();
     return container;
   } catch (error) {
-    await client.remove(name).catch(ignore);
+    await client.remove(name).catch(logFailure(`removing ${name}`));
     throw error;
   }
 }
 
 /** A remote engine gets copies of mounts. A socket or a device cannot be copied, and means the engine's own. */
-export function splitMounts({ endpoint }: Client, mounts: Mount[]): { bound: Mount[]; copied: Mount[] } {
+export function splitMounts({ engine }: Client, mounts: Mount[]): { bound: Mount[]; copied: Mount[] } {
   const isCopied = (mount: Mount) => {
     // Off Linux the engine is in a virtual machine, and its socket need not exist on the host.
-    if (mount.hostPath.endsWith('.sock') && (!endpoint.isLocal || process.platform !== 'linux')) return false;
+    if (mount.hostPath.endsWith('.sock') && (!engine.isLocal || process.platform !== 'linux')) return false;
     const stats = ensureMountSource(mount);
-    return !endpoint.isLocal && (stats.isFile() || stats.isDirectory());
+    return !engine.isLocal && (stats.isFile() || stats.isDirectory());
   };
   const copied = mounts.filter(isCopied);
   return { copied, bound: mounts.filter((mount) => !copied.includes(mount)) };
@@ -75,10 +77,10 @@ async function copyIn(
 }
 
 /** On Linux a container reaches the host at the bridge's address, where a forward on 127.0.0.1 does not listen. */
-export async function reachForwards({ docker, endpoint }: Client, needs: ReachedService[]): Promise<void> {
-  const forwards = needs.filter(({ handle }) => handle.address === 'host');
-  if (!forwards.length || !endpoint.isLocal) return;
+export async function reachForwards({ docker, engine }: Client, needs: ReachedService[]): Promise<void> {
+  const forwards = needs.filter(({ endpoint }) => isForwarded(endpoint));
+  if (!forwards.length || !engine.isLocal) return;
   const bridge = (await docker.getNetwork('bridge').inspect().catch(ignore))?.IPAM?.Config?.[0];
   const gateway = bridge?.Gateway ?? bridge?.Subnet?.replace(/0\/\d+$/, '1');
-  for (const { handle } of forwards) await handle.publish?.(gateway);
+  for (const { forwarder } of forwards) await forwarder?.listen(gateway);
 }

@@ -2,19 +2,19 @@
 import type { RuntimeModule } from '../../engine/runtime/runtime';
 import { Client } from './client';
 import { DockerRuntime } from './docker-runtime';
-import { findEndpoint } from './endpoint';
+import { findEngine } from './engine-address';
 
 const clients = new Map<string, Client>();
 
 export const locate: RuntimeModule['locate'] = ({ environment, caller }) => {
-  const endpoint = findEndpoint(environment.kind === 'docker' ? environment.host : undefined, caller);
-  const id = `${endpoint.url} ${endpoint.configFolder}`;
+  const engine = findEngine(environment.kind === 'docker' ? environment.host : undefined, caller);
+  const id = `${engine.url} ${engine.configFolder}`;
   const known = clients.get(id);
   if (known) known.caller = caller;
   return {
     id,
     create(context) {
-      const client = new Client(context, endpoint, caller);
+      const client = new Client(context, engine, caller);
       clients.set(id, client);
       return new DockerRuntime(client);
     },

@@ -1,6 +1,7 @@
 import type { Container, MountSettings } from 'dockerode';
 import type { Task } from '../../analysis/resolved';
-import { type Progress, TaskEnd } from '../../engine/runtime/runtime';
+import type { Progress } from '../../engine/runtime/progress';
+import { TaskEnd } from '../../engine/runtime/task-end';
 import { type Ledger, Mirror, type Tools } from '../container/mirror';
 import { HAS_TOOLS, ownShellOf } from '../container/scripts';
 import type { UserIds } from '../container/tar';
@@ -18,7 +19,7 @@ interface Subject {
   imageId: string;
   /** Where its private volume is mounted. */
   root: string;
-  kept: MountSettings[];
+  unexported: MountSettings[];
   /** Without one, the image's. */
   user?: UserIds;
   ledger?: Ledger;
@@ -48,13 +49,13 @@ export async function mirrorOf(parts: DockerParts, subject: Subject, progress: P
 /** For an image with nothing but a shell: a second container that shares its volumes. */
 async function helperTools(
   parts: DockerParts,
-  { task, container, root, kept, onHelper }: Subject,
+  { task, container, root, unexported, onHelper }: Subject,
   progress: Progress,
 ): Promise<Tools> {
   const { client, images } = parts;
   const image = await images.ensure(client.context.settings().helperImage, { pull: false }, progress);
   const volume = (await container.inspect()).Mounts.find(({ Destination }) => Destination === root)?.Name;
-  const Mounts = [volumeMount(volume, root), ...kept].map((mount) => ({
+  const Mounts = [volumeMount(volume, root), ...unexported].map((mount) => ({
     ...mount,
     Target: HELPER_PREFIX + mount.Target,
   }));

@@ -3,11 +3,13 @@ import type { Container } from 'dockerode';
 import { messageOf } from '../../../schema/errors';
 import { publishedPorts } from '../../analysis/ports';
 import type { Work } from '../../analysis/resolved';
-import type { Progress, ReachedService } from '../../engine/runtime/runtime';
+import type { Progress } from '../../engine/runtime/progress';
+import type { ReachedService } from '../../engine/runtime/spec';
 import { abortable, deferred, ignore, orTimeout } from '../../system/async';
+import { logFailure } from '../../system/cleanup';
 import { LABEL, objectName } from '../container/labels';
 import { afterReady, noProxy, type ProxySettings, proxyCommand, proxyVariables } from '../container/proxy';
-import { INSIDE } from './container-spec';
+import { containerOf, INSIDE, isForwarded } from './container-spec';
 import { launch, reachForwards } from './launch';
 import { followLog } from './logs';
 import type { DockerParts } from './parts';
@@ -25,7 +27,7 @@ interface Routes extends Pick<ProxySettings, 'needs'> {
   forwards: ReachedService[];
 }
 
-/** A network with no way out for one container. Its needs join it, and a proxy stands with one foot outside. */
+/** A network with no way out, for one container. Its needs join it, and so does a proxy that is on the usual network too. */
 export class NetworkLimit {
   network = '';
   /** As they are reached from inside. */
@@ -46,7 +48,7 @@ export class NetworkLimit {
   ): Promise<NetworkLimit> {
     const limit = new NetworkLimit(parts);
     await limit.#raise(work, needs, options, progress).catch(async (error) => {
-      await limit.remove().catch(ignore);
+      await limit.remove().catch(logFailure('removing a network limit'));
       throw error;
     });
     return limit;
@@ -57,7 +59,7 @@ export class NetworkLimit {
   }
 
   async remove(): Promise<void> {
-    if (this.#proxy) await this.parts.client.remove(this.#proxy.id).catch(ignore);
+    if (this.#proxy) await this.parts.client.remove(this.#proxy.id).catch(logFailure('removing a proxy'));
     // Its last refusals belong in the log.
     await orTimeout(1000, this.#logged ?? Promise.resolve());
     this.stopFollowing();
@@ -74,27 +76,28 @@ export class NetworkLimit {
     };
     this.network = await networks.create(objectName(work.name, randomUUID()), options.lifetime, closed);
     const addresses = new Map<string | undefined, string>();
-    for (const id of new Set(needs.flatMap(({ handle }) => handle.container ?? [])))
+    for (const id of new Set(needs.flatMap((need) => containerOf(need)?.id ?? [])))
       addresses.set(id, await this.#join(id));
 
-    const forwards = needs.filter(({ handle }) => handle.address === 'host');
+    const forwards = needs.filter(({ endpoint }) => isForwarded(endpoint));
     const ports = options.publishes ? publishedPorts(work) : [];
     // `none` gets a proxy only to relay; otherwise nothing is there to ask.
     if (work.allowedHosts?.length || ports.length || forwards.length) {
       await reachForwards(client, forwards);
       // The proxy itself relays the forwards.
-      const named = needs.map(({ hostName, handle }): [string, string] => [
-        hostName,
-        addresses.get(handle.container) ?? '127.0.0.1',
+      const named = needs.map((need): [string, string] => [
+        need.hostName,
+        addresses.get(containerOf(need)?.id) ?? '127.0.0.1',
       ]);
       addresses.set(undefined, await this.#startProxy(work, { ports, forwards, needs: named }, options, progress));
     }
     const proxyAddress = addresses.get(undefined);
     if (proxyAddress && work.allowedHosts?.length) this.env = proxyVariables(proxyAddress, needs);
-    this.needs = needs.map((need) => ({
-      ...need,
-      handle: { ...need.handle, address: addresses.get(need.handle.container) ?? '', network: this.network },
-    }));
+    this.needs = needs.flatMap((need) => {
+      const id = containerOf(need)?.id;
+      const address = addresses.get(id);
+      return address ? { ...need, endpoint: { kind: 'container', id: id ?? '', address, network: this.network } } : [];
+    });
   }
 
   async #startProxy(

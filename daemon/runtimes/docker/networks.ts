@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { NetworkCreateOptions } from 'dockerode';
 import { ignore } from '../../system/async';
+import { logFailure } from '../../system/cleanup';
 import { LABEL, objectName } from '../container/labels';
 import type { Client } from './client';
 import { ifMissing } from './errors';
@@ -48,7 +49,7 @@ export class Networks {
       })
       .catch(async (error) => {
         // Only the answer may have been lost.
-        if (lifetime === 'run') await this.remove(Name).catch(ignore);
+        if (lifetime === 'run') await this.remove(Name).catch(logFailure(`removing ${Name}`));
         throw error;
       });
     return Name;
@@ -63,7 +64,7 @@ export class Networks {
     const network = this.client.docker.getNetwork(name);
     const found = await network.inspect().catch(ifMissing);
     for (const Container of Object.keys(found?.Containers ?? {}))
-      await network.disconnect({ Container, Force: true }).catch(ignore);
+      await network.disconnect({ Container, Force: true }).catch(logFailure(`leaving ${name}`));
     if (found) await network.remove().catch(ifMissing);
   }
 

@@ -1,24 +1,17 @@
 import fs from 'node:fs';
 import type { Container } from 'dockerode';
-import { durationMs } from '../../../schema/units';
 import { containerPathOf } from '../../analysis/paths';
 import type { Command } from '../../analysis/resolved';
-import {
-  type Attachment,
-  type AttachRequest,
-  type Exit,
-  type Place,
-  type PlaceFiles,
-  type PlaceSpec,
-  type Progress,
-  TaskEnd,
-} from '../../engine/runtime/runtime';
-import { abortable, deferred, ignore, orTimeout, sleep } from '../../system/async';
+import type { Attachment, AttachRequest, Exit, Place, PlaceFiles, PlaceSpec } from '../../engine/runtime/places';
+import type { Progress } from '../../engine/runtime/progress';
+import { TaskEnd } from '../../engine/runtime/task-end';
+import { ignore, orTimeout, sleep } from '../../system/async';
+import { CleanupStack } from '../../system/cleanup';
 import { contains, layoutOf } from '../container/layout';
 import { COUNT_OOM_KILLS, ownShellOf } from '../container/scripts';
 import { mountContents } from '../container/uploads';
 import { attach } from './attach';
-import { bindMount, bindsInPlace, containerSpec, distinctMounts, IDLE } from './container-spec';
+import { bindMount, bindsInPlace, containerOf, containerSpec, distinctMounts, IDLE } from './container-spec';
 import { explained } from './errors';
 import { runExec } from './exec';
 import { refuseSecretsIn } from './lasting-mounts';
@@ -34,8 +27,7 @@ import { volumeMount } from './volumes';
 export class DockerPlace implements Place {
   image: string | undefined;
   files: PlaceFiles | undefined;
-  readonly #undo: (() => Promise<void> | void)[] = [];
-  readonly #hurried = deferred();
+  readonly #cleanup = new CleanupStack('a container');
   #container!: Container;
   #shell: TaskShell | undefined;
   #output: ((data: Uint8Array) => void) | undefined;
@@ -59,18 +51,13 @@ export class DockerPlace implements Place {
   async exec({ script, directory }: Command, { output, signal }: Parameters<Place['exec']>[1]): Promise<Exit> {
     const { task } = this.spec;
     this.#output = output;
-    const running = (async () => {
+    try {
       this.#shell ??= await TaskShell.start(this.#container, ownShellOf(task));
       signal.throwIfAborted();
-      return this.#shell.run([task.shell ?? '/bin/sh', '-c', script], containerPathOf(directory), output);
-    })();
-    try {
-      const code = await abortable(running, signal);
-      return code === 0 ? { code } : { code, outOfMemory: await this.#ranOutOfMemory() };
+      const code = await this.#shell.run([task.shell ?? '/bin/sh', '-c', script], containerPathOf(directory), output);
+      return code === 0 || signal.aborted ? { code } : { code, outOfMemory: await this.#ranOutOfMemory() };
     } catch (error) {
-      if (!signal.aborted) throw explained(error, this.parts.client.endpoint.url, 'unknown');
-      await this.#stopGently(running);
-      throw signal.reason;
+      throw explained(error, this.parts.client.engine.url, 'unknown');
     }
   }
 
@@ -78,12 +65,15 @@ export class DockerPlace implements Place {
     return attach(this.#container, request);
   }
 
-  forceStop(): void {
-    this.#hurried.resolve();
+  async terminate(signal: AbortSignal): Promise<void> {
+    await runExec(this.#container, { Cmd: [ownShellOf(this.spec.task), '-c', 'kill -TERM -1'], User: '0' });
+    // The init process, the idle shell and the one that runs the commands stay.
+    const staying = () => (this.#shell?.hasEnded ? 2 : 3);
+    while ((await this.#container.top()).Processes.length > staying()) await sleep(100, signal);
   }
 
-  async release(): Promise<void> {
-    for (const undo of this.#undo.splice(0).reverse()) await (async () => undo())().catch(ignore);
+  release(): Promise<void> {
+    return this.#cleanup.run();
   }
 
   async #start(progress: Progress): Promise<void> {
@@ -99,23 +89,26 @@ export class DockerPlace implements Place {
     } as const;
     const limit =
       task.allowedHosts && (await NetworkLimit.create(this.parts, task, this.spec.needs, limitOptions, progress));
-    if (limit) this.#undo.push(() => limit.remove());
+    if (limit) this.#cleanup.add(() => limit.remove());
     const needs = limit?.needs ?? this.spec.needs;
     const secrets = stageSecrets(task, this.spec.secrets, client.context.runtimeFolder);
-    this.#undo.push(secrets.remove);
+    this.#cleanup.add(secrets.remove);
 
     const { bound, copied } = splitMounts(client, task.mounts);
     // Also where secrets are copied in, syncing passes them over, or one could come back as an output or an edit.
     const secretPaths = secrets.mounts.map(({ containerPath }) => containerPath);
     const layout = layoutOf(task, this.spec, [...bound.map(({ containerPath }) => containerPath), ...secretPaths]);
-    // The cache cannot see a change to a kept output.
-    const kept = (await volumes.unexportedMounts(unexportedPaths)).map((mount) => ({ ...mount, ReadOnly: isSandbox }));
-    const mounts = [...kept, ...bound.map(bindMount)];
+    // The cache cannot see a change to an unexported output.
+    const unexported = (await volumes.unexportedMounts(unexportedPaths)).map((mount) => ({
+      ...mount,
+      ReadOnly: isSandbox,
+    }));
+    const mounts = [...unexported, ...bound.map(bindMount)];
     // A continuous task follows edits itself, so it must see the real files.
-    const root = task.continuous && client.endpoint.isLocal && !isSandbox ? undefined : layout.root;
+    const root = task.continuous && client.engine.isLocal && !isSandbox ? undefined : layout.root;
     // What a task with secrets leaves in its volume must not outlast it.
     const volume = root && !isSandbox && !task.secrets.length ? await volumes.forTask(id, task.name) : undefined;
-    if (volume) this.#undo.push(volume.save);
+    if (volume) this.#cleanup.add(volume.save);
     if (root) mounts.unshift(volumeMount(volume?.name, root));
     else mounts.unshift(...bindsInPlace(this.#existingPaths(), mounts));
     refuseSecretsIn(mounts, secretPaths);
@@ -134,7 +127,11 @@ export class DockerPlace implements Place {
       mounts: distinctMounts(mounts),
       // A limited service's network has no way out, so it is only joined, beside one that has.
       network:
-        limit?.network ?? needs.find(({ service, handle }) => handle.network && !service.allowedHosts)?.handle.network,
+        limit?.network ??
+        needs
+          .filter(({ service }) => !service.allowedHosts)
+          .map(containerOf)
+          .find(Boolean)?.network,
       publishes: !isSandbox && !limit,
     });
     const files = {
@@ -151,7 +148,7 @@ export class DockerPlace implements Place {
     };
     const container = await launch(client, options, { needs, files, signal: progress.signal });
     this.#container = container;
-    this.#undo.push(() => client.remove(container.id));
+    this.#cleanup.add(() => client.remove(container.id));
 
     if (!root) return;
     const mirror = await mirrorOf(
@@ -162,16 +159,16 @@ export class DockerPlace implements Place {
         root,
         imageId: image.id,
         user,
-        kept,
+        unexported,
         ledger: volume?.ledger,
-        onHelper: (helper) => this.#undo.push(() => client.remove(helper.id)),
+        onHelper: (helper) => this.#cleanup.add(() => client.remove(helper.id)),
       },
       progress,
     );
     this.files = mirror.filesFor(
       layout,
       () => mountContents(copied.filter(isSynced), this.spec.itemsAt),
-      isSandbox ? [] : kept.map(({ Target }) => Target),
+      isSandbox ? [] : unexported.map(({ Target }) => Target),
     );
   }
 
@@ -193,22 +190,5 @@ export class DockerPlace implements Place {
     const state = (await this.#container.inspect().catch(ignore))?.State;
     if (state?.OOMKilled || state?.Running) return state.OOMKilled;
     throw new TaskEnd('unknown', 'its container was stopped or removed from outside');
-  }
-
-  /** Removing the container is the forced stop. */
-  async #stopGently(running: Promise<unknown>): Promise<void> {
-    let isOver = false;
-    const quiet = (async () => {
-      await runExec(this.#container, { Cmd: [ownShellOf(this.spec.task), '-c', 'kill -TERM -1'], User: '0' });
-      await running;
-      // The init process, the idle shell and the one that runs the commands stay.
-      const staying = () => (this.#shell?.hasEnded ? 2 : 3);
-      while (!isOver && (await this.#container.top()).Processes.length > staying()) await sleep(100);
-    })().catch(ignore);
-    await orTimeout(
-      durationMs(this.parts.client.context.settings().stopGrace),
-      Promise.race([quiet, this.#hurried.promise]),
-    );
-    isOver = true;
   }
 }

@@ -1,187 +1,151 @@
-import fs from 'node:fs';
-import type { Container, MountSettings } from 'dockerode';
-import { durationMs, formatDuration } from '../../../schema/units';
-import { containerPathOf } from '../../analysis/paths';
+import type { Container, ContainerInfo } from 'dockerode';
+import { durationMs } from '../../../schema/units';
 import type { ContainerForm } from '../../analysis/resolved';
-import {
-  type LoggedProgress,
-  type Progress,
-  type ServiceHandle,
-  type ServiceSpec,
-  TaskEnd,
-} from '../../engine/runtime/runtime';
-import { ignore, orTimeout, sleep, withSignals } from '../../system/async';
-import { shortHash } from '../../system/hash';
-import { LABEL } from '../container/labels';
-import { mountContents } from '../container/uploads';
-import { bindMount, bindsInPlace, containerSpec, distinctMounts } from './container-spec';
+import type { LoggedProgress } from '../../engine/runtime/progress';
+import type {
+  HealthWatcher,
+  ReadyService,
+  ServiceDriver,
+  ServiceLifetime,
+  ServiceSpec,
+} from '../../engine/runtime/services';
+import { TaskEnd } from '../../engine/runtime/task-end';
+import { backoffMs, ignore, orTimeout, sleep, withSignals } from '../../system/async';
+import { CleanupStack } from '../../system/cleanup';
+import { identityLabel, LABEL } from '../container/labels';
+import { containerOf, isForwarded } from './container-spec';
+import { explained } from './errors';
 import { runExec } from './exec';
-import { refuseSecretsIn } from './lasting-mounts';
-import { launch, splitMounts } from './launch';
 import { followLog } from './logs';
 import { NetworkLimit, removeNetworkLimitsOf } from './network-limit';
 import type { DockerParts } from './parts';
-import { stageSecrets, withSecrets } from './secrets';
+import { withSecrets } from './secrets';
+import { hasSecretVariables, launchService, OWES_INIT } from './service-container';
 
 const ATTEMPT_MS = 2000;
 const LONGEST_PAUSE_MS = 1000;
-/** Ends a container's name until its `init` has passed. The name is all that can be changed on a container. */
-const OWES_INIT = '-before-init';
 
-export async function startService(
-  parts: DockerParts,
-  spec: ServiceSpec,
-  form: ContainerForm,
-  start: LoggedProgress,
-): Promise<ServiceHandle> {
-  const { client, images, networks } = parts;
-  const image = await images.ensure(form.image, { pull: false }, start);
-  // A need's new container may have the old one's address, but shares none of its network limits.
-  const reached = spec.needs.map(({ handle }) => [handle.address, handle.container]);
-  const identity = shortHash(JSON.stringify([spec.identity, image.id, reached]), 32);
+export const UP_SERVICES = { [LABEL.kind]: 'service', [LABEL.lifetime]: 'up' };
 
-  const standing = await client.containers({
-    [LABEL.kind]: 'service',
-    [LABEL.name]: spec.service.name,
-    [LABEL.lifetime]: 'up',
-  });
-  const equal = standing.find(({ State, Labels }) => State === 'running' && Labels[LABEL.identity] === identity);
-  for (const { Id } of standing.filter((other) => other !== equal)) await stopContainer(parts, Id);
-  if (standing.length && !equal) await removeNetworkLimitsOf(parts, spec.service.name);
-  // What `up` started stays up, also when a run has to replace it.
-  const lifetime = standing.some(({ State }) => State === 'running') ? 'up' : spec.lifetime;
-  if (standing.length && lifetime === 'run') await networks.removeUpIfUnused();
+/** A service as one container. */
+export class DockerService implements ServiceDriver {
+  readonly found: ServiceDriver['found'];
+  readonly #following = new AbortController();
+  readonly #cleanup: CleanupStack;
+  #container: Container | undefined;
+  #limit: NetworkLimit | undefined;
 
-  const following = new AbortController();
-  const fenceOptions = { lifetime, publishes: true, output: start.output };
-  const limit =
-    spec.service.allowedHosts && !equal
-      ? await NetworkLimit.create(parts, spec.service, spec.needs, fenceOptions, start)
-      : undefined;
-  const network = spec.service.allowedHosts
-    ? {
-        name: limit?.network ?? equal?.HostConfig.NetworkMode ?? '',
-        release: () => (limit ? limit.remove() : removeNetworkLimitsOf(parts, spec.service.name)),
-      }
-    : await networks.acquire(lifetime);
-  let container = equal && client.docker.getContainer(equal.Id);
-  const stop = async () => {
-    following.abort();
-    await (container && stopContainer(parts, container.id))?.catch(ignore);
-    await network.release();
-  };
-  try {
-    const labels = { ...client.labels('service', spec.service.name, lifetime), [LABEL.identity]: identity };
-    const fenced = limit ? { ...spec, needs: limit.needs, env: { ...spec.env, ...limit.env } } : spec;
-    container ??= await launchService(
-      parts,
-      fenced,
-      form,
-      { image: image.id, labels, network: network.name },
-      start.signal,
+  private constructor(
+    readonly parts: DockerParts,
+    readonly spec: ServiceSpec & { form: ContainerForm },
+    readonly progress: LoggedProgress,
+    readonly known: { image: { id: string; digest: string }; identity: string; standing: ContainerInfo[] },
+  ) {
+    const running = known.standing.filter(({ State }) => State === 'running');
+    const equal = running.find(({ Labels }) => Labels[LABEL.identity] === known.identity);
+    this.found = { isUp: running.length > 0, isEqual: !!equal, owesInit: !!equal?.Names[0]?.endsWith(OWES_INIT) };
+    this.#cleanup = new CleanupStack(`service ${spec.service.name}`);
+    if (!equal) return;
+    this.#container = parts.client.docker.getContainer(equal.Id);
+    this.#cleanup.add(() => removeUp(parts, [equal]));
+  }
+
+  static async find(parts: DockerParts, spec: ServiceSpec, progress: LoggedProgress): Promise<DockerService> {
+    const { form, name } = spec.service;
+    if (form.type !== 'container') throw new TaskEnd('scheduling-failed', `${name} needs a Kubernetes environment`);
+    const image = await parts.images.ensure(form.image, { pull: false }, progress);
+    // A need's new container may have the old one's address, but is in none of its limited networks.
+    const reached = spec.needs.map((need) => [
+      isForwarded(need.endpoint) ? 'host' : need.endpoint.address,
+      containerOf(need)?.id,
+    ]);
+    const standing = await parts.client.containers({ ...UP_SERVICES, [LABEL.name]: name });
+    const identity = identityLabel(spec, image.id, reached);
+    return new DockerService(parts, { ...spec, form }, progress, { image, identity, standing });
+  }
+
+  async create(lifetime: ServiceLifetime): Promise<void> {
+    await this.#create(lifetime).catch((error) => Promise.reject(explained(error, this.parts.client.engine.url)));
+  }
+
+  async untilReady(watcher: HealthWatcher): Promise<ReadyService> {
+    const container = this.#container as Container;
+    const { signal } = this.#following;
+    const tail = this.found.isEqual ? 50 : undefined;
+    const crashed = crashOf(
+      container,
+      followLog(container, { tail, follow: true, output: this.progress.output, signal }),
+      signal,
     );
-    const logged = followLog(container, {
-      tail: equal ? 50 : undefined,
-      follow: true,
-      output: start.output,
-      signal: following.signal,
-    });
-    const crashed = crashOf(container, logged, following.signal);
-    const { Id, Name, Config, NetworkSettings } = await container.inspect();
-    const owesInit = Name.endsWith(OWES_INIT);
-    const address = NetworkSettings.Networks[network.name]?.IPAddress;
-    const { healthcheck } = form;
-    const check =
-      healthcheck && hasSecretVariables(spec)
-        ? { ...healthcheck, command: withSecrets(healthcheck.command, Config.Env) }
-        : healthcheck;
-    await awaitHealth(container, { ...form, healthcheck: check }, crashed, start);
+    const { Id: id, Config, HostConfig, NetworkSettings } = await container.inspect();
+    const network = HostConfig.NetworkMode ?? '';
+    const address = NetworkSettings.Networks[network]?.IPAddress;
+    const check = this.spec.form.healthcheck?.command;
+    watcher.onRunning();
+    if (check)
+      await pollHealth(
+        container,
+        hasSecretVariables(this.spec) ? withSecrets(check, Config.Env) : check,
+        crashed,
+        watcher,
+      );
     if (!address) throw new TaskEnd('failed', `it ${await crashed}`);
-    return {
-      isNew: !equal || owesInit,
-      async noteInit() {
-        if (owesInit) await client.docker.getContainer(Id).rename({ name: Name.slice(1, -OWES_INIT.length) });
-      },
-      lifetime,
-      image: image.digest,
-      address,
-      container: container.id,
-      network: network.name,
-      crashed,
-      stop,
-      detach() {
-        following.abort();
-        limit?.stopFollowing();
-      },
-    };
-  } catch (error) {
-    if (equal) following.abort();
-    else await stop().catch(ignore);
-    throw error;
+    return { image: this.known.image.digest, endpoint: { kind: 'container', id, network, address }, crashed };
+  }
+
+  async markInitialised(): Promise<void> {
+    const name = this.spec.service.definition.init && (await this.#container?.inspect())?.Name;
+    if (name?.endsWith(OWES_INIT)) await this.#container?.rename({ name: name.slice(1, -OWES_INIT.length) });
+  }
+
+  detach(): void {
+    this.#following.abort();
+    this.#limit?.stopFollowing();
+  }
+
+  remove(): Promise<void> {
+    this.#following.abort();
+    return this.#cleanup.run();
+  }
+
+  async #create(lifetime: ServiceLifetime): Promise<void> {
+    const { parts, spec, progress, known } = this;
+    const { service } = spec;
+    // The network stays for its successor, and for others that are starting on it.
+    await removeUp(parts, known.standing, { keepNetwork: lifetime === 'up' || !known.standing.length });
+    const options = { lifetime, publishes: true, output: progress.output };
+    const limit = service.allowedHosts && (await NetworkLimit.create(parts, service, spec.needs, options, progress));
+    this.#limit = limit;
+    const network = limit
+      ? { name: limit.network, release: () => limit.remove() }
+      : await parts.networks.acquire(lifetime);
+    this.#cleanup.add(network.release);
+    const labels = { ...parts.client.labels('service', service.name, lifetime), [LABEL.identity]: known.identity };
+    const limited = limit ? { ...spec, needs: limit.needs, env: { ...spec.env, ...limit.env } } : spec;
+    const given = { image: known.image.id, labels, network: network.name };
+    const container = await launchService(parts, limited, spec.form, given, progress.signal);
+    this.#container = container;
+    this.#cleanup.add(() => stopContainer(parts, container.id));
   }
 }
 
-export async function stopContainer({ client }: DockerParts, id: string): Promise<void> {
+/** Removes containers that `up` left, in the order given, with their networks. */
+export async function removeUp(
+  parts: DockerParts,
+  containers: ContainerInfo[],
+  { keepNetwork = false } = {},
+): Promise<void> {
+  for (const { Id, Labels } of containers) {
+    await stopContainer(parts, Id);
+    await removeNetworkLimitsOf(parts, Labels[LABEL.name] ?? '');
+  }
+  if (!keepNetwork) await parts.networks.removeUpIfUnused();
+}
+
+async function stopContainer({ client }: DockerParts, id: string): Promise<void> {
   const t = Math.ceil(durationMs(client.context.settings().stopGrace) / 1000);
   await client.docker.getContainer(id).stop({ t }).catch(ignore);
   await client.remove(id);
-}
-
-async function launchService(
-  { client, volumes }: DockerParts,
-  spec: ServiceSpec,
-  form: ContainerForm,
-  given: { image: string; labels: Record<string, string>; network: string },
-  signal: AbortSignal,
-): Promise<Container> {
-  const { service, env, needs } = spec;
-  const { bound, copied } = splitMounts(client, service.mounts);
-  const named = form.volumes.map(
-    ({ name, containerPath, readOnly }): MountSettings => ({
-      Type: 'volume',
-      Source: name,
-      Target: containerPath,
-      ReadOnly: readOnly,
-    }),
-  );
-  const mounts = [...(await volumes.unexportedMounts(spec.unexportedPaths)), ...named, ...bound.map(bindMount)];
-  const items = await mountContents(copied, spec.itemsAt);
-  if (client.endpoint.isLocal)
-    mounts.unshift(
-      ...bindsInPlace(
-        spec.paths.filter((hostPath) => fs.existsSync(hostPath)),
-        mounts,
-      ),
-    );
-  else for (const item of await spec.items()) items.set(containerPathOf(item.path), item);
-
-  const base = containerSpec(service, {
-    ...given,
-    env,
-    needs,
-    mounts: distinctMounts(mounts),
-    publishes: !service.allowedHosts,
-  });
-  const options = { ...base, Entrypoint: form.entrypoint, Cmd: form.command, WorkingDir: form.workdir };
-  if (service.definition.init && given.labels[LABEL.lifetime] === 'up') options.name += OWES_INIT;
-  if (hasSecretVariables(spec)) {
-    // Variables given to the engine show in `docker inspect`, so a shell reads them from a file and starts the image's program.
-    const { Entrypoint, Cmd, Env } = (await client.docker.getImage(given.image).inspect()).Config;
-    Object.assign(options, {
-      Entrypoint: withSecrets([form.entrypoint ?? Entrypoint ?? []].flat(), [...(Env ?? []), ...(base.Env ?? [])]),
-      Cmd: form.command ?? (form.entrypoint ? [] : (Cmd ?? [])),
-    });
-  }
-  // Copied, not mounted: a service that is up outlives this process and its files.
-  const secrets = stageSecrets(service, spec.secrets, client.context.runtimeFolder);
-  try {
-    const secretPaths = secrets.mounts.map(({ containerPath }) => containerPath);
-    refuseSecretsIn(mounts, secretPaths);
-    for (const [path, item] of await mountContents(secrets.mounts, spec.itemsAt)) items.set(path, item);
-    return await launch(client, options, { needs, files: { items, owner: { uid: 0, gid: 0 }, secretPaths }, signal });
-  } finally {
-    secrets.remove();
-  }
 }
 
 /** Never resolves once following has stopped. */
@@ -195,31 +159,19 @@ async function crashOf(container: Container, logged: Promise<void>, signal: Abor
   return state?.OOMKilled ? 'ran out of memory and was killed' : `exited with code ${exit.StatusCode}`;
 }
 
-async function awaitHealth(
+async function pollHealth(
   container: Container,
-  { healthcheck }: ContainerForm,
+  Cmd: string[],
   crashed: Promise<string>,
-  { signal, activity }: Progress,
+  { signal, onUnhealthy }: HealthWatcher,
 ): Promise<void> {
-  if (!healthcheck) return;
-  activity('waiting for its healthcheck');
-  const deadline = Date.now() + healthcheck.timeoutMs;
-  let said = '';
-  for (let pauseMs = 50; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
+  for (let attempt = 0; ; attempt++) {
     const result = await withSignals([signal, ATTEMPT_MS], (each) =>
-      runExec(container, { Cmd: healthcheck.command }, { signal: each }),
+      runExec(container, { Cmd }, { signal: each }),
     ).catch(ignore);
     if (result?.code === 0) return;
-    said = result?.text.split('\n').at(-1) || said;
-    const cause = await Promise.race([crashed, sleep(Math.max(0, Math.min(pauseMs, deadline - Date.now())), signal)]);
+    onUnhealthy(result?.text ?? '');
+    const cause = await Promise.race([crashed, sleep(backoffMs(attempt, 50, LONGEST_PAUSE_MS), signal)]);
     if (cause) throw new TaskEnd('failed', `it ${cause}`);
-    if (Date.now() >= deadline) {
-      const what = `its healthcheck \`${healthcheck.command.join(' ')}\` did not pass within ${formatDuration(healthcheck.timeoutMs)}`;
-      throw new TaskEnd('failed', said ? `${what}, and last said: ${said}` : what);
-    }
   }
-}
-
-function hasSecretVariables({ secrets }: ServiceSpec): boolean {
-  return Object.keys(secrets.env).length > 0;
 }

@@ -27,14 +27,14 @@ export class Volumes {
 
   /** Outputs with `export: false`. */
   async unexportedMounts(paths: string[]): Promise<MountSettings[]> {
-    for (const kept of paths)
-      await this.#create(this.#keptName(kept), 'output', kept, { [NONCE_LABEL]: crypto.randomUUID() });
-    return paths.map((kept) => volumeMount(this.#keptName(kept), containerPathOf(kept)));
+    for (const output of paths)
+      await this.#create(this.#outputName(output), 'output', output, { [NONCE_LABEL]: crypto.randomUUID() });
+    return paths.map((output) => volumeMount(this.#outputName(output), containerPathOf(output)));
   }
 
-  async unexportedStamp(paths: string[]): Promise<string | undefined> {
+  async stampOf(paths: string[]): Promise<string | undefined> {
     const found = await Promise.all(
-      paths.map((kept) => this.client.docker.getVolume(this.#keptName(kept)).inspect().catch(ifMissing)),
+      paths.map((output) => this.client.docker.getVolume(this.#outputName(output)).inspect().catch(ifMissing)),
     );
     return found.every(Boolean) ? found.map((volume) => volume?.Labels[NONCE_LABEL]).join() : undefined;
   }
@@ -54,7 +54,7 @@ export class Volumes {
     const ofTasks = (own ?? [])
       .filter(({ Labels }) => tasks.includes(Labels[LABEL.name] ?? ''))
       .map(({ Name }) => Name);
-    for (const name of [...ofTasks, ...unexportedPaths.map((kept) => this.#keptName(kept)), ...named])
+    for (const name of [...ofTasks, ...unexportedPaths.map((output) => this.#outputName(output)), ...named])
       await this.#remove(name);
   }
 
@@ -85,8 +85,8 @@ export class Volumes {
     fs.rmSync(this.#ledgerFile(name), { force: true });
   }
 
-  #keptName(kept: string): string {
-    return objectName(path.basename(kept), this.client.context.workspaceId + kept);
+  #outputName(output: string): string {
+    return objectName(path.basename(output), this.client.context.workspaceId + output);
   }
 
   #ledgerFile(volume: string): string {

@@ -3,15 +3,10 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { durationMs } from '../../../schema/units';
 import type { Command } from '../../analysis/resolved';
-import {
-  type Exit,
-  type Place,
-  type PlaceSpec,
-  type Runtime,
-  type RuntimeContext,
-  TaskEnd,
-} from '../../engine/runtime/runtime';
-import { deferred, onAbort } from '../../system/async';
+import type { Exit, Place, PlaceSpec, Places } from '../../engine/runtime/places';
+import type { RuntimeContext } from '../../engine/runtime/runtime';
+import { TaskEnd } from '../../engine/runtime/task-end';
+import { deferred } from '../../system/async';
 import { type Owner, ownerOf } from '../../system/owner';
 import type { FromSpawner, ToSpawner } from './messages';
 import { ProcessTree } from './process-tree';
@@ -20,8 +15,7 @@ import { placeSecretFiles, removeMade } from './secret-files';
 const DEFAULT_SHELL = process.platform === 'win32' ? 'powershell.exe' : '/bin/sh';
 
 /** Runs commands on this machine, through the spawner process. */
-export class HostRuntime implements Runtime {
-  readonly kind = 'host';
+export class HostRuntime implements Places {
   #spawner: Spawner | undefined;
 
   constructor(
@@ -123,7 +117,7 @@ class HostPlace implements Place {
     });
   }
 
-  async exec({ script, directory }: Command, { output, signal }: Parameters<Place['exec']>[1]): Promise<Exit> {
+  async exec({ script, directory }: Command, { output }: Parameters<Place['exec']>[1]): Promise<Exit> {
     const { spawner, spec } = this;
     const id = spawner.nextId();
     this.#ids.push(id);
@@ -147,27 +141,28 @@ class HostPlace implements Place {
       env: { ...spec.env, ...spec.secrets.env },
       made: this.made,
     });
-    const stopListening = onAbort(signal, () => this.#stop(this.graceMs(), true));
-    const result = await exit.finally(stopListening);
+    const result = await exit;
     this.#tree.forgetEnded();
-    if (signal.aborted) await this.#stopped.promise;
-    signal.throwIfAborted();
     return result;
   }
 
-  forceStop(): void {
-    this.#stop(0, true);
+  terminate(): Promise<void> {
+    return this.#stop(this.graceMs(), true);
+  }
+
+  kill(): Promise<void> {
+    return this.#stop(0, true);
   }
 
   async release(): Promise<void> {
-    if (!this.#isStopping) this.#stop(this.graceMs(), false);
-    await this.#stopped.promise;
+    await (this.#isStopping ? this.#stopped.promise : this.#stop(this.graceMs(), false));
     removeMade(this.made.splice(0));
     for (const key of [this.#name, ...this.#ids]) this.spawner.listeners.delete(key);
   }
 
-  #stop(graceMs: number, thorough: boolean): void {
+  #stop(graceMs: number, thorough: boolean): Promise<void> {
     this.#isStopping = true;
     this.spawner.send({ type: 'stop', place: this.#name, graceMs, thorough });
+    return this.#stopped.promise;
   }
 }

@@ -2,7 +2,8 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { messageOf } from '../../../schema/errors';
 import { ancestorsOf } from '../../analysis/paths';
-import { type PlaceSpec, TaskEnd } from '../../engine/runtime/runtime';
+import type { PlaceSpec } from '../../engine/runtime/places';
+import { TaskEnd } from '../../engine/runtime/task-end';
 
 /** The files and folders that this process has made, since tasks that run at once may name the same one. */
 const inUse = new Map<string, { users: number; content?: Buffer }>();

@@ -1,29 +1,23 @@
-import type { V1Deployment, V1PersistentVolumeClaim, V1Pod } from '@kubernetes/client-node';
+import type { V1Deployment, V1Pod } from '@kubernetes/client-node';
 import { UserError } from '../../../schema/errors';
 import type { Workload } from '../../../schema/reports';
-import type {
-  Arguments,
-  Attachment,
-  AttachRequest,
-  ContainerRuntime,
-  Place,
-  PlaceSpec,
-  Progress,
-  ServiceHandle,
-} from '../../engine/runtime/runtime';
-import { TaskEnd } from '../../engine/runtime/runtime';
+import type { Place, PlaceSpec, Places } from '../../engine/runtime/places';
+import type { LoggedProgress, Progress } from '../../engine/runtime/progress';
+import type { Capabilities, Workloads } from '../../engine/runtime/runtime';
+import type { ServiceDriver, ServiceSpec, Services } from '../../engine/runtime/services';
+import { TaskEnd } from '../../engine/runtime/task-end';
 import { abortable, ignore, onAbort, orTimeout, sleep } from '../../system/async';
 import { LABEL } from '../container/labels';
 import { ApiError, hasStatus } from './client/api';
 import type { Cluster } from './client/cluster';
 import { Informer } from './client/informer';
 import { attach } from './pods/attach';
-import { outputClaimName, volumeClaimName } from './pods/claims';
+import { removeClaims, stampOfClaims } from './pods/claims';
 import { readPodLog } from './pods/pod-log';
 import { workloadOf } from './pods/pod-status';
 import { removeOrphans, removeServiceUnit } from './pods/removal';
 import { Releases } from './releases/releases';
-import { startForward } from './services/forward-service';
+import { forwardDriver } from './services/forward-service';
 import { ClusterService } from './services/service';
 import { TaskPlaces } from './tasks/task-places';
 
@@ -31,9 +25,30 @@ const RECONNECT_MS = 5000;
 /** A leftover may be stuck, on a finalizer or a lost node, and must not hold up new work. */
 const SWEEP_WAIT_MS = 10_000;
 
-export class ClusterRuntime implements ContainerRuntime {
+export class ClusterRuntime implements Capabilities {
   readonly kind = 'kubernetes';
   readonly deployer: Releases;
+  readonly places: Places = { open: (...args) => this.#open(...args) };
+  readonly services: Services = {
+    find: (...args) => this.#findService(...args),
+    removeUp: (names) => this.#removeUp(names),
+  };
+  readonly images: Capabilities['images'] = { identify: (name, { pull }) => this.#identifyImage(name, pull) };
+  readonly volumes: Capabilities['volumes'] = {
+    remove: async (selection) => {
+      await this.#places.dropWarm(({ task }) => selection.tasks.includes(task.name));
+      await removeClaims(this.cluster, selection);
+    },
+    stampOf: (paths) => stampOfClaims(this.cluster, paths),
+  };
+  readonly workloads: Workloads = {
+    list: () => this.#listWorkloads(),
+    watch: (...args) => this.#watchWorkloads(...args),
+    attach: (workload, container, request) =>
+      attach(this.cluster.at(workload.namespace), workload.id, containerOf(workload, container), request),
+    readLog: (workload, { container = containerOf(workload, undefined), ...request }) =>
+      readPodLog(this.cluster.at(workload.namespace), { ...request, pod: workload.id, container }),
+  };
   readonly #places: TaskPlaces;
   readonly #allPods: Informer<V1Pod>;
   readonly #watchers = new Set<() => void>();
@@ -43,7 +58,7 @@ export class ClusterRuntime implements ContainerRuntime {
 
   constructor(
     readonly cluster: Cluster,
-    readonly target: string,
+    readonly id: string,
   ) {
     this.deployer = new Releases(cluster, () => this.#contact());
     this.#allPods = new Informer(cluster.api, cluster.path('pods'), undefined);
@@ -59,20 +74,28 @@ export class ClusterRuntime implements ContainerRuntime {
     return `${gitVersion} at ${api.access.server}, context ${api.access.context}, namespace ${namespace}`;
   }
 
-  async identifyImage(name: string, { pull }: { pull: boolean }): Promise<undefined> {
+  async sweep(): Promise<void> {
+    await Promise.all([removeOrphans(this.cluster), this.deployer.sweep()]);
+  }
+
+  close(): Promise<void> {
+    return this.#places.dropWarm();
+  }
+
+  async #identifyImage(name: string, pull: boolean): Promise<undefined> {
     if (!pull) return;
     this.#toPull.add(name);
     await this.#places.dropWarm(({ task }) => task.image === name);
   }
 
-  async open(spec: PlaceSpec, progress: Progress): Promise<Place> {
+  async #open(spec: PlaceSpec, progress: Progress): Promise<Place> {
     await abortable(this.#contact(), progress.signal);
     return this.#places.open(spec, { pull: this.#toPull.delete(spec.task.image ?? '') }, progress);
   }
 
-  async startService(...[spec, start]: Arguments<'startService'>): Promise<ServiceHandle> {
+  async #findService(spec: ServiceSpec, start: LoggedProgress): Promise<ServiceDriver> {
     const { form } = spec.service;
-    if (form.type === 'forward') return startForward(this.cluster, spec, form);
+    if (form.type === 'forward') return forwardDriver(this.cluster, spec, form);
     if (form.type === 'release') throw new Error('a release is for the deployer');
     if (spec.service.allowedHosts)
       throw new TaskEnd(
@@ -81,10 +104,10 @@ export class ClusterRuntime implements ContainerRuntime {
       );
     await abortable(this.#contact(), start.signal);
     const more = { pull: this.#toPull.delete(form.image), makeRoom: () => this.#places.makeRoom() };
-    return new ClusterService(this.cluster, spec, form, { ...start, ...more }).run();
+    return ClusterService.find(this.cluster, spec, form, { ...start, ...more });
   }
 
-  async stopServices(names: string[] | undefined): Promise<string[]> {
+  async #removeUp(names: string[] | undefined): Promise<string[]> {
     await this.#contact();
     const nameOf = ({ metadata }: V1Deployment) => metadata?.annotations?.[LABEL.name] ?? '';
     const standing = await this.cluster.list<V1Deployment>('deployments', { [LABEL.lifetime]: 'up' });
@@ -96,35 +119,14 @@ export class ClusterRuntime implements ContainerRuntime {
     return chosen.map(nameOf);
   }
 
-  async removeVolumes(...[{ tasks, unexportedPaths, named }]: Arguments<'removeVolumes'>): Promise<void> {
-    const { cluster } = this;
-    const { workspaceId } = cluster.context;
-    await this.#places.dropWarm(({ task }) => tasks.includes(task.name));
-    const claims = [
-      ...unexportedPaths.map((path) => outputClaimName(path, workspaceId)),
-      ...named.map((name) => volumeClaimName(name, workspaceId)),
-    ];
-    await Promise.all(claims.map((claim) => cluster.api.delete(cluster.path('persistentvolumeclaims', claim))));
-  }
-
-  async unexportedStamp(paths: string[]): Promise<string | undefined> {
-    const { cluster } = this;
-    const pathOf = (kept: string) =>
-      cluster.path('persistentvolumeclaims', outputClaimName(kept, cluster.context.workspaceId));
-    const claims = await Promise.all(paths.map((kept) => cluster.api.get<V1PersistentVolumeClaim>(pathOf(kept))));
-    return claims.every((claim) => claim && !claim.metadata?.deletionTimestamp)
-      ? claims.map((claim) => claim?.metadata?.uid).join()
-      : undefined;
-  }
-
-  async workloads(): Promise<Workload[]> {
+  async #listWorkloads(): Promise<Workload[]> {
     const { api, context } = this.cluster;
     await this.#contact();
     const pods = await api.list<V1Pod>(this.cluster.path('pods'));
     return pods.map((pod) => workloadOf(pod, context.workspaceId, this.#places.isIdle(pod.metadata?.name)));
   }
 
-  watchWorkloads(onChange: () => void, signal: AbortSignal): void {
+  #watchWorkloads(onChange: () => void, signal: AbortSignal): void {
     this.#watchers.add(onChange);
     onAbort(signal, () => this.#watchers.delete(onChange));
     // Once it has listed, the informer outlasts any outage by itself.
@@ -133,26 +135,6 @@ export class ClusterRuntime implements ContainerRuntime {
         if (!hasStatus(error, 401, 403)) sleep(RECONNECT_MS, signal).then(listen, ignore);
       });
     void listen();
-  }
-
-  attach(workload: Workload, container: string | undefined, request: AttachRequest): Promise<Attachment> {
-    return attach(this.cluster.at(workload.namespace), workload.id, containerOf(workload, container), request);
-  }
-
-  readLog(...[workload, request]: Arguments<'readLog'>): Promise<void> {
-    return readPodLog(this.cluster.at(workload.namespace), {
-      ...request,
-      pod: workload.id,
-      container: request.container ?? containerOf(workload, undefined),
-    });
-  }
-
-  async sweep(): Promise<void> {
-    await Promise.all([removeOrphans(this.cluster), this.deployer.sweep()]);
-  }
-
-  close(): Promise<void> {
-    return this.#places.dropWarm();
   }
 
   /** Before the first use it clears away what dead processes left. A refusal will be met again, and named, by the use. */

@@ -1,12 +1,13 @@
 // Requests are made here and not by the library's generated clients, which drop fields that their models do not
 // know, have no deadlines, and do not retry.
+
 import http from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import type { KubernetesObject } from '@kubernetes/client-node';
 import { messageOf } from '../../../../schema/errors';
-import { TaskEnd } from '../../../engine/runtime/runtime';
-import { sleep } from '../../../system/async';
+import { isTaskEnd, TaskEnd } from '../../../engine/runtime/task-end';
+import { backoffMs, sleep } from '../../../system/async';
 import type { Access } from './kubeconfig';
 
 const SILENCE_MS = 15_000;
@@ -136,7 +137,7 @@ export class Api {
     let hasRenewed = false;
     // Another action may give up first, and the server then counts as never heard.
     let wasKnown = false;
-    for (let pauseMs = 100; ; pauseMs = Math.min(pauseMs * 2, 3000)) {
+    for (let attempt = 0; ; attempt++) {
       const startedAt = Date.now();
       wasKnown ||= this.#hasAnswered;
       try {
@@ -155,11 +156,11 @@ export class Api {
         if (!(isAbsent || isWarming || status === 429)) throw error;
         // A stream that lasted has made progress, so its cut starts a new spell of trouble.
         if (Date.now() - startedAt > 2 * SILENCE_MS || (error as ConnectionLost).hasWorked)
-          [failingSince, pauseMs, hasRenewed] = [undefined, 100, false];
+          [failingSince, attempt, hasRenewed] = [undefined, 0, false];
         failingSince ??= Date.now();
         if (Date.now() - failingSince > PATIENCE_MS[this.#hasAnswered ? 'known' : 'unknown'])
           throw this.#giveUp(error, wasKnown);
-        await sleep((error as ApiError).retryAfterMs ?? pauseMs * (0.5 + Math.random()), signal);
+        await sleep((error as ApiError).retryAfterMs ?? backoffMs(attempt, 100, 3000) * (0.5 + Math.random()), signal);
       }
     }
   }
@@ -176,7 +177,7 @@ export class Api {
 }
 
 export function asConnectionLost(error: unknown): never {
-  throw error instanceof TaskEnd || error instanceof ConnectionLost ? error : new ConnectionLost(messageOf(error));
+  throw isTaskEnd(error) || error instanceof ConnectionLost ? error : new ConnectionLost(messageOf(error));
 }
 
 export function hasStatus(error: unknown, ...statuses: number[]): boolean {

@@ -4,7 +4,7 @@
 import type { Writable } from 'node:stream';
 import type { V1Status } from '@kubernetes/client-node';
 import WebSocket from 'ws';
-import { TaskEnd } from '../../../engine/runtime/runtime';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { deferred, ignore, onAbort, orTimeout } from '../../../system/async';
 import type { Input } from '../../container/mirror';
 import { RECEIVED } from '../pods/pod-scripts';

@@ -1,5 +1,6 @@
 import type { V1Namespace, V1ObjectMeta, V1Pod } from '@kubernetes/client-node';
-import { type RuntimeContext, TaskEnd } from '../../../engine/runtime/runtime';
+import type { RuntimeContext } from '../../../engine/runtime/runtime';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL, type Lifetime, ownershipLabels } from '../../container/labels';
 import { PendingRemovals } from '../../container/pending-removals';
 import { type Api, hasStatus } from './api';

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import net from 'node:net';
 import { addAbortSignal } from 'node:stream';
 import { codeOf } from '../../../../schema/errors';
-import { TaskEnd } from '../../../engine/runtime/runtime';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { ignore, withSignals } from '../../../system/async';
 import { Channels } from './channels';
 import type { Cluster } from './cluster';

@@ -4,7 +4,7 @@ import { KubeConfig } from '@kubernetes/client-node/dist/config';
 import { messageOf } from '../../../../schema/errors';
 import type { Caller } from '../../../../schema/protocol';
 import { closest, didYouMean } from '../../../analysis/problem';
-import { TaskEnd } from '../../../engine/runtime/runtime';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 
 /** A credential plug-in that names no expiry would otherwise be run for every request. */
 const CREDENTIALS_REUSED_MS = 10_000;

@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { V1Pod } from '@kubernetes/client-node';
 import { UserError } from '../../../../schema/errors';
-import type { Attachment, AttachRequest } from '../../../engine/runtime/runtime';
+import type { Attachment, AttachRequest } from '../../../engine/runtime/places';
 import { ignore, withSignals } from '../../../system/async';
+import { logFailure } from '../../../system/cleanup';
 import { BEST_SHELL, hangUpScript, markedCommand } from '../../container/scripts';
 import { exec, runToEnd } from '../client/channels';
 import type { Cluster } from '../client/cluster';
@@ -57,7 +58,8 @@ export async function attach(
     async close() {
       // Closing the socket alone would leave the command running.
       const hangUp = { podPath, container, command: ['/bin/sh', '-c', hangUpScript(mark)] };
-      if (!hasEnded) await withSignals([5000], (signal) => runToEnd(api, hangUp, { signal })).catch(ignore);
+      if (!hasEnded)
+        await withSignals([5000], (signal) => runToEnd(api, hangUp, { signal })).catch(logFailure('hanging up'));
       running.channels.close();
     },
   };

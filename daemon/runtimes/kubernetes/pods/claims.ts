@@ -3,15 +3,15 @@ import type { V1ObjectMeta, V1PersistentVolumeClaim } from '@kubernetes/client-n
 import { messageOf } from '../../../../schema/errors';
 import type { Placement } from '../../../../schema/placement';
 import { sizeBytes } from '../../../../schema/units';
-import { TaskEnd } from '../../../engine/runtime/runtime';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { objectName } from '../../container/labels';
 import type { Cluster } from '../client/cluster';
 
 export const CLOSED_CLAIM =
   'only root may write its volume, because the storage class ignores fsGroup. Choose another "storageClass"';
 
-export function outputClaimName(keptPath: string, workspaceId: string): string {
-  return objectName(path.basename(keptPath), workspaceId + keptPath);
+export function outputClaimName(output: string, workspaceId: string): string {
+  return objectName(path.basename(output), workspaceId + output);
 }
 
 export function volumeClaimName(volume: string, workspaceId: string): string {
@@ -33,6 +33,29 @@ export async function ensureOutputClaims(
 export function ensureVolumeClaim(cluster: Cluster, name: string, placement: Placement): Promise<void> {
   const claim = volumeClaimName(name, cluster.context.workspaceId);
   return ensureClaim(cluster, cluster.metadata(claim, { kind: 'volume', name, lifetime: 'up' }), placement);
+}
+
+export async function removeClaims(
+  cluster: Cluster,
+  { unexportedPaths, named }: { unexportedPaths: string[]; named: string[] },
+): Promise<void> {
+  const { workspaceId } = cluster.context;
+  const claims = [
+    ...unexportedPaths.map((output) => outputClaimName(output, workspaceId)),
+    ...named.map((name) => volumeClaimName(name, workspaceId)),
+  ];
+  await Promise.all(claims.map((claim) => cluster.api.delete(cluster.path('persistentvolumeclaims', claim))));
+}
+
+export async function stampOfClaims(cluster: Cluster, unexportedPaths: string[]): Promise<string | undefined> {
+  const pathOf = (output: string) =>
+    cluster.path('persistentvolumeclaims', outputClaimName(output, cluster.context.workspaceId));
+  const claims = await Promise.all(
+    unexportedPaths.map((output) => cluster.api.get<V1PersistentVolumeClaim>(pathOf(output))),
+  );
+  return claims.every((claim) => claim && !claim.metadata?.deletionTimestamp)
+    ? claims.map((claim) => claim?.metadata?.uid).join()
+    : undefined;
 }
 
 /** A claim grows when more is asked for, and never shrinks. Its class is fixed when it is made. */

@@ -1,5 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import { TaskEnd } from '../../../engine/runtime/runtime';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { Mirror, type Tools } from '../../container/mirror';
 import { runToEnd } from '../client/channels';
 import type { Cluster } from '../client/cluster';

@@ -1,5 +1,5 @@
 import type { V1Job, V1ObjectMeta, V1OwnerReference, V1PodTemplateSpec } from '@kubernetes/client-node';
-import { ignore } from '../../../system/async';
+import { logFailure } from '../../../system/cleanup';
 import type { Cluster } from '../client/cluster';
 
 /** How long a Job outlives its last sign of this process. */
@@ -39,7 +39,7 @@ export class LeasedJob {
     this.ownerReferences = [
       { apiVersion: 'batch/v1', kind: 'Job', name: metadata.name ?? '', uid: created.metadata?.uid ?? '' },
     ];
-    this.#timer = setInterval(() => void this.#renew().catch(ignore), RENEW_MS).unref();
+    this.#timer = setInterval(() => void this.#renew().catch(logFailure('renewing a Job')), RENEW_MS).unref();
   }
 
   stopRenewing(): void {

@@ -13,7 +13,7 @@ import type {
 import type { Placement, Target } from '../../../../schema/placement';
 import { type Amounts, parseResources } from '../../../analysis/fields';
 import type { Work } from '../../../analysis/resolved';
-import type { PlaceSpec } from '../../../engine/runtime/runtime';
+import type { PlaceSpec } from '../../../engine/runtime/places';
 import { overlaid } from './overlay';
 
 export const MAIN = 'main';
@@ -125,8 +125,10 @@ export function hostsFileOf(needs: PlaceSpec['needs']): string | undefined {
 /** One entry an address, since that is the list's key. */
 function aliasesOf(needs: PlaceSpec['needs']): { ip: string; hostnames: string[] }[] {
   const namesByAddress = new Map<string, string[]>();
-  for (const { hostName, handle } of needs) {
-    const ip = handle.clusterAddress ?? handle.address;
+  for (const {
+    hostName,
+    endpoint: { address: ip },
+  } of needs) {
     namesByAddress.set(ip, [...(namesByAddress.get(ip) ?? []), hostName.toLowerCase()]);
   }
   return [...namesByAddress].map(([ip, hostnames]) => ({ ip, hostnames }));

@@ -1,7 +1,8 @@
 // Reading a pod's state. The phase alone tells little: causes are found in container states and conditions.
+
 import type { V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import type { Workload } from '../../../../schema/reports';
-import { TaskEnd } from '../../../engine/runtime/runtime';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL, type Lifetime } from '../../container/labels';
 import { MAIN } from './pod-spec';
 

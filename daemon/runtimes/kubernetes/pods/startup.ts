@@ -1,6 +1,7 @@
 import type { CoreV1Event, V1Deployment, V1Pod } from '@kubernetes/client-node';
 import { durationMs } from '../../../../schema/units';
-import { type Progress, TaskEnd } from '../../../engine/runtime/runtime';
+import type { Progress } from '../../../engine/runtime/progress';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { ignore, sleep, withSignals } from '../../../system/async';
 import type { Cluster } from '../client/cluster';
 import { obstacleOf, unschedulableBecause } from './pod-status';
@@ -18,6 +19,9 @@ interface Startup<T> extends Progress {
   /** Asked when room is short. Returns whether some will come free, so that waiting makes sense. */
   makeRoom(): boolean;
 }
+
+/** Admission or a quota keeps the pod from being made. */
+export class PodRefused extends TaskEnd {}
 
 /** Waits for pods to start, and names the cause within seconds when they cannot. */
 export function awaitStartup<T>(cluster: Cluster, startup: Startup<T>): Promise<T> {
@@ -44,14 +48,15 @@ async function watchForTrouble(cluster: Cluster, startup: Startup<unknown>, sign
     if (!trouble || !since) continue;
     startup.activity(`waiting: ${trouble.text}`);
     if (/exceeded quota|Insufficient|Too many pods/.test(trouble.text) && startup.makeRoom()) since = Date.now();
-    if (Date.now() - since >= trouble.patienceMs) throw new TaskEnd('scheduling-failed', trouble.text);
+    if (Date.now() - since >= trouble.patienceMs)
+      throw new (trouble.isRefusal ? PodRefused : TaskEnd)('scheduling-failed', trouble.text);
   }
 }
 
 async function troubleOf(
   cluster: Cluster,
   { owner, pods, activity }: Startup<unknown>,
-): Promise<{ text: string; patienceMs: number } | undefined> {
+): Promise<{ text: string; patienceMs: number; isRefusal?: boolean } | undefined> {
   const eventsOf = async (name: string | undefined) =>
     (await cluster.api
       .list<CoreV1Event>(cluster.path('events'), { fieldSelector: `involvedObject.name=${name}` })
@@ -71,6 +76,7 @@ async function troubleOf(
     return (
       refusal && {
         text: `the cluster refuses its pod: ${refusal.message}`,
+        isRefusal: true,
         patienceMs: isPassing ? PATIENCE_MS.slow : PATIENCE_MS.refused,
       }
     );

@@ -4,7 +4,8 @@ import type { Placement } from '../../../../schema/placement';
 import type { Mount } from '../../../analysis/fields';
 import { containerPathOf } from '../../../analysis/paths';
 import type { Work } from '../../../analysis/resolved';
-import { type PlaceSpec, TaskEnd } from '../../../engine/runtime/runtime';
+import type { PlaceSpec } from '../../../engine/runtime/places';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { contains, ensureMountSource, type Layout, layoutOf, outermost, secretPathOf } from '../../container/layout';
 import { outputClaimName, quantity } from './claims';
 import { HELPER_PREFIX, hostsFileOf, type Storage } from './pod-spec';
@@ -72,7 +73,7 @@ export function planFiles(
   }
 
   const rootMounts = roots.map((mountPath) => ({ name: FILES_VOLUME, mountPath, subPath: `root${mountPath}` }));
-  const kept = spec.unexportedPaths.map((path, index) => ({
+  const unexported = spec.unexportedPaths.map((path, index) => ({
     name: `kept-${index}`,
     mountPath: containerPathOf(path),
     claimName: outputClaimName(path, workspaceId),
@@ -101,12 +102,12 @@ export function planFiles(
     helperMounts: rootMounts.map((mount) => ({ ...mount, mountPath: HELPER_PREFIX + mount.mountPath })),
     storage: {
       volumes: [
-        ...kept.map(({ name, claimName }) => ({ name, persistentVolumeClaim: { claimName } })),
+        ...unexported.map(({ name, claimName }) => ({ name, persistentVolumeClaim: { claimName } })),
         ...secretVolumes,
       ],
       mounts: [
         ...rootMounts,
-        ...kept.map(({ name, mountPath }) => ({ name, mountPath, readOnly: spec.isSandbox })),
+        ...unexported.map(({ name, mountPath }) => ({ name, mountPath, readOnly: spec.isSandbox })),
         ...secretFiles.map(({ containerPath }, index) => ({
           name: 'singles',
           mountPath: containerPath,

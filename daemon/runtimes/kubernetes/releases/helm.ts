@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { messageOf } from '../../../../schema/errors';
 import type { Chart } from '../../../analysis/resolved';
-import { TaskEnd } from '../../../engine/runtime/runtime';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { type ProgramOptions, runProgram } from '../../../system/programs';
 import type { Api } from '../client/api';
 import { capabilityFlags } from './capabilities';

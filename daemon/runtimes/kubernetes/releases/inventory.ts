@@ -1,8 +1,9 @@
 // What a release has applied, kept in a ConfigMap beside it.
+
 import { isDeepStrictEqual } from 'node:util';
 import type { V1ConfigMap } from '@kubernetes/client-node';
 import type { Release } from '../../../engine/runtime/deployer';
-import { TaskEnd } from '../../../engine/runtime/runtime';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL, objectName } from '../../container/labels';
 import type { Cluster } from '../client/cluster';
 import type { ObjectRef } from './objects';

@@ -1,6 +1,6 @@
 import { formatDuration } from '../../../../schema/units';
 import type { RemovalOptions } from '../../../engine/runtime/deployer';
-import { TaskEnd } from '../../../engine/runtime/runtime';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { sleep } from '../../../system/async';
 import { hasStatus } from '../client/api';
 import type { Discovery } from './discovery';

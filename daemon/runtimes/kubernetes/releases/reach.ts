@@ -1,14 +1,17 @@
 // How tasks reach a release: through its Service.
+
 import type { V1Service } from '@kubernetes/client-node';
 import { publishedPorts } from '../../../analysis/ports';
 import type { Release } from '../../../engine/runtime/deployer';
-import { type ServiceHandle, TaskEnd } from '../../../engine/runtime/runtime';
+import type { Endpoint } from '../../../engine/runtime/spec';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { slugOf } from '../../container/labels';
 import type { Cluster } from '../client/cluster';
-import { forwarderTo } from '../services/forward-service';
+import type { Forwarder } from '../client/forwarder';
+import { clusterAddressOf, forwarderTo } from '../services/forward-service';
 import { type AnyObject, typeOf } from './objects';
 
-type Reach = Pick<ServiceHandle, 'address' | 'clusterAddress' | 'pods' | 'publish' | 'needsProcess' | 'detach'>;
+type Reach = { endpoint?: Endpoint; forwarder?: Forwarder };
 
 /** The Service that is named like the release's service, or else its only one. */
 export function reachOf(cluster: Cluster, release: Release, objects: AnyObject[]): Reach {
@@ -19,19 +22,13 @@ export function reachOf(cluster: Cluster, release: Release, objects: AnyObject[]
   const ports = publishedPorts(release);
   if (!service) {
     if (ports.length) throw new TaskEnd('failed', `"ports" needs one Service among its objects, or one named ${name}`);
-    return { address: '', detach() {} };
+    return {};
   }
   const { metadata: { namespace = '', name: target = '' } = {}, spec } = service;
-  const clusterAddress = spec?.clusterIP && spec.clusterIP !== 'None' ? spec.clusterIP : undefined;
-  const forwarder = forwarderTo(cluster.at(namespace), ports, { type: 'service', name: target });
+  const address = clusterAddressOf(service);
+  const pods = spec?.selector && { namespace, labels: spec.selector };
   return {
-    address: clusterAddress ? (ports.length ? 'host' : clusterAddress) : '',
-    clusterAddress,
-    pods: spec?.selector && { namespace, labels: spec.selector },
-    get needsProcess() {
-      return forwarder.isListening;
-    },
-    publish: (alsoOn) => forwarder.listen(alsoOn),
-    detach: () => forwarder.close(),
+    endpoint: address ? { kind: 'cluster', address, pods, isForwarded: ports.length > 0 } : undefined,
+    forwarder: forwarderTo(cluster.at(namespace), ports, { type: 'service', name: target }),
   };
 }

@@ -1,5 +1,6 @@
 import { formatDuration } from '../../../../schema/units';
-import { type Progress, TaskEnd } from '../../../engine/runtime/runtime';
+import type { Progress } from '../../../engine/runtime/progress';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { sleep } from '../../../system/async';
 import { Informer } from '../client/informer';
 import type { Discovery } from './discovery';

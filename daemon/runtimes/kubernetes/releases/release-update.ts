@@ -1,5 +1,5 @@
 import type { ReleaseSpec } from '../../../engine/runtime/deployer';
-import type { LoggedProgress } from '../../../engine/runtime/runtime';
+import type { LoggedProgress } from '../../../engine/runtime/progress';
 import { sleep } from '../../../system/async';
 import { ApiError } from '../client/api';
 import { selectorText } from '../client/selector';

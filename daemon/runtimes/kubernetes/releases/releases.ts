@@ -2,8 +2,11 @@ import type { V1Pod } from '@kubernetes/client-node';
 import { WITHOUT_PODS, type Workload } from '../../../../schema/reports';
 import { publishedPorts } from '../../../analysis/ports';
 import type { Deployer, Release, ReleaseSpec, Removal, RemovalOptions } from '../../../engine/runtime/deployer';
-import { type LoggedProgress, type ServiceHandle, TaskEnd } from '../../../engine/runtime/runtime';
-import { abortable, ignore } from '../../../system/async';
+import type { LoggedProgress } from '../../../engine/runtime/progress';
+import type { ServiceDriver } from '../../../engine/runtime/services';
+import { isTaskEnd, TaskEnd } from '../../../engine/runtime/task-end';
+import { abortable } from '../../../system/async';
+import { logFailure } from '../../../system/cleanup';
 import { SELF } from '../../../system/owner';
 import { isOrphan, LABEL } from '../../container/labels';
 import { hasStatus } from '../client/api';
@@ -27,7 +30,7 @@ export class Releases implements Deployer {
     readonly contact: () => Promise<void>,
   ) {}
 
-  async deploy(spec: ReleaseSpec, wanted: 'run' | 'up', progress: LoggedProgress): Promise<ServiceHandle> {
+  async find(spec: ReleaseSpec, progress: LoggedProgress): Promise<ServiceDriver> {
     await abortable(this.contact(), progress.signal);
     const sweep = this.#sweeps.get(Inventory.nameOf(this.cluster, spec.release));
     if (sweep) {
@@ -35,43 +38,46 @@ export class Releases implements Deployer {
       await abortable(sweep, progress.signal);
     }
     const inventory = await Inventory.of(this.cluster, spec.release, progress.signal);
-    // What `up` started stays up, and so does a named release, which others may be using.
-    const staysUp = inventory.isNamed || (inventory.contents.isUp && inventory.labels[LABEL.lifetime] === 'up');
-    const lifetime = staysUp ? 'up' : wanted;
     const following = new AbortController();
     const update = new ReleaseUpdate(spec, inventory, progress, following.signal);
-    try {
-      const reach = reachOf(this.cluster, spec.release, await update.run(lifetime));
-      const { detach: closePorts } = reach;
-      const detach = () => {
-        following.abort();
-        closePorts();
-      };
-      const { notes, hasChanged } = update;
-      return Object.assign(reach, {
-        isNew: hasChanged || !!inventory.contents.owesInit,
-        noteInit: () => inventory.save({ ...inventory.contents, owesInit: undefined }, lifetime),
-        lifetime,
-        notes: hasChanged ? notes : ['nothing changed', ...notes],
-        crashed: new Promise<string>(() => {}),
-        detach,
-        stop: async () => detach(),
-      });
-    } catch (error) {
+    let reach: ReturnType<typeof reachOf> = {};
+    let markInitialised = async () => {};
+    const detach = () => {
       following.abort();
-      if (progress.signal.aborted || !(error instanceof TaskEnd) || !update.notes.length) throw error;
-      throw new TaskEnd(error.phase, `${error.message}\nDone before that: ${update.notes.join(', ')}`);
-    }
+      reach.forwarder?.close();
+    };
+    // A named release counts as up, since others may be using it.
+    const isUp = inventory.isNamed || (inventory.contents.isUp && inventory.labels[LABEL.lifetime] === 'up');
+    return {
+      // Only applying it tells whether it differs.
+      found: { isUp, isEqual: false, owesInit: !!inventory.contents.owesInit },
+      create: async (lifetime) => {
+        try {
+          reach = reachOf(this.cluster, spec.release, await update.run(lifetime));
+        } catch (error) {
+          if (progress.signal.aborted || !isTaskEnd(error) || !update.notes.length) throw error;
+          throw new TaskEnd(error.phase, `${error.message}\nDone before that: ${update.notes.join(', ')}`);
+        }
+        if (inventory.contents.owesInit)
+          markInitialised = () => inventory.save({ ...inventory.contents, owesInit: undefined }, lifetime);
+      },
+      async untilReady() {
+        const { notes, hasChanged } = update;
+        return { ...reach, isUnchanged: !hasChanged, notes: hasChanged ? notes : ['nothing changed', ...notes] };
+      },
+      markInitialised: () => markInitialised(),
+      detach,
+      remove: async () => {
+        detach();
+        const now = await Inventory.of(this.cluster, spec.release);
+        if (now.labels[LABEL.owner] === SELF) await this.#takeDown(now, {});
+      },
+    };
   }
 
   async diff(spec: ReleaseSpec, signal: AbortSignal) {
     const inventory = await Inventory.of(this.cluster, spec.release, signal);
     return { deployed: inventory.contents.isUp, changes: await differencesOf(spec, inventory, signal) };
-  }
-
-  async endRun(release: Release): Promise<void> {
-    const inventory = await Inventory.of(this.cluster, release);
-    if (inventory.labels[LABEL.owner] === SELF) await this.#takeDown(inventory, {});
   }
 
   async remove(release: Release | undefined, options: RemovalOptions): Promise<Removal> {
@@ -95,7 +101,7 @@ export class Releases implements Deployer {
       this.#sweeps.set(
         name,
         this.#takeDown(inventory, {})
-          .catch(ignore)
+          .catch(logFailure(`removing the release ${name}`))
           .finally(() => this.#sweeps.delete(name)),
       );
     }

@@ -2,7 +2,7 @@
 
 import { portablePath } from '../../../analysis/paths';
 import type { ReleaseSpec } from '../../../engine/runtime/deployer';
-import { TaskEnd } from '../../../engine/runtime/runtime';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { readText } from '../../../workspace/project/read-text';
 import { slugOf } from '../../container/labels';
 import type { Cluster } from '../client/cluster';

@@ -1,7 +1,8 @@
 import type { V1Deployment, V1Pod, V1Service } from '@kubernetes/client-node';
 import { publishedPorts } from '../../../analysis/ports';
 import type { ForwardForm } from '../../../analysis/resolved';
-import { type ServiceHandle, type ServiceSpec, TaskEnd } from '../../../engine/runtime/runtime';
+import type { ServiceDriver, ServiceSpec } from '../../../engine/runtime/services';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { ConnectionLost } from '../client/api';
 import type { Cluster } from '../client/cluster';
 import { Forwarder } from '../client/forwarder';
@@ -9,31 +10,37 @@ import { selectorText } from '../client/selector';
 import { isReady } from '../pods/pod-status';
 
 /** A `selector` service: local ports that lead to something that is in the cluster already. Nothing there is changed. */
-export async function startForward(
-  cluster: Cluster,
-  { service, lifetime }: ServiceSpec,
-  { selector }: ForwardForm,
-): Promise<ServiceHandle> {
-  const found = await findTarget(cluster, selector);
+export function forwardDriver(cluster: Cluster, { service }: ServiceSpec, { selector }: ForwardForm): ServiceDriver {
   const forwarder = forwarderTo(cluster, publishedPorts(service), selector);
-  const serviceAddress = found.service?.spec?.clusterIP;
-  const clusterAddress = serviceAddress && serviceAddress !== 'None' ? serviceAddress : found.pod?.status?.podIP;
-  if (!found.pod) throw new TaskEnd('scheduling-failed', `the ${selector.type} "${selector.name}" has no ready pod`);
-  const stop = async () => forwarder.close();
-  await forwarder.listen().catch((error) => stop().then(() => Promise.reject(error)));
-  const publish = (alsoOn?: string) => forwarder.listen(alsoOn);
   return {
-    isNew: true,
-    lifetime,
-    address: 'host',
-    clusterAddress,
-    pods: { namespace: cluster.namespace, labels: found.pod.metadata?.labels ?? {} },
-    needsProcess: true,
-    crashed: new Promise(() => {}),
-    publish,
-    stop,
-    detach: stop,
+    found: { isUp: false, isEqual: false, owesInit: false },
+    create: async () => {},
+    async untilReady() {
+      const { pod, service: target } = await findTarget(cluster, selector);
+      if (!pod) throw new TaskEnd('scheduling-failed', `the ${selector.type} "${selector.name}" has no ready pod`);
+      await forwarder.listen();
+      const pods = { namespace: cluster.namespace, labels: pod.metadata?.labels ?? {} };
+      return {
+        endpoint: {
+          kind: 'cluster',
+          address: clusterAddressOf(target) ?? pod.status?.podIP ?? '',
+          pods,
+          isForwarded: true,
+        },
+        // It exists in this process alone, with or without ports.
+        forwarder: { listen: (alsoOn) => forwarder.listen(alsoOn), isListening: true },
+      };
+    },
+    markInitialised: async () => {},
+    detach: () => forwarder.close(),
+    remove: async () => forwarder.close(),
   };
+}
+
+/** Undefined for a headless Service. */
+export function clusterAddressOf(service: V1Service | undefined): string | undefined {
+  const address = service?.spec?.clusterIP;
+  return address && address !== 'None' ? address : undefined;
 }
 
 export function forwarderTo(cluster: Cluster, ports: Forwarder['ports'], selector: ForwardForm['selector']): Forwarder {

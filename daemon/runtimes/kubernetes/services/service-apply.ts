@@ -1,5 +1,5 @@
 import type { V1OwnerReference, V1Service } from '@kubernetes/client-node';
-import { TaskEnd } from '../../../engine/runtime/runtime';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL } from '../../container/labels';
 import { hasStatus } from '../client/api';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
@@ -7,12 +7,12 @@ import { ensureClaim, ensureOutputClaims, ensureVolumeClaim } from '../pods/clai
 import { removeOptional } from '../pods/removal';
 import { deploymentOf, routesOf, type ServiceParts, serviceOf } from './service-objects';
 
-/** Writes all of a service's objects. Returns its cluster address, unless it is headless. */
+/** Writes all of a service's objects. */
 export async function applyService(
   cluster: Cluster,
   given: ServiceParts,
   { ownerReferences, replaces }: { ownerReferences?: V1OwnerReference[]; replaces: boolean },
-): Promise<string | undefined> {
+): Promise<void> {
   const { api } = cluster;
   const parts = { ...given, metadata: { ...given.metadata, ownerReferences } };
   const { spec, form, placement, files, metadata } = parts;
@@ -46,7 +46,7 @@ export async function applyService(
     for (const resource of ['ingresses', 'httproutes'] as const)
       await removeOptional(cluster, resource, cluster.selector({ [UNIT_LABEL]: metadata.name }));
   }
-  const address = (await api.apply(cluster.path('services'), wanted)).spec?.clusterIP;
+  await api.apply(cluster.path('services'), wanted);
   for (const { resource, object } of routes) {
     await api.apply(cluster.path(resource), object).catch((error) => {
       throw hasStatus(error, 404)
@@ -54,7 +54,6 @@ export async function applyService(
         : error;
     });
   }
-  return address === 'None' ? undefined : address;
 }
 
 /** From here on, a service that is up counts as equal to its definition. */

@@ -1,10 +1,12 @@
 // Pure functions from a service to its objects.
+
 import type { KubernetesObject, V1Deployment, V1Ingress, V1ObjectMeta, V1Service } from '@kubernetes/client-node';
 import type { Route } from '../../../../schema/environment';
 import type { Placement } from '../../../../schema/placement';
 import { publishedPorts } from '../../../analysis/ports';
 import type { ContainerForm } from '../../../analysis/resolved';
-import { type ServiceSpec, TaskEnd } from '../../../engine/runtime/runtime';
+import type { ServiceSpec } from '../../../engine/runtime/services';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL } from '../../container/labels';
 import { type Resource, UNIT_LABEL } from '../client/cluster';
 import { volumeClaimName } from '../pods/claims';

@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { durationMs } from '../../../../schema/units';
 import type { ContainerForm } from '../../../analysis/resolved';
 import { placementOf } from '../../../engine/runtime/placement';
-import type { ServiceSpec } from '../../../engine/runtime/runtime';
-import { shortHash } from '../../../system/hash';
+import type { ServiceLifetime, ServiceSpec } from '../../../engine/runtime/services';
+import { identityLabel } from '../../container/labels';
 import { mountContents } from '../../container/uploads';
 import type { Cluster } from '../client/cluster';
 import { planFiles } from '../pods/storage';
@@ -14,7 +14,7 @@ export async function partsOf(
   cluster: Cluster,
   spec: ServiceSpec,
   form: ContainerForm,
-  { unit, lifetime, pull }: { unit: string; lifetime: 'run' | 'up'; pull: boolean },
+  { unit, lifetime, pull }: { unit: string; lifetime: ServiceLifetime; pull: boolean },
 ): Promise<ServiceParts> {
   const { service, environment, needs } = spec;
   const { workspaceId, settings } = cluster.context;
@@ -22,15 +22,12 @@ export async function partsOf(
   const files = planFiles(service, spec, { unit, workspaceId, placement, extraRoots: [] });
   const routes =
     environment.kind === 'kubernetes' ? environment.routes.filter((route) => route.service === service.name) : [];
-  const addresses = needs.map(({ handle }) => handle.clusterAddress ?? handle.address);
+  const addresses = needs.map(({ endpoint }) => endpoint.address);
   // Mounts are copies here, so their content is part of what the service is.
   const mounted = [...(await mountContents(files.copied, spec.itemsAt))]
     .map(([path, { content }]) => path + content)
     .sort();
-  const identity = shortHash(
-    JSON.stringify([spec.identity, placement, routes, addresses, files.secretData, spec.secrets.pepper, mounted]),
-    32,
-  );
+  const identity = identityLabel(spec, placement, routes, addresses, files.secretData, spec.secrets.pepper, mounted);
   const metadata = cluster.metadata(unit, { kind: 'service', name: service.name, lifetime });
   const { helperImage, stopGrace } = settings();
   return {

@@ -1,6 +1,6 @@
 import { Writable } from 'node:stream';
 import type { V1Pod } from '@kubernetes/client-node';
-import type { Progress } from '../../../engine/runtime/runtime';
+import type { Progress } from '../../../engine/runtime/progress';
 import { quoteForShell } from '../../../system/quote';
 import type { Tools } from '../../container/mirror';
 import { mountContents } from '../../container/uploads';

@@ -1,10 +1,17 @@
 import { randomUUID } from 'node:crypto';
 import type { V1Deployment, V1Pod, V1Service } from '@kubernetes/client-node';
-import { formatDuration } from '../../../../schema/units';
 import { publishedPorts } from '../../../analysis/ports';
 import type { ContainerForm } from '../../../analysis/resolved';
-import { type LoggedProgress, type ServiceHandle, type ServiceSpec, TaskEnd } from '../../../engine/runtime/runtime';
-import { deferred, ignore, orTimeout, withSignals } from '../../../system/async';
+import type { LoggedProgress } from '../../../engine/runtime/progress';
+import type {
+  HealthWatcher,
+  ReadyService,
+  ServiceDriver,
+  ServiceLifetime,
+  ServiceSpec,
+} from '../../../engine/runtime/services';
+import { TaskEnd } from '../../../engine/runtime/task-end';
+import { deferred, ignore, orTimeout } from '../../../system/async';
 import { LABEL, objectName } from '../../container/labels';
 import { ConnectionLost } from '../client/api';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
@@ -15,6 +22,7 @@ import { finished, HELPER, helperContainer, MAIN, unprivilegedUser } from '../po
 import { disruptionOf, exitOf, imageDigestOf, isReady, statusesOf } from '../pods/pod-status';
 import { removeServiceUnit } from '../pods/removal';
 import { awaitStartup } from '../pods/startup';
+import { clusterAddressOf } from './forward-service';
 import { applyService, noteStarted } from './service-apply';
 import type { ServiceParts } from './service-objects';
 import { partsOf } from './service-parts';
@@ -26,74 +34,60 @@ const LAST_WORDS_MS = 3000;
 type Start = LoggedProgress & { pull: boolean; makeRoom(): boolean };
 
 /** A service as a Deployment and a Service, from its start to its end. */
-export class ClusterService {
+export class ClusterService implements ServiceDriver {
+  readonly found: ServiceDriver['found'];
   readonly #following = new AbortController();
   readonly #crash = deferred<string>();
   /** By pod name: resolves when its log is next read to the end. */
   readonly #logEnds = new Map<string, ReturnType<typeof deferred<void>>>();
-  #parts!: ServiceParts;
+  readonly #forwarder: Forwarder;
   #anchor: LeasedJob | undefined;
-  #forwarder!: Forwarder;
+  /** Made anew if the service turns out to be for a run, since its objects then have other names. */
+  #parts: ServiceParts;
+  #listening: Promise<void> | undefined;
 
-  constructor(
+  private constructor(
     readonly cluster: Cluster,
-    readonly spec: ServiceSpec,
-    readonly form: ContainerForm,
+    parts: ServiceParts,
+    standing: V1Deployment | undefined,
     readonly start: Start,
-  ) {}
-
-  async run(): Promise<ServiceHandle> {
-    const { cluster, spec, start } = this;
-    const upUnit = objectName(spec.service.name, `${cluster.context.workspaceId} up`);
-    const standing = await cluster.api.get<V1Deployment>(cluster.path('deployments', upUnit), { signal: start.signal });
-    // What `up` started stays up, also when a run has to replace it.
-    const lifetime = standing ? 'up' : spec.lifetime;
-    const unit = lifetime === 'up' ? upUnit : objectName(spec.service.name, randomUUID());
-    this.#parts = await partsOf(cluster, spec, this.form, { unit, lifetime, pull: start.pull });
-    const isNew = start.pull || standing?.metadata?.labels?.[LABEL.identity] !== this.#parts.identity;
-    if (!isNew) this.#parts.revision = standing?.spec?.template.metadata?.labels?.[LABEL.identity] ?? '';
-    this.#forwarder = new Forwarder(cluster, publishedPorts(spec.service), async (port) => {
+  ) {
+    // One whose start was cut short has no identity yet, so it is applied again, which keeps its pods.
+    const isEqual = !start.pull && standing?.metadata?.labels?.[LABEL.identity] === parts.identity;
+    this.found = { isUp: standing !== undefined, isEqual, owesInit: false };
+    this.#parts = isEqual
+      ? { ...parts, revision: standing?.spec?.template.metadata?.labels?.[LABEL.identity] ?? '' }
+      : parts;
+    this.#forwarder = new Forwarder(cluster, publishedPorts(parts.spec.service), async (port) => {
       const pod = this.#pods().find(isReady)?.metadata?.name;
       if (!pod) throw new ConnectionLost('the service has no ready pod');
       return { pod, port };
     });
-    try {
-      await cluster.pods.listen(() => this.#followLogs(isNew), this.#following.signal);
-      const address = isNew ? await this.#create(lifetime, standing !== undefined) : await this.#standingAddress();
-      const pod = await this.#awaitReady(isNew);
-      const noteInit = async () => (isNew && lifetime === 'up' ? noteStarted(cluster, this.#parts) : undefined);
-      if (!spec.service.definition.init) await noteInit();
-      this.#watchForCrash();
-      const [forwarder, digest] = [this.#forwarder, imageDigestOf(pod)];
-      return {
-        isNew,
-        noteInit,
-        lifetime,
-        image: digest,
-        address: address ?? pod.status?.podIP ?? '',
-        pods: { namespace: cluster.namespace, labels: { [UNIT_LABEL]: this.#parts.metadata.name } },
-        crashed: this.#crash.promise,
-        get needsProcess() {
-          return forwarder.isListening;
-        },
-        publish: () => forwarder.listen(),
-        detach: () => this.#detach(),
-        stop: () => this.#stop(),
-      };
-    } catch (error) {
-      if (isNew) await this.#stop().catch(ignore);
-      else this.#detach();
-      throw error;
-    }
   }
 
-  async #create(lifetime: 'run' | 'up', replaces: boolean): Promise<string | undefined> {
+  static async find(cluster: Cluster, spec: ServiceSpec, form: ContainerForm, start: Start): Promise<ClusterService> {
+    const unit = objectName(spec.service.name, `${cluster.context.workspaceId} up`);
+    const standing = await cluster.api.get<V1Deployment>(cluster.path('deployments', unit), { signal: start.signal });
+    return new ClusterService(
+      cluster,
+      await partsOf(cluster, spec, form, { unit, lifetime: 'up', pull: start.pull }),
+      standing,
+      start,
+    );
+  }
+
+  async create(lifetime: ServiceLifetime): Promise<void> {
     const { cluster } = this;
-    const { metadata, helperImage, files } = this.#parts;
+    const { spec, form, pull, helperImage } = this.#parts;
     this.start.activity('starting its pod');
     if (lifetime === 'run') {
+      this.#parts = await partsOf(cluster, spec, form, {
+        unit: objectName(spec.service.name, randomUUID()),
+        lifetime,
+        pull,
+      });
       // A Deployment has no deadline of its own, so it belongs to a Job that has one and runs nothing.
-      this.#anchor = new LeasedJob(cluster, metadata);
+      this.#anchor = new LeasedJob(cluster, this.#parts.metadata);
       const idle = {
         restartPolicy: 'Never',
         securityContext: { seccompProfile: { type: 'RuntimeDefault' } },
@@ -101,18 +95,50 @@ export class ClusterService {
       };
       await this.#anchor.create({ spec: finished(idle, undefined, unprivilegedUser()) }, 0);
     }
-    const address = await applyService(cluster, this.#parts, {
+    await this.#followPods();
+    await applyService(cluster, this.#parts, {
       ownerReferences: this.#anchor?.ownerReferences,
-      replaces,
+      replaces: this.found.isUp,
     });
-    if (files.roots.length) await this.#upload();
-    return address;
+    if (this.#parts.files.roots.length) await this.#upload();
   }
 
-  async #standingAddress(): Promise<string | undefined> {
-    const address = (await this.cluster.api.get<V1Service>(this.cluster.path('services', this.#parts.metadata.name)))
-      ?.spec?.clusterIP;
-    return address === 'None' ? undefined : address;
+  async untilReady(watcher: HealthWatcher): Promise<ReadyService> {
+    const { cluster } = this;
+    const unit = this.#parts.metadata.name;
+    await this.#followPods();
+    const pod = await this.#awaitReady(watcher);
+    const address =
+      clusterAddressOf(await cluster.api.get<V1Service>(cluster.path('services', unit))) ?? pod.status?.podIP ?? '';
+    const pods = { namespace: cluster.namespace, labels: { [UNIT_LABEL]: unit } };
+    return {
+      image: imageDigestOf(pod),
+      endpoint: { kind: 'cluster', address, pods, isForwarded: false },
+      forwarder: this.#forwarder,
+      crashed: this.#crash.promise,
+    };
+  }
+
+  async markInitialised(): Promise<void> {
+    if (!this.#anchor) await noteStarted(this.cluster, this.#parts);
+  }
+
+  detach(): void {
+    this.#following.abort();
+    this.#forwarder.close();
+    this.#anchor?.stopRenewing();
+  }
+
+  async remove(): Promise<void> {
+    this.detach();
+    const remove = () => removeServiceUnit(this.cluster, this.#parts.metadata.name);
+    // What is up has a fixed name, which another process may have taken by the time of a later try.
+    await (this.#anchor ? this.cluster.pendingRemovals.attempt(remove) : remove());
+  }
+
+  #followPods(): Promise<void> {
+    this.#listening ??= this.cluster.pods.listen(() => this.#followLogs(), this.#following.signal);
+    return this.#listening;
   }
 
   /** Through the first pod's init container, which waits for the mark that is set at the end. */
@@ -132,38 +158,25 @@ export class ClusterService {
     await cluster.api.retry(mark, start.signal).catch(ignore);
   }
 
-  async #awaitReady(isNew: boolean): Promise<V1Pod> {
-    const { form, start } = this;
-    const late = new AbortController();
-    let timer: NodeJS.Timeout | undefined;
+  async #awaitReady({ signal, onRunning }: HealthWatcher): Promise<V1Pod> {
     const result = () => {
       const pods = this.#pods();
-      const { healthcheck } = form;
-      // The deadline is for the service's own start, not for scheduling and pulling.
-      if (
-        healthcheck &&
-        !timer &&
-        pods.some((pod) => statusesOf(pod).some(({ name, state }) => name === MAIN && state?.running))
-      ) {
-        start.activity('waiting for its healthcheck');
-        const message = `its healthcheck \`${healthcheck.command.join(' ')}\` did not pass within ${formatDuration(healthcheck.timeoutMs)}`;
-        timer = setTimeout(() => late.abort(new TaskEnd('failed', message)), healthcheck.timeoutMs);
-      }
+      if (pods.some((pod) => statusesOf(pod).some(({ name, state }) => name === MAIN && state?.running))) onRunning();
       const ready = pods.filter(isReady);
-      return ready.length >= (isNew ? form.replicas : 1) ? ready[0] : undefined;
+      return ready.length >= (this.found.isEqual ? 1 : this.#parts.form.replicas) ? ready[0] : undefined;
     };
     try {
-      return await withSignals([start.signal, late.signal], (signal) => this.#await(result, signal));
+      const pod = await this.#await(result, signal);
+      this.#watchForCrash();
+      return pod;
     } catch (error) {
       const crash = this.#crashes().at(0);
-      if (!crash || start.signal.aborted) throw error;
+      if (!crash || this.start.signal.aborted) throw error;
       await this.#readLastWords(crash.pod, crash.container);
       throw new TaskEnd(
         'failed',
         `${crash.container === MAIN ? 'it' : `its init container ${crash.container}`} is in a crash loop: it ${crash.text}`,
       );
-    } finally {
-      clearTimeout(timer);
     }
   }
 
@@ -171,7 +184,7 @@ export class ClusterService {
     const { activity, makeRoom } = this.start;
     const result = () => {
       const found = probe();
-      if (found === undefined && this.#crashes().some(({ count }) => count > this.form.restarts))
+      if (found === undefined && this.#crashes().some(({ count }) => count > this.#parts.form.restarts))
         throw new TaskEnd('failed', 'it keeps crashing');
       return found;
     };
@@ -215,16 +228,16 @@ export class ClusterService {
         .map(disruptionOf)
         .find(Boolean);
       const cause = crashesOf() > known ? this.#crashes().at(-1)?.text : lost && `lost its pod, which ${lost}`;
-      const isServing = this.form.replicas > 1 && this.#pods().some(isReady);
+      const isServing = this.#parts.form.replicas > 1 && this.#pods().some(isReady);
       // Nobody depends on a service that is merely up, and its forward follows the next pod.
-      if (!cause || isServing || this.spec.lifetime === 'up') return;
+      if (!cause || isServing || !this.#parts.spec.hasDependents) return;
       await this.#untilLogEnds(this.#crashes().at(-1)?.pod);
       this.#crash.resolve(cause);
     };
     this.cluster.pods.listen((deleted) => void listener(deleted), this.#following.signal).catch(ignore);
   }
 
-  #followLogs(isNew: boolean): void {
+  #followLogs(): void {
     for (const { metadata } of this.#pods().filter((pod) =>
       statusesOf(pod).some(({ name, containerID }) => name === MAIN && containerID),
     )) {
@@ -239,7 +252,7 @@ export class ClusterService {
         pod,
         container: MAIN,
         follow: true,
-        tail: isNew ? undefined : 50,
+        tail: this.found.isEqual ? 50 : undefined,
         output: this.start.output,
         onEnd,
         signal: this.#following.signal,
@@ -258,18 +271,5 @@ export class ClusterService {
   /** An evicted pod stays listed, beside the one that has replaced it. */
   #pods(): V1Pod[] {
     return this.cluster.pods.all.filter((pod) => this.#isOurs(pod) && !disruptionOf(pod));
-  }
-
-  #detach(): void {
-    this.#following.abort();
-    this.#forwarder.close();
-    this.#anchor?.stopRenewing();
-  }
-
-  async #stop(): Promise<void> {
-    this.#detach();
-    const remove = () => removeServiceUnit(this.cluster, this.#parts.metadata.name);
-    // What is up has a fixed name, which another process may have taken by the time of a later try.
-    await (this.#anchor ? this.cluster.pendingRemovals.attempt(remove) : remove());
   }
 }

@@ -1,6 +1,9 @@
 import type { V1NetworkPolicy, V1ObjectMeta, V1OwnerReference, V1Pod } from '@kubernetes/client-node';
 import { placementOf } from '../../../engine/runtime/placement';
-import { type PlaceSpec, type Progress, type ReachedService, TaskEnd } from '../../../engine/runtime/runtime';
+import type { PlaceSpec } from '../../../engine/runtime/places';
+import type { Progress } from '../../../engine/runtime/progress';
+import type { ReachedService } from '../../../engine/runtime/spec';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { abortable, deferred, ignore, orTimeout, sleep } from '../../../system/async';
 import { afterReady, CANARY_PORT, noProxy, PROXY_PORT, proxyCommand, proxyVariables } from '../../container/proxy';
 import { runToEnd } from '../client/channels';
@@ -42,8 +45,8 @@ export class NetworkLimit {
     const { metadata } = this.#job;
     activity('starting its proxy');
     const needs = spec.needs
-      .filter(({ handle }) => handle.pods)
-      .map(({ hostName, handle }): [string, string] => [hostName, handle.clusterAddress ?? handle.address]);
+      .filter(podsOf)
+      .map(({ hostName, endpoint }): [string, string] => [hostName, endpoint.address]);
     const command = proxyCommand({ allow: spec.task.allowedHosts ?? [], needs, relays: [] }).map(literal);
     const container = { ...helperContainer(cluster.context.settings().proxyImage, '', []), name: MAIN, command };
     const { targets, imagePullSecrets, priorityClass } = placementOf(spec.task, spec.environment);
@@ -138,13 +141,17 @@ export class NetworkLimit {
   }
 }
 
+function podsOf({ endpoint }: ReachedService) {
+  return endpoint.kind === 'cluster' ? endpoint.pods : undefined;
+}
+
 /** Not even DNS is let through: needs have host entries, and the proxy looks names up itself. */
 function policyOf(
   metadata: V1ObjectMeta,
   { unit, proxyUnit }: { unit: string; proxyUnit: string },
   needs: ReachedService[],
 ): V1NetworkPolicy {
-  const toNeeds = needs.flatMap(({ handle: { pods } }) =>
+  const toNeeds = needs.map(podsOf).flatMap((pods) =>
     pods
       ? {
           to: [

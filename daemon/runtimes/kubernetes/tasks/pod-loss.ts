@@ -1,5 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import { TaskEnd } from '../../../engine/runtime/runtime';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import { HELPER, MAIN } from '../pods/pod-spec';
 import { disruptionOf, exitOf, statusesOf } from '../pods/pod-status';
 

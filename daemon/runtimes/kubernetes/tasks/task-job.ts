@@ -2,7 +2,7 @@ import { dirname } from 'node:path/posix';
 import type { V1Container, V1PodSpec, V1Volume, V1VolumeMount } from '@kubernetes/client-node';
 import { sizeBytes } from '../../../../schema/units';
 import { placementOf } from '../../../engine/runtime/placement';
-import type { PlaceSpec } from '../../../engine/runtime/runtime';
+import type { PlaceSpec } from '../../../engine/runtime/places';
 import { contains } from '../../container/layout';
 import { ownShellOf } from '../../container/scripts';
 import { CONTROL, HOLD_ORDERS, TAKE_ORDERS } from '../pods/pod-scripts';

@@ -1,14 +1,15 @@
-import { messageOf } from '../../../../schema/errors';
 import { durationMs } from '../../../../schema/units';
 import { publishedPorts } from '../../../analysis/ports';
 import { placementOf } from '../../../engine/runtime/placement';
-import type { Place, PlaceSpec, Progress } from '../../../engine/runtime/runtime';
-import { abortable, deferred, ignore } from '../../../system/async';
+import type { Place, PlaceSpec } from '../../../engine/runtime/places';
+import type { Progress } from '../../../engine/runtime/progress';
+import { logFailure } from '../../../system/cleanup';
 import { mountContents } from '../../container/uploads';
 import type { Cluster } from '../client/cluster';
 import { Forwarder } from '../client/forwarder';
 import { attach } from '../pods/attach';
 import { MAIN } from '../pods/pod-spec';
+import { PodRefused } from '../pods/startup';
 import { ClosedClaim, TaskPod } from './task-pod';
 
 /** Idle pods hold their requests, and a node takes about a hundred pods. */
@@ -44,7 +45,7 @@ export class TaskPlaces {
     this.#busy.add(pod);
     const place = this.#placeIn(pod, spec, identity);
     await place.forwarder.listen().catch(async (error) => {
-      await place.release();
+      await place.release({ reusable: false });
       throw error;
     });
     return place;
@@ -72,10 +73,10 @@ export class TaskPlaces {
       await pod.start({ ...options, makeRoom: () => this.makeRoom() }, progress);
       return pod;
     } catch (error) {
-      await pod.remove().catch(ignore);
+      await pod.remove().catch(logFailure('removing a pod'));
       if (options.opensClaims || !(error instanceof ClosedClaim)) throw error;
       return this.#start(spec, { ...options, opensClaims: true }, progress).catch((second) => {
-        throw /refuses its pod/.test(messageOf(second)) ? error : second;
+        throw second instanceof PodRefused ? error : second;
       });
     }
   }
@@ -87,7 +88,7 @@ export class TaskPlaces {
     clearTimeout(warm.timer);
     this.onChange();
     if (warm.identity === identity && (await warm.isClean) && !warm.pod.lost.aborted) return warm.pod;
-    await warm.pod.remove().catch(ignore);
+    await warm.pod.remove().catch(logFailure('removing a pod'));
     return undefined;
   }
 
@@ -99,8 +100,8 @@ export class TaskPlaces {
       pod: pod.name,
       port,
     }));
-    const hurried = deferred();
-    let isSpoilt = false;
+
+    let ranOutOfMemory = false;
     let isReleased = false;
     return {
       forwarder,
@@ -112,26 +113,20 @@ export class TaskPlaces {
         collect: (request, { signal, activity }) =>
           pod.guard((each) => files.collect(request, { signal: each, activity }), signal),
       },
-      async exec(command, { output, signal }) {
+      async exec(command, { output }) {
         pod.limit?.logTo(output);
-        // Followed to its end even after an abort, so that its last words reach the log.
-        const running = pod.run(command, spec.task.shell ?? '/bin/sh', output, pod.lost);
-        try {
-          const exit = await abortable(running, signal);
-          isSpoilt ||= exit.outOfMemory === true;
-          return exit;
-        } catch (error) {
-          if (signal.aborted) await pod.stop(running, hurried.promise);
-          throw error;
-        }
+        const exit = await pod.run(command, spec.task.shell ?? '/bin/sh', output);
+        ranOutOfMemory ||= exit.outOfMemory === true;
+        return exit;
       },
       attach: (request) => attach(cluster, pod.name, MAIN, request),
-      forceStop: () => hurried.resolve(),
-      release: async ({ reusable = false } = {}) => {
+      terminate: (signal) => pod.terminate(signal),
+      kill: () => pod.kill(),
+      release: async ({ reusable }) => {
         if (isReleased) return;
         isReleased = true;
         forwarder.close();
-        if (reusable && !isSpoilt && this.#mayStayWarm(pod, spec)) this.#keep(pod, spec, identity);
+        if (reusable && !ranOutOfMemory && this.#mayStayWarm(pod, spec)) this.#keep(pod, spec, identity);
         else await pod.remove().finally(() => this.#busy.delete(pod));
       },
     };
@@ -171,7 +166,7 @@ export class TaskPlaces {
     clearTimeout(warm.timer);
     const removal: Promise<void> = warm.pod
       .remove()
-      .catch(ignore)
+      .catch(logFailure('removing a pod'))
       .finally(() => this.#removals.delete(removal));
     this.#removals.add(removal);
   }

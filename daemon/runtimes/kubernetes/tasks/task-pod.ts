@@ -1,13 +1,15 @@
 import { randomUUID } from 'node:crypto';
 import { Writable } from 'node:stream';
 import type { V1Pod } from '@kubernetes/client-node';
-import { durationMs } from '../../../../schema/units';
 import { containerPathOf } from '../../../analysis/paths';
 import { publishedPorts } from '../../../analysis/ports';
 import type { Command } from '../../../analysis/resolved';
 import { placementOf } from '../../../engine/runtime/placement';
-import { type Exit, type PlaceSpec, type Progress, TaskEnd } from '../../../engine/runtime/runtime';
-import { abortable, ignore, orTimeout, sleep, withSignals } from '../../../system/async';
+import type { Exit, PlaceSpec } from '../../../engine/runtime/places';
+import type { Progress } from '../../../engine/runtime/progress';
+import { TaskEnd } from '../../../engine/runtime/task-end';
+import { abortable, sleep, withSignals } from '../../../system/async';
+import { logFailure } from '../../../system/cleanup';
 import { sha256 } from '../../../system/hash';
 import { quoteForShell } from '../../../system/quote';
 import { objectName } from '../../container/labels';
@@ -165,13 +167,7 @@ export class TaskPod {
     }
   }
 
-  /** Not stopped by `signal`, which only ends the following. */
-  async run(
-    { script, directory }: Command,
-    shell: string,
-    onOutput: (data: Uint8Array) => void,
-    signal: AbortSignal,
-  ): Promise<Exit> {
+  async run({ script, directory }: Command, shell: string, onOutput: (data: Uint8Array) => void): Promise<Exit> {
     const { api } = this.cluster;
     const order = ++this.#orders;
     const bytes = Buffer.from(commandScript(containerPathOf(directory), shell, script));
@@ -194,26 +190,22 @@ export class TaskPod {
       if (code === undefined) throw new TaskEnd('unknown', `lost track of the command in the pod: ${errors}`);
       return { code: Number(code), outOfMemory: Number(kills) > 0 };
     };
-    return this.guard((each) => api.retry(() => follow(each), each), signal).catch((error) => {
+    return this.guard((each) => api.retry(() => follow(each), each), this.lost).catch((error) => {
       // Newer kernels end the whole container when one of its processes is killed for memory.
       if (error instanceof OutOfMemory) return { code: 137, outOfMemory: true };
       throw error;
     });
   }
 
-  /** SIGTERM to all, and SIGKILL to what is left after the grace period or when `hurried` resolves. */
-  async stop(running: Promise<unknown>, hurried: Promise<void>): Promise<void> {
-    const quieten = async (signal: AbortSignal) => {
-      await this.#run(MAIN, STOP_GENTLY, signal);
-      await running.catch(ignore);
-      while ((await this.#run(MAIN, IS_QUIET, signal)).code !== 0) await sleep(100, signal);
-      return true;
-    };
-    const graceMs = durationMs(this.cluster.context.settings().stopGrace);
-    const isQuiet = await withSignals([this.lost], (signal) =>
-      orTimeout(graceMs, Promise.race([quieten(signal).catch(ignore), hurried])),
-    );
-    if (!isQuiet && !this.lost.aborted) await this.#killAll();
+  terminate(signal: AbortSignal): Promise<void> {
+    return withSignals([signal, this.lost], async (each) => {
+      await this.#run(MAIN, STOP_GENTLY, each);
+      while ((await this.#run(MAIN, IS_QUIET, each)).code !== 0) await sleep(100, each);
+    });
+  }
+
+  async kill(): Promise<void> {
+    if (!this.lost.aborted) await this.#killAll();
   }
 
   /** Makes it as good as new, and takes the listing that the next run will start from. */
@@ -240,7 +232,9 @@ export class TaskPod {
   }
 
   async #killAll(): Promise<void> {
-    await withSignals([KILL_MS], (signal) => this.#run(MAIN, 'kill -KILL -1', signal)).catch(ignore);
+    await withSignals([KILL_MS], (signal) => this.#run(MAIN, 'kill -KILL -1', signal)).catch(
+      logFailure(`killing the processes of ${this.name}`),
+    );
   }
 
   async #checkClaims(signal: AbortSignal): Promise<void> {

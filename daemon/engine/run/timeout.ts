@@ -1,6 +1,6 @@
 import { durationMs, formatDuration, LONGEST_TIMER_MS } from '../../../schema/units';
-import { TaskEnd } from '../runtime/runtime';
-import type { Plan } from './plan';
+import type { Plan } from '../plan/plan';
+import { TaskEnd } from '../runtime/task-end';
 
 /** Calls `stop` after a task's own timeout, or else the request's. Returns a function that calls it off. */
 export function startTimeout({ request }: Plan, ownMs: number | undefined, stop: (end: TaskEnd) => void): () => void {

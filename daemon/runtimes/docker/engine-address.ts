@@ -3,13 +3,14 @@ import http from 'node:http';
 import path from 'node:path';
 import type { DockerOptions } from 'dockerode';
 import type { Caller } from '../../../schema/protocol';
-import { TaskEnd } from '../../engine/runtime/runtime';
+import { dockerConfigFolder, dockerContextOf } from '../../engine/runtime/target';
+import { TaskEnd } from '../../engine/runtime/task-end';
 import { readJson } from '../../system/files';
 import { sha256 } from '../../system/hash';
 
 const DEFAULT_SSH_AGENT = process.platform === 'win32' ? '\\\\.\\pipe\\openssh-ssh-agent' : undefined;
 
-export interface Endpoint {
+export interface EngineAddress {
   url: string;
   /** Whether the engine sees this machine's files, so that they can be mounted. */
   isLocal: boolean;
@@ -18,26 +19,26 @@ export interface Endpoint {
 }
 
 /** In the order of the `docker` command, which dockerode does not follow; then the sockets of rootless engines. */
-export function findEndpoint(host: string | undefined, { env, home }: Caller): Endpoint {
-  const configFolder = env.DOCKER_CONFIG || path.join(home, '.docker');
+export function findEngine(host: string | undefined, caller: Caller): EngineAddress {
+  const { env, home } = caller;
+  const configFolder = dockerConfigFolder(caller);
   const explicit = host || env.DOCKER_HOST;
   if (explicit) {
     const certificates =
       env.DOCKER_TLS_VERIFY || env.DOCKER_CERT_PATH ? env.DOCKER_CERT_PATH || configFolder : undefined;
-    return endpointAt(explicit, configFolder, certificates, env);
+    return engineAt(explicit, configFolder, certificates, env);
   }
-  const context =
-    env.DOCKER_CONTEXT || readJson<{ currentContext?: string }>(path.join(configFolder, 'config.json'))?.currentContext;
-  if (context && context !== 'default') {
+  const context = dockerContextOf(caller);
+  if (context) {
     const folderOf = (part: string) => path.join(configFolder, 'contexts', part, sha256(context));
     const url = readJson<{ Endpoints?: { docker?: { Host?: string } } }>(path.join(folderOf('meta'), 'meta.json'))
       ?.Endpoints?.docker?.Host;
     if (!url)
       throw new TaskEnd('scheduling-failed', `there is no Docker context "${context}". See "docker context ls"`);
     const certificates = path.join(folderOf('tls'), 'docker');
-    return endpointAt(url, configFolder, fs.existsSync(certificates) ? certificates : undefined, env);
+    return engineAt(url, configFolder, fs.existsSync(certificates) ? certificates : undefined, env);
   }
-  if (process.platform === 'win32') return endpointAt('npipe:////./pipe/docker_engine', configFolder, undefined, env);
+  if (process.platform === 'win32') return engineAt('npipe:////./pipe/docker_engine', configFolder, undefined, env);
   const sockets = [
     '/var/run/docker.sock',
     path.join(home, '.docker/run/docker.sock'),
@@ -47,7 +48,7 @@ export function findEndpoint(host: string | undefined, { env, home }: Caller): E
     '/run/podman/podman.sock',
     path.join(home, '.local/share/containers/podman/machine/podman.sock'),
   ];
-  return endpointAt(
+  return engineAt(
     `unix://${sockets.find((socket) => fs.existsSync(socket)) ?? sockets[0]}`,
     configFolder,
     undefined,
@@ -55,7 +56,12 @@ export function findEndpoint(host: string | undefined, { env, home }: Caller): E
   );
 }
 
-function endpointAt(url: string, configFolder: string, certificates: string | undefined, env: Caller['env']): Endpoint {
+function engineAt(
+  url: string,
+  configFolder: string,
+  certificates: string | undefined,
+  env: Caller['env'],
+): EngineAddress {
   // The library fills whatever is left out from the daemon's own variables.
   const blank = {
     socketPath: undefined,

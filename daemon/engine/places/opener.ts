@@ -1,0 +1,81 @@
+import { randomUUID } from 'node:crypto';
+import type { Settings } from '../../../schema/settings';
+import { durationMs } from '../../../schema/units';
+import type { Task, Work } from '../../analysis/resolved';
+import type { CleanupStack } from '../../system/cleanup';
+import type { Owner } from '../../system/owner';
+import type { FileEntry } from '../../workspace/scan/snapshot';
+import type { Need, Plan } from '../plan/plan';
+import { enforcePolicy } from '../plan/policy';
+import { taskIdOf } from '../plan/task-paths';
+import { variablesFor } from '../plan/variables';
+import type { PlanImages } from '../results/images';
+import type { PlanFiles } from '../results/plan-files';
+import type { Progress } from '../runtime/progress';
+import type { Runtimes } from '../runtime/runtime';
+import type { ReadyService } from '../runtime/services';
+import type { ReachedService, Spec } from '../runtime/spec';
+import type { SecretFetcher } from '../secrets/fetcher';
+import { OpenPlace } from './open-place';
+
+/** A service that is ready for a dependent. Without an endpoint, no container can reach it. */
+export type ReadyNeed = Need & Pick<ReadyService, 'endpoint' | 'forwarder'>;
+
+interface Uses {
+  plan: Plan;
+  files: PlanFiles;
+  images: PlanImages;
+  secrets: SecretFetcher;
+  runtimes: Runtimes;
+  settings(): Settings;
+}
+
+/** Opens the places of one plan: for its tasks, and for their sandboxes. */
+export class PlaceOpener {
+  constructor(readonly uses: Uses) {}
+
+  /** Before anything is pulled or started for it. */
+  enforcePolicy(work: Work): void {
+    enforcePolicy(work, this.uses.plan, this.uses.settings());
+  }
+
+  /** The process that ends the task's commands if this one dies. */
+  supervisorOf(task: Task): Owner | undefined {
+    return task.image || task.build ? undefined : this.uses.runtimes.host.supervisor?.();
+  }
+
+  /** `held` gets the step that releases it. */
+  async open(
+    task: Task,
+    { needs, held, isSandbox = false }: { needs: ReadyNeed[]; held: CleanupStack; isSandbox?: boolean },
+    progress: Progress,
+  ): Promise<OpenPlace> {
+    const { plan, images, runtimes, settings } = this.uses;
+    const places = task.image ? (await runtimes.containers(plan.target)).places : runtimes.host;
+    const spec = await this.specFor(task, needs, progress);
+    const id = isSandbox ? randomUUID() : taskIdOf(task);
+    const place = await places.open({ ...spec, task: images.withPinnedImage(task), id, isSandbox }, progress);
+    const opened = new OpenPlace(place, () => durationMs(settings().stopGrace));
+    held.add(() => opened.release());
+    return opened;
+  }
+
+  /** Gives a container the files that the task sees, and returns them. */
+  async sendFiles(task: Task, { place }: OpenPlace, progress: Progress): Promise<FileEntry[]> {
+    const sent = place.files ? await this.uses.files.visibleTo(task) : [];
+    await place.files?.syncIn(sent, progress);
+    return sent;
+  }
+
+  /** This is the moment when secrets are fetched. */
+  async specFor(work: Work, needs: ReadyNeed[], { signal }: Progress): Promise<Spec> {
+    const { plan, files, secrets } = this.uses;
+    return {
+      environment: plan.target.environment,
+      env: variablesFor(work, needs, plan),
+      secrets: await secrets.of(work, signal),
+      needs: needs.filter((need): need is ReachedService => need.endpoint !== undefined),
+      ...files.pathsVisibleTo(work),
+    };
+  }
+}

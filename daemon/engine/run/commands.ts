@@ -1,0 +1,31 @@
+import os from 'node:os';
+import { formatSize } from '../../../schema/units';
+import { parseResources } from '../../analysis/fields';
+import type { Command, Task } from '../../analysis/resolved';
+import type { OpenPlace } from '../places/open-place';
+import type { Plan } from '../plan/plan';
+import { placementOf } from '../runtime/placement';
+import type { Exit } from '../runtime/places';
+import type { LoggedProgress } from '../runtime/progress';
+import { TaskEnd } from '../runtime/task-end';
+
+/** Runs a task's commands in order, and ends the task at the first that fails. */
+export async function runCommands(task: Task, plan: Plan, place: OpenPlace, progress: LoggedProgress): Promise<void> {
+  for (const command of task.commands) {
+    const exit = await place.exec(command, progress);
+    if (exit.code !== 0) throw new TaskEnd('failed', describeExit(task, plan, command, exit), exit.code);
+  }
+}
+
+function describeExit(task: Task, plan: Plan, { script }: Command, { code, outOfMemory }: Exit): string {
+  const [firstLine = '', ...more] = script.trim().split('\n');
+  const shown = `\`${firstLine.slice(0, 60)}${more.length || firstLine.length > 60 ? '…' : ''}\``;
+  if (outOfMemory) {
+    const { memoryBytes } = parseResources(placementOf(task, plan.target.environment).resources).limits;
+    return `${shown} ran out of memory and was killed${memoryBytes ? `; its limit is ${formatSize(memoryBytes)}` : ''}`;
+  }
+  if (code === 127)
+    return `${shown} exited with code 127: a program${task.shell ? `, or the shell ${task.shell},` : ''} was not found`;
+  const signal = Object.entries(os.constants.signals).find(([, number]) => number === code - 128)?.[0];
+  return `${shown} exited with code ${code}${signal ? ` (${signal})` : ''}`;
+}

@@ -1,0 +1,108 @@
+import type { ServiceRecord, TaskRecord } from '../../../schema/reports';
+import type { Entry } from '../../cache/entry';
+import type { SharedCaches } from '../../cache/shared';
+import type { LogWriter } from '../../runs/log';
+import type { Run } from '../../runs/run';
+import type { Runs } from '../../runs/runs';
+import type { Audience } from '../results/cache-writer';
+import type { Progress } from '../runtime/progress';
+import type { TaskEnd } from '../runtime/task-end';
+import type { Outcome } from './outcome';
+import { outcomeOf } from './outcome';
+
+/** A run that waits for an execution, with what that run wants of it. */
+export interface Member {
+  run: Run;
+  /** The task's line in the run's record. */
+  name: string;
+  shared: SharedCaches;
+  keepFailed?: boolean;
+  /** Told when commands are about to run. */
+  onStart(): void;
+}
+
+/** One go at a task. It belongs to no run: any number may wait for it, and it goes on while one of them does. */
+export class Execution implements Progress, Audience {
+  readonly members = new Set<Member>();
+  readonly state: Partial<TaskRecord> = {};
+  /** Set while there is something that a forced stop can cut short. */
+  forceStop: (() => void) | undefined;
+  /** Set if its result may be stored after its outcome is known. */
+  store: (() => Promise<void>) | undefined;
+  readonly #controller = new AbortController();
+  readonly #services = new Map<string, ServiceRecord>();
+  readonly #notes: string[] = [];
+  #upload: Promise<unknown> | undefined;
+
+  constructor(readonly runs: Runs) {}
+
+  /** Made on first use: signals are slow to make, and a task that is up to date needs none. */
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  get keepsFailed(): boolean {
+    return [...this.members].some(({ keepFailed }) => keepFailed);
+  }
+
+  /** A run that comes late is told what it has missed. */
+  add(member: Member): void {
+    this.members.add(member);
+    this.#tell(member, this.state);
+    for (const record of this.#services.values()) member.run.updateService(record);
+    for (const note of this.#notes) member.run.addNote(member.name, note);
+  }
+
+  update(patch: Partial<TaskRecord>): void {
+    Object.assign(this.state, patch);
+    for (const member of this.members) this.#tell(member, patch);
+  }
+
+  readonly activity = (activity: string): void => {
+    if (activity !== this.state.activity) this.update({ activity });
+  };
+
+  updateService(record: ServiceRecord): void {
+    this.#services.set(record.name, record);
+    for (const { run } of this.members) run.updateService(record);
+  }
+
+  note(text: string): void {
+    this.#notes.push(text);
+    for (const { run, name } of this.members) run.addNote(name, text);
+  }
+
+  /** Its file lies with one run's record. The history keeps that for as long as it keeps any run that names the log. */
+  openLog(): LogWriter {
+    const [first] = this.members;
+    return this.runs.openLog(first?.run.id ?? '');
+  }
+
+  upload(cacheName: string, entry: Entry): void {
+    const uploader = [...this.members].find(({ shared }) => shared.takesUploads(cacheName));
+    if (entry.shareable) this.#upload = uploader?.shared.upload(cacheName, entry, this.signal);
+  }
+
+  /** Resolves when its result is stored and uploaded. */
+  async finish(): Promise<void> {
+    await this.store?.();
+    await this.#upload;
+  }
+
+  stop(reason: TaskEnd): void {
+    this.#controller.abort(reason);
+  }
+
+  /** How it ends if it is stopped now. */
+  interruption(reason: unknown): Outcome {
+    const outcome = outcomeOf(reason);
+    return outcome.phase === 'canceled' && this.state.phase === 'running' ? { ...outcome, phase: 'aborted' } : outcome;
+  }
+
+  #tell({ run, name, onStart }: Member, patch: Partial<TaskRecord>): void {
+    run.updateTask(name, patch);
+    if (!patch.phase) return;
+    this.runs.saveBeforeWork(run);
+    onStart();
+  }
+}

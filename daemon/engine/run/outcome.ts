@@ -1,0 +1,15 @@
+import { messageOf } from '../../../schema/errors';
+import type { EndPhase, TaskRecord } from '../../../schema/reports';
+import type { TaskResult } from '../results/task-result';
+import { isTaskEnd } from '../runtime/task-end';
+
+export interface Outcome extends Pick<TaskRecord, 'error' | 'exitCode' | 'reason' | 'keptUntil'> {
+  phase: EndPhase;
+  /** For its dependents; set on success. */
+  result?: TaskResult;
+}
+
+export function outcomeOf(error: unknown): Outcome {
+  if (!isTaskEnd(error)) return { phase: 'failed', error: messageOf(error) };
+  return { phase: error.phase, error: error.message || undefined, exitCode: error.exitCode };
+}

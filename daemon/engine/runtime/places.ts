@@ -1,0 +1,80 @@
+// A place is somewhere for a task's commands to run: the host, a container or a pod.
+
+import type { Command, Task } from '../../analysis/resolved';
+import type { FileEntry } from '../../workspace/scan/snapshot';
+import type { Progress } from './progress';
+import type { Spec } from './spec';
+
+export interface Places {
+  /** On failure or abort, nothing is left behind. */
+  open(spec: PlaceSpec, progress: Progress): Promise<Place>;
+}
+
+export interface PlaceSpec extends Spec {
+  task: Task;
+  /** No two places with one id are open at once, so it may name what is reused between them. */
+  id: string;
+  /** A sandbox shares nothing with the task's own runs. */
+  isSandbox: boolean;
+}
+
+export interface Place {
+  /** The image that it really runs, as `Images.identify` would give it. */
+  readonly image?: string;
+  /** Absent where the place works on the workspace's own files. */
+  readonly files?: PlaceFiles;
+  /** The signal only keeps the command from starting. One that has started is ended with `terminate` or `kill`. */
+  exec(command: Command, io: { output(data: Uint8Array): void; signal: AbortSignal }): Promise<Exit>;
+  attach?(request: AttachRequest): Promise<Attachment>;
+  /** Asks every process to end, and resolves when they have. The signal ends the waiting. */
+  terminate(signal: AbortSignal): Promise<void>;
+  /** Absent where `release` does it at once. */
+  kill?(): Promise<void>;
+  /** Ends all that was started. With `reusable`, the runtime may keep the place warm. Calling it twice is harmless. */
+  release(options: { reusable: boolean }): Promise<void>;
+}
+
+export interface Exit {
+  code: number;
+  outOfMemory?: boolean;
+}
+
+export interface PlaceFiles {
+  /** Makes the place hold exactly these items. */
+  syncIn(items: readonly FileEntry[], progress: Progress): Promise<void>;
+  /** Lists what the place holds, and brings the files that `request` wants into its staging folder. */
+  collect(request: CollectRequest, progress: Progress): Promise<CollectedFile[]>;
+  /** Whether a host path is hidden by a mount, so that the place's files say nothing of it. */
+  isMounted(hostPath: string): boolean;
+}
+
+export interface CollectRequest {
+  staging: string;
+  /** Nothing outside these is wanted. */
+  paths: string[];
+  wants(hostPath: string): boolean;
+  /** The content that the host has at a path, which spares the transfer of an equal file. */
+  hostContent(hostPath: string): string | undefined;
+}
+
+export interface CollectedFile extends FileEntry {
+  /** Where a file's bytes are, unless the host has them already. */
+  staged?: string;
+}
+
+export interface AttachRequest {
+  /** Empty for the best shell there is. */
+  command: string[];
+  terminal?: { columns: number; rows: number };
+  /** A promise asks for a pause until it resolves, because the reader is behind. */
+  output(data: Uint8Array): Promise<void> | undefined;
+}
+
+export interface Attachment {
+  write(data: Uint8Array): Promise<void>;
+  endInput(): void;
+  resize(size: { columns: number; rows: number }): void;
+  readonly exitCode: Promise<number>;
+  /** Hangs up, which ends the command. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,34 @@
+import path from 'node:path';
+import type { Caller } from '../../../schema/protocol';
+import type { Environment } from '../../analysis/resolved';
+import { readJson } from '../../system/files';
+
+/** Where containers go: an environment, with the caller whose variables and files say how to reach it. */
+export interface Target {
+  environment: Environment;
+  caller: Caller;
+}
+
+/** The variables that say which engine or cluster is meant. */
+export const TARGET_VARIABLES = /^(DOCKER_(HOST|CONTEXT|CONFIG|CERT_PATH|TLS_VERIFY)|CONTAINER_HOST|KUBECONFIG)$/;
+
+/** Tells engines and clusters apart without contacting them, and without loading their runtime. */
+export function addressOfTarget({ environment, caller }: Target): (string | undefined)[] {
+  if (environment.kind === 'kubernetes') {
+    const { context, kubeconfig = caller.env.KUBECONFIG } = environment.cluster;
+    return ['kubernetes', context, ...(kubeconfig ? [kubeconfig] : [])];
+  }
+  return ['docker', environment.host || caller.env.DOCKER_HOST || dockerContextOf(caller)];
+}
+
+export function dockerConfigFolder({ env, home }: Caller): string {
+  return env.DOCKER_CONFIG || path.join(home, '.docker');
+}
+
+/** Undefined for the default context. */
+export function dockerContextOf(caller: Caller): string | undefined {
+  const context =
+    caller.env.DOCKER_CONTEXT ||
+    readJson<{ currentContext?: string }>(path.join(dockerConfigFolder(caller), 'config.json'))?.currentContext;
+  return context && context !== 'default' ? context : undefined;
+}

@@ -1,0 +1,66 @@
+import type { Settings } from '../../../schema/settings';
+import { hostNameOf } from '../../analysis/analyse';
+import type { Service, Task } from '../../analysis/resolved';
+import type { PlaceOpener, ReadyNeed } from '../places/opener';
+import type { Plan } from '../plan/plan';
+import { targetOf } from '../plan/service-target';
+import type { PlanImages } from '../results/images';
+import type { PlanFiles } from '../results/plan-files';
+import type { Release } from '../runtime/deployer';
+import { isRelease } from '../runtime/deployer';
+import type { LoggedProgress, Progress } from '../runtime/progress';
+import type { Runtimes } from '../runtime/runtime';
+import { deployerFor } from '../runtime/runtime';
+import type { ReadyService, ServiceDriver, ServiceSpec } from '../runtime/services';
+import { releaseSpecFor } from './releases';
+
+interface Uses {
+  plan: Plan;
+  files: PlanFiles;
+  images: PlanImages;
+  places: PlaceOpener;
+  runtimes: Runtimes;
+  settings(): Settings;
+  /** Throws unless the task succeeds. */
+  runInit(task: Task, of: ReadyNeed, signal: AbortSignal): Promise<void>;
+}
+
+/** Turns a plan's services into what their runtimes need to know. */
+export class ServiceLauncher {
+  constructor(readonly uses: Uses) {}
+
+  async find(
+    service: Service,
+    { needs, ...given }: { needs: ReadyNeed[] } & Pick<ServiceSpec, 'identity' | 'hasDependents'>,
+    progress: LoggedProgress,
+  ): Promise<ServiceDriver> {
+    const { plan, files, images, places, runtimes } = this.uses;
+    if (isRelease(service)) return this.findRelease(service, progress);
+    const image = images.pulledImageOf(service);
+    if (image) await images.identify(image, progress);
+    const spec = {
+      ...(await places.specFor(service, needs, progress)),
+      ...given,
+      items: () => files.visibleTo(service),
+    };
+    const runtime = await runtimes.containers(targetOf(service, plan.target));
+    return runtime.services.find({ ...spec, service: images.withPinnedImage(service) }, progress);
+  }
+
+  async findRelease(release: Release, progress: LoggedProgress): Promise<ServiceDriver> {
+    const { plan, runtimes } = this.uses;
+    const spec = await releaseSpecFor(this.uses, release);
+    return (await deployerFor(runtimes, targetOf(release, plan.target))).find(spec, progress);
+  }
+
+  async initialise(service: Service, ready: ReadyService, isNew: boolean, progress: Progress): Promise<void> {
+    const { plan, images, runInit } = this.uses;
+    const image = images.pulledImageOf(service);
+    // A cluster tells a service's digest without its architecture, which a task's record of the image has.
+    if (image && ready.image && !images.digestOf(image)?.startsWith(ready.image)) images.noteDigest(image, ready.image);
+    const { init, key } = service.definition;
+    if (!init || !isNew) return;
+    progress.activity(`running ${init.target.name}`);
+    await runInit(plan.work(init.target), { ...ready, hostName: hostNameOf(key.value), service }, progress.signal);
+  }
+}

@@ -1,0 +1,124 @@
+// Builds the engine's objects. Each class declares the few that it uses, and is handed them from here.
+
+import path from 'node:path';
+import type { Task } from '../analysis/resolved';
+import { SharedCaches } from '../cache/shared';
+import { Store } from '../cache/store';
+import type { TaskState } from '../cache/task-states';
+import { StateFiles } from '../cache/task-states';
+import { Runs } from '../runs/runs';
+import { ignore } from '../system/async';
+import { Scanner } from '../workspace/scan/scanner';
+import type { watchFiles } from '../workspace/watch/watcher';
+import { PlaceOpener } from './places/opener';
+import { PlaceRegistry } from './places/registry';
+import type { Plan } from './plan/plan';
+import { titleOf } from './plan/requests';
+import { CacheLookup } from './results/cache-lookup';
+import { CacheWriter } from './results/cache-writer';
+import { Fingerprinter } from './results/fingerprinter';
+import { PlanImages } from './results/images';
+import { Locks } from './results/locks';
+import { Outputs } from './results/outputs';
+import { PlanFiles } from './results/plan-files';
+import type { TaskResults } from './results/task-result';
+import { Executions } from './run/executions';
+import { ImageBuilder } from './run/image-builder';
+import { packageService } from './run/packaging';
+import { Scheduler } from './run/scheduler';
+import { Semaphore } from './run/semaphore';
+import { TaskRunner } from './run/task-runner';
+import type { RoundOptions } from './run/watch';
+import type { RuntimeContext, Runtimes } from './runtime/runtime';
+import { SecretFetcher } from './secrets/fetcher';
+import { ServiceLauncher } from './services/launcher';
+import { ServiceLeases } from './services/service-leases';
+import { ServicePool } from './services/service-pool';
+
+export interface EngineOptions extends Omit<RuntimeContext, 'workspaceId'> {
+  home: string;
+  historyFolder: string;
+  runtimes: Runtimes;
+  manifestWorker: string;
+  isSecretFile(path: string): boolean;
+  watchFiles: typeof watchFiles;
+}
+
+/** What lives as long as the engine. */
+export function wireEngine(options: EngineOptions) {
+  const { workspace, home, stateFolder } = options;
+  const runs = new Runs(options.historyFolder);
+  return {
+    ...options,
+    scanner: new Scanner({
+      workspace,
+      stampFile: path.join(stateFolder, 'stamps.json'),
+      workerScript: options.manifestWorker,
+      isOurs: (target) => target === home || options.isSecretFile(target),
+    }),
+    store: new Store(path.join(home, 'cache')),
+    states: new StateFiles<TaskState>(path.join(stateFolder, 'tasks')),
+    imageDigests: new StateFiles<string>(path.join(home, 'images')),
+    runs,
+    masks: runs.masks,
+    locks: new Locks([options.runtimeFolder, home].map((folder) => path.join(folder, 'locks'))),
+    executions: new Executions(runs),
+    pool: new ServicePool(),
+    registry: new PlaceRegistry(options),
+  };
+}
+
+export type EngineWiring = ReturnType<typeof wireEngine>;
+
+interface PlanOptions extends Partial<Pick<RoundOptions, 'onScan'>> {
+  /** Ask no engine and no shared cache. */
+  isOffline?: boolean;
+  warn?(text: string): void;
+}
+
+/** What reads and decides for one plan. */
+export function wirePlan(engine: EngineWiring, plan: Plan, { warn = ignore, ...options }: PlanOptions = {}) {
+  const { caller, cacheReadOnly: readOnly } = plan.request;
+  const base = { ...engine, ...options, plan, results: new Map() as TaskResults };
+  const readers = {
+    ...base,
+    files: new PlanFiles(base),
+    images: new PlanImages(base),
+    secrets: new SecretFetcher(base),
+  };
+  const deciders = {
+    ...readers,
+    fingerprinter: new Fingerprinter(readers),
+    outputsOf: (task: Task) => new Outputs(readers, task),
+    shared: new SharedCaches(engine.store, plan.model, caller, { readOnly, warn }),
+  };
+  return { ...deciders, cache: new CacheLookup(deciders) };
+}
+
+/** Begins a run's record, and builds what carries the run out. */
+export function wireRun(engine: EngineWiring, plan: Plan, options: Partial<RoundOptions> = {}) {
+  const run = engine.runs.begin({
+    title: titleOf(plan),
+    targets: plan.targets.map(({ name }) => name),
+    environment: plan.target.environment.name,
+    watch: options.watch?.id,
+    warnings: plan.describe(plan.problems.filter(({ severity }) => severity === 'warning')),
+    tasks: plan.tasks.filter((task) => !options.carried?.has(task)).map(({ name }) => name),
+  });
+  const ofPlan = wirePlan(engine, plan, { onScan: options.onScan, warn: (text) => run.warn(text) });
+  const base = { ...ofPlan, ...options, run, places: new PlaceOpener(ofPlan) };
+  const launcher = new ServiceLauncher({ ...base, runInit: (...args) => scheduler.runInit(...args) });
+  const workers = {
+    ...base,
+    services: new ServiceLeases({ ...base, launcher }),
+    writer: new CacheWriter(base),
+    builder: new ImageBuilder(base),
+    semaphore: options.semaphore ?? new Semaphore(plan.request.concurrency),
+  };
+  const scheduler: Scheduler = new Scheduler({
+    ...workers,
+    runTask: (...args) => new TaskRunner(workers, ...args).run(),
+    packageService: (...args) => packageService(workers, ...args),
+  });
+  return { ...workers, scheduler };
+}
