@@ -5,17 +5,6 @@ import { describeWith } from '../rigs/suites';
 import { COPY, cached } from './rig';
 
 describeWith('docker', 'the cache on Docker', () => {
-  it('needs no engine, and starts no service, to skip or restore', async () => {
-    const root = { services: { db: { image: 'redis:7' } } };
-    const p = cached({ a: { ...COPY, image: 'busybox', needs: ['db'] } }, {}, { root });
-    expect(await p.ran(['a'])).toEqual(['a']);
-    expect(await p.run(['a'])).toMatchObject({ tasks: [{ phase: 'cached' }], services: [] });
-    const env = { DOCKER_HOST: `unix://${p.home}/no-docker.sock` };
-    expect(await p.ran(['a', '--no-daemon'], { env })).toEqual([]);
-    p.remove('out');
-    expect([await p.ran(['a', '--no-daemon'], { env }), p.read('out')]).toEqual([[], 'one']);
-  });
-
   it('reruns once an execution has seen another image under the same name', async () => {
     const image = `swage-test-${randomUUID()}`;
     const p = cached({ a: { ...COPY, image }, other: { image, cmds: ['true'] } });

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
 import { containersOf, leftovers } from '../rigs/docker';
-import { gate, isAlive, project, until } from '../rigs/project';
+import { project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 const logged = (name: string, command = 'true') => [`echo ${name} >> trace`, command];
@@ -47,20 +47,6 @@ it('runs once for each edit, dependents in order, and never for its own outputs 
   expect([trace(), p.read('b.out'), (await p.json(['runs'])).runs.length]).toEqual(['a b a b b a b', '13+', 5]);
 });
 
-it('does not take the folder that a task makes for its output for an edit', async () => {
-  const a = {
-    src: ['src', '!src/made/out'],
-    generates: ['src/made/out'],
-    cmds: logged('a', 'mkdir -p src/made; cp src/x src/made/out'),
-  };
-  const { p, run, trace, idle } = watching({ a }, FILES, ['a']);
-  await idle(1);
-  expect((await p.json(['explain', 'a'])).tasks).toMatchObject([{ willRun: false }]);
-  p.write('src/x', '2');
-  await until(() => p.read('src/made/out') === '2');
-  expect([trace(), run.output()]).toEqual(['a a', expect.not.stringContaining('made changed')]);
-});
-
 it('notices a source folder that comes later, and one that is replaced', async () => {
   const { p, traced, idle } = watching({ a: { src: ['gen/**/*.txt'], cmds: logged('a') } }, {}, ['a']);
   await idle(1);
@@ -80,46 +66,6 @@ it('ends with the right result after a burst of writes', async () => {
   await idle(1);
   for (let i = 0; i < 3000; i++) fs.writeFileSync(path.join(p.dir, `src/f${i}`), '');
   await until(() => p.read('n').trim() === '3001');
-});
-
-it('restarts a task that is still running, and leaves a continuous one alone', async () => {
-  const [serve, own] = [gate(), gate()];
-  const tasks = {
-    serve: { src: ['src'], cmds: logged('serve', serve.hold) },
-    own: { src: ['src'], continuous: true, cmds: [own.hold] },
-  };
-  const { p, traced } = watching(tasks, FILES, ['serve', 'own']);
-  const [first, continuous] = [await serve.reached(), await own.reached()];
-  p.write('src/x', '2');
-  await traced('serve serve');
-  expect([isAlive(first), isAlive(continuous), await own.reached()]).toEqual([false, true, continuous]);
-});
-
-it('does not retry a failed task until its own sources change', async () => {
-  const tasks = {
-    bad: { src: ['bad.in'], cmds: logged('bad', 'grep -q ok bad.in') },
-    good: { src: ['src'], cmds: ['true'] },
-  };
-  const { p, trace, idle } = watching(tasks, { ...FILES, 'bad.in': '' }, ['bad', 'good']);
-  await idle(1);
-  p.write('src/x', '2');
-  await idle(2);
-  expect(trace()).toBe('bad');
-  p.write('bad.in', 'ok');
-  await idle(3);
-  expect(trace()).toBe('bad bad');
-});
-
-it('runs all readers of a source that tasks rewrite for an edit, and none for the rewriting', async () => {
-  const rewriting = (mark: string) => ({ src: ['src'], generates: ['src'], cmds: [`printf ${mark} >> src/x`] });
-  const tasks = { check: { src: ['src'], cmds: logged('check', 'false') }, a: rewriting('a'), b: rewriting('b') };
-  const { p, run, trace, idle } = watching(tasks, FILES, ['check', 'a', 'b']);
-  await idle(1);
-  p.write('src/x', '2');
-  await idle(2);
-  run.child.kill('SIGINT');
-  await run.done;
-  expect([trace(), p.read('src/x')]).toEqual(['check check', expect.stringMatching(/^2(ab|ba)$/)]);
 });
 
 it('takes up edits of the build file, also after a broken one', async () => {

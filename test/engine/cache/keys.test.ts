@@ -1,10 +1,10 @@
 import fs from 'node:fs';
 import { expect, it } from 'vitest';
-import { COPY, cached } from './rig';
+import { COPY, engineRig } from '../../rigs/engine';
 
 it('reruns a task and its dependent for every kind of change to a source', async () => {
   const a = { src: ['src'], generates: ['out'], cmds: ['cat src/* > out'] };
-  const p = cached(
+  const p = engineRig(
     { a, b: { deps: ['a'], src: ['in'], cmds: ['true'] } },
     { 'src/x': Uint8Array.of(0xff), 'src/y': 'y' },
   );
@@ -44,23 +44,23 @@ it('sees changes through globs and variables, and not in excluded files', async 
     `t${i}`,
     { envs: { DIR: 'src' }, src: [glob, '!src/x/no.ts'], cmds: ['true'] },
   ]);
-  const p = cached(Object.fromEntries(tasks), { 'src/a1.ts': '', 'src/x/y.ts': '' });
-  await p.run(['--all']);
+  const p = engineRig(Object.fromEntries(tasks), { 'src/a1.ts': '', 'src/x/y.ts': '' });
+  await p.run([]);
   p.write('src/x/no.ts', '');
-  expect(await p.ran(['--all'])).toEqual([]);
+  expect(await p.ran([])).toEqual([]);
   p.write('src/x/y.ts', 'edit');
-  expect(await p.ran(['--all'])).toEqual(['t0', 't1', 't4']);
+  expect(await p.ran([])).toEqual(['t0', 't1', 't4']);
   p.write('src/a1.ts', 'edit');
-  expect(await p.ran(['--all'])).toHaveLength(5);
+  expect(await p.ran([])).toHaveLength(5);
 });
 
 it('counts declared variables and arguments, and no other variable', async () => {
-  const p = cached({ a: { src: ['in'], envs: { X: '$X' }, cmds: ['true'] } });
+  const p = engineRig({ a: { src: ['in'], envs: { X: '$X' }, cmds: ['true'] } });
   await p.run(['a'], { env: { X: '1' } });
   expect(await p.ran(['a'], { env: { X: '1', OTHER: '1' } })).toEqual([]);
   const env = { X: '2' };
   expect(await p.last(['a'], { env })).toMatchObject({ phase: 'succeeded', reason: 'variable X changed' });
-  expect(await p.ran(['a', '--', 'x'], { env })).toEqual(['a']);
+  expect(await p.ran(['a'], { env, args: ['x'] })).toEqual(['a']);
 });
 
 it("follows a dep's changed command, and its undoing", async () => {
@@ -68,7 +68,7 @@ it("follows a dep's changed command, and its undoing", async () => {
     g: { src: ['in'], generates: ['o'], cmds: [`printf ${text} > o`] },
     u: { deps: ['g'], src: ['in'], generates: ['out'], cmds: ['cp o out'] },
   });
-  const p = cached(tasks('first'));
+  const p = engineRig(tasks('first'));
   await p.run(['u']);
   p.define(tasks('second'));
   expect([await p.ran(['u']), p.read('out')]).toEqual([['g', 'u'], 'second']);
@@ -78,7 +78,7 @@ it("follows a dep's changed command, and its undoing", async () => {
 
 it('always runs a task without sources or with "cache: none", and its dependents', async () => {
   const task = { src: ['in'], cmds: ['true'] };
-  const p = cached({
+  const p = engineRig({
     bare: { cmds: ['true'] },
     empty: { ...task, src: ['*.missing'] },
     none: { ...task, cache: 'none' },
@@ -86,20 +86,20 @@ it('always runs a task without sources or with "cache: none", and its dependents
     plain: task,
     own: { ...task, cache: 'checksum' },
   });
-  await p.run(['--all']);
-  expect((await p.ran(['--all'])).sort()).toEqual(['after', 'bare', 'empty', 'none']);
-  expect(await p.ran(['plain', 'own', '--cache', 'none'])).toEqual(['plain']);
+  await p.run([]);
+  expect((await p.ran([])).sort()).toEqual(['after', 'bare', 'empty', 'none']);
+  expect(await p.ran(['plain', 'own'], { cache: 'none' })).toEqual(['plain']);
 });
 
 it('keeps tasks that read alike apart', async () => {
-  const p = cached({ a: { src: ['in'], cmds: ['true'] }, b: { src: ['in'], cmds: ['true'] } });
+  const p = engineRig({ a: { src: ['in'], cmds: ['true'] }, b: { src: ['in'], cmds: ['true'] } });
   expect([await p.ran(['a']), await p.ran(['b'])]).toEqual([['a'], ['b']]);
 });
 
-it('has the same keys in another checkout, and without the daemon', async () => {
-  const p = cached({ a: COPY, b: { deps: ['a'], src: ['in'], cmds: ['true'] } });
-  fs.cpSync(p.dir, p.at('../other place'), { recursive: true });
+it('has the same keys in another checkout', async () => {
+  const tasks = { a: COPY, b: { deps: ['a'], src: ['in'], cmds: ['true'] } };
+  const p = engineRig(tasks);
   await p.run(['b']);
-  expect(await p.ran(['b', '--no-daemon'], { cwd: '../other place' })).toEqual([]);
-  expect(p.read('../other place/out')).toBe('one');
+  const other = engineRig(tasks, {}, { home: p.home });
+  expect([await other.ran(['b']), other.read('out')]).toEqual([[], 'one']);
 });

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { cached } from './rig';
+import { engineRig } from '../../rigs/engine';
 
 const SOURCES = ['a/x', 'a/y', 'b/x'];
 const OUTPUTS = ['gen', 'gen/x', 'gen/stray', 'joined', 'final'];
@@ -20,7 +20,7 @@ it('gives the outputs of a build from nothing after any edits, deletions, revert
       b: { deps: ['a'], src: ['b'], generates: ['joined'], cmds: ['cat gen/* b/* > joined'] },
       c: { deps: ['b'], src: ['joined'], generates: ['final'], cmds: ['cat joined joined > final'] },
     };
-    const p = cached(tasks, { 'a/base': 'a', 'b/base': 'b' });
+    const p = engineRig(tasks, { 'a/base': 'a', 'b/base': 'b' });
     const contents = (folder: string) =>
       fs
         .readdirSync(p.at(folder))
@@ -38,5 +38,5 @@ it('gives the outputs of a build from nothing after any edits, deletions, revert
       if (target === 'c') expect(p.read('final')).toBe(joined + joined);
     }
   });
-  await fc.assert(property, { seed: 7, numRuns: 3, endOnFailure: true });
+  await fc.assert(property, { seed: 7, numRuns: 10, endOnFailure: true });
 });

@@ -1,11 +1,11 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
-import { COPY, cached, filesIn } from './rig';
+import { COPY, engineRig, filesIn } from '../../rigs/engine';
 
 it('restores modes, links and empty folders', async () => {
   const cmds = ['mkdir -p out/empty; cd out; cp ../in run; cp run own; chmod 755 run; chmod 600 own; ln -s gone link'];
-  const p = cached({ a: { ...COPY, cmds } });
+  const p = engineRig({ a: { ...COPY, cmds } });
   const mode = (file: string) => fs.statSync(p.at(file)).mode & 0o777;
   await p.run(['a']);
   const swapKinds = () => {
@@ -22,23 +22,23 @@ it('restores modes, links and empty folders', async () => {
 });
 
 it('moves what it did not write to the trash, and says where', async () => {
-  const p = cached({ a: { ...COPY, cmds: ['mkdir -p out; cp in out/a; cp in out/b'] } });
+  const p = engineRig({ a: { ...COPY, cmds: ['mkdir -p out; cp in out/a; cp in out/b'] } });
   await p.run(['a']);
   p.write('out/a', 'edited');
   p.write('out/notes', 'added');
   p.remove('out/b');
-  const { output } = await p.swage(['a']);
+  const { notes } = await p.last(['a']);
   expect(filesIn(p.at('out')).map(p.read)).toEqual(['one', 'one']);
   const trash = path.join(p.home, 'trash');
   expect(filesIn(trash).map(p.read)).toEqual(['edited', 'added']);
-  expect(output).toContain(path.join(trash, fs.readdirSync(trash).join()));
+  expect(notes.join()).toContain(path.join(trash, fs.readdirSync(trash).join()));
 });
 
 it.each([
-  ['a restore', { src: ['in'] }, ['a']],
-  ['clean', { src: [] }, ['clean']],
-])("never takes a user's file that sat through a run for its own, in %s", async (_, fields, args) => {
-  const p = cached({ a: { generates: ['out'], cmds: ['mkdir -p out; cp in out/a'], ...fields } });
+  ['a restore', { src: ['in'] }, 'run'],
+  ['clean', { src: [] }, 'clean'],
+])("never takes a user's file that sat through a run for its own, in %s", async (_, fields, action) => {
+  const p = engineRig({ a: { generates: ['out'], cmds: ['mkdir -p out; cp in out/a'], ...fields } });
   await p.run(['a']);
   p.write('out/notes', 'mine');
   for (const text of ['two', 'three']) {
@@ -46,13 +46,13 @@ it.each([
     await p.run(['a']);
   }
   p.write('in', 'one');
-  await p.swage(args);
+  await p[action](['a']);
   expect([p.exists('out/notes'), filesIn(path.join(p.home, 'trash')).map(p.read)]).toEqual([false, ['mine']]);
 });
 
 it('caches a link that the task makes, and nothing behind one that it finds in place of its output', async () => {
   const makes = { src: ['in'], generates: ['link'], cmds: ['ln -sf in link'] };
-  const p = cached({ makes, finds: { ...COPY, cmds: ['cp in out/a'] } }, { 'real/a': '' });
+  const p = engineRig({ makes, finds: { ...COPY, cmds: ['cp in out/a'] } }, { 'real/a': '' });
   fs.symlinkSync('real', p.at('out'));
   await p.run(['makes', 'finds']);
   p.remove('real/a');
@@ -61,20 +61,20 @@ it('caches a link that the task makes, and nothing behind one that it finds in p
 });
 
 it('returns to an earlier state without using the trash, and runs again after clean', async () => {
-  const p = cached({ a: COPY });
+  const p = engineRig({ a: COPY });
   await p.run(['a']);
   p.write('in', 'two');
   await p.run(['a']);
   p.write('in', 'one');
   expect([await p.ran(['a']), p.read('out'), p.exists(path.join(p.home, 'trash'))]).toEqual([[], 'one', false]);
-  await p.swage(['clean']);
+  await p.clean();
   expect(await p.ran(['a'])).toEqual(['a']);
 });
 
 it('keeps up with two tasks that write one path in turn', async () => {
   const b = { deps: ['a'], src: ['suffix'], generates: ['out'], cmds: ['cat suffix >> out'] };
   const c = { deps: ['b'], src: ['suffix'], generates: ['final'], cmds: ['cp out final'] };
-  const p = cached({ a: COPY, b, c }, { suffix: '!' });
+  const p = engineRig({ a: COPY, b, c }, { suffix: '!' });
   await p.run(['c']);
   expect([await p.ran(['c']), p.read('out')]).toEqual([[], 'one!']);
   p.write('suffix', '?');
@@ -86,7 +86,7 @@ it('keeps up with two tasks that write one path in turn', async () => {
 
 it("does not bring back an unrelated task's old files from a folder that both write", async () => {
   const task = (name: string) => ({ src: [name], generates: ['out'], cmds: [`mkdir -p out; cp ${name} out`] });
-  const p = cached({ a: task('a'), b: task('b') }, { a: 'old', b: 'b' });
+  const p = engineRig({ a: task('a'), b: task('b') }, { a: 'old', b: 'b' });
   await p.run(['a']);
   await p.run(['b']);
   p.write('a', 'new');
@@ -96,7 +96,7 @@ it("does not bring back an unrelated task's old files from a folder that both wr
 });
 
 it('restores a task that has its outputs from the one it extends', async () => {
-  const p = cached({ base: COPY, a: { extend: 'base' } });
+  const p = engineRig({ base: COPY, a: { extend: 'base' } });
   await p.run(['a']);
   p.remove('out');
   expect([await p.ran(['a']), p.read('out')]).toEqual([[], 'one']);
