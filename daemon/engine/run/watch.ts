@@ -132,10 +132,15 @@ export class Watch {
     const plan = this.#plan;
     const files = new PlanFiles({ plan, scanner: this.uses.scanner });
     const changed = new Map<Definition, string>();
-    for (const work of plan.order) {
+    const note = async (work: Work) => {
       const change = await this.#changeOf(work, files);
       if (change) changed.set(work.definition, change);
-    }
+    };
+    for (const work of plan.order) await note(work);
+    // An edit may have come between two scans. Once a task has rewritten that file, it no longer looks like an edit.
+    const rewrites = (task: Task) => task.outputs.some(({ path }) => isSource(task.sources, path));
+    if (plan.tasks.some((task) => changed.has(task.definition) && rewrites(task)))
+      for (const work of plan.order) if (!changed.has(work.definition)) await note(work);
     if (this.#isStopped) return;
     await this.#dropRemoved();
 

@@ -5,7 +5,7 @@ import { formatSize } from '../../../schema/units';
 import { repositoryOf, withTag } from '../../analysis/image-names';
 import type { Progress } from '../../engine/runtime/progress';
 import { TaskEnd } from '../../engine/runtime/task-end';
-import { abortable, ignore, onAbort } from '../../system/async';
+import { abortable, ignore, onAbort, SharedWork } from '../../system/async';
 import { shortHash } from '../../system/hash';
 import { slugOf } from '../container/labels';
 import type { Client } from './client';
@@ -50,10 +50,7 @@ interface PullRequest {
 
 /** Pulls that several tasks wait for happen once. */
 export class Images {
-  readonly #pulls = new Map<
-    string,
-    { done: Promise<ImageInspectInfo>; waiting: Set<Progress>; controller: AbortController }
-  >();
+  readonly #pulls = new Map<string, { work: SharedWork<ImageInspectInfo>; waiting: Set<Progress> }>();
   readonly #turns = new Map<string, Promise<void>>();
 
   constructor(readonly client: Client) {}
@@ -90,29 +87,26 @@ export class Images {
     const { name, platform, as } = request;
     const key = `${as} ${platform}`;
     let pull = this.#pulls.get(key);
-    if (!pull || pull.controller.signal.aborted) {
-      const [waiting, controller] = [new Set<Progress>(), new AbortController()];
+    if (!pull || pull.work.isAborted) {
+      const waiting = new Set<Progress>();
       const activity = (text: string) => {
         for (const waiter of waiting) waiter.activity(text);
       };
-      const done = this.#inTurn(name, async () => {
-        controller.signal.throwIfAborted();
-        const shared = { signal: controller.signal, activity };
-        await (as === name ? this.#pull(name, platform, shared) : this.#pullAside(request, shared));
-        return this.client.docker.getImage(as).inspect();
-      }).finally(() => controller.abort());
-      done.catch(ignore);
-      pull = { done, waiting, controller };
+      const start = (signal: AbortSignal) =>
+        this.#inTurn(name, async () => {
+          signal.throwIfAborted();
+          await (as === name
+            ? this.#pull(name, platform, { signal, activity })
+            : this.#pullAside(request, { signal, activity }));
+          return this.client.docker.getImage(as).inspect();
+        }).finally(() => signal.aborted || this.#pulls.delete(key));
+      pull = { work: new SharedWork(start), waiting };
       this.#pulls.set(key, pull);
     }
-    pull.waiting.add(progress);
+    const { work, waiting } = pull;
+    waiting.add(progress);
     progress.activity(`pulling ${name}`);
-    try {
-      return await abortable(pull.done, progress.signal);
-    } finally {
-      pull.waiting.delete(progress);
-      if (!pull.waiting.size) pull.controller.abort();
-    }
+    return work.wait(progress.signal).finally(() => waiting.delete(progress));
   }
 
   /** Keeps looks at a name and pulls of it apart, so that none sees a tag that is only borrowed. */

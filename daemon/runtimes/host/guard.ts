@@ -8,8 +8,8 @@ let input: Writable | undefined;
 let told = '';
 
 /**
- * Tells a shell which process groups to kill when this process is gone, since whoever kills every Node process takes
- * the engine and the spawner at once. On Windows, Node's children end with it.
+ * Tells a shell which process groups to kill when this process is gone, since the spawner may be killed too,
+ * as when somebody kills every Node process. On Windows, Node's children end with it.
  */
 export function guard(groups: number[]): void {
   const line = groups.map((group) => -group).join(' ');

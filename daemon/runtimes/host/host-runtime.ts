@@ -9,7 +9,6 @@ import { TaskEnd } from '../../engine/runtime/task-end';
 import { deferred } from '../../system/async';
 import { type Owner, ownerOf } from '../../system/owner';
 import type { FromSpawner, ToSpawner } from './messages';
-import { ProcessTree } from './process-tree';
 import { placeSecretFiles, removeMade } from './secret-files';
 
 const DEFAULT_SHELL = process.platform === 'win32' ? 'powershell.exe' : '/bin/sh';
@@ -93,8 +92,7 @@ class Spawner {
 
 class HostPlace implements Place {
   readonly #name = randomUUID();
-  /** A second record of the processes, in case the spawner itself is killed. */
-  readonly #tree = new ProcessTree(this.#name);
+
   readonly #stopped = deferred();
   readonly #ids: number[] = [];
   #isStopping = false;
@@ -106,15 +104,7 @@ class HostPlace implements Place {
     readonly made: string[],
     readonly graceMs: () => number,
   ) {
-    spawner.listeners.set(this.#name, (message) => {
-      if (message?.type === 'started') return void this.#tree.groups.add(message.pid);
-      // Windows has ended them with the spawner, and may have given their numbers to others.
-      if (!message && process.platform !== 'win32') {
-        this.#tree.findStrays();
-        this.#tree.signal('SIGKILL');
-      }
-      this.#stopped.resolve();
-    });
+    spawner.listeners.set(this.#name, () => this.#stopped.resolve());
   }
 
   async exec({ script, directory }: Command, { output }: Parameters<Place['exec']>[1]): Promise<Exit> {
@@ -141,9 +131,7 @@ class HostPlace implements Place {
       env: { ...spec.env, ...spec.secrets.env },
       made: this.made,
     });
-    const result = await exit;
-    this.#tree.forgetEnded();
-    return result;
+    return exit;
   }
 
   terminate(): Promise<void> {

@@ -16,7 +16,6 @@ export type ToSpawner =
   | { type: 'stop'; place: string; graceMs: number; thorough: boolean };
 
 export type FromSpawner =
-  | { type: 'started'; place: string; pid: number }
   | { type: 'output'; id: number; data: Uint8Array }
   | { type: 'exit'; id: number; code: number }
   | { type: 'error'; id: number; message: string }

@@ -46,7 +46,7 @@ function start({ place: name, id, shell, script, cwd, env, made }: ToSpawner & {
   const { pid } = child;
   if (!pid) return;
   place.tree.groups.add(pid);
-  send({ type: 'started', place: name, pid });
+
   guardAll();
 
   for (const stream of outputs) {
