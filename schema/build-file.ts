@@ -26,7 +26,12 @@ const need = z.union([
 const output = z.union([
   nameOf('path'),
   z.strictObject({
-    path: nameOf('path').describe('A file or folder.'),
+    path: nameOf('path').describe('A file, a folder or a glob.'),
+    optional: z
+      .boolean()
+      .optional()
+      .describe('The task may leave it out. Otherwise a result without it is not cached.'),
+    relocatable: z.boolean().optional().describe("It works in another checkout, even if it holds this one's path."),
     resetOnChange: z.boolean().optional().describe('Empty it before each run. Default false.'),
     export: z
       .union([z.boolean(), z.enum(['always'])])
@@ -103,7 +108,10 @@ export const task = z
   .strictObject({
     cmds: z.array(command).describe('Commands, run in order, each in a new shell.'),
     image: nameOf('image').describe('Run in a container of this image. Without one, the task runs on the host.'),
-    generates: z.array(output).describe('Files and folders that the task writes.'),
+    generates: z.array(output).describe("Files, folders and globs that the task writes. `'!pattern'` excludes."),
+    pure: z
+      .boolean()
+      .describe('It has no effect but its outputs, like a test or a linter, so any earlier result will do.'),
     extend: nameOf('task').describe('A task to copy from. Lists are joined, base first.'),
     reset: z.array(z.enum(RESETTABLE_KEYS)).describe('Keys not to inherit through `extend`.'),
     cache: z

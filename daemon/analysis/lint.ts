@@ -17,7 +17,7 @@ type Writers = Map<string, { task: Task; output: Output }[]>;
 export function lint(works: Work[]): Problem[] {
   const writers: Writers = new Map();
   for (const task of works.filter((work) => work.kind === 'task')) {
-    for (const output of task.outputs) addToGroup(writers, output.path, { task, output });
+    for (const output of task.outputs) if (!output.pattern.glob) addToGroup(writers, output.path, { task, output });
   }
   const definitions = works.map(({ definition }) => definition);
   const reaches = reachability(definitions);

@@ -2,13 +2,14 @@ import path from 'node:path';
 import { parseArgsStringToArgv as splitArguments } from 'string-argv';
 import { placement } from '../../schema/placement';
 import { durationMs } from '../../schema/units';
-import { InvalidField, parseMount, parsePort, parseResources, parseVolume } from './fields';
+import { parseMount, parsePort, parseResources, parseVolume } from './fields';
 import { resolveBuild } from './image-build';
-import { listOf, withoutPlaces } from './located';
+import { withoutPlaces } from './located';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from './model';
-import { containerPathOf, isWithin } from './paths';
+import { resolveOutputs } from './outputs';
+import { containerPathOf } from './paths';
 import { releaseForm, releaseSourcesOf } from './release-form';
-import type { ContainerForm, ForwardForm, Output, Service, Task, Work } from './resolved';
+import type { ContainerForm, ForwardForm, Service, Task, Work } from './resolved';
 import { type SourceSet, sourceSet } from './sources';
 import { clusterPlaceOf, parseEach, secretSourceOf, textOf } from './substitution';
 import { type Outside, Scope } from './variables';
@@ -42,20 +43,7 @@ function resolveTask(model: Model, definition: TaskDefinition, scope: Scope): Ta
     scope.passMentioned(script.value);
     return { script: script.value, directory: path.resolve(instance.directory, textOf(scope, folder) ?? '.') };
   });
-  const outputs = [...(fields.generates ?? []), ...listOf(fields.build?.digest)].flatMap((written) => {
-    const options = 'path' in written ? written : { at: written.at, path: written };
-    return parseEach(
-      scope,
-      [options.path],
-      (text, at): Output => ({
-        path: outputPath(text, instance.directory, model),
-        at,
-        isFolder: text.endsWith('/'),
-        reset: options.resetOnChange?.value ?? false,
-        export: fields.image ? (options.export?.value ?? true) : true,
-      }),
-    );
-  });
+  const { outputs, outputSet } = resolveOutputs(model, definition, scope);
   const cache = fields.cache && 'value' in fields.cache ? { method: fields.cache, name: undefined } : fields.cache;
   const cacheName = cache?.name?.value ?? 'default';
   const method = (cache?.method ?? model.caches.get(cacheName)?.fields.method)?.value;
@@ -69,21 +57,12 @@ function resolveTask(model: Model, definition: TaskDefinition, scope: Scope): Ta
     build,
     isGroup: !commands.length && !build,
     outputs,
+    outputSet,
+    isPure: fields.pure?.value ?? false,
     cache: { name: cacheName, method: method === 'modify-date' ? 'checksum' : method },
     timeoutMs: fields.timeout && durationMs(fields.timeout.value),
     ...resolveShared(definition, scope, sources),
   };
-}
-
-function outputPath(text: string, directory: string, model: Model): string {
-  if (text.includes('*')) throw new InvalidField(`"${text}" is a glob, but "generates" takes files and folders`);
-  const absolute = path.resolve(directory, text);
-  if (isWithin(absolute, directory))
-    throw new InvalidField(`"${text}" holds the task directory itself; name what is written in it`);
-  if (!isWithin(directory, absolute) && !model.folders.some((folder) => isWithin(folder, absolute))) {
-    throw new InvalidField(`"${text}" lies outside the workspace`);
-  }
-  return absolute;
 }
 
 function resolveService(definition: ServiceDefinition, scope: Scope): Service {

@@ -35,6 +35,9 @@ export interface Task extends WorkBase {
   /** It has nothing to do but wait for its deps. */
   isGroup: boolean;
   outputs: Output[];
+  /** The files of its outputs that are in the workspace, less what `generates` excludes. */
+  outputSet: SourceSet;
+  isPure: boolean;
   cache: { method?: 'checksum' | 'none'; name: string };
   timeoutMs?: number;
 }
@@ -58,8 +61,12 @@ export interface ImageBuild {
 }
 
 export interface Output {
+  /** For a glob, the folder before its first wildcard. */
   path: string;
+  pattern: SourcePattern;
   at: Span;
+  isOptional: boolean;
+  isRelocatable: boolean;
   /** Written with a trailing slash, so it is made before the task runs. */
   isFolder: boolean;
   reset: boolean;

@@ -16,6 +16,11 @@ export interface SourcePattern {
     /** How many levels below `base` a match can be. */
     depth: number;
   };
+  /** The earlier exclusions that it takes back, for the paths that it names. */
+  overrides?: SourcePattern[];
+  isExclusion?: boolean;
+  /** Of an exclusion: nothing was included before it. */
+  isLeading?: boolean;
 }
 
 export interface SourceSet {
@@ -27,12 +32,36 @@ export interface SourceSet {
 
 export function sourceSet(directory: string, entries: { value: string; at: Span }[]): SourceSet {
   const sources: SourceSet = { includes: [], excludes: [] };
-  for (const { value, at } of entries) {
-    const isExclusion = value.startsWith('!') && !value.startsWith('!(');
-    const pattern = sourcePattern(directory, isExclusion ? value.slice(1) : value);
-    (isExclusion ? sources.excludes : sources.includes).push({ text: value, at, ...pattern });
-  }
+  for (const { value, at } of entries) addPattern(sources, sourcePattern(directory, value, at));
   return sources;
+}
+
+export function isExclusion(text: string): boolean {
+  return text.startsWith('!') && !text.startsWith('!(');
+}
+
+/**
+ * A path that is named after an exclusion is taken again. A folder around the excluded part does not name it, and
+ * exclusions that come before everything else hold for all that follows.
+ */
+export function addPattern({ includes, excludes }: SourceSet, pattern: SourcePattern): void {
+  if (pattern.isExclusion) {
+    excludes.push({ ...pattern, isLeading: !includes.length });
+    return;
+  }
+  const overrides = excludes.filter((each) => patternCovers(each, pattern.base) || (pattern.glob && !each.isLeading));
+  if (overrides.length) pattern.overrides = overrides;
+  includes.push(pattern);
+}
+
+export function sourcePattern(directory: string, text: string, at: Span): SourcePattern {
+  return {
+    text,
+    at,
+    ...(isExclusion(text)
+      ? { isExclusion: true, ...parsePattern(directory, text.slice(1)) }
+      : parsePattern(directory, text)),
+  };
 }
 
 const WILDCARD = /[*?[{]|[@!+]\(/;
@@ -41,7 +70,7 @@ function isGlob(text: string): boolean {
   return WILDCARD.test(text);
 }
 
-function sourcePattern(directory: string, text: string): Pick<SourcePattern, 'base' | 'glob'> {
+function parsePattern(directory: string, text: string): Pick<SourcePattern, 'base' | 'glob'> {
   const segments = text.replace(/\/+$/, '').split('/');
   const firstWild = segments.findIndex(isGlob);
   if (firstWild < 0) return { base: path.resolve(directory, text) };
@@ -74,16 +103,18 @@ export function patternCovers({ base, glob }: SourcePattern, absolutePath: strin
   return false;
 }
 
-export function isExcluded(sources: SourceSet, absolutePath: string): boolean {
+/** Whether a path is left out of what one of the set's includes takes. */
+export function isExcluded(sources: SourceSet, { overrides }: SourcePattern, absolutePath: string): boolean {
   return (
-    sources.excludes.some((pattern) => patternCovers(pattern, absolutePath)) ||
+    sources.excludes.some((pattern) => !overrides?.includes(pattern) && patternCovers(pattern, absolutePath)) ||
     (sources.ignore?.leavesOut(absolutePath) ?? false)
   );
 }
 
 /** Equal for two sets of one folder exactly when they take the same files. */
 export function textsOf({ includes, excludes, ignore }: SourceSet): string[] {
-  return [...includes, ...excludes, ...(ignore ? [ignore] : [])].map(({ text }) => text);
+  const overridden = includes.flatMap((pattern) => (pattern.overrides ? [pattern, ...pattern.overrides] : []));
+  return [...includes, ...excludes, ...(ignore ? [ignore] : []), ...overridden].map(({ text }) => text);
 }
 
 /** A path that is no glob, whatever characters it holds. */
@@ -92,13 +123,15 @@ export function literalPattern(directory: string, absolutePath: string, at: Span
 }
 
 export function isSource(sources: SourceSet, absolutePath: string): boolean {
-  return sources.includes.some((pattern) => patternCovers(pattern, absolutePath)) && !isExcluded(sources, absolutePath);
+  return sources.includes.some(
+    (pattern) => patternCovers(pattern, absolutePath) && !isExcluded(sources, pattern, absolutePath),
+  );
 }
 
 /** Whether a source could lie in this folder or below it. */
 export function mayHoldSources(sources: SourceSet, folder: string): boolean {
-  if (isExcluded(sources, folder)) return false;
   return sources.includes.some((pattern) => {
+    if (isExcluded(sources, pattern, isWithin(folder, pattern.base) ? pattern.base : folder)) return false;
     if (isWithin(folder, pattern.base) || patternCovers(pattern, folder)) return true;
     return (
       isWithin(pattern.base, folder) &&

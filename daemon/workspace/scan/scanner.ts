@@ -90,9 +90,10 @@ export class Scanner {
 
   async #walkSources(sources: SourceSet): Promise<{ walk: Walk; mayRepeat: boolean }> {
     const { isOurs, workspace } = this.options;
-    const isLeftOut = (target: string) => isOurs(target) || isExcluded(sources, target);
-    const walk = new Walk(this.#hashes, sources.excludes.length || sources.ignore ? isLeftOut : isOurs);
+    const walk = new Walk(this.#hashes, isOurs);
     for (const pattern of sources.includes) {
+      if (sources.excludes.length || sources.ignore)
+        walk.isLeftOut = (target) => isOurs(target) || isExcluded(sources, pattern, target);
       if (pattern.glob) await walk.matches(pattern, pattern.glob);
       else await walk.tree(pattern.base);
     }

@@ -20,7 +20,7 @@ export class Walk {
 
   constructor(
     readonly hashes: HashCache,
-    readonly isLeftOut: (target: string) => boolean,
+    public isLeftOut: (target: string) => boolean,
   ) {}
 
   async tree(root: string): Promise<void> {

@@ -1,0 +1,87 @@
+// The `generates` key.
+
+import path from 'node:path';
+import { InvalidField } from './fields';
+import { listOf } from './located';
+import type { Model, TaskDefinition } from './model';
+import { isWithin, portablePath } from './paths';
+import type { Span } from './problem';
+import { warning } from './problem';
+import type { Output, Task } from './resolved';
+import type { SourcePattern, SourceSet } from './sources';
+import { addPattern, isExcluded, isExclusion, literalPattern, patternCovers, sourcePattern } from './sources';
+import { parseEach } from './substitution';
+import type { Scope } from './variables';
+
+/** Brackets alone make no glob here, since folders such as `[id]` are named as they are. */
+const GLOB = /[*?]|\{.*,.*\}/;
+/** What tools keep in `node_modules` for themselves. */
+const SCRATCH = /^\.(cache|vite|vite-temp|vitest|astro|tmp|mf)$/;
+
+export function resolveOutputs(
+  model: Model,
+  { fields, instance: { directory } }: TaskDefinition,
+  scope: Scope,
+): Pick<Task, 'outputs' | 'outputSet'> {
+  const outputSet: SourceSet = { includes: [], excludes: [] };
+  const outputs = [...(fields.generates ?? []), ...listOf(fields.build?.digest)].flatMap((written) => {
+    const options = 'path' in written ? written : { at: written.at, path: written };
+    const parse = (text: string, at: Span): Output[] => {
+      if (isExclusion(text)) {
+        addPattern(outputSet, sourcePattern(directory, text, at));
+        return [];
+      }
+      const pattern = GLOB.test(text)
+        ? sourcePattern(directory, text, at)
+        : literalPattern(directory, path.resolve(directory, text), at);
+      checkPlace(text, pattern, directory, model);
+      if (portablePath(directory, pattern.base).split('/').includes('.git')) {
+        scope.problems.push(
+          warning('no-effect', at, `"${text}" belongs to git, so it is never stored, restored or cleaned`),
+        );
+        return [];
+      }
+      const exported = fields.image ? (options.export?.value ?? true) : true;
+      if (pattern.glob && !exported) throw new InvalidField(`"${text}" is a glob, and "export: false" takes a folder`);
+      if (exported) addPattern(outputSet, pattern);
+      return [
+        {
+          path: pattern.base,
+          pattern,
+          at,
+          isOptional: options.optional?.value ?? false,
+          isRelocatable: options.relocatable?.value ?? false,
+          isFolder: text.endsWith('/') && !pattern.glob,
+          reset: options.resetOnChange?.value ?? false,
+          export: exported,
+        },
+      ];
+    };
+    return parseEach(scope, [options.path], parse).flat();
+  });
+  return { outputs, outputSet };
+}
+
+function checkPlace(text: string, { base, glob }: SourcePattern, directory: string, model: Model): void {
+  if (!glob && isWithin(base, directory))
+    throw new InvalidField(`"${text}" holds the task directory itself; name what is written in it`);
+  if (!isWithin(directory, base) && !model.folders.some((folder) => isWithin(folder, base)))
+    throw new InvalidField(`"${text}" lies outside the workspace`);
+}
+
+/** Whether a path that was found below an output is no part of it, whatever `generates` says. */
+export function isNeverOutput(absolutePath: string): boolean {
+  const name = path.basename(absolutePath);
+  if (name[0] !== '.') return false;
+  return name === '.git' || (SCRATCH.test(name) && path.basename(path.dirname(absolutePath)) === 'node_modules');
+}
+
+/** The output that a path is part of. */
+export function outputHolding({ outputs, outputSet }: Task, absolutePath: string): Output | undefined {
+  return outputs.find(({ pattern }) => {
+    if (!patternCovers(pattern, absolutePath) || isExcluded(outputSet, pattern, absolutePath)) return false;
+    for (let step = absolutePath; step.length > pattern.base.length; step = path.dirname(step))
+      if (isNeverOutput(step)) return false;
+    return true;
+  });
+}
