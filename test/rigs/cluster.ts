@@ -2,15 +2,26 @@ import { execFile, execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
+import https from 'node:https';
 import net from 'node:net';
 import path from 'node:path';
+import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { onTestFinished } from 'vitest';
+import WebSocket from 'ws';
+import { parse } from 'yaml';
 import { type Files, tempFolder, writeFiles } from './files';
 import { project, until } from './project';
 
 const ROLE = path.join(import.meta.dirname, '../../examples/cluster/role.yaml');
 const KINDS = 'jobs,pods,deployments,services,secrets,ingresses';
+const STDOUT = 1;
+const GROUPS = {
+  '/api/v1': ['configmaps', 'events', 'persistentvolumeclaims', 'pods', 'secrets', 'services'],
+  '/apis/apps/v1': ['deployments', 'replicasets'],
+  '/apis/batch/v1': ['jobs'],
+  '/apis/networking.k8s.io/v1': ['ingresses', 'networkpolicies'],
+};
 
 function requireTestbed(): void {
   if (process.env.SWAGE_TESTBED !== '1') throw new Error('A cluster is used only inside the testbed');
@@ -29,11 +40,61 @@ function kubectlNow(args: string[], input?: string): string {
   return execFileSync('kubectl', args, { input, encoding: 'utf8' });
 }
 
-let known: { server: string; 'certificate-authority-data': string } | undefined;
+let known: { cluster: { server: string; 'certificate-authority-data': string }; token: string } | undefined;
 
-export function testbedCluster() {
-  known ??= JSON.parse(kubectlNow(['config', 'view', '--raw', '--minify', '-o', 'json'])).clusters[0].cluster;
+function testbed() {
+  requireTestbed();
+  if (!known) {
+    const { clusters, users } = parse(fs.readFileSync(process.env.KUBECONFIG, 'utf8'));
+    known = { cluster: clusters[0].cluster, token: users[0].user.token };
+  }
   return known;
+}
+
+export const testbedCluster = () => testbed().cluster;
+
+const asAdministrator = () => ({
+  ca: atob(testbedCluster()['certificate-authority-data']),
+  headers: { authorization: `Bearer ${testbed().token}` },
+});
+
+/** For what every test asks, or asks again and again: kubectl takes far longer to start than the server to answer. */
+async function ask(method: 'GET' | 'DELETE', path: string) {
+  const request = https.request(testbedCluster().server + path, { method, ...asAdministrator() });
+  const [response] = await once(request.end(), 'response');
+  const body = await text(response);
+  if (response.statusCode >= 300) throw new Error(`${method} ${path}: ${body}`);
+  return JSON.parse(body);
+}
+
+/** Undefined for a kind that only kubectl can find. */
+function pathOf(namespace: string, kind: string): string | undefined {
+  const plural = kind === 'pvc' ? 'persistentvolumeclaims' : kind;
+  const group = Object.keys(GROUPS).find((prefix) => GROUPS[prefix].includes(plural));
+  return group && `${group}/namespaces/${namespace}/${plural}`;
+}
+
+async function list(namespace: string, kind: string) {
+  const path = pathOf(namespace, kind);
+  if (!path) return JSON.parse(await kubectl(['-n', namespace, 'get', kind, '-o', 'json'])).items;
+  const found = await ask('GET', path);
+  return found.items.map((item) => ({ apiVersion: found.apiVersion, kind: found.kind.replace(/List$/, ''), ...item }));
+}
+
+/** What a command prints in a pod's main container, which is nothing if it cannot run. */
+function outputIn(namespace: string, pod: string, ...command: string[]): Promise<string> {
+  const query = new URLSearchParams([
+    ['container', 'main'],
+    ['stdout', '1'],
+    ...command.map((word) => ['command', word]),
+  ]);
+  const url = `${testbedCluster().server}${pathOf(namespace, 'pods')}/${pod}/exec?${query}`;
+  const socket = new WebSocket(url, 'v4.channel.k8s.io', asAdministrator()).on('error', () => {});
+  let output = '';
+  socket.on('message', (message: Buffer) => {
+    if (message[0] === STDOUT) output += message.subarray(1);
+  });
+  return new Promise((resolve) => socket.on('close', () => resolve(output)));
 }
 
 /** A namespace that enforces `restricted`, and a kubeconfig whose user has only the shipped Role in it. */
@@ -54,9 +115,10 @@ export function namespace({ level = 'restricted' } = {}) {
   const documents = [...objects.map((object) => JSON.stringify(object)), fs.readFileSync(ROLE, 'utf8')];
   kubectlNow(['-n', name, 'create', '--validate=false', '-f', '-'], `---\n${documents.join('\n---\n')}`);
   // Deleting a namespace costs the cluster more than most tests do, so only what runs in it goes.
-  onTestFinished(
-    async () => void (await kubectl(['-n', name, 'delete', 'deployments,jobs,pods,pvc', '--all', '--wait=false'])),
-  );
+  onTestFinished(async () => {
+    for (const kind of ['deployments', 'jobs', 'pods', 'pvc'])
+      await ask('DELETE', `${pathOf(name, kind)}?propagationPolicy=Background`);
+  });
 
   const kubeconfig = path.join(tempFolder(), 'kubeconfig');
   const token = kubectlNow(['-n', name, 'create', 'token', 'user']).trim();
@@ -74,7 +136,8 @@ export function namespace({ level = 'restricted' } = {}) {
 
   const run = (...args: string[]) => kubectl(['-n', name, ...args]);
   // biome-ignore lint/suspicious/noExplicitAny: tests look into objects of every kind.
-  const get = async (kinds: string): Promise<any[]> => JSON.parse(await run('get', kinds, '-o', 'json')).items;
+  const get = async (kinds: string): Promise<any[]> =>
+    (await Promise.all(kinds.split(',').map((kind) => list(name, kind)))).flat();
   return {
     name,
     kubeconfig,
@@ -84,7 +147,7 @@ export function namespace({ level = 'restricted' } = {}) {
     get,
     apply: (object: object) => kubectl(['-n', name, 'apply', '--validate=false', '-f', '-'], JSON.stringify(object)),
     /** All but claims, which are meant to stay. */
-    objects: async () => (await run('get', KINDS, '-o', 'name')).split('\n').filter(Boolean),
+    objects: async () => (await get(KINDS)).map(({ kind, metadata }) => `${kind.toLowerCase()}/${metadata.name}`),
   };
 }
 
@@ -105,9 +168,9 @@ function openStorageClass(count: number): string {
     return { apiVersion: 'v1', kind: 'PersistentVolume', metadata: { name: `${storageClassName}-${index}` }, spec };
   });
   kubectlNow(['create', '--validate=false', '-f', '-'], JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
-  onTestFinished(
-    async () => void (await kubectl(['delete', 'pv', '--wait=false', ...items.map(({ metadata }) => metadata.name)])),
-  );
+  onTestFinished(async () => {
+    for (const { metadata } of items) await ask('DELETE', `/api/v1/persistentvolumes/${metadata.name}`);
+  });
   return storageClassName;
 }
 
@@ -134,14 +197,13 @@ export function clusterProject(files: Files, { ns = namespace(), environment = {
   return { ...p, ns, define, leftovers };
 }
 
-/** A gate for a pod, which cannot see the test's disk. It is a file in the pod, reached through `kubectl exec`. */
+/** A gate for a pod, which cannot see the test's disk. It is a file in the pod, reached through an exec. */
 export function podGate(ns: Namespace) {
   const file = `/tmp/gate-${randomUUID()}`;
-  const inPod = (pod: string, ...command: string[]) => ns.kubectl('exec', pod, '-c', 'main', '--', ...command);
   let holder: string | undefined;
   async function find() {
     for (const { metadata, status } of await ns.get('pods'))
-      if (status.phase === 'Running' && (await inPod(metadata.name, 'ls', file).catch(() => ''))) return metadata.name;
+      if (status.phase === 'Running' && (await outputIn(ns.name, metadata.name, 'ls', file))) return metadata.name;
   }
   /** Waits for a task to arrive, and gives the name of its pod. */
   async function reached(): Promise<string> {
@@ -151,8 +213,7 @@ export function podGate(ns: Namespace) {
   return {
     hold: `: > ${file}; while [ -e ${file} ]; do sleep 0.05; done`,
     reached,
-    // A container that ends at once may take `rm` with it.
-    release: async () => void (await inPod(await reached(), 'rm', file).catch(() => {})),
+    release: async () => void (await outputIn(ns.name, await reached(), 'rm', file)),
   };
 }
 

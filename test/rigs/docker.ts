@@ -1,21 +1,42 @@
 import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import http from 'node:http';
+import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { onTestFinished } from 'vitest';
 
+function requireTestbed(): void {
+  if (process.env.SWAGE_TESTBED !== '1') throw new Error('Docker is used only inside the testbed');
+}
+
 /** Runs the Docker CLI against the testbed, and returns its lines. */
 export async function docker(...args: string[]): Promise<string[]> {
-  if (process.env.SWAGE_TESTBED !== '1') throw new Error('Docker is used only inside the testbed');
+  requireTestbed();
   const { stdout } = await promisify(execFile)('docker', args);
   return stdout.split('\n').filter(Boolean);
 }
 
-const ownedBy = (dir: string) => ['--quiet', '--filter', `label=swage.dev/workspace-path=${dir}`];
+/** For what every test asks of the engine, since the CLI takes longer to start than the engine to answer. */
+async function ask(method: 'GET' | 'DELETE', path: string) {
+  requireTestbed();
+  const socketPath = process.env.DOCKER_HOST.replace('unix://', '');
+  const [response] = await once(http.request({ socketPath, method, path, agent: false }).end(), 'response');
+  const body = await text(response);
+  if (response.statusCode >= 300) throw new Error(`${method} ${path}: ${body}`);
+  return body && JSON.parse(body);
+}
 
-export const containersOf = (dir: string) => docker('ps', '--all', ...ownedBy(dir));
-export const networksOf = (dir: string) => docker('network', 'ls', ...ownedBy(dir));
-export const volumesOf = (dir: string) => docker('volume', 'ls', ...ownedBy(dir));
+const ownedBy = (dir: string) =>
+  new URLSearchParams({ filters: JSON.stringify({ label: [`swage.dev/workspace-path=${dir}`] }) });
+const shortIds = (found: { Id: string }[]) => found.map(({ Id }) => Id.slice(0, 12));
+
+export const containersOf = async (dir: string) => shortIds(await ask('GET', `/containers/json?all=1&${ownedBy(dir)}`));
+export const networksOf = async (dir: string) => shortIds(await ask('GET', `/networks?${ownedBy(dir)}`)).sort();
+
+export async function volumesOf(dir: string): Promise<string[]> {
+  const { Volumes } = await ask('GET', `/volumes?${ownedBy(dir)}`);
+  return (Volumes ?? []).map(({ Name }) => Name).sort();
+}
 
 /** The containers and networks of a project. Volumes are meant to stay. */
 export async function leftovers(dir: string): Promise<string[]> {
@@ -24,10 +45,10 @@ export async function leftovers(dir: string): Promise<string[]> {
 
 /** An engine has addresses for only some thirty networks, so one failed test must not starve the others. */
 export async function removeAllOf(dir: string): Promise<void> {
-  const remove = async (command: string[], ids: string[]) => ids.length && docker(...command, ...ids).catch(() => {});
-  await remove(['rm', '--force', '--volumes'], await containersOf(dir));
-  await remove(['network', 'rm'], await networksOf(dir));
-  await remove(['volume', 'rm'], await volumesOf(dir));
+  const remove = (paths: string[]) => Promise.allSettled(paths.map((path) => ask('DELETE', path)));
+  await remove((await containersOf(dir)).map((id) => `/containers/${id}?force=1&v=1`));
+  await remove((await networksOf(dir)).map((id) => `/networks/${id}`));
+  await remove((await volumesOf(dir)).map((name) => `/volumes/${name}`));
 }
 
 /** The name of an image whose registry never answers. */

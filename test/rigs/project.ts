@@ -3,7 +3,9 @@ import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import { onTestFinished } from 'vitest';
-import { addCompiledCode, CLI } from './compiled-code.mts';
+import { addressOf } from '../../daemon/client/address';
+import { connectIfRunning } from '../../daemon/client/connect';
+import { addCompiledCode, CLI, shareCompiledCode } from './compiled-code.mts';
 import { removeAllOf } from './docker';
 import { type Content, type Files, tempFolder, writeFiles } from './files';
 import { IN_TESTBED } from './suites';
@@ -19,6 +21,8 @@ interface Options {
   /** Relative to the project. */
   cwd?: string;
   input?: string;
+  /** Another build's `swage.js`. */
+  cli?: string;
 }
 
 const gates = new Set<() => void>();
@@ -42,7 +46,7 @@ export function project(files: Files = {}, { folder = 'project', env: extra = {}
   const read = (file: string) => fs.readFileSync(path.resolve(dir, file), 'utf8');
 
   function start(args: string[], options: Options = {}) {
-    const command = launch(args, path.resolve(dir, options.cwd ?? '.'), { ...env, ...options.env }, options.input);
+    const command = launch(args, path.resolve(dir, options.cwd ?? '.'), { ...env, ...options.env }, options);
     running.add(command);
     command.done.then(() => running.delete(command));
     return command;
@@ -66,8 +70,8 @@ export function project(files: Files = {}, { folder = 'project', env: extra = {}
   onTestFinished(async () => {
     for (const release of gates) release();
     for (const { child } of running) child.kill('SIGKILL');
-    if (usesContainers) await swage(['down']);
-    await swage(['daemon', 'stop']);
+    await stopDaemon(dir, env);
+    shareCompiledCode(path.join(root, 'run'));
     if (usesContainers) await removeAllOf(dir);
   });
 
@@ -83,6 +87,16 @@ export function project(files: Files = {}, { folder = 'project', env: extra = {}
     swage,
     json,
   };
+}
+
+/** What `swage daemon stop` does, without the cost of a process. */
+export async function stopDaemon(workspace: string, env: Env): Promise<void> {
+  // Some tests leave a runtime folder that no client accepts.
+  const found = await connectIfRunning(addressOf(workspace, env)).catch(() => undefined);
+  if (!found) return;
+  await found.connection.call('daemon.stop', {}).catch(() => {});
+  await found.connection.closed;
+  await until(() => !isAlive(found.build.pid), 'the daemon to exit');
 }
 
 function baseEnv(root: string): Env {
@@ -109,8 +123,8 @@ function baseEnv(root: string): Env {
   };
 }
 
-function launch(args: string[], cwd: string, env: Env, input = '') {
-  const child = spawn(process.execPath, [CLI, ...args], { cwd, env: { ...env, PWD: cwd } });
+function launch(args: string[], cwd: string, env: Env, { input = '', cli = CLI }: Options) {
+  const child = spawn(process.execPath, [cli, ...args], { cwd, env: { ...env, PWD: cwd } });
   const seen = { stdout: '', stderr: '', output: '' };
   for (const name of ['stdout', 'stderr'] as const) {
     child[name].setEncoding('utf8').on('data', (text) => {
