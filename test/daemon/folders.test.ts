@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { CLI, gate, project, until } from '../rigs/project';
+import { describeWith } from '../rigs/suites';
 import { statusOf } from './rig';
 
 describe('a deleted folder', () => {
@@ -40,9 +41,7 @@ describe('a deleted folder', () => {
   });
 });
 
-const canMount = spawnSync('unshare', ['-Urm', 'mount', '-t', 'tmpfs', 'none', '/tmp']).status === 0;
-
-describe.runIf(canMount)('a full disk', () => {
+describeWith('userns', 'a full disk', () => {
   const FILES = {
     'swage.yaml': { tasks: { a: { src: ['in'], generates: ['out'], cmds: ['echo made; cp in out'] } } },
     in: 'x',

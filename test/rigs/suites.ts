@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, it } from 'vitest';
 import { findChromium, findCodeServer, findProgram } from './programs';
+import { RELEASES } from './releases';
 import { SKIP_MARK } from './skip-reporter.mts';
 
 export const CORPUS = path.resolve(
@@ -11,6 +12,8 @@ export const CORPUS = path.resolve(
 export const IN_TESTBED = process.env.SWAGE_TESTBED === '1';
 
 const TESTBED_ADVICE = 'run "test/testbed/testbed up", then "test/testbed/testbed run npm test"';
+
+const works = (program: string, ...args: string[]) => spawnSync(program, args).status === 0;
 
 /** Each says why it is missing, or nothing when it is there. */
 const NEEDS = {
@@ -22,10 +25,13 @@ const NEEDS = {
   corpus: () => !fs.existsSync(path.join(CORPUS, 'expected.json')) && 'no corpus of build files: set SWAGE_CORPUS',
   minio: () => !findProgram('minio') && 'no S3 server: put minio on PATH',
   helm: () => !findProgram('helm') && 'no Helm: put helm on PATH',
-  // In a user namespace of its own, a process can lower a limit without touching the machine's.
+  // In a user namespace of its own, a process can lower a limit or mount a small disk without touching the machine.
   userns: () =>
-    spawnSync('unshare', ['-Ur', 'sh', '-c', 'echo 1 > /proc/sys/user/max_inotify_watches']).status !== 0 &&
-    'no user namespace with limits of its own: "unshare -Ur" has to work',
+    !works('unshare', '-Urm', 'sh', '-c', 'echo 1 > /proc/sys/user/max_inotify_watches && mount -t tmpfs none /tmp') &&
+    'no user namespace with limits and mounts of its own: "unshare -Urm" has to work',
+  history: () =>
+    !Object.values(RELEASES).every((commit) => works('git', '-C', import.meta.dirname, 'cat-file', '-e', commit)) &&
+    'no commit of an earlier release in this clone: run "git fetch --unshallow"',
 };
 
 type Need = keyof typeof NEEDS;
