@@ -1,8 +1,9 @@
+import fs from 'node:fs';
 import { describe, onTestFinished } from 'vitest';
 import { clusterProject, type Namespace, namespace, podGate } from './cluster';
 import { leftovers } from './docker';
 import type { Files } from './files';
-import { gate, project } from './project';
+import { CLI, gate, project } from './project';
 import { describeWith } from './suites';
 
 /** What a test of the runtime contract needs to be written once for all runtimes. */
@@ -15,10 +16,28 @@ export interface RuntimeRig {
   gate(): { hold: string; fields: object; reached(): Promise<unknown>; release(): void | Promise<void> };
 }
 
+/** The command lines of the processes that work in a folder, apart from the CLI. Only Linux tells. */
+function commandsIn(dir: string): string[] {
+  const ids = process.platform === 'linux' ? fs.readdirSync('/proc').filter(Number) : [];
+  return ids.flatMap((id) => {
+    try {
+      if (!`${fs.readlinkSync(`/proc/${id}/cwd`)}/`.startsWith(`${dir}/`)) return [];
+      const command = fs.readFileSync(`/proc/${id}/cmdline`, 'utf8');
+      return command.includes(CLI) ? [] : [command];
+    } catch {
+      // It has ended meanwhile, or is another user's.
+      return [];
+    }
+  });
+}
+
 export const HOST: RuntimeRig = {
   kind: 'host',
   where: {},
-  project: (files) => ({ ...project(files), leftovers: async () => [] }),
+  project(files) {
+    const p = project(files);
+    return { ...p, leftovers: async () => commandsIn(p.dir) };
+  },
   gate: () => ({ ...gate(), fields: {} }),
 };
 

@@ -127,6 +127,9 @@ describeEverywhere('planted secrets', (on) => {
       places.service = (await p.swage(['logs', 'db'], options)).output;
       expect(places.service).toContain('got *** ***');
     }
+    // What must be gone afterwards is there now.
+    if (hasService || process.platform === 'linux') expect(await p.leftovers()).not.toEqual([]);
+    if (!hasService) expect(p.read('private/key')).toBe(`${keyLines.join('\n')}\n`);
     await held.release();
     const { code, stdout, stderr, output } = await running.done;
     expect(code, output).toBe(0);
@@ -147,7 +150,7 @@ describeEverywhere('planted secrets', (on) => {
     expect(places.events).toContain('run.updated');
 
     expect((await p.json(['ps'])).workloads).toEqual([]);
-    await until(async () => !(await p.leftovers()).length, 'containers, pods and Secrets to go');
+    await until(async () => !(await p.leftovers()).length, 'processes, containers, pods and Secrets to go');
     if (on.kind === 'docker') expect(await volumesOf(p.dir)).toEqual([]);
     expect(p.exists('private')).toBe(false);
     p.remove('spilt');

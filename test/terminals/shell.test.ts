@@ -1,13 +1,15 @@
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it, onTestFinished } from 'vitest';
 import { addressOf } from '../../daemon/client/address';
 import { connectIfRunning } from '../../daemon/client/connect';
 import { readLog } from '../../daemon/client/follow';
 import { REDIS } from '../rigs/cluster';
+import { containersOf, docker } from '../rigs/docker';
 import { project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
+
+const MOST_UNREAD_BYTES = 8 * 2 ** 20;
 
 const kubectl = (...args: string[]) => execFileSync('kubectl', args, { encoding: 'utf8' });
 
@@ -36,25 +38,45 @@ async function terminalOf(p, name: string) {
   return { connection, id, type, shows, hasSize };
 }
 
-/** The engine drops what is unread two seconds after a command's end, so one of these must end while it is held back. */
+/** A command is held back while its reader is behind, and loses nothing, even if it ends in that state. */
 async function waitsForItsReader(p, name: string) {
   const { connection } = await connectIfRunning(addressOf(p.dir, p.env));
   onTestFinished(() => connection.close());
   const caller = { file: `${p.dir}/swage.yaml`, env: p.env, home: p.home };
-  const sizes = [40_000_000, ...Array.from({ length: 8 }, (_, step) => 9_600_000 + step * 100_000)];
-  const read = async (size: number) => {
-    const command = ['sh', '-c', `read _; dd if=/dev/zero bs=100000 count=${size / 100_000} status=none`];
+  const [container] = await containersOf(p.dir);
+  const inside = async (script: string) => (await docker('exec', container, 'sh', '-c', script))[0];
+  const WRITTEN = "awk '/^wchar/ { print $2 }' /proc/$(pidof dd)/io";
+  // A pipe takes a block of this size whole or not at all, so the kernel's count is exact.
+  const [block, blocks] = [4096, 10_000];
+
+  async function heldBack() {
+    const command = ['sh', '-c', `read _; exec dd if=/dev/zero bs=${block} count=${blocks} status=none`];
     const { id, log } = await connection.call('stream.shell', { caller, name, command });
+    const size = async () => (await connection.call('log.read', { log, limit: 1 })).size;
     const first = connection.call('log.read', { log, wait: true });
     await connection.call('stream.write', { id, data: btoa('\n') });
     await first;
-    await sleep(3000);
-    expect((await connection.call('log.read', { log })).size).toBeLessThan(20_000_000);
-    await connection.call('log.read', { log, offset: size - 1, wait: true });
-    await connection.call('stream.wait', { id });
-    return (await connection.call('log.read', { log })).size;
-  };
-  expect(await Promise.all(sizes.map(read))).toEqual(sizes);
+    await until(async () => (await size()) > MOST_UNREAD_BYTES);
+    await until(async () => {
+      const before = await inside(WRITTEN);
+      return before === (await inside(WRITTEN));
+    }, 'the command to be held back');
+    expect(await size()).toBeLessThan(20_000_000);
+    return { id, log, size };
+  }
+
+  const resumed = await heldBack();
+  await connection.call('log.read', { log: resumed.log, offset: block * blocks - 1, wait: true });
+  await connection.call('stream.wait', { id: resumed.id });
+  expect(await resumed.size()).toBe(block * blocks);
+
+  // The engine drops what is unread two seconds after a command's end, so this must not wait for the reader.
+  const killed = await heldBack();
+  const freeze = 'kill -STOP $(pidof dd); until grep -q stopped /proc/$(pidof dd)/status; do :; done';
+  // The one signal that no shell remarks on.
+  const written = Number(await inside(`${freeze}; ${WRITTEN}; kill -PIPE $(pidof dd); kill -CONT $(pidof dd)`));
+  await connection.call('stream.wait', { id: killed.id });
+  expect(await killed.size()).toBe(written);
 }
 
 it('a gap in output that is data is an error', async () => {
