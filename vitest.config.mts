@@ -14,8 +14,8 @@ export default defineConfig({
           name: 'core',
           include: ['test/**/*.test.ts'],
           exclude: ['test/{editor,restarts}/**'],
-          // Much of a container test is waiting, so three keep two cores busy.
-          maxWorkers: 3,
+          // Much of a container test is waiting, so it takes four to keep two cores busy.
+          maxWorkers: 4,
           isolate: false,
           ...limits,
         },

@@ -29,14 +29,10 @@ describeEverywhere('commands', ({ kind, where, project, gate }) => {
     }
   });
 
-  it('find standard input at its end', async () => {
-    expect(linesOf((await task({ cmds: ['read x || echo ended'] }).swage(['a'])).stdout)).toEqual(['ended']);
-  });
-
-  it('get declared variables only, and their text as written', async () => {
-    const p = task({ envs: { A: 'root', P: 'p', Z: 0 }, cmds: [`echo "$A [$AB] [$a] $Z [$OTHER]" '$A'`, 'ls -d /'] });
-    const { stdout } = await p.swage(['a'], { env: { OTHER: 'leak' } });
-    expect(linesOf(stdout)).toEqual(['root [] [] 0 [] $A', '/']);
+  it('get declared variables only, their text as written, and standard input at its end', async () => {
+    const cmds = [`echo "$A [$AB] [$a] $Z [$OTHER]" '$A'`, 'ls -d /', 'read x || echo ended'];
+    const { stdout } = await task({ envs: { A: 'root', P: 'p', Z: 0 }, cmds }).swage(['a'], { env: { OTHER: 'leak' } });
+    expect(linesOf(stdout)).toEqual(['root [] [] 0 [] $A', '/', 'ended']);
   });
 
   it('stream their output while they run, and keep a character that comes in two writes', async () => {

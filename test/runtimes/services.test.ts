@@ -11,41 +11,36 @@ const client = (...cmds: string[]) => ({ image: 'redis:7', needs: ['db'], cmds }
 describeContainers('services', ({ kind, project, gate }) => {
   const withDb = (db: object, tasks = {}) =>
     project({ 'swage.yaml': { services: { db: { ...REDIS, ...db } }, tasks } });
+  /** Cases that differ from their neighbours only in the engine, so that one runtime is enough. */
+  const policy = (cases: unknown[][]) => (kind === 'docker' ? cases : []);
 
-  it('stay apart when they have one image, answer to aliases, and start only when needed', async () => {
-    const a = {
-      ...client('redis-cli -h db incr n', 'redis-cli -h an_alias incr n'),
-      needs: ['db', { service: 'second', name: 'an_alias' }],
+  it('start when needed, stay apart with one image, run their init first, and are reached by alias or variables', async () => {
+    const port = await freePort();
+    const services = { db: { ...REDIS, ports: [`${port}:6379`], init: 'seed' }, second: REDIS, unused: REDIS };
+    const tasks = {
+      seed: client('redis-cli -h db set n 5'),
+      a: {
+        ...client('redis-cli -h db incr n; redis-cli -h an_alias incr n'),
+        needs: ['db', { service: 'second', name: 'an_alias' }],
+      },
+      host: {
+        needs: [{ service: 'db', name: 'my-db' }],
+        cmds: ['echo $HAMMERKIT_MY_DB_HOST $HAMMERKIT_MY_DB_PORT $HAMMERKIT_MY_DB_PORT_6379', 'node ping.cjs'],
+      },
     };
-    const p = project({ 'swage.yaml': { services: { db: REDIS, second: REDIS, unused: REDIS }, tasks: { a } } });
-    const { stdout, stderr } = await p.swage(['a', '--json']);
-    expect(stderr.match(/(?<=^a +\| )\d/gm)).toEqual(['1', '1']);
+    const p = project({
+      'swage.yaml': { services, tasks },
+      'ping.cjs': `require('net').connect(${port}, '127.0.0.1').on('data', (reply) => { console.log(String(reply)); process.exit(); }).write('PING\\r\\n');`,
+    });
+    const { stdout, stderr } = await p.swage(['a', 'host', '--json']);
+    expect(stderr.match(/(?<=^a +\| )\d/gm), stderr).toEqual(['6', '1']);
+    expect(stderr).toMatch(new RegExp(`^host +\\| 127.0.0.1 ${port} ${port}$`, 'm'));
+    expect(stderr).toMatch(/^host +\| \+PONG/m);
     expect(
       JSON.parse(stdout)
         .services.map(({ name }) => name)
         .sort(),
     ).toEqual(['db', 'second']);
-  });
-
-  it('are reached from a host task through variables', async () => {
-    const port = await freePort();
-    const cmds = ['echo $HAMMERKIT_MY_DB_HOST $HAMMERKIT_MY_DB_PORT $HAMMERKIT_MY_DB_PORT_6379', 'node ping.cjs'];
-    const p = withDb({ ports: [`${port}:6379`] }, { a: { needs: [{ service: 'db', name: 'my-db' }], cmds } });
-    p.write(
-      'ping.cjs',
-      `require('net').connect(${port}, '127.0.0.1').on('data', (reply) => { console.log(String(reply)); process.exit(); }).write('PING\\r\\n');`,
-    );
-    const { stdout } = await p.swage(['a']);
-    expect(stdout).toContain(`127.0.0.1 ${port} ${port}`);
-    expect(stdout).toContain('PONG');
-  });
-
-  it('run their init task before dependents', async () => {
-    const p = withDb(
-      { init: 'seed' },
-      { seed: client('redis-cli -h db set k seeded'), a: client('redis-cli -h db get k') },
-    );
-    expect((await p.swage(['a'])).stdout).toMatch(/^a +\| seeded$/m);
   });
 
   it('stay from up to down, on 127.0.0.1 only, through runs and a restart of the daemon', async () => {
@@ -85,7 +80,7 @@ describeContainers('services', ({ kind, project, gate }) => {
   it.each([
     ['never get healthy', { healthcheck: { cmd: 'false', timeout: '1s' } }, /health/i],
     ['exit while starting', { shell: 'sh', cmd: 'echo last-$((1+1)); exit 7', restarts: 0 }, /last-2/],
-    ['have a failing init task', { init: { cmds: ['exit 1'] } }, /init/],
+    ...policy([['have a failing init task', { init: { cmds: ['exit 1'] } }, /init/]]),
   ])('fail the run when they %s', async (_, db, message) => {
     const p = withDb(db, { a: { needs: ['db'], cmds: ['touch ran'] } });
     const { code, stderr } = await p.swage(['a']);
@@ -111,14 +106,14 @@ describeContainers('services', ({ kind, project, gate }) => {
     expect([code, await p.leftovers()]).toEqual([1, []]);
   });
 
-  it.each([
-    ['a failure', { cmds: ['exit 1'] }],
-    ['a timeout', { cmds: ['sleep 300'], timeout: '1s' }],
-  ])('are gone after %s', async (_, fields) => {
-    const p = withDb({}, { a: { ...client(), ...fields } });
-    expect((await p.json(['a'])).services).toMatchObject([{ phase: 'stopped' }]);
-    expect(await p.leftovers()).toEqual([]);
-  });
+  it.each([['a failure', { cmds: ['exit 1'] }], ...policy([['a timeout', { cmds: ['sleep 300'], timeout: '1s' }]])])(
+    'are gone after %s',
+    async (_, fields) => {
+      const p = withDb({}, { a: { ...client(), ...fields } });
+      expect((await p.json(['a'])).services).toMatchObject([{ phase: 'stopped' }]);
+      expect(await p.leftovers()).toEqual([]);
+    },
+  );
 
   it('are gone after Ctrl-C while they start', async () => {
     const held = gate();

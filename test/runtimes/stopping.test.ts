@@ -36,15 +36,20 @@ describeEverywhere('stopping a task', (on) => {
     expect(await ended()).toBe(true);
   });
 
-  it.each([
-    ['its timeout', { timeout: '1s' }, []],
-    ['--timeout', {}, ['--timeout', '1s']],
-  ])('happens at %s', async (_, fields, flags) => {
-    const { p, ended } = holding((hold) => hold, fields);
-    const { code, stdout } = await p.swage(['a', '--json', ...flags]);
-    expect([code, phasesOf(JSON.parse(stdout))]).toEqual([1, { a: 'timed-out' }]);
-    expect(await ended()).toBe(true);
-  });
+  // A runtime is told to stop, and not why, so the host alone is tried with every cause.
+  const isHost = on.kind === 'host';
+
+  it.each([['its timeout', { timeout: '1s' }, []], ...(isHost ? [['--timeout', {}, ['--timeout', '1s']]] : [])])(
+    'happens at %s',
+    async (_, fields, flags) => {
+      const { p, ended } = holding((hold) => hold, fields);
+      const { code, stdout } = await p.swage(['a', '--json', ...flags]);
+      expect([code, phasesOf(JSON.parse(stdout))]).toEqual([1, { a: 'timed-out' }]);
+      expect(await ended()).toBe(true);
+    },
+  );
+
+  if (!isHost) return;
 
   it('happens when its foreground client is killed', async () => {
     const { p, held, ended } = holding((hold) => hold);
