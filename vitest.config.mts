@@ -3,6 +3,8 @@ import { SkipReporter } from './test/rigs/skip-reporter.mts';
 
 // Tests wait for events, so these limits only end one that hangs.
 const limits = { testTimeout: 120_000, hookTimeout: 120_000 };
+const editorLimits = { testTimeout: 300_000, hookTimeout: 300_000 };
+const EDITOR_ON_DOCKER = 'test/editor/run.test.ts';
 
 export default defineConfig({
   test: {
@@ -21,14 +23,23 @@ export default defineConfig({
         },
       },
       {
-        // An editor and its browser take the whole machine.
+        // Chromium drops its requests when Docker makes a network, so no window opens beside a test that uses Docker.
         test: {
           name: 'editor',
           include: ['test/editor/**/*.test.ts'],
+          exclude: [EDITOR_ON_DOCKER],
           sequence: { groupOrder: 1 },
-          maxWorkers: 1,
-          testTimeout: 300_000,
-          hookTimeout: 300_000,
+          // Otherwise containers.test.ts uses Docker too.
+          maxWorkers: process.env.SWAGE_QUICK === '1' ? 2 : 1,
+          ...editorLimits,
+        },
+      },
+      {
+        test: {
+          name: 'editor on Docker',
+          include: [EDITOR_ON_DOCKER],
+          sequence: { groupOrder: 2 },
+          ...editorLimits,
         },
       },
       {
@@ -36,7 +47,7 @@ export default defineConfig({
         test: {
           name: 'restarts',
           include: ['test/restarts/**/*.test.ts'],
-          sequence: { groupOrder: 2 },
+          sequence: { groupOrder: 3 },
           maxWorkers: 1,
           ...limits,
         },

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { expect, it, onTestFinished } from 'vitest';
+import { kubectl } from '../rigs/cluster';
 import { editorOn } from '../rigs/editor';
 import { freePort, isListening, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
@@ -40,12 +41,45 @@ const COMPILE = {
   cmds: ['echo clue > scratch; echo "main.ts(3,7): error TS2322: No good."; exit 2'],
 };
 
+/** A release is marked when it has drifted, shown as a diff, and mended. */
+async function mendsRelease(p, vs, namespace: string) {
+  const settings = (verb: string, ...args: string[]) => kubectl(['-n', namespace, verb, 'configmap/settings', ...args]);
+  await vs.runCommand('View: Close All Editors');
+  p.write('app.yaml', {
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name: 'settings' },
+    data: { colour: 'green' },
+  });
+  p.write('swage.yaml', {
+    services: { shop: { manifests: ['app.yaml'] } },
+    environments: { cluster: { kubernetes: { context: 'testbed', namespace } } },
+  });
+  await vs.inline(SERVICES, 'shop', 'Start Service', () => vs.rowShows(SERVICES, 'shop', 'ready'));
+
+  await settings('patch', '-p', '{"data":{"colour":"purple"}}');
+  await vs.command('Refresh');
+  await vs.rowShows(SERVICES, 'shop', 'drifted');
+  await vs.inline(SERVICES, 'shop', 'Compare Release with Cluster', () =>
+    vs.page
+      .locator('.monaco-diff-editor', { hasText: /purple/ })
+      .filter({ hasText: /green/ })
+      .waitFor(),
+  );
+  await vs.shoot('release-diff');
+
+  await vs.inline(SERVICES, 'shop', 'Restart Service', () =>
+    until(async () => !(await vs.row(SERVICES, 'shop').textContent()).includes('drifted')),
+  );
+  expect(await settings('get', '-o', 'jsonpath={.data.colour}')).toBe('green');
+}
+
 // Each pass takes over a minute, and run.test.ts has Docker in the editor too.
 const ENGINES = process.env.SWAGE_QUICK === '1' ? (['cluster'] as const) : (['docker', 'cluster'] as const);
 
 for (const need of ENGINES) {
   describeWith(['editor', need], `the editor on ${need}`, () => {
-    it(`manages services, terminals, failures and a reload on ${need}`, async () => {
+    it(`manages services, terminals, failures and a reload on ${need}${need === 'cluster' ? ', and a release' : ''}`, async () => {
       const [port, namespace] = [await freePort(), `demo-${randomUUID().slice(0, 4)}`];
       onTestFinished(
         () => void execFileSync('kubectl', ['delete', 'namespace', namespace, '--wait=false', '--ignore-not-found']),
@@ -143,6 +177,8 @@ for (const need of ENGINES) {
       await vs.waitForTerminal('aborted');
       await vs.inline(SERVICES, 'redis', 'Stop Service', () => vs.rowShows(SERVICES, 'redis', 'stopped'));
       expect(await isListening(port)).toBe(false);
+
+      if (need === 'cluster') await mendsRelease(p, vs, namespace);
     });
   });
 }

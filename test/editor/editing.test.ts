@@ -3,40 +3,64 @@ import { editorOn } from '../rigs/editor';
 import { project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
-describeWith('editor', 'editing a build file', () => {
-  it('completes, fixes a typo and renames across files', async () => {
+const FILE = '.hammerkit.yaml';
+
+async function completesFixesAndRenames(p, vs) {
+  const { page } = vs;
+  await vs.openFile(FILE);
+  await page.locator('.squiggly-error').waitFor();
+  const shows = (text: string) => page.locator('.monaco-editor.focused .view-lines', { hasText: text }).waitFor();
+
+  await page.keyboard.press('Control+End');
+  await vs.summon('Quick Fix...', page.locator('.action-widget', { hasText: 'Change to "lib:build"' }));
+  await page.keyboard.press('Enter');
+  await shows('lib:build');
+
+  await page.keyboard.press('Control+End');
+  await page.keyboard.press('Enter');
+  await page.keyboard.type('- li');
+  expect(await vs.completions()).toContain('lib:lint');
+  await vs.shoot('completion');
+  await page.keyboard.press('Enter');
+  await shows('lib:lint');
+
+  const newName = page.locator('.rename-box input:visible');
+  await vs.summon('Rename Symbol', newName);
+  await newName.fill('check');
+  await page.keyboard.press('Enter');
+  await shows('lib:check');
+  await vs.runCommand('File: Save All Files');
+  await until(
+    () => p.read('lib.yaml').includes('  check: {}') && p.read(FILE).endsWith('- lib:build\n      - lib:check'),
+  );
+}
+
+describeWith('editor', 'a hammerkit project', () => {
+  it('is edited, is offered to agents, gets no second build file, and builds before a launch', async () => {
+    const launch = { name: 'App', type: 'node', request: 'launch', program: 'out.js', preLaunchTask: 'swage: bundle' };
     const p = project({
-      'swage.yaml': 'includes:\n  lib: lib.yaml\ntasks:\n  test:\n    deps:\n      - lib:biuld',
+      [FILE]:
+        'includes:\n  lib: lib.yaml\ntasks:\n  bundle:\n    cmds: [cp main.js out.js]\n  test:\n    deps:\n      - lib:biuld',
       'lib.yaml': 'tasks:\n  build:\n    description: Compile it\n  lint: {}\n',
+      'main.js': "require('fs').writeFileSync('launched', '')",
+      '.vscode/launch.json': JSON.stringify({ version: '0.2.0', configurations: [launch] }),
     });
-    const vs = await editorOn(p, { settings: { 'editor.quickSuggestions': { other: false, strings: false } } });
-    const { page } = vs;
-    await vs.openFile('swage.yaml');
-    await page.locator('.squiggly-error').waitFor();
-    const shows = (text: string) => page.locator('.monaco-editor.focused .view-lines', { hasText: text }).waitFor();
+    const settings = { 'chat.disableAIFeatures': false, 'editor.quickSuggestions': { other: false, strings: false } };
+    const vs = await editorOn(p, { settings });
+    await vs.status('Swage: Docker').waitFor();
+    await completesFixesAndRenames(p, vs);
+    await vs.runCommand('View: Close All Editors');
 
-    await page.keyboard.press('Control+End');
-    await vs.summon('Quick Fix...', page.locator('.action-widget', { hasText: 'Change to "lib:build"' }));
-    await page.keyboard.press('Enter');
-    await shows('lib:build');
+    await vs.runCommand('MCP: List Servers');
+    await vs.pick('Swage');
+    await vs.pick('Start Server');
+    await vs.page.getByText(/Discovered.\d+.tools/).waitFor();
 
-    await page.keyboard.press('Control+End');
-    await page.keyboard.press('Enter');
-    await page.keyboard.type('- li');
-    expect(await vs.completions()).toContain('lib:lint');
-    await vs.shoot('completion');
-    await page.keyboard.press('Enter');
-    await shows('lib:lint');
+    await vs.command('Create Build File');
+    await vs.page.locator('.monaco-editor[data-uri$="/.hammerkit.yaml"]').waitFor();
+    expect(p.exists('swage.yaml')).toBe(false);
 
-    const newName = page.locator('.rename-box input:visible');
-    await vs.summon('Rename Symbol', newName);
-    await newName.fill('check');
-    await page.keyboard.press('Enter');
-    await shows('lib:check');
-    await vs.runCommand('File: Save All Files');
-    await until(
-      () =>
-        p.read('lib.yaml').includes('  check: {}') && p.read('swage.yaml').endsWith('- lib:build\n      - lib:check'),
-    );
+    await vs.runCommand('Debug: Start Without Debugging');
+    await until(() => p.exists('launched'), 'the program that the task built to run');
   });
 });

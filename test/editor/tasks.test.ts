@@ -7,8 +7,31 @@ const HOSTILE = '<img src=x onerror=alert(1)>';
 /** What a click on Stop amounts to while VS Code fetches the row anew. It must not stop every run. */
 const STOP_WITHOUT_ROW = { key: 'F7', command: 'swage.stop', args: null };
 
+/** With 1,000 tasks, a flood of output and a daemon that dies. */
+async function staysUsable(p, vs) {
+  const held = gate();
+  const many = Object.fromEntries(Array.from({ length: 1000 }, (_, i) => [`t${i}`, { cmds: ['true'] }]));
+  const flood = {
+    cmds: ['yes "a line of about fifty bytes, again and again" | head -c 100000000; echo; echo the-end', held.hold],
+  };
+  await vs.runCommand('View: Close All Editors');
+  await vs.command('Group Tasks by Prefix');
+  p.write('swage.yaml', { tasks: { flood, ...many } });
+  await vs.inline('Tasks', 'flood', 'Run Task', () => vs.waitForTerminal('the-end'));
+  await vs.status('1 running').waitFor();
+
+  process.kill((await p.json(['daemon', 'status'])).pid, 'SIGKILL');
+  await vs.rowShows('Runs', 'flood', 'unknown');
+  await vs.inline('Tasks', 't0', 'Run Task', () => vs.rowShows('Runs', 't0', 'succeeded'));
+  p.write('swage.yaml', { tasks: { a: { deps: ['nope'] } } });
+  await until(
+    async () => (await vs.problems()).some((problem) => problem.includes('nope')),
+    'the language server to be back',
+  );
+}
+
 describeWith('editor', 'tasks in the editor', () => {
-  it('are listed, run, explained, watched, cleaned and drawn', async () => {
+  it('are listed, run, explained, watched, cleaned and drawn, and stay usable under strain', async () => {
     const p = project({
       'swage.yaml': {
         references: { lib: 'lib' },
@@ -96,28 +119,7 @@ describeWith('editor', 'tasks in the editor', () => {
     expect(await transform()).not.toBe(before);
     await graph.getByRole('button', { name: 'Reveal test' }).click();
     await page.locator('.monaco-editor.focused[data-uri$="project/swage.yaml"]').waitFor();
-  });
 
-  it('stay usable with 1,000 tasks, a flood of output and a daemon that dies', async () => {
-    const held = gate();
-    const many = Object.fromEntries(Array.from({ length: 1000 }, (_, i) => [`t${i}`, { cmds: ['true'] }]));
-    const flood = {
-      cmds: ['yes "a line of about fifty bytes, again and again" | head -c 100000000; echo; echo the-end', held.hold],
-    };
-    const p = project({ 'swage.yaml': { tasks: { flood, ...many } } });
-    const vs = await editorOn(p);
-    await vs.status('Swage: Docker').waitFor();
-    await vs.openView('Swage');
-    await vs.inline('Tasks', 'flood', 'Run Task', () => vs.waitForTerminal('the-end'));
-    await vs.status('1 running').waitFor();
-
-    process.kill((await p.json(['daemon', 'status'])).pid, 'SIGKILL');
-    await vs.rowShows('Runs', 'flood', 'unknown');
-    await vs.inline('Tasks', 't0', 'Run Task', () => vs.rowShows('Runs', 't0', 'succeeded'));
-    p.write('swage.yaml', { tasks: { a: { deps: ['nope'] } } });
-    await until(
-      async () => (await vs.problems()).some((problem) => problem.includes('nope')),
-      'the language server to be back',
-    );
+    await staysUsable(p, vs);
   });
 });

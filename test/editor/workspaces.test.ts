@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
 import { editorOn, VSIX } from '../rigs/editor';
-import { project, until } from '../rigs/project';
+import { project, stopDaemon, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 import { repeatUntilShown } from '../rigs/vscode';
 
@@ -15,7 +15,7 @@ describeWith('editor', 'workspaces', () => {
       'all.code-workspace': JSON.stringify({ folders: [{ path: 'one' }, { path: 'two' }] }),
     });
     onTestFinished(async () => {
-      for (const cwd of ['one', 'two']) await p.swage(['daemon', 'stop'], { cwd });
+      for (const cwd of ['one', 'two']) await stopDaemon(path.join(p.dir, cwd), p.env);
     });
     const vs = await editorOn(p, { folder: undefined, workspace: path.join(p.dir, 'all.code-workspace') });
     await vs.openView('Swage');

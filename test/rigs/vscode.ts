@@ -52,6 +52,13 @@ const CHROMIUM_FLAGS = [
   '--no-proxy-server',
 ];
 
+/** Spinners and progress bars ignore `reduceMotion`, and have the window drawn sixty times a second. */
+const STILLNESS = `{
+  const sheet = new CSSStyleSheet();
+  sheet.replaceSync('*, ::before, ::after { animation: none !important }');
+  document.adoptedStyleSheets.push(sheet);
+}`;
+
 /** Makes an attempt again and again until `result` shows. For what VS Code may drop without a sign. */
 export const repeatUntilShown = (attempt: () => Promise<unknown>, result: Locator) =>
   until(async () => {
@@ -130,8 +137,9 @@ export async function startVSCode({
       ...['--disable-telemetry', '--disable-update-check'],
     ];
 
-    // Installing takes seconds, so windows share an installation for as long as the package is the same.
-    const extensions = path.join(os.tmpdir(), `swage-extensions-${hash('sha1', fs.readFileSync(vsix))}`);
+    // Installing takes seconds, so a worker's windows share an installation while the package is the same.
+    const installation = `${hash('sha1', fs.readFileSync(vsix))}-${process.env.VITEST_POOL_ID}`;
+    const extensions = path.join(os.tmpdir(), `swage-extensions-${installation}`);
     if (!fs.existsSync(`${extensions}/installed`)) {
       const copy = path.join(dir, 'copy.vsix'); // that launcher also splits arguments at spaces
       fs.copyFileSync(vsix, copy);
@@ -173,6 +181,7 @@ export async function startVSCode({
     // code-server would compress its 16 MB script anew for every window.
     const extraHTTPHeaders = { 'Accept-Encoding': 'identity' };
     const context = await browser.newContext({ viewport, locale: 'en-US', extraHTTPHeaders });
+    await context.addInitScript(STILLNESS);
     const page = await context.newPage();
     page.setDefaultTimeout(60_000);
     const ready = () =>
