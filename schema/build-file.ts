@@ -3,7 +3,7 @@ import { environment } from './environment';
 import { placement } from './placement';
 import { duration, hidden, labels, name, nameOf, size, text, variableName, variables } from './values';
 
-const RESETTABLE_KEYS = ['deps', 'needs', 'src', 'generates', 'cmds', 'mounts', 'envs', 'labels'] as const;
+const RESETTABLE_KEYS = ['deps', 'needs', 'src', 'generates', 'cmds', 'mounts', 'envs', 'passEnv', 'labels'] as const;
 
 const cacheMethod = z.enum(['checksum', 'modify-date', 'none']);
 
@@ -68,6 +68,9 @@ const work = {
   needs: z.array(need).describe('Services that must be ready first.'),
   src: z.array(nameOf('path')).describe("Input files, folders and globs. `'!pattern'` excludes."),
   envs: variables().describe('Variables. `$NAME` as a whole value, or `${NAME}` in one, takes it from outside.'),
+  passEnv: z
+    .array(name().regex(/^[\w.*()-]+$/, 'must be a name such as TOKEN, or a pattern such as AWS_*'))
+    .describe("Variables of the caller to pass on, outside the cache key: `NAME` or `'AWS_*'`."),
   labels: labels().describe('Labels to select by, with `--filter` and `--exclude`.'),
   mounts: z.array(nameOf('path')).describe('Host paths to mount: `path` or `host:container`, with optional `:ro`.'),
   ports: z.array(name()).describe('`5432`, `8080:80` (host:container) or `:5432` (not published).'),
@@ -137,7 +140,15 @@ export const task = z
   })
   .partial();
 
-const inlineInit = task.pick({ cmds: true, image: true, shell: true, envs: true, mounts: true, timeout: true });
+const inlineInit = task.pick({
+  cmds: true,
+  image: true,
+  shell: true,
+  envs: true,
+  passEnv: true,
+  mounts: true,
+  timeout: true,
+});
 
 const helm = z.strictObject({
   chart: nameOf('path').describe('A folder or archive, `repository/name`, or an `oci://` address.'),
@@ -155,7 +166,9 @@ export const service = z
     cmd: text().describe("Replaces the image's command. Split at spaces; quotes group an argument."),
     healthcheck: z
       .strictObject({
-        cmd: name().describe('Run in the container until it exits with 0.'),
+        cmd: name().describe(
+          'Run in the container until it exits with 0. With a shell operator, it runs in `/bin/sh`.',
+        ),
         timeout: duration().optional().describe('How long the service may take to get healthy. Default `20s`.'),
       })
       .describe('How to tell that the service is ready. Without one, started means ready.'),

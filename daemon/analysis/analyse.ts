@@ -21,6 +21,7 @@ export function analyse(rootFile: string, texts: Texts): Model {
     root,
     instances,
     files: loader.files,
+    otherFiles: loader.dotenvFiles,
     tasks: new Map(),
     services: new Map(),
     environments: new Map(),
@@ -39,7 +40,10 @@ export function analyse(rootFile: string, texts: Texts): Model {
   for (const definition of definitions) connect(definition, model, misses);
   reportMisses(misses, definitions);
   applyExtends(model.tasks.values());
-  for (const task of model.tasks.values()) readContext(task, texts);
+  for (const task of model.tasks.values()) {
+    readContext(task, texts);
+    if (task.context) model.otherFiles.set(task.context.ignoreFile, { text: task.context.ignoreText });
+  }
   for (const definition of definitions) checkDefinition(definition, model);
   reportSharedReleases(model);
   reportCycles(definitions);

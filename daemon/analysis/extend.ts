@@ -1,9 +1,10 @@
 import { variablesOf } from './instances';
 import { LIMITS } from './limits';
-import type { Definition, TaskDefinition } from './model';
+import type { Definition, TaskDefinition, Variable } from './model';
 import { error, type Problem, warning } from './problem';
+import { isExtending } from './references';
 
-const JOINED_LISTS = ['cmds', 'src', 'generates', 'mounts', 'secrets'] as const;
+const JOINED_LISTS = ['cmds', 'src', 'generates', 'mounts', 'secrets', 'passEnv'] as const;
 
 /** Lays each task over its base, bases first. Afterwards a definition holds all that it inherits. */
 export function applyExtends(tasks: Iterable<TaskDefinition>): void {
@@ -30,11 +31,20 @@ export function applyExtends(tasks: Iterable<TaskDefinition>): void {
 export function addRootEntries(definition: Definition): void {
   const { instance, fields } = definition;
   definition.variables = new Map(instance.variables);
-  for (const own of variablesOf(fields.envs ?? [], instance)) definition.variables.set(own.key.value, own);
+  for (const own of variablesOf(fields.envs ?? [], instance))
+    definition.variables.set(own.key.value, laidOver(own, instance.variables.get(own.key.value)));
   for (const { key, value } of [...(instance.file.content.labels ?? []), ...(fields.labels ?? [])]) {
     const values = definition.labels.get(key.value) ?? [];
     if (!values.includes(value.value)) definition.labels.set(key.value, [...values, value.value]);
   }
+}
+
+/** A task and its base may both add to a root variable that adds to itself, and that one counts once. */
+function laidOver(upper: Variable, lower: Variable | undefined): Variable {
+  if (!lower) return upper;
+  for (let each: Variable | undefined = lower; each && isExtending(each); each = each.hides)
+    if (each.value === upper.value) return lower;
+  return { ...upper, hides: upper.hides ? laidOver(upper.hides, lower) : lower };
 }
 
 function breakCircle(last: TaskDefinition, chain: TaskDefinition[]): void {
@@ -57,7 +67,11 @@ function inherit(task: TaskDefinition, base: TaskDefinition): void {
 
   if (!reset.has('deps')) task.deps = [...base.deps, ...task.deps];
   if (!reset.has('needs')) task.needs = [...base.needs, ...task.needs];
-  if (!reset.has('envs')) task.variables = new Map([...base.variables, ...task.variables]);
+  if (!reset.has('envs')) {
+    const variables = new Map(base.variables);
+    for (const [name, variable] of task.variables) variables.set(name, laidOver(variable, variables.get(name)));
+    task.variables = variables;
+  }
   if (!reset.has('labels')) task.labels = new Map([...base.labels, ...task.labels]);
   // An unknown name in a list that is reset is not this task's problem.
   const needs = base.fields.needs?.map((need) => ('service' in need ? need.service : need));

@@ -1,11 +1,10 @@
 // The `build` key of an image task.
 import path from 'node:path';
-import dockerignore from '@balena/dockerignore';
+import { ignoreRules } from './dockerignore';
 import { InvalidField } from './fields';
 import { IMAGE_TAG, withTag } from './image-names';
 import { type Leaf, listOf } from './located';
 import type { TaskDefinition, Texts } from './model';
-import { isWithin, portablePath } from './paths';
 import { error } from './problem';
 import { withLiterals } from './references';
 import type { ImageBuild, Output } from './resolved';
@@ -40,8 +39,8 @@ export function resolveBuild(
   outputs: Output[],
 ): { build: ImageBuild; sources: SourceSet } | undefined {
   if (!fields || !context) return undefined;
-  const { folder, dockerfile, ignoreText } = context;
-  const isIgnored = ignoreRules(folder, ignoreText);
+  const { folder, dockerfile, ignoreFile, ignoreText } = context;
+  const isIgnored = ignoreRules(folder, { file: ignoreFile, text: ignoreText }, scope.problems);
   const digestFile = outputs.find(({ at }) => at === fields.digest?.at);
   const build: ImageBuild = {
     context: folder,
@@ -71,17 +70,4 @@ export function resolveBuild(
     ignore: { text: ignoreText, leavesOut: (target) => !isAskedFor(target) && isIgnored(target) },
   };
   return { build, sources };
-}
-
-/** As with Docker, an ignored folder is still entered if an exception names something in it. */
-function ignoreRules(folder: string, text: string): (absolutePath: string) => boolean {
-  // The library would read the marks in `app/(admin)` or `c++` as those of a regular expression.
-  const literal = text.replace(/\\.|\[.*?\]|([+(){}|])/g, (whole, mark) => (mark ? `[${mark}]` : whole));
-  const rules = dockerignore({ ignorecase: false }).add(literal);
-  const exceptions = [...text.matchAll(/^\s*!\s*(?:\.?\/)?(.*\S)/gm)].map(([, pattern = '']) => pattern);
-  return (target) => {
-    if (!text || target === folder || !isWithin(folder, target)) return false;
-    const relative = portablePath(folder, target);
-    return rules.ignores(relative) && !exceptions.some((pattern) => pattern.startsWith(`${relative}/`));
-  };
 }

@@ -1,14 +1,14 @@
 import path from 'node:path';
-import { parse as parseDotenv } from 'dotenv';
 import type { BuildFile } from '../../schema/build-file';
 import { BUILD_FILE_NAMES, looksLikeBuildFile } from '../../schema/discovery';
+import { type Dotenv, parseDotenv } from './dotenv';
 import { LIMITS } from './limits';
 import type { Entry, Leaf, Located } from './located';
 import type { Checkout, Instance, Link, Texts, Variable } from './model';
 import type { ParsedFile } from './parse';
 import { isWithin } from './paths';
 import { error, type Problem, type Span, unknownName, warning } from './problem';
-import { referencesIn } from './references';
+import { referencesOf } from './references';
 
 type LinkEntry = NonNullable<Located<BuildFile>['references']>[number];
 type Placed = Pick<Instance, 'file' | 'directory' | 'prefix' | 'checkout' | 'directoryCheckout'>;
@@ -21,7 +21,8 @@ export class InstanceLoader {
   readonly files = new Map<string, ParsedFile>();
   readonly instances = new Map<string, Instance>();
   readonly checkouts = new Map<string, Checkout>();
-  readonly #dotenvs = new Map<string, Map<string, string>>();
+  readonly dotenvFiles = new Map<string, { text: string }>();
+  readonly #dotenvs = new Map<string, Dotenv>();
   #definitions = 0;
   #isOverLimit = false;
 
@@ -181,12 +182,15 @@ export class InstanceLoader {
     return file;
   }
 
-  #dotenv(directory: string): Map<string, string> {
+  #dotenv(directory: string): Dotenv {
     let entries = this.#dotenvs.get(directory);
     if (!entries) {
       const file = path.join(directory, '.env');
       const text = this.texts.find(file)?.isFolder === false ? this.#read(file) : '';
-      entries = new Map(text ? Object.entries(parseDotenv(text)) : []);
+      if (text) this.dotenvFiles.set(file, { text });
+      const parsed = parseDotenv(file, text);
+      this.problems.push(...parsed.problems);
+      entries = parsed.entries;
       this.#dotenvs.set(directory, entries);
     }
     return entries;
@@ -211,8 +215,9 @@ export function variablesOf(entries: Entry<Leaf>[], scope: Instance): Variable[]
 function inputsOf(overrides: Variable[]): string[] {
   const inputs = new Set(overrides.map(({ key, value }) => JSON.stringify([key.value, value.value])));
   const reached = new Set(overrides);
-  for (const { value, scope } of reached) {
-    for (const name of referencesIn(value.value)) {
+  for (const variable of reached) {
+    const { scope } = variable;
+    for (const { name } of referencesOf(variable)) {
       const meant = scope.variables.get(name);
       inputs.add(
         JSON.stringify([scope.file.path, name, meant?.value.value, scope.dotenv.has(name) && scope.directory]),

@@ -2,6 +2,7 @@
 import { addToGroup } from '../../schema/groups';
 import { dependentsIndex, type Reaches, reachability } from './graph';
 import type { Leaf } from './located';
+import { losesFailure } from './lost-failure';
 import type { Definition, Instance } from './model';
 import { visibleFrom } from './names';
 import { ancestorsOf, portablePath } from './paths';
@@ -23,6 +24,7 @@ export function lint(works: Work[]): Problem[] {
   const reaches = reachability(definitions);
   return [
     ...works.flatMap(duplicates),
+    ...works.flatMap((work) => (work.kind === 'task' ? lostFailures(work) : [])),
     ...portClashes(works, reaches),
     ...twoWriters(writers, reaches, dependentsIndex(definitions)),
     ...missingDeps(works, writers, reaches),
@@ -44,6 +46,16 @@ function duplicates({ definition }: Work): Problem[] {
         : [];
     });
   });
+}
+
+function lostFailures({ definition: { fields }, shell, image }: Task): Problem[] {
+  const isOnWindows = !image && (fields.platform?.os?.value ?? process.platform).startsWith('win');
+  if (shell ? !/(^|[/\\])(ba|da|a|k|mk|z)?sh(\.exe)?$/.test(shell) : isOnWindows) return [];
+  const message = 'the shell goes on when a command in the middle of this block fails. Start it with "set -e"';
+  return (fields.cmds ?? [])
+    .map((command) => ('cmd' in command ? command.cmd : command))
+    .filter(({ value }) => losesFailure(value))
+    .map(({ at }) => warning('lost-failure', at, message));
 }
 
 /** `up` starts all services together. A task's ports clash only with those of what it needs. */

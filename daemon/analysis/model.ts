@@ -1,5 +1,6 @@
 import type { CacheFields, ServiceFields, TaskFields } from '../../schema/build-file';
 import type { ClusterDefinition } from '../../schema/environment';
+import type { Dotenv } from './dotenv';
 import type { Entry, Leaf, Located } from './located';
 import type { ParsedFile } from './parse';
 import type { Problem } from './problem';
@@ -20,6 +21,8 @@ export interface Model {
   root: Instance;
   instances: Instance[];
   files: Map<string, ParsedFile>;
+  /** The `.env` and ignore files, in which problems have places too. */
+  otherFiles: Map<string, { text: string }>;
   /** By canonical name. */
   tasks: Map<string, TaskDefinition>;
   services: Map<string, ServiceDefinition>;
@@ -48,7 +51,7 @@ export interface Instance {
   variables: Map<string, Variable>;
   /** What tells it from instances of the same file and directory with another `with`. */
   inputs: string[];
-  dotenv: Map<string, string>;
+  dotenv: Dotenv;
   links: Map<string, Link>;
   tasks: Map<string, TaskDefinition>;
   services: Map<string, ServiceDefinition>;
@@ -76,6 +79,8 @@ export interface Variable extends Entry<Leaf> {
   scope: Instance;
   /** It comes from `with`, so `scope` is the file that passes it, and nothing else is looked at. */
   isInput?: boolean;
+  /** The one of the file or of a base that it is laid over. */
+  hides?: Variable;
 }
 
 interface DefinitionBase {

@@ -1,14 +1,15 @@
 import { UserError } from '../../schema/errors';
 import { type Diagnostic, formatDiagnostic, type Location } from '../../schema/reports';
 import type { Model } from './model';
-import type { ParsedFile } from './parse';
 import { portablePath } from './paths';
 import { distinctProblems, type Problem, type Span } from './problem';
 
-const lineStartsByFile = new WeakMap<ParsedFile, number[]>();
+type Text = { text: string };
+
+const lineStartsByFile = new WeakMap<Text, number[]>();
 
 /** Line and character of an offset, both from 0. */
-export function positionAt(file: ParsedFile | undefined, offset: number): { line: number; character: number } {
+export function positionAt(file: Text | undefined, offset: number): { line: number; character: number } {
   if (!file) return { line: 0, character: 0 };
   const starts = lineStartsOf(file);
   let [low, high] = [0, starts.length - 1];
@@ -21,13 +22,13 @@ export function positionAt(file: ParsedFile | undefined, offset: number): { line
 }
 
 /** The reverse of `positionAt`. A position past the end of its line is the line's end. */
-export function offsetAt(file: ParsedFile, { line, character }: { line: number; character: number }): number {
+export function offsetAt(file: Text, { line, character }: { line: number; character: number }): number {
   const start = lineStartsOf(file)[line] ?? file.text.length;
   const length = file.text.slice(start, start + character).search(/[\r\n]|$/);
   return start + length;
 }
 
-function lineStartsOf(file: ParsedFile): number[] {
+function lineStartsOf(file: Text): number[] {
   let starts = lineStartsByFile.get(file);
   if (!starts) {
     starts = [0, ...[...file.text.matchAll(/\r\n?|\n/g)].map((match) => match.index + match[0].length)];
@@ -36,8 +37,12 @@ function lineStartsOf(file: ParsedFile): number[] {
   return starts;
 }
 
+export function fileOf(model: Model, at: Span): Text | undefined {
+  return model.files.get(at.file) ?? model.otherFiles.get(at.file);
+}
+
 export function locationOf(model: Model, at: Span): Location {
-  const { line, character } = positionAt(model.files.get(at.file), at.start);
+  const { line, character } = positionAt(fileOf(model, at), at.start);
   return { file: portablePath(model.root.directory, at.file), line: line + 1, column: character + 1 };
 }
 

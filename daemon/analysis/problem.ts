@@ -29,6 +29,7 @@ type ProblemCode =
   | 'no-match'
   | 'two-writers'
   | 'port-clash'
+  | 'lost-failure'
   | 'missing-dep';
 
 export interface Problem {

@@ -4,13 +4,15 @@ import { placement } from '../../schema/placement';
 import { durationMs } from '../../schema/units';
 import { parseMount, parsePort, parseResources, parseVolume } from './fields';
 import { resolveBuild } from './image-build';
+import { isPassed } from './inherited';
 import { withoutPlaces } from './located';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from './model';
 import { resolveOutputs } from './outputs';
 import { containerPathOf } from './paths';
 import { releaseForm, releaseSourcesOf } from './release-form';
 import type { ContainerForm, ForwardForm, Service, Task, Work } from './resolved';
-import { type SourceSet, sourceSet } from './sources';
+import { needsShell } from './shell-text';
+import { type SourcePattern, type SourceSet, sourceSet } from './sources';
 import { clusterPlaceOf, parseEach, secretSourceOf, textOf } from './substitution';
 import { type Outside, Scope } from './variables';
 
@@ -27,13 +29,21 @@ export function resolve(model: Model, definition: Definition, outside: Outside):
   if (known) return known;
   const scope = scopeOf(model, definition, outside);
   const work = definition.kind === 'task' ? resolveTask(model, definition, scope) : resolveService(definition, scope);
+  work.problems.push(...patternsOf(work).flatMap(({ problem }) => problem ?? []));
   if (!scope.usedOutside && !definition.fields.mounts) constant.set(definition, work);
   return work;
 }
 
 export function scopeOf(model: Model, { variables, instance, problems, fields }: Definition, outside: Outside): Scope {
   const secretNames = (fields.secrets ?? []).flatMap(({ env }) => env?.value ?? []);
-  return new Scope(variables, { instance, root: model.root }, outside, [...problems], secretNames);
+  const user = { secretNames, isContainer: !!fields.image, passEnv: (fields.passEnv ?? []).map(({ value }) => value) };
+  return new Scope(variables, { instance, root: model.root }, outside, [...problems], user);
+}
+
+function patternsOf(work: Work): SourcePattern[] {
+  const outputs =
+    work.kind === 'task' ? [...work.outputs.map(({ pattern }) => pattern), ...work.outputSet.excludes] : [];
+  return [...work.sources.includes, ...work.sources.excludes, ...outputs];
 }
 
 function resolveTask(model: Model, definition: TaskDefinition, scope: Scope): Task {
@@ -86,7 +96,7 @@ function containerForm({ fields, instance, deps }: ServiceDefinition, scope: Sco
     command: cmd && (shell ? [cmd.value] : splitArguments(cmd.value)),
     workdir: textOf(scope, fields.workdir) ?? (seesProject ? containerPathOf(instance.directory) : undefined),
     healthcheck: healthcheck && {
-      command: shell ? [shell, '-c', healthcheck.cmd.value] : splitArguments(healthcheck.cmd.value),
+      command: checkCommand(healthcheck.cmd.value, shell, scope),
       timeoutMs: durationMs(healthcheck.timeout?.value ?? DEFAULT_HEALTH_TIMEOUT),
     },
     volumes: parseEach(scope, fields.volumes, (text) => parseVolume(text, instance.directory)),
@@ -94,6 +104,13 @@ function containerForm({ fields, instance, deps }: ServiceDefinition, scope: Sco
     spread: fields.spread?.value ?? false,
     restarts: fields.restarts?.value ?? 2,
   };
+}
+
+/** Without a shell if it can be, since an image need not have one. */
+function checkCommand(script: string, shell: string | undefined, scope: Scope): string[] {
+  const isSet = (name: string) =>
+    scope.values.has(name) || scope.user.secretNames.includes(name) || isPassed(name, scope.user);
+  return shell || needsShell(script, isSet) ? [shell ?? '/bin/sh', '-c', script] : splitArguments(script);
 }
 
 function forwardForm(definition: ServiceDefinition, scope: Scope): ForwardForm {
@@ -147,6 +164,8 @@ function resolveShared({ name, fields, instance }: Definition, scope: Scope, imp
     capabilities: (fields.capAdd ?? []).map(({ value }) => value.toUpperCase().replace(/^CAP_/, '')),
     privileged: fields.privileged?.value ?? false,
     env: scope.env,
+    extensions: scope.extensions,
+    passEnv: scope.user.passEnv,
     problems: scope.problems,
   };
 }

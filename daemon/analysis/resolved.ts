@@ -1,6 +1,7 @@
 // Tasks and services as one request sees them: variables replaced, paths absolute, values parsed.
 import type { ClusterDefinition, Route } from '../../schema/environment';
 import type { Placement } from '../../schema/placement';
+import type { Extension } from './extension';
 import type { Mount, Port, Volume } from './fields';
 import type { ServiceDefinition, TaskDefinition } from './model';
 import type { Problem, Span } from './problem';
@@ -10,7 +11,11 @@ interface WorkBase {
   name: string;
   description?: string;
   directory: string;
+  /** As the cache key sees them. */
   env: Record<string, string>;
+  /** Those of `env` that add to the host's or the image's value. */
+  extensions: Record<string, Extension>;
+  passEnv: string[];
   sources: SourceSet;
   mounts: Mount[];
   ports: (Port & { at: Span })[];

@@ -1,8 +1,9 @@
 // The one matcher for `src`: hashing, watching, restoring and the editor all ask it.
 import path from 'node:path';
-import picomatch from 'picomatch';
+import { InvalidField } from './fields';
+import { globMatcher } from './glob';
 import { ancestorsOf, isWithin, portablePath } from './paths';
-import type { Span } from './problem';
+import { error, type Problem, type Span } from './problem';
 
 export interface SourcePattern {
   /** As written, with variables replaced. */
@@ -21,6 +22,8 @@ export interface SourcePattern {
   isExclusion?: boolean;
   /** Of an exclusion: nothing was included before it. */
   isLeading?: boolean;
+  /** Why its glob is refused, and matches nothing. */
+  problem?: Problem;
 }
 
 export interface SourceSet {
@@ -59,8 +62,8 @@ export function sourcePattern(directory: string, text: string, at: Span): Source
     text,
     at,
     ...(isExclusion(text)
-      ? { isExclusion: true, ...parsePattern(directory, text.slice(1)) }
-      : parsePattern(directory, text)),
+      ? { isExclusion: true, ...parsePattern(directory, text.slice(1), at) }
+      : parsePattern(directory, text, at)),
   };
 }
 
@@ -70,26 +73,20 @@ function isGlob(text: string): boolean {
   return WILDCARD.test(text);
 }
 
-function parsePattern(directory: string, text: string): Pick<SourcePattern, 'base' | 'glob'> {
+function parsePattern(directory: string, text: string, at: Span): Pick<SourcePattern, 'base' | 'glob' | 'problem'> {
   const segments = text.replace(/\/+$/, '').split('/');
   const firstWild = segments.findIndex(isGlob);
   if (firstWild < 0) return { base: path.resolve(directory, text) };
-  const glob = segments.slice(firstWild).join('/').normalize();
-  // picomatch reads bare brackets as a group, but folders such as `(auth)` are common.
-  const escaped = glob.replace(/(?<![@!+*?\\])\(([^()]*)\)/g, '\\($1\\)');
-  const isMatch = picomatch(escaped, { dot: true, nonegate: true, windows: false });
-  return {
-    // With its last slash, since "" and "C:" are not the top of a file system.
-    base: path.resolve(directory, [...segments.slice(0, firstWild), ''].join('/')),
-    glob: {
-      matches(relativePath) {
-        // macOS takes both spellings of an accent for one name, and lists whichever it was given.
-        const composed = relativePath.normalize();
-        return composed === glob || isMatch(composed);
-      },
-      depth: glob.includes('**') ? Number.POSITIVE_INFINITY : segments.length - firstWild,
-    },
-  };
+  const glob = segments.slice(firstWild).join('/');
+  // With its last slash, since "" and "C:" are not the top of a file system.
+  const base = path.resolve(directory, [...segments.slice(0, firstWild), ''].join('/'));
+  const depth = glob.includes('**') ? Number.POSITIVE_INFINITY : segments.length - firstWild;
+  try {
+    return { base, glob: { matches: globMatcher(glob), depth } };
+  } catch (thrown) {
+    if (!(thrown instanceof InvalidField)) throw thrown;
+    return { base, glob: { matches: () => false, depth: 0 }, problem: error('invalid-value', at, thrown.message) };
+  }
 }
 
 /** A pattern that matches a folder takes everything in it. */

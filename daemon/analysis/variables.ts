@@ -1,8 +1,20 @@
+import { DotenvValues } from './dotenv';
+import { type Extension, expansionOf, extend, extensionOf, gapFor } from './extension';
+import { isInherited, type Receiver } from './inherited';
 import { LIMITS } from './limits';
 import type { Leaf } from './located';
 import type { Instance, Variable } from './model';
-import { error, type Problem, type Span } from './problem';
-import { countsIn, declaredName, referencesIn, replaceReferences } from './references';
+import { error, type Problem, type Span, warning } from './problem';
+import {
+  countsIn,
+  declaredName,
+  extendsItself,
+  faultIn,
+  isExtending,
+  type Reference,
+  referencesOf,
+  replaceReferences,
+} from './references';
 
 /** What the client that asks brings: `--set` and its own environment. */
 export interface Outside {
@@ -26,30 +38,45 @@ interface View {
   instance: Instance;
 }
 
+/** Who gets the variables. */
+interface User extends Receiver {
+  /** The variables that secrets set. Passing one on from `.env` would put its value into the key. */
+  secretNames: string[];
+}
+
+const HOST_PROGRAM: User = { isContainer: false, passEnv: [], secretNames: [] };
+
+/** The host's folders mean nothing in a container. */
+const SEARCH_PATH = /PATH$|_DIRS$|^PERL5LIB$|^RUBYLIB$/i;
+
 /** The variables of one task or service, for one request. */
 export class Scope {
   readonly values = new Map<string, Value>();
+  /** The variables that add to the host's or the image's value. In `values`, a reference stands for that. */
+  readonly extensions: Record<string, Extension> = {};
   /** Whether any value depends on the request, so that a result cannot be kept for the next one. */
   usedOutside = false;
   readonly #unset = new Set<string>();
   /** Without it, a chain of `with` values could take exponential time. */
   #passed: Map<Variable, Outcome> | undefined;
+  #dotenvs: Map<Instance, DotenvValues> | undefined;
 
   constructor(
     readonly declared: Map<string, Variable>,
     readonly place: { instance: Instance; root: Instance },
     readonly outside: Outside,
     readonly problems: Problem[],
-    /** The variables that secrets set. Passing one on from `.env` would put its value into the key. */
-    readonly secretNames: string[] = [],
+    readonly user = HOST_PROGRAM,
   ) {
     for (const [name, variable] of declared) {
-      const outcome = variable.isInput ? this.#evaluateInItsFile(variable) : this.#evaluate(variable, this.#view);
+      const outcome = this.#evaluateDeclared(variable);
       if (outcome instanceof Set) {
         this.#unset.add(name);
         problems.push(...outcome);
       } else {
-        this.values.set(name, outcome);
+        const extension = extensionOf(outcome.text);
+        if (extension) this.extensions[name] = extension;
+        this.values.set(name, extension ? { ...outcome, text: expansionOf(name, extension) } : outcome);
       }
     }
   }
@@ -64,10 +91,11 @@ export class Scope {
    */
   passMentioned(text: string): void {
     const { instance } = this.place;
+    if (!instance.dotenv.size) return;
     // Wider than a reference, because commands have the shell's forms too, such as `${NAME%.txt}`.
     for (const [, name = ''] of text.matchAll(/\$\{?([A-Za-z_]\w*)/g)) {
-      const isSet = this.declared.has(name) || this.secretNames.includes(name);
-      const value = instance.dotenv.has(name) && !isSet && this.lookUp(name);
+      const isSet = this.declared.has(name) || this.user.secretNames.includes(name);
+      const value = instance.dotenv.has(name) && !isSet && this.#require(name);
       if (value) this.values.set(name, value);
     }
   }
@@ -75,13 +103,20 @@ export class Scope {
   /** A field with its variables replaced, once; undefined if one of them is not set. */
   substitute(field: Leaf): Leaf | undefined {
     if (!field.value.includes('$')) return field;
+    const fault = faultIn(field.value);
+    if (fault) {
+      this.problems.push(error('invalid-value', field.at, fault));
+      return undefined;
+    }
     this.passMentioned(field.value);
     let isComplete = true;
-    const value = replaceReferences(field.value, ({ name: written, isBraced, hasFallback }) => {
+    const value = replaceReferences(field.value, ({ name: written, isBraced, fallback }) => {
       const name = this.#nameOf(written);
       if (this.#unset.has(name)) isComplete = false;
-      const found = this.values.get(name) ?? (isBraced ? this.lookUp(name) : undefined);
-      return found?.text ?? (hasFallback ? '' : undefined);
+      const extension = Object.hasOwn(this.extensions, name) && this.extensions[name];
+      if (extension) return this.#completed(name, extension);
+      const found = this.values.get(name) ?? (isBraced ? this.#require(name) : undefined);
+      return found?.text ?? (fallback === undefined ? undefined : '');
     });
     return isComplete ? { value, at: field.at } : undefined;
   }
@@ -98,6 +133,32 @@ export class Scope {
   lookUp(name: string, { isInput }: Pick<Variable, 'isInput'> = {}): Value | undefined {
     const outcome = this.#find(name, this.#view, { scope: this.place.instance, isInput });
     return outcome instanceof Set ? undefined : outcome;
+  }
+
+  /** An entry of `.env`, with its references filled. */
+  dotenvValue(name: string, instance = this.place.instance): string | Problem | undefined {
+    this.#dotenvs ??= new Map();
+    const given = (other: string) => own(this.outside.set, other) ?? own(this.outside.env, other);
+    const values = this.#dotenvs.get(instance) ?? new DotenvValues([instance.dotenv, this.place.root.dotenv], given);
+    this.#dotenvs.set(instance, values);
+    return values.get(name);
+  }
+
+  /** Like `lookUp`, and a broken entry of `.env` becomes a problem. */
+  #require(name: string): Value | undefined {
+    const outcome = this.#find(name, this.#view, { scope: this.place.instance });
+    if (!(outcome instanceof Set)) return outcome;
+    this.problems.push(...[...outcome].filter(({ code }) => code !== 'unset-variable'));
+    return undefined;
+  }
+
+  /** For a use that cannot wait until the command runs. */
+  #completed(name: string, extension: Extension): string {
+    return extend(extension, isInherited(name, this.user) ? own(this.outside.env, name) : undefined);
+  }
+
+  #evaluateDeclared(variable: Variable): Outcome {
+    return variable.isInput ? this.#evaluateInItsFile(variable) : this.#evaluate(variable, this.#view);
   }
 
   get #view(): View {
@@ -118,44 +179,75 @@ export class Scope {
 
   #evaluate(variable: Variable, view: View): Outcome {
     const { value, at } = variable.value;
+    if (!value.includes('$')) return { text: value, origin: 'build file' };
+    const fault = faultIn(value);
+    if (fault) return new Set([error('invalid-value', at, fault)]);
+    if (/\$\$\{[A-Za-z_]/.test(value))
+      this.problems.push(warning('not-supported', at, '"$$" is no escape: this is a "$" and then the value of a variable'));
     const problems = new Set<Problem>();
     let origin: Origin = 'build file';
     let length = 0;
-    const text = replaceReferences(value, (reference) => {
-      if (!countsIn(value, reference)) return undefined;
-      const found = this.#find(reference.name, view, variable) ?? new Set([unset(reference.name, at)]);
+    let earlier: Outcome | undefined;
+    const text = replaceReferences(value, (reference, fillFallback) => {
+      if (!countsIn(variable, reference)) return undefined;
+      const { name, fallback } = reference;
+      const isOwn = extendsItself(variable, reference);
+      if (isOwn) earlier ??= this.#earlierValue(variable, reference, view);
+      const found = isOwn ? earlier : (this.#find(name, view, variable) ?? new Set([unset(name, at)]));
+      if (!found) return gapFor(fillFallback());
       if (found instanceof Set) {
-        if (!reference.hasFallback) for (const problem of found) problems.add(problem);
+        for (const problem of found)
+          if (fallback === undefined || problem.code !== 'unset-variable') problems.add(problem);
         return '';
       }
-      if (found.origin !== 'build file' && (found.text || !reference.hasFallback)) origin = found.origin;
+      if (found.origin !== 'build file' && (found.text || fallback === undefined)) origin = found.origin;
       length += found.text.length;
-      return length > LIMITS.valueLength ? '' : found.text;
+      if (length > LIMITS.valueLength) return '';
+      const foreign = name !== variable.key.value && extensionOf(found.text);
+      return foreign ? this.#completed(name, foreign) : found.text;
     });
     if (length > LIMITS.valueLength)
       problems.add(error('limit', at, `references may add ${LIMITS.valueLength} characters to a value`));
     return problems.size ? problems : { text, origin };
   }
 
-  #find(name: string, view: View, asker: Pick<Variable, 'scope' | 'isInput'>): Outcome | undefined {
+  /** What a variable adds to. Undefined for the host's or the image's value, which stays out of the key. */
+  #earlierValue(variable: Variable, { name, isBraced }: Reference, view: View): Outcome | undefined {
+    const { hides } = variable;
+    if (hides && isExtending(hides)) return this.#evaluateDeclared(hides);
+    const isTaken = isInherited(name, this.user);
+    const skipsHost = this.user.isContainer && !isTaken && (!isBraced || SEARCH_PATH.test(name));
+    const found = this.#find(name, view, variable, { skipsHost });
+    if (found && !(found instanceof Set) && found.origin === 'host' && isTaken) return undefined;
+    return found;
+  }
+
+  #find(
+    name: string,
+    view: View,
+    asker: Pick<Variable, 'scope' | 'isInput'>,
+    { skipsHost = false } = {},
+  ): Outcome | undefined {
     this.usedOutside = true;
-    const { root } = this.place;
-    const own = (record: Outside['env']) => (Object.hasOwn(record, name) ? record[name] : undefined);
-    const candidates: [Origin, string | undefined][] = [
-      ['--set', own(this.outside.set)],
-      ['host', own(this.outside.env)],
-      ['.env', view.instance.dotenv.get(name) ?? root.dotenv.get(name)],
-    ];
-    for (const [origin, text] of candidates) if (text !== undefined) return { text, origin };
-    for (const variables of [view.variables, asker.scope.variables, root.variables]) {
+    const set = own(this.outside.set, name);
+    if (set !== undefined) return { text: set, origin: '--set' };
+    const host = skipsHost ? undefined : own(this.outside.env, name);
+    if (host !== undefined) return { text: host, origin: 'host' };
+    const entry = this.dotenvValue(name, view.instance);
+    if (entry !== undefined) return typeof entry === 'string' ? { text: entry, origin: '.env' } : new Set([entry]);
+    for (const variables of [view.variables, asker.scope.variables, this.place.root.variables]) {
       const variable = variables.get(name);
       if (!variable) continue;
-      if (!referencesIn(variable.value.value).length) return { text: variable.value.value, origin: 'build file' };
+      if (!referencesOf(variable).length) return { text: variable.value.value, origin: 'build file' };
       // References are followed only across `with`, which leads towards the root and so never in a circle.
       if (variable.isInput || asker.isInput) return this.#evaluateInItsFile(variable);
     }
     return undefined;
   }
+}
+
+function own(record: Outside['env'], name: string): string | undefined {
+  return Object.hasOwn(record, name) ? record[name] : undefined;
 }
 
 function unset(name: string, at: Span): Problem {

@@ -1,4 +1,15 @@
-import { isAlias, isMap, isScalar, isSeq, type ParsedNode, parseDocument, type YAMLMap } from 'yaml';
+import {
+  Composer,
+  type CST,
+  isAlias,
+  isMap,
+  isScalar,
+  isSeq,
+  Lexer,
+  type ParsedNode,
+  Parser,
+  type YAMLMap,
+} from 'yaml';
 import { LIMITS } from './limits';
 import { error, type Problem, type Span } from './problem';
 
@@ -36,13 +47,43 @@ export interface YamlPair {
 /** What was meant as one value, from its `!` on: a glob's brackets belong to it, and those of a flow list do not. */
 const MISTAKEN_TAG = /(?:[^\s,[\]{}]|\{[^\s{}]*\}|\[[^\s[\]]*\]|[ \t]+(?=[^\s#,[\]{}]))*/y;
 
+const TOO_DEEP = `values are nested more than ${LIMITS.nesting} deep`;
+const MOST_STRAY_TOKENS = 100;
+
 /** Always gives a tree, however broken the text. */
 export function parseYaml(file: string, text: string): { tree: YamlNode; problems: Problem[] } {
-  // YAML takes a lone CR for a line break, and the library does not. Offsets stay as they are.
-  const lines = text.replace(/\r(?!\n)/g, '\n');
-  // The library's own check for duplicate keys takes quadratic time.
-  const document = parseDocument(lines, { uniqueKeys: false, prettyErrors: false });
   const builder = new TreeBuilder(file);
+  try {
+    // YAML takes a lone CR for a line break, and the library does not. Offsets stay as they are.
+    return { tree: readTree(text.replace(/\r(?!\n)/g, '\n'), builder), problems: builder.problems };
+  } catch (thrown) {
+    if (!(thrown instanceof LimitExceeded)) throw thrown;
+    return { tree: builder.nothing(0), problems: [error('limit', thrown.at, thrown.message)] };
+  }
+}
+
+/** Stops at the limit, before the library has spent time and memory on all the levels. */
+function* tokensOf(lines: string, builder: TreeBuilder): Generator<CST.Token> {
+  const parser = new Parser();
+  let strays = 0;
+  for (const lexeme of new Lexer().lex(lines)) {
+    for (const token of parser.next(lexeme)) {
+      yield token;
+      if (token.type === 'error' && ++strays > MOST_STRAY_TOKENS) return;
+    }
+    // The stack also holds the document and the innermost value.
+    if (parser.stack.length > LIMITS.nesting + 3)
+      throw new LimitExceeded(builder.span([parser.offset - 1, parser.offset]), TOO_DEEP);
+  }
+  yield* parser.end();
+}
+
+function readTree(lines: string, builder: TreeBuilder): YamlNode {
+  // The library's own check for duplicate keys takes quadratic time.
+  const [document, second] = new Composer({ uniqueKeys: false }).compose(tokensOf(lines, builder), true, lines.length);
+  if (!document) return builder.nothing(0);
+  if (second)
+    builder.problems.push(error('syntax', builder.span(second.range), 'a build file holds one YAML document'));
   // Other errors inside such a value only follow from it.
   const inTags = new Set<number>();
   for (const { code, pos } of document.warnings) {
@@ -54,18 +95,30 @@ export function parseYaml(file: string, text: string): { tree: YamlNode; problem
     builder.problems.push(error('syntax', builder.span([pos[0], pos[0] + word.length]), message, { suggestion }));
     for (let offset = pos[0]; offset < pos[0] + word.length; offset++) inTags.add(offset);
   }
-  for (const { code, message, pos } of document.errors) {
+  for (const { message, pos } of document.errors) {
     if (inTags.has(pos[0])) continue;
-    const advice = code === 'MULTIPLE_DOCS' ? 'a build file holds one YAML document' : message;
-    const hint = noBreakSpaceHint(lines.slice(...pos));
-    builder.problems.push(error('syntax', builder.span(pos), advice + hint));
+    builder.problems.push(error('syntax', builder.span(pos), message + noBreakSpaceHint(lines.slice(...pos))));
   }
-  try {
-    return { tree: builder.build(document.contents, 0, 0), problems: builder.problems };
-  } catch (thrown) {
-    if (!(thrown instanceof LimitExceeded)) throw thrown;
-    return { tree: builder.nothing(0), problems: [error('limit', thrown.at, thrown.message)] };
+  const tree = builder.build(document.contents, 0, 0);
+  const tab = indentingTab(lines, document.errors);
+  if (tab !== undefined) {
+    // From that line on, the library has had to guess at the structure.
+    const lineStart = lines.lastIndexOf('\n', tab);
+    const message = 'Tabs cannot indent YAML, and this line is indented with a tab. Use spaces';
+    builder.problems = builder.problems.filter(({ at }) => at.end < lineStart);
+    builder.problems.push(error('syntax', builder.span([tab, tab + 1]), message));
   }
+  return tree;
+}
+
+/** The first tab that starts a line with an error. Elsewhere one may be fine, as in a here-document. */
+function indentingTab(lines: string, errors: { pos: [number, number] }[]): number | undefined {
+  for (const { pos } of errors.slice(0, MOST_STRAY_TOKENS)) {
+    const start = lines.slice(0, pos[0]).lastIndexOf('\n') + 1;
+    const found = /^ *\t/m.exec(lines.slice(start, Math.max(pos[1], pos[0] + 1)));
+    if (found) return start + found.index + found[0].length - 1;
+  }
+  return undefined;
 }
 
 /** Text that was copied from a web page looks right, and is not. */
@@ -97,9 +150,10 @@ class LimitExceeded extends Error {
 }
 
 class TreeBuilder {
-  readonly problems: Problem[] = [];
-  readonly #anchors = new Map<string, { node: YamlNode; values: number }>();
+  problems: Problem[] = [];
+  readonly #anchors = new Map<string, { node: YamlNode; values: number; characters: number }>();
   #values = 0;
+  #characters = 0;
 
   constructor(readonly file: string) {}
 
@@ -114,13 +168,15 @@ class TreeBuilder {
   build(source: ParsedNode | null, offset: number, depth: number): YamlNode {
     if (!source?.range) return this.nothing(offset);
     const at = this.span(source.range);
-    if (depth > LIMITS.nesting) throw new LimitExceeded(at, `values are nested more than ${LIMITS.nesting} deep`);
+    if (depth > LIMITS.nesting) throw new LimitExceeded(at, TOO_DEEP);
     if (isAlias(source)) return this.#follow(source.source, at);
 
     const valuesBefore = this.#values++;
+    const charactersBefore = this.#characters;
     let node: YamlNode = this.nothing(at.start);
     if (isScalar(source)) {
       node = { kind: 'scalar', value: source.value, text: source.source ?? '', at };
+      this.#characters += node.text.length;
     } else if (isSeq(source)) {
       const items = source.items.map((item) => this.build(item as ParsedNode, at.start, depth + 1));
       node = { kind: 'list', items, flow: !!source.flow, at, lastEnd: (source.items.at(-1) as ParsedNode)?.range?.[1] };
@@ -129,7 +185,8 @@ class TreeBuilder {
       const lastEnd = (last?.value ?? last?.key)?.range?.[1];
       node = { kind: 'map', pairs: this.#pairs(source, depth), flow: !!source.flow, at, lastEnd };
     }
-    if (source.anchor) this.#anchors.set(source.anchor, { node, values: this.#values - valuesBefore });
+    const [values, characters] = [this.#values - valuesBefore, this.#characters - charactersBefore];
+    if (source.anchor) this.#anchors.set(source.anchor, { node, values, characters });
     return node;
   }
 
@@ -143,6 +200,10 @@ class TreeBuilder {
     this.#values += target.values;
     if (this.#values > LIMITS.valuesAfterAliases) {
       throw new LimitExceeded(at, `aliases expand to more than ${LIMITS.valuesAfterAliases} values`);
+    }
+    this.#characters += target.characters;
+    if (this.#characters > LIMITS.charactersAfterAliases) {
+      throw new LimitExceeded(at, `aliases expand to more than ${LIMITS.charactersAfterAliases} characters`);
     }
     if (target.node.kind !== 'scalar') target.node.isShared = true;
     return target.node;

@@ -2,7 +2,7 @@ import type { Model } from '../analysis/model';
 import type { Problem } from '../analysis/problem';
 import { childOf } from '../analysis/yaml-tree';
 import { isFromGit } from './document';
-import { addEntry, addToList, breaksSyntax, type Edit, removal, scalarText } from './yaml-edits';
+import { addEntry, addToList, breaksSyntax, type Edit, prependCommand, removal, scalarText } from './yaml-edits';
 
 interface Fix {
   title: string;
@@ -28,6 +28,7 @@ export function fixesFor(model: Model, problem: Problem): Fix[] {
     fixes.push({ title: `Add "${subject}" to deps`, edit: addToOwner(model, problem, 'deps', subject) });
   if (code === 'inherited-cmds')
     fixes.push({ title: 'Replace the inherited commands', edit: addToOwner(model, problem, 'reset', 'cmds') });
+  if (code === 'lost-failure') fixes.push({ title: 'Start with "set -e"', edit: prependCommand(file, at, 'set -e') });
   return fixes.filter((fix): fix is Fix => fix.edit !== undefined && canBeMade(model, fix.edit));
 }
 

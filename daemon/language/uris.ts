@@ -4,7 +4,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { Location, Range } from 'vscode-languageserver';
 import type { Model } from '../analysis/model';
 import { isWithin } from '../analysis/paths';
-import { positionAt } from '../analysis/positions';
+import { fileOf, positionAt } from '../analysis/positions';
 import type { Span } from '../analysis/problem';
 
 /** Between the editor's names for files and the real paths that the analysis uses; a folder may be opened through a link. */
@@ -39,9 +39,9 @@ export class Uris {
   }
 }
 
-export function rangeOf(model: Model, { file, start, end }: Span): Range {
-  const parsed = model.files.get(file);
-  return { start: positionAt(parsed, start), end: positionAt(parsed, end) };
+export function rangeOf(model: Model, at: Span): Range {
+  const file = fileOf(model, at);
+  return { start: positionAt(file, at.start), end: positionAt(file, at.end) };
 }
 
 function realFolder(folder: string): string {

@@ -84,6 +84,15 @@ export function removal({ text }: ParsedFile, at: Span): Edit | undefined {
     : without(at.start, end + commaAfter.length);
 }
 
+/** Puts a command, which needs no quoting, at the start of a script. */
+export function prependCommand(file: ParsedFile, at: Span, command: string): Edit {
+  const written = file.text.slice(at.start, at.end);
+  const [head, style, indent = ''] = /^([|>]).*(?:\r?\n *(?=\r?\n))*\r?\n( *)/.exec(written) ?? [];
+  if (!head) return insertion(file, at.start + Number(/^["']/.test(written)), `${command}; `);
+  // Folding makes a line break out of an empty line.
+  return insertion(file, at.start + head.length, command + lineEndOf(file).repeat(style === '>' ? 2 : 1) + indent);
+}
+
 interface Addition {
   lines: string[];
   flow: string;

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
 import { allDefinitions } from '../../daemon/analysis/analyse';
-import { referencesIn } from '../../daemon/analysis/references';
+import { referencesOf } from '../../daemon/analysis/references';
 import { analysisOf } from '../rigs/analysis';
 import { CORPUS, describeWith } from '../rigs/suites';
 
@@ -23,7 +23,7 @@ describeWith('corpus', "hammerkit's own build files", () => {
 
     const referenced = allDefinitions(model)
       .flatMap(({ variables }) => [...variables.values()])
-      .flatMap(({ value }) => referencesIn(value.value));
+      .flatMap(referencesOf).map(({ name }) => name);
     expect({
       tasks: [...model.tasks.keys()].sort(),
       services: [...model.services.keys()].sort(),

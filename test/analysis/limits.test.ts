@@ -41,6 +41,14 @@ it.each([
   ['an alias inside its own anchor', 'tasks: &a {t: *a}', /anchor/],
   ['deep nesting', `x-deep: ${'['.repeat(200)}${']'.repeat(200)}`, /nested/],
   ['nesting deeper than the stack', `x-deep: ${'['.repeat(20_000)}${']'.repeat(20_000)}`, /nested/],
+  ['a million open brackets', `x-deep: ${'['.repeat(1e6)}`, /^swage.yaml:1:\d+: .*nested/],
+  ['a million lists in lists', '- '.repeat(1e6), /nested/],
+  ['a million stray brackets', ']'.repeat(1e6), /Unexpected/],
+  [
+    'aliases of a long text',
+    `x-a: &a ${'a'.repeat(1e6)}\nx-b: [${Array(99).fill('*a')}]`,
+    /^swage.yaml:2:.*characters/,
+  ],
   ['a huge file', '#'.repeat(LIMITS.fileBytes + 1), /MiB at most/],
   ['an endless extend chain', `tasks:\n  t0: {}\n${lines(300, (i) => `  t${i + 1}: {extend: t${i}}`)}`, /chained/],
 ])('refuses %s', (_, text, message) => {

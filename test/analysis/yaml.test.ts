@@ -64,3 +64,16 @@ it('reads lone CRs as line ends, and names a no-break space', () => {
   expect(analysed('tasks:\r  a:\r    cmds: [x]\r').scripts('a')).toEqual(['x']);
   expect(analysed('envs:\n  A:\u00a01\n').messages()).toEqual([expect.stringContaining('no-break space')]);
 });
+
+it.each([
+  ['tasks:\n\ta:\n\t\tcmds: [x]\n', 2],
+  ['tasks:\n  a:\n    image: i\n\tcmds: [x]\n', 4],
+  ['tasks:\n  a:\n    image: i\n    \tcmds: [x]\n', 4],
+  ['tasks:\n  a:\n    cmds:\n\t- x\n', 4],
+  ['tasks:\n  a:\n    cmds:\n      - x\n\t  - y\n', 5],
+  ['tasks:\n  a:\n    cmds:\n      - |\n\tx\n', 5],
+  ['tasks:\n  a:\n    cmds:\n      - |\n        x\n\ty\n', 6],
+  ['tasks:\n  a:\n    cmds: [\n\tx]\n', 4],
+])('names the tab in %j', (text, line) => {
+  expect(analysed(text).messages()).toEqual([expect.stringMatching(`^swage.yaml:${line}:\\d+: .*indented with a tab`)]);
+});

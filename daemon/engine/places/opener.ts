@@ -72,7 +72,7 @@ export class PlaceOpener {
     const { plan, files, secrets } = this.uses;
     return {
       environment: plan.target.environment,
-      env: variablesFor(work, needs, plan),
+      ...variablesFor(work, needs, plan),
       secrets: await secrets.of(work, signal),
       needs: needs.filter((need): need is ReachedService => need.endpoint !== undefined),
       ...files.pathsVisibleTo(work),

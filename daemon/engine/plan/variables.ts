@@ -1,44 +1,77 @@
 // The variables that a task or service gets.
 
 import type { Caller } from '../../../schema/protocol';
+import { extend, extendAll } from '../../analysis/extension';
 import { parseResources } from '../../analysis/fields';
+import { isInherited, isPassed, type Receiver } from '../../analysis/inherited';
 import { publishedPorts } from '../../analysis/ports';
-import type { Work } from '../../analysis/resolved';
+import type { Task, Work } from '../../analysis/resolved';
 import { placementOf } from '../runtime/placement';
+import type { Spec } from '../runtime/spec';
 import type { Need, Plan } from './plan';
 
-/** What programs need in order to work at all. They are left out of the cache key. */
-const INHERITED = new RegExp(
-  `^(${[
-    'PATH|HOME|USER|LOGNAME|SHELL|TMPDIR|TZ|LANG|LANGUAGE|LC_\\w+|TERM|COLORTERM|NO_COLOR|FORCE_COLOR',
-    'PATHEXT|SystemRoot|SystemDrive|windir|ComSpec|TEMP|TMP|USERNAME|USERPROFILE|HOMEDRIVE|HOMEPATH',
-    'APPDATA|LOCALAPPDATA|ProgramData|ProgramFiles|PSModulePath',
-  ].join('|')})$`,
-  process.platform === 'win32' ? 'i' : '',
-);
+/** They say where a host command's effects go. */
+const DESTINATIONS = ['DOCKER_HOST', 'DOCKER_CONTEXT', 'KUBECONFIG'];
 
-export function inheritedVariables(env: Caller['env']): Record<string, string> {
+function picked(env: Caller['env'], takes: (name: string) => boolean): Record<string, string> {
   return Object.fromEntries(
-    Object.entries(env).flatMap(([name, value]) =>
-      INHERITED.test(name) && value !== undefined ? [[name, value]] : [],
-    ),
+    Object.entries(env).flatMap(([name, value]) => (value !== undefined && takes(name) ? [[name, value]] : [])),
   );
 }
 
-export function variablesFor(work: Work, needs: Need[], plan: Plan): Record<string, string> {
-  if (work.kind === 'task' && !work.image) {
-    return {
-      ...inheritedVariables(plan.request.caller.env),
-      ...Object.fromEntries(needs.flatMap(addressVariables)),
-      ...work.env,
-    };
+function receiverOf(work: Work): Receiver {
+  return { isContainer: work.kind === 'service' || !!work.image, passEnv: work.passEnv };
+}
+
+/** For a program on the host: what it inherits, under what is declared for it. */
+export function hostVariables(
+  { env, extensions, passEnv = [] }: Pick<Work, 'env' | 'extensions'> & { passEnv?: string[] },
+  caller: Caller,
+): Record<string, string> {
+  const inherited = picked(caller.env, (name) => isInherited(name, { isContainer: false, passEnv }));
+  return { ...inherited, ...env, ...extendAll(extensions, inherited) };
+}
+
+/** What an image task's build arguments are taken from. */
+export function buildVariables(task: Task, { env }: Caller): Record<string, string> {
+  const passed = picked(env, (name) => name !== 'CI' && isPassed(name, { isContainer: true, passEnv: task.passEnv }));
+  return { ...passed, ...task.env, ...extendAll(task.extensions, env) };
+}
+
+/** Values outside the key by which two runs of a task differ, so that one cannot stand in for the other. */
+export function passedValues(task: Task, { env }: Caller): string {
+  const receiver = receiverOf(task);
+  const passed = task.passEnv.length ? Object.keys(env).filter((name) => isPassed(name, receiver)) : [];
+  const names = ['CI', ...(receiver.isContainer ? [] : DESTINATIONS), ...passed.sort()];
+  return JSON.stringify(names.map((name) => [name, env[name]]));
+}
+
+export function variablesFor(work: Work, needs: Need[], plan: Plan): Pick<Spec, 'env' | 'extensions'> {
+  const { caller } = plan.request;
+  const receiver = receiverOf(work);
+  if (!receiver.isContainer) {
+    const env = { ...Object.fromEntries(needs.flatMap(addressVariables)), ...work.env };
+    return { env: hostVariables({ ...work, env }, caller), extensions: {} };
+  }
+  const passed = picked(caller.env, (name) => isPassed(name, receiver));
+  const env = { ...passed, ...work.env };
+  const extensions: Spec['extensions'] = {};
+  for (const [name, extension] of Object.entries(work.extensions)) {
+    if (name in passed) env[name] = extend(extension, passed[name]);
+    else {
+      extensions[name] = extension;
+      delete env[name];
+    }
   }
   const { nodeHeap, resources } = placementOf(work, plan.target.environment);
   const { memoryBytes } = parseResources(resources).limits;
-  if (!nodeHeap || !memoryBytes) return work.env;
-  // Of two equal options Node takes the last, so the user's own still wins.
-  const heap = `--max-old-space-size=${Math.floor((memoryBytes * 0.9) / 2 ** 20)}`;
-  return { ...work.env, NODE_OPTIONS: [heap, work.env.NODE_OPTIONS ?? []].flat().join(' ') };
+  if (nodeHeap && memoryBytes) {
+    // Of two equal options Node takes the last, so the user's own still wins.
+    const heap = `--max-old-space-size=${Math.floor((memoryBytes * 0.9) / 2 ** 20)}`;
+    if (extensions.NODE_OPTIONS) extensions.NODE_OPTIONS = [`${heap} `, ...extensions.NODE_OPTIONS];
+    else env.NODE_OPTIONS = [heap, env.NODE_OPTIONS ?? []].flat().join(' ');
+  }
+  return { env, extensions };
 }
 
 function addressVariables({ hostName, service }: Need): [string, string][] {

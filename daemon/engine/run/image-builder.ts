@@ -9,6 +9,7 @@ import { writeAtomically } from '../../system/files';
 import { readText } from '../../workspace/project/read-text';
 import type { Snapshot } from '../../workspace/scan/snapshot';
 import type { Goal, Plan } from '../plan/plan';
+import { buildVariables } from '../plan/variables';
 import type { PlanImages } from '../results/images';
 import type { PlanFiles } from '../results/plan-files';
 import type { ImageSpec } from '../runtime/builder';
@@ -57,7 +58,7 @@ export class ImageBuilder {
       tags,
       push,
       platform,
-      variables: task.env,
+      variables: buildVariables(task, this.uses.plan.request.caller),
       isOffline: task.allowedHosts !== undefined,
     };
     const image = await this.#build(task, spec, progress);

@@ -7,6 +7,7 @@ import type { Run } from '../../runs/run';
 import { abortable, onAbort } from '../../system/async';
 import type { ReadyNeed } from '../places/opener';
 import type { Goal, Plan } from '../plan/plan';
+import { passedValues } from '../plan/variables';
 import type { CacheLookup } from '../results/cache-lookup';
 import type { Fingerprinter } from '../results/fingerprinter';
 import type { PlanFiles } from '../results/plan-files';
@@ -15,6 +16,7 @@ import { resultOf } from '../results/task-result';
 import { addressOfTarget } from '../runtime/target';
 import { TaskEnd } from '../runtime/task-end';
 import type { ServiceLeases } from '../services/service-leases';
+import { EmptySources } from './empty-sources';
 import type { Execution } from './execution';
 import type { Executions, Ticket } from './executions';
 import type { Outcome } from './outcome';
@@ -44,12 +46,14 @@ export class Scheduler {
   readonly #controllers = new Map<Work, AbortController>();
   readonly #tickets = new Map<Work, Ticket>();
   readonly #canceled = new AbortController();
+  readonly #emptySources: EmptySources;
   #stopReason: TaskEnd | undefined;
   #hasFailed = false;
   #targetId: string | undefined;
 
   constructor(readonly uses: Uses) {
     this.run = uses.run;
+    this.#emptySources = new EmptySources(uses.plan);
   }
 
   /** Never rejects. `beforeEnd` runs when all is done and before clients are told so. */
@@ -61,6 +65,7 @@ export class Scheduler {
     const outcomes = await Promise.all(
       plan.order.flatMap((work) => (!carried?.has(work) && this.outcomes.get(work)) || []),
     );
+    if (!carried) for (const text of this.#emptySources.warnings()) this.run.warn(text);
     const warn = (error: unknown) => this.run.warn(messageOf(error));
     const finishes = [...this.#tickets.values()].map((ticket) => ticket.finish(this.#canceled.signal));
     await Promise.all([...finishes, services.close()].map((step) => step.catch(warn)));
@@ -136,6 +141,7 @@ export class Scheduler {
     const startedAt = performance.now();
     const sources = await files.scannedAhead(task);
     const fingerprint = await fingerprinter.of(task, { sources, progress: this.#controllerOf(task) });
+    this.#emptySources.note(task, fingerprint.sources);
     if (task.isGroup) {
       const phase = ranSomething || !task.definition.deps.length ? 'succeeded' : 'cached';
       return { phase, result: resultOf(fingerprint, await files.outputs(task)) };
@@ -159,7 +165,8 @@ export class Scheduler {
     const mustRun = cache.mustRunReason(task, fingerprint) !== undefined;
     // Each run fetches its own secrets, which may be another account's.
     const secrets = task.secrets.length && this.run.id;
-    return [task.name, fingerprint.key, usesEngine && this.#targetId, timeout, mustRun, secrets].join('\0');
+    const passed = passedValues(task, plan.request.caller);
+    return [task.name, fingerprint.key, usesEngine && this.#targetId, timeout, mustRun, secrets, passed].join('\0');
   }
 
   /** Only a service that was asked for starts here; others start when a task that has to run needs them. */

@@ -1,3 +1,4 @@
+import { expansionOf } from '../../analysis/extension';
 import type { ContainerForm, Service } from '../../analysis/resolved';
 import { TaskEnd } from '../runtime/task-end';
 
@@ -5,7 +6,7 @@ const USER = '1000:1000';
 
 /** The user's texts go in as build arguments or as JSON, so that none can be read as an instruction. */
 export function dockerfileOf(
-  { ports }: Service,
+  { ports, extensions }: Service,
   { image, workdir, volumes, entrypoint, command, healthcheck }: ContainerForm,
   { env, destination, overrideUser }: { env: [string, string][]; destination?: string; overrideUser?: boolean },
 ): { text: string; variables: Record<string, string> } {
@@ -19,7 +20,10 @@ export function dockerfileOf(
   };
   const chown = overrideUser ? `--chown=${USER} ` : '';
   const instructions = [
-    ...env.map(([name, value]) => `ENV ${name}=${argument(value)}`),
+    ...env.map(([name, value]) => {
+      const extension = extensions[name];
+      return `ENV ${name}=${extension ? expansionOf(name, extension, argument) : argument(value)}`;
+    }),
     destination && `COPY ${chown}["files/", ${argument(`${destination}/`)}]`,
     workdir && `WORKDIR ${argument(workdir)}`,
     ...ports.map(({ container }) => `EXPOSE ${container}`),

@@ -1,10 +1,13 @@
 // What a runtime is told of a task or a service that is about to start.
+import type { Extension } from '../../analysis/extension';
 import type { Environment, Service } from '../../analysis/resolved';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 
 export interface Spec {
   environment: Environment;
   env: Record<string, string>;
+  /** More variables, which add to the image's value. */
+  extensions: Record<string, Extension>;
   /** Kept apart from `env`, because they must not show in anything that describes a container. */
   secrets: Secrets;
   needs: ReachedService[];

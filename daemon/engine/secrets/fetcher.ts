@@ -6,13 +6,14 @@ import { durationMs } from '../../../schema/units';
 import { variablesOf } from '../../analysis/instances';
 import { settingOf } from '../../analysis/names';
 import type { Problem } from '../../analysis/problem';
+import { scopeOf } from '../../analysis/resolve';
 import type { SecretUse, Work } from '../../analysis/resolved';
 import { Scope } from '../../analysis/variables';
 import { formsOf, Masks } from '../../runs/masking';
 import { SharedWork } from '../../system/async';
 import { inFolderOf } from '../../system/files';
 import type { Plan } from '../plan/plan';
-import { inheritedVariables } from '../plan/variables';
+import { hostVariables } from '../plan/variables';
 import type { Progress } from '../runtime/progress';
 import type { Secrets } from '../runtime/spec';
 import { TaskEnd } from '../runtime/task-end';
@@ -103,8 +104,8 @@ export class SecretFetcher {
       const value =
         caller.set[reference] ??
         caller.env[reference] ??
-        work.definition.instance.dotenv.get(reference) ??
-        model.root.dotenv.get(reference);
+        scopeOf(model, work.definition, caller).dotenvValue(reference);
+      if (typeof value === 'object') throw new Error(this.uses.plan.describe([value]).join('\n'));
       if (typeof value !== 'string') throw new Error(`the variable ${reference} is not set`);
       return Buffer.from(value);
     }
@@ -144,7 +145,7 @@ export class SecretFetcher {
       if (origin !== 'build file' && text.length >= 8) this.uses.masks.add(Buffer.from(text));
 
     const timeout = durationMs(fields.timeout?.value ?? DEFAULT_TIMEOUT);
-    const env = { ...inheritedVariables(request.caller.env), ...scope.env };
+    const env = hostVariables(scope, request.caller);
     const { stdout, stderr, trouble } = await runProvider(program, args, {
       cwd: instance.directory,
       env,

@@ -14,6 +14,7 @@ import { attach } from './attach';
 import { bindMount, bindsInPlace, containerOf, containerSpec, distinctMounts, IDLE } from './container-spec';
 import { explained } from './errors';
 import { runExec } from './exec';
+import { extendedVariables } from './image-variables';
 import { refuseSecretsIn } from './lasting-mounts';
 import { launch, splitMounts } from './launch';
 import { mirrorOf } from './mirroring';
@@ -122,7 +123,12 @@ export class DockerPlace implements Place {
     const base = containerSpec(task, {
       image: image.id,
       labels: client.labels(isSandbox ? 'sandbox' : 'task', task.name, 'run'),
-      env: { ...(user && { HOME: '/tmp' }), ...this.spec.env, ...limit?.env },
+      env: {
+        ...(user && { HOME: '/tmp' }),
+        ...this.spec.env,
+        ...(await extendedVariables(client, image.id, this.spec)),
+        ...limit?.env,
+      },
       needs,
       mounts: distinctMounts(mounts),
       // A limited service's network has no way out, so it is only joined, beside one that has.

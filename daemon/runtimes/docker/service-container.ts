@@ -6,6 +6,7 @@ import type { ServiceSpec } from '../../engine/runtime/services';
 import { LABEL } from '../container/labels';
 import { mountContents } from '../container/uploads';
 import { bindMount, bindsInPlace, containerSpec, distinctMounts } from './container-spec';
+import { extendedVariables } from './image-variables';
 import { refuseSecretsIn } from './lasting-mounts';
 import { launch, splitMounts } from './launch';
 import type { DockerParts } from './parts';
@@ -44,7 +45,7 @@ export async function launchService(
 
   const base = containerSpec(service, {
     ...given,
-    env,
+    env: { ...(await extendedVariables(client, given.image, spec)), ...env },
     needs,
     mounts: distinctMounts(mounts),
     publishes: !service.allowedHosts,

@@ -3,7 +3,7 @@ import { allDefinitions } from '../../analysis/analyse';
 import { listOf } from '../../analysis/located';
 import type { Definition, Model } from '../../analysis/model';
 import { diagnosticsOf, locationOf } from '../../analysis/positions';
-import { referencesIn, withLiterals } from '../../analysis/references';
+import { referencesOf, withLiterals } from '../../analysis/references';
 import { resolve } from '../../analysis/resolve';
 import { type Selection, select } from '../../analysis/select';
 import type { Outside } from '../../analysis/variables';
@@ -38,7 +38,7 @@ export function listingOf(model: Model, selection: Selection, outside: Outside):
       continuous: task.fields.continuous?.value ?? false,
       builds:
         task.fields.build && listOf(task.fields.build.tags).map(({ value }) => withLiterals(value, task.variables)),
-      variables: [...new Set([...task.variables.values()].flatMap(({ value }) => referencesIn(value.value)))],
+      variables: [...new Set([...task.variables.values()].flatMap(referencesOf).map(({ name }) => name))],
     })),
     services: select(model, 'service', { ...selection, names: undefined }).map((service) => ({
       ...describe(service),

@@ -40,16 +40,17 @@ function emptySources(works: Work[]): Problem[] {
         uses.set(place, { pattern, isFound: findsSomething(pattern) || mayBeGenerated(pattern, work) });
     }
   }
-  return [...uses.values()]
-    .filter(({ isFound }) => !isFound)
-    .map(({ pattern: { at, glob, text } }) =>
-      glob
-        ? warning('no-match', at, `"${text}" matches no file${text.includes('\\') ? BACKSLASH_HINT : ''}`)
-        : warning('missing-file', at, `"${text}" does not exist`),
-    );
+  return [...uses.values()].filter(({ isFound }) => !isFound).map(({ pattern }) => noMatchWarning(pattern));
 }
 
-function findsSomething({ base, glob }: SourcePattern): boolean {
+export function noMatchWarning({ at, glob, text }: SourcePattern): Problem {
+  return glob
+    ? warning('no-match', at, `"${text}" matches no file${text.includes('\\') ? BACKSLASH_HINT : ''}`)
+    : warning('missing-file', at, `"${text}" does not exist`);
+}
+
+function findsSomething({ base, glob, problem }: SourcePattern): boolean {
+  if (problem) return true;
   if (!glob || !fs.existsSync(base)) return fs.existsSync(base);
   const folders = [{ prefix: '', depth: 1 }];
   let tried = 0;

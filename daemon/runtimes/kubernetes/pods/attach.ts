@@ -8,7 +8,7 @@ import { BEST_SHELL, hangUpScript, markedCommand } from '../../container/scripts
 import { exec, runToEnd } from '../client/channels';
 import type { Cluster } from '../client/cluster';
 import { MAIN } from './pod-spec';
-import { WORKDIR_ANNOTATION } from './pod-status';
+import { EXPORTS_ANNOTATION, WORKDIR_ANNOTATION } from './pod-status';
 
 /** Exec takes neither a directory nor variables. */
 const ENTER = '[ -z "$1" ] || cd "$1"; [ -z "$2" ] || export TERM="$2"; shift 2; exec "$@"';
@@ -23,13 +23,13 @@ export async function attach(
   const podPath = cluster.path('pods', podName);
   const pod = await api.call<V1Pod>(podPath);
   const mark = randomUUID();
-  const directory = (container === MAIN && pod.metadata?.annotations?.[WORKDIR_ANNOTATION]) || '';
+  const noted = (key: string) => (container === MAIN && pod.metadata?.annotations?.[key]) || '';
   const entered = [
     '/bin/sh',
     '-c',
-    ENTER,
+    noted(EXPORTS_ANNOTATION) + ENTER,
     'sh',
-    directory,
+    noted(WORKDIR_ANNOTATION),
     terminal ? 'xterm-256color' : '',
     ...(command.length ? command : BEST_SHELL),
   ];

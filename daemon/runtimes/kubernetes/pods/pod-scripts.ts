@@ -1,5 +1,7 @@
 // A task's pod has two containers. The main one needs only a shell: its first process takes orders from a pipe and
 // runs them. The helper gives the orders and keeps the output in a file, so a cut connection loses nothing.
+import { expansionOf } from '../../../analysis/extension';
+import type { Spec } from '../../../engine/runtime/spec';
 import { quoteForShell } from '../../../system/quote';
 import { COUNT_OOM_KILLS } from '../../container/scripts';
 
@@ -23,6 +25,13 @@ export const RECEIVED = 'swage: input received\n';
 /** Prints that much of standard input, and then says so on standard error. */
 export function receive(bytes: number): string {
   return `{ head -c ${bytes}; printf ${quoteForShell(RECEIVED)} >&2; }`;
+}
+
+/** Only a process in the container knows the image's values, so it completes the variables that add to them. */
+export function exportsOf(extensions: Spec['extensions']): string {
+  return Object.entries(extensions)
+    .map(([name, extension]) => `${name}=${expansionOf(name, extension, quoteForShell)}; export ${name}\n`)
+    .join('');
 }
 
 export function commandScript(directory: string, shell: string, script: string): string {

@@ -8,6 +8,8 @@ import { MAIN } from './pod-spec';
 
 export const PORTS_ANNOTATION = 'swage.dev/ports';
 export const WORKDIR_ANNOTATION = 'swage.dev/workdir';
+/** The script that completes a task's variables, for a shell that is attached later. */
+export const EXPORTS_ANNOTATION = 'swage.dev/exports';
 
 const PULL_FAILURES = ['ErrImagePull', 'ImagePullBackOff', 'InvalidImageName', 'ErrImageNeverPull'];
 

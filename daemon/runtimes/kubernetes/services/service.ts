@@ -23,6 +23,7 @@ import { disruptionOf, exitOf, imageDigestOf, isReady, statusesOf } from '../pod
 import { removeServiceUnit } from '../pods/removal';
 import { awaitStartup } from '../pods/startup';
 import { clusterAddressOf } from './forward-service';
+import { askImageForVariables } from './image-variables';
 import { applyService, noteStarted } from './service-apply';
 import type { ServiceParts } from './service-objects';
 import { partsOf } from './service-parts';
@@ -78,7 +79,10 @@ export class ClusterService implements ServiceDriver {
 
   async create(lifetime: ServiceLifetime): Promise<void> {
     const { cluster } = this;
-    const { spec, form, pull, helperImage } = this.#parts;
+    const { spec: given, form, pull, helperImage } = this.#parts;
+    const extended = await askImageForVariables(cluster, this.#parts, this.start);
+    const spec = { ...given, env: { ...given.env, ...extended } };
+    this.#parts = { ...this.#parts, spec };
     this.start.activity('starting its pod');
     if (lifetime === 'run') {
       this.#parts = await partsOf(cluster, spec, form, {

@@ -5,7 +5,7 @@ import { placementOf } from '../../../engine/runtime/placement';
 import type { PlaceSpec } from '../../../engine/runtime/places';
 import { contains } from '../../container/layout';
 import { ownShellOf } from '../../container/scripts';
-import { CONTROL, HOLD_ORDERS, TAKE_ORDERS } from '../pods/pod-scripts';
+import { CONTROL, exportsOf, HOLD_ORDERS, TAKE_ORDERS } from '../pods/pod-scripts';
 import { basePodSpec, finished, helperContainer, literal, mainContainer, unprivilegedUser } from '../pods/pod-spec';
 import { FILES_VOLUME, type FilePlan, planFiles, scratchVolume } from '../pods/storage';
 
@@ -38,7 +38,7 @@ export function taskPodSpec(
       name: task.image ?? '',
       pull,
     }),
-    command: [shell, '-c', literal(TAKE_ORDERS), shell],
+    command: [shell, '-c', literal(exportsOf(spec.extensions) + TAKE_ORDERS), shell],
     // The runtime would make a missing working directory as root. Commands enter theirs themselves.
     workingDir: '/',
   };

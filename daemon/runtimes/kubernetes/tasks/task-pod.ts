@@ -20,9 +20,15 @@ import { type Cluster, UNIT_LABEL } from '../client/cluster';
 import { CLOSED_CLAIM, ensureOutputClaims } from '../pods/claims';
 import { helperMirror } from '../pods/helper-tools';
 import { LeasedJob } from '../pods/leased-job';
-import { commandScript, IS_QUIET, RESET, STOP_GENTLY, startAndFollow } from '../pods/pod-scripts';
+import { commandScript, exportsOf, IS_QUIET, RESET, STOP_GENTLY, startAndFollow } from '../pods/pod-scripts';
 import { HELPER, MAIN } from '../pods/pod-spec';
-import { imageDigestOf, PORTS_ANNOTATION, statusesOf, WORKDIR_ANNOTATION } from '../pods/pod-status';
+import {
+  EXPORTS_ANNOTATION,
+  imageDigestOf,
+  PORTS_ANNOTATION,
+  statusesOf,
+  WORKDIR_ANNOTATION,
+} from '../pods/pod-status';
 import { removeTaskUnit } from '../pods/removal';
 import { awaitStartup } from '../pods/startup';
 import type { FilePlan } from '../pods/storage';
@@ -109,6 +115,7 @@ export class TaskPod {
     const annotations = {
       ...metadata.annotations,
       [WORKDIR_ANNOTATION]: files.layout.workdir,
+      [EXPORTS_ANNOTATION]: exportsOf(spec.extensions),
       [PORTS_ANNOTATION]: JSON.stringify(publishedPorts(spec.task)),
       'kubectl.kubernetes.io/default-container': MAIN,
     };
