@@ -11,6 +11,9 @@ const MARK = '\uffff';
 /** What picomatch makes of a glob that is no valid expression. */
 const NEVER = '$^';
 
+/** Only ranges can make this much of a glob. */
+const LONGEST_EXPRESSION = 200_000;
+
 const MOST_REMEMBERED = 1000;
 /** The packages of a monorepo have the same few globs. */
 const matchers = new Map<string, (relativePath: string) => boolean>();
@@ -42,6 +45,7 @@ function expressionOf(glob: string): string {
     .replace(/(?<![@!+*?\\])\(([^()]*)\)/g, '\\($1\\)');
   // Its fast path would escape the marks.
   const { source } = picomatch.makeRe(marked, { ...OPTIONS, fastpaths: !brackets.length });
+  if (source.length > LONGEST_EXPRESSION) throw new InvalidField('the ranges of this glob have too many values');
   return source.replace(new RegExp(`${MARK}(\\d+)${MARK}`, 'g'), (_, index) => nameOrClass(brackets[index] ?? ''));
 }
 

@@ -183,7 +183,9 @@ export class Scope {
     const fault = faultIn(value);
     if (fault) return new Set([error('invalid-value', at, fault)]);
     if (/\$\$\{[A-Za-z_]/.test(value))
-      this.problems.push(warning('not-supported', at, '"$$" is no escape: this is a "$" and then the value of a variable'));
+      this.problems.push(
+        warning('not-supported', at, '"$$" is no escape: this is a "$" and then the value of a variable'),
+      );
     const problems = new Set<Problem>();
     let origin: Origin = 'build file';
     let length = 0;

@@ -23,7 +23,8 @@ describeWith('corpus', "hammerkit's own build files", () => {
 
     const referenced = allDefinitions(model)
       .flatMap(({ variables }) => [...variables.values()])
-      .flatMap(referencesOf).map(({ name }) => name);
+      .flatMap(referencesOf)
+      .map(({ name }) => name);
     expect({
       tasks: [...model.tasks.keys()].sort(),
       services: [...model.services.keys()].sort(),

@@ -41,16 +41,19 @@ it('matches alike whichever engine is used', () => {
   fc.assert(property, { numRuns: 1000 });
 });
 
-it.each(['*'.repeat(5000), `${'{a,'.repeat(99)}${'}'.repeat(99)}`, '*{1..99999999}', '*!(*a).x'.repeat(40)])(
-  'refuses the glob %# with its place',
-  (glob) => {
-    const a = analysed(`tasks:\n  a:\n    src: ['${glob}']\n    generates: ['out/${glob}']`);
-    expect(a.messages()).toEqual([
-      expect.stringMatching(/^swage.yaml:3:11: /),
-      expect.stringMatching(/^swage.yaml:4:17: /),
-    ]);
-  },
-);
+it.each([
+  '*'.repeat(5000),
+  `${'{a,'.repeat(99)}${'}'.repeat(99)}`,
+  '*{1..99999999}',
+  '*{1..999}'.repeat(99),
+  '*!(*a).x'.repeat(40),
+])('refuses the glob %# with its place', (glob) => {
+  const a = analysed(`tasks:\n  a:\n    src: ['${glob}']\n    generates: ['out/${glob}']`);
+  expect(a.messages()).toEqual([
+    expect.stringMatching(/^swage.yaml:3:11: /),
+    expect.stringMatching(/^swage.yaml:4:17: /),
+  ]);
+});
 
 it.each([
   ['/dist/\r\n# src', 'dist/a', 'src/dist'],

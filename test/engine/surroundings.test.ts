@@ -5,7 +5,9 @@ it('keeps inherited, passed and extended values out of the key, and others in it
   const envs = { PATH: 'tools:${PATH}', FLAGS: '$FLAGS -g' };
   const p = engineRig({ a: { ...COPY, envs, passEnv: ['AWS_*'] } });
   await p.run(['a'], { env: { PATH: `${process.env.PATH}:one`, CI: '1', AWS_PROFILE: 'one', FLAGS: 'one' } });
-  expect(await p.ran(['a'], { env: { PATH: `${process.env.PATH}:two`, AWS_PROFILE: 'two', FLAGS: 'one' } })).toEqual([]);
+  expect(await p.ran(['a'], { env: { PATH: `${process.env.PATH}:two`, AWS_PROFILE: 'two', FLAGS: 'one' } })).toEqual(
+    [],
+  );
   expect(await p.ran(['a'], { env: { FLAGS: 'two' } })).toEqual(['a']);
 });
 

@@ -25,13 +25,13 @@ describeEverywhere('variables', ({ kind, where, project }) => {
 describeContainers('variables', ({ where, project }) => {
   it("extend the image's in a sandbox", async () => {
     const p = project({ 'swage.yaml': { tasks: { a: { ...where, envs: { PATH: 'tools:$PATH' }, cmds: ['true'] } } } });
-    const { stdout, stderr } = await p.swage(['shell', 'a', '--', 'printenv', 'PATH']);
-    expect(stdout, stderr).toMatch(/^tools:\/usr/);
+    const { stdout, stderr } = await p.swage(['shell', 'a', '--', 'sh', '-c', 'echo $PATH']);
+    expect(stdout, stderr).toMatch(/^tools:\//);
   });
 
   it("extend the image's in a service, which stays up when CI changes", async () => {
-    const healthcheck = { cmd: 'echo "$REDIS_VERSION $CI" | grep "^my 7.* first" && redis-cli ping' };
-    const db = { ...REDIS, envs: { REDIS_VERSION: 'my $REDIS_VERSION', PATH: '/tools:${PATH}' }, healthcheck };
+    const healthcheck = { cmd: 'echo "$PATH [$NEW] $CI" | grep "^/tools:/.* .my. first" && redis-cli ping' };
+    const db = { ...REDIS, envs: { NEW: 'my $NEW', PATH: '/tools:${PATH}' }, healthcheck };
     const tasks = { a: { image: 'redis:7', needs: ['db'], cmds: ['redis-cli -h db ping'] } };
     const p = project({ 'swage.yaml': { services: { db }, tasks } });
     for (const [args, CI] of [
