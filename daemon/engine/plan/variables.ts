@@ -29,6 +29,13 @@ export function hostVariables(
   caller: Caller,
 ): Record<string, string> {
   const inherited = picked(caller.env, (name) => isInherited(name, { isContainer: false, passEnv }));
+  // Windows calls it `Path`, and takes any spelling for the same variable.
+  for (const name of process.platform === 'win32' ? Object.keys(extensions) : []) {
+    const spelling = Object.keys(inherited).find((each) => each.toUpperCase() === name.toUpperCase()) ?? name;
+    const value = inherited[spelling];
+    delete inherited[spelling];
+    if (value !== undefined) inherited[name] = value;
+  }
   return { ...inherited, ...env, ...extendAll(extensions, inherited) };
 }
 
