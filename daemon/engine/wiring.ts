@@ -26,7 +26,7 @@ import { Executions } from './run/executions';
 import { ImageBuilder } from './run/image-builder';
 import { packageService } from './run/packaging';
 import { Scheduler } from './run/scheduler';
-import { Semaphore } from './run/semaphore';
+import { Semaphore } from '../system/semaphore';
 import { TaskRunner } from './run/task-runner';
 import type { RoundOptions } from './run/watch';
 import type { RuntimeContext, Runtimes } from './runtime/runtime';

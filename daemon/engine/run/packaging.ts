@@ -5,7 +5,7 @@ import type { Execution } from './execution';
 import type { ImageBuilder } from './image-builder';
 import type { Outcome } from './outcome';
 import { outcomeOf } from './outcome';
-import type { Semaphore } from './semaphore';
+import type { Semaphore } from '../../system/semaphore';
 import { startTimeout } from './timeout';
 
 /** `swage package` for one service, as an execution like a task's. Never rejects. */

@@ -25,7 +25,7 @@ import { runCommands } from './commands';
 import type { Execution } from './execution';
 import type { ImageBuilder } from './image-builder';
 import type { Outcome } from './outcome';
-import type { Semaphore } from './semaphore';
+import type { Semaphore } from '../../system/semaphore';
 import { startTimeout } from './timeout';
 
 /** A scan this recent is not repeated before the task runs. The one after the run still notices any edit. */

@@ -21,7 +21,7 @@ import type { Holds, WatchedServices } from '../services/service-leases';
 import { releaseAll } from '../services/service-leases';
 import type { Outcome } from './outcome';
 import type { Scheduler } from './scheduler';
-import { Semaphore } from './semaphore';
+import { Semaphore } from '../../system/semaphore';
 
 /** What the watch knows of one task or service. It goes by name, since an edited build file makes new objects. */
 interface Watched {

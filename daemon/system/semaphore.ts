@@ -1,4 +1,4 @@
-import { abortable, type Deferred, deferred } from '../../system/async';
+import { abortable, type Deferred, deferred } from './async';
 
 /** Limits how many tasks of a run work at once. First come, first served. */
 export class Semaphore {
