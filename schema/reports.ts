@@ -88,6 +88,8 @@ export interface TaskRecord {
   notes?: string[];
   /** For `log.read`; set once the task runs commands. */
   log?: string;
+  /** For `log.read`: the end of what a cached task printed when it ran. */
+  cachedLog?: { id: string; size: number };
   /** Whether it has printed anything, so that a silent task's log need not be asked for. */
   hasOutput?: boolean;
   /** `host`, `docker` or `kubernetes`. */

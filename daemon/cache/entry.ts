@@ -1,6 +1,6 @@
 import { sha256 } from '../system/hash';
 
-const FORMAT = 1;
+const FORMAT = 2;
 export const SHA256 = /^[0-9a-f]{64}$/;
 
 /** One stored result. The files' bytes are blobs, named by their hash. */
@@ -10,9 +10,30 @@ export interface Entry {
   /** The task's identity, which unlike its name tells projects apart. */
   identity: string;
   createdAt: number;
-  /** False for a result built over leftovers, or with secrets. */
+  /** False for a result that is good for one checkout alone, or that was made with secrets. */
   shareable: boolean;
+  /** What the task wrote. In format 1, all that its outputs held. */
   outputs: StoredFile[];
+  /** A digest of each file that the task found in its outputs and left alone. It may have counted on them. */
+  found?: string[];
+  /** Set if it is good for one checkout alone. Its own `key` then holds that checkout's path too. */
+  local?: {
+    /** The task's key. */
+    key: string;
+    /** Set if it may hold leftovers: the `lineage` of the outputs that it was built on. */
+    lineage?: string;
+    /** Set if it holds its checkout's path: a digest of that. */
+    checkout?: string;
+  };
+  log?: StoredLog;
+  /** Set by `decodeEntry` for format 1. */
+  isLegacy?: true;
+}
+
+/** The end of what a task printed, masked, as a blob. */
+export interface StoredLog {
+  content: string;
+  size: number;
 }
 
 export interface StoredFile {
@@ -25,17 +46,19 @@ export interface StoredFile {
   size: number;
 }
 
-export function encodeEntry(entry: Entry): string {
+export function encodeEntry({ isLegacy, ...entry }: Entry): string {
   const body = JSON.stringify(entry);
-  return `{"version":${FORMAT},"checksum":"${sha256(body)}","entry":${body}}`;
+  return `{"version":${isLegacy ? 1 : FORMAT},"checksum":"${sha256(body)}","entry":${body}}`;
 }
 
 /** Undefined for anything but a whole entry of a known format. */
 export function decodeEntry(text: string): Entry | undefined {
   try {
     const { version, checksum, entry } = JSON.parse(text) as { version: number; checksum: string; entry: Entry };
-    const isWhole = version === FORMAT && checksum === sha256(JSON.stringify(entry));
-    return isWhole && SHA256.test(entry.key) && entry.outputs.every(isStoredItem) ? entry : undefined;
+    const isWhole = (version === 1 || version === FORMAT) && checksum === sha256(JSON.stringify(entry));
+    const hasBlobs = entry.outputs.every(isStoredItem) && (!entry.log || SHA256.test(entry.log.content));
+    if (!isWhole || !SHA256.test(entry.key) || !hasBlobs) return undefined;
+    return version === 1 ? { ...entry, isLegacy: true } : entry;
   } catch {
     return undefined;
   }
@@ -48,6 +71,7 @@ function isStoredItem({ path, kind, content, mode, size }: StoredFile): boolean 
 }
 
 /** Sizes by hash. */
-export function blobsOf(entry: Entry): Map<string, number> {
-  return new Map(entry.outputs.filter(({ kind }) => kind === 'file').map(({ content, size }) => [content, size]));
+export function blobsOf({ outputs, log }: Pick<Entry, 'outputs' | 'log'>): Map<string, number> {
+  const files = outputs.filter(({ kind }) => kind === 'file');
+  return new Map([...files, ...(log ? [log] : [])].map(({ content, size }) => [content, size]));
 }

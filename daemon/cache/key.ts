@@ -21,6 +21,8 @@ export interface Ingredients {
   needs: Record<string, string>;
   /** Keyed hashes of the secrets that have `cache: true`. */
   secrets?: Record<string, string>;
+  /** The outputs of indirect deps that other tasks write to as well, each with the dep's key. */
+  sharedOutputs?: string[];
 }
 
 export interface DefinitionDigests {
@@ -32,10 +34,20 @@ export interface DefinitionDigests {
   variables: Record<string, string>;
 }
 
-export function keyOf({ definition, runsOn, sources, deps, needs, secrets }: Ingredients): string {
+export function keyOf({ definition, runsOn, sources, deps, needs, secrets, sharedOutputs = [] }: Ingredients): string {
   // A dep counts by what it is, not by the prefix that it is reached through.
   const depStates = Object.values(deps).map(({ key, outputs }) => `${key} ${outputs}`);
-  return sha256(JSON.stringify([KEY_FORMAT, definition, runsOn, sources, depStates.sort(), sorted(needs), secrets]));
+  return sha256(
+    JSON.stringify([
+      KEY_FORMAT,
+      definition,
+      runsOn,
+      sources,
+      [...depStates, ...sharedOutputs].sort(),
+      sorted(needs),
+      secrets,
+    ]),
+  );
 }
 
 const digestsByWork = new WeakMap<Work, DefinitionDigests>();
@@ -61,8 +73,7 @@ export function digestsOf(work: Work, workspace: string): DefinitionDigests {
       image: imageOf(work) ?? '',
       paths: digest([
         textsOf(sources),
-        work.kind === 'task' &&
-          work.outputs.map((output) => [local(output.path), output.reset, output.export === false]),
+        work.kind === 'task' && outputsOf(work, local),
         work.mounts.map(({ text }) => text),
         work.ports.map(({ host, container }) => [host, container]),
         [work.secrets, work.allowedHosts, work.capabilities, work.privileged],
@@ -77,6 +88,17 @@ export function digestsOf(work: Work, workspace: string): DefinitionDigests {
 export function imageOf(work: Work): string | undefined {
   if (work.kind === 'task') return work.image;
   return work.form.type === 'container' ? work.form.image : undefined;
+}
+
+/** Globs, exclusions and `relocatable` are appended, so that a task without them keeps the key of earlier releases. */
+function outputsOf({ outputs, outputSet }: Task, local: (target: string) => string): unknown[] {
+  const described = outputs.map(({ path, pattern, reset, export: exported, isRelocatable }) => [
+    pattern.glob ? pattern.text : local(path),
+    reset,
+    exported === false,
+    ...(isRelocatable ? [true] : []),
+  ]);
+  return outputSet.excludes.length ? [...described, textsOf(outputSet)] : described;
 }
 
 function taskCommands({ build, shell, commands }: Task, local: (target: string) => string): unknown {

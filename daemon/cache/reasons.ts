@@ -23,12 +23,13 @@ export function describeChange(before: Inputs, now: Inputs): string {
   reasons.push(...differences(was.secrets ?? {}, is.secrets ?? {}, 'secret '));
   reasons.push(...differences(before.files, now.files, ''));
   for (const [name, dep] of Object.entries(is.deps)) {
-    const old = was.deps[name];
+    const old = Object.hasOwn(was.deps, name) ? was.deps[name] : undefined;
     if (!old) reasons.push(`dep ${name} was added`);
     else if (old.outputs !== dep.outputs) reasons.push(`the outputs of dep ${name} changed`);
     else if (old.key !== dep.key) reasons.push(`dep ${name} changed`);
   }
-  for (const name of Object.keys(was.deps)) if (!is.deps[name]) reasons.push(`dep ${name} was removed`);
+  for (const name of Object.keys(was.deps)) if (!Object.hasOwn(is.deps, name)) reasons.push(`dep ${name} was removed`);
+  if (String(was.sharedOutputs) !== String(is.sharedOutputs)) reasons.push('the outputs of an indirect dep changed');
   reasons.push(...differences(was.needs, is.needs, 'service '));
   return summarise(reasons);
 }

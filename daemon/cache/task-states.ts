@@ -3,6 +3,7 @@ import path from 'node:path';
 import type { BuiltImage } from '../../schema/built-image';
 import { lstatIfPresent, readJson, writeAtomically } from '../system/files';
 import { shortHash } from '../system/hash';
+import type { StoredLog } from './entry';
 import type { Inputs } from './reasons';
 
 const FORMAT = 1;
@@ -15,11 +16,21 @@ export interface TaskState {
   caveat?: string;
   /** Of the last success, to explain a later miss. */
   inputs?: Inputs;
+  /** Of all that the outputs held. While it is the same, the two fields below need no check. */
   outputsDigest: string;
-  /** Signatures by relative path: what Swage wrote, and so may replace. */
+  /** Signatures of the result, by relative path. Without a `lineage`, of all that the outputs held. */
   outputs: Record<string, string>;
-  /** Those of the outputs that were there before and that the task left alone, so Swage did not write them after all. */
+  /** What the task found in its outputs and left alone. If one of them goes, the task may have to make it. */
+  found?: string[];
+  /** Names the outputs since they were last built from nothing. Absent in a state from before format 2 of entries. */
+  lineage?: string;
+  /** Only without a `lineage`: those of `outputs` that the task did not write. */
   foreign?: Record<string, string>;
+  /** Keys whose last run here did not succeed, whatever a cache holds for them. */
+  failed?: string[];
+  /** Why results were not stored or shared, as the user was last told. */
+  told?: string;
+  log?: StoredLog;
   /** One of the outputs holds a secret. */
   holdsSecret?: true;
   /** Identifies the volumes of its `export: false` outputs, and the execution that filled them. */
@@ -72,3 +83,5 @@ function stampOf(file: string): string | undefined {
 export function unexportedStateName(path: string): string {
   return `\0kept ${path}`;
 }
+
+export const NO_RESULT: TaskState = { outputs: {}, outputsDigest: '' };

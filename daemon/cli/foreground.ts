@@ -2,6 +2,7 @@ import { EXIT_INTERRUPTED } from '../../schema/errors';
 import type { Params } from '../../schema/protocol';
 import type { RunRecord } from '../../schema/reports';
 import { ConnectionLost } from '../client/connection';
+import { MOST_REPLAYED_BYTES } from '../client/text/run-printer';
 import { printable } from '../client/text/style';
 import { deferred, ignore } from '../system/async';
 import type { Context } from './context';
@@ -9,6 +10,7 @@ import { type LogMode, RunView } from './run-view';
 
 export interface ViewOptions {
   log?: LogMode;
+  replay?: keyof typeof MOST_REPLAYED_BYTES;
   json?: boolean;
 }
 
@@ -49,6 +51,8 @@ export async function runInForeground(
   const view = new RunView(context, connection, {
     mode: logModeOf(context, options),
     json: options.json,
+    mostReplayedBytes:
+      MOST_REPLAYED_BYTES[options.replay ?? (process.stdout.isTTY && !request.watch ? 'short' : 'none')],
     showsServiceLogs: request.up && request.watch,
     onEnd,
   });

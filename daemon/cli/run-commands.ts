@@ -40,6 +40,13 @@ export function withRunOptions(command: Command): Command {
     .option('-c, --concurrency <n>', 'tasks at once; 0 is unlimited (default: 4)', wholeNumber)
     .option('-w, --watch', 'run again when sources change')
     .addOption(new Option('-l, --log <mode>', 'how output is shown').choices(['interactive', 'live', 'grouped']))
+    .addOption(
+      new Option('--replay <logs>', 'print what cached tasks printed (default: short on a terminal)').choices([
+        'all',
+        'short',
+        'none',
+      ]),
+    )
     .option('--cache-read-only', 'use shared caches, but add nothing to them')
     .option('--pull', 'pull images even if the engine has them')
     .option('--timeout <duration>', 'for tasks that set no timeout of their own', duration);
@@ -62,6 +69,7 @@ export function requestOf(context: Context, names: string[], options: RunOptions
     env: _env,
     set: _set,
     log: _log,
+    replay: _replay,
     json: _json,
     all: _all,
     dryRun: _dryRun,

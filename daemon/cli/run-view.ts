@@ -22,7 +22,13 @@ export class RunView {
       mode,
       json,
       ...options
-    }: { mode: LogMode; json?: boolean; showsServiceLogs?: boolean; onEnd(run: RunRecord): void },
+    }: {
+      mode: LogMode;
+      json?: boolean;
+      showsServiceLogs?: boolean;
+      mostReplayedBytes?: number;
+      onEnd(run: RunRecord): void;
+    },
   ) {
     this.#screen = new Screen(mode === 'interactive' ? () => this.#status() : undefined);
     this.#printer = new RunPrinter(connection, {

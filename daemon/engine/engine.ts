@@ -1,7 +1,8 @@
+import fs from 'node:fs';
 import path from 'node:path';
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
 import type { Caller, Events, Request, Result, RunRequest } from '../../schema/protocol';
-import type { Explanation, ReleaseDiff, Workload } from '../../schema/reports';
+import type { Explanation, LogChunk, ReleaseDiff, Workload } from '../../schema/reports';
 import { hasEnded } from '../../schema/reports';
 import { sizeBytes } from '../../schema/units';
 import type { Model } from '../analysis/model';
@@ -10,6 +11,7 @@ import { select } from '../analysis/select';
 import { enforceLimit } from '../cache/eviction';
 import type { Run } from '../runs/run';
 import type { Runs } from '../runs/runs';
+import { tryOrUndefined } from '../system/async';
 import { pidOf } from '../system/owner';
 import { Project } from '../workspace/project/project';
 import { clean } from './operations/clean';
@@ -117,6 +119,17 @@ export class Engine {
   /** Kills the tasks that have been asked to stop. */
   forceStop(): void {
     this.#wiring.executions.forceStop();
+  }
+
+  /** A run's log, or the one that the cache keeps with a result. */
+  async readLog(request: Request<'log.read'>): Promise<LogChunk> {
+    const hash = /^cache\/([0-9a-f]{64})$/.exec(request.log)?.[1];
+    if (!hash) return this.runs.readLog(request);
+    // It may have been evicted.
+    const text = tryOrUndefined(() => fs.readFileSync(this.#wiring.store.blobFile(hash))) ?? Buffer.alloc(0);
+    const offset = request.offset < 0 ? Math.max(0, text.length + request.offset) : request.offset;
+    const data = text.subarray(offset, offset + request.limit);
+    return { offset, size: text.length, data: data.toString('base64'), ended: !data.length };
   }
 
   releaseFailure(task: string): Promise<void> {

@@ -8,6 +8,7 @@ import type { TaskState } from '../cache/task-states';
 import { StateFiles } from '../cache/task-states';
 import { Runs } from '../runs/runs';
 import { ignore } from '../system/async';
+import { Semaphore } from '../system/semaphore';
 import { Scanner } from '../workspace/scan/scanner';
 import type { watchFiles } from '../workspace/watch/watcher';
 import { PlaceOpener } from './places/opener';
@@ -21,12 +22,13 @@ import { PlanImages } from './results/images';
 import { Locks } from './results/locks';
 import { Outputs } from './results/outputs';
 import { PlanFiles } from './results/plan-files';
+import type { MarkRow } from './results/provenance';
+import { Provenance } from './results/provenance';
 import type { TaskResults } from './results/task-result';
 import { Executions } from './run/executions';
 import { ImageBuilder } from './run/image-builder';
 import { packageService } from './run/packaging';
 import { Scheduler } from './run/scheduler';
-import { Semaphore } from '../system/semaphore';
 import { TaskRunner } from './run/task-runner';
 import type { RoundOptions } from './run/watch';
 import type { RuntimeContext, Runtimes } from './runtime/runtime';
@@ -46,18 +48,18 @@ export interface EngineOptions extends Omit<RuntimeContext, 'workspaceId'> {
 
 /** What lives as long as the engine. */
 export function wireEngine(options: EngineOptions) {
-  const { workspace, home, stateFolder } = options;
+  const { home, stateFolder } = options;
   const runs = new Runs(options.historyFolder);
   return {
     ...options,
     scanner: new Scanner({
-      workspace,
       stampFile: path.join(stateFolder, 'stamps.json'),
       workerScript: options.manifestWorker,
       isOurs: (target) => target === home || options.isSecretFile(target),
     }),
     store: new Store(path.join(home, 'cache')),
     states: new StateFiles<TaskState>(path.join(stateFolder, 'tasks')),
+    markFiles: new StateFiles<MarkRow[]>(path.join(stateFolder, 'outputs')),
     imageDigests: new StateFiles<string>(path.join(home, 'images')),
     runs,
     masks: runs.masks,
@@ -83,6 +85,7 @@ export function wirePlan(engine: EngineWiring, plan: Plan, { warn = ignore, ...o
   const readers = {
     ...base,
     files: new PlanFiles(base),
+    provenance: new Provenance(base),
     images: new PlanImages(base),
     secrets: new SecretFetcher(base),
   };

@@ -85,6 +85,15 @@ export class LogWriter {
     return { offset: start, data: this.#tail.subarray(start - first, this.#tailLength).subarray(0, limit) };
   }
 
+  /** As much of its end as is in memory, from the start of a line. */
+  tail(): Buffer {
+    this.flush();
+    const { offset, data } = this.recall(this.size - TAIL_BYTES, TAIL_BYTES);
+    return Buffer.concat(
+      offset ? [Buffer.from('[earlier lines were not kept]\n'), data.subarray(data.indexOf('\n') + 1)] : [data],
+    );
+  }
+
   lastLines(count: number): string[] {
     const { data } = this.recall(this.size - LAST_LINES_BYTES, LAST_LINES_BYTES);
     return data.toString().split(/\r?\n/).filter(Boolean).slice(-count);

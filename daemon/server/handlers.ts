@@ -105,7 +105,7 @@ export const handlers: Handlers = {
   },
   'run.cancel': async (request, { engine }) => ({ canceled: await engine.cancel(request) }),
   'run.release': ({ task }, { engine }) => engine.releaseFailure(task).then(() => null),
-  'log.read': (request, { engine }) => engine.runs.readLog(request),
+  'log.read': (request, { engine }) => engine.readLog(request),
 
   'services.down': (request, { engine }) => engine.down(request),
   'services.diff': async (request, { engine, session }) => ({ services: await engine.diff(request, session.signal) }),

@@ -38,7 +38,9 @@ export class ProjectFeeds {
     const model = project.model();
     const caller = [...feed.subscribers].find(({ sources }) => sources)?.caller;
     const works = caller ? allDefinitions(model).map((definition) => resolve(model, definition, caller)) : [];
-    const outputs = works.flatMap((work) => (work.kind === 'task' ? work.outputs.map(({ path }) => path) : []));
+    const outputs = works.flatMap((work) =>
+      work.kind === 'task' ? work.outputs.flatMap(({ path, pattern }) => (pattern.glob ? [] : path)) : [],
+    );
     const bases = new Set(works.flatMap(({ sources }) => sources.includes.map(({ base }) => base)));
     const onChange = () => {
       const what = project.model() === feed.model ? 'sources' : 'build-files';
@@ -53,7 +55,6 @@ export class ProjectFeeds {
         files: project.files,
         sources: works.map(({ sources }) => sources),
         skip: [...outputs.filter((path) => !bases.has(path)), this.engine.options.home],
-        workspace: this.engine.options.workspace,
       },
       { onChange, onTrouble: (message) => console.error(message) },
     );

@@ -13,6 +13,10 @@ export function temporaryBeside(file: string): string {
   return path.join(path.dirname(file), `.swage-${WRITER}-${temporaryCount++}.tmp`);
 }
 
+export function isTemporary(file: string): boolean {
+  return /^\.swage-.*\.tmp$/.test(path.basename(file));
+}
+
 /** The state folder may be deleted at any time, so every write is ready to make its folder again. */
 export function inFolderOf<T>(file: string, write: () => T): T {
   try {

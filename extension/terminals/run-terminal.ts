@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as vscode from 'vscode';
 import { readLog } from '../../daemon/client/follow';
-import { RunPrinter } from '../../daemon/client/text/run-printer';
+import { MOST_REPLAYED_BYTES, RunPrinter } from '../../daemon/client/text/run-printer';
 import { coloured, printable } from '../../daemon/client/text/style';
 import { messageOf } from '../../schema/errors';
 import { hasEnded, type RunRecord } from '../../schema/reports';
@@ -84,6 +84,8 @@ export class RunTerminal implements vscode.Pseudoterminal {
       style: coloured,
       prefixStyle: bare ? undefined : coloured,
       tellsActivity: true,
+      // A problem matcher needs every warning again, or a cached run would clear those that still hold.
+      mostReplayedBytes: MOST_REPLAYED_BYTES[bare ? 'all' : 'short'],
       mostBehind: MOST_BEHIND,
       signal,
     });

@@ -57,7 +57,7 @@ it('reads timeouts, and modify-date as checksum', () => {
 
 it.each([
   [{ mounts: ['a:b:c'] }, 'not a mount'],
-  [{ generates: ['dist/*.js'] }, 'is a glob'],
+  [{ image: 'x', generates: [{ path: 'dist/*.js', export: false }] }, 'is a glob'],
   [{ generates: ['.'] }, 'task directory itself'],
   [{ generates: ['/elsewhere'] }, 'outside the workspace'],
   [{ resources: { cpus: 1, limits: { cpus: 2 } } }, 'not both'],

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { expect, it } from 'vitest';
-import { taskIdOf } from '../../daemon/engine/results/outputs';
+import { taskIdOf } from '../../daemon/engine/plan/task-paths';
 import { analysed } from '../rigs/analysis';
 
 const T = { tasks: { t: { cmds: ['x'] } } };

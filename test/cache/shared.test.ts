@@ -23,12 +23,11 @@ async function expectSharing(backend: object): Promise<void> {
 
 it('shares results through a folder', () => expectSharing({ type: 'local', path: tempFolder() }));
 
-it('shares nothing when read-only, nor what was built over leftovers', async () => {
+it('shares nothing when read-only', async () => {
   const folder = tempFolder();
   const p = machine({ type: 'local', path: folder });
   await p.run(['a', '--cache-read-only']);
-  p.write('in', 'two');
-  expect([await p.ran(['a']), filesIn(folder)]).toEqual([['a'], []]);
+  expect(filesIn(folder)).toEqual([]);
 });
 
 it('takes a damaged archive for a miss, and replaces it', async () => {

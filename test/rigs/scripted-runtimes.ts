@@ -1,6 +1,6 @@
 // Runtimes whose commands and services do what a test tells them, when it tells them.
 import { spawn } from 'node:child_process';
-import fs from 'node:fs';
+
 import type { Exit, Place, PlaceSpec } from '../../daemon/engine/runtime/places';
 import type { Runtimes } from '../../daemon/engine/runtime/runtime';
 import type { ServiceDriver, ServiceSpec } from '../../daemon/engine/runtime/services';
@@ -33,7 +33,6 @@ export function scriptedRuntimes() {
   const digests = new Map<string, string>();
 
   async function open({ task, env, secrets, isSandbox }: PlaceSpec): Promise<Place> {
-    for (const { path, isFolder } of task.outputs) if (isFolder) fs.mkdirSync(path, { recursive: true });
     const running = new Set<{ stop(signal: 'SIGTERM' | 'SIGKILL'): void; exit: Promise<Exit> }>();
     const signal = async (name: 'SIGTERM' | 'SIGKILL') => {
       events.push(`${name} ${task.name}`);

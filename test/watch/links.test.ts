@@ -13,7 +13,7 @@ function workspaceWith(src: string, links: Record<string, string>) {
   writeFiles(workspace, { 'src/a': '', 'lib/a': '', 'other/a': '', '../outside/a': '' });
   for (const [link, target] of Object.entries(links)) fs.symlinkSync(target, at(link));
   const sources = [sourceSet(workspace, [{ value: src, at: undefined }])];
-  return { at, interest: { files: [at('swage.yaml'), at('.env')], sources, skip: [], workspace } };
+  return { at, interest: { files: [at('swage.yaml'), at('.env')], sources, skip: [] } };
 }
 
 async function watching(src: string, links: Record<string, string>) {
@@ -82,7 +82,6 @@ it('notices the target of a link that dangled from the start', async () => {
 });
 
 it.each([
-  ['out of the workspace', 'src', '../../outside'],
   ['to a folder above itself', 'src', '..'],
   ['that ** does not go through', 'src/**/a', '../lib'],
 ])('does not watch behind a link %s', (_, src, target) => {

@@ -7,6 +7,8 @@ import { summaryOf } from './summary';
 
 const NAME_COLOURS: Colour[] = ['cyan', 'magenta', 'blue', 'yellow', 'green'];
 const WIDEST_PREFIX = 24;
+/** A short log is about a screenful. */
+export const MOST_REPLAYED_BYTES = { none: 0, short: 2048, all: Number.POSITIVE_INFINITY };
 
 interface PrinterOptions {
   /** Whole lines of a task or service. The next are read when it resolves. */
@@ -22,6 +24,8 @@ interface PrinterOptions {
   tellsActivity?: boolean;
   showsServiceLogs?: boolean;
   isVerbose?: boolean;
+  /** Print again what a cached task once printed, if it is no longer than this. */
+  mostReplayedBytes?: number;
   /** See `readLog`. */
   mostBehind?: number;
   signal?: AbortSignal;
@@ -65,9 +69,17 @@ export class RunPrinter {
     if (hasEnded(update.phase)) void this.#finish(run);
   }
 
-  #showTask({ name, phase, activity, log, hasOutput }: TaskRecord, run: PrintedRun): void {
-    const { isGrouped } = this.options;
+  #showTask({ name, phase, activity, log, hasOutput, cachedLog }: TaskRecord, run: PrintedRun): void {
+    const { isGrouped, mostReplayedBytes = 0 } = this.options;
     if (activity) this.#sayActivity(name, activity);
+    if (cachedLog && cachedLog.size <= mostReplayedBytes && !this.#followed.has(`${name} ${cachedLog.id}`)) {
+      this.#followed.add(`${name} ${cachedLog.id}`);
+      this.#groups = this.#groups.then(() => {
+        this.options.say(this.options.style('dim', printable(`${name} is cached. When it ran, it printed:`)));
+        return this.#pipeLog(name, cachedLog.id);
+      });
+      run.logs.push(this.#groups);
+    }
     if (!log || !hasOutput || this.#followed.has(log) || (isGrouped && !hasEnded(phase))) return;
     this.#followed.add(log);
     if (isGrouped) this.#groups = this.#groups.then(() => this.#pipeLog(name, log));

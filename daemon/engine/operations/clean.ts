@@ -1,3 +1,4 @@
+import nodePath from 'node:path';
 import { messageOf } from '../../../schema/errors';
 import type { Request, Result } from '../../../schema/protocol';
 import type { ServiceDefinition } from '../../analysis/model';
@@ -6,11 +7,14 @@ import type { Task } from '../../analysis/resolved';
 import { select } from '../../analysis/select';
 import { evict } from '../../cache/eviction';
 import { digestsOf } from '../../cache/key';
+import { summarise } from '../../cache/reasons';
 import type { Store } from '../../cache/store';
 import type { StateFiles, TaskState } from '../../cache/task-states';
+import { NO_RESULT } from '../../cache/task-states';
 import type { PlaceRegistry } from '../places/registry';
 import type { Plan } from '../plan/plan';
-import { exportedPaths, unexportedPaths } from '../plan/task-paths';
+import { unexportedPaths } from '../plan/task-paths';
+import { localKeyOf } from '../results/entries';
 import type { OutputsOf } from '../results/outputs';
 import type { Progress } from '../runtime/progress';
 import type { Runtimes } from '../runtime/runtime';
@@ -37,12 +41,20 @@ export async function clean(
     const outputs = outputsOf(task);
     const unlock = await outputs.lock(progress);
     try {
-      const removed = await outputs.remove(await outputs.scan(), exportedPaths(task));
-      result.removed.push(...removed.map((path) => portablePath(plan.workspace, path)));
+      const { emptied, spared } = await outputs.empty(task.outputs.filter((output) => output.export));
+      result.removed.push(
+        ...emptied.map(({ path, pattern }) =>
+          portablePath(plan.workspace, pattern.glob ? nodePath.resolve(task.directory, pattern.text) : path),
+        ),
+      );
       result.notes.push(...outputs.notes);
-      const key = states.get(task.name)?.key;
-      if (key) store.removeEntry(key);
-      states.delete(task.name);
+      const names = spared.map(({ path }) => portablePath(plan.workspace, path));
+      if (names.length)
+        result.notes.push(`kept ${summarise(names)} in the outputs of ${task.name}, since a task has that as a source`);
+      const { key, failed } = states.get(task.name) ?? {};
+      for (const each of key ? [key, localKeyOf(key, plan.workspace)] : []) store.removeEntry(each);
+      // The state stays, since a clean undoes neither a failure nor what a task without outputs did elsewhere.
+      if (states.get(task.name)) states.set(task.name, { ...NO_RESULT, failed, caveat: 'it was cleaned' });
       await registry.releaseFailure(task.name);
     } finally {
       unlock();

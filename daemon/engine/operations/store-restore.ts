@@ -11,13 +11,16 @@ import { type Entry, SHA256 } from '../../cache/entry';
 import { digestsOf, imageOf } from '../../cache/key';
 import type { Store } from '../../cache/store';
 import type { StateFiles, TaskState } from '../../cache/task-states';
+import { NO_RESULT } from '../../cache/task-states';
 import { readJson, temporaryBeside, writeAtomically } from '../../system/files';
 import { sha256 } from '../../system/hash';
+import { signatureOf } from '../../workspace/scan/snapshot';
 import type { Plan } from '../plan/plan';
-import { staysOnEngine } from '../plan/task-paths';
+import { objectionToOutputs, staysOnEngine } from '../plan/task-paths';
+import { filesOf, localKeyOf, storedFilesOf } from '../results/entries';
 import type { PlanImages } from '../results/images';
-import type { OutputsOf } from '../results/outputs';
-import { storedItemsOf } from '../results/outputs';
+import type { Outputs, OutputsOf } from '../results/outputs';
+import { damageTo } from '../results/task-result';
 import type { Progress } from '../runtime/progress';
 
 const FORMAT = 1;
@@ -43,6 +46,7 @@ export async function storeResults(uses: Uses, folder: string, progress: Progres
   const { plan, images, outputsOf, store } = uses;
   const before = readJson<Index>(path.join(folder, INDEX));
   const index: Index = before?.version === FORMAT ? before : { version: FORMAT, tasks: {}, images: {} };
+  const keys = new Map(Object.entries(index.tasks));
   const stored: string[] = [];
   for (const task of plan.tasks) {
     const unlock = await outputsOf(task).lock(progress);
@@ -52,41 +56,40 @@ export async function storeResults(uses: Uses, folder: string, progress: Progres
     const temporary = temporaryBeside(file);
     await writeArchive(store, entry, temporary);
     fs.renameSync(temporary, file);
-    const replaced = index.tasks[task.name];
+    const replaced = keys.get(task.name);
     if (replaced && replaced !== entry.key && SHA256.test(replaced))
       fs.rmSync(path.join(folder, replaced + ARCHIVE_SUFFIX), { force: true });
-    index.tasks[task.name] = entry.key;
+    keys.set(task.name, entry.key);
     stored.push(task.name);
   }
   for (const name of plan.order.flatMap((work) => imageOf(work) ?? [])) {
     const digest = images.digestOf(name);
     if (digest) index.images[name] = digest;
   }
-  writeAtomically(path.join(folder, INDEX), JSON.stringify(index, null, 2));
+  writeAtomically(path.join(folder, INDEX), JSON.stringify({ ...index, tasks: Object.fromEntries(keys) }, null, 2));
   return { tasks: stored };
 }
 
-/** The outputs as they are now: under their key if they are still its result, else under one that nothing can hit. */
+/** The task's result. If that is not stored or has been altered, its files under a key that nothing can hit. */
 async function entryFor({ plan, outputsOf, store, states }: Uses, task: Task): Promise<Entry | undefined> {
   if ([task, ...plan.inheritedBy(task)].some(({ secrets }) => secrets.length) || staysOnEngine(task)) return undefined;
-  const [state, outputs] = [states.get(task.name), await outputsOf(task).scan()];
-  const key = state?.outputsDigest === outputs.digest ? state.key : undefined;
-  if (!key && !outputs.items.length) return undefined;
-  for (const { kind, path: file, content, size } of outputs.items) {
+  const outputs = outputsOf(task);
+  const [state, all, ownership] = [states.get(task.name), await outputs.scan(), outputs.ownership()];
+  const own = all.filter((item) => ownership.wasWritten(item.path) && !ownership.isOwnSource(item.path));
+  const keys = state?.key && !damageTo(state, all).length ? [state.key, localKeyOf(state.key, plan.workspace)] : [];
+  const isResult = (entry: Entry | undefined) =>
+    entry?.outputs.every((file) => state?.outputs[file.path] === signatureOf(file));
+  const entry = keys.map((key) => store.entry(key)).find(isResult);
+  if (!entry && !own.items.length) return undefined;
+  for (const { kind, path: file, content, size } of entry ? filesOf(task, entry) : own.items) {
     if (kind === 'file' && !(await store.addFile(file, content, size)))
       throw new UserError(`${file} changed while it was being stored`);
   }
   const { identity } = digestsOf(task, plan.workspace);
-  const unkeyed = sha256(`unkeyed ${identity} ${outputs.digest}`);
-  const fresh = {
-    key: key ?? unkeyed,
-    task: task.name,
-    identity,
-    createdAt: Date.now(),
-    shareable: false,
-    outputs: storedItemsOf(outputs),
-  };
-  return (key && store.entry(key)) || fresh;
+  const key = sha256(`unkeyed ${identity} ${own.digest}`);
+  return (
+    entry ?? { key, task: task.name, identity, createdAt: Date.now(), shareable: false, outputs: storedFilesOf(own) }
+  );
 }
 
 export async function restoreResults(uses: Uses, folder: string, progress: Progress): Promise<Result<'cache.restore'>> {
@@ -100,17 +103,14 @@ export async function restoreResults(uses: Uses, folder: string, progress: Progr
     if (!images.digestOf(name)) images.noteDigest(name, digest);
   const result: Result<'cache.restore'> = { tasks: [], failed: 0, notes: [] };
   for (const task of plan.tasks) {
-    const key = index.tasks[task.name];
+    const key = Object.hasOwn(index.tasks, task.name) ? index.tasks[task.name] : undefined;
     if (!key || !SHA256.test(key)) continue;
     const outputs = outputsOf(task);
     const unlock = await outputs.lock(progress);
     try {
       const entry = await readArchive(store, fs.createReadStream(path.join(folder, key + ARCHIVE_SUFFIX)));
       if (entry.key !== key) throw new Error('its archive was stored under another key');
-      store.putEntry(entry);
-      const changes = outputs.changesAroundSources(entry, await outputs.scan());
-      if (typeof changes === 'string') throw new Error(changes);
-      if (await outputs.restore(entry, changes)) result.tasks.push(task.name);
+      if (await restoreAroundSources(uses, outputs, entry)) result.tasks.push(task.name);
       result.notes.push(...outputs.notes);
     } catch (error) {
       result.notes.push(`${task.name} was not restored: ${messageOf(error)}`);
@@ -120,4 +120,31 @@ export async function restoreResults(uses: Uses, folder: string, progress: Progr
     }
   }
   return result;
+}
+
+/** The entry may have been made from other sources. Those stay as they are, and the rest is put back. */
+async function restoreAroundSources({ plan, store, states }: Uses, outputs: Outputs, entry: Entry): Promise<boolean> {
+  const { task } = outputs;
+  const wanted = filesOf(task, entry);
+  const objection = objectionToOutputs(task, wanted);
+  if (objection) throw new Error(objection);
+  const [changes, ownership] = [outputs.changesTo(wanted, await outputs.scan()), outputs.ownership()];
+  const spared = new Set(
+    changes.remove.filter((item) => item.kind !== 'folder' && ownership.isProtected(item)).map((item) => item.path),
+  );
+  const remove = changes.remove.filter((item) => !spared.has(item.path));
+  const create = changes.create.filter((item) => item.kind === 'folder' || !spared.has(item.path));
+  const now = await outputs.restore({ remove, create }, create);
+  if (!now) return false;
+  // This checkout now stands where the one that stored it did, leftovers included.
+  const { local } = entry;
+  store.putEntry(local ? { ...entry, key: localKeyOf(local.key, plan.workspace) } : entry);
+  if (local?.lineage)
+    states.set(task.name, {
+      ...NO_RESULT,
+      failed: states.get(task.name)?.failed,
+      outputsDigest: now.digest,
+      lineage: local.lineage,
+    });
+  return true;
 }

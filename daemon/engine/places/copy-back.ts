@@ -1,11 +1,14 @@
 import fs from 'node:fs';
-import { isWithin, portablePath } from '../../analysis/paths';
-import type { Task } from '../../analysis/resolved';
+import { outputHolding } from '../../analysis/outputs';
+import { foldersAbove, isWithin, portablePath } from '../../analysis/paths';
+import type { Output } from '../../analysis/resolved';
 import { removeTree } from '../../system/files';
 import { newStagingPath } from '../../system/staging';
-import { type FileEntry, signatureOf } from '../../workspace/scan/snapshot';
-import { changesBetween, objectionTo } from '../../workspace/write/rewrite';
+import type { FileEntry } from '../../workspace/scan/snapshot';
+import { signatureOf } from '../../workspace/scan/snapshot';
+import { changesBetween } from '../../workspace/write/rewrite';
 import { moveFile } from '../../workspace/write/trash';
+import { objectionToOutputs } from '../plan/task-paths';
 import type { Outputs } from '../results/outputs';
 import type { PlanFiles } from '../results/plan-files';
 import type { CollectedFile, PlaceFiles } from '../runtime/places';
@@ -20,66 +23,93 @@ interface CopyBack {
   /** What the container was given. */
   sent: FileEntry[];
   /** The outputs to bring back. */
-  roots: string[];
+  wanted: Output[];
+}
+
+export interface CopiedBack {
+  /** The paths that the task wrote, with new content or the same. */
+  written: Set<string>;
+  /** The sources that were left alone, because they changed on the host too. */
+  conflicts: string[];
 }
 
 /**
- * Makes the workspace's outputs equal the container's, and brings back the task's edits to its own sources, as a
- * formatter makes them. Returns the sources that were left alone because they changed on the host meanwhile.
+ * Does to the workspace what the task did to its outputs and, as a formatter does, to its own sources. What the task
+ * left alone stays as it is on the host, however it has changed there.
  */
 export async function copyBack(
-  { files, stateFolder, outputs, place, sent, roots }: CopyBack,
+  { files, stateFolder, outputs, place, sent, wanted }: CopyBack,
   progress: Progress,
-): Promise<string[]> {
-  const task: Task = outputs.task;
-  const sentByPath = new Map(sent.map((item) => [item.path, item]));
-  const [hostOutputs, hostSources] = [await files.outputs(task), await files.sources(task)];
-  const isOutput = (target: string) => roots.some((root) => isWithin(root, target));
-  const isOwnSource = (target: string) =>
-    sentByPath.get(target)?.kind === 'file' && hostSources.get(target)?.kind === 'file';
+): Promise<CopiedBack> {
+  const { task } = outputs;
+  const asSent = new Map(sent.map((item) => [item.path, item]));
+  const isOutput = (target: string) => outputHolding({ ...task, outputs: wanted }, target) !== undefined;
+  const globs = wanted.flatMap(({ pattern }) => (pattern.glob ? pattern : []));
+  const sources = await files.sources(task);
+  const isOwnSource = (target: string) => asSent.get(target)?.kind === 'file' && sources.get(target)?.kind === 'file';
   const staging = newStagingPath(stateFolder);
   try {
-    const hostContent = (target: string) =>
-      (isOutput(target) ? hostOutputs.get(target) : sentByPath.get(target))?.content;
     const collected = await place.collect(
       {
         staging,
-        paths: [...roots, ...task.sources.includes.map(({ base }) => base)],
-        hostContent,
-        wants: (target) => isOutput(target) || isOwnSource(target),
+        paths: [...wanted.map(({ path }) => path), ...task.sources.includes.map(({ base }) => base)],
+        hostContent: (target) => asSent.get(target)?.content,
+        wants: (target, kind) =>
+          isOutput(target) ||
+          isOwnSource(target) ||
+          (kind === 'folder' && globs.some(({ base }) => isWithin(base, target))),
       },
       progress,
     );
-    const made = collected.filter((item) => isOutput(item.path));
-    const objection = objectionTo(made, roots);
+    const aboveMatches = foldersAbove(
+      globs.length ? collected.flatMap(({ path }) => (isOutput(path) ? path : [])) : [],
+    );
+    const made = collected.filter(
+      ({ path }) => isOutput(path) || (aboveMatches.has(path) && !isWithin(path, task.directory)),
+    );
+    const objection = objectionToOutputs(task, made);
     if (objection) throw new TaskEnd('failed', `its outputs cannot be brought back: ${objection}`);
 
     const edited = collected.filter(
-      (item) => !isOutput(item.path) && item.kind === 'file' && item.content !== sentByPath.get(item.path)?.content,
+      ({ path, kind, content }) => !isOutput(path) && kind === 'file' && content !== asSent.get(path)?.content,
     );
-    const current = [
-      ...hostOutputs.items.filter((item) => isOutput(item.path) && !place.isMounted(item.path)),
-      ...edited.flatMap((item) => hostSources.get(item.path) ?? []),
+    const inContainer = new Map([...made, ...edited].map((item) => [item.path, item]));
+    const [hostOutputs, hostSources, ownership] = [
+      await outputs.scan(),
+      await files.sources(task),
+      outputs.ownership(),
     ];
-    const changes = changesBetween(current, [...made, ...edited]);
-
-    const inContainer = new Map(collected.map((item) => [item.path, item]));
+    const onHost = (target: string) => hostOutputs.get(target) ?? hostSources.get(target);
     const signature = (item: FileEntry | undefined) => item && signatureOf(item);
-    const conflicts = new Set<string>();
-    const mayChange = ({ path: target }: FileEntry) => {
-      const asSent = signature(sentByPath.get(target));
-      if (signature(hostOutputs.get(target) ?? hostSources.get(target)) === asSent || !outputs.isUsersWork(target))
-        return true;
-      if (signature(inContainer.get(target)) !== asSent) conflicts.add(portablePath(task.directory, target));
-      return false;
-    };
-    await outputs.apply(
-      { remove: changes.remove.filter(mayChange), create: changes.create.filter(mayChange) },
-      (item: CollectedFile, to) =>
-        // Without a staged file the host has the content, and only the mode differs.
-        item.staged ? moveFile(item.staged, to) : fs.promises.copyFile(item.path, to),
+    const touched = [
+      ...new Set([
+        ...inContainer.keys(),
+        ...[...asSent.keys()].filter((target) => isOutput(target) && !place.isMounted(target)),
+      ]),
+    ].filter((target) => signature(inContainer.get(target)) !== signature(asSent.get(target)));
+    const conflicts = new Set(
+      touched.filter((target) => {
+        const [now, before] = [onHost(target), asSent.get(target)];
+        const isContested =
+          signature(now) !== signature(before) && signature(now) !== signature(inContainer.get(target));
+        return isContested && ownership.isProtected(now ?? (before as FileEntry));
+      }),
     );
-    return [...conflicts];
+    const applied = touched.filter((target) => !conflicts.has(target));
+    await outputs.apply(
+      changesBetween(
+        applied.flatMap((target) => onHost(target) ?? []),
+        applied.flatMap((target) => inContainer.get(target) ?? []),
+      ),
+      // Without a staged file the host has the content, and only the mode differs.
+      (item: CollectedFile, to) => (item.staged ? moveFile(item.staged, to) : fs.promises.copyFile(item.path, to)),
+    );
+    const isInPlace = (item: FileEntry) => signature(onHost(item.path)) === signatureOf(item);
+    const rewritten = made.filter((item) => item.isWritten && isInPlace(item)).map(({ path }) => path);
+    return {
+      written: new Set([...applied, ...rewritten]),
+      conflicts: [...conflicts].map((target) => portablePath(task.directory, target)),
+    };
   } finally {
     await removeTree(staging);
   }

@@ -1,11 +1,9 @@
 import { UserError } from '../../../schema/errors';
-import { groupBy } from '../../../schema/groups';
 import type { RunRequest } from '../../../schema/protocol';
 import { formatDiagnostic } from '../../../schema/reports';
 import { resolveEnvironment } from '../../analysis/environments';
 import { edgesOf, inOrder } from '../../analysis/graph';
 import type { Definition, Model } from '../../analysis/model';
-import { ancestorsOf, foldersAbove } from '../../analysis/paths';
 import { diagnosticsOf } from '../../analysis/positions';
 import type { Problem } from '../../analysis/problem';
 import { resolve } from '../../analysis/resolve';
@@ -13,6 +11,7 @@ import type { Service, Task, Work } from '../../analysis/resolved';
 import { quoteForPowerShell, quoteForShell } from '../../system/quote';
 import type { Target } from '../runtime/target';
 import { TaskEnd } from '../runtime/task-end';
+import { PathIndex, projectIndexOf } from './path-index';
 
 export interface Need {
   hostName: string;
@@ -36,9 +35,8 @@ export class Plan {
   readonly target: Target;
   readonly hasImageTasks: boolean;
   readonly #works = new Map<Definition, Work>();
-  #aboveOutputs: Set<string> | undefined;
-  #writers: Map<string, Task[]> | undefined;
-  #sharers: Map<Task, Set<Task>> | undefined;
+  #paths: PathIndex | undefined;
+  #projectPaths: PathIndex | undefined;
 
   constructor(
     readonly model: Model,
@@ -107,31 +105,16 @@ export class Plan {
     return [...reached].slice(1).reverse() as Service[];
   }
 
-  /** The planned tasks whose outputs hold a path. */
-  writersOf(path: string): Task[] {
-    this.#writers ??= groupBy(this.tasks, ({ outputs }) => outputs.map((output) => output.path));
-    return [path, ...ancestorsOf(path)].flatMap((candidate) => this.#writers?.get(candidate) ?? []);
+  /** Of the planned work. */
+  get paths(): PathIndex {
+    this.#paths ??= new PathIndex(this.order);
+    return this.#paths;
   }
 
-  /** Whether a planned task's output lies below a path. */
-  isAboveOutput(path: string): boolean {
-    this.#aboveOutputs ??= foldersAbove(this.tasks.flatMap(({ outputs }) => outputs.map((output) => output.path)));
-    return this.#aboveOutputs.has(path);
-  }
-
-  /** The other planned tasks that write in, at or above a task's outputs. */
-  sharersOf(task: Task): Task[] {
-    if (!this.#sharers) {
-      const sharers = new Map<Task, Set<Task>>();
-      const link = (a: Task, b: Task) => sharers.set(a, (sharers.get(a) ?? new Set()).add(b));
-      for (const inner of this.tasks) {
-        for (const outer of inner.outputs.flatMap(({ path }) => this.writersOf(path))) {
-          if (outer !== inner) link(inner, outer) && link(outer, inner);
-        }
-      }
-      this.#sharers = sharers;
-    }
-    return [...(this.#sharers.get(task) ?? [])];
+  /** Of the whole project. */
+  get projectPaths(): PathIndex {
+    this.#projectPaths ??= projectIndexOf(this.model, this.request.caller);
+    return this.#projectPaths;
   }
 
   /** Of the files, and of what the plan reaches. */

@@ -1,32 +1,41 @@
 import { messageOf } from '../../../schema/errors';
-import { isWithin } from '../../analysis/paths';
+import { portablePath } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
+import { isSource } from '../../analysis/sources';
 import type { Entry } from '../../cache/entry';
-import { describeChange, differences, summarise } from '../../cache/reasons';
+import { describeChange, summarise } from '../../cache/reasons';
 import type { SharedCaches } from '../../cache/shared';
 import type { Store } from '../../cache/store';
 import type { StateFiles, TaskState } from '../../cache/task-states';
 import { unexportedStateName } from '../../cache/task-states';
-import type { Snapshot } from '../../workspace/scan/snapshot';
+import { sha256 } from '../../system/hash';
+import { Semaphore } from '../../system/semaphore';
+import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
+import { signatureOf } from '../../workspace/scan/snapshot';
 import type { Changes } from '../../workspace/write/rewrite';
 import type { Plan } from '../plan/plan';
-import { staysOnEngine, taskIdOf, unexportedPaths } from '../plan/task-paths';
+import { missingOutputOf, objectionToOutputs, staysOnEngine, unexportedPaths } from '../plan/task-paths';
 import type { Progress } from '../runtime/progress';
 import type { Runtimes } from '../runtime/runtime';
 import { builderFor } from '../runtime/runtime';
+import { filesOf, foundAmong, localKeyOf } from './entries';
 import type { Fingerprinter } from './fingerprinter';
-import type { OutputsOf } from './outputs';
+import { isLegacyEntryPortable, isLegacyResultSound } from './legacy';
+import type { Outputs, OutputsOf } from './outputs';
 import type { PlanFiles } from './plan-files';
 import type { Fingerprint, TaskResult } from './task-result';
-import { resultOf, stateOf } from './task-result';
+import { damageTo, resultOf, stateOf } from './task-result';
+
+/** Each lock is checked against all that are held, so thousands of restores must not all begin at once. */
+const MOST_RESTORES = 16;
+const RESTORE_TRIES = 3;
+
+type Restore = { action: 'restore'; reason: string; entry: Entry; wanted: FileEntry[]; changes: Changes };
 
 export type CacheDecision =
-  | { action: 'run'; reason: string }
-  | { action: 'skip'; reason: string; result: TaskResult }
-  | { action: 'restore'; reason: string; entry: Entry; changes: Changes };
+  { action: 'run'; reason: string } | { action: 'skip'; reason: string; result: TaskResult } | Restore;
 
-export type CacheAnswer =
-  { isHit: false; reason: string } | { isHit: true; reason: string; result: TaskResult; notes: string[] };
+export type CacheAnswer = { reason: string; notes: string[]; result?: TaskResult };
 
 interface Uses {
   plan: Plan;
@@ -43,40 +52,85 @@ interface Uses {
 
 /** Decides whether an earlier result will do, and puts it in place. */
 export class CacheLookup {
-  /** Why a restore failed, for the attempts that follow and no longer find the entry. */
+  /** Why a restore failed, so that it is not tried again in this run. */
   readonly #setbacks = new Map<Task, string>();
-  #bystanders: Task[] | undefined;
+  readonly #restores = new Semaphore(MOST_RESTORES);
 
   constructor(readonly uses: Uses) {}
 
+  /** Puts an earlier result in place, if one will do. Without a `result`, the answer says why the task must run. */
+  async use(
+    task: Task,
+    fingerprint: Fingerprint,
+    progress: Progress,
+    { isLocked }: { isLocked: boolean },
+  ): Promise<CacheAnswer> {
+    const { store, shared, outputsOf, fingerprinter } = this.uses;
+    let decision = await this.decide(task, fingerprint);
+    let origin = 'the cache';
+    if (
+      decision.action === 'run' &&
+      this.mayFetch(task, fingerprint) &&
+      (await shared.fetch(task.cache.name, fingerprint.key, progress.signal))
+    ) {
+      decision = await this.decide(task, fingerprint);
+      origin = `the shared cache "${task.cache.name}"`;
+    }
+    if (decision.action === 'run') return { reason: decision.reason, notes: [] };
+    store.markUsed(decision.action === 'restore' ? decision.entry.key : fingerprint.key);
+    if (decision.action === 'skip') return { reason: decision.reason, notes: [], result: decision.result };
+
+    const outputs = outputsOf(task);
+    if (isLocked) return this.#restore(outputs, fingerprint, decision, origin);
+    const endTurn = await this.#restores.take(progress.signal);
+    let hasWaited = false;
+    const activity = (text: string) => {
+      if (!hasWaited) endTurn();
+      hasWaited = true;
+      progress.activity(text);
+    };
+    let unlock: (() => void) | undefined;
+    try {
+      unlock = await outputs.lock({ signal: progress.signal, activity });
+      if (!hasWaited) return await this.#restore(outputs, fingerprint, decision, origin);
+      // Whoever it waited for may have changed anything.
+      return await this.use(task, await fingerprinter.of(task, { progress }), progress, { isLocked: true });
+    } finally {
+      unlock?.();
+      if (!hasWaited) endTurn();
+    }
+  }
+
   /** Changes nothing, and asks no shared cache. `offered` stands in for the local cache's entry. */
   async decide(task: Task, fingerprint: Fingerprint, offered?: Entry): Promise<CacheDecision> {
-    const { store, states } = this.uses;
-    const mustRunReason = this.mustRunReason(task, fingerprint);
+    const { plan, files, store, states } = this.uses;
+    const { key } = fingerprint;
+    const mustRunReason = this.mustRunReason(task, fingerprint) ?? this.#setbacks.get(task);
     if (mustRunReason) return { action: 'run', reason: mustRunReason };
 
     const state = states.get(task.name);
-    const outputs = await this.uses.files.outputs(task);
-    const hasUnexported = unexportedPaths(task).length > 0;
-    if (state?.key === fingerprint.key && state.outputsDigest === outputs.digest) {
-      if (hasUnexported && !(await this.#isStillOnEngine(task, state)))
-        return { action: 'run', reason: 'its outputs on the engine are gone or replaced' };
-      if (task.build && !(await this.#isStillBuilt(state)))
-        return { action: 'run', reason: 'its image is gone, or its tag or base image has moved' };
-      if (state.holdsSecret && this.#handsOnUnknownSecret(task))
-        return { action: 'run', reason: 'its outputs hold a secret, which its dependents need masked' };
-      return { action: 'skip', reason: 'up to date', result: resultOf(fingerprint, outputs, state) };
+    if (state?.failed?.includes(key)) return { action: 'run', reason: 'its last run did not succeed' };
+    const outputs = await files.outputs(task);
+    const damage = state ? damageTo(state, outputs) : [];
+    const isSound = state?.lineage || isLegacyResultSound(task, fingerprint.sources, outputs.items);
+    if (state?.key === key && !damage.length && isSound) {
+      const reason = await this.#objectionToState(task, state);
+      return reason
+        ? { action: 'run', reason }
+        : { action: 'skip', reason: 'up to date', result: resultOf(fingerprint, outputs, state) };
     }
 
-    const reason = whatChanged(fingerprint, outputs, state);
-    const entry = staysOnEngine(task) ? undefined : (offered ?? store.entry(fingerprint.key));
-    if (!entry) return { action: 'run', reason };
-    const changes = this.uses.outputsOf(task).changesTo(entry, outputs);
-    if (typeof changes === 'string') return { action: 'run', reason: `${reason}; ${changes}` };
-    // Such an entry holds the other task's files as they were then, and a restore would bring those back too.
-    const neighbour = (changes.create.length || changes.remove.length) && this.#unorderedSharer(task);
-    if (neighbour) return { action: 'run', reason: `${reason}; it shares an output with ${neighbour.name}` };
-    return { action: 'restore', reason, entry, changes };
+    const reason = (state?.key === key && summarise(damage)) || whatChanged(fingerprint, state);
+    let decision: CacheDecision = { action: 'run', reason };
+    if (!this.#takesEntries(task)) return decision;
+    for (const entryKey of offered ? [key] : [key, localKeyOf(key, plan.workspace)]) {
+      const entry = offered ?? store.entry(entryKey);
+      const lineage = damage.length ? undefined : state?.lineage;
+      if (!entry || !(await this.#fits(entry, task, { sources: fingerprint.sources, outputs, lineage }))) continue;
+      decision = this.#planRestore(task, entry, outputs, reason);
+      if (decision.action === 'restore') break;
+    }
+    return decision;
   }
 
   mustRunReason(task: Task, fingerprint: Fingerprint): string | undefined {
@@ -87,124 +141,126 @@ export class CacheLookup {
     );
   }
 
-  /** Puts an earlier result in place, if one will do. */
-  async use(
-    task: Task,
-    fingerprint: Fingerprint,
-    progress: Progress,
-    { isLocked }: { isLocked: boolean },
-  ): Promise<CacheAnswer> {
-    const { store, states } = this.uses;
-    let decision = await this.decide(task, fingerprint);
-    let origin = 'the cache';
-    if (decision.action === 'run' && (await this.#fetch(task, fingerprint, progress))) {
-      decision = await this.decide(task, fingerprint);
-      origin = `the shared cache "${task.cache.name}"`;
-    }
-    if (decision.action === 'run') return { isHit: false, reason: this.#setbacks.get(task) ?? decision.reason };
-    store.markUsed(fingerprint.key);
-    if (decision.action === 'skip') return { isHit: true, reason: decision.reason, result: decision.result, notes: [] };
-
-    const outputs = this.uses.outputsOf(task);
-    let hasWaited = false;
-    const activity = (text: string) => {
-      hasWaited = true;
-      progress.activity(text);
-    };
-    const unlock = isLocked ? undefined : await outputs.lock({ signal: progress.signal, activity });
-    try {
-      if (hasWaited)
-        return await this.use(task, await this.uses.fingerprinter.of(task, { progress }), progress, { isLocked: true });
-      // Another process may evict a blob at any moment. That, like any obstacle, costs a run and not the build.
-      const trouble = await outputs.restore(decision.entry, decision.changes).then(
-        (isWhole) => (isWhole ? undefined : 'its cache entry was damaged'),
-        (error) => `it could not be restored: ${messageOf(error)}`,
-      );
-      if (trouble) {
-        store.removeEntry(fingerprint.key);
-        const reason = [decision.reason, trouble, ...outputs.notes].join('; ');
-        this.#setbacks.set(task, reason);
-        return { isHit: false, reason };
-      }
-      const restored = await this.uses.files.outputs(task);
-      const state = states.get(task.name);
-      if (state?.key !== fingerprint.key || state.outputsDigest !== restored.digest)
-        states.set(task.name, { ...stateOf(fingerprint, restored), foreign: state?.foreign });
-      const reason = task.outputs.length ? `restored from ${origin}: ${decision.reason}` : `found in ${origin}`;
-      return { isHit: true, reason, notes: outputs.notes, result: resultOf(fingerprint, restored) };
-    } finally {
-      unlock?.();
-    }
-  }
-
   /** Whether a shared cache could help. */
   mayFetch(task: Task, fingerprint: Fingerprint): boolean {
-    return (
-      this.uses.shared.has(task.cache.name) &&
-      !this.mustRunReason(task, fingerprint) &&
-      !staysOnEngine(task) &&
-      !this.uses.store.entry(fingerprint.key)
-    );
-  }
-
-  async #fetch(task: Task, fingerprint: Fingerprint, progress: Progress): Promise<boolean> {
-    return (
-      this.mayFetch(task, fingerprint) && this.uses.shared.fetch(task.cache.name, fingerprint.key, progress.signal)
-    );
-  }
-
-  /** A secret is known, and so kept out of logs and entries, only in a run that fetches it. */
-  #handsOnUnknownSecret(task: Task): boolean {
-    const { plan } = this.uses;
-    return task.secrets.some(({ cache }) => !cache) && plan.order.some((work) => plan.depsOf(work).includes(task));
-  }
-
-  async #isStillBuilt({ image }: TaskState): Promise<boolean> {
-    const { plan, runtimes } = this.uses;
-    return image !== undefined && (this.uses.isOffline || (await builderFor(runtimes, plan.target)).holds(image));
-  }
-
-  /** A task that has nothing to do asks the engine only where nothing on disk can tell. */
-  async #isStillOnEngine(task: Task, state: TaskState): Promise<boolean> {
-    const { plan, states, runtimes } = this.uses;
-    const paths = unexportedPaths(task);
-    if (!paths.every((path) => states.get(unexportedStateName(path))?.kept?.execution === state.kept?.execution))
+    const { shared, store, states } = this.uses;
+    if (!shared.has(task.cache.name) || this.mustRunReason(task, fingerprint) || !this.#takesEntries(task))
       return false;
-    if (!state.kept) return false;
+    const entry = store.entry(fingerprint.key);
     return (
-      this.uses.isOffline ||
-      (await (await runtimes.containers(plan.target)).volumes.stampOf(paths)) === state.kept.stamp
+      !states.get(task.name)?.failed?.includes(fingerprint.key) && (!entry || !!entry.isLegacy || !!entry.found?.length)
     );
   }
 
-  #unorderedSharer(task: Task): Task | undefined {
-    const { plan } = this.uses;
-    const overlaps = (other: Task) =>
-      other.outputs.some((a) => task.outputs.some((b) => isWithin(a.path, b.path) || isWithin(b.path, a.path))) &&
-      taskIdOf(other) !== taskIdOf(task);
-    return [...plan.sharersOf(task), ...this.#otherWriters().filter(overlaps)].find(
-      (other) => !plan.inheritedBy(task).includes(other) && !plan.inheritedBy(other).includes(task),
-    );
+  /** A task without outputs may have effects elsewhere, and those are as its last run here left them. */
+  #takesEntries(task: Task): boolean {
+    return !staysOnEngine(task) && (task.outputs.length > 0 || task.isPure || !this.uses.states.get(task.name));
   }
 
-  /** Tasks outside the plan that have left outputs here. One that is only ever extended has left none. */
-  #otherWriters(): Task[] {
-    const { plan, states } = this.uses;
-    if (!this.#bystanders) {
-      const planned = new Set(plan.tasks.map(({ definition }) => definition));
-      this.#bystanders = [...plan.model.tasks.values()]
-        .filter((definition) => !planned.has(definition) && states.get(definition.name))
-        .map((definition) => plan.work(definition));
+  /** `lineage` is that of the outputs, if they are as the last run or restore left them. */
+  async #fits(
+    entry: Entry,
+    task: Task,
+    { sources, outputs, lineage }: { sources: Snapshot; outputs: Snapshot; lineage?: string },
+  ): Promise<boolean> {
+    const { local, found = [] } = entry;
+    if (local?.lineage && local.lineage !== lineage) return false;
+    if (local?.checkout && local.checkout !== sha256(this.uses.plan.workspace)) return false;
+    const beside = foundAmong(task, entry, outputs);
+    if (beside.length < found.length) return false;
+    const items = [
+      ...filesOf(task, entry),
+      ...beside,
+      ...outputs.items.filter(({ path }) => isSource(task.sources, path)),
+    ];
+    if (!entry.isLegacy) return !missingOutputOf(task, items);
+    return isLegacyResultSound(task, sources, items) && isLegacyEntryPortable(this.uses, task, entry);
+  }
+
+  #planRestore(task: Task, entry: Entry, current: Snapshot, reason: string): CacheDecision {
+    const outputs = this.uses.outputsOf(task);
+    const wanted = filesOf(task, entry);
+    const objection = objectionToOutputs(task, wanted);
+    if (objection) return { action: 'run', reason: `${reason}; ${objection}` };
+    const [changes, ownership] = [outputs.changesTo(wanted, current), outputs.ownership()];
+    const source = changes.remove.find((item) => item.kind !== 'folder' && ownership.isProtected(item));
+    if (!source) return { action: 'restore', reason, entry, wanted, changes };
+    return {
+      action: 'run',
+      reason: `${reason}; restoring would replace the source ${portablePath(task.directory, source.path)}`,
+    };
+  }
+
+  /** The caller holds the lock. An obstacle, such as a blob that another process has just evicted, costs a run. */
+  async #restore(outputs: Outputs, fingerprint: Fingerprint, first: Restore, origin: string): Promise<CacheAnswer> {
+    const { store, states } = this.uses;
+    const { task } = outputs;
+    const { entry, reason, wanted } = first;
+    let trouble = 'its outputs kept changing while they were restored';
+    try {
+      let current = await outputs.scan();
+      const isFromNothing = !current.items.some(({ kind }) => kind !== 'folder');
+      for (let tries = 0; tries < RESTORE_TRIES; tries++) {
+        const decision = this.#planRestore(task, entry, current, reason);
+        if (decision.action !== 'restore') return { reason: decision.reason, notes: outputs.notes };
+        const restored = await outputs.restore(decision.changes, decision.wanted);
+        if (!restored) {
+          store.removeEntry(entry.key);
+          trouble = 'its cache entry was damaged';
+          break;
+        }
+        current = restored;
+        const signatures = new Map(wanted.map((item) => [item.path, signatureOf(item)]));
+        const own = current.filter((item) => signatures.get(item.path) === signatureOf(item));
+        if (!wanted.every((item) => own.get(item.path))) continue;
+
+        const found = foundAmong(task, entry, current);
+        const state = {
+          ...stateOf(fingerprint, { all: current, own, found, isFromNothing }, states.get(task.name)),
+          log: entry.log,
+        };
+        states.set(task.name, state);
+        const done = task.outputs.length ? `restored from ${origin}: ${reason}` : `found in ${origin}`;
+        return { reason: done, notes: outputs.notes, result: resultOf(fingerprint, current, state) };
+      }
+    } catch (error) {
+      trouble = `it could not be restored: ${messageOf(error)}`;
     }
-    return this.#bystanders;
+    this.#setbacks.set(task, `${reason}; ${trouble}`);
+    return { reason: `${reason}; ${trouble}`, notes: outputs.notes };
+  }
+
+  /** What nothing in the workspace can tell. Only here does a task that has nothing to do ask an engine. */
+  async #objectionToState(task: Task, state: TaskState): Promise<string | undefined> {
+    const { plan, runtimes, isOffline } = this.uses;
+    if (unexportedPaths(task).length && !(await this.#isStillOnEngine(task, state)))
+      return 'its outputs on the engine are gone or replaced';
+    if (
+      task.build &&
+      !(state.image && (isOffline || (await (await builderFor(runtimes, plan.target)).holds(state.image))))
+    )
+      return 'its image is gone, or its tag or base image has moved';
+    // A secret is known, and so kept out of logs and entries, only in a run that fetches it.
+    const handsOnSecret =
+      state.holdsSecret &&
+      task.secrets.some(({ cache }) => !cache) &&
+      plan.order.some((work) => plan.depsOf(work).includes(task));
+    return handsOnSecret ? 'its outputs hold a secret, which its dependents need masked' : undefined;
+  }
+
+  async #isStillOnEngine(task: Task, { kept }: TaskState): Promise<boolean> {
+    const { plan, states, runtimes, isOffline } = this.uses;
+    const paths = unexportedPaths(task);
+    if (!kept || paths.some((path) => states.get(unexportedStateName(path))?.kept?.execution !== kept.execution))
+      return false;
+    return isOffline || (await (await runtimes.containers(plan.target)).volumes.stampOf(paths)) === kept.stamp;
   }
 }
 
-function whatChanged(fingerprint: Fingerprint, outputs: Snapshot, state: TaskState | undefined): string {
+function whatChanged({ ingredients, sources }: Fingerprint, state: TaskState | undefined): string {
   if (!state?.inputs) return state?.caveat ?? 'it has not run here before';
-  if (state.key === fingerprint.key) return summarise(differences(state.outputs, outputs.signatures(), 'output '));
   return (
-    describeChange(state.inputs, { ingredients: fingerprint.ingredients, files: fingerprint.sources.signatures() }) ||
+    describeChange(state.inputs, { ingredients, files: sources.signatures() }) ||
     (state.caveat ?? 'its last result was not kept')
   );
 }

@@ -1,29 +1,33 @@
 import { randomUUID } from 'node:crypto';
 import type { BuiltImage } from '../../../schema/built-image';
 import { messageOf } from '../../../schema/errors';
+import { outputHolding } from '../../analysis/outputs';
 import { portablePath } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
 import type { Entry } from '../../cache/entry';
+import type { SharedCaches } from '../../cache/shared';
 import type { Store } from '../../cache/store';
 import type { StateFiles, TaskState } from '../../cache/task-states';
-import { unexportedStateName } from '../../cache/task-states';
+import { NO_RESULT, unexportedStateName } from '../../cache/task-states';
 import type { FileEntry } from '../../workspace/scan/snapshot';
-import { type ScannedEntry, Snapshot } from '../../workspace/scan/snapshot';
-import { sameStamp } from '../../workspace/scan/stamps';
 import type { Plan } from '../plan/plan';
-import { unexportedPaths } from '../plan/task-paths';
+import { isNamedOutput, missingOutputOf, staysOnEngine, unexportedPaths } from '../plan/task-paths';
 import type { Runtimes } from '../runtime/runtime';
 import type { SecretFetcher } from '../secrets/fetcher';
+import type { Restriction } from './capture';
+import { capture, captureLog } from './capture';
+import { DepCheck, followSources } from './disturbances';
 import type { Fingerprinter } from './fingerprinter';
-import type { OutputsOf } from './outputs';
-import { type Outputs, storedItemsOf } from './outputs';
+import type { RunOutputs } from './outputs';
 import type { PlanFiles } from './plan-files';
+import { NO_FILES } from './plan-files';
 import type { Fingerprint, TaskResult, TaskResults } from './task-result';
 import { resultOf, stateOf } from './task-result';
 
-/** Looking at all inherited files after each quick task would take longer than the tasks, so those share a fingerprint. */
+/** Scanning all inherited files after each quick task would take longer than the tasks, so those share a scan. */
 const QUICK_TASK_MS = 1000;
-const SHARED_LOOK_DELAY_MS = 2000;
+const SHARED_SCAN_DELAY_MS = 2000;
+const MOST_FAILURES_KEPT = 50;
 
 /** Those who wait for an execution. They may be other runs than the one whose writer this is. */
 export interface Audience {
@@ -31,18 +35,22 @@ export interface Audience {
   upload(cacheName: string, entry: Entry): void;
 }
 
-export interface Success {
+/** A task that has begun to run. */
+export interface Attempt {
   task: Task;
   audience: Audience;
-  /** Taken before the task ran. */
+  /** Taken before it ran. */
   fingerprint: Fingerprint;
-  elapsedMs: number;
-  isShareable: boolean;
-  /** What somebody else had put among the outputs before the task ran. */
-  found?: ScannedEntry[];
+  startedAt: number;
+  /** To be called whatever its end. */
+  stopFollowing: ReturnType<typeof followSources>;
+}
+
+export interface Success {
+  outputs: RunOutputs;
+  log?: Buffer;
   /** Set if the result is already known not to match its key. */
   notCacheableBecause?: string;
-
   image?: BuiltImage;
 }
 
@@ -51,19 +59,20 @@ interface Uses {
   files: PlanFiles;
   fingerprinter: Fingerprinter;
   results: TaskResults;
-  outputsOf: OutputsOf;
   secrets: SecretFetcher;
   store: Store;
   states: StateFiles<TaskState>;
+  shared: SharedCaches;
   runtimes: Runtimes;
 }
 
-interface Candidate {
-  task: Task;
-  audience: Audience;
+/** A result that is stored once its deps' files have been checked. */
+interface Candidate extends Attempt {
   state: TaskState;
-  /** Writes the entry; absent where there can be none. */
-  store?: () => void;
+  /** The state that it is to replace. Another one there means that the task has run again. */
+  previous: TaskState | undefined;
+  entry?: Entry;
+  restriction?: Restriction;
 }
 
 /** Turns successes into cache entries, once it is sure that nothing they could read changed while they ran. */
@@ -74,169 +83,153 @@ export class CacheWriter {
 
   constructor(readonly uses: Uses) {}
 
-  /** The caller still holds the task's locks. */
-  async success(success: Success): Promise<TaskResult> {
-    const {
-      task,
-      audience,
-      fingerprint: before,
-      elapsedMs,
-      isShareable,
-      found = [],
-      notCacheableBecause,
-      image,
-    } = success;
-    const { plan, files, states, runtimes } = this.uses;
-    const outputs = await files.outputs(task);
-    const { fingerprint, edited } = await this.#scanAgain(task, before);
-    const unexported = unexportedPaths(task);
-    const stamp = unexported.length
-      ? ((await (await runtimes.containers(plan.target)).volumes.stampOf(unexported)) ?? '')
-      : undefined;
-    const kept = stamp === undefined ? undefined : { stamp, execution: randomUUID() };
-    const untouched = found.filter((item) => {
-      const now = outputs.get(item.path);
-      return now && sameStamp(now, item);
-    });
-    const foreign = untouched.length ? new Snapshot(task.directory, untouched).signatures() : undefined;
-    const state: TaskState = { ...stateOf(fingerprint, outputs), foreign, kept, image };
+  /** Before a task runs. Unless it succeeds, neither its last result nor an entry for its key will do any more. */
+  begin(task: Task, fingerprint: Fingerprint, audience: Audience): Attempt {
+    const { plan, states, store } = this.uses;
+    const { key, sources } = fingerprint;
+    const state = states.get(task.name);
+    const isCacheable = sources.hasFiles && task.cache.method !== 'none';
+    const mayContradict = isCacheable && (state?.key === key || plan.request.force || plan.request.cache === 'none');
+    const hasEffects = isCacheable && !task.outputs.length && !task.isPure;
     this.#guard(audience, () => {
-      for (const path of unexportedPaths(task))
-        states.set(unexportedStateName(path), { kept, outputs: {}, outputsDigest: '' });
-    });
-
-    const flaw = notCacheableBecause ?? (edited ? `${edited} changed while it ran` : linkedOutputOf(task, untouched));
-    if (fingerprint.alwaysRunsBecause) this.#withhold({ task, audience, state }, undefined);
-    else if (flaw) this.#withhold({ task, audience, state }, flaw);
-    else {
-      const store =
-        kept || image ? undefined : await this.#capture({ task, audience, state }, fingerprint, outputs, isShareable);
-      this.#candidates.push({ task, audience, state, store });
-      if (elapsedMs > QUICK_TASK_MS || !task.definition.deps.length) await this.settle();
-      else this.#timer ??= setTimeout(() => void this.settle(), SHARED_LOOK_DELAY_MS);
-    }
-    return resultOf(fingerprint, outputs, state);
-  }
-
-  /** Before a task runs: whatever becomes of it, its earlier result is no longer the last word. */
-  starting(task: Task, fingerprint: Fingerprint, audience: Audience): void {
-    const { states, store } = this.uses;
-    this.#guard(audience, () => {
-      const state = states.get(task.name);
-      if (state?.key === fingerprint.key)
-        states.set(task.name, { ...state, key: undefined, caveat: 'its last run did not succeed' });
       for (const path of unexportedPaths(task)) states.delete(unexportedStateName(path));
-      if (state?.key === fingerprint.key) store.removeEntry(fingerprint.key);
+      if (!mayContradict && !hasEffects) return;
+      const failed = mayContradict ? [...(state?.failed ?? []), key].slice(-MOST_FAILURES_KEPT) : state?.failed;
+      states.set(task.name, {
+        ...(state ?? NO_RESULT),
+        key: undefined,
+        caveat: 'its last run did not succeed',
+        failed,
+      });
+      if (mayContradict) store.removeEntry(key);
     });
+    const stopFollowing = followSources(this.uses, task, fingerprint.alwaysRunsBecause ? NO_FILES : sources);
+    return { task, audience, fingerprint, startedAt: Date.now(), stopFollowing };
   }
 
-  /** Applies `resetOnChange`. Returns what the task will find in its outputs that no build from nothing would. */
-  async prepareOutputs(outputs: Outputs): Promise<ScannedEntry[]> {
-    const { plan, results } = this.uses;
-    const { task } = outputs;
-    const resets = task.outputs.filter(({ reset }) => reset).map(({ path }) => path);
-    if (resets.length) await outputs.remove(await outputs.scan(), resets);
-    const isFromDep = (item: FileEntry) =>
-      plan.sharersOf(task).some((other) => results.get(other)?.outputs.get(item.path));
-    const { items } = await outputs.scan();
-    return items.filter((item) => item.kind !== 'folder' && !outputs.isUsersWork(item.path) && !isFromDep(item));
+  /** The caller still holds the task's locks. */
+  async succeed(attempt: Attempt, { outputs, log, notCacheableBecause, image }: Success): Promise<TaskResult> {
+    const { plan, store, states } = this.uses;
+    const { task, audience } = attempt;
+    const { fingerprint, flaw: ofSources } = await this.#checkSources(attempt);
+    const previous = states.get(task.name);
+    const state: TaskState = {
+      ...stateOf(fingerprint, outputs, previous),
+      kept: await this.#noteUnexported(attempt),
+      image,
+    };
+    const candidate: Candidate = { ...attempt, fingerprint, state, previous };
+    const missing = missingOutputOf(task, outputs.all.items);
+    const ofOutputs = missing
+      ? `it did not write its output ${missing.pattern.text}. If it need not, give that "optional: true"`
+      : linkedOutputOf(task, outputs.found);
+    const flaw = notCacheableBecause ?? ofSources ?? ofOutputs;
+    if (fingerprint.alwaysRunsBecause) {
+      if (missing) audience.note(`it did not write its output ${missing.pattern.text}`);
+      if (task.outputs.length || task.sources.includes.length) this.#withhold(candidate, undefined);
+    } else if (flaw) this.#withhold(candidate, flaw);
+    else {
+      try {
+        state.log = await captureLog(store, log);
+        if (!staysOnEngine(task)) Object.assign(candidate, await capture(this.uses, task, fingerprint, outputs, state));
+      } catch (error) {
+        audience.note(`its outputs were not stored: ${messageOf(error)}`);
+      }
+      this.#candidates.push(candidate);
+      // Once the locks are released, a task that shares an output with a dep may write to it.
+      const isUrgent =
+        !task.definition.deps.length || plan.paths.hasSharers || Date.now() - attempt.startedAt > QUICK_TASK_MS;
+      if (isUrgent) await this.settle();
+      else this.#timer ??= setTimeout(() => void this.settle(), SHARED_SCAN_DELAY_MS);
+    }
+    return resultOf(fingerprint, outputs.all, { ...state, log: undefined });
   }
 
   /** Stores what is waiting for a shared scan. */
   settle(): Promise<void> {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    const batch = this.#candidates;
-    this.#candidates = [];
-    if (batch.length) this.#settling = this.#settling.then(() => this.#settleBatch(batch));
+    const batch = this.#candidates.splice(0);
+    if (!batch.length) return this.#settling;
+    this.#settling = this.#settling.then(async () => {
+      const check = new DepCheck(this.uses);
+      for (const candidate of batch) {
+        const flaw = await check.disturbanceOf(candidate.task, candidate.fingerprint).catch(messageOf);
+        if (flaw) this.#withhold(candidate, flaw);
+        else this.#store(candidate);
+      }
+    });
     return this.#settling;
   }
 
-  /** A source that is an output too, such as a lock file, counts as it is after the run. */
-  async #scanAgain(task: Task, before: Fingerprint): Promise<{ fingerprint: Fingerprint; edited?: string }> {
-    const { files, fingerprinter, outputsOf } = this.uses;
+  /** A source that is an output too counts as it is after the run. */
+  async #checkSources({
+    task,
+    fingerprint: before,
+    stopFollowing,
+  }: Attempt): Promise<{ fingerprint: Fingerprint; flaw?: string }> {
+    const { files, fingerprinter } = this.uses;
     const sources = await files.sources(task);
+    const transient = await stopFollowing(sources);
+    const nameOf = (path: string) => portablePath(task.directory, path);
     const written = sources.writtenSince(before.sources);
-    const own = outputsOf(task);
-    const edited = written.find((path) => !own.holds(path) && !files.isFolderForOutput(path, sources));
-    if (edited) return { fingerprint: before, edited: portablePath(task.directory, edited) };
-    if (!written.length) return { fingerprint: before };
-    return { fingerprint: fingerprinter.withSources(task, before.ingredients, sources) };
-  }
-
-  async #capture(
-    { task, audience, state }: Candidate,
-    fingerprint: Fingerprint,
-    outputs: Snapshot,
-    shareable: boolean,
-  ): Promise<Candidate['store']> {
-    const { store } = this.uses;
-    try {
-      for (const { kind, path, content, size } of outputs.items) {
-        if (kind === 'file' && (await this.uses.secrets.isIn(path))) {
-          state.holdsSecret = true;
-          throw new Error(`${portablePath(task.directory, path)} holds a secret`);
-        }
-        if (kind === 'file' && !(await store.addFile(path, content, size)))
-          throw new Error(`${path} changed meanwhile`);
-      }
-    } catch (error) {
-      audience.note(`its outputs were not stored: ${messageOf(error)}`);
-      return undefined;
-    }
-    const { identity } = fingerprint.ingredients.definition;
-    const entry = {
-      key: fingerprint.key,
-      task: task.name,
-      identity,
-      createdAt: Date.now(),
-      shareable,
-      outputs: storedItemsOf(outputs),
-    };
-    return () => {
-      store.putEntry(entry);
-      audience.upload(task.cache.name, entry);
+    const edited = written.find((path) => !outputHolding(task, path) && !files.isFolderForOutput(path, sources));
+    if (edited)
+      return {
+        fingerprint: before,
+        flaw: `${nameOf(edited)} changed while it ran. If the task writes it, list it in "generates" or exclude it from "src"`,
+      };
+    const fingerprint = written.length ? fingerprinter.withSources(task, before, sources) : before;
+    if (transient)
+      return {
+        fingerprint,
+        flaw: `${transient} came and went while it ran. If the task makes it, exclude it from "src"`,
+      };
+    // In a folder, the task's own change cannot be told from an edit that it has not seen.
+    const changed = sources
+      .changedSince(before.sources)
+      .find((path) => outputHolding(task, path) && !isNamedOutput(task, path));
+    return {
+      fingerprint,
+      flaw:
+        changed &&
+        `${nameOf(changed)}, which is both a source and an output, changed while it ran. A run that changes nothing there will be`,
     };
   }
 
-  async #settleBatch(batch: Candidate[]): Promise<void> {
-    const deps = new Set(batch.flatMap(({ task }) => this.uses.plan.inheritedBy(task)));
-    const disturbances = new Map(
-      await Promise.all([...deps].map(async (dep) => [dep, await this.#disturbanceOf(dep).catch(messageOf)] as const)),
-    );
-    for (const { task, audience, state, store } of batch) {
-      const flaw = this.uses.plan
-        .inheritedBy(task)
-        .map((dep) => disturbances.get(dep))
-        .find(Boolean);
-      if (flaw) this.#withhold({ task, audience, state }, flaw);
-      else {
-        this.#guard(audience, () => {
-          store?.();
-          this.uses.states.set(task.name, state);
-        });
+  /** Says which execution last filled the volumes of the task's `export: false` outputs. */
+  async #noteUnexported({ task, audience }: Attempt): Promise<TaskState['kept']> {
+    const { plan, states, runtimes } = this.uses;
+    const paths = unexportedPaths(task);
+    if (!paths.length) return undefined;
+    const stamp = (await (await runtimes.containers(plan.target)).volumes.stampOf(paths)) ?? '';
+    const kept = { stamp, execution: randomUUID() };
+    for (const path of paths)
+      this.#guard(audience, () => states.set(unexportedStateName(path), { ...NO_RESULT, kept }));
+    return kept;
+  }
+
+  #store(candidate: Candidate): void {
+    const { task, audience, state, entry, restriction } = candidate;
+    if (restriction && restriction.cause !== state.told) audience.note(restriction.note);
+    this.#guard(audience, () => {
+      if (entry) {
+        this.uses.store.putEntry(entry);
+        audience.upload(task.cache.name, entry);
       }
-    }
+    });
+    this.#save(candidate, { ...state, told: restriction?.cause });
   }
 
-  /** A change to a dep's files since the dep was done, other than by another task of this run. */
-  async #disturbanceOf(dep: Task): Promise<string | undefined> {
-    const { plan, files, results } = this.uses;
-    const result = results.get(dep);
-    if (!result) return undefined;
-    // Tools keep scratch files among what they use, as in node_modules/.cache, so new files there do not count.
-    const outputs = (await files.outputs(dep)).changedSince(result.outputs).filter((path) => result.outputs.get(path));
-    const now = await files.sources(dep);
-    const sources = now.writtenSince(result.sources).filter((path) => !files.isFolderForOutput(path, now));
-    const path = [...sources, ...outputs].find((changed) => plan.writersOf(changed).every((writer) => writer === dep));
-    return path && `${portablePath(plan.workspace, path)} of dep ${dep.name} changed while it ran`;
+  #withhold(candidate: Candidate, flaw: string | undefined): void {
+    if (flaw) candidate.audience.note(`not cached, because ${flaw}`);
+    const caveat = flaw && `its last result was not kept, because ${flaw.replace(/\. [A-Z].*/s, '')}`;
+    this.#save(candidate, { ...candidate.state, key: undefined, caveat });
   }
 
-  #withhold({ task, state, audience }: Candidate, flaw: string | undefined): void {
-    if (flaw) audience.note(`not cached, because ${flaw}`);
-    if (!flaw && !task.outputs.length && !task.sources.includes.length) return;
-    const caveat = flaw && `its last result was not kept, because ${flaw}`;
-    this.#guard(audience, () => this.uses.states.set(task.name, { ...state, key: undefined, caveat }));
+  #save({ task, audience, previous }: Candidate, state: TaskState): void {
+    const { states } = this.uses;
+    this.#guard(audience, () => states.get(task.name) === previous && states.set(task.name, state));
   }
 
   /** A cache that cannot be written costs the next run time, not this run its success. */
@@ -249,8 +242,11 @@ export class CacheWriter {
   }
 }
 
-/** A task writes through a link that it finds in place of an output, and what lies behind is not looked at. */
-function linkedOutputOf({ directory, outputs }: Task, untouched: ScannedEntry[]): string | undefined {
-  const link = untouched.find(({ kind, path }) => kind === 'link' && outputs.some((output) => output.path === path));
-  return link && `its output ${portablePath(directory, link.path)} is a symbolic link that it did not make`;
+/** A task writes through a link that it finds in place of an output, and what lies behind is not scanned. */
+function linkedOutputOf({ directory, outputs }: Task, found: FileEntry[]): string | undefined {
+  const link = found.find(({ kind, path }) => kind === 'link' && outputs.some((output) => output.path === path));
+  return (
+    link &&
+    `its output ${portablePath(directory, link.path)} is a symbolic link that it did not make. Name the link's target in "generates"`
+  );
 }

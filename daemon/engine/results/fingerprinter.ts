@@ -9,6 +9,7 @@ import type { SecretFetcher } from '../secrets/fetcher';
 import type { PlanImages } from './images';
 import type { PlanFiles } from './plan-files';
 import { NO_FILES } from './plan-files';
+import type { Provenance } from './provenance';
 import type { Fingerprint, TaskResults } from './task-result';
 
 interface Uses {
@@ -16,6 +17,7 @@ interface Uses {
   files: PlanFiles;
   images: PlanImages;
   results: TaskResults;
+  provenance: Provenance;
   secrets: SecretFetcher;
   /** Told of every scan of sources that a result rests on. */
   onScan?(work: Work, sources: Snapshot): void;
@@ -38,13 +40,25 @@ export class Fingerprinter {
 
   async of(task: Task, options: Options = {}): Promise<Fingerprint> {
     const sources = options.sources ?? (await this.uses.files.sources(task));
-    return this.withSources(task, await this.#ingredients(task, sources, options), sources);
+    const depOutputs = new Map<Task, Snapshot>();
+    const ingredients = await this.#ingredients(task, sources, { ...options, depOutputs });
+    return this.withSources(task, { ingredients, depOutputs }, sources);
   }
 
-  withSources(task: Task, others: Ingredients, sources: Snapshot): Fingerprint {
+  withSources(
+    task: Task,
+    { ingredients: others, depOutputs }: Pick<Fingerprint, 'ingredients' | 'depOutputs'>,
+    sources: Snapshot,
+  ): Fingerprint {
     this.uses.onScan?.(task, sources);
     const ingredients = { ...others, sources: sources.digest };
-    return { key: keyOf(ingredients), ingredients, sources, alwaysRunsBecause: this.#alwaysRunsBecause(task, sources) };
+    return {
+      key: keyOf(ingredients),
+      ingredients,
+      sources,
+      depOutputs,
+      alwaysRunsBecause: this.#alwaysRunsBecause(task, sources),
+    };
   }
 
   /** Once its deps are done. It starts nothing, so a cached dependent never launches the service. */
@@ -75,29 +89,41 @@ export class Fingerprinter {
   async #ingredients(
     work: Work,
     sources: Snapshot,
-    { afresh, progress }: Options,
+    { afresh, progress, depOutputs }: Options & Partial<Pick<Fingerprint, 'depOutputs'>>,
     serviceKeys = new Map<Service, string>(),
   ): Promise<Ingredients> {
-    const { plan, files, results } = this.uses;
+    const { plan, files, results, provenance } = this.uses;
     const ingredients: Ingredients = {
       definition: digestsOf(work, plan.workspace),
       runsOn: this.#runsOn(work),
       sources: sources.digest,
-      deps: {},
-      needs: {},
+      // Without a prototype, so that a task may be called `__proto__`.
+      deps: Object.create(null),
+      needs: Object.create(null),
     };
     const secrets = progress && (await this.uses.secrets.digestsOf(work, progress));
     if (secrets) ingredients.secrets = secrets;
-    for (const dep of plan.depsOf(work)) {
+    // Another task of the plan may have written to a dep's outputs since, and that is what this one will read.
+    const isShared = (dep: Task) => plan.paths.sharersOf(dep).length > 0;
+    const rescan = async (dep: Task) => {
+      const outputs = await files.outputs(dep);
+      depOutputs?.set(dep, outputs);
+      return outputs;
+    };
+    const direct = plan.depsOf(work);
+    for (const dep of direct) {
       const result = results.get(dep);
-      // If another task has written over the dep's outputs, that is what this one will read, unless it is that task.
-      const sharers: Work[] = plan.sharersOf(dep);
-      const outputs =
-        (afresh || sharers.length) && !sharers.includes(work) ? await files.outputs(dep) : result?.outputs;
+      const outputs = afresh || isShared(dep) ? await rescan(dep) : result?.outputs;
+      const digest = outputs && provenance.seenBy(work, dep, outputs).digest;
       ingredients.deps[dep.name] = {
         key: result?.key ?? '',
-        outputs: `${outputs?.digest}${result?.unexportedExecution ?? result?.image?.id ?? ''}`,
+        outputs: `${digest}${result?.unexportedExecution ?? result?.image?.id ?? ''}`,
       };
+    }
+    const indirect = plan.paths.hasSharers ? plan.inheritedBy(work).filter((dep) => !direct.includes(dep)) : [];
+    for (const dep of indirect.filter(isShared)) {
+      const { digest } = provenance.seenBy(work, dep, await rescan(dep));
+      ingredients.sharedOutputs = [...(ingredients.sharedOutputs ?? []), `${results.get(dep)?.key} ${digest}`].sort();
     }
     for (const { hostName, service } of plan.needsOf(work))
       ingredients.needs[hostName] = await this.#serviceKey(service, { progress }, serviceKeys);

@@ -1,15 +1,10 @@
 import { messageOf } from '../../../schema/errors';
 import type { Explanation } from '../../../schema/reports';
-import { ancestorsOf } from '../../analysis/paths';
-import type { Task, Work } from '../../analysis/resolved';
-import { isSource, type SourcePattern } from '../../analysis/sources';
-import type { Entry } from '../../cache/entry';
+import type { Work } from '../../analysis/resolved';
 import type { SharedCaches } from '../../cache/shared';
-import { type FileEntry, Snapshot } from '../../workspace/scan/snapshot';
 import type { Plan } from '../plan/plan';
 import type { CacheLookup } from './cache-lookup';
 import type { Fingerprinter } from './fingerprinter';
-import type { OutputsOf } from './outputs';
 import type { PlanFiles } from './plan-files';
 import type { TaskResults } from './task-result';
 import { resultOf } from './task-result';
@@ -21,7 +16,6 @@ interface Uses {
   files: PlanFiles;
   fingerprinter: Fingerprinter;
   results: TaskResults;
-  outputsOf: OutputsOf;
   cache: CacheLookup;
   shared: SharedCaches;
   /** Ask no shared cache. */
@@ -50,16 +44,13 @@ export async function forecast(uses: Uses): Promise<Map<Work, Forecast>> {
 class Forecaster {
   readonly forecasts = new Map<Work, Forecast>();
 
-  /** The outputs that would be restored, and the folders above them. */
-  readonly #restored = { paths: new Set<string>(), above: new Set<string>() };
-
   constructor(readonly uses: Uses) {}
 
   async next(work: Work): Promise<Forecast> {
     const { plan, files, fingerprinter, results, cache, shared } = this.uses;
     const problem = work.problems.find(({ severity }) => severity === 'error');
     if (problem) return { action: 'run', reason: `it would fail: ${problem.message}` };
-    const sources = await this.#sourcesAfterRestores(work);
+    const sources = await files.sources(work);
     const running = plan.prerequisitesOf(work).find((before) => this.forecasts.get(before)?.action === 'run');
     const blocked: Forecast | undefined = running && {
       action: 'run',
@@ -81,54 +72,19 @@ class Forecaster {
     }
     if (blocked) return { ...blocked, reason: cache.mustRunReason(work, fingerprint) ?? blocked.reason };
 
-    const decision = await cache.decide(work, fingerprint);
-    if (decision.action === 'skip') results.set(work, decision.result);
-    const outputs = this.uses.outputsOf(work);
-    const expect = (entry: Entry) => {
-      for (const { path } of work.outputs) {
-        this.#restored.paths.add(path);
-        for (const folder of ancestorsOf(path)) this.#restored.above.add(folder);
-      }
-      results.set(work, resultOf(fingerprint, snapshotOf(work, outputs.itemsOf(entry))));
-    };
-    if (decision.action === 'restore') expect(decision.entry);
+    let decision = await cache.decide(work, fingerprint);
     if (decision.action === 'run' && !this.uses.isOffline && cache.mayFetch(work, fingerprint)) {
-      // The keys of its dependents rest on the outputs that the entry lists.
       const entry = await shared.peek(work.cache.name, fingerprint.key);
-      if (entry && (await cache.decide(work, fingerprint, entry)).action === 'restore') {
-        expect(entry);
-        return {
-          action: 'restore',
-          reason: `${decision.reason}; the shared cache "${work.cache.name}" has the result`,
-        };
-      }
+      const offered = entry && (await cache.decide(work, fingerprint, entry));
+      if (offered?.action === 'restore')
+        decision = { ...offered, reason: `${decision.reason}; the shared cache "${work.cache.name}" has the result` };
+    }
+    if (decision.action === 'skip') results.set(work, decision.result);
+    if (decision.action === 'restore') {
+      // The keys of its dependents rest on the files that the entry lists.
+      files.pretend(work, decision.changes);
+      results.set(work, resultOf(fingerprint, await files.outputs(work)));
     }
     return { action: decision.action, reason: decision.reason };
   }
-
-  /** A source may be the output of a dep that is yet to be restored. */
-  async #sourcesAfterRestores(work: Work): Promise<Snapshot> {
-    const { plan, files, results } = this.uses;
-    let sources = await files.sources(work);
-    const { paths, above } = this.#restored;
-    const isTouched = ({ base }: SourcePattern) =>
-      above.has(base) || [base, ...ancestorsOf(base)].some((each) => paths.has(each));
-    if (!work.sources.includes.some(isTouched)) return sources;
-    for (const dep of plan.inheritedBy(work).filter((task) => this.forecasts.get(task)?.action === 'restore')) {
-      const outputs = this.uses.outputsOf(dep);
-      const restored = results.get(dep)?.outputs.items.filter((item) => isSource(work.sources, item.path)) ?? [];
-      sources = new Snapshot(work.directory, [
-        ...sources.items.filter((item) => !outputs.holds(item.path)),
-        ...restored,
-      ]);
-    }
-    return sources;
-  }
-}
-
-function snapshotOf(task: Task, items: FileEntry[]): Snapshot {
-  return new Snapshot(
-    task.directory,
-    items.map((item) => ({ ...item, mtimeMs: 0, ctimeMs: 0, ino: 0, isSettled: false })),
-  );
 }

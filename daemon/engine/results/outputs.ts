@@ -1,43 +1,57 @@
+import fs from 'node:fs';
 import path from 'node:path';
-import { isWithin, portablePath } from '../../analysis/paths';
-import type { Task } from '../../analysis/resolved';
-import { isSource } from '../../analysis/sources';
-import { blobsOf, type Entry, type StoredFile } from '../../cache/entry';
+import { isNeverOutput } from '../../analysis/outputs';
+import type { Output, Task } from '../../analysis/resolved';
+import { patternCovers } from '../../analysis/sources';
+import { blobsOf } from '../../cache/entry';
 import type { Store } from '../../cache/store';
 import { copyFile } from '../../cache/store';
-import type { StateFiles, TaskState } from '../../cache/task-states';
+import { lstatIfPresent } from '../../system/files';
 import type { Owner } from '../../system/owner';
-import { type FileEntry, type Snapshot, signatureOf } from '../../workspace/scan/snapshot';
-import {
-  applyChanges,
-  type Changes,
-  changesBetween,
-  linkAbove,
-  objectionTo,
-  type Rewrite,
-} from '../../workspace/write/rewrite';
+import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
+import { signatureOf } from '../../workspace/scan/snapshot';
+import type { Changes, Rewrite } from '../../workspace/write/rewrite';
+import { applyChanges, changesBetween, linkAbove } from '../../workspace/write/rewrite';
 import { TrashBag } from '../../workspace/write/trash';
 import type { Plan } from '../plan/plan';
-import { exportedPaths, taskIdOf } from '../plan/task-paths';
+import { taskIdOf } from '../plan/task-paths';
 import type { Progress } from '../runtime/progress';
+import { backUp } from './backups';
 import type { Locks } from './locks';
+import { Ownership } from './ownership';
 import type { PlanFiles } from './plan-files';
+import type { Mark, Provenance } from './provenance';
 
 interface Uses {
   plan: Plan;
   files: PlanFiles;
+  provenance: Provenance;
   store: Store;
-  states: StateFiles<TaskState>;
   locks: Locks;
   home: string;
+  stateFolder: string;
 }
 
 export type OutputsOf = (task: Task) => Outputs;
 
-/** A task's outputs in the workspace, and the rules for changing them. The caller holds `lock`. */
+/** What a run has left in its outputs. */
+export interface RunOutputs {
+  all: Snapshot;
+  /** What the task wrote, in this run or an earlier one. */
+  own: Snapshot;
+  /** Those of `own` that this run did not write. */
+  leftovers: FileEntry[];
+  /** Those of `own` that were the user's before a task wrote over them. */
+  edited: FileEntry[];
+  /** What no task wrote. */
+  found: FileEntry[];
+  /** None of the task's files were there before the run. */
+  isFromNothing: boolean;
+}
+
+/** A task's outputs in the workspace, and the one way to change them. The caller holds a lock. */
 export class Outputs {
   readonly #trash: TrashBag;
-  #readers: Task[] | undefined;
 
   constructor(
     readonly uses: Uses,
@@ -52,6 +66,10 @@ export class Outputs {
 
   scan(): Promise<Snapshot> {
     return this.uses.files.outputs(this.task);
+  }
+
+  ownership(): Ownership {
+    return new Ownership(this.uses, this.task);
   }
 
   /** To change the outputs without running the task. Resolves to the function that unlocks. */
@@ -71,97 +89,120 @@ export class Outputs {
     return this.uses.locks.acquire({ task: task.name, id: taskIdOf(task), supervisor, ...paths }, progress);
   }
 
-  holds(target: string): boolean {
-    return this.task.outputs.some((output) => isWithin(output.path, target));
-  }
-
-  /** A source of the task or of its deps, or a build file: the user's work, even where it is an output too. */
-  isUsersWork(target: string): boolean {
-    if (this.uses.plan.model.files.has(target)) return true;
-    this.#readers ??= [this.task, ...this.uses.plan.inheritedBy(this.task)];
-    return this.#readers.some((reader) => isSource(reader.sources, target) && !this.#isMadeFor(reader, target));
-  }
-
-  /** What it would take to put an entry in place, or why that cannot be done. */
-  changesTo(entry: Entry, current: Snapshot): Changes | string {
-    const changes = this.#allChangesTo(entry, current);
-    if (typeof changes === 'string') return changes;
-    const source = changes.remove.find((item) => item.kind !== 'folder' && this.isUsersWork(item.path));
-    return source ? `restoring would replace the source ${portablePath(this.task.directory, source.path)}` : changes;
-  }
-
-  /** For an entry that may have been made from other sources: those stay as they are, and the rest is put back. */
-  changesAroundSources(entry: Entry, current: Snapshot): Changes | string {
-    const changes = this.#allChangesTo(entry, current);
-    if (typeof changes === 'string') return changes;
-    return {
-      remove: changes.remove.filter((item) => !this.isUsersWork(item.path)),
-      create: changes.create.filter((item) => item.kind === 'folder' || !this.isUsersWork(item.path)),
-    };
-  }
-
-  /** Nothing is touched unless every blob is whole. */
-  async restore(entry: Entry, changes: Changes): Promise<boolean> {
-    const { store } = this.uses;
-    for (const hash of blobsOf({ ...entry, outputs: changes.create }).keys())
-      if (!(await store.verifyBlob(hash))) return false;
-    await this.apply(changes, (item, to) => copyFile(store.blobFile(item.content), to, item.size));
-    return true;
-  }
-
-  /** Removes all but the user's work. Returns the outputs that something was removed from. */
-  async remove(current: Snapshot, roots: string[]): Promise<string[]> {
-    const reachable = roots.filter((root) => !linkAbove(root));
-    const doomed = current.items.filter(
-      (item) => reachable.some((root) => isWithin(root, item.path)) && !this.isUsersWork(item.path),
+  /** Puts these in place of the task's own files. All else stays, unless it is in their way. */
+  changesTo(wanted: FileEntry[], current: Snapshot): Changes {
+    const ownership = this.ownership();
+    const kinds = new Map(wanted.map(({ path, kind }) => [path, kind]));
+    const isInTheWay = (target: string): boolean =>
+      current.get(target) !== undefined &&
+      ((kinds.get(target) ?? 'folder') !== 'folder' || isInTheWay(path.dirname(target)));
+    const affected = current.items.filter(
+      (item) => kinds.has(item.path) || ownership.isOwn(item) || isInTheWay(item.path),
     );
+    return changesBetween(affected, wanted);
+  }
+
+  /** Nothing is touched unless every blob is whole. Returns the outputs as they then are. */
+  async restore(changes: Changes, restored: FileEntry[]): Promise<Snapshot | undefined> {
+    const { store, provenance } = this.uses;
+    for (const hash of blobsOf({ outputs: changes.create }).keys())
+      if (!(await store.verifyBlob(hash))) return undefined;
+    await this.apply(changes, (item, to) => copyFile(store.blobFile(item.content), to, item.size));
+    const now = await this.scan();
+    const created = new Set(changes.create);
+    const marks = restored
+      .filter((item) => item.kind !== 'folder' || created.has(item))
+      .map((item): [string, Mark] => [
+        item.path,
+        { signature: signatureOf(item), task: this.task.name, origin: 'made' },
+      ]);
+    provenance.record(this.task, new Map(marks), now);
+    return now;
+  }
+
+  /** Empties these outputs of all but sources. Returns those that something was removed from, and the sources. */
+  async empty(outputs: Output[]): Promise<{ emptied: Output[]; spared: FileEntry[] }> {
+    const reachable = outputs.filter(
+      ({ path: root, pattern }) => !linkAbove(pattern.glob ? path.join(root, '*') : root),
+    );
+    const isInside = (target: string) => reachable.some(({ pattern }) => patternCovers(pattern, target));
+    const [current, ownership] = [await this.scan(), this.ownership()];
+    const inside = current.items.filter((item) => isInside(item.path));
+    const spared = new Set(inside.filter((item) => ownership.isProtected(item) && item.kind !== 'folder'));
+    const doomed = inside.filter((item) => !spared.has(item) && !ownership.isOwnSource(item.path));
+    // A repository goes only with a folder that the task made, as by cloning it.
+    const isScratch = (target: string) =>
+      path.basename(target) === '.git'
+        ? doomed.some((item) => item.path === path.dirname(target) && ownership.isOwn(item))
+        : isNeverOutput(target);
+    for (const target of current.gaps.leftOut)
+      if (isInside(target) && isScratch(target)) await this.#trash.take(target);
     await this.apply(changesBetween(doomed, []), () => {});
-    return reachable.filter((root) => doomed.some((item) => isWithin(root, item.path)));
+    const emptied = reachable.filter(({ pattern }) =>
+      doomed.some((item) =>
+        item.kind !== 'folder'
+          ? patternCovers(pattern, item.path)
+          : item.path === pattern.base && !lstatIfPresent(item.path),
+      ),
+    );
+    return { emptied, spared: [...spared].filter((item) => !ownership.isOwnSource(item.path)) };
   }
 
   apply(changes: Changes, provide: Rewrite['provide']): Promise<void> {
-    return applyChanges(changes, { provide, isOurs: this.ownership(), trash: this.#trash });
+    const ownership = this.ownership();
+    return applyChanges(changes, { provide, isDisposable: (item) => ownership.isDisposable(item), trash: this.#trash });
   }
 
-  /** Tells whether the task wrote an item or the cache holds a copy. */
-  ownership(): (item: FileEntry) => boolean {
-    const { store, states } = this.uses;
-    const { outputs, foreign } = states.get(this.task.name) ?? {};
-    return (item) => {
-      const [name, signature] = [portablePath(this.task.directory, item.path), signatureOf(item)];
-      if (foreign?.[name] === signature) return false;
-      return outputs?.[name] === signature || (item.kind === 'file' && store.hasBlob(item.content));
+  /**
+   * Gets the outputs ready for a run. Returns the function to call after it, whatever its end, which marks what the
+   * task wrote. That is what has changed, unless a container tells the paths.
+   */
+  async beforeRun({ isInPlace }: { isInPlace: boolean }): Promise<(written?: Set<string>) => Promise<RunOutputs>> {
+    const { task } = this;
+    const resets = task.outputs.filter(({ reset }) => reset);
+    if (resets.length) await this.empty(resets);
+    for (const { path: folder, isFolder } of isInPlace ? task.outputs : [])
+      if (isFolder) fs.mkdirSync(folder, { recursive: true });
+    const [before, ownership] = [await this.scan(), this.ownership()];
+    const isUsers = (item: FileEntry) =>
+      item.kind === 'file' && !ownership.markOf(item) && !ownership.isOwnSource(item.path);
+    const keepReplaced = await backUp(isInPlace ? before.items.filter(isUsers) : [], this.uses.stateFolder);
+    const isFromNothing = !before.items.some((item) => item.kind !== 'folder' && ownership.isOwn(item));
+
+    return async (told) => {
+      const all = await this.scan();
+      await keepReplaced(all, this.#trash);
+      const written = told ?? new Set(all.writtenSince(before));
+      const marks = ownership.marksAfterRun(
+        before,
+        all.items.filter((item) => written.has(item.path)),
+      );
+      this.uses.provenance.record(task, marks, all);
+      return { ...this.#classify(all, written), isFromNothing };
     };
   }
 
-  itemsOf(entry: Entry): FileEntry[] {
-    return entry.outputs.map((item) => ({ ...item, path: path.resolve(this.task.directory, item.path) }));
-  }
-
-  #allChangesTo(entry: Entry, current: Snapshot): Changes | string {
-    const wanted = this.itemsOf(entry);
-    return objectionTo(wanted, exportedPaths(this.task)) ?? changesBetween(current.items, wanted);
-  }
-
-  /** Whether one of the reader's own deps generates the path, as when `dist` is in the `src` of a later step. */
-  #isMadeFor(reader: Task, target: string): boolean {
-    const writers = this.uses.plan
-      .writersOf(target)
-      .filter((writer) => writer !== reader && !isSource(writer.sources, target));
-    return writers.length > 0 && this.uses.plan.inheritedBy(reader).some((dep) => writers.includes(dep));
+  #classify(all: Snapshot, written: Set<string>): Omit<RunOutputs, 'isFromNothing'> {
+    const ownership = this.ownership();
+    const files = all.items.filter((item) => item.kind !== 'folder' && !ownership.isOwnSource(item.path));
+    const own = new Set(files.filter((item) => ownership.isOwn(item)));
+    const parents = new Set(all.items.map((item) => path.dirname(item.path)));
+    // An empty folder holds nobody's work, and a task that makes it again leaves no trace of that.
+    const isOwnFolder = (item: FileEntry) =>
+      item.kind === 'folder' &&
+      !parents.has(item.path) &&
+      !ownership.isOwnSource(item.path) &&
+      (ownership.isOwn(item) || !ownership.markOf(item));
+    return {
+      all,
+      own: all.filter((item) => own.has(item) || isOwnFolder(item)),
+      leftovers: [...own].filter((item) => !written.has(item.path)),
+      edited: [...own].filter((item) => ownership.markOf(item)?.origin === 'edited'),
+      found: files.filter((item) => !ownership.markOf(item)),
+    };
   }
 }
 
 function pathsOf({ outputs }: Task): string[] {
   return outputs.map((output) => output.path);
-}
-
-export function storedItemsOf(snapshot: Snapshot): StoredFile[] {
-  return snapshot.items.map(({ path: itemPath, kind, content, mode, size }) => ({
-    path: portablePath(snapshot.base, itemPath),
-    kind,
-    content,
-    mode: mode & 0o777,
-    size: kind === 'file' ? size : 0,
-  }));
 }

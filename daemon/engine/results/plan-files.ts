@@ -1,9 +1,13 @@
+import { addToGroup } from '../../../schema/groups';
+import { ancestorsOf } from '../../analysis/paths';
 import type { Task, Work } from '../../analysis/resolved';
-import type { SourcePattern } from '../../analysis/sources';
+import type { SourcePattern, SourceSet } from '../../analysis/sources';
+import { isSource, mayHoldSources } from '../../analysis/sources';
 import { ignore } from '../../system/async';
 import type { Scanner } from '../../workspace/scan/scanner';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import { Snapshot } from '../../workspace/scan/snapshot';
+import type { Changes } from '../../workspace/write/rewrite';
 import type { Plan } from '../plan/plan';
 import { exportedPaths, unexportedPaths } from '../plan/task-paths';
 import type { Release } from '../runtime/deployer';
@@ -15,15 +19,32 @@ export const NO_FILES = new Snapshot('', []);
 export class PlanFiles {
   readonly #ahead = new Map<Task, Promise<Snapshot | undefined>>();
 
+  /** For a forecast: what restores would do to the disk. */
+  readonly #pretended = {
+    at: new Map<string, Changes[]>(),
+    below: new Map<string, Changes[]>(),
+    order: new Map<Changes, number>(),
+  };
+
   constructor(readonly uses: { plan: Plan; scanner: Scanner }) {}
 
   async sources({ kind, name, directory, sources }: Work): Promise<Snapshot> {
-    return sources.includes.length ? this.uses.scanner.sources(`${kind} ${name}`, directory, sources) : NO_FILES;
+    if (!sources.includes.length) return NO_FILES;
+    return this.#asPretended(await this.uses.scanner.sources(`${kind} ${name}`, directory, sources), sources);
   }
 
-  async outputs(task: Task): Promise<Snapshot> {
-    const paths = exportedPaths(task);
-    return paths.length ? this.uses.scanner.trees(`outputs ${task.name}`, task.directory, paths) : NO_FILES;
+  async outputs({ name, directory, outputSet }: Task): Promise<Snapshot> {
+    if (!outputSet.includes.length) return NO_FILES;
+    return this.#asPretended(await this.uses.scanner.outputs(`outputs ${name}`, directory, outputSet), outputSet, true);
+  }
+
+  /** From now on, scans answer as if these changes had been made to a task's outputs. */
+  pretend(task: Task, changes: Changes): void {
+    this.#pretended.order.set(changes, this.#pretended.order.size);
+    for (const root of exportedPaths(task)) {
+      addToGroup(this.#pretended.at, root, changes);
+      for (const folder of ancestorsOf(root)) addToGroup(this.#pretended.below, folder, changes);
+    }
   }
 
   manifests({ name, directory, form }: Release): Promise<Snapshot> {
@@ -33,7 +54,8 @@ export class PlanFiles {
   /** Starts the scans that no task of the plan can affect, so that they proceed side by side and not layer by layer. */
   scanAhead(): void {
     const { plan, scanner } = this.uses;
-    const isUntouched = ({ base }: SourcePattern) => !plan.isAboveOutput(base) && !plan.writersOf(base).length;
+    const isUntouched = ({ base }: SourcePattern) =>
+      !plan.paths.isAboveOutput(base) && !plan.paths.writersOf(base).length;
     for (const task of plan.tasks) {
       if (scanner.isCheap(`task ${task.name}`) && task.sources.includes.every(isUntouched))
         this.#ahead.set(task, this.sources(task).catch(ignore));
@@ -51,7 +73,7 @@ export class PlanFiles {
 
   /** A task makes the folders above its outputs, so one that appears among the sources is no edit. */
   isFolderForOutput(path: string, sources: Snapshot): boolean {
-    return sources.get(path)?.kind === 'folder' && this.uses.plan.isAboveOutput(path);
+    return sources.get(path)?.kind === 'folder' && this.uses.plan.paths.isAboveOutput(path);
   }
 
   /** A container sees its sources and its outputs, and those of all its deps. */
@@ -74,5 +96,24 @@ export class PlanFiles {
       unexportedPaths: [...new Set(tasks.flatMap(unexportedPaths))],
       itemsAt: async (target) => (await scanner.trees(`mount ${target}`, target, [target])).items,
     };
+  }
+
+  #asPretended(snapshot: Snapshot, set: SourceSet, isOutputs = false): Snapshot {
+    const { at, below, order } = this.#pretended;
+    if (!order.size) return snapshot;
+    const near = set.includes.flatMap(({ base }) => [
+      below.get(base) ?? [],
+      ...[base, ...ancestorsOf(base)].map((each) => at.get(each) ?? []),
+    ]);
+    const pretended = [...new Set(near.flat())].sort((a, b) => (order.get(a) ?? 0) - (order.get(b) ?? 0));
+    if (!pretended.length) return snapshot;
+    const items = new Map(snapshot.items.map((item) => [item.path, item]));
+    for (const { remove, create } of pretended) {
+      for (const item of remove) items.delete(item.path);
+      for (const item of create)
+        if (isSource(set, item.path) || (item.kind === 'folder' && isOutputs && mayHoldSources(set, item.path)))
+          items.set(item.path, { ...item, mtimeMs: 0, ctimeMs: 0, ino: 0, isSettled: false });
+    }
+    return new Snapshot(snapshot.base, [...items.values()]);
   }
 }

@@ -1,14 +1,20 @@
+import { randomUUID } from 'node:crypto';
 import type { BuiltImage } from '../../../schema/built-image';
+import { portablePath } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
+import type { StoredLog } from '../../cache/entry';
 import type { Ingredients } from '../../cache/key';
+import { differences } from '../../cache/reasons';
 import type { TaskState } from '../../cache/task-states';
-import type { Snapshot } from '../../workspace/scan/snapshot';
+import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
 
 /** What a task's inputs are at one moment. */
 export interface Fingerprint {
   key: string;
   ingredients: Ingredients;
   sources: Snapshot;
+  /** The outputs of those deps that were scanned for it, and not taken from their results. */
+  depOutputs: Map<Task, Snapshot>;
   /** Why no earlier result will do, whatever the key. */
   alwaysRunsBecause?: string;
 }
@@ -22,6 +28,7 @@ export interface TaskResult {
   unexportedExecution?: string;
   image?: BuiltImage;
   alwaysRuns: boolean;
+  log?: StoredLog;
 }
 
 /** Of the tasks of one plan that are done. */
@@ -32,22 +39,42 @@ export function resultOf(
   outputs: Snapshot,
   state?: TaskState,
 ): TaskResult {
-  const { kept, image } = state ?? {};
+  const { kept, image, log } = state ?? {};
   return {
     key,
     sources,
     outputs,
     unexportedExecution: kept?.execution,
     image,
+    log,
     alwaysRuns: alwaysRunsBecause !== undefined,
   };
 }
 
-export function stateOf({ key, ingredients, sources }: Fingerprint, outputs: Snapshot): TaskState {
+export function stateOf(
+  { key, ingredients, sources }: Fingerprint,
+  { all, own, found, isFromNothing }: { all: Snapshot; own: Snapshot; found: FileEntry[]; isFromNothing: boolean },
+  previous: TaskState | undefined,
+): TaskState {
   return {
     key,
     inputs: { ingredients, files: sources.signatures() },
-    outputsDigest: outputs.digest,
-    outputs: outputs.signatures(),
+    outputsDigest: all.digest,
+    outputs: own.signatures(),
+    found: found.map(({ path }) => portablePath(all.base, path)),
+    lineage: (!isFromNothing && previous?.lineage) || randomUUID(),
+    failed: previous?.failed?.filter((other) => other !== key),
+    told: previous?.told,
   };
+}
+
+/** How the outputs differ from a state's result, for people. What others have added is no difference. */
+export function damageTo({ outputsDigest, outputs, found = [], lineage }: TaskState, now: Snapshot): string[] {
+  if (outputsDigest === now.digest) return [];
+  const signatures = now.signatures();
+  const isListed = ([name]: [string, string]) => !lineage || Object.hasOwn(outputs, name);
+  return [
+    ...differences(outputs, Object.fromEntries(Object.entries(signatures).filter(isListed)), 'output '),
+    ...found.filter((name) => !Object.hasOwn(signatures, name)).map((name) => `output ${name} was removed`),
+  ];
 }

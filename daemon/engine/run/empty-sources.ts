@@ -39,6 +39,9 @@ export class EmptySources {
   }
 
   #mayBeGenerated({ base, glob }: SourcePattern, { directory }: Task): boolean {
-    return this.plan.writersOf(base).length > 0 || (this.plan.isAboveOutput(base) && !(glob && base === directory));
+    return (
+      this.plan.paths.writersOf(base).length > 0 ||
+      (this.plan.paths.isAboveOutput(base) && !(glob && base === directory))
+    );
   }
 }

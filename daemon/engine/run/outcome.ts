@@ -3,7 +3,7 @@ import type { EndPhase, TaskRecord } from '../../../schema/reports';
 import type { TaskResult } from '../results/task-result';
 import { isTaskEnd } from '../runtime/task-end';
 
-export interface Outcome extends Pick<TaskRecord, 'error' | 'exitCode' | 'reason' | 'keptUntil'> {
+export interface Outcome extends Pick<TaskRecord, 'error' | 'exitCode' | 'reason' | 'keptUntil' | 'cachedLog'> {
   phase: EndPhase;
   /** For its dependents; set on success. */
   result?: TaskResult;

@@ -1,11 +1,11 @@
 import type { Service } from '../../analysis/resolved';
 import { CleanupStack } from '../../system/cleanup';
+import type { Semaphore } from '../../system/semaphore';
 import type { Goal, Plan } from '../plan/plan';
 import type { Execution } from './execution';
 import type { ImageBuilder } from './image-builder';
 import type { Outcome } from './outcome';
 import { outcomeOf } from './outcome';
-import type { Semaphore } from '../../system/semaphore';
 import { startTimeout } from './timeout';
 
 /** `swage package` for one service, as an execution like a task's. Never rejects. */

@@ -1,19 +1,20 @@
+import type { BuiltImage } from '../../../schema/built-image';
 import { isSuccess } from '../../../schema/reports';
 import { formatDuration } from '../../../schema/units';
-import { portablePath } from '../../analysis/paths';
-import type { Task } from '../../analysis/resolved';
+import type { Output, Task } from '../../analysis/resolved';
+import type { LogWriter } from '../../runs/log';
 import { ignore, sleep } from '../../system/async';
 import { CleanupStack } from '../../system/cleanup';
-import { lstatIfPresent } from '../../system/files';
+import type { Semaphore } from '../../system/semaphore';
 import type { FileEntry } from '../../workspace/scan/snapshot';
+import type { CopiedBack } from '../places/copy-back';
 import { copyBack } from '../places/copy-back';
 import type { OpenPlace } from '../places/open-place';
 import type { PlaceOpener, ReadyNeed } from '../places/opener';
 import type { PlaceRegistry } from '../places/registry';
 import type { Plan } from '../plan/plan';
-import { exportedPaths } from '../plan/task-paths';
 import type { CacheAnswer, CacheLookup } from '../results/cache-lookup';
-import type { CacheWriter, Success } from '../results/cache-writer';
+import type { CacheWriter } from '../results/cache-writer';
 import type { Fingerprinter } from '../results/fingerprinter';
 import type { PlanImages } from '../results/images';
 import type { Outputs, OutputsOf } from '../results/outputs';
@@ -25,7 +26,6 @@ import { runCommands } from './commands';
 import type { Execution } from './execution';
 import type { ImageBuilder } from './image-builder';
 import type { Outcome } from './outcome';
-import type { Semaphore } from '../../system/semaphore';
 import { startTimeout } from './timeout';
 
 /** A scan this recent is not repeated before the task runs. The one after the run still notices any edit. */
@@ -62,6 +62,8 @@ export class TaskRunner {
   #isLocked = false;
   #place: OpenPlace | undefined;
   #reason = '';
+  #copied: CopiedBack | undefined;
+  #log: LogWriter | undefined;
 
   constructor(
     readonly uses: RunnerUses,
@@ -101,12 +103,18 @@ export class TaskRunner {
     let latest!: Fingerprint;
     for await (latest of this.#prepare()) {
       const answer: CacheAnswer = initOf
-        ? { isHit: false, reason: `it starts ${initOf.hostName}` }
+        ? { reason: `it starts ${initOf.hostName}`, notes: [] }
         : await this.uses.cache.use(task, latest, execution, { isLocked: this.#isLocked });
       this.#reason = answer.reason;
-      if (!answer.isHit) continue;
       for (const note of answer.notes) execution.note(note);
-      return { phase: 'cached', reason: answer.reason, result: answer.result };
+      const { reason, result } = answer;
+      if (result)
+        return {
+          phase: 'cached',
+          reason,
+          result,
+          cachedLog: result.log && { id: `cache/${result.log.content}`, size: result.log.size },
+        };
     }
     return this.#work(latest);
   }
@@ -168,51 +176,59 @@ export class TaskRunner {
   async #work(fingerprint: Fingerprint): Promise<Outcome> {
     const { task, execution } = this;
     const { writer, builder } = this.uses;
-    const startedAt = Date.now();
-    writer.starting(task, fingerprint, execution);
-    const made = this.#place
-      ? await this.#runIn(this.#place)
-      : {
-          isShareable: false,
-          image: await this.#logged((progress) => builder.build(task, fingerprint.sources, progress)),
-        };
+    const isInPlace = !this.#place?.place.files;
+    const afterRun = await this.#outputs.beforeRun({ isInPlace });
+    const attempt = writer.begin(task, fingerprint, execution);
+    this.#turn.add(() => attempt.stopFollowing());
+    let [image, failure]: [BuiltImage?, { error: unknown }?] = [];
+    try {
+      if (this.#place) await this.#runIn(this.#place);
+      else image = await this.#logged((progress) => builder.build(task, fingerprint.sources, progress));
+    } catch (error) {
+      failure = { error };
+    }
+    // What a command left in the background must not write to the outputs while they are being marked.
+    if (isInPlace && !(failure && this.#place?.place.attach)) await this.#place?.release();
+    // After a failure too, or the next run would take this one's files for the user's.
+    const outputs = await afterRun(isInPlace ? undefined : (this.#copied?.written ?? new Set())).catch((error) => {
+      throw failure?.error ?? error;
+    });
+    if (failure) throw failure.error;
     if (this.occasion.initOf) return { phase: 'succeeded' };
+
     execution.store = () => writer.settle();
-    const elapsedMs = Date.now() - startedAt;
+    const [conflict] = this.#copied?.conflicts ?? [];
+    const notCacheableBecause = conflict && `${conflict} changed while it ran`;
     return {
       phase: 'succeeded',
-      result: await writer.success({ task, audience: execution, fingerprint, elapsedMs, ...made }),
+      result: await writer.succeed(attempt, { outputs, image, notCacheableBecause, log: this.#log?.tail() }),
     };
   }
 
-  async #runIn(opened: OpenPlace): Promise<Pick<Success, 'found' | 'notCacheableBecause' | 'isShareable'>> {
+  async #runIn(opened: OpenPlace): Promise<void> {
     const { task, execution } = this;
-    const { plan, places, writer } = this.uses;
-    const leftovers = await writer.prepareOutputs(this.#outputs);
-    const isOurs = this.#outputs.ownership();
-    const found = leftovers.filter((item) => !isOurs(item));
+    const { plan, places } = this.uses;
     const sent = await places.sendFiles(task, opened, execution);
     try {
       await this.#logged((progress) => runCommands(task, plan, opened, progress));
     } catch (error) {
       if (task.definition.needs.length) await sleep(CRASH_LAG_MS, execution.signal).catch(ignore);
-      const roots = task.outputs.filter((output) => output.export === 'always').map(({ path }) => path);
-      if (roots.length && !execution.signal.aborted) await this.#copyBack(opened, sent, roots);
+      const always = task.outputs.filter((output) => output.export === 'always');
+      if (always.length && !execution.signal.aborted) await this.#copyBack(opened, sent, always);
       throw error;
     }
-    // What a command left in the background must not write to the outputs while they are being recorded.
-    if (!opened.place.files) await opened.release();
-    const notCacheableBecause = await this.#copyBack(opened, sent, exportedPaths(task));
-    for (const path of exportedPaths(task).filter((output) => !lstatIfPresent(output)))
-      execution.note(`it did not write its output ${portablePath(task.directory, path)}`);
-    const hasSecrets = [task, ...plan.inheritedBy(task)].some(({ secrets }) => secrets.length);
-    return { found, notCacheableBecause, isShareable: !leftovers.length && !hasSecrets };
+    await this.#copyBack(
+      opened,
+      sent,
+      task.outputs.filter((output) => output.export),
+    );
   }
 
   /** The `running` phase: with a log, and under the task's timeout. */
   async #logged<T>(work: (progress: LoggedProgress) => Promise<T>): Promise<T> {
     const { task, execution } = this;
     const log = execution.openLog();
+    this.#log = log;
     this.#turn.add(() => log.end());
     execution.update({ phase: 'running', reason: this.#reason, log: log.id, activity: undefined });
     const callOff = startTimeout(this.uses.plan, task.timeoutMs, (end) => execution.stop(end));
@@ -228,20 +244,17 @@ export class TaskRunner {
     }
   }
 
-  /** Returns why the workspace does not hold what the task made, if it does not. */
-  async #copyBack(
-    { place: { files: place } }: OpenPlace,
-    sent: FileEntry[],
-    roots: string[],
-  ): Promise<string | undefined> {
-    if (!place) return undefined;
+  async #copyBack({ place }: OpenPlace, sent: FileEntry[], wanted: Output[]): Promise<void> {
+    if (!place.files) return;
     const { files, stateFolder } = this.uses;
-    const conflicts = await copyBack(
-      { files, stateFolder, outputs: this.#outputs, place, sent, roots },
+    this.#copied = await copyBack(
+      { files, stateFolder, outputs: this.#outputs, place: place.files, sent, wanted },
       this.execution,
     );
-    if (!conflicts.length) return undefined;
-    this.execution.note(`kept your ${conflicts.join(', ')}, which changed while the task ran, in place of the task's`);
-    return `${conflicts[0]} changed while it ran`;
+    const { conflicts } = this.#copied;
+    if (conflicts.length)
+      this.execution.note(
+        `kept your ${conflicts.join(', ')}, which changed while the task ran, in place of the task's`,
+      );
   }
 }

@@ -1,4 +1,3 @@
-import path from 'node:path';
 import { messageOf } from '../../../schema/errors';
 import type { Events, RunRequest } from '../../../schema/protocol';
 import { isSuccess } from '../../../schema/reports';
@@ -9,19 +8,21 @@ import type { Task, Work } from '../../analysis/resolved';
 import { isSource, textsOf } from '../../analysis/sources';
 import { digestsOf } from '../../cache/key';
 import { deferred } from '../../system/async';
+import { Semaphore } from '../../system/semaphore';
 import { fetchIncludes } from '../../workspace/project/git-includes';
 import type { Project } from '../../workspace/project/project';
 import type { Scanner } from '../../workspace/scan/scanner';
 import type { Snapshot } from '../../workspace/scan/snapshot';
+import { isEditorScratch } from '../../workspace/scan/transients';
 import type { Watcher, watchFiles } from '../../workspace/watch/watcher';
 import type { Plan } from '../plan/plan';
 import { planFor } from '../plan/requests';
+import { wholeOutputPaths } from '../plan/task-paths';
 import { PlanFiles } from '../results/plan-files';
 import type { Holds, WatchedServices } from '../services/service-leases';
 import { releaseAll } from '../services/service-leases';
 import type { Outcome } from './outcome';
 import type { Scheduler } from './scheduler';
-import { Semaphore } from '../../system/semaphore';
 
 /** What the watch knows of one task or service. It goes by name, since an edited build file makes new objects. */
 interface Watched {
@@ -179,10 +180,12 @@ export class Watch {
 
   /** A task's writes never count. A path that is its source too counts if it is no longer as the task left it. */
   #isWrittenByTask(target: string, now: Snapshot, reader: Work): boolean {
-    return this.#plan.writersOf(target).some((writer) => {
+    return this.#plan.paths.writersOf(target).some((writer) => {
       const { ended, sources } = this.#watched.get(idOf(writer)) ?? {};
       if (!ended || writer === reader) return !ended;
-      return !sources || !isSource(writer.sources, target) || now.agreesWith(sources, target);
+      if (sources && isSource(writer.sources, target)) return now.agreesWith(sources, target);
+      // An output folder may hold the user's files too.
+      return !ended.result || now.agreesWith(ended.result.outputs, target);
     });
   }
 
@@ -233,7 +236,7 @@ export class Watch {
       const hasOwnSources =
         work.kind === 'task' && work.outputs.length > 0 && watched.sources && !isSuccess(ended.phase);
       const now = hasOwnSources ? await round.uses.files.sources(work).catch(() => undefined) : undefined;
-      const isOwn = (target: string) => round.uses.plan.writersOf(target).includes(work as Task);
+      const isOwn = (target: string) => round.uses.plan.paths.writersOf(target).includes(work as Task);
       if (now && watched.sources && now.changedSince(watched.sources).every(isOwn)) watched.sources = now;
       watched.ended = ended;
     });
@@ -270,9 +273,7 @@ export class Watch {
   #follow(): void {
     const { order, tasks } = this.#plan;
     const sources = order.map((work) => work.sources);
-    const skip = tasks.flatMap((task) =>
-      task.outputs.map(({ path }) => path).filter((path) => !isSource(task.sources, path)),
-    );
+    const skip = tasks.flatMap((task) => wholeOutputPaths(task).filter((path) => !this.#plan.paths.isSource(path)));
     const { files } = this.project;
     const interest = JSON.stringify([files, skip, order.map((work) => [work.directory, textsOf(work.sources)])]);
     if (interest === this.#watcher?.interest || this.#isStopped) return;
@@ -282,10 +283,7 @@ export class Watch {
       onTrouble: (message: string) => this.uses.emit({ ...this.status, message }),
     };
 
-    const watcher = this.uses.watchFiles(
-      { files, sources, skip: [...skip, this.uses.home], workspace: this.#plan.workspace },
-      handlers,
-    );
+    const watcher = this.uses.watchFiles({ files, sources, skip: [...skip, this.uses.home] }, handlers);
     this.#watcher = { watcher, interest };
     // Edits made before the watcher was ready raised no event.
     void watcher.ready.then(handlers.onChange);
@@ -299,9 +297,4 @@ export class Watch {
 
 function idOf({ kind, name }: Work): string {
   return `${kind} ${name}`;
-}
-
-/** Vim, Emacs and JetBrains editors make these beside a file that is merely open. */
-function isEditorScratch(target: string): boolean {
-  return /^(\.#.*|#.*#|\..*\.sw[a-px]|4913|.*___jb_\w+___|.*~)$/.test(path.basename(target));
 }

@@ -52,7 +52,7 @@ export interface CollectRequest {
   staging: string;
   /** Nothing outside these is wanted. */
   paths: string[];
-  wants(hostPath: string): boolean;
+  wants(hostPath: string, kind: FileEntry['kind']): boolean;
   /** The content that the host has at a path, which spares the transfer of an equal file. */
   hostContent(hostPath: string): string | undefined;
 }
@@ -60,6 +60,8 @@ export interface CollectRequest {
 export interface CollectedFile extends FileEntry {
   /** Where a file's bytes are, unless the host has them already. */
   staged?: string;
+  /** Whether the task is known to have written it, even if with the same content. */
+  isWritten?: boolean;
 }
 
 export interface AttachRequest {

@@ -12,6 +12,7 @@ import { Scope } from '../../analysis/variables';
 import { formsOf, Masks } from '../../runs/masking';
 import { SharedWork } from '../../system/async';
 import { inFolderOf } from '../../system/files';
+import { fileHolds } from '../../system/search';
 import type { Plan } from '../plan/plan';
 import { hostVariables } from '../plan/variables';
 import type { Progress } from '../runtime/progress';
@@ -61,12 +62,7 @@ export class SecretFetcher {
   async isIn(file: string): Promise<boolean> {
     if (!this.#forms.length) return false;
     const overlap = Math.max(...this.#forms.map(({ length }) => length));
-    let text = '';
-    for await (const chunk of fs.createReadStream(file, 'latin1')) {
-      text = text.slice(-overlap) + chunk;
-      if (this.#forms.some((form) => text.includes(form))) return true;
-    }
-    return false;
+    return fileHolds(file, (text) => this.#forms.some((form) => text.includes(form)), overlap);
   }
 
   #valueOf(work: Work, use: SecretUse, signal: AbortSignal): Promise<Buffer> {

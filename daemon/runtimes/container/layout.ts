@@ -43,7 +43,9 @@ export function layoutOf(
     mounted,
     folders: [
       workdir,
-      ...outputs.map((output) => containerPathOf(output.isFolder ? output.path : path.dirname(output.path))),
+      ...outputs.map((output) =>
+        containerPathOf(output.isFolder || output.pattern.glob ? output.path : path.dirname(output.path)),
+      ),
       ...mounted.map((point) => posix.dirname(point)),
     ],
   };

@@ -7,6 +7,8 @@ export interface Listed {
   mode: number;
   size: number;
   uid: number;
+  /** In whole seconds. */
+  modifiedAt: number;
   /** Differs after any write. Empty where it is too new and too coarse to prove that. */
   stamp: string;
 }
@@ -17,7 +19,7 @@ export type Listing = Map<string, Listed>;
 // No path holds two slashes, so this ends a record whatever a name holds.
 const RECORD_END = '//\n';
 const COMPLETE = 'complete';
-const RECORD = /^([0-9a-f]+) (\d+) (\d+) (\d+) (\S+ [\d:]+)(\.\d+)? \S+ \.(\/.*)$/s;
+const RECORD = /^([0-9a-f]+) (\d+) (\d+) (\d+) (-?\d+) (\S+ [\d:]+)(\.\d+)? \S+ \.(\/.*)$/s;
 const KINDS: Record<number, FileEntry['kind']> = { 4: 'folder', 8: 'file', 10: 'link' };
 
 /** To be run in the folder that stands for the container's `/`. Roots that do not exist are passed over. */
@@ -27,7 +29,7 @@ export function listScript(roots: string[], pruned: string[]): string {
   // A folder that a task has locked would fail the walk. The last test is false, so that the folder is listed too.
   const unlock = `-type d ! -perm -500 -exec chmod u+rx {} ';' ! -type d -o`;
   const present = `set --; for p in ${paths.join(' ')}; do [ ! -e "$p" ] && [ ! -L "$p" ] || set -- "$@" "$p"; done`;
-  const find = `find "$@" ${[...prunes, unlock].join(' ')} -exec stat -c '%f %s %u %i %z %n//' {} +`;
+  const find = `find "$@" ${[...prunes, unlock].join(' ')} -exec stat -c '%f %s %u %i %Y %z %n//' {} +`;
   // stat writes line by line, and an engine sends each write as a message of its own.
   return `{ ${present}; [ $# = 0 ] || ${find} && printf ${COMPLETE}; } | dd obs=65536 2>/dev/null`;
 }
@@ -39,7 +41,7 @@ export function parseListing(output: string): Listing {
   let newest = '';
   let hasFractions = false;
   for (const record of records) {
-    const [, hex = '', size, uid, inode, second = '', fraction = '', path] = RECORD.exec(record) ?? [];
+    const [, hex = '', size, uid, inode, modifiedAt, second = '', fraction = '', path] = RECORD.exec(record) ?? [];
     if (!path) throw new Error(`cannot read this line of "stat": ${record.slice(0, 200)}`);
     const mode = Number.parseInt(hex, 16);
     const stamp = `${hex} ${size} ${inode} ${fraction} ${second}`;
@@ -48,6 +50,7 @@ export function parseListing(output: string): Listing {
       mode: mode & 0o777,
       size: Number(size),
       uid: Number(uid),
+      modifiedAt: Number(modifiedAt),
       stamp,
     });
     hasFractions ||= Number(fraction) > 0;

@@ -11,6 +11,7 @@ import { quoteForShell } from '../../system/quote';
 import { newStagingPath } from '../../system/staging';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import { contains, hostPathOf, type Layout, outermost } from './layout';
+import type { Listed } from './listing';
 import { type Listing, listScript, parseListing } from './listing';
 import { modeInContainer, type Unpacked, type UserIds, unpack, writeTar } from './tar';
 
@@ -53,6 +54,9 @@ export class Mirror {
   /** Valid for as long as nothing else has run in the container. */
   #listing: Listing | undefined;
 
+  /** As the last sync left it, to tell what the task has written since. */
+  #synced: Listing = new Map();
+
   constructor(readonly options: MirrorOptions) {}
 
   /** `extras` are mounts that the engine cannot mount, by container path. */
@@ -90,6 +94,7 @@ export class Mirror {
     this.#listing = undefined;
     const listing = known ?? parseListing(await this.#text(this.#listScript(layout), signal));
 
+    this.#synced = listing;
     const strays = [...listing].filter(
       ([target, { kind }]) => wanted.get(target)?.kind !== kind && !roots.includes(target),
     );
@@ -126,6 +131,7 @@ export class Mirror {
       for (const [target, content] of contents) {
         const listed = after.get(target);
         if (!listed && !layout.mounted.includes(target)) throw new Error(`${target} did not arrive in the container`);
+        if (listed) listing.set(target, listed);
         if (listed && listed.kind !== 'folder') ledger.set(target, [listed.stamp, content]);
       }
     } finally {
@@ -144,7 +150,7 @@ export class Mirror {
     const listing = parseListing(
       await this.#text(listScript(outermost(paths.map(containerPathOf)).filter(isListed), layout.mounted), signal),
     );
-    const wanted = [...listing].filter(([target, { kind }]) => kind !== 'other' && wants(hostPathOf(target)));
+    const wanted = [...listing].filter(([target, { kind }]) => kind !== 'other' && wants(hostPathOf(target), kind));
     const changed = wanted.filter(([target, { kind, stamp }]) => {
       const [knownStamp, content] = ledger.get(target) ?? [];
       return kind !== 'folder' && !(stamp && stamp === knownStamp && content === hostContent(hostPathOf(target)));
@@ -167,7 +173,10 @@ export class Mirror {
         throw new Error(`${target} did not arrive whole from the container`);
       ledger.set(target, [stamp, arrived.content]);
     }
+    const isWritten = (now: Listed, before: Listed | undefined) =>
+      !before || before.modifiedAt !== now.modifiedAt || (!!before.stamp && !!now.stamp && before.stamp !== now.stamp);
     return wanted.map(([target, { kind, mode, size }]) => ({
+      isWritten: kind !== 'folder' && isWritten(listing.get(target) as Listed, this.#synced.get(target)),
       path: hostPathOf(target),
       kind: kind as FileEntry['kind'],
       mode,

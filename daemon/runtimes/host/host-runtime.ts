@@ -1,6 +1,5 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import fs from 'node:fs';
 import { durationMs } from '../../../schema/units';
 import type { Command } from '../../analysis/resolved';
 import type { Exit, Place, PlaceSpec, Places } from '../../engine/runtime/places';
@@ -23,7 +22,6 @@ export class HostRuntime implements Places {
   ) {}
 
   async open(spec: PlaceSpec): Promise<Place> {
-    for (const { path, isFolder } of spec.task.outputs) if (isFolder) fs.mkdirSync(path, { recursive: true });
     return new HostPlace(this.prepare(), spec, placeSecretFiles(spec), () =>
       durationMs(this.context.settings().stopGrace),
     );

@@ -26,12 +26,7 @@ export function realPathOf(target: string, hops = 0): string {
   return target;
 }
 
-/** Whether what a link among the sources leads to is a source too. A stray link may lead to a whole disk. */
-export function isFollowed(
-  link: string,
-  target: LinkTarget,
-  { isDeclared, workspace }: { isDeclared: boolean; workspace: string | undefined },
-): boolean {
-  if (isWithin(target.path, link)) return false;
-  return !target.isFolder || isDeclared || (workspace !== undefined && isWithin(workspace, target.path));
+/** What a link among the sources leads to is a source too, unless it is a folder around the link, such as `/`. */
+export function isFollowed(link: string, target: LinkTarget): boolean {
+  return !isWithin(target.path, link);
 }

@@ -1,3 +1,6 @@
+import { isNeverOutput } from '../../analysis/outputs';
+import { foldersAbove, isWithin } from '../../analysis/paths';
+import type { SourcePattern } from '../../analysis/sources';
 import { isExcluded, type SourceSet, textsOf } from '../../analysis/sources';
 import { HashCache } from './hash-cache';
 import { isFollowed, targetOf } from './links';
@@ -7,7 +10,6 @@ import type { StatManifest } from './stat-manifest';
 import { Walk } from './walk';
 
 interface ScannerOptions {
-  workspace: string;
   stampFile: string;
   workerScript: string;
   /** Files of Swage's own, which are neither sources nor outputs. */
@@ -35,6 +37,21 @@ export class Scanner {
   /** If nothing changed since the last scan with this `id`, returns the same snapshot, whose digest is cached. */
   sources(id: string, base: string, sources: SourceSet): Promise<Snapshot> {
     return this.#scan(id, base, textsOf(sources).join('\0'), () => this.#walkSources(sources));
+  }
+
+  /** Links are not followed. What a glob finds comes with the folders that lead to it. */
+  outputs(id: string, base: string, outputs: SourceSet): Promise<Snapshot> {
+    return this.#scan(id, base, textsOf(outputs).join('\0'), async () => {
+      const { isOurs } = this.options;
+      const walk = new Walk(this.#hashes, isOurs);
+      for (const pattern of outputs.includes) {
+        walk.isLeftOut = (target) =>
+          isOurs(target) || (target !== pattern.base && isNeverOutput(target)) || isExcluded(outputs, pattern, target);
+        if (pattern.glob) await walkGlobOutput(walk, pattern, pattern.glob, base);
+        else await walk.tree(pattern.base);
+      }
+      return { walk, mayRepeat: outputs.includes.length > 1 };
+    });
   }
 
   /** Everything at and below the paths. Links are not followed. */
@@ -80,6 +97,7 @@ export class Scanner {
     const isSame =
       before?.items.length === entries.length && entries.every((entry, index) => entry === before.items[index]);
     const snapshot = isSame ? before : new Snapshot(base, entries);
+    snapshot.gaps = walk.gaps;
     if (!isSame && before?.items.length) {
       const present = new Set(entries.map((entry) => entry.path));
       for (const entry of before.items) if (!present.has(entry.path)) this.#hashes.delete(entry.path);
@@ -89,7 +107,7 @@ export class Scanner {
   }
 
   async #walkSources(sources: SourceSet): Promise<{ walk: Walk; mayRepeat: boolean }> {
-    const { isOurs, workspace } = this.options;
+    const { isOurs } = this.options;
     const walk = new Walk(this.#hashes, isOurs);
     for (const pattern of sources.includes) {
       if (sources.excludes.length || sources.ignore)
@@ -99,15 +117,32 @@ export class Scanner {
     }
     // A task reads through a link, so what it points to is a source as well. The loop sees what it appends.
     const followed = new Set<string>();
+    const { isLeftOut } = walk;
     for (const link of walk.links) {
       // Where a link leads can change without any stamp on the manifest changing.
       walk.manifest = undefined;
       const target = targetOf(link);
-      const isDeclared = sources.includes.some((pattern) => pattern.base === link);
-      if (!target || followed.has(target.path) || !isFollowed(link, target, { isDeclared, workspace })) continue;
+      if (!target || followed.has(target.path) || !isFollowed(link, target)) continue;
       followed.add(target.path);
+      // An exclusion of the place that the link leads to does not keep the task from reading it.
+      walk.isLeftOut = isLeftOut(target.path) ? isOurs : isLeftOut;
       await walk.tree(target.path);
     }
     return { walk, mayRepeat: sources.includes.length + followed.size > 1 };
   }
+}
+
+async function walkGlobOutput(
+  walk: Walk,
+  pattern: SourcePattern,
+  glob: NonNullable<SourcePattern['glob']>,
+  taskFolder: string,
+): Promise<void> {
+  const start = walk.entries.length;
+  await walk.matches(pattern, glob, { followsLinks: false });
+  const found = walk.entries.slice(start).map(({ path }) => path);
+  const above = foldersAbove(found);
+  for (const path of found) above.delete(path);
+  for (const folder of above)
+    if (isWithin(pattern.base, folder) && !isWithin(folder, taskFolder)) await walk.tree(folder, { isShallow: true });
 }

@@ -1,3 +1,4 @@
+import nodePath from 'node:path';
 import { portablePath } from '../../analysis/paths';
 import { sha256 } from '../../system/hash';
 import { type Stamp, sameStamp } from './stamps';
@@ -19,8 +20,17 @@ export interface ScannedEntry extends FileEntry, Stamp {
   isSettled: boolean;
 }
 
+/** Where a scan took some names and not others. */
+export interface Gaps {
+  /** The folders in which it tried a glob, or missed a path. */
+  searched: string[];
+  /** What it passed over, without what is inside. */
+  leftOut: string[];
+}
+
 /** What a task's sources or outputs were at one scan. Parents come before their children. */
 export class Snapshot {
+  gaps: Gaps = { searched: [], leftOut: [] };
   #digest: string | undefined;
   #byPath: Map<string, ScannedEntry> | undefined;
 
@@ -49,6 +59,19 @@ export class Snapshot {
     return this.#byPath.get(path);
   }
 
+  /** The chosen entries, with the folders that lead to them. */
+  filter(isChosen: (item: ScannedEntry) => boolean): Snapshot {
+    const chosen = new Set<string>();
+    for (const item of this.items.filter(isChosen))
+      for (let step = item.path; this.get(step) && !chosen.has(step); step = nodePath.dirname(step)) chosen.add(step);
+    return chosen.size === this.items.length
+      ? this
+      : new Snapshot(
+          this.base,
+          this.items.filter(({ path }) => chosen.has(path)),
+        );
+  }
+
   /** Signatures by relative path, to compare with later. */
   signatures(): Record<string, string> {
     return Object.fromEntries(this.items.map((entry) => [portablePath(this.base, entry.path), signatureOf(entry)]));
@@ -70,6 +93,15 @@ export class Snapshot {
     return this.#differences(
       before,
       (a, b) => signatureOf(a) === signatureOf(b) && (a.kind === 'folder' || sameStamp(a, b)),
+    );
+  }
+
+  /** Like `writtenSince`, but a new link to a file, or a new owner, does not count. */
+  rewrittenSince(before: Snapshot): string[] {
+    return this.#differences(
+      before,
+      (a, b) =>
+        signatureOf(a) === signatureOf(b) && (a.kind === 'folder' || (a.mtimeMs === b.mtimeMs && a.ino === b.ino)),
     );
   }
 

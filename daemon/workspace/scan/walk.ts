@@ -7,7 +7,7 @@ import { hashLargeFile, hashSmallFile, SMALL_FILE_BYTES } from '../../system/has
 import { isOverdue, yieldToEventLoop } from '../../system/pace';
 import type { HashCache } from './hash-cache';
 import { targetOf } from './links';
-import type { ScannedEntry } from './snapshot';
+import type { Gaps, ScannedEntry } from './snapshot';
 import { isSettled, sameStamp } from './stamps';
 import { addToManifest, type StatManifest } from './stat-manifest';
 
@@ -15,6 +15,7 @@ import { addToManifest, type StatManifest } from './stat-manifest';
 export class Walk {
   readonly entries: ScannedEntry[] = [];
   readonly links: string[] = [];
+  readonly gaps: Gaps = { searched: [], leftOut: [] };
   /** Dropped if equal stamps would not prove that nothing changed, as after a very recent write. */
   manifest: StatManifest | undefined = { paths: [], stamps: [], folders: [] };
 
@@ -23,14 +24,19 @@ export class Walk {
     public isLeftOut: (target: string) => boolean,
   ) {}
 
-  async tree(root: string): Promise<void> {
+  /** With `isShallow`, what is in a folder is not looked at. */
+  async tree(root: string, { isShallow = false } = {}): Promise<void> {
     const pending = [root];
     for (let target = pending.pop(); target !== undefined; target = pending.pop()) {
-      if (this.isLeftOut(target)) continue;
+      if (this.isLeftOut(target)) {
+        this.gaps.leftOut.push(target);
+        continue;
+      }
       if (isOverdue()) await yieldToEventLoop();
       try {
         const stats = lstatIfPresent(target);
         if (this.manifest) addToManifest(this.manifest, target, stats);
+        if (!stats && target === root) this.gaps.searched.push(path.dirname(root));
         if (!stats) continue;
         const cached = this.hashes.get(target);
         const entry = cached?.isSettled && sameStamp(cached, stats) ? cached : await this.#read(target, stats, cached);
@@ -38,7 +44,7 @@ export class Walk {
         this.entries.push(entry);
         if (!entry.isSettled && entry.kind !== 'folder') this.manifest = undefined;
         if (entry.kind === 'link') this.links.push(target);
-        if (entry.kind !== 'folder') continue;
+        if (entry.kind !== 'folder' || isShallow) continue;
         const names = listIfPresent(target);
         this.manifest?.folders.push({ path: target, names });
         for (const name of names) pending.push(target + path.sep + name);
@@ -49,7 +55,11 @@ export class Walk {
     }
   }
 
-  async matches({ base }: SourcePattern, glob: NonNullable<SourcePattern['glob']>): Promise<void> {
+  async matches(
+    { base }: SourcePattern,
+    glob: NonNullable<SourcePattern['glob']>,
+    { followsLinks = true } = {},
+  ): Promise<void> {
     const pending = [{ folder: base, prefix: '', depth: 1 }];
     for (let next = pending.pop(); next; next = pending.pop()) {
       if (isOverdue()) await yieldToEventLoop();
@@ -57,13 +67,19 @@ export class Walk {
       const stats = lstatIfPresent(next.folder);
       if (stats && !(stats.isDirectory() && isSettled(stats, Date.now()))) this.manifest = undefined;
       const entries = entriesOf(next.folder);
+      this.gaps.searched.push(stats ? next.folder : path.dirname(next.folder));
       if (this.manifest) addToManifest(this.manifest, next.folder, stats);
       if (stats) this.manifest?.folders.push({ path: next.folder, names: entries.map(({ name }) => name) });
       for (const entry of entries) {
         if (entry.isSymbolicLink()) this.manifest = undefined;
         const target = path.join(next.folder, entry.name);
         if (glob.matches(next.prefix + entry.name)) await this.tree(target);
-        else if (next.depth < glob.depth && !this.isLeftOut(target) && this.#mayEnter(entry, target, glob.depth)) {
+        else if (
+          (followsLinks || entry.isDirectory()) &&
+          next.depth < glob.depth &&
+          !this.isLeftOut(target) &&
+          this.#mayEnter(entry, target, glob.depth)
+        ) {
           pending.push({ folder: target, prefix: `${next.prefix}${entry.name}/`, depth: next.depth + 1 });
         }
       }

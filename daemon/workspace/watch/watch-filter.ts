@@ -11,8 +11,6 @@ export interface Interest {
   sources: SourceSet[];
   /** Left out although they match, because tasks write them. */
   skip: string[];
-  /** Bounds the links among the sources that are followed. */
-  workspace?: string;
 }
 
 /**
@@ -83,9 +81,7 @@ export class WatchFilter {
   #leadsToMore(link: string, name: string, target: LinkTarget): boolean {
     if (this.#isSource(target.path)) return false;
     if (this.#files.has(name) || this.#aboveNames.has(name)) return true;
-    const isDeclared = this.#setsByBase.has(name);
-    if (isDeclared || this.#isSource(name))
-      return isFollowed(link, target, { isDeclared, workspace: this.interest.workspace });
+    if (this.#setsByBase.has(name) || this.#isSource(name)) return isFollowed(link, target);
     return this.#setsAround(name).some((set) =>
       mayHoldSources({ ...set, includes: set.includes.filter(({ glob }) => Number.isFinite(glob?.depth)) }, name),
     );

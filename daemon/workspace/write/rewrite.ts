@@ -1,22 +1,25 @@
 // The one place that changes the user's files: restoring, copying back from a container, and cleaning.
+
 import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf } from '../../../schema/errors';
 import { ancestorsOf } from '../../analysis/paths';
-import { lstatIfPresent, temporaryBeside } from '../../system/files';
+import { lstatIfPresent, removeFile, temporaryBeside } from '../../system/files';
 import { isOverdue, yieldToEventLoop } from '../../system/pace';
+import type { ScannedEntry } from '../scan/snapshot';
 import { type FileEntry, signatureOf } from '../scan/snapshot';
+import { sameStamp } from '../scan/stamps';
 import type { TrashBag } from './trash';
 
 export interface Changes {
   /** Children before their parents. */
-  remove: FileEntry[];
+  remove: ScannedEntry[];
   /** Parents before their children. */
   create: FileEntry[];
 }
 
 /** What turns `current` into `wanted`. */
-export function changesBetween(current: readonly FileEntry[], desired: readonly FileEntry[]): Changes {
+export function changesBetween(current: readonly ScannedEntry[], desired: readonly FileEntry[]): Changes {
   const index = (entries: readonly FileEntry[]) => new Map(entries.map((entry) => [entry.path, entry]));
   const missingFrom = (others: Map<string, FileEntry>) => (entry: FileEntry) => {
     const other = others.get(entry.path);
@@ -33,10 +36,14 @@ export function changesBetween(current: readonly FileEntry[], desired: readonly 
 }
 
 /**
- * Why these entries may not be written as the content of `roots`, if they may not. They come from a cache or a
+ * Why these entries may not be written as the content of `roots` or as matches below `globBases`, if they may not. They come from a cache or a
  * container, so nothing about them is taken on trust.
  */
-export function objectionTo(entries: readonly FileEntry[], roots: string[]): string | undefined {
+export function objectionTo(
+  entries: readonly FileEntry[],
+  roots: string[],
+  globBases: string[] = [],
+): string | undefined {
   const folders = new Set(entries.filter(({ kind }) => kind === 'folder').map((entry) => entry.path));
   const seen = new Set<string>();
   for (const entry of entries) {
@@ -45,10 +52,12 @@ export function objectionTo(entries: readonly FileEntry[], roots: string[]): str
     const hasParent = parent !== entry.path && folders.has(parent);
     const isTopRoot =
       !hasParent && roots.includes(entry.path) && !roots.some((root) => entry.path.startsWith(root + path.sep));
-    if (!(hasParent || isTopRoot) || seen.has(entry.path)) return `${entry.path} lies outside the declared outputs`;
+    const isMatch = globBases.includes(entry.path) || globBases.includes(parent);
+    if (!(hasParent || isTopRoot || isMatch) || seen.has(entry.path))
+      return `${entry.path} lies outside the declared outputs`;
     seen.add(entry.path);
   }
-  const link = roots.map(linkAbove).find(Boolean);
+  const link = [...roots, ...globBases.map((base) => path.join(base, '*'))].map(linkAbove).find(Boolean);
   return link && `${link} is a symbolic link, and Swage does not write through links`;
 }
 
@@ -64,12 +73,15 @@ export function linkAbove(target: string): string | undefined {
 export interface Rewrite {
   /** Writes a file's content to a new path. */
   provide(entry: FileEntry, to: string): Promise<void> | void;
-  /** Whether Swage wrote this content or holds a copy, so that it need not go to the trash. */
-  isOurs(entry: FileEntry): boolean;
+  /** Whether a task is known to have made this content from nothing, so that it need not go to the trash. */
+  isDisposable(item: FileEntry): boolean;
   trash: TrashBag;
 }
 
-export async function applyChanges({ remove, create }: Changes, { provide, isOurs, trash }: Rewrite): Promise<void> {
+export async function applyChanges(
+  { remove, create }: Changes,
+  { provide, isDisposable, trash }: Rewrite,
+): Promise<void> {
   const modes = new Map<string, number>();
   /** Tools such as Go leave folders read-only. */
   const inParent = async (target: string, change: () => Promise<void> | void) => {
@@ -87,18 +99,27 @@ export async function applyChanges({ remove, create }: Changes, { provide, isOur
     }
   };
 
-  const replaced = new Set(create.filter(({ kind }) => kind === 'file').map((entry) => entry.path));
+  /** What is there may have been written since the scan, and is then the user's. */
+  const rescue = async (target: string, scanned: ScannedEntry | undefined) => {
+    const now = lstatIfPresent(target);
+    if (now && !now.isDirectory() && !(scanned && sameStamp(scanned, now) && isDisposable(scanned)))
+      await trash.take(target);
+  };
+  // A file that is replaced stays until its successor is ready.
+  const newFiles = new Set(create.filter(({ kind }) => kind === 'file').map((entry) => entry.path));
+  const replaced = new Map<string, ScannedEntry>();
   for (const entry of remove) {
-    await inParent(entry.path, () => {
+    await inParent(entry.path, async () => {
       if (entry.kind === 'folder') return removeIfEmpty(entry.path);
-      if (!isOurs(entry)) return lstatIfPresent(entry.path) && trash.take(entry.path);
-      return replaced.has(entry.path) ? undefined : fs.rmSync(entry.path, { force: true });
+      if (newFiles.has(entry.path)) return void replaced.set(entry.path, entry);
+      await rescue(entry.path, entry);
+      removeFile(entry.path);
     });
   }
   for (const entry of create) {
     await inParent(entry.path, async () => {
       if (entry.kind === 'link') return fs.symlinkSync(entry.content, entry.path);
-      if (entry.kind === 'file') return writeFile(entry, provide);
+      if (entry.kind === 'file') return writeFile(entry, provide, () => rescue(entry.path, replaced.get(entry.path)));
       fs.mkdirSync(entry.path, { recursive: true });
       // mkdir also succeeds on a link to a folder: one that was not removed, or whose name differs only in case.
       if (!fs.lstatSync(entry.path).isDirectory())
@@ -110,11 +131,12 @@ export async function applyChanges({ remove, create }: Changes, { provide, isOur
     if (lstatIfPresent(folder)?.isDirectory()) fs.chmodSync(folder, mode & 0o777);
 }
 
-async function writeFile(entry: FileEntry, provide: Rewrite['provide']): Promise<void> {
+async function writeFile(entry: FileEntry, provide: Rewrite['provide'], rescue: () => Promise<void>): Promise<void> {
   const temporary = temporaryBeside(entry.path);
   try {
     await provide(entry, temporary);
     fs.chmodSync(temporary, entry.mode & 0o777);
+    await rescue();
     fs.renameSync(temporary, entry.path);
   } catch (error) {
     fs.rmSync(temporary, { force: true });

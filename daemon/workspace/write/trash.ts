@@ -4,7 +4,9 @@ import path from 'node:path';
 import { codeOf } from '../../../schema/errors';
 import { plural } from '../../../schema/units';
 import { isWithin } from '../../analysis/paths';
-import { listIfPresent, removeTree, treeBytes } from '../../system/files';
+import { listIfPresent, lstatIfPresent, removeTree, treeBytes } from '../../system/files';
+
+const LEAST_STAY_MS = 24 * 3600_000;
 
 /** One folder of the trash: what a single restore, copy-back or clean moved out of its way. */
 export class TrashBag {
@@ -15,10 +17,11 @@ export class TrashBag {
 
   /** A sentence for the summary, if anything was moved. */
   get note(): string | undefined {
-    return this.#folder && `moved ${plural(this.#count, 'file')} that Swage had not written to ${this.#folder}`;
+    return this.#folder && `moved ${plural(this.#count, 'file')} that may be your own work to ${this.#folder}`;
   }
 
-  async take(file: string): Promise<void> {
+  /** `from` is where its content is, if that is a copy. */
+  async take(file: string, from = file): Promise<void> {
     const { trash, workspace } = this.options;
     this.#folder ??= path.join(trash, `${new Date().toISOString().replace(/[:.]/g, '-')}-${randomUUID().slice(0, 4)}`);
     const target = path.join(
@@ -26,7 +29,8 @@ export class TrashBag {
       path.relative(isWithin(workspace, file) ? workspace : path.parse(file).root, file),
     );
     fs.mkdirSync(path.dirname(target), { recursive: true, mode: 0o700 });
-    await moveFile(file, target);
+    // A restore that is tried again may meet a second edit of one file.
+    await moveFile(from, lstatIfPresent(target) ? `${target}.${this.#count}` : target);
     this.#count++;
   }
 }
@@ -36,16 +40,18 @@ export async function moveFile(from: string, to: string): Promise<void> {
     fs.renameSync(from, to);
   } catch (error) {
     if (codeOf(error) !== 'EXDEV') throw error;
-    await fs.promises.cp(from, to, { verbatimSymlinks: true });
-    fs.rmSync(from);
+    await fs.promises.cp(from, to, { verbatimSymlinks: true, recursive: true });
+    await removeTree(from);
   }
 }
 
-/** Removes the oldest folders past the limit. The newest always stays, since a summary has just named it. */
+/** Removes the oldest folders past the limit, but none that a summary has named within a day. */
 export async function pruneTrash(trash: string, limitBytes: number): Promise<void> {
   let bytes = 0;
-  for (const [index, name] of listIfPresent(trash).sort().reverse().entries()) {
-    bytes += await treeBytes(path.join(trash, name));
-    if (index > 0 && bytes > limitBytes) await removeTree(path.join(trash, name));
+  for (const name of listIfPresent(trash).sort().reverse()) {
+    const folder = path.join(trash, name);
+    bytes += await treeBytes(folder);
+    if (bytes > limitBytes && Date.now() - (lstatIfPresent(folder)?.mtimeMs ?? 0) > LEAST_STAY_MS)
+      await removeTree(folder);
   }
 }

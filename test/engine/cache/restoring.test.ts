@@ -21,33 +21,30 @@ it('restores modes, links and empty folders', async () => {
   }
 });
 
-it('moves what it did not write to the trash, and says where', async () => {
+it('moves an edited output to the trash, says where, and leaves what was added', async () => {
   const p = engineRig({ a: { ...COPY, cmds: ['mkdir -p out; cp in out/a; cp in out/b'] } });
   await p.run(['a']);
   p.write('out/a', 'edited');
   p.write('out/notes', 'added');
   p.remove('out/b');
   const { notes } = await p.last(['a']);
-  expect(filesIn(p.at('out')).map(p.read)).toEqual(['one', 'one']);
+  expect(filesIn(p.at('out')).map(p.read)).toEqual(['one', 'one', 'added']);
   const trash = path.join(p.home, 'trash');
-  expect(filesIn(trash).map(p.read)).toEqual(['edited', 'added']);
+  expect(filesIn(trash).map(p.read)).toEqual(['edited']);
   expect(notes.join()).toContain(path.join(trash, fs.readdirSync(trash).join()));
 });
 
-it.each([
-  ['a restore', { src: ['in'] }, 'run'],
-  ['clean', { src: [] }, 'clean'],
-])("never takes a user's file that sat through a run for its own, in %s", async (_, fields, action) => {
-  const p = engineRig({ a: { generates: ['out'], cmds: ['mkdir -p out; cp in out/a'], ...fields } });
+it("never takes a user's file that sat through runs for its own", async () => {
+  const p = engineRig({ a: { ...COPY, cmds: ['mkdir -p out; cp in out/a'] } });
   await p.run(['a']);
   p.write('out/notes', 'mine');
-  for (const text of ['two', 'three']) {
+  for (const text of ['two', 'three', 'one']) {
     p.write('in', text);
     await p.run(['a']);
   }
-  p.write('in', 'one');
-  await p[action](['a']);
-  expect([p.exists('out/notes'), filesIn(path.join(p.home, 'trash')).map(p.read)]).toEqual([false, ['mine']]);
+  expect([p.read('out/a'), p.read('out/notes')]).toEqual(['one', 'mine']);
+  await p.clean();
+  expect([p.exists('out'), p.trashed()]).toEqual([false, ['mine']]);
 });
 
 it('caches a link that the task makes, and nothing behind one that it finds in place of its output', async () => {
@@ -91,7 +88,8 @@ it("does not bring back an unrelated task's old files from a folder that both wr
   await p.run(['b']);
   p.write('a', 'new');
   await p.run(['a']);
-  expect((await p.last(['b']))?.reason).toContain('shares an output with a');
+  p.remove('out/b');
+  expect(await p.ran(['b'])).toEqual([]);
   expect([p.read('out/a'), p.read('out/b')]).toEqual(['new', 'b']);
 });
 

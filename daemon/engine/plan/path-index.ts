@@ -1,0 +1,77 @@
+import { groupBy } from '../../../schema/groups';
+import { allDefinitions } from '../../analysis/analyse';
+import type { Definition, Model } from '../../analysis/model';
+import { outputHolding } from '../../analysis/outputs';
+import { ancestorsOf, foldersAbove } from '../../analysis/paths';
+import { resolve } from '../../analysis/resolve';
+import type { Task, Work } from '../../analysis/resolved';
+import { isSource, mayHoldSources } from '../../analysis/sources';
+import type { Outside } from '../../analysis/variables';
+
+/** Which of some tasks and services read or write a path. */
+export class PathIndex {
+  readonly #tasks: Task[];
+  readonly #byOutput: Map<string, Task[]>;
+  readonly #below: Map<string, Task[]>;
+  readonly #sharers = new Map<Definition, Task[]>();
+  #hasSharers: boolean | undefined;
+  #bySource: Map<string, Work[]> | undefined;
+
+  constructor(readonly works: Work[]) {
+    this.#tasks = works.filter((work) => work.kind === 'task');
+    const rootsOf = ({ outputs }: Task) => outputs.map(({ path }) => path);
+    this.#byOutput = groupBy(this.#tasks, rootsOf);
+    this.#below = groupBy(this.#tasks, (task) => [...foldersAbove(rootsOf(task))]);
+  }
+
+  /** The tasks whose outputs hold a path. */
+  writersOf(path: string): Task[] {
+    return this.#writersAround(path).filter((task) => outputHolding(task, path));
+  }
+
+  /** Whether an output may lie below a path. */
+  isAboveOutput(path: string): boolean {
+    const mayLieBelow = ({ outputSet }: Task) =>
+      mayHoldSources({ ...outputSet, includes: outputSet.includes.filter(({ glob }) => glob) }, path);
+    return this.#below.has(path) || this.#writersAround(path).some(mayLieBelow);
+  }
+
+  /** The other tasks that may write in, at or above a task's outputs. */
+  sharersOf({ definition, outputs }: Task): Task[] {
+    let sharers = this.#sharers.get(definition);
+    if (!sharers) {
+      const near = outputs.flatMap(({ path }) => [...this.#writersAround(path), ...(this.#below.get(path) ?? [])]);
+      sharers = [...new Set(near)].filter((other) => other.definition !== definition);
+      this.#sharers.set(definition, sharers);
+    }
+    return sharers;
+  }
+
+  get hasSharers(): boolean {
+    this.#hasSharers ??= this.#tasks.some((task) => this.sharersOf(task).length > 0);
+    return this.#hasSharers;
+  }
+
+  isSource(path: string): boolean {
+    const bySource = this.#bySource ?? groupBy(this.works, ({ sources }) => sources.includes.map(({ base }) => base));
+    this.#bySource = bySource;
+    return [path, ...ancestorsOf(path)].some((base) =>
+      bySource.get(base)?.some(({ sources }) => isSource(sources, path)),
+    );
+  }
+
+  #writersAround(path: string): Task[] {
+    return [path, ...ancestorsOf(path)].flatMap((candidate) => this.#byOutput.get(candidate) ?? []);
+  }
+}
+
+const lastIndexes = new WeakMap<Model, PathIndex>();
+
+/** Of all that a project defines. It is made again only if the caller's variables change something. */
+export function projectIndexOf(model: Model, outside: Outside): PathIndex {
+  const works = allDefinitions(model).map((definition) => resolve(model, definition, outside));
+  const last = lastIndexes.get(model);
+  const index = last?.works.every((work, at) => work === works[at]) ? last : new PathIndex(works);
+  lastIndexes.set(model, index);
+  return index;
+}

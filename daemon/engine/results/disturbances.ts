@@ -1,0 +1,117 @@
+// Whether all that a task could read stayed as it was while the task ran.
+
+import nodePath from 'node:path';
+import { outputHolding } from '../../analysis/outputs';
+import { isWithin, portablePath } from '../../analysis/paths';
+import type { Task } from '../../analysis/resolved';
+import type { SourceSet } from '../../analysis/sources';
+import { isSource, mayHoldSources } from '../../analysis/sources';
+import { ignore } from '../../system/async';
+import { isTemporary, lstatIfPresent } from '../../system/files';
+import type { Snapshot } from '../../workspace/scan/snapshot';
+import { foldersWithTransients, isEditorScratch, watchNames } from '../../workspace/scan/transients';
+import type { Plan } from '../plan/plan';
+import type { PlanFiles } from './plan-files';
+import type { Fingerprint, TaskResults } from './task-result';
+
+interface Uses {
+  plan: Plan;
+  files: PlanFiles;
+  results: TaskResults;
+}
+
+/** Starts following a task's sources. The function that it returns ends that, and names a file that came and went. */
+export function followSources(
+  { plan }: Uses,
+  task: Task,
+  before: Snapshot,
+): (after?: Snapshot) => Promise<string | undefined> {
+  const { sources } = task;
+  // Where other files are expected to come and go, only names tell. Elsewhere the folder's stamp does.
+  const isMixed = (folder: string) => hasExclusions(sources) || isBusyFolder(plan, folder);
+  const folders = before.items.filter(
+    ({ kind, path }) => kind === 'folder' && isMixed(path) && !outputHolding(task, path),
+  );
+  const isWanted = (target: string) =>
+    !before.get(target) &&
+    !isEditorScratch(target) &&
+    !isTemporary(target) &&
+    (isSource(sources, target) || (mayHoldSources(sources, target) && !!lstatIfPresent(target)?.isDirectory())) &&
+    !isBusyFolder(plan, target);
+  const stop = watchNames([...before.gaps.searched, ...folders.map(({ path }) => path)], isWanted);
+  return async (after) => {
+    const { names, watched } = await stop();
+    if (!after) return undefined;
+    const name = names.find((target) => !lstatIfPresent(target));
+    const folder = foldersWithTransients(before, after).find((each) => !watched.has(each) && !isBusyFolder(plan, each));
+    return name
+      ? portablePath(task.directory, name)
+      : folder && `a file in ${portablePath(task.directory, folder) || '.'}`;
+  };
+}
+
+/** Scans the files of deps, each once, for any number of tasks that have ended. */
+export class DepCheck {
+  readonly #scans = new Map<Task, Promise<[sources: Snapshot, outputs: Snapshot]>>();
+
+  constructor(readonly uses: Uses) {}
+
+  /** Names a file of a dep, however indirect, that is no longer as the task's key has it. */
+  async disturbanceOf(task: Task, { depOutputs }: Fingerprint): Promise<string | undefined> {
+    const { plan, results } = this.uses;
+    const deps = plan.inheritedBy(task);
+    for (const dep of deps) this.#scan(dep).catch(ignore);
+    for (const dep of deps) {
+      const result = results.get(dep);
+      if (!result) continue;
+      const [sources, outputs] = await this.#scan(dep);
+      const before = depOutputs.get(dep) ?? result.outputs;
+      if (sources === result.sources && outputs === before) continue;
+
+      const isOwn = (path: string) =>
+        outputHolding(task, path) || task.outputs.some((output) => isWithin(path, output.path));
+      // A task between the dep and this one may have rewritten the dep's sources.
+      const isFromDep = (path: string) =>
+        plan.paths.writersOf(path).some((writer) => writer !== dep && deps.includes(writer));
+      const isExpected = (path: string) =>
+        isOwn(path) ||
+        isFromDep(path) ||
+        this.uses.files.isFolderForOutput(path, sources) ||
+        (plan.paths.writersOf(path).length > 0 && sources.agreesWith(result.sources, path));
+      const changed =
+        sources.writtenSince(result.sources).find((path) => !isExpected(path)) ??
+        (hasExclusions(dep.sources) ? [] : foldersWithTransients(result.sources, sources)).find(
+          (path) => !isBusyFolder(plan, path),
+        );
+      const output = [
+        ...outputs.rewrittenSince(before),
+        ...(hasExclusions(dep.outputSet) ? [] : foldersWithTransients(before, outputs)),
+      ].find((path) => !isOwn(path));
+      const path = changed ?? output;
+      if (!path) continue;
+      const remedy = changed
+        ? ''
+        : `. If that is a tool's scratch file, add '!${portablePath(dep.directory, path)}' to the "generates" of ${dep.name}`;
+      return `${portablePath(plan.workspace, path)} of dep ${dep.name} changed while it ran${remedy}`;
+    }
+    return undefined;
+  }
+
+  #scan(dep: Task): Promise<[Snapshot, Snapshot]> {
+    const { files } = this.uses;
+    const scans = this.#scans.get(dep) ?? Promise.all([files.sources(dep), files.outputs(dep)]);
+    this.#scans.set(dep, scans);
+    return scans;
+  }
+}
+
+function hasExclusions({ excludes, ignore }: SourceSet): boolean {
+  return excludes.length > 0 || ignore !== undefined;
+}
+
+/** Whether the run's tasks, or their secret files, make things come and go at or below a path. */
+function isBusyFolder({ paths, tasks }: Plan, target: string): boolean {
+  const holdsSecret = ({ secrets, directory }: Task) =>
+    secrets.some((use) => use.path && isWithin(target, nodePath.resolve(directory, use.path)));
+  return paths.isAboveOutput(target) || paths.writersOf(target).length > 0 || tasks.some(holdsSecret);
+}

@@ -1,0 +1,49 @@
+// Between a task's files and a cache entry.
+
+import path from 'node:path';
+import { outputHolding } from '../../analysis/outputs';
+import { isWithin, portablePath } from '../../analysis/paths';
+import type { Task } from '../../analysis/resolved';
+import { isSource } from '../../analysis/sources';
+import type { Entry, StoredFile } from '../../cache/entry';
+import { sha256, shortHash } from '../../system/hash';
+import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
+import { signatureOf } from '../../workspace/scan/snapshot';
+import { exportedPaths } from '../plan/task-paths';
+
+/** Where a result that is good for one checkout alone is stored, so that it displaces no other checkout's. */
+export function localKeyOf(key: string, workspace: string): string {
+  return sha256(`${key}\0${workspace}`);
+}
+
+export function storedFilesOf({ base, items }: Snapshot): StoredFile[] {
+  return items.map(({ path: itemPath, kind, content, mode, size }) => ({
+    path: portablePath(base, itemPath),
+    kind,
+    content,
+    mode: mode & 0o777,
+    size: kind === 'file' ? size : 0,
+  }));
+}
+
+export function filesOf(task: Task, entry: Entry): FileEntry[] {
+  const files = entry.outputs.map((item) => ({ ...item, path: path.resolve(task.directory, item.path) }));
+  if (!entry.isLegacy) return files;
+  // Format 1 took in the task's own sources, tools' scratch folders and repositories.
+  const isLeftOut = (target: string) =>
+    exportedPaths(task).some((root) => isWithin(root, target)) && !outputHolding(task, target);
+  return files.filter(
+    (item) => !isLeftOut(item.path) && (item.kind === 'folder' || !isSource(task.sources, item.path)),
+  );
+}
+
+/** Stands for a file in an entry's `found`, without telling others its name. */
+export function digestOfFound(task: Task, item: FileEntry): string {
+  return shortHash(`${portablePath(task.directory, item.path)}\0${signatureOf(item)}`, 24);
+}
+
+/** Those of an entry's `found` that are in the outputs now. */
+export function foundAmong(task: Task, { found }: Entry, outputs: Snapshot): FileEntry[] {
+  const digests = new Set(found);
+  return digests.size ? outputs.items.filter((item) => digests.has(digestOfFound(task, item))) : [];
+}
