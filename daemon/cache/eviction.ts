@@ -1,12 +1,18 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { tryOrUndefined } from '../system/async';
 import { listIfPresent, lstatIfPresent, readJson, writeAtomically } from '../system/files';
 import { isOverdue, yieldToEventLoop } from '../system/pace';
+import type { Entry } from './entry';
 import { blobsOf } from './entry';
 import type { Store } from './store';
+import { diskBytes } from './store';
 
 /** A blob without an entry may belong to a result that is still being written. */
 const ORPHAN_GRACE_MS = 10 * 60_000;
+
+/** Making room for more than one result spares the builds that follow an eviction each. */
+const FILL_AFTER_EVICTION = 0.9;
 
 export interface Retention {
   maxBytes?: number;
@@ -20,7 +26,8 @@ export interface Holding {
   identity: string;
   createdAt: number;
   usedAt: number;
-  /** Sizes by name. Holdings may share parts. */
+  files?: number;
+  /** Bytes of disk by name. Holdings may share parts. */
   parts: Map<string, number>;
 }
 
@@ -41,13 +48,21 @@ export async function holdingsOf(store: Store): Promise<Holding[]> {
         identity,
         createdAt,
         usedAt: stats.mtimeMs,
-        parts: blobsOf(entry).set(name, stats.size),
+        files: entry.outputs.filter(({ kind }) => kind === 'file').length,
+        parts: partsOf(entry).set(name, diskBytes(stats.size)),
       });
     } else if (stats && Date.now() - stats.mtimeMs > ORPHAN_GRACE_MS) {
       store.removeEntry(key);
     }
   }
   return holdings.sort((a, b) => b.usedAt - a.usedAt);
+}
+
+/** Its blobs, and the folders that they lie in. */
+function partsOf(entry: Entry): Map<string, number> {
+  const parts = new Map<string, number>();
+  for (const [hash, size] of blobsOf(entry)) parts.set(hash, diskBytes(size)).set(hash.slice(0, 2), diskBytes(1));
+  return parts;
 }
 
 export function bytesOf(holdings: Holding[]): number {
@@ -86,19 +101,23 @@ export async function evict(
   const kept = holdings.filter((holding) => !evicted.has(holding));
   for (const { key } of evicted) store.removeEntry(key);
 
-  const partsOf = (some: Iterable<Holding>) => new Set([...some].flatMap(({ parts }) => [...parts.keys()]));
-  const [wanted, freed] = [partsOf(kept), partsOf(evicted)];
+  const namesOf = (some: Iterable<Holding>) => new Set([...some].flatMap(({ parts }) => [...parts.keys()]));
+  const [wanted, freed] = [namesOf(kept), namesOf(evicted)];
   const blobs = path.join(store.folder, 'blobs');
+  let orphanBytes = 0;
   for (const shard of listIfPresent(blobs)) {
     for (const name of listIfPresent(path.join(blobs, shard)).filter((blob) => !wanted.has(blob))) {
       if (isOverdue()) await yieldToEventLoop();
       const file = path.join(blobs, shard, name);
-      if (freed.has(name) || Date.now() - (lstatIfPresent(file)?.ctimeMs ?? 0) > ORPHAN_GRACE_MS)
-        fs.rmSync(file, { force: true });
+      const stats = lstatIfPresent(file);
+      if (freed.has(name) || Date.now() - (stats?.ctimeMs ?? 0) > ORPHAN_GRACE_MS) fs.rmSync(file, { force: true });
+      else orphanBytes += diskBytes(stats?.size ?? 0);
     }
+    // It stays if anything is in it.
+    if (!wanted.has(shard)) tryOrUndefined(() => fs.rmdirSync(path.join(blobs, shard)));
   }
   const bytes = bytesOf(kept);
-  writeAtomically(usageFile(store), String(bytes));
+  writeAtomically(usageFile(store), String(bytes + orphanBytes));
   return { entries: evicted.size, bytes: bytesOf(holdings) - bytes };
 }
 
@@ -108,10 +127,13 @@ export async function enforceLimit(store: Store, maxBytes: number): Promise<void
   const before = readJson<number>(usageFile(store));
   const bytes = Number(before ?? 0) + store.addedBytes;
   store.addedBytes = 0;
-  if (bytes <= maxBytes) writeAtomically(usageFile(store), String(bytes));
-  else await evict(store, (holdings) => beyond(holdings, { maxBytes }));
+  if (before !== undefined && bytes <= maxBytes) return writeAtomically(usageFile(store), String(bytes));
+  const isOver = (holdings: Holding[]) => before !== undefined || bytesOf(holdings) > maxBytes;
+  await evict(store, (holdings) =>
+    isOver(holdings) ? beyond(holdings, { maxBytes: maxBytes * FILL_AFTER_EVICTION }) : [],
+  );
 }
 
 function usageFile(store: Store): string {
-  return path.join(store.folder, 'usage');
+  return path.join(store.folder, 'disk-usage');
 }

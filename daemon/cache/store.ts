@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { raw } from '../system/file-names';
 import { lstatIfPresent, removeFile, temporaryBeside, writeAtomically } from '../system/files';
 import { hashFile, SMALL_FILE_BYTES } from '../system/hash';
 import { isOverdue, yieldToEventLoop } from '../system/pace';
@@ -10,7 +11,7 @@ import { decodeEntry, type Entry, encodeEntry } from './entry';
  * entry only after its blobs, and whatever is read is checked against its hash.
  */
 export class Store {
-  /** Bytes written since eviction last asked. */
+  /** Bytes of disk taken since eviction last asked. */
   addedBytes = 0;
   readonly #used = new Map<string, number>();
 
@@ -33,7 +34,7 @@ export class Store {
   putEntry(entry: Entry): void {
     const text = encodeEntry(entry);
     writeAtomically(this.entryFile(entry.key), text);
-    this.addedBytes += text.length;
+    this.addedBytes += diskBytes(text.length);
   }
 
   removeEntry(key: string): void {
@@ -79,13 +80,13 @@ export class Store {
     const target = this.blobFile(hash);
     const temporary = temporaryBeside(target);
     try {
-      fs.mkdirSync(path.dirname(target), { recursive: true, mode: 0o700 });
+      if (fs.mkdirSync(path.dirname(target), { recursive: true, mode: 0o700 })) this.addedBytes += diskBytes(1);
       await write(temporary);
       const { size } = fs.statSync(temporary);
       if ((await hashFile(temporary, size)) !== hash) return false;
       fs.chmodSync(temporary, 0o600);
       fs.renameSync(temporary, target);
-      this.addedBytes += size;
+      this.addedBytes += diskBytes(size);
       return true;
     } finally {
       removeFile(temporary);
@@ -93,9 +94,16 @@ export class Store {
   }
 }
 
+/** What a file takes on the usual file systems. A cache of tiny files takes many times their sizes. */
+export function diskBytes(size: number): number {
+  return Math.ceil(size / 4096) * 4096;
+}
+
 /** Shares blocks where the file system can. Never a hard link: editing an output would then damage the cache. */
 export function copyFile(from: string, to: string, size: number): Promise<void> | void {
   // Without EXCL the new file is truncated first, and ext4 writes such a file to the disk as it is closed.
   const mode = fs.constants.COPYFILE_FICLONE | fs.constants.COPYFILE_EXCL;
-  return size < SMALL_FILE_BYTES ? fs.copyFileSync(from, to, mode) : fs.promises.copyFile(from, to, mode);
+  return size < SMALL_FILE_BYTES
+    ? fs.copyFileSync(raw(from), raw(to), mode)
+    : fs.promises.copyFile(raw(from), raw(to), mode);
 }

@@ -8,7 +8,6 @@ import { sizeBytes } from '../../schema/units';
 import type { Model } from '../analysis/model';
 import type { Selection } from '../analysis/select';
 import { select } from '../analysis/select';
-import { enforceLimit } from '../cache/eviction';
 import type { Run } from '../runs/run';
 import type { Runs } from '../runs/runs';
 import { tryOrUndefined } from '../system/async';
@@ -182,11 +181,13 @@ export class Engine {
     return openShell({ ...this.#forCaller(request.caller), startServices }, request, output, progress);
   }
 
-  listCache(): Promise<Result<'cache.list'>> {
+  async listCache(): Promise<Result<'cache.list'>> {
+    await this.#maintenance.idle;
     return listCache(this.#wiring.store, this.options.settings());
   }
 
-  pruneCache({ caller, maxBytes, maxAgeMs }: Request<'cache.prune'>): Promise<Result<'cache.prune'>> {
+  async pruneCache({ caller, maxBytes, maxAgeMs }: Request<'cache.prune'>): Promise<Result<'cache.prune'>> {
+    await this.#maintenance.idle;
     const limits = { maxBytes: maxBytes ?? sizeBytes(this.options.settings().cacheSize), maxAgeMs };
     return pruneCache(this.#wiring.store, limits, caller && emptyPlan(this.#modelOf(caller), caller));
   }
@@ -208,7 +209,7 @@ export class Engine {
   }
 
   #startRun(plan: Plan, options?: Partial<RoundOptions>) {
-    const { store, scanner, settings, isDaemon } = this.#wiring;
+    const { scanner, isDaemon } = this.#wiring;
     const wired = wireRun(this.#wiring, plan, options);
     this.#schedulers.add(wired.scheduler);
     this.#maintenance.beforeRun();
@@ -218,9 +219,7 @@ export class Engine {
       if (isDaemon) setTimeout(() => scanner.prepare(), PREPARE_DELAY_MS).unref();
       this.#maintenance.afterRun();
     });
-    void wired.scheduler.complete(async () => {
-      if (store.addedBytes) await enforceLimit(store, sizeBytes(settings().cacheSize));
-    });
+    void wired.scheduler.complete();
     return wired;
   }
 

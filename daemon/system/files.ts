@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf } from '../../schema/errors';
 import { tryOrUndefined } from './async';
+import { decodePath, raw } from './file-names';
 import { isOverdue, yieldToEventLoop } from './pace';
 
 /** Not the pid, which processes in different containers share. */
@@ -57,7 +58,7 @@ const QUIET = { throwIfNoEntry: false } as const;
 
 export function lstatIfPresent(target: string): fs.Stats | undefined {
   try {
-    return fs.lstatSync(target, QUIET);
+    return fs.lstatSync(raw(target), QUIET);
   } catch (error) {
     if (isAbsent(error)) return undefined;
     throw error;
@@ -66,7 +67,10 @@ export function lstatIfPresent(target: string): fs.Stats | undefined {
 
 export function listIfPresent(folder: string): string[] {
   try {
-    return fs.readdirSync(folder);
+    const names = fs.readdirSync(raw(folder));
+    return names.some((name) => name.includes('\ufffd'))
+      ? fs.readdirSync(raw(folder), 'buffer').map(decodePath)
+      : names;
   } catch (error) {
     if (isAbsent(error)) return [];
     throw error;
@@ -75,14 +79,14 @@ export function listIfPresent(folder: string): string[] {
 
 export function removeFile(file: string): void {
   try {
-    fs.unlinkSync(file);
+    fs.unlinkSync(raw(file));
   } catch (error) {
     if (!isAbsent(error)) throw error;
   }
 }
 
 export function removeTree(target: string): Promise<void> {
-  return fs.promises.rm(target, { recursive: true, force: true });
+  return fs.promises.rm(raw(target), { recursive: true, force: true });
 }
 
 export async function treeBytes(target: string): Promise<number> {

@@ -1,12 +1,13 @@
 import { createHash, hash } from 'node:crypto';
 import fs from 'node:fs';
+import { raw } from './file-names';
 
 export function sha256(data: string | Uint8Array): string {
   return hash('sha256', data);
 }
 
 export function shortHash(text: string, length = 12): string {
-  return sha256(text).slice(0, length);
+  return sha256(raw(text)).slice(0, length);
 }
 
 /** Files below this size are read in one blocking call. */
@@ -15,7 +16,7 @@ const scratch = Buffer.allocUnsafeSlow(SMALL_FILE_BYTES);
 
 /** Undefined if the file is not of that size after all. */
 export function hashSmallFile(file: string, size: number): string | undefined {
-  const fd = fs.openSync(file, 'r');
+  const fd = fs.openSync(raw(file), 'r');
   try {
     const length = fs.readSync(fd, scratch, 0, size + 1, null);
     return length === size ? sha256(scratch.subarray(0, length)) : undefined;
@@ -27,7 +28,7 @@ export function hashSmallFile(file: string, size: number): string | undefined {
 /** One buffer serves the whole file, so memory stays flat whatever its size. */
 export async function hashLargeFile(file: string): Promise<string> {
   const digest = createHash('sha256');
-  const handle = await fs.promises.open(file, 'r');
+  const handle = await fs.promises.open(raw(file), 'r');
   try {
     const buffer = Buffer.allocUnsafeSlow(2 ** 20);
     for (;;) {

@@ -40,3 +40,12 @@ it('explain records and restores nothing', async () => {
     expect((await p.swage(args)).stdout).toMatch(/^a +will run +in changed\nb +will run +its dep a will run/);
   expect([p.exists('out'), await records()]).toEqual([false, before]);
 });
+
+it('prints the log of a cached task on request', async () => {
+  const p = cached({ a: { ...COPY, cmds: ['echo a warning; cp in out'] } });
+  await p.run(['a']);
+  expect([(await p.swage(['a'])).stdout, (await p.swage(['a', '--replay', 'all'])).stdout]).toEqual([
+    '',
+    'a | a warning\n',
+  ]);
+});

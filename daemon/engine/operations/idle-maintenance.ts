@@ -1,6 +1,7 @@
 import path from 'node:path';
 import type { Settings } from '../../../schema/settings';
 import { sizeBytes } from '../../../schema/units';
+import { enforceLimit } from '../../cache/eviction';
 import type { Store } from '../../cache/store';
 import type { Runs } from '../../runs/runs';
 import { logFailure } from '../../system/cleanup';
@@ -9,6 +10,7 @@ import { isAlive } from '../../system/owner';
 import { stagingFolder } from '../../system/staging';
 import type { Scanner } from '../../workspace/scan/scanner';
 import { pruneTrash } from '../../workspace/write/trash';
+import { expireCheckouts } from './expire-checkouts';
 
 const LULL_MS = 3000;
 /** Without a lull, the limits on what is kept are enforced after this many runs, or this long. */
@@ -19,6 +21,7 @@ interface Uses {
   store: Store;
   scanner: Scanner;
   runs: Runs;
+  workspace: string;
   home: string;
   stateFolder: string;
   settings(): Settings;
@@ -30,13 +33,23 @@ export class IdleMaintenance {
   #putOff: { runs: number; since: number } | undefined;
   #working: Promise<unknown> = Promise.resolve();
 
+  #hasExpired = false;
+
   constructor(readonly uses: Uses) {}
+
+  get idle(): Promise<unknown> {
+    return this.#working;
+  }
 
   beforeRun(): void {
     clearTimeout(this.#timer);
   }
 
   afterRun(): void {
+    const { store, settings } = this.uses;
+    // At once, since a disk may be filling up, but after the run's end has been sent.
+    if (store.addedBytes)
+      this.#queue(() => new Promise(setImmediate).then(() => enforceLimit(store, sizeBytes(settings().cacheSize))));
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => void this.doAll(), LULL_MS).unref();
     this.#putOff ??= { runs: 0, since: Date.now() };
@@ -46,11 +59,13 @@ export class IdleMaintenance {
 
   async doAll(): Promise<void> {
     clearTimeout(this.#timer);
-    const { store, scanner, stateFolder } = this.uses;
+    const { store, scanner, workspace, stateFolder } = this.uses;
     const staging = stagingFolder(stateFolder);
     this.#queue(() => store.recordUse());
     this.#queue(() => scanner.save());
     this.#enforceLimits();
+    if (!this.#hasExpired) this.#queue(() => expireCheckouts(workspace, stateFolder));
+    this.#hasExpired = true;
     this.#queue(async () => {
       for (const name of listIfPresent(staging))
         if (!isAlive(name.split('_')[0] ?? '')) await removeTree(path.join(staging, name));

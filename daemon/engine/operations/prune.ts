@@ -16,8 +16,8 @@ type Removed = Result<'cache.prune'>;
 export async function listCache(store: Store, settings: Settings): Promise<Result<'cache.list'>> {
   const holdings = await holdingsOf(store);
   const entries = holdings.map((holding) => {
-    const { key, task, createdAt, usedAt, parts } = holding;
-    return { key, task, createdAt, usedAt: Math.round(usedAt), bytes: bytesOf([holding]), files: parts.size - 1 };
+    const { key, task, createdAt, usedAt, files = 0 } = holding;
+    return { key, task, createdAt, usedAt: Math.round(usedAt), bytes: bytesOf([holding]), files };
   });
   return { entries, bytes: bytesOf(holdings), limitBytes: sizeBytes(settings.cacheSize) };
 }

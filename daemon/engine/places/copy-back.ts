@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import { outputHolding } from '../../analysis/outputs';
 import { foldersAbove, isWithin, portablePath } from '../../analysis/paths';
 import type { Output } from '../../analysis/resolved';
+import { raw } from '../../system/file-names';
 import { removeTree } from '../../system/files';
 import { newStagingPath } from '../../system/staging';
 import type { FileEntry } from '../../workspace/scan/snapshot';
@@ -102,7 +103,8 @@ export async function copyBack(
         applied.flatMap((target) => inContainer.get(target) ?? []),
       ),
       // Without a staged file the host has the content, and only the mode differs.
-      (item: CollectedFile, to) => (item.staged ? moveFile(item.staged, to) : fs.promises.copyFile(item.path, to)),
+      (item: CollectedFile, to) =>
+        item.staged ? moveFile(item.staged, to) : fs.promises.copyFile(raw(item.path), raw(to)),
     );
     const isInPlace = (item: FileEntry) => signature(onHost(item.path)) === signatureOf(item);
     const rewritten = made.filter((item) => item.isWritten && isInPlace(item)).map(({ path }) => path);

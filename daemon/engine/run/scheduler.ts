@@ -56,8 +56,8 @@ export class Scheduler {
     this.#emptySources = new EmptySources(uses.plan);
   }
 
-  /** Never rejects. `beforeEnd` runs when all is done and before clients are told so. */
-  async complete(beforeEnd: () => Promise<void>): Promise<RunRecord> {
+  /** Never rejects. */
+  async complete(): Promise<RunRecord> {
     const { plan, files, services, carried } = this.uses;
     if (!carried) files.scanAhead();
     for (const work of plan.order)
@@ -69,7 +69,7 @@ export class Scheduler {
     const warn = (error: unknown) => this.run.warn(messageOf(error));
     const finishes = [...this.#tickets.values()].map((ticket) => ticket.finish(this.#canceled.signal));
     await Promise.all([...finishes, services.close()].map((step) => step.catch(warn)));
-    await beforeEnd().catch(warn);
+
     this.run.end(this.#endPhase(outcomes.map(({ phase }) => phase)));
     return this.run.record;
   }

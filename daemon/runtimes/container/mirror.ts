@@ -1,19 +1,20 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { Readable, Writable } from 'node:stream';
-import { extract } from 'tar-stream';
 import { formatSize, plural } from '../../../schema/units';
 import { containerPathOf } from '../../analysis/paths';
 import type { CollectedFile, CollectRequest, PlaceFiles } from '../../engine/runtime/places';
 import type { Progress } from '../../engine/runtime/progress';
 import { ignore } from '../../system/async';
+import { decodePath } from '../../system/file-names';
 import { quoteForShell } from '../../system/quote';
 import { newStagingPath } from '../../system/staging';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import { contains, hostPathOf, type Layout, outermost } from './layout';
 import type { Listed } from './listing';
 import { type Listing, listScript, parseListing } from './listing';
-import { modeInContainer, type Unpacked, type UserIds, unpack, writeTar } from './tar';
+import { withStandIns } from './stand-ins';
+import { extractor, modeInContainer, type Unpacked, type UserIds, unpack, writeTar } from './tar';
 
 const PATHS_PER_COMMAND = 200;
 /** Longer scripts go through standard input, because Kubernetes puts a command into a URL. */
@@ -118,7 +119,13 @@ export class Mirror {
 
     const tarFile = newStagingPath(this.options.stateFolder);
     try {
-      const contents = await writeTar(tarFile, missing, owner);
+      const { packed, standIns, placing } = withStandIns(missing, roots);
+      const contents = await writeTar(tarFile, packed, owner);
+      for (const [standIn, target] of standIns) {
+        const [item, content] = [missing.get(target), contents.get(standIn)];
+        contents.delete(standIn);
+        if (content !== undefined) contents.set(target, item?.kind === 'link' ? item.content : content);
+      }
       const { size } = fs.statSync(tarFile);
       activity(
         `sending ${plural([...missing.values()].filter(({ kind }) => kind !== 'folder').length, 'file')} (${formatSize(size)})`,
@@ -126,8 +133,13 @@ export class Mirror {
       const sent = [...contents.keys()];
       const list =
         sent.join(' ').length < LONGEST_INLINE_SCRIPT / 2 ? listScript(sent, layout.mounted) : this.#listScript(layout);
-      const script = `umask 0; tar -xf - && ${list}`;
-      const after = parseListing(await this.#text(script, signal, { data: fs.createReadStream(tarFile), bytes: size }));
+      const input = { data: fs.createReadStream(tarFile), bytes: size };
+      if (placing.length) await this.#text('umask 0; tar -xf -', signal, input);
+      const after = parseListing(
+        await (placing.length
+          ? this.#text([...placing, list].join(' &&\n'), signal)
+          : this.#text(`umask 0; tar -xf - && ${list}`, signal, input)),
+      );
       for (const [target, content] of contents) {
         const listed = after.get(target);
         if (!listed && !layout.mounted.includes(target)) throw new Error(`${target} did not arrive in the container`);
@@ -187,7 +199,7 @@ export class Mirror {
   }
 
   async #download(targets: string[], staging: string, signal: AbortSignal): Promise<Map<string, Unpacked>> {
-    const archive = extract();
+    const archive = extractor();
     const unpacking = unpack(archive, staging);
     // Several archives may follow each other; the reader skips the padding between them.
     const output = new Writable({
@@ -228,7 +240,7 @@ export class Mirror {
     const chunks: Buffer[] = [];
     const output = new Writable({ write: (chunk, _, done) => void (chunks.push(chunk) && done()) });
     await this.#run(script, { input, output, signal });
-    return Buffer.concat(chunks).toString();
+    return decodePath(Buffer.concat(chunks));
   }
 
   #run(script: string, io: Parameters<Tools['run']>[1]): Promise<void> {

@@ -3,8 +3,10 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { type Extract, type Header, type Pack, pack } from 'tar-stream';
+import { type Extract, extract, type Header, type Pack, pack } from 'tar-stream';
+import { TaskEnd } from '../../engine/runtime/task-end';
 import { ignore } from '../../system/async';
+import { decodePath, hasRawBytes, raw } from '../../system/file-names';
 import { inFolderOf, isAbsent } from '../../system/files';
 import { SMALL_FILE_BYTES, sha256 } from '../../system/hash';
 import { isOverdue, yieldToEventLoop } from '../../system/pace';
@@ -28,6 +30,11 @@ export async function writeTar(
   const contents = new Map<string, string>();
   try {
     for (const [containerPath, item] of [...items].sort(([a], [b]) => (a < b ? -1 : 1))) {
+      if (hasRawBytes(containerPath + (item.kind === 'link' ? item.content : '')))
+        throw new TaskEnd(
+          'failed',
+          `${item.path} has a name that is not UTF-8, which cannot be sent to an image build or a remote mount. Rename or exclude it`,
+        );
       if (isOverdue()) await yieldToEventLoop();
       const content = await addItem(archive, item, {
         name: containerPath.slice(1),
@@ -66,7 +73,7 @@ async function addItem(
   }
   let fd: number;
   try {
-    fd = fs.openSync(item.path, 'r');
+    fd = fs.openSync(raw(item.path), 'r');
   } catch (error) {
     if (isAbsent(error)) return undefined;
     throw error;
@@ -81,6 +88,15 @@ async function addItem(
   return copyHashing(fs.createReadStream(item.path, { fd, end: size - 1 }), archive.entry({ ...header, size, mtime }));
 }
 
+/** Names are read as bytes, except those of an extended header, which the library decodes itself. */
+export function extractor(): Extract {
+  return extract({ filenameEncoding: 'latin1' } as Parameters<typeof extract>[0]);
+}
+
+function fromLatin1(name: string): string {
+  return /[\u0100-\uffff]/.test(name) ? name : decodePath(Buffer.from(name, 'latin1'));
+}
+
 export interface Unpacked {
   content: string;
   size: number;
@@ -91,7 +107,7 @@ export interface Unpacked {
 export async function unpack(archive: Extract, staging: string): Promise<Map<string, Unpacked>> {
   fs.mkdirSync(staging, { recursive: true, mode: 0o700 });
   const unpacked = new Map<string, Unpacked>();
-  const absolute = (name: string) => path.posix.resolve('/', name);
+  const absolute = (name: string) => path.posix.resolve('/', fromLatin1(name));
   for await (const member of archive) {
     const { name, type, linkname, size = 0 } = member.header;
     const staged = path.join(staging, String(unpacked.size));
@@ -106,7 +122,7 @@ export async function unpack(archive: Extract, staging: string): Promise<Map<str
     }
     if (original?.staged) await fs.promises.copyFile(original.staged, staged);
     if (original) unpacked.set(absolute(name), { ...original, staged: original.staged && staged });
-    if (type === 'symlink') unpacked.set(absolute(name), { content: linkname ?? '', size: 0 });
+    if (type === 'symlink') unpacked.set(absolute(name), { content: fromLatin1(linkname ?? ''), size: 0 });
     member.resume();
   }
   return unpacked;

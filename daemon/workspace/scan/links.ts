@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { ancestorsOf, isWithin } from '../../analysis/paths';
 import { tryOrUndefined } from '../../system/async';
+import { decodePath, raw } from '../../system/file-names';
 
 const MOST_LINKS = 40;
 
@@ -11,7 +12,10 @@ export interface LinkTarget {
 }
 
 export function targetOf(link: string): LinkTarget | undefined {
-  return tryOrUndefined(() => ({ path: fs.realpathSync.native(link), isFolder: fs.statSync(link).isDirectory() }));
+  return tryOrUndefined(() => ({
+    path: decodePath(fs.realpathSync.native(raw(link), 'buffer')),
+    isFolder: fs.statSync(raw(link)).isDirectory(),
+  }));
 }
 
 /** Also of a path that does not exist yet, which may be a link or lie below one: making it would follow that. */

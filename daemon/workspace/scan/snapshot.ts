@@ -1,5 +1,6 @@
 import nodePath from 'node:path';
 import { portablePath } from '../../analysis/paths';
+import { raw } from '../../system/file-names';
 import { sha256 } from '../../system/hash';
 import { type Stamp, sameStamp } from './stamps';
 
@@ -42,10 +43,12 @@ export class Snapshot {
 
   get digest(): string {
     this.#digest ??= sha256(
-      this.items
-        .map((entry) => `${portablePath(this.base, entry.path)}\0${signatureOf(entry)}`)
-        .sort()
-        .join('\0'),
+      raw(
+        this.items
+          .map((item) => `${portablePath(this.base, item.path)}\0${signatureOf(item)}`)
+          .sort()
+          .join('\0'),
+      ),
     );
     return this.#digest;
   }

@@ -1,7 +1,9 @@
 // Files that came and went between two scans, as with `git stash -u` and `git stash pop`.
+
 import fs from 'node:fs';
 import path from 'node:path';
 import { ignore, tryOrUndefined } from '../../system/async';
+import { decodePath, raw } from '../../system/file-names';
 import { listIfPresent, lstatIfPresent } from '../../system/files';
 import type { ScannedEntry, Snapshot } from './snapshot';
 
@@ -17,10 +19,16 @@ export function watchNames(
   const watchers = new Map<string, fs.FSWatcher>();
   // Elsewhere events come late, or a watch keeps its folder from being deleted.
   for (const folder of process.platform === 'linux' ? [...new Set(folders)].slice(0, MOST_WATCHED) : []) {
-    const onEvent = (event: string, name: string | null) => {
-      if (event === 'rename' && name && isWanted(path.join(folder, name))) names.add(path.join(folder, name));
+    const onEvent = (event: string, name: Buffer | null) => {
+      const target = event === 'rename' && name && path.join(folder, decodePath(name));
+      if (target && isWanted(target)) names.add(target);
     };
-    tryOrUndefined(() => watchers.set(folder, fs.watch(folder, { persistent: false }, onEvent).on('error', ignore)));
+    tryOrUndefined(() =>
+      watchers.set(
+        folder,
+        fs.watch(raw(folder), { persistent: false, encoding: 'buffer' }, onEvent).on('error', ignore),
+      ),
+    );
   }
   return async () => {
     // Two turns of the event loop hold one whole poll, which delivers all that has happened.

@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { messageOf, UserError } from '../../../schema/errors';
 import type { SourcePattern } from '../../analysis/sources';
+import { decodePath, hasRawBytes, raw } from '../../system/file-names';
 import { isAbsent, listIfPresent, lstatIfPresent } from '../../system/files';
 import { hashLargeFile, hashSmallFile, SMALL_FILE_BYTES } from '../../system/hash';
 import { isOverdue, yieldToEventLoop } from '../../system/pace';
@@ -10,6 +11,8 @@ import { targetOf } from './links';
 import type { Gaps, ScannedEntry } from './snapshot';
 import { isSettled, sameStamp } from './stamps';
 import { addToManifest, type StatManifest } from './stat-manifest';
+
+type Listed = Pick<fs.Dirent, 'name' | 'isDirectory' | 'isSymbolicLink'>;
 
 /** One pass over some files. It hashes those whose stamps have changed or are too recent to trust. */
 export class Walk {
@@ -38,6 +41,7 @@ export class Walk {
         if (this.manifest) addToManifest(this.manifest, target, stats);
         if (!stats && target === root) this.gaps.searched.push(path.dirname(root));
         if (!stats) continue;
+        if (hasRawBytes(target)) this.manifest = undefined;
         const cached = this.hashes.get(target);
         const entry = cached?.isSettled && sameStamp(cached, stats) ? cached : await this.#read(target, stats, cached);
         if (!entry) continue;
@@ -87,7 +91,7 @@ export class Walk {
   }
 
   /** As in a shell, `*` goes through a link to a folder, and `**` does not. */
-  #mayEnter(entry: fs.Dirent, target: string, depth: number): boolean {
+  #mayEnter(entry: Listed, target: string, depth: number): boolean {
     return (
       entry.isDirectory() || (entry.isSymbolicLink() && Number.isFinite(depth) && targetOf(target)?.isFolder === true)
     );
@@ -99,7 +103,7 @@ export class Walk {
     if (!kind) return undefined;
     // Judged before the read: a write after this moment gets a later stamp.
     const settled = isSettled(stats, Date.now());
-    let content = kind === 'link' ? fs.readlinkSync(target) : '';
+    let content = kind === 'link' ? decodePath(fs.readlinkSync(raw(target), 'buffer')) : '';
     if (kind === 'file')
       content = (size < SMALL_FILE_BYTES && hashSmallFile(target, size)) || (await hashLargeFile(target));
     if (cached?.content === content && sameStamp(cached, stats)) {
@@ -112,9 +116,14 @@ export class Walk {
   }
 }
 
-function entriesOf(folder: string): fs.Dirent[] {
+function entriesOf(folder: string): Listed[] {
   try {
-    return fs.readdirSync(folder, { withFileTypes: true });
+    const entries = fs.readdirSync(raw(folder), { withFileTypes: true });
+    if (!entries.some(({ name }) => name.includes('\ufffd'))) return entries;
+    return listIfPresent(folder).flatMap((name) => {
+      const stats = lstatIfPresent(path.join(folder, name));
+      return stats ? Object.assign(stats, { name }) : [];
+    });
   } catch (error) {
     if (isAbsent(error)) return [];
     throw new UserError(`cannot read ${folder}: ${messageOf(error)}`);

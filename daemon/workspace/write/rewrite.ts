@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf } from '../../../schema/errors';
 import { ancestorsOf } from '../../analysis/paths';
+import { raw } from '../../system/file-names';
 import { lstatIfPresent, removeFile, temporaryBeside } from '../../system/files';
 import { isOverdue, yieldToEventLoop } from '../../system/pace';
 import type { ScannedEntry } from '../scan/snapshot';
@@ -90,10 +91,10 @@ export async function applyChanges(
       await change();
     } catch (error) {
       const parent = path.dirname(target);
-      if (codeOf(error) === 'ENOENT') fs.mkdirSync(parent, { recursive: true });
+      if (codeOf(error) === 'ENOENT') fs.mkdirSync(raw(parent), { recursive: true });
       else if (codeOf(error) === 'EACCES') {
-        modes.set(parent, fs.statSync(parent).mode);
-        fs.chmodSync(parent, 0o700);
+        modes.set(parent, fs.statSync(raw(parent)).mode);
+        fs.chmodSync(raw(parent), 0o700);
       } else throw error;
       await change();
     }
@@ -118,28 +119,28 @@ export async function applyChanges(
   }
   for (const entry of create) {
     await inParent(entry.path, async () => {
-      if (entry.kind === 'link') return fs.symlinkSync(entry.content, entry.path);
+      if (entry.kind === 'link') return fs.symlinkSync(raw(entry.content), raw(entry.path));
       if (entry.kind === 'file') return writeFile(entry, provide, () => rescue(entry.path, replaced.get(entry.path)));
-      fs.mkdirSync(entry.path, { recursive: true });
+      fs.mkdirSync(raw(entry.path), { recursive: true });
       // mkdir also succeeds on a link to a folder: one that was not removed, or whose name differs only in case.
-      if (!fs.lstatSync(entry.path).isDirectory())
+      if (!fs.lstatSync(raw(entry.path)).isDirectory())
         throw new Error(`${entry.path} is a symbolic link, and Swage does not write through links`);
       modes.set(entry.path, entry.mode);
     });
   }
   for (const [folder, mode] of [...modes].reverse())
-    if (lstatIfPresent(folder)?.isDirectory()) fs.chmodSync(folder, mode & 0o777);
+    if (lstatIfPresent(folder)?.isDirectory()) fs.chmodSync(raw(folder), mode & 0o777);
 }
 
 async function writeFile(entry: FileEntry, provide: Rewrite['provide'], rescue: () => Promise<void>): Promise<void> {
   const temporary = temporaryBeside(entry.path);
   try {
     await provide(entry, temporary);
-    fs.chmodSync(temporary, entry.mode & 0o777);
+    fs.chmodSync(raw(temporary), entry.mode & 0o777);
     await rescue();
-    fs.renameSync(temporary, entry.path);
+    fs.renameSync(raw(temporary), raw(entry.path));
   } catch (error) {
-    fs.rmSync(temporary, { force: true });
+    fs.rmSync(raw(temporary), { force: true });
     throw error;
   }
 }
@@ -147,7 +148,7 @@ async function writeFile(entry: FileEntry, provide: Rewrite['provide'], rescue: 
 /** A folder stays if something in it was left alone. */
 function removeIfEmpty(folder: string): void {
   try {
-    fs.rmdirSync(folder);
+    fs.rmdirSync(raw(folder));
   } catch (error) {
     if (!['ENOTEMPTY', 'EEXIST', 'ENOENT', 'EBUSY'].includes(codeOf(error) ?? '')) throw error;
   }

@@ -4,6 +4,7 @@ import path from 'node:path';
 import { codeOf } from '../../../schema/errors';
 import { plural } from '../../../schema/units';
 import { isWithin } from '../../analysis/paths';
+import { raw } from '../../system/file-names';
 import { listIfPresent, lstatIfPresent, removeTree, treeBytes } from '../../system/files';
 
 const LEAST_STAY_MS = 24 * 3600_000;
@@ -28,7 +29,7 @@ export class TrashBag {
       this.#folder,
       path.relative(isWithin(workspace, file) ? workspace : path.parse(file).root, file),
     );
-    fs.mkdirSync(path.dirname(target), { recursive: true, mode: 0o700 });
+    fs.mkdirSync(raw(path.dirname(target)), { recursive: true, mode: 0o700 });
     // A restore that is tried again may meet a second edit of one file.
     await moveFile(from, lstatIfPresent(target) ? `${target}.${this.#count}` : target);
     this.#count++;
@@ -37,10 +38,12 @@ export class TrashBag {
 
 export async function moveFile(from: string, to: string): Promise<void> {
   try {
-    fs.renameSync(from, to);
+    fs.renameSync(raw(from), raw(to));
   } catch (error) {
     if (codeOf(error) !== 'EXDEV') throw error;
-    await fs.promises.cp(from, to, { verbatimSymlinks: true, recursive: true });
+    // `cp` takes no names that are not UTF-8.
+    if (lstatIfPresent(from)?.isFile()) await fs.promises.copyFile(raw(from), raw(to));
+    else await fs.promises.cp(from, to, { verbatimSymlinks: true, recursive: true });
     await removeTree(from);
   }
 }
