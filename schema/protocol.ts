@@ -1,5 +1,6 @@
 // Every method and event between the daemon and its clients: JSON-RPC 2.0, one message a line.
 // Clients import only types from here, which keeps zod out of their start-up.
+
 import * as z from 'zod';
 import type {
   Build,
@@ -15,6 +16,7 @@ import type {
   RunRecord,
   Workload,
 } from './reports';
+import type { StatusUpdate, TaskStatus } from './status';
 import { DURATION } from './units';
 
 const strings = z.array(z.string());
@@ -112,6 +114,7 @@ export const methods = {
   'project.clean': method<{ removed: string[]; notes: string[] }>()(
     z.object({ ...selection, cache: z.boolean().optional(), volumes: z.boolean().optional() }),
   ),
+
   /** Fetches every build file that comes from git again. */
   'includes.pull': method<{ includes: GitInclude[] }>()(z.object({ caller })),
 
@@ -186,6 +189,7 @@ export interface Events {
   /** A request of this connection is waiting for a repository. */
   'includes.fetching': { url: string; ref: string };
   'workloads.changed': Record<string, never>;
+  'tasks.changed': StatusUpdate<TaskStatus>;
 }
 
 export type Method = keyof typeof methods;

@@ -1,5 +1,6 @@
 import type { Events } from '../../schema/protocol';
 import { hasEnded, type RunRecord, type TaskRecord } from '../../schema/reports';
+import type { TaskStatus } from '../../schema/status';
 import type { Connection } from './connection';
 import { mergeUpdate } from './follow';
 
@@ -8,6 +9,8 @@ const RUNS_KEPT = 50;
 /** A workspace's recent runs and watches, kept current from the daemon's events. */
 export class Tracker {
   readonly watches = new Map<string, Events['watch.updated']>();
+  /** Filled after a call of `tasks.watch`. */
+  readonly tasks = new Map<string, TaskStatus>();
   readonly #runs = new Map<string, RunRecord>();
   #latest: Map<string, { run: RunRecord; task: TaskRecord }> | undefined;
 
@@ -47,6 +50,7 @@ export class Tracker {
   ): Promise<void> {
     this.#runs.clear();
     this.watches.clear();
+    this.tasks.clear();
     connection.on('run.updated', (update) => {
       const before = this.#runs.get(update.id);
       const run = mergeUpdate(before, update);
@@ -56,6 +60,11 @@ export class Tracker {
     connection.on('watch.updated', (watch) => {
       if (watch.state === 'ended') this.watches.delete(watch.id);
       else this.watches.set(watch.id, watch);
+      this.onChange({});
+    });
+    connection.on('tasks.changed', ({ changed, removed }) => {
+      for (const name of removed) this.tasks.delete(name);
+      for (const status of changed) this.tasks.set(status.name, status);
       this.onChange({});
     });
     await connection.call('subscribe', subscription);
