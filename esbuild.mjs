@@ -78,7 +78,12 @@ const proxy = await build({
 });
 
 const results = await Promise.all([
-  build({ ...common, entryPoints: { graph: 'extension/graph/page.ts' }, platform: 'browser', target: 'es2022' }),
+  build({
+    ...common,
+    entryPoints: { graph: 'extension/graph/page.ts', timeline: 'extension/timeline/page.ts' },
+    platform: 'browser',
+    target: 'es2022',
+  }),
   build({
     ...common,
     entryPoints: { swage: 'daemon/cli/bin.ts' },

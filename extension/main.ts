@@ -7,6 +7,7 @@ import { Projects } from './projects';
 import { linkProvider } from './terminals/file-links';
 import { LogTerminals } from './terminals/log-terminals';
 import { TaskProvider } from './terminals/task-provider';
+import { TimelinePanels } from './timeline/panels';
 import { RunsView } from './views/runs-view';
 import { ServicesView } from './views/services-view';
 import { Status } from './views/status-bar';
@@ -25,6 +26,7 @@ export function activate(context: vscode.ExtensionContext): void {
     terminals: new LogTerminals(projects),
     servicesView: new ServicesView(projects),
     graph: new GraphPanels(projects, context.extensionUri),
+    timelines: new TimelinePanels(projects, context.extensionUri),
   };
   context.subscriptions.push(
     log,

@@ -71,6 +71,20 @@ export function isFailure(phase: Phase): boolean {
   return hasEnded(phase) && !isSuccess(phase) && phase !== 'canceled' && phase !== 'aborted';
 }
 
+export type SpanKind =
+  'checking' | 'restoring' | 'waiting' | 'starting' | 'syncing' | 'running' | 'storing' | 'stopping' | 'uploading';
+
+/** A stretch of time in which a task did one thing. */
+export interface Span {
+  kind: SpanKind;
+  /** Completes the kind, as `for a turn` does `waiting`. */
+  detail?: string;
+  /** Since the run's start. */
+  startMs: number;
+  /** Absent while it lasts. */
+  durationMs?: number;
+}
+
 export interface TaskRecord {
   name: string;
   phase: Phase;
@@ -96,6 +110,12 @@ export interface TaskRecord {
   runtime?: string;
   /** Until when its container is kept for `swage shell`, after a failure. */
   keptUntil?: number;
+  /** What it did once its deps had ended. Only an upload overlaps the others, or outlasts the task. */
+  spans?: Span[];
+  /** Of the tasks that it had to wait for, the one that ended last. */
+  waitedFor?: string;
+  /** How long a cached result took when it ran. */
+  savedMs?: number;
 }
 
 export type ServicePhase = 'starting' | 'ready' | 'stopped' | 'failed';

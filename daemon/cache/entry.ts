@@ -26,6 +26,8 @@ export interface Entry {
     checkout?: string;
   };
   log?: StoredLog;
+  /** How long the task ran. */
+  tookMs?: number;
   /** Set by `decodeEntry` for format 1. */
   isLegacy?: true;
 }

@@ -31,6 +31,8 @@ export interface TaskState {
   /** Why results were not stored or shared, as the user was last told. */
   told?: string;
   log?: StoredLog;
+  /** How long the task ran to make the result, here or elsewhere. */
+  tookMs?: number;
   /** One of the outputs holds a secret. */
   holdsSecret?: true;
   /** Identifies the volumes of its `export: false` outputs, and the execution that filled them. */

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
 import { hasEnded, type RunRecord } from '../../schema/reports';
+import { findingsOf, timelineOf } from '../../schema/timeline';
 import { formatAge, formatDuration } from '../../schema/units';
 import { ConnectionLost } from '../client/connection';
 import { readLog } from '../client/follow';
@@ -11,6 +12,7 @@ import { deferred, ignore, orTimeout } from '../system/async';
 import type { Context } from './context';
 import { type CommonOptions, wholeNumber, withCaller, withJson } from './options';
 import { RunView } from './run-view';
+import { traceOf } from './trace';
 
 /** A run of another process sends no events, so its record is read again this often. */
 const FOREIGN_RUN_POLL_MS = 1000;
@@ -20,7 +22,8 @@ export function addHistoryCommands(program: Command, context: Context): void {
     .description('list recent runs, or show one')
     .argument('[run]')
     .option('-n, --limit <n>', 'how many (default: 20)', wholeNumber)
-    .action((id, options) => runs(context, id, options));
+    .option('--trace', "print a run's timeline in Chrome's trace format (default: the last run)")
+    .action((id, options) => (options.trace ? trace(context, id) : runs(context, id, options)));
   withCaller(program.command('logs'))
     .description('print the log of a run (default: the last), or the last log of a task, service or pod')
     .argument('[run-or-name]')
@@ -42,7 +45,9 @@ async function runs(
   const { outStyle: style } = context;
   if (id) {
     const run = await context.call('run.get', { id });
-    return json ? context.printJson(run) : context.print(summaryOf(run, style, true));
+    if (json) return context.printJson(run);
+    const findings = findingsOf(timelineOf(run, Date.now())).map((line) => style('dim', printable(line)));
+    return context.print([summaryOf(run, style, true), ...findings].join('\n'));
   }
   const result = await context.call('run.list', { caller: context.caller(), limit: limit || undefined });
   if (json) return context.printJson(result);
@@ -56,6 +61,12 @@ async function runs(
     style('dim', countsOf(run)),
   ];
   context.print(table([['RUN', 'PHASE', 'STARTED', 'TOOK', 'WHAT', 'TASKS'], ...result.runs.map(row)]));
+}
+
+async function trace(context: Context, id: string | undefined): Promise<void> {
+  const run = id ? await context.call('run.get', { id }) : (await context.call('run.list', { limit: 1 })).runs[0];
+  if (!run) throw new UserError('there is no run to trace yet', { exitCode: EXIT_NOT_FOUND });
+  context.printJson(traceOf(run, Date.now()));
 }
 
 const findRun = (context: Context, id: string) => context.call('run.get', { id }).catch(ignore);

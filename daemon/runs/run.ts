@@ -1,6 +1,15 @@
-import { type EndPhase, hasEnded, type RunRecord, type ServiceRecord, type TaskRecord } from '../../schema/reports';
+import {
+  type EndPhase,
+  hasEnded,
+  type RunRecord,
+  type ServiceRecord,
+  type Span,
+  type TaskRecord,
+} from '../../schema/reports';
 import { deferred } from '../system/async';
 import type { Masks } from './masking';
+
+export type Doing = Pick<Span, 'kind' | 'detail'>;
 
 /** The record of a run in progress, and the only place where phases change. An end is final. */
 export class Run {
@@ -38,12 +47,33 @@ export class Run {
     if (task.phase === 'starting' || task.phase === 'running') task.startedAt ??= Date.now();
     if (hasEnded(task.phase)) {
       task.activity = undefined;
+      this.#endSpan(task, this.#elapsedMs);
       if (task.startedAt) task.durationMs = Date.now() - task.startedAt;
     }
     this.#touch(task);
   }
 
-  /** The one thing that may still be added to a task that has ended. */
+  /** Ends the task's last span. One that took no time is dropped, which keeps the record of a large run small. */
+  beginSpan(name: string, doing: Doing): void {
+    if (hasEnded(this.record.phase)) return;
+    const task = this.#tasks.get(name) ?? this.#add(name);
+    const last = task.spans?.find(isOpen);
+    if (hasEnded(task.phase) || (last?.kind === doing.kind && last.detail === doing.detail)) return;
+    const startMs = this.#elapsedMs;
+    this.#endSpan(task, startMs);
+    task.spans = [...(task.spans ?? []).filter(({ durationMs }) => durationMs), { ...doing, startMs }];
+    this.#touch(task);
+  }
+
+  /** An upload goes on beside the task's dependents, so the task may have ended. */
+  addUpload(name: string, durationMs: number): void {
+    const task = this.#tasks.get(name);
+    if (!task || hasEnded(this.record.phase)) return;
+    task.spans?.push({ kind: 'uploading', startMs: this.#elapsedMs - durationMs, durationMs });
+    this.#touch(task);
+  }
+
+  /** The task may have ended. */
   addNote(name: string, note: string): void {
     const task = this.#tasks.get(name);
     if (!task || hasEnded(this.record.phase)) return;
@@ -80,6 +110,15 @@ export class Run {
     return { ...this.record, tasks };
   }
 
+  get #elapsedMs(): number {
+    return Date.now() - this.record.startedAt;
+  }
+
+  #endSpan({ spans }: TaskRecord, endMs: number): void {
+    const span = spans?.find(isOpen);
+    if (span) span.durationMs = Math.max(0, endMs - span.startMs);
+  }
+
   #masked<T extends Partial<Pick<TaskRecord, 'error' | 'activity' | 'reason'>>>(fields: T): T {
     const masked = { ...fields };
     for (const key of ['error', 'activity', 'reason'] as const)
@@ -98,4 +137,8 @@ export class Run {
     this.#changed.add(task);
     this.onChange(this);
   }
+}
+
+function isOpen({ durationMs }: Span): boolean {
+  return durationMs === undefined;
 }

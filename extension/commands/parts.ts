@@ -1,6 +1,7 @@
 import type { GraphPanels } from '../graph/panels';
 import type { Projects } from '../projects';
 import type { LogTerminals } from '../terminals/log-terminals';
+import type { TimelinePanels } from '../timeline/panels';
 import type { ServicesView } from '../views/services-view';
 import type { CommandArgs } from '../views/tree';
 
@@ -9,6 +10,7 @@ export interface Parts {
   terminals: LogTerminals;
   servicesView: ServicesView;
   graph: GraphPanels;
+  timelines: TimelinePanels;
 }
 
 /** By command id, without the `swage.` prefix. */

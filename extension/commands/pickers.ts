@@ -2,6 +2,7 @@
 import * as vscode from 'vscode';
 import { asText } from '../../schema/editor-text';
 import type { Workload } from '../../schema/reports';
+import { formatAge } from '../../schema/units';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
 import { describePhase } from '../views/icons';
@@ -70,6 +71,17 @@ export function pickPort({ all }: Projects): Promise<number> {
       ports.flatMap(({ host }) => (host ? { label: `127.0.0.1:${host}`, description: name, value: host } : [])),
     );
   return pick(items, 'Open a port');
+}
+
+export async function pickRun(project: Project): Promise<string> {
+  const { runs } = await project.call('run.list', { limit: 50 });
+  if (!runs.length) throw new Error('Nothing has run yet.');
+  const items = runs.map(({ id, title, phase, startedAt }) => ({
+    label: title,
+    description: `${phase} · ${formatAge(startedAt)}`,
+    value: id,
+  }));
+  return pick(items, 'Choose a run');
 }
 
 export function pickEnvironment({ listing, environment }: Project): Promise<string> {

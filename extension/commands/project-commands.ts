@@ -6,9 +6,9 @@ import { asText } from '../../schema/editor-text';
 import { OUTLOOKS } from '../../schema/reports';
 import { STARTER_FILE } from '../../schema/starter';
 import type { Commands, Parts } from './parts';
-import { Dismissed, pick, pickEnvironment, projectOf, workOf } from './pickers';
+import { Dismissed, pick, pickEnvironment, pickRun, projectOf, workOf } from './pickers';
 
-export function projectCommands({ projects, graph }: Parts): Commands {
+export function projectCommands({ projects, graph, timelines }: Parts): Commands {
   const groupBy = (value: string) => async () =>
     vscode.workspace.getConfiguration('swage').update('groupTasksBy', value, vscode.ConfigurationTarget.Global);
   return {
@@ -66,6 +66,10 @@ export function projectCommands({ projects, graph }: Parts): Commands {
     },
     async showGraph(args) {
       graph.show(await projectOf(projects, args), args.task);
+    },
+    async showTimeline(args) {
+      const project = await projectOf(projects, args);
+      timelines.show(project, args.run ?? (await pickRun(project)));
     },
     openWalkthrough: async () =>
       vscode.commands.executeCommand('workbench.action.openWalkthrough', 'swage.swage#start'),

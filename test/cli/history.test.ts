@@ -16,6 +16,21 @@ it('keeps records and logs when the daemon restarts', async () => {
   expect([await logs(first.id), await logs('a'), await logs()]).toEqual([['from-a'], ['from-a'], ['from-b']]);
 });
 
+it("prints a run's critical path, savings and trace", async () => {
+  const tasks = { a: { src: ['in'], generates: ['out'], cmds: ['cp in out'] }, b: { deps: ['a'], cmds: ['true'] } };
+  const p = project({ 'swage.yaml': { tasks }, in: 'one' });
+  expect((await p.swage(['runs', '--trace'])).stderr).toContain('no run to trace');
+  const [first, second] = [await p.json(['a']), await p.json(['b'])];
+  expect((await p.swage(['runs', second.id])).stdout).toMatch(
+    /Critical path: a \(.+\) → b \(.+\)\nThe cache saved .+ of work in 1 task\n/,
+  );
+  const traced = async (...args: string[]) =>
+    JSON.parse((await p.swage(['runs', ...args, '--trace'])).stdout).traceEvents.flatMap(({ cat, name }) =>
+      cat === 'task' ? name : [],
+    );
+  expect([await traced(first.id), await traced()]).toEqual([['a'], ['a', 'b']]);
+});
+
 it('follows a detached run from its start, and leaves it running when the follower is interrupted', async () => {
   const held = gate();
   const p = project({ 'swage.yaml': { tasks: { a: { cmds: ['echo before', held.hold, 'echo after'] } } } });

@@ -7,9 +7,8 @@ import { example, project, tempFolder } from '../rigs/project';
 
 const ROOT = path.join(import.meta.dirname, '../..');
 const VSIX = path.join(ROOT, 'swage.vsix');
-const BUNDLES = 'cli daemon docker engine extension graph kubernetes language mcp spawner swage manifest-worker'.split(
-  ' ',
-);
+const BUNDLES =
+  'cli daemon docker engine extension graph kubernetes language mcp spawner swage timeline manifest-worker'.split(' ');
 
 function filesIn(folder: string): string[] {
   const entries = fs.readdirSync(folder, { recursive: true, encoding: 'utf8' });
@@ -41,7 +40,7 @@ it('runs its daemon and loads its bundles with no checkout', () => {
   expect(JSON.parse(swage('daemon', 'status', '--json')).pid).toBeGreaterThan(0);
   swage('daemon', 'stop');
 
-  // `extension` and `graph` need an editor.
+  // `extension`, `graph` and `timeline` need an editor.
   const entries = { docker: 'locate', kubernetes: 'locate', language: 'serveOnStdio', mcp: 'serve' };
   const types = Object.entries(entries).map(
     ([name, entry]) => `typeof require(${JSON.stringify(path.join(dist, name))}).${entry}`,

@@ -63,7 +63,7 @@ export class CacheLookup {
     task: Task,
     fingerprint: Fingerprint,
     progress: Progress,
-    { isLocked }: { isLocked: boolean },
+    { isLocked, onRestore }: { isLocked: boolean; onRestore?: () => void },
   ): Promise<CacheAnswer> {
     const { store, shared, outputsOf, fingerprinter } = this.uses;
     let decision = await this.decide(task, fingerprint);
@@ -80,6 +80,7 @@ export class CacheLookup {
     store.markUsed(decision.action === 'restore' ? decision.entry.key : fingerprint.key);
     if (decision.action === 'skip') return { reason: decision.reason, notes: [], result: decision.result };
 
+    onRestore?.();
     const outputs = outputsOf(task);
     if (isLocked) return this.#restore(outputs, fingerprint, decision, origin);
     const endTurn = await this.#restores.take(progress.signal);
@@ -218,6 +219,7 @@ export class CacheLookup {
         const state = {
           ...stateOf(fingerprint, { all: current, own, found, isFromNothing }, states.get(task.name)),
           log: entry.log,
+          tookMs: Number.isFinite(entry.tookMs) ? entry.tookMs : undefined,
         };
         states.set(task.name, state);
         const done = task.outputs.length ? `restored from ${origin}: ${reason}` : `found in ${origin}`;

@@ -111,12 +111,14 @@ export class CacheWriter {
   async succeed(attempt: Attempt, { outputs, log, notCacheableBecause, image }: Success): Promise<TaskResult> {
     const { plan, store, states } = this.uses;
     const { task, audience } = attempt;
+    const tookMs = Date.now() - attempt.startedAt;
     const { fingerprint, flaw: ofSources } = await this.#checkSources(attempt);
     const previous = states.get(task.name);
     const state: TaskState = {
       ...stateOf(fingerprint, outputs, previous),
       kept: await this.#noteUnexported(attempt),
       image,
+      tookMs,
     };
     const candidate: Candidate = { ...attempt, fingerprint, state, previous };
     const missing = missingOutputOf(task, outputs.all.items);

@@ -84,6 +84,7 @@ export async function capture(
     found: outputs.found.map((item) => digestOfFound(task, item)),
     local,
     log: state.log,
+    tookMs: state.tookMs,
   };
   const unshared = (cause: string, why: string) => ({
     entry,

@@ -29,6 +29,7 @@ export interface TaskResult {
   image?: BuiltImage;
   alwaysRuns: boolean;
   log?: StoredLog;
+  tookMs?: number;
 }
 
 /** Of the tasks of one plan that are done. */
@@ -39,7 +40,7 @@ export function resultOf(
   outputs: Snapshot,
   state?: TaskState,
 ): TaskResult {
-  const { kept, image, log } = state ?? {};
+  const { kept, image, log, tookMs } = state ?? {};
   return {
     key,
     sources,
@@ -47,6 +48,7 @@ export function resultOf(
     unexportedExecution: kept?.execution,
     image,
     log,
+    tookMs,
     alwaysRuns: alwaysRunsBecause !== undefined,
   };
 }

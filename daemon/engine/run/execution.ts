@@ -1,8 +1,8 @@
-import type { ServiceRecord, TaskRecord } from '../../../schema/reports';
+import type { ServiceRecord, SpanKind, TaskRecord } from '../../../schema/reports';
 import type { Entry } from '../../cache/entry';
 import type { SharedCaches } from '../../cache/shared';
 import type { LogWriter } from '../../runs/log';
-import type { Run } from '../../runs/run';
+import type { Doing, Run } from '../../runs/run';
 import type { Runs } from '../../runs/runs';
 import type { Audience } from '../results/cache-writer';
 import type { Progress } from '../runtime/progress';
@@ -32,6 +32,7 @@ export class Execution implements Progress, Audience {
   readonly #controller = new AbortController();
   readonly #services = new Map<string, ServiceRecord>();
   readonly #notes: string[] = [];
+  #doing: Doing | undefined;
   #upload: Promise<unknown> | undefined;
 
   constructor(readonly runs: Runs) {}
@@ -49,6 +50,7 @@ export class Execution implements Progress, Audience {
   add(member: Member): void {
     this.members.add(member);
     this.#tell(member, this.state);
+    if (this.#doing) member.run.beginSpan(member.name, this.#doing);
     for (const record of this.#services.values()) member.run.updateService(record);
     for (const note of this.#notes) member.run.addNote(member.name, note);
   }
@@ -61,6 +63,11 @@ export class Execution implements Progress, Audience {
   readonly activity = (activity: string): void => {
     if (activity !== this.state.activity) this.update({ activity });
   };
+
+  beginSpan(kind: SpanKind, detail?: string): void {
+    this.#doing = { kind, detail };
+    for (const { run, name } of this.members) run.beginSpan(name, this.#doing);
+  }
 
   updateService(record: ServiceRecord): void {
     this.#services.set(record.name, record);
@@ -80,7 +87,11 @@ export class Execution implements Progress, Audience {
 
   upload(cacheName: string, entry: Entry): void {
     const uploader = [...this.members].find(({ shared }) => shared.takesUploads(cacheName));
-    if (entry.shareable) this.#upload = uploader?.shared.upload(cacheName, entry, this.signal);
+    if (!entry.shareable || !uploader) return;
+    const startedAt = Date.now();
+    this.#upload = uploader.shared.upload(cacheName, entry, this.signal).finally(() => {
+      for (const { run, name } of this.members) run.addUpload(name, Date.now() - startedAt);
+    });
   }
 
   /** Resolves when its result is stored and uploaded. */

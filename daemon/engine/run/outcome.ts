@@ -3,7 +3,8 @@ import type { EndPhase, TaskRecord } from '../../../schema/reports';
 import type { TaskResult } from '../results/task-result';
 import { isTaskEnd } from '../runtime/task-end';
 
-export interface Outcome extends Pick<TaskRecord, 'error' | 'exitCode' | 'reason' | 'keptUntil' | 'cachedLog'> {
+export interface Outcome
+  extends Pick<TaskRecord, 'error' | 'exitCode' | 'reason' | 'keptUntil' | 'cachedLog' | 'savedMs'> {
   phase: EndPhase;
   /** For its dependents; set on success. */
   result?: TaskResult;

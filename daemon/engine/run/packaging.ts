@@ -18,11 +18,13 @@ export async function packageService(
   const { signal, activity } = execution;
   const turn = new CleanupStack(service.name);
   try {
+    execution.beginSpan('waiting', 'for a turn');
     turn.add(await semaphore.take(signal));
     const log = execution.openLog();
     turn.add(() => log.end());
     turn.add(startTimeout(plan, undefined, (end) => execution.stop(end)));
     execution.update({ phase: 'running', runtime: 'docker', log: log.id, hasOutput: true });
+    execution.beginSpan('running');
     const tag = await builder.package(service, goal, { signal, activity, output: log.write });
     return { phase: 'succeeded', reason: `${goal.push ? 'pushed' : 'built'} ${tag}` };
   } catch (error) {

@@ -45,6 +45,8 @@ export class Scheduler {
   readonly outcomes = new Map<Work, Promise<Outcome>>();
   readonly #controllers = new Map<Work, AbortController>();
   readonly #tickets = new Map<Work, Ticket>();
+  /** For the critical path. A service stands for the last task that it waited for. */
+  readonly #ends = new Map<Work, { task: string; order: number }>();
   readonly #canceled = new AbortController();
   readonly #emptySources: EmptySources;
   #stopReason: TaskEnd | undefined;
@@ -106,6 +108,7 @@ export class Scheduler {
       await null;
       if (work.kind === 'task') plan.refuseBroken(work);
       const ranSomething = await this.#awaitPrerequisites(work);
+      this.#noteReady(work);
       outcome = work.kind === 'task' ? await this.#runTask(work, ranSomething) : await this.#prepareService(work);
     } catch (error) {
       outcome = outcomeOf(error);
@@ -114,6 +117,7 @@ export class Scheduler {
     else if (plan.goal.kind === 'package' && plan.targets.includes(work)) this.#report(`package ${work.name}`, outcome);
     else if (isFailure(outcome.phase))
       this.run.updateService({ name: work.name, phase: 'failed', error: outcome.error });
+    if (work.kind === 'task') this.#ends.set(work, { task: work.name, order: this.#ends.size });
     if (isFailure(outcome.phase)) this.#onFailure(work);
     services.onTaskEnd(work);
     return this.#learn(work, outcome);
@@ -134,6 +138,15 @@ export class Scheduler {
     }
     if (this.#stopReason) throw this.#stopReason;
     return ranSomething;
+  }
+
+  #noteReady(work: Work): void {
+    const ends = this.uses.plan.prerequisitesOf(work).flatMap((each) => this.#ends.get(each) ?? []);
+    const [last] = ends.sort((a, b) => b.order - a.order);
+    if (work.kind === 'task') {
+      this.run.updateTask(work.name, { waitedFor: last?.task });
+      this.run.beginSpan(work.name, { kind: 'checking' });
+    } else if (last) this.#ends.set(work, last);
   }
 
   async #runTask(task: Task, ranSomething: boolean): Promise<Outcome> {

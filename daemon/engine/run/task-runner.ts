@@ -90,6 +90,7 @@ export class TaskRunner {
       execution.note(`its container is kept for ${formatDuration(keptMs)}: swage shell ${task.name}`);
     } else {
       if (this.#place) this.#place.isReusable = hasCommandFailed || isSuccess(outcome.phase);
+      if (this.#place?.place.files) execution.beginSpan('stopping');
       await this.#held.run();
     }
     await this.#turn.run();
@@ -102,9 +103,13 @@ export class TaskRunner {
     const { initOf } = this.occasion;
     let latest!: Fingerprint;
     for await (latest of this.#prepare()) {
+      execution.beginSpan('checking');
       const answer: CacheAnswer = initOf
         ? { reason: `it starts ${initOf.hostName}`, notes: [] }
-        : await this.uses.cache.use(task, latest, execution, { isLocked: this.#isLocked });
+        : await this.uses.cache.use(task, latest, execution, {
+            isLocked: this.#isLocked,
+            onRestore: () => execution.beginSpan('restoring'),
+          });
       this.#reason = answer.reason;
       for (const note of answer.notes) execution.note(note);
       const { reason, result } = answer;
@@ -113,6 +118,7 @@ export class TaskRunner {
           phase: 'cached',
           reason,
           result,
+          savedMs: result.tookMs,
           cachedLog: result.log && { id: `cache/${result.log.content}`, size: result.log.size },
         };
     }
@@ -131,15 +137,22 @@ export class TaskRunner {
     execution.signal.throwIfAborted();
     places.enforcePolicy(task);
     let isNews = !!awaitsPull;
-    for (const name of new Set([task, ...plan.servicesOf(task)].flatMap((work) => images.pulledImageOf(work) ?? [])))
+    for (const name of new Set([task, ...plan.servicesOf(task)].flatMap((work) => images.pulledImageOf(work) ?? []))) {
+      execution.beginSpan('waiting', `for the image ${name}`);
       isNews = (await images.identify(name, execution)) || isNews;
+    }
     if (isNews) yield fingerprinter.of(task, { progress: execution });
 
+    const needed = plan.needsOf(task).map(({ service }) => service.name);
+    if (needed.length) execution.beginSpan('waiting', `for ${needed.join(', ')}`);
     const needs = await services.reach(task, this.#asDependent(), initOf);
+    execution.beginSpan('waiting', 'for a turn');
     if (!task.continuous && !initOf) this.#turn.add(await semaphore.take(execution.signal));
     const { activity } = execution.state;
+    execution.beginSpan('waiting', 'for its outputs');
     this.#turn.add(await this.#outputs.lockToRun(places.supervisorOf(task), execution));
     this.#isLocked = true;
+    execution.beginSpan('checking');
     await registry.releaseFailure(task.name);
     const isRecent = Date.now() - scannedAt < RECENT_MS && execution.state.activity === activity;
     const locked = await fingerprinter.of(task, {
@@ -151,6 +164,7 @@ export class TaskRunner {
 
     const runtime = task.build ? 'docker' : task.image ? plan.target.environment.kind : 'host';
     execution.update({ phase: 'starting', reason: this.#reason, runtime, activity: undefined });
+    execution.beginSpan('starting');
     if (task.build) return;
     const opened = await places.open(task, { needs, held: this.#held }, execution);
     this.#place = opened;
@@ -187,6 +201,7 @@ export class TaskRunner {
     } catch (error) {
       failure = { error };
     }
+    execution.beginSpan(failure ? 'stopping' : 'storing');
     // What a command left in the background must not write to the outputs while they are being marked.
     if (isInPlace && !(failure && this.#place?.place.attach)) await this.#place?.release();
     // After a failure too, or the next run would take this one's files for the user's.
@@ -208,6 +223,7 @@ export class TaskRunner {
   async #runIn(opened: OpenPlace): Promise<void> {
     const { task, execution } = this;
     const { plan, places } = this.uses;
+    if (opened.place.files) execution.beginSpan('syncing', 'its files in');
     const sent = await places.sendFiles(task, opened, execution);
     try {
       await this.#logged((progress) => runCommands(task, plan, opened, progress));
@@ -231,6 +247,7 @@ export class TaskRunner {
     this.#log = log;
     this.#turn.add(() => log.end());
     execution.update({ phase: 'running', reason: this.#reason, log: log.id, activity: undefined });
+    execution.beginSpan('running');
     const callOff = startTimeout(this.uses.plan, task.timeoutMs, (end) => execution.stop(end));
     const output = (data: Uint8Array) => {
       log.write(data);
@@ -247,6 +264,7 @@ export class TaskRunner {
   async #copyBack({ place }: OpenPlace, sent: FileEntry[], wanted: Output[]): Promise<void> {
     if (!place.files) return;
     const { files, stateFolder } = this.uses;
+    this.execution.beginSpan('syncing', 'its outputs back');
     this.#copied = await copyBack(
       { files, stateFolder, outputs: this.#outputs, place: place.files, sent, wanted },
       this.execution,
