@@ -3,10 +3,11 @@ import net from 'node:net';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as vscode from 'vscode';
-import { CloseAction, ErrorAction, LanguageClient } from 'vscode-languageclient/node';
+import { CloseAction, ErrorAction, LanguageClient, State } from 'vscode-languageclient/node';
 import { addressOf } from '../daemon/client/address';
 import { connect } from '../daemon/client/connect';
 import { isBuildFileName, looksLikeBuildFile } from '../schema/discovery';
+import type { Project } from './project';
 import { BUILD_FILE_GLOB, type Projects } from './projects';
 
 const RESTART_PAUSE_MS = 500;
@@ -19,7 +20,10 @@ export class Language implements vscode.Disposable {
   constructor(readonly projects: Projects) {
     const start = () => this.#startIfNeeded();
     this.#disposables = [
-      projects.onEvent(({ what }) => what === 'projects' && start()),
+      projects.onEvent(({ what, project }) => {
+        if (what === 'projects') start();
+        else if (what === 'environment' || what === 'connected') this.#tellCaller(project);
+      }),
       vscode.workspace.onDidOpenTextDocument(start),
     ];
   }
@@ -57,7 +61,15 @@ export class Language implements vscode.Disposable {
         closed: () => ({ action: CloseAction.Restart, handled: true }),
       },
     });
+    this.#client.onDidChangeState(({ newState }) => {
+      if (newState === State.Running) for (const project of this.projects.all) this.#tellCaller(project);
+    });
     this.#client.start().catch((error) => log.error(error));
+  }
+
+  /** A status depends on the caller's variables and environment, and the lenses must show the one that the views do. */
+  #tellCaller({ passiveCaller }: Project): void {
+    if (this.#client?.isRunning()) this.#client.sendNotification('swage/caller', passiveCaller).catch(() => {});
   }
 
   /** A project's folder; failing that, the folder of a build file that is open by itself. */

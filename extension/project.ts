@@ -40,6 +40,7 @@ export class Project implements vscode.Disposable {
   readonly onEvent = this.#events.event;
   #connection: Promise<Connection> | undefined;
   #retry = { ms: RECONNECT_MS.first, timer: undefined as NodeJS.Timeout | undefined };
+  #followed: { connection: Connection; environment?: string } | undefined;
   #isDisposed = false;
 
   constructor(
@@ -67,6 +68,7 @@ export class Project implements vscode.Disposable {
     this.wasAsked = true;
     await this.host.state.update(`environment ${this.file}`, name);
     this.#events.fire({ what: 'environment' });
+    await this.refresh();
   }
 
   get environmentKind(): 'docker' | 'kubernetes' {
@@ -108,6 +110,8 @@ export class Project implements vscode.Disposable {
   async refresh(): Promise<void> {
     this.listing = await this.call('project.list', { caller: this.passiveCaller });
     this.trouble = undefined;
+    // The listing tells whether the chosen environment is still there.
+    await this.#followTasks();
     this.#events.fire({ what: 'listing' });
   }
 
@@ -119,6 +123,13 @@ export class Project implements vscode.Disposable {
       () => {},
     );
     this.#events.dispose();
+  }
+
+  async #followTasks(): Promise<void> {
+    const [caller, connection] = [this.passiveCaller, await this.connection()];
+    if (this.#followed?.connection === connection && this.#followed.environment === caller.environment) return;
+    this.#followed = { connection, environment: caller.environment };
+    await connection.call('tasks.watch', { caller });
   }
 
   async #connect(): Promise<Connection> {
@@ -151,6 +162,7 @@ export class Project implements vscode.Disposable {
     this.host.log.warn(`${this.directory}: ${why}`);
     this.#connection = undefined;
     this.trouble = why;
+    this.tracker.tasks.clear();
     this.#events.fire({ what: 'listing' });
     this.#retry.timer = setTimeout(() => this.#reconnect(), this.#retry.ms);
     this.#retry.ms = Math.min(this.#retry.ms * 2, RECONNECT_MS.longest);

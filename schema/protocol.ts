@@ -10,13 +10,12 @@ import type {
   Diagnostic,
   Explanation,
   GitInclude,
-  Listing,
   LogChunk,
   ReleaseDiff,
   RunRecord,
   Workload,
 } from './reports';
-import type { StatusUpdate, TaskStatus } from './status';
+import type { ListingWithStatus, StatusUpdate, TaskStatus } from './status';
 import { DURATION } from './units';
 
 const strings = z.array(z.string());
@@ -107,7 +106,8 @@ export const methods = {
   ),
   doctor: method<{ checks: Check[] }>()(z.object({ caller })),
 
-  'project.list': method<Listing>()(z.object(selection)),
+  /** With `status`, each task has its own, for which its files are looked at. */
+  'project.list': method<ListingWithStatus>()(z.object({ ...selection, status: z.boolean().optional() })),
   'project.validate': method<{ diagnostics: Diagnostic[] }>()(z.object(selection)),
   /** What a run would do, for each task in order. It records nothing. */
   'project.explain': method<{ tasks: Explanation[] }>()(runRequest.extend({ tolerant: z.boolean().optional() })),
@@ -115,20 +115,35 @@ export const methods = {
     z.object({ ...selection, cache: z.boolean().optional(), volumes: z.boolean().optional() }),
   ),
 
+  'tasks.status': method<{ tasks: TaskStatus[] }>()(z.object({ caller })),
+  /** Sends `tasks.changed` for this caller, in place of any earlier one. It starts with every task. */
+  'tasks.watch': method<null>()(z.object({ caller })),
   /** Fetches every build file that comes from git again. */
   'includes.pull': method<{ includes: GitInclude[] }>()(z.object({ caller })),
 
+  /** A watch that is not in the foreground is not started twice: the answer names the one that there is. */
   'run.start': method<{ id: string; watch?: string }>()(runRequest),
   /** Hear of a run that another client started, or of every round of its watch. */
   'run.follow': method<RunRecord>()(byId),
   'run.get': method<RunRecord>()(byId),
   /** With `caller`, what a dead process left is swept first, as for any request that has one. */
   'run.list': method<{ runs: RunRecord[] }>()(
-    z.object({ caller: caller.optional(), limit: z.int().min(1).default(20), task: z.string().optional() }),
-  ),
-  /** A run or a watch; with `task`, those that run it; with neither, all. Answers when they have ended. */
+    z.object({
+      caller: caller.optional(),
+      limit: z.int().min(1).default(20),
+      task: z.string().optional(),
+      /** Of each watch, list only so many of the newest rounds. */
+      rounds: z.int().min(1).optional(),
+    }),
+  ) /** A run or a watch; with `task`, those that run it; with neither, all. Answers when they have ended. */,
   'run.cancel': method<{ canceled: string[] }>()(
-    z.object({ id: z.string().optional(), task: z.string().optional(), force: z.boolean().optional() }),
+    z.object({
+      id: z.string().optional(),
+      task: z.string().optional(),
+      /** Stop `task` alone. Only a run or a watch that was started for nothing else ends with it. */
+      alone: z.boolean().optional(),
+      force: z.boolean().optional(),
+    }),
   ),
   /** Lets go of the container that `keepFailed` kept. */
   'run.release': method<null>()(z.object({ task: z.string() })),
@@ -183,7 +198,14 @@ export const methods = {
 export interface Events {
   /** The record with only the tasks that changed. */
   'run.updated': RunRecord;
-  'watch.updated': { id: string; targets: string[]; state: 'running' | 'idle' | 'ended'; message?: string };
+  'watch.updated': {
+    id: string;
+    title: string;
+    environment?: string;
+    targets: string[];
+    state: 'running' | 'idle' | 'ended';
+    message?: string;
+  };
   /** A build file changed; with `sources`, a source may have. */
   'project.changed': { what: 'build-files' | 'sources' };
   /** A request of this connection is waiting for a repository. */

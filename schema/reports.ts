@@ -1,5 +1,7 @@
 // What the daemon tells its clients. These shapes are also the CLI's JSON output, so they only ever gain fields.
 
+import { formatDuration } from './units';
+
 export interface Location {
   /** Relative to the workspace, with forward slashes. */
   file: string;
@@ -85,11 +87,22 @@ export interface Span {
   durationMs?: number;
 }
 
+/** `running`, `pulling node:20`, `failed in 1.2s` */
+export function describePhase(
+  task: Pick<TaskRecord, 'phase' | 'activity' | 'startedAt' | 'durationMs' | 'blockedBy'>,
+): string {
+  const { phase, activity, startedAt, durationMs, blockedBy } = task;
+  if (!hasEnded(phase)) return activity ?? phase;
+  if (blockedBy) return `blocked by ${blockedBy}`;
+  return startedAt ? `${phase} in ${formatDuration(durationMs)}` : phase;
+}
+
 export interface TaskRecord {
   name: string;
   phase: Phase;
   /** Milliseconds since 1970. */
   startedAt?: number;
+  endedAt?: number;
   durationMs: number;
   /** Why it ran, or what the cache did. */
   reason?: string;
@@ -98,6 +111,8 @@ export interface TaskRecord {
   /** Why it did not succeed. */
   error?: string;
   exitCode?: number;
+  /** The task or service whose failure kept it from running. */
+  blockedBy?: string;
   /** Things to know although nothing failed, such as where replaced files went. */
   notes?: string[];
   /** For `log.read`; set once the task runs commands. */

@@ -62,6 +62,10 @@ export class StateFiles<T> {
     Object.assign(known, { stamp: stampOf(known.file), value });
   }
 
+  fileOf(name: string): string {
+    return this.#slot(name).file;
+  }
+
   delete(name: string): void {
     fs.rmSync(this.#slot(name).file, { force: true });
   }

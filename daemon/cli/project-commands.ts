@@ -3,25 +3,22 @@ import path from 'node:path';
 import { type Command, Option } from 'commander';
 import { BUILD_FILE_NAMES } from '../../schema/discovery';
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
-import {
-  type Diagnostic,
-  formatDiagnostic,
-  type GitInclude,
-  type Listing,
-  type ServiceInfo,
-  type TaskInfo,
-} from '../../schema/reports';
+import { type Diagnostic, formatDiagnostic, type GitInclude, type Listing } from '../../schema/reports';
 import { STARTER_FILE } from '../../schema/starter';
+import { markedText } from '../../schema/status';
 import { plural } from '../../schema/units';
 import { buildFileIn } from '../client/discover';
-import { printable, table } from '../client/text/style';
+import { printable, TONE_COLOURS, table } from '../client/text/style';
 import type { Context } from './context';
 import { GRAPH_FORMATS, graphOf } from './graph-formats';
 import { type CommonOptions, selectionOf, withJson, withSelection } from './options';
 
+const MOST_STATUS_COLUMNS = 44;
+
 export function addProjectCommands(program: Command, context: Context): void {
   withSelection(program.command('ls'))
     .description('list tasks and services')
+    .option('--no-status', 'leave out whether each task is up to date, which takes a look at its files')
     .action((options) => list(context, options));
   withSelection(program.command('validate'))
     .description('report all problems of the build files')
@@ -44,8 +41,9 @@ export function addProjectCommands(program: Command, context: Context): void {
     .action((options) => doctor(context, options));
 }
 
-export async function list(context: Context, options: CommonOptions): Promise<void> {
-  const listing = await context.call('project.list', selectionOf(context, undefined, options));
+export async function list(context: Context, options: CommonOptions & { status?: boolean }): Promise<void> {
+  const selection = selectionOf(context, undefined, options);
+  const listing = await context.call('project.list', { ...selection, status: options.status ?? true });
   const { tasks, services } = listing;
   const { outStyle: style } = context;
   sayErrors(context, listing);
@@ -55,7 +53,7 @@ export async function list(context: Context, options: CommonOptions): Promise<vo
   }
   if (options.json) return context.printJson(listing);
 
-  const row = (info: TaskInfo | ServiceInfo) => {
+  const row = (info: (typeof tasks | typeof services)[number]) => {
     const ports =
       'ports' in info
         ? info.ports.map(({ host, container }) => (host ? `127.0.0.1:${host} → ${container}` : `:${container}`))
@@ -64,12 +62,20 @@ export async function list(context: Context, options: CommonOptions): Promise<vo
     const where = [info.image ?? made ?? [], ...ports].flat().join(', ');
     return [
       `  ${style('bold', printable(info.name))}`,
+      'status' in info && info.status
+        ? style(TONE_COLOURS[info.status.tone], shortened(printable(markedText(info.status))))
+        : '',
       printable(info.description?.split('\n')[0] ?? ''),
       where && style('dim', printable(where)),
     ];
   };
   if (tasks.length) context.print(`Tasks\n${table(tasks.map(row))}`);
   if (services.length) context.print(`${tasks.length ? '\n' : ''}Services\n${table(services.map(row))}`);
+}
+
+/** A long reason would push the descriptions of all tasks aside. `swage explain` has it whole. */
+function shortened(text: string): string {
+  return text.length > MOST_STATUS_COLUMNS ? `${text.slice(0, MOST_STATUS_COLUMNS - 1)}…` : text;
 }
 
 function sayErrors(context: Context, { diagnostics, loads }: Listing): void {

@@ -1,18 +1,20 @@
+import { groupBy } from '../../schema/groups';
 import type { Events } from '../../schema/protocol';
-import { hasEnded, type RunRecord, type TaskRecord } from '../../schema/reports';
+import { hasEnded, type RunRecord } from '../../schema/reports';
 import type { TaskStatus } from '../../schema/status';
 import type { Connection } from './connection';
 import { mergeUpdate } from './follow';
 
 const RUNS_KEPT = 50;
+/** Of each watch, whose rounds would otherwise push all other runs out. */
+const ROUNDS_KEPT = 10;
 
-/** A workspace's recent runs and watches, kept current from the daemon's events. */
+/** A workspace's statuses, watches and recent runs, kept current from the daemon's events. */
 export class Tracker {
   readonly watches = new Map<string, Events['watch.updated']>();
   /** Filled after a call of `tasks.watch`. */
   readonly tasks = new Map<string, TaskStatus>();
   readonly #runs = new Map<string, RunRecord>();
-  #latest: Map<string, { run: RunRecord; task: TaskRecord }> | undefined;
 
   constructor(readonly onChange: (change: { run?: RunRecord; before?: RunRecord }) => void) {}
 
@@ -23,24 +25,6 @@ export class Tracker {
 
   run(id: string): RunRecord | undefined {
     return this.#runs.get(id);
-  }
-
-  /** A task's state in progress, or else its last result. Being canceled before it ran says nothing of a task. */
-  latest(name: string): { run: RunRecord; task: TaskRecord } | undefined {
-    if (!this.#latest) {
-      this.#latest = new Map();
-      for (const run of this.runs.reverse()) {
-        for (const task of run.tasks) {
-          const isOutranked = hasEnded(task.phase) && !hasEnded(this.#latest.get(task.name)?.task.phase ?? 'cached');
-          if (task.phase !== 'canceled' && !isOutranked) this.#latest.set(task.name, { run, task });
-        }
-      }
-    }
-    return this.#latest.get(name);
-  }
-
-  isWatched(name: string): boolean {
-    return [...this.watches.values()].some(({ targets }) => targets.includes(name));
   }
 
   /** Replaces the state with that of this connection's daemon, and subscribes to its updates. */
@@ -68,7 +52,7 @@ export class Tracker {
       this.onChange({});
     });
     await connection.call('subscribe', subscription);
-    const { runs } = await connection.call('run.list', { limit: RUNS_KEPT });
+    const { runs } = await connection.call('run.list', { limit: RUNS_KEPT, rounds: ROUNDS_KEPT });
     // An event that arrived in the same chunk as this answer is newer than it.
     this.#keep(runs.map((run) => (hasEnded(run.phase) ? run : mergeUpdate(run, this.#runs.get(run.id) ?? run))));
     this.onChange({});
@@ -76,7 +60,12 @@ export class Tracker {
 
   #keep(runs: RunRecord[]): void {
     for (const run of runs) this.#runs.set(run.id, run);
-    for (const { id, phase } of this.runs.slice(RUNS_KEPT)) if (hasEnded(phase)) this.#runs.delete(id);
-    this.#latest = undefined;
+    const rounds = [...groupBy(this.runs, ({ watch }) => (watch ? [watch] : [])).values()];
+    this.#drop(rounds.flatMap((ofWatch) => ofWatch.slice(ROUNDS_KEPT)));
+    this.#drop(this.runs.slice(RUNS_KEPT));
+  }
+
+  #drop(runs: RunRecord[]): void {
+    for (const { id, phase } of runs) if (hasEnded(phase)) this.#runs.delete(id);
   }
 }

@@ -3,15 +3,13 @@ import path from 'node:path';
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
 import type { Caller, Events, Request, Result, RunRequest } from '../../schema/protocol';
 import type { Explanation, LogChunk, ReleaseDiff, Workload } from '../../schema/reports';
-import { hasEnded } from '../../schema/reports';
+import type { StatusUpdate, TaskStatus } from '../../schema/status';
 import { sizeBytes } from '../../schema/units';
 import type { Model } from '../analysis/model';
 import type { Selection } from '../analysis/select';
 import { select } from '../analysis/select';
-import type { Run } from '../runs/run';
 import type { Runs } from '../runs/runs';
 import { tryOrUndefined } from '../system/async';
-import { pidOf } from '../system/owner';
 import { Project } from '../workspace/project/project';
 import { clean } from './operations/clean';
 import { diffReleases } from './operations/diff';
@@ -24,14 +22,15 @@ import type { Running } from './operations/workloads';
 import { findRunning, listRunning } from './operations/workloads';
 import { Plan } from './plan/plan';
 import { defaultRequest, emptyPlan, planFor, planOfSelection } from './plan/requests';
-import { explain, forecast } from './results/forecast';
-import type { Scheduler } from './run/scheduler';
+import { explain, Forecaster, forecast } from './results/forecast';
+import { cancel } from './run/cancel';
 import type { RoundOptions } from './run/watch';
 import { Watch } from './run/watch';
 import type { Attachment, AttachRequest } from './runtime/places';
 import type { Progress } from './runtime/progress';
 import type { ContainerRuntime } from './runtime/runtime';
 import type { Holds } from './services/service-leases';
+import { TaskBoard } from './status/task-board';
 import type { EngineOptions, EngineWiring } from './wiring';
 import { wireEngine, wirePlan, wireRun } from './wiring';
 
@@ -42,9 +41,7 @@ export class Engine {
   readonly runs: Runs;
   readonly #wiring: EngineWiring;
   readonly #projects = new Map<string, Project>();
-  readonly #schedulers = new Set<Scheduler>();
-  readonly #watches = new Map<string, Watch>();
-  readonly #watchListeners = new Set<(update: Events['watch.updated']) => void>();
+  readonly #boards = new Map<string, TaskBoard>();
   readonly #maintenance: IdleMaintenance;
 
   constructor(readonly options: EngineOptions) {
@@ -55,12 +52,12 @@ export class Engine {
 
   /** Whether ending the process would cut something short. */
   get isBusy(): boolean {
-    const { registry, pool } = this.#wiring;
-    return this.#schedulers.size + this.#watches.size > 0 || registry.isBusy || pool.isBusy;
+    const { registry, pool, schedulers, watches } = this.#wiring;
+    return schedulers.size + watches.all.length > 0 || registry.isBusy || pool.isBusy;
   }
 
   get watches(): Events['watch.updated'][] {
-    return [...this.#watches.values()].map(({ status }) => status);
+    return this.#wiring.watches.all.map(({ status }) => status);
   }
 
   project(rootFile: string): Project {
@@ -72,47 +69,49 @@ export class Engine {
   }
 
   onWatchUpdate(listener: (update: Events['watch.updated']) => void): () => void {
-    this.#watchListeners.add(listener);
-    return () => this.#watchListeners.delete(listener);
+    return this.#wiring.watches.subscribe(listener);
+  }
+
+  taskStatuses(caller: Caller): Promise<TaskStatus[]> {
+    return this.#boardOf(caller).board.list();
+  }
+
+  /** Returns the function that ends it. */
+  followTasks(caller: Caller, listener: (update: StatusUpdate<TaskStatus>) => void): () => void {
+    const { board, key } = this.#boardOf(caller);
+    this.#boards.set(key, board);
+    const stop = board.listen(listener);
+    return () => {
+      stop();
+      if (!board.isFollowed) this.#boards.delete(key);
+    };
   }
 
   start(model: Model, request: RunRequest): Result<'run.start'> {
     // A broken settings file stops the run here, not in the middle.
     this.options.settings();
     const project = this.project(request.caller.file);
-    if (!request.watch) return { id: this.#startRun(planFor(model, request)).run.id };
-    const emit = (update: Events['watch.updated']) => {
-      for (const listener of this.#watchListeners) listener(update);
-    };
+    const plan = planFor(model, request);
+    if (!request.watch) return { id: this.#startRun(plan).run.id };
+    const { watches } = this.#wiring;
+    const equal = watches.equalTo(
+      request,
+      plan.targets.map(({ name }) => name),
+    );
+    if (equal) return { id: equal.latestRound, watch: equal.id };
     const startRound = (plan: Plan, options: RoundOptions) => this.#startRun(plan, options).scheduler;
-    const watch = new Watch({ ...this.#wiring, id: this.runs.newId(), startRound, emit }, project, request);
-    this.#watches.set(watch.id, watch);
-    void watch.ended.then(() => this.#watches.delete(watch.id));
+    const watch = new Watch(
+      { ...this.#wiring, id: this.runs.newId(), startRound, emit: watches.emit },
+      project,
+      request,
+    );
+    watches.add(watch);
     return { id: watch.start().run.id, watch: watch.id };
   }
 
   /** Returns the ids of the runs and watches that it ended. */
-  async cancel({ id, task, force }: Request<'run.cancel'>): Promise<string[]> {
-    const named = id === undefined ? undefined : this.runs.get(id);
-    if (id !== undefined && !named && !this.#watches.has(id))
-      throw new UserError(`no run "${id}"`, { exitCode: EXIT_NOT_FOUND });
-    const isAtWork = (run: Run) =>
-      run.record.targets.includes(task ?? '') || !hasEnded(run.task(task ?? '')?.phase ?? 'cached');
-    const schedulers = [...this.#schedulers].filter(({ run }) => (id ? run.id === id : !task || isAtWork(run)));
-    const records = schedulers.map(({ run }) => run.record);
-    const watchIds = new Set([id, named?.watch, ...records.map(({ watch }) => watch)]);
-    const watches = [...this.#watches.values()].filter(
-      ({ status }) => watchIds.has(status.id) || (!id && (!task || status.targets.includes(task))),
-    );
-
-    const owner = id && !schedulers.length && !watches.length && this.runs.history.ownerOf(id);
-    if (owner)
-      throw new UserError(`run ${id} belongs to another Swage process (pid ${pidOf(owner)}); interrupt that one`);
-    const endings = [...watches.map((watch) => watch.stop()), ...schedulers.map(({ run }) => run.ended)];
-    for (const scheduler of schedulers) scheduler.cancel();
-    if (force) this.forceStop();
-    await Promise.all(endings);
-    return [...records.filter(({ watch }) => !watch), ...watches].map((each) => each.id);
+  cancel(request: Request<'run.cancel'>): Promise<string[]> {
+    return cancel(this.#wiring, request);
   }
 
   /** Kills the tasks that have been asked to stop. */
@@ -189,7 +188,9 @@ export class Engine {
   async pruneCache({ caller, maxBytes, maxAgeMs }: Request<'cache.prune'>): Promise<Result<'cache.prune'>> {
     await this.#maintenance.idle;
     const limits = { maxBytes: maxBytes ?? sizeBytes(this.options.settings().cacheSize), maxAgeMs };
-    return pruneCache(this.#wiring.store, limits, caller && emptyPlan(this.#modelOf(caller), caller));
+    const pruned = await pruneCache(this.#wiring.store, limits, caller && emptyPlan(this.#modelOf(caller), caller));
+    for (const board of this.#boards.values()) board.recheck();
+    return pruned;
   }
 
   storeResults(request: Request<'cache.store'>, progress: Progress): Promise<Result<'cache.store'>> {
@@ -209,18 +210,26 @@ export class Engine {
   }
 
   #startRun(plan: Plan, options?: Partial<RoundOptions>) {
-    const { scanner, isDaemon } = this.#wiring;
+    const { scanner, schedulers, isDaemon } = this.#wiring;
     const wired = wireRun(this.#wiring, plan, options);
-    this.#schedulers.add(wired.scheduler);
+    schedulers.add(wired.scheduler);
     this.#maintenance.beforeRun();
     void wired.run.ended.then(() => {
-      this.#schedulers.delete(wired.scheduler);
+      schedulers.delete(wired.scheduler);
       // After the client has had time to print and leave.
       if (isDaemon) setTimeout(() => scanner.prepare(), PREPARE_DELAY_MS).unref();
       this.#maintenance.afterRun();
     });
     void wired.scheduler.complete();
     return wired;
+  }
+
+  /** Clients that ask with the same variables share a board, and so its scans and its watches on folders. */
+  #boardOf(caller: Caller): { board: TaskBoard; key: string } {
+    const key = JSON.stringify(caller);
+    const forecasterFor = (plan: Plan) => new Forecaster(wirePlan(this.#wiring, plan, { isOffline: true }));
+    const uses = { ...this.#wiring, forecasterFor };
+    return { key, board: this.#boards.get(key) ?? new TaskBoard(uses, this.project(caller.file), caller) };
   }
 
   #modelOf(caller: Caller): Model {

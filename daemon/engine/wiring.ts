@@ -10,12 +10,14 @@ import { Runs } from '../runs/runs';
 import { ignore } from '../system/async';
 import { Semaphore } from '../system/semaphore';
 import { Scanner } from '../workspace/scan/scanner';
+import type { watchFolders } from '../workspace/watch/folder-watcher';
 import type { watchFiles } from '../workspace/watch/watcher';
 import { PlaceOpener } from './places/opener';
 import { PlaceRegistry } from './places/registry';
 import type { Plan } from './plan/plan';
 import { titleOf } from './plan/requests';
 import { CacheLookup } from './results/cache-lookup';
+import type { UnsettledStates } from './results/cache-writer';
 import { CacheWriter } from './results/cache-writer';
 import { Fingerprinter } from './results/fingerprinter';
 import { PlanImages } from './results/images';
@@ -31,6 +33,7 @@ import { packageService } from './run/packaging';
 import { Scheduler } from './run/scheduler';
 import { TaskRunner } from './run/task-runner';
 import type { RoundOptions } from './run/watch';
+import { Watches } from './run/watches';
 import type { RuntimeContext, Runtimes } from './runtime/runtime';
 import { SecretFetcher } from './secrets/fetcher';
 import { ServiceLauncher } from './services/launcher';
@@ -44,6 +47,7 @@ export interface EngineOptions extends Omit<RuntimeContext, 'workspaceId'> {
   manifestWorker: string;
   isSecretFile(path: string): boolean;
   watchFiles: typeof watchFiles;
+  watchFolders: typeof watchFolders;
 }
 
 /** What lives as long as the engine. */
@@ -59,12 +63,15 @@ export function wireEngine(options: EngineOptions) {
     }),
     store: new Store(path.join(home, 'cache')),
     states: new StateFiles<TaskState>(path.join(stateFolder, 'tasks')),
+    unsettled: new Map() as UnsettledStates,
     markFiles: new StateFiles<MarkRow[]>(path.join(stateFolder, 'outputs')),
     imageDigests: new StateFiles<string>(path.join(home, 'images')),
     runs,
     masks: runs.masks,
     locks: new Locks([options.runtimeFolder, home].map((folder) => path.join(folder, 'locks'))),
     executions: new Executions(runs),
+    schedulers: new Set<Scheduler>(),
+    watches: new Watches(),
     pool: new ServicePool(),
     registry: new PlaceRegistry(options),
   };

@@ -1,5 +1,5 @@
 import { stringify } from 'yaml';
-import { OUTLOOKS } from '../../schema/reports';
+import { markedText } from '../../schema/status';
 import { rootScope } from '../analysis/environments';
 import type { Definition, Model } from '../analysis/model';
 import { portablePath } from '../analysis/paths';
@@ -10,13 +10,12 @@ import type { Scope } from '../analysis/variables';
 import { ignore, orTimeout } from '../system/async';
 import { shownImageOf } from '../workspace/project/listing';
 import { type AnalysedDocument, definitionsAt } from './document';
-import { describeResult } from './lenses';
 import type { Live } from './live';
 import { documentationOf, fieldOf, type ScalarContext, scalarAt } from './scalar-context';
 import { occurrenceAt } from './symbols';
 
-/** After this long the hover is shown without the explanation. */
-const EXPLAIN_WAIT_MS = 2000;
+/** After this long the hover shows the status as it was last published. */
+const STATUS_WAIT_MS = 2000;
 
 export async function hoverAt(
   document: AnalysedDocument,
@@ -90,12 +89,14 @@ async function describeDefinition(
   ];
   if (kind === 'task') {
     const rootFile = model.root.file.path;
-    const outlook = await orTimeout(EXPLAIN_WAIT_MS, live.explain(rootFile, name).catch(ignore));
-    const { latest } = live.statusOf(rootFile, name);
-    if (latest) lines.push(`Last result: ${describeResult(latest)}.`);
-    if (outlook)
+    const fresh = await orTimeout(STATUS_WAIT_MS, live.freshStatusOf(rootFile, name).catch(ignore));
+    const status = fresh ?? live.statusOf(rootFile, name);
+    if (status)
       lines.push(
-        `Now: ${OUTLOOKS[outlook.action]} (${escapeMarkdown(withoutOutsideValues(outlook.reason, scopeOf(model, definition, outside)))}).`,
+        `**${escapeMarkdown(markedText(status))}**`,
+        ...status.details.map((line) =>
+          escapeMarkdown(withoutOutsideValues(line, scopeOf(model, definition, outside))),
+        ),
       );
   }
   const resolved = resolvedFieldsOf(definition);

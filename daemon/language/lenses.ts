@@ -1,7 +1,6 @@
 import type { CodeLens } from 'vscode-languageserver';
 import { asText } from '../../schema/editor-text';
-import { hasEnded, isSuccess, type TaskRecord } from '../../schema/reports';
-import { formatDuration } from '../../schema/units';
+import { markedText } from '../../schema/status';
 import type { Definition, Model } from '../analysis/model';
 import type { Live } from './live';
 import { rangeOf } from './uris';
@@ -32,19 +31,13 @@ export function lensesOf(
     if (definition.kind === 'service')
       return hasTerminals ? [lens(`Start${suffix}`, 'startService'), lens('Stop', 'stopService'), ...shell] : [];
 
-    const { latest, isWatched } = live.statusOf(rootFile, definition.name);
-    const isActive = isWatched || (latest && !hasEnded(latest.phase));
-    const state = latest && describeResult(latest);
+    const status = live.statusOf(rootFile, definition.name);
+    const hasLog = hasTerminals && (status?.current || status?.last);
     return [
-      ...(isActive ? [lens(`Stop${suffix}`, 'stop')] : [lens(`Run${suffix}`, 'run'), lens('Watch', 'watch')]),
+      ...(status?.isActive ? [lens(`Stop${suffix}`, 'stop')] : [lens(`Run${suffix}`, 'run'), lens('Watch', 'watch')]),
       ...shell,
-      ...(state ? [lens(isWatched ? `${state}, watching` : state, hasTerminals ? 'showLog' : '')] : []),
+      ...(status ? [lens(asText(markedText(status)), hasLog ? 'showLog' : '')] : []),
     ];
   };
   return instances.flatMap(({ tasks, services }) => [...tasks.values(), ...services.values()].flatMap(lensesFor));
-}
-
-export function describeResult({ phase, durationMs, startedAt }: TaskRecord): string {
-  if (!hasEnded(phase)) return `${phase}…`;
-  return `${isSuccess(phase) ? '✓' : '✗'} ${phase}${startedAt ? ` in ${formatDuration(durationMs)}` : ''}`;
 }

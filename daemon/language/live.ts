@@ -1,18 +1,16 @@
-import type { Explanation, TaskRecord } from '../../schema/reports';
+import type { Caller } from '../../schema/protocol';
+import type { TaskStatus } from '../../schema/status';
 
 /** What the engine knows of a project's tasks. The language server itself runs nothing. */
 export interface Live {
   /** From the events received so far; it never waits. */
-  statusOf(rootFile: string, task: string): TaskStatus;
-  explain(rootFile: string, task: string): Promise<Explanation | undefined>;
+  statusOf(rootFile: string, task: string): TaskStatus | undefined;
+  /** Waits for the daemon to look at the disk. */
+  freshStatusOf(rootFile: string, task: string): Promise<TaskStatus | undefined>;
+  /** An editor that asks the daemon for statuses itself says how, so that the lenses show the same ones. */
+  setCaller(caller: Caller): void;
   onChange(listener: () => void): void;
   /** For editors that have no commands of their own for it. */
   start(rootFile: string, task: string, options: { watch: boolean }): Promise<void>;
   stop(rootFile: string, task: string): Promise<void>;
-}
-
-export interface TaskStatus {
-  /** In progress, or else the last that came to a result. */
-  latest?: TaskRecord;
-  isWatched: boolean;
 }

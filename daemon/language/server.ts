@@ -6,6 +6,7 @@ import {
   TextDocuments,
 } from 'vscode-languageserver';
 import { TextDocument } from 'vscode-languageserver-textdocument';
+import type { Caller } from '../../schema/protocol';
 import type { Outside } from '../analysis/variables';
 import { ignore } from '../system/async';
 import { Diagnostics } from './diagnostics';
@@ -77,6 +78,7 @@ export class LanguageServer {
     documents.onDidClose(({ document }) => this.#setBuffer(document.uri, undefined));
     documents.onDidSave(() => this.#onDiskChange());
     addFeatures(this, live);
+    connection.onNotification('swage/caller', (caller: Caller) => live.setCaller(caller));
     connection.onExecuteCommand(async ({ command, arguments: [{ file, task } = {}] = [] }) => {
       await (command === 'swage.stop'
         ? live.stop(file, task)

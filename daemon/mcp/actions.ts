@@ -26,6 +26,7 @@ export class Actions {
   async list() {
     const { tasks, services, environments, diagnostics } = await this.#call('project.list', {
       caller: this.link.caller(),
+      status: true,
     });
     const brief = ({ name, description, image, deps, needs }: (typeof tasks | typeof services)[number]) => ({
       name,
@@ -35,7 +36,7 @@ export class Actions {
       needs,
     });
     return {
-      tasks: tasks.map(brief),
+      tasks: tasks.map((task) => ({ ...brief(task), state: task.status?.state, status: task.status?.text })),
       services: services.map(brief),
       environments,
       errors: diagnostics.filter(({ severity }) => severity === 'error'),

@@ -4,6 +4,8 @@ import { listIfPresent, readJson, removeTree, treeBytes, writeAtomically } from 
 import { isAlive, type Owner, SELF } from '../system/owner';
 
 const FORMAT = 1;
+/** A watch's rounds before these are the first to go, so that an afternoon of saving pushes no other run out. */
+const NEWEST_ROUNDS = 5;
 
 interface StoredRun {
   version: number;
@@ -14,7 +16,7 @@ interface StoredRun {
 /** Run records on disk: one folder a run, holding `run.json` and its logs. Ids sort by time. */
 export class History {
   /** Of runs that have ended. `logFolders` are the runs whose folders hold its logs. */
-  readonly #measured = new Map<string, { size: number; logFolders: string[] }>();
+  readonly #measured = new Map<string, { size: number; logFolders: string[]; watch?: string }>();
 
   constructor(readonly folder: string) {}
 
@@ -41,33 +43,46 @@ export class History {
   }
 
   /** A run that shared a task or a service with a later one stays for as long as that does, since it holds their log. */
-  async prune(limits: { runs: number; bytes: number }, isInUse: (id: string) => boolean): Promise<void> {
-    let bytes = 0;
+  async prune(
+    limits: { runs: number; bytes: number },
+    { isInUse, beforeRemoval }: { isInUse(id: string): boolean; beforeRemoval(): void },
+  ): Promise<void> {
     const ids = new Set(this.ids());
-    const needed = new Set<string>();
     // Another process may have pruned too.
     for (const id of this.#measured.keys()) if (!ids.has(id)) this.#measured.delete(id);
-    for (const [index, id] of [...ids].entries()) {
-      const folder = path.join(this.folder, id);
-      const isOpen = isInUse(id) || (!this.#measured.has(id) && this.ownerOf(id));
+    const rounds = new Map<string | undefined, number>();
+    const runs = [];
+    for (const id of ids) {
+      const isOpen = isInUse(id) || (!this.#measured.has(id) && !!this.ownerOf(id));
       const measured = this.#measured.get(id) ?? {
-        size: isOpen ? 0 : await treeBytes(folder),
-        logFolders: this.#logFoldersOf(id),
+        size: isOpen ? 0 : await treeBytes(path.join(this.folder, id)),
+        ...this.#linksOf(id),
       };
       if (!isOpen) this.#measured.set(id, measured);
-      bytes += measured.size;
-      if (isOpen || index === 0 || (index < limits.runs && bytes <= limits.bytes)) {
-        for (const other of measured.logFolders) needed.add(other);
-      } else if (!needed.has(id)) {
-        await removeTree(folder);
-        this.#measured.delete(id);
-      }
+      const round = measured.watch ? (rounds.get(measured.watch) ?? 0) + 1 : 0;
+      rounds.set(measured.watch, round);
+      runs.push({ ...measured, id, isOpen, rank: round > NEWEST_ROUNDS ? 1 : 0 });
+    }
+
+    let bytes = 0;
+    const kept = runs
+      .sort((a, b) => a.rank - b.rank)
+      .filter(({ size, isOpen }, index) => {
+        bytes += size;
+        return isOpen || index === 0 || (index < limits.runs && bytes <= limits.bytes);
+      });
+    for (const { id, logFolders } of kept) for (const needed of [id, ...logFolders]) ids.delete(needed);
+    if (ids.size) beforeRemoval();
+    for (const id of ids) {
+      await removeTree(path.join(this.folder, id));
+      this.#measured.delete(id);
     }
   }
 
-  #logFoldersOf(id: string): string[] {
-    const { tasks = [], services = [] } = this.#stored(id)?.run ?? {};
-    return [...new Set([...tasks, ...services].flatMap(({ log }) => (log ? path.posix.dirname(log) : [])))];
+  #linksOf(id: string): { logFolders: string[]; watch?: string } {
+    const { tasks = [], services = [], watch } = this.#stored(id)?.run ?? {};
+    const logFolders = new Set([...tasks, ...services].flatMap(({ log }) => (log ? path.posix.dirname(log) : [])));
+    return { logFolders: [...logFolders], watch };
   }
 
   #stored(id: string): StoredRun | undefined {

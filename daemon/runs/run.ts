@@ -48,7 +48,9 @@ export class Run {
     if (hasEnded(task.phase)) {
       task.activity = undefined;
       this.#endSpan(task, this.#elapsedMs);
-      if (task.startedAt) task.durationMs = Date.now() - task.startedAt;
+
+      task.endedAt = Date.now();
+      if (task.startedAt) task.durationMs = task.endedAt - task.startedAt;
     }
     this.#touch(task);
   }

@@ -4,6 +4,7 @@ import { messageOf, UserError } from '../../schema/errors';
 import { hasEnded, type LogChunk, type RunRecord } from '../../schema/reports';
 import { orTimeout, sleep } from '../system/async';
 import { removeTree } from '../system/files';
+import { Attempts } from './attempts';
 import { History } from './history';
 import { LogWriter } from './log';
 import { readLog, storedSize } from './log-files';
@@ -22,6 +23,7 @@ export type NewRun = Pick<RunRecord, 'title' | 'targets' | 'environment' | 'watc
 /** The runs of one workspace: those in progress here, and the records and logs of all others. */
 export class Runs {
   readonly history: History;
+  readonly attempts: Attempts;
   /** Applied to every log and record, since one task may print another's secret. */
   readonly masks = new Masks();
   readonly #active = new Map<
@@ -38,6 +40,7 @@ export class Runs {
 
   constructor(readonly folder: string) {
     this.history = new History(folder);
+    this.attempts = new Attempts(`${folder}.attempts.json`, this.history);
   }
 
   get active(): Run[] {
@@ -125,7 +128,16 @@ export class Runs {
 
   prune(limits: { runs: number; bytes: number }): Promise<void> {
     const inUse = new Set([...this.#scratch, ...[...this.#writers.keys()].map((log) => path.posix.dirname(log))]);
-    return this.history.prune(limits, (id) => inUse.has(id) || this.#active.has(id));
+    const beforeRemoval = () => {
+      this.catchUp();
+      this.attempts.save();
+    };
+    return this.history.prune(limits, { isInUse: (id) => inUse.has(id) || this.#active.has(id), beforeRemoval });
+  }
+
+  /** Takes in the runs of other processes, and returns those that were news or have not ended. */
+  catchUp(): RunRecord[] {
+    return this.attempts.catchUp((id) => this.#active.has(id) || this.#scratch.has(id));
   }
 
   /** A `--no-daemon` run, or an older daemon that is finishing its work. */
@@ -140,6 +152,7 @@ export class Runs {
     const announce = () => {
       state.event = undefined;
       const update = run.takeUpdate();
+      this.attempts.note(update);
       for (const listener of this.#listeners) listener(update);
     };
     const save = () => {

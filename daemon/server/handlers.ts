@@ -66,7 +66,12 @@ export const handlers: Handlers = {
     return { active: engine.runs.active.map(({ record }) => record) };
   },
 
-  'project.list': (request, { engine }) => listingOf(modelToShow(engine, request.caller), request, request.caller),
+  async 'project.list'({ caller, status, ...selection }, { engine }) {
+    const listing = listingOf(modelToShow(engine, caller), selection, caller);
+    if (!status) return listing;
+    const statuses = new Map((await engine.taskStatuses(caller)).map((each) => [each.name, each]));
+    return { ...listing, tasks: listing.tasks.map((task) => ({ ...task, status: statuses.get(task.name) })) };
+  },
   'project.validate'({ caller, filter, exclude }, { engine }) {
     const model = modelToShow(engine, caller);
     const selected = filter || exclude ? selectWithDeps(model, { filter, exclude }) : undefined;
@@ -76,6 +81,14 @@ export const handlers: Handlers = {
   },
   'project.explain': async (request, { engine }) => ({ tasks: await engine.explain(request) }),
   'project.clean': (request, { engine, session }) => engine.clean(request, quietly(session)),
+  'tasks.status': async ({ caller }, { engine }) => ({ tasks: await engine.taskStatuses(caller) }),
+  'tasks.watch'({ caller }, { engine, session }) {
+    session.own(
+      'tasks',
+      engine.followTasks(caller, (update) => session.emit('tasks.changed', update)),
+    );
+    return null;
+  },
   'includes.pull': async ({ caller }, context) => ({ includes: await fetchFor(context, caller, { renew: true }) }),
 
   async 'run.start'(request, context) {
@@ -95,9 +108,10 @@ export const handlers: Handlers = {
     return run;
   },
   'run.get': ({ id }, { engine }) => runOf(engine, id),
-  'run.list'({ limit, task }, { engine }) {
+  'run.list'({ limit, task, rounds = Infinity }, { engine }) {
     const runs: RunRecord[] = [];
     for (const run of engine.runs.all()) {
+      if (run.watch && runs.filter(({ watch }) => watch === run.watch).length >= rounds) continue;
       const hasLog = ({ name, log }: { name: string; log?: string }) => name === task && log;
       if ((!task || run.tasks.some(hasLog) || run.services.some(hasLog)) && runs.push(run) >= limit) break;
     }

@@ -1,19 +1,20 @@
 import os from 'node:os';
 import path from 'node:path';
 import type { Caller } from '../../schema/protocol';
-import type { Explanation } from '../../schema/reports';
+import type { TaskStatus } from '../../schema/status';
 import { addressOf } from '../client/address';
 import { connect } from '../client/connect';
 import type { Connection } from '../client/connection';
 import { Tracker } from '../client/tracker';
-import type { Live, TaskStatus } from '../language/live';
+import type { Live } from '../language/live';
 import { ignore } from '../system/async';
 
 const REFRESH_DELAY_MS = 100;
 
 /** The language server's view of the engine. It is a client of each project's daemon like any other. */
 export class LiveState implements Live {
-  readonly #byWorkspace = new Map<string, { tracker: Tracker; connection: Promise<Connection> }>();
+  readonly #callers = new Map<string, Caller>();
+  readonly #byRootFile = new Map<string, { tracker: Tracker; connection: Promise<Connection> }>();
   #listener: (() => void) | undefined;
   #timer: NodeJS.Timeout | undefined;
 
@@ -22,19 +23,22 @@ export class LiveState implements Live {
     readonly daemonScript: string,
   ) {}
 
-  statusOf(rootFile: string, task: string): TaskStatus {
-    const { tracker } = this.#daemonOf(rootFile);
-    return { latest: tracker.latest(task)?.task, isWatched: tracker.isWatched(task) };
+  statusOf(rootFile: string, task: string): TaskStatus | undefined {
+    return this.#daemonOf(rootFile).tracker.tasks.get(task);
   }
 
-  async explain(rootFile: string, task: string): Promise<Explanation | undefined> {
+  async freshStatusOf(rootFile: string, task: string): Promise<TaskStatus | undefined> {
     const connection = await this.#daemonOf(rootFile).connection;
-    const { tasks } = await connection.call('project.explain', {
-      caller: { ...this.#caller(rootFile), passive: true },
-      names: [task],
-      tolerant: true,
-    });
+    const { tasks } = await connection.call('tasks.status', { caller: this.#caller(rootFile) });
     return tasks.find(({ name }) => name === task);
+  }
+
+  setCaller(caller: Caller): void {
+    this.#callers.set(caller.file, caller);
+    void this.#byRootFile
+      .get(caller.file)
+      ?.connection.then((opened) => opened.call('tasks.watch', { caller }))
+      .catch(ignore);
   }
 
   onChange(listener: () => void): void {
@@ -43,33 +47,34 @@ export class LiveState implements Live {
 
   async start(rootFile: string, task: string, { watch }: { watch: boolean }): Promise<void> {
     await (await this.#daemonOf(rootFile).connection).call('run.start', {
-      caller: this.#caller(rootFile),
+      caller: { ...this.#caller(rootFile), passive: false },
       names: [task],
       watch,
     });
   }
 
   async stop(rootFile: string, task: string): Promise<void> {
-    await (await this.#daemonOf(rootFile).connection).call('run.cancel', { task });
+    await (await this.#daemonOf(rootFile).connection).call('run.cancel', { task, alone: true });
   }
 
   #caller(file: string): Caller {
-    return { file, env: { ...this.env }, home: os.homedir(), set: {} };
+    return this.#callers.get(file) ?? { file, env: { ...this.env }, home: os.homedir(), set: {}, passive: true };
   }
 
   #daemonOf(rootFile: string) {
     const workspace = path.dirname(rootFile);
-    let daemon = this.#byWorkspace.get(workspace);
+    let daemon = this.#byRootFile.get(rootFile);
     if (!daemon) {
       const tracker = new Tracker(() => this.#changed());
       const connection = connect(addressOf(workspace, this.env), this.daemonScript).then(async (opened) => {
         await tracker.follow(opened);
+        await opened.call('tasks.watch', { caller: this.#caller(rootFile) });
         return opened;
       });
       // The next request connects again.
-      void connection.then(({ closed }) => closed, ignore).then(() => this.#byWorkspace.delete(workspace));
+      void connection.then(({ closed }) => closed, ignore).then(() => this.#byRootFile.delete(rootFile));
       daemon = { tracker, connection };
-      this.#byWorkspace.set(workspace, daemon);
+      this.#byRootFile.set(rootFile, daemon);
     }
     return daemon;
   }

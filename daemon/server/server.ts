@@ -12,6 +12,7 @@ import { FAILED_CLEANUPS } from '../system/cleanup';
 import { shortHash } from '../system/hash';
 import { securePrivateFolder } from '../system/runtime-folder';
 import { loadSettings } from '../workspace/project/settings';
+import { watchFolders } from '../workspace/watch/folder-watcher';
 import { watchFiles } from '../workspace/watch/watcher';
 import { appendToLog } from './daemon-log';
 import { ProjectFeeds } from './project-feeds';
@@ -57,6 +58,7 @@ export class Server {
       manifestWorker: path.join(bundleFolder, 'manifest-worker.js'),
       isSecretFile,
       watchFiles,
+      watchFolders,
       runtimes: this.sweeper.watching(this.runtimes),
     });
     FAILED_CLEANUPS.subscribe((text) => appendToLog(daemonLogOf(address), this.engine.runs.masks.hide(String(text))));

@@ -19,7 +19,7 @@ export function registerCommands(parts: Parts): vscode.Disposable[] {
 /** The palette gives nothing, and a key binding may give just the name of a task. */
 function argsOf(given: (CommandArgs | string | undefined)[]): CommandArgs {
   const [first] = given;
-  return typeof first === 'string' ? { task: first } : (first ?? { isUnknownRow: given.length > 0 });
+  return typeof first === 'string' ? { task: first } : (first ?? {});
 }
 
 function report(error: unknown): void {

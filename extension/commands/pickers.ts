@@ -1,11 +1,10 @@
 // Quick picks, for commands that were invoked without arguments.
 import * as vscode from 'vscode';
 import { asText } from '../../schema/editor-text';
-import type { Workload } from '../../schema/reports';
+import { hasEnded, type Workload } from '../../schema/reports';
 import { formatAge } from '../../schema/units';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
-import { describePhase } from '../views/icons';
 import type { CommandArgs } from '../views/tree';
 
 /** The user closed a picker. It ends the command, and is no failure. */
@@ -50,12 +49,8 @@ export async function workOf(
   await Promise.allSettled(projects.all.filter(({ listing }) => !listing).map((project) => project.refresh()));
   const items = projects.all.flatMap((project) =>
     (project.listing?.[`${kind}s`] ?? []).map((info) => {
-      const latest = kind === 'task' ? project.tracker.latest(info.name)?.task : undefined;
-      const description = [
-        projects.all.length > 1 && project.label,
-        info.description?.split('\n')[0],
-        latest && describePhase(latest),
-      ]
+      const status = kind === 'task' ? project.tracker.tasks.get(info.name) : undefined;
+      const description = [projects.all.length > 1 && project.label, info.description?.split('\n')[0], status?.text]
         .filter(Boolean)
         .join(' · ');
       return { label: info.name, description, value: { project, name: info.name } };
@@ -82,6 +77,27 @@ export async function pickRun(project: Project): Promise<string> {
     value: id,
   }));
   return pick(items, 'Choose a run');
+}
+
+/** The runs and watches that the user chooses among those in progress. */
+export async function pickToStop({ all }: Projects): Promise<{ project: Project; id: string }[]> {
+  const items = all.flatMap((project) => {
+    const { watches, runs } = project.tracker;
+    const item = (id: string, label: string, environment?: string) => ({
+      label,
+      description: [all.length > 1 && project.label, environment].filter(Boolean).join(' · '),
+      value: [{ project, id }],
+    });
+    return [
+      ...[...watches.values()].map(({ id, title, environment }) => item(id, `watch ${title}`, environment)),
+      ...runs
+        .filter(({ phase, watch }) => !watch && !hasEnded(phase))
+        .map(({ id, title, environment }) => item(id, title, environment)),
+    ];
+  });
+  if (!items.length) throw new Error('No task is running, and nothing is watched.');
+  const everything = { label: 'All of these', value: items.flatMap(({ value }) => value) };
+  return pick(items.length > 1 ? [...items, everything] : items, 'Stop a run or a watch');
 }
 
 export function pickEnvironment({ listing, environment }: Project): Promise<string> {

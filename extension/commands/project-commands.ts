@@ -51,7 +51,6 @@ export function projectCommands({ projects, graph, timelines }: Parts): Commands
         ...notes,
       ].join('; ');
       void vscode.window.showInformationMessage(asText(`${message}.`));
-      await project.refresh();
     },
     async switchEnvironment(args) {
       const project = (!args.file && projects.current) || (await projectOf(projects, args));

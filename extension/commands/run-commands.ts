@@ -5,7 +5,7 @@ import { hasEnded, isFailure, type RunRecord } from '../../schema/reports';
 import type { Project } from '../project';
 import type { CommandArgs } from '../views/tree';
 import type { Commands, Parts } from './parts';
-import { pickEnvironment, projectOf, workOf } from './pickers';
+import { pickEnvironment, pickToStop, projectOf, workOf } from './pickers';
 
 const LAST_RUN = 'last run';
 
@@ -45,7 +45,7 @@ async function tellOfFailure(project: Project, run: RunRecord, environment: stri
   const chosen = await vscode.window.showErrorMessage(asText(error.split('\n')[0] ?? ''), ...actions);
   const args: CommandArgs = { file: project.file, run: run.id, task: task?.name, log: task?.log, environment };
   if (chosen) await vscode.commands.executeCommand(chosen === 'Show Log' ? 'swage.showLog' : 'swage.shell', args);
-  const isStillKept = task?.keptUntil && project.tracker.latest(task.name)?.run.id === run.id;
+  const isStillKept = task?.keptUntil && project.tracker.tasks.get(task.name)?.last?.run === run.id;
   if (!chosen && isStillKept) await project.call('run.release', { task: task.name }).catch(() => {});
 }
 
@@ -69,11 +69,10 @@ export function runCommands(parts: Parts): Commands {
       await (last ? startRun(parts, projects.of(last.file), last.options) : run({}));
     },
     async stop(args) {
-      if (args.run) return (await projectOf(projects, args)).call('run.cancel', { id: args.run });
-      if (!args.task && !args.isUnknownRow)
-        return Promise.all(projects.all.map((project) => project.call('run.cancel', {})));
-      const { project, name } = await workOf(projects, args, 'task', 'Stop a task');
-      return project.call('run.cancel', { task: name });
+      const id = args.watch ?? args.run;
+      if (args.task) return (await projectOf(projects, args)).call('run.cancel', { task: args.task, alone: true });
+      const chosen = id ? [{ project: await projectOf(projects, args), id }] : await pickToStop(projects);
+      return Promise.all(chosen.map(({ project, id }) => project.call('run.cancel', { id })));
     },
     async showLog(args) {
       const { run: runId, task, service, log } = args;
@@ -81,6 +80,11 @@ export function runCommands(parts: Parts): Commands {
       const project = await projectOf(projects, args);
       if (runId) return terminals.showRun(project, await project.call('run.get', { id: runId }));
       const { name } = await workOf(projects, { ...args, file: project.file }, 'task', "Show a task's last log");
+      // The history's newest log may be of an older attempt than the one that the status tells of.
+      const { current, last: attempt } = project.tracker.tasks.get(name) ?? {};
+      const shown = current?.run ?? (attempt && !attempt.log && attempt.phase !== 'cached' ? attempt.run : undefined);
+      if (shown && current?.phase !== 'running')
+        return terminals.showRun(project, await project.call('run.get', { id: shown }));
       const [last] = (await project.call('run.list', { task: name, limit: 1 })).runs;
       const found = last?.tasks.find((each) => each.name === name)?.log;
       if (!found) throw new Error(`${name} has no log yet.`);

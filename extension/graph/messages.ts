@@ -1,5 +1,7 @@
 // What the extension and the graph's page say to each other.
 
+import type { Tone } from '../../schema/status';
+
 export interface GraphNode {
   /** A task and a service may share a name. */
   id: string;
@@ -9,7 +11,7 @@ export interface GraphNode {
 }
 
 export interface NodeState {
-  tone: 'idle' | 'waiting' | 'running' | 'good' | 'bad';
+  tone: Tone;
   text: string;
 }
 

@@ -1,9 +1,7 @@
 import * as vscode from 'vscode';
-import { hasEnded, isFailure, isSuccess, type Phase } from '../../schema/reports';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
 import { Refresher } from '../refresher';
-import { describePhase } from '../views/icons';
 import type { FromPage, GraphNode, NodeState, ToPage } from './messages';
 
 const VIEW_TYPE = 'swage.graph';
@@ -132,8 +130,8 @@ function nodesOf({ listing }: Project): GraphNode[] {
 function statesOf({ listing, tracker }: Project): Record<string, NodeState> {
   const states: Record<string, NodeState> = {};
   for (const { name } of listing?.tasks ?? []) {
-    const task = tracker.latest(name)?.task;
-    if (task) states[`task ${name}`] = { tone: toneOf(task.phase), text: describePhase(task) };
+    const status = tracker.tasks.get(name);
+    if (status) states[`task ${name}`] = { tone: status.tone, text: status.text };
   }
   for (const run of tracker.runs.reverse()) {
     for (const { name, phase } of run.services) {
@@ -142,9 +140,4 @@ function statesOf({ listing, tracker }: Project): Record<string, NodeState> {
     }
   }
   return states;
-}
-
-function toneOf(phase: Phase): NodeState['tone'] {
-  if (!hasEnded(phase)) return phase === 'pending' ? 'waiting' : 'running';
-  return isSuccess(phase) ? 'good' : isFailure(phase) ? 'bad' : 'idle';
 }

@@ -1,6 +1,6 @@
 import * as vscode from 'vscode';
-import { hasEnded, type Phase, type TaskRecord } from '../../schema/reports';
-import { formatDuration } from '../../schema/units';
+import type { Phase } from '../../schema/reports';
+import type { Tone } from '../../schema/status';
 
 const ICONS: Record<Phase, [icon: string, colour?: string]> = {
   pending: ['history', 'testing.iconQueued'],
@@ -16,15 +16,27 @@ const ICONS: Record<Phase, [icon: string, colour?: string]> = {
   aborted: ['circle-slash', 'testing.iconSkipped'],
 };
 
+const TONE_ICONS: Record<Tone, [icon: string, colour?: string]> = {
+  idle: ['circle-large-outline', 'testing.iconUnset'],
+  waiting: ICONS.pending,
+  running: ICONS.running,
+  good: ICONS.succeeded,
+  stale: ['circle-large-filled', 'testing.iconQueued'],
+  bad: ICONS.failed,
+  unknown: ['question', 'testing.iconUnset'],
+};
+
+/** For a line of a run's record. */
 export function iconOf(phase: Phase | undefined): vscode.ThemeIcon {
-  const [icon, colour] = phase ? ICONS[phase] : ['circle-large-outline', 'testing.iconUnset'];
-  return new vscode.ThemeIcon(icon, colour ? new vscode.ThemeColor(colour) : undefined);
+  return themed(phase ? ICONS[phase] : TONE_ICONS.idle);
 }
 
-/** `running`, `pulling node:20`, `failed in 1.2s` */
-export function describePhase({ phase, activity, startedAt, durationMs }: TaskRecord): string {
-  if (!hasEnded(phase)) return activity ?? phase;
-  return startedAt ? `${phase} in ${formatDuration(durationMs)}` : phase;
+export function toneIcon(tone: Tone): vscode.ThemeIcon {
+  return themed(TONE_ICONS[tone]);
+}
+
+function themed([icon, colour]: [string, string?]): vscode.ThemeIcon {
+  return new vscode.ThemeIcon(icon, colour ? new vscode.ThemeColor(colour) : undefined);
 }
 
 export function linesOf(...lines: (string | false | undefined)[]): string {

@@ -1,21 +1,47 @@
 import * as vscode from 'vscode';
-import { hasEnded, type RunRecord, type ServiceRecord, type TaskRecord } from '../../schema/reports';
+import { groupBy } from '../../schema/groups';
+import type { Events } from '../../schema/protocol';
+import { describePhase, hasEnded, type RunRecord, type ServiceRecord, type TaskRecord } from '../../schema/reports';
 import { formatDuration } from '../../schema/units';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
-import { describePhase, iconOf, linesOf } from './icons';
+import { iconOf, linesOf } from './icons';
 import { remark, Tree, type TreeNode } from './tree';
 
-/** The history: each run with its tasks, and through them their stored logs. */
+/** The watches and the history: each run with its tasks, and through them their stored logs. */
 export class RunsView extends Tree {
   constructor(projects: Projects) {
     super('swage.runs', projects);
   }
 
   protected nodesOf({ file, tracker }: Project): TreeNode[] {
-    const nodes = tracker.runs.map((run) => runNode(file, run));
+    const groups = groupBy(tracker.runs, ({ id, watch }) => [watch ?? id]);
+    // An idle watch is still at work, however long ago its last round was.
+    const nodes = [...new Set([...tracker.watches.keys(), ...groups.keys()])].flatMap((id) => {
+      const [runs, live] = [groups.get(id) ?? [], tracker.watches.get(id)];
+      return live || runs[0]?.watch ? watchNode(file, id, runs, live) : runs.map((run) => runNode(file, run));
+    });
     return nodes.length ? nodes : [remark('No runs yet', 'info')];
   }
+}
+
+function watchNode(file: string, id: string, rounds: RunRecord[], live: Events['watch.updated'] | undefined): TreeNode {
+  const [newest] = rounds;
+  const { title, environment } = live ?? newest ?? {};
+  const state = live?.state === 'running' ? 'running' : live ? 'watching' : 'stopped';
+  const last = state !== 'running' && newest && `last round ${newest.phase}`;
+  const colour = newest && iconOf(newest.phase).color;
+  const item = {
+    id: `${file} watch ${id}`,
+    label: `watch ${title}`,
+    description: [state, last, environment].filter(Boolean).join(' · '),
+    tooltip: linesOf(`Watch ${id}`, live?.message),
+    iconPath:
+      state === 'running' ? iconOf('running') : new vscode.ThemeIcon(live ? 'eye' : 'eye-closed', live && colour),
+    contextValue: `run ${live ? 'active' : 'idle'}`,
+    collapsibleState: vscode.TreeItemCollapsibleState.Collapsed,
+  };
+  return { file, watch: id, run: newest?.id, item, children: () => rounds.map((run) => runNode(file, run)) };
 }
 
 function runNode(file: string, run: RunRecord): TreeNode {
@@ -34,7 +60,8 @@ function runNode(file: string, run: RunRecord): TreeNode {
       .join(' · '),
     tooltip: linesOf(`Run ${id}`, ...run.warnings),
     iconPath: iconOf(phase),
-    contextValue: `run ${hasEnded(phase) ? 'idle' : 'active'}`,
+    // Stopping a round would end its watch, which has a row of its own for that.
+    contextValue: `run ${hasEnded(phase) || run.watch ? 'idle' : 'active'}`,
     collapsibleState: vscode.TreeItemCollapsibleState.Collapsed,
   };
   const child = (

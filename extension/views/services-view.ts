@@ -174,7 +174,7 @@ function podNode(
   { file, tracker }: Project,
   { id, name, kind, lifetime, phase, ready, restarts, address, containers }: Workload,
 ): TreeNode {
-  const isKept = kind === 'task' && tracker.latest(name)?.task.keptUntil !== undefined;
+  const isKept = kind === 'task' && tracker.tasks.get(name)?.last?.keptUntil !== undefined;
   const details = [
     lifetime === 'warm' ? 'idle, kept warm' : isKept ? 'failed, kept for a look' : phase.toLowerCase(),
     restarts && plural(restarts, 'restart'),

@@ -1,13 +1,15 @@
 import * as vscode from 'vscode';
 import { asText } from '../../schema/editor-text';
 import { hasEnded } from '../../schema/reports';
+import type { TaskStatus } from '../../schema/status';
 import type { Projects } from '../projects';
 import { Refresher } from '../refresher';
 
 const REDRAW_DELAY_MS = 100;
+const MOST_NAMED = 20;
 const TRANSFER = /^(pulling|pushing|sending|receiving) /;
 
-/** The status bar: the environment, the number of running tasks, and the progress of pulls and uploads. */
+/** The status bar: the environment, what runs, has failed or is watched, and the progress of pulls and uploads. */
 export class Status implements vscode.Disposable {
   readonly #environment = vscode.window.createStatusBarItem('swage.environment', vscode.StatusBarAlignment.Left);
   readonly #running = vscode.window.createStatusBarItem('swage.running', vscode.StatusBarAlignment.Left);
@@ -17,9 +19,8 @@ export class Status implements vscode.Disposable {
   constructor(readonly projects: Projects) {
     Object.assign(this.#environment, { name: 'Swage Environment', command: 'swage.switchEnvironment' });
     Object.assign(this.#running, {
-      name: 'Swage Running Tasks',
+      name: 'Swage Tasks',
       command: 'swage.runs.focus',
-      tooltip: 'Show the runs',
     });
     const redraw = new Refresher(REDRAW_DELAY_MS, () => this.#draw());
     const request = () => redraw.request();
@@ -50,15 +51,33 @@ export class Status implements vscode.Disposable {
 
     const active = this.projects.all.flatMap(({ tracker }) => tracker.runs).filter(({ phase }) => !hasEnded(phase));
     const tasks = active.flatMap((run) => run.tasks);
-    const running = tasks.filter(({ phase }) => phase === 'starting' || phase === 'running').length;
-    this.#running.text = `$(loading~spin) ${running} running`;
-    if (running) this.#running.show();
-    else this.#running.hide();
+    this.#drawCounts();
 
     const transfer = [...tasks, ...active.flatMap(({ services }) => services)].find(({ activity }) =>
       TRANSFER.test(activity ?? ''),
     );
     this.#showProgress(transfer && asText(`${transfer.name}: ${transfer.activity}`));
+  }
+
+  #drawCounts(): void {
+    const trackers = this.projects.all.map(({ tracker }) => tracker);
+    const statuses = trackers.flatMap(({ tasks }) => [...tasks.values()]);
+    const namesIn = (wanted: TaskStatus['state']) =>
+      statuses.filter(({ state }) => state === wanted).map(({ name }) => name);
+    const watches = trackers.flatMap(({ watches }) => [...watches.values()].map(({ title }) => title));
+    const kinds = [
+      { icon: 'loading~spin', word: 'running', names: namesIn('running') },
+      { icon: 'error', word: 'failed', names: namesIn('failed') },
+      { icon: 'eye', word: 'watched', names: watches },
+    ].filter(({ names }) => names.length);
+    this.#running.text = kinds.map(({ icon, word, names }) => `$(${icon}) ${names.length} ${word}`).join('  ');
+    this.#running.tooltip = kinds
+      .map(({ word, names }) => `${word}: ${names.slice(0, MOST_NAMED).join(', ')}`)
+      .join('\n');
+    const isWatchFailing = statuses.some(({ state, watches }) => state === 'failed' && watches.length);
+    this.#running.backgroundColor = isWatchFailing ? new vscode.ThemeColor('statusBarItem.errorBackground') : undefined;
+    if (kinds.length) this.#running.show();
+    else this.#running.hide();
   }
 
   #showProgress(message: string | undefined): void {

@@ -12,12 +12,11 @@ export interface CommandArgs {
   task?: string;
   service?: string;
   run?: string;
+  watch?: string;
   pod?: string;
   log?: string;
   port?: number;
   environment?: string;
-  /** A row was clicked during its refresh, when VS Code passes `undefined` in its place. */
-  isUnknownRow?: boolean;
 }
 
 export interface TreeNode extends CommandArgs {

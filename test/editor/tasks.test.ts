@@ -101,7 +101,7 @@ describeWith('editor', 'tasks in the editor', () => {
 
     await vs.inline('Tasks', 'build', 'Watch Task', () => vs.waitForTerminal('Watching for changes'));
     await page.keyboard.press(STOP_WITHOUT_ROW.key);
-    await page.getByPlaceholder('Stop a task').press('Escape');
+    await page.getByPlaceholder('Stop a run or a watch').press('Escape');
     p.write('lib/a.ts', 'four\n');
     await until(() => p.read('lib/out') === 'four\n');
     await vs.inline('Tasks', 'build', 'Stop', () => vs.waitForTerminal('Stopped watching'));

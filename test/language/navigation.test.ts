@@ -74,7 +74,9 @@ it('explains keys, tasks and variables on hover, and shows no value from outside
   expect(await hover('$HOST')).toContain('the host');
   await p.swage(['a']);
   p.write('in', '2');
-  expect(await hover('  a')).toMatch(/on the host[\s\S]*succeeded[\s\S]*will run \(in changed[\s\S]*echo \$V/);
+  expect(await hover('  a')).toMatch(
+    /on the host[\s\S]*stale: in changed[\s\S]*succeeded[\s\S]*will run .?\(in changed[\s\S]*echo \$V/,
+  );
   for (let offset = 0; offset < text.length; offset += 2) {
     expect(JSON.stringify(await ask('hover', `${text.slice(0, offset)}‸${text.slice(offset)}`))).not.toContain(
       'hunter',

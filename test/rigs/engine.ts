@@ -1,11 +1,15 @@
 // The engine in this process, on real files, with scripted runtimes and a clock that only the test moves.
+
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, onTestFinished, vi } from 'vitest';
 import { Engine } from '../../daemon/engine/engine';
+import { tryOrUndefined } from '../../daemon/system/async';
 import { loadSettings } from '../../daemon/workspace/project/settings';
+import { watchFolders } from '../../daemon/workspace/watch/folder-watcher';
 import { methods } from '../../schema/protocol';
 import type { RunRecord } from '../../schema/reports';
+import type { TaskStatus } from '../../schema/status';
 import { type Content, type Files, tempFolder, writeFiles } from './files';
 import { type Puppet, scriptedRuntimes } from './scripted-runtimes';
 
@@ -64,6 +68,7 @@ export function engineRig(
     settings: () => loadSettings(home),
     isSecretFile: () => false,
     runtimes: scripted.runtimes,
+    watchFolders,
     watchFiles(_, { onChange }) {
       watchers.add(onChange);
       return { ready: Promise.resolve(), close: async () => void watchers.delete(onChange) };
@@ -134,6 +139,32 @@ export function engineRig(
     /** Runs, and gives the record of the last task. */
     last: async (names: string[], options?: Options) => (await run(names, options)).tasks.at(-1),
     explain: (names: string[], options?: Options) => engine.explain(request('project.explain', names, options)),
+    /** Follows the published statuses. */
+    board(env = {}) {
+      const statuses = new Map<string, TaskStatus>();
+      const history: TaskStatus[] = [];
+      const stop = engine.followTasks(callerOf(env), ({ changed, removed }) => {
+        for (const name of removed) statuses.delete(name);
+        for (const status of changed) statuses.set(status.name, status);
+        history.push(...changed);
+      });
+      onTestFinished(stop);
+      /** The clock stays short of the board's second look, so only the events can have led to what it shows. */
+      async function shows(check: (statuses: Map<string, TaskStatus>) => void): Promise<void> {
+        for (let round = 0; round < 3; round++) {
+          // Two turns of the event loop hold one whole poll, which delivers the file events.
+          for (let turn = 0; turn < 2; turn++) await new Promise(setImmediate);
+          await advance(25);
+        }
+        const passes = () => tryOrUndefined(() => check(statuses) ?? true);
+        await until(passes).catch(() => check(statuses));
+      }
+      const says = (texts: Record<string, string | RegExp>) =>
+        shows(() => {
+          for (const [name, text] of Object.entries(texts)) expect(statuses.get(name)?.text, name).toMatch(text);
+        });
+      return { statuses, history, shows, says };
+    },
     clean: (names: string[] = [], options?: Options) =>
       engine.clean(request('project.clean', names, options), progress),
     down: (names: string[] = []) => engine.down(request('services.down', names)),

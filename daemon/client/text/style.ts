@@ -1,5 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import type { Phase } from '../../../schema/reports';
+import type { Tone } from '../../../schema/status';
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, blue: 34, magenta: 35, cyan: 36 };
 
@@ -25,6 +26,16 @@ export const PHASE_LOOKS: Record<Phase, [mark: string, colour: Colour]> = {
   unknown: ['?', 'red'],
   canceled: ['-', 'yellow'],
   aborted: ['-', 'yellow'],
+};
+
+export const TONE_COLOURS: Record<Tone, Colour> = {
+  idle: 'dim',
+  waiting: 'dim',
+  running: 'cyan',
+  good: 'green',
+  stale: 'yellow',
+  bad: 'red',
+  unknown: 'magenta',
 };
 
 /** A name or message from a build file must not move the cursor or recolour the terminal. */

@@ -36,7 +36,10 @@ export async function clean(
 ): Promise<Result<'project.clean'>> {
   const result: Result<'project.clean'> = { removed: [], notes: [] };
 
-  const tasks = plan.targets as Task[];
+  // A group has nothing of its own, and stands for its deps.
+  const chosen = new Set(plan.targets as Task[]);
+  for (const task of chosen) if (task.isGroup) for (const dep of plan.depsOf(task)) chosen.add(dep);
+  const tasks = [...chosen];
   for (const task of tasks) {
     const outputs = outputsOf(task);
     const unlock = await outputs.lock(progress);

@@ -103,13 +103,16 @@ export class CacheLookup {
   }
 
   /** Changes nothing, and asks no shared cache. `offered` stands in for the local cache's entry. */
-  async decide(task: Task, fingerprint: Fingerprint, offered?: Entry): Promise<CacheDecision> {
-    const { plan, files, store, states } = this.uses;
+  async decide(
+    task: Task,
+    fingerprint: Fingerprint,
+    { offered, state = this.uses.states.get(task.name) }: { offered?: Entry; state?: TaskState } = {},
+  ): Promise<CacheDecision> {
+    const { plan, files, store } = this.uses;
     const { key } = fingerprint;
     const mustRunReason = this.mustRunReason(task, fingerprint) ?? this.#setbacks.get(task);
     if (mustRunReason) return { action: 'run', reason: mustRunReason };
 
-    const state = states.get(task.name);
     if (state?.failed?.includes(key)) return { action: 'run', reason: 'its last run did not succeed' };
     const outputs = await files.outputs(task);
     const damage = state ? damageTo(state, outputs) : [];

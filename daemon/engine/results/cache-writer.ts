@@ -54,7 +54,11 @@ export interface Success {
   image?: BuiltImage;
 }
 
+/** By task: the states of successes that still wait for their last check. A forecast takes them as good. */
+export type UnsettledStates = Map<string, TaskState>;
+
 interface Uses {
+  unsettled: UnsettledStates;
   plan: Plan;
   files: PlanFiles;
   fingerprinter: Fingerprinter;
@@ -87,6 +91,7 @@ export class CacheWriter {
   begin(task: Task, fingerprint: Fingerprint, audience: Audience): Attempt {
     const { plan, states, store } = this.uses;
     const { key, sources } = fingerprint;
+    this.uses.unsettled.delete(task.name);
     const state = states.get(task.name);
     const isCacheable = sources.hasFiles && task.cache.method !== 'none';
     const mayContradict = isCacheable && (state?.key === key || plan.request.force || plan.request.cache === 'none');
@@ -138,6 +143,7 @@ export class CacheWriter {
         audience.note(`its outputs were not stored: ${messageOf(error)}`);
       }
       this.#candidates.push(candidate);
+      this.uses.unsettled.set(task.name, state);
       // Once the locks are released, a task that shares an output with a dep may write to it.
       const isUrgent =
         !task.definition.deps.length || plan.paths.hasSharers || Date.now() - attempt.startedAt > QUICK_TASK_MS;
@@ -159,6 +165,8 @@ export class CacheWriter {
         const flaw = await check.disturbanceOf(candidate.task, candidate.fingerprint).catch(messageOf);
         if (flaw) this.#withhold(candidate, flaw);
         else this.#store(candidate);
+        const { unsettled } = this.uses;
+        if (unsettled.get(candidate.task.name) === candidate.state) unsettled.delete(candidate.task.name);
       }
     });
     return this.#settling;

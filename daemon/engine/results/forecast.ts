@@ -1,90 +1,165 @@
 import { messageOf } from '../../../schema/errors';
 import type { Explanation } from '../../../schema/reports';
-import type { Work } from '../../analysis/resolved';
+import type { Task, Work } from '../../analysis/resolved';
+import { differences, summarise } from '../../cache/reasons';
 import type { SharedCaches } from '../../cache/shared';
+import type { StateFiles, TaskState } from '../../cache/task-states';
+import type { Snapshot } from '../../workspace/scan/snapshot';
+import type { Changes } from '../../workspace/write/rewrite';
 import type { Plan } from '../plan/plan';
 import type { CacheLookup } from './cache-lookup';
+import type { UnsettledStates } from './cache-writer';
 import type { Fingerprinter } from './fingerprinter';
 import type { PlanFiles } from './plan-files';
-import type { TaskResults } from './task-result';
-import { resultOf } from './task-result';
+import type { Fingerprint, TaskResult, TaskResults } from './task-result';
+import { damageTo, resultOf } from './task-result';
 
-export type Forecast = Pick<Explanation, 'action' | 'reason'>;
+export interface Forecast extends Pick<Explanation, 'action' | 'reason'> {
+  /** Why a run would fail before the work starts. */
+  obstacle?: string;
+  /** The cache cannot vouch for it: it always runs, its key holds a secret, or that is so of a dep. */
+  isUnvouched?: boolean;
+  /** For such a task, how its files differ from what its last success left. */
+  change?: string;
+  /** Whether it has ever succeeded in this checkout, as far as the cache knows. */
+  hasRun?: boolean;
+  sources?: Snapshot;
+  /** What it would hand to its dependents. */
+  result?: TaskResult;
+  /** What restoring it would do to the disk. */
+  changes?: Changes;
+}
 
-interface Uses {
+export interface ForecastUses {
   plan: Plan;
   files: PlanFiles;
   fingerprinter: Fingerprinter;
   results: TaskResults;
   cache: CacheLookup;
   shared: SharedCaches;
+  states: StateFiles<TaskState>;
+  unsettled: UnsettledStates;
   /** Ask no shared cache. */
   isOffline?: boolean;
 }
 
 /** What a run would do with each task, in order. */
-export async function explain(uses: Uses): Promise<Explanation[]> {
-  return [...(await forecast(uses))].flatMap(([work, { action, reason }]) => {
-    if (work.kind !== 'task') return [];
-    const alwaysRuns = uses.results.get(work)?.alwaysRuns ?? false;
-    return { name: work.name, willRun: action === 'run', alwaysRuns, action, reason };
-  });
+export async function explain(uses: ForecastUses): Promise<Explanation[]> {
+  return [...(await forecast(uses))].flatMap(([{ kind, name }, each]) =>
+    kind === 'task' ? { name, ...outlookOf(each) } : [],
+  );
+}
+
+export function outlookOf({ action, reason, result }: Forecast): Omit<Explanation, 'name'> {
+  return { willRun: action === 'run', alwaysRuns: result?.alwaysRuns ?? false, action, reason };
 }
 
 /** It fills `results` with what the tasks that need not run would hand on. */
-export async function forecast(uses: Uses): Promise<Map<Work, Forecast>> {
+export async function forecast(uses: ForecastUses): Promise<Map<Work, Forecast>> {
   const forecaster = new Forecaster(uses);
-  for (const work of uses.plan.order) {
-    const failing = (error: unknown): Forecast => ({ action: 'run', reason: messageOf(error) });
-    forecaster.forecasts.set(work, await forecaster.next(work).catch(failing));
-  }
+  for (const work of uses.plan.order) await forecaster.next(work);
   return forecaster.forecasts;
 }
 
-class Forecaster {
+/** Goes through a plan as a run would, and changes nothing. It must be given the work in the plan's order. */
+export class Forecaster {
   readonly forecasts = new Map<Work, Forecast>();
+  readonly #isRefused: boolean;
 
-  constructor(readonly uses: Uses) {}
+  constructor(readonly uses: ForecastUses) {
+    this.#isRefused = uses.plan.model.problems.some(({ severity }) => severity === 'error');
+  }
 
   async next(work: Work): Promise<Forecast> {
-    const { plan, files, fingerprinter, results, cache, shared } = this.uses;
-    const problem = work.problems.find(({ severity }) => severity === 'error');
-    if (problem) return { action: 'run', reason: `it would fail: ${problem.message}` };
-    const sources = await files.sources(work);
-    const running = plan.prerequisitesOf(work).find((before) => this.forecasts.get(before)?.action === 'run');
-    const blocked: Forecast | undefined = running && {
-      action: 'run',
-      reason:
-        running.kind === 'task' ? `its dep ${running.name} will run` : `a dep of service ${running.name} will run`,
-    };
-    if (work.kind === 'service') {
-      await fingerprinter.scanService(work, sources);
-      return blocked ?? { action: 'skip', reason: '' };
-    }
-
-    const fingerprint = await fingerprinter.of(work, { sources });
-    results.set(work, resultOf(fingerprint, await files.outputs(work)));
-    if (work.isGroup) return blocked ?? { action: 'skip', reason: 'up to date' };
-    // Sources that match nothing yet may be what the dep is about to make.
-    if (blocked && work.sources.includes.length && !sources.hasFiles) return blocked;
-    if (!blocked && [work, ...plan.servicesOf(work)].some(({ secrets }) => secrets.some(({ cache }) => cache))) {
-      return { action: 'run', reason: 'its key holds a secret, which only a run fetches' };
-    }
-    if (blocked) return { ...blocked, reason: cache.mustRunReason(work, fingerprint) ?? blocked.reason };
-
-    let decision = await cache.decide(work, fingerprint);
-    if (decision.action === 'run' && !this.uses.isOffline && cache.mayFetch(work, fingerprint)) {
-      const entry = await shared.peek(work.cache.name, fingerprint.key);
-      const offered = entry && (await cache.decide(work, fingerprint, entry));
-      if (offered?.action === 'restore')
-        decision = { ...offered, reason: `${decision.reason}; the shared cache "${work.cache.name}" has the result` };
-    }
-    if (decision.action === 'skip') results.set(work, decision.result);
-    if (decision.action === 'restore') {
-      // The keys of its dependents rest on the files that the entry lists.
-      files.pretend(work, decision.changes);
-      results.set(work, resultOf(fingerprint, await files.outputs(work)));
-    }
-    return { action: decision.action, reason: decision.reason };
+    const made = await this.#make(work).catch((error): Forecast => ({ action: 'run', reason: messageOf(error) }));
+    this.#adopt(work, made);
+    return made;
   }
+
+  /** Takes an earlier forecast that still holds in place of a new one. */
+  reuse(work: Work, earlier: Forecast): void {
+    if (work.kind === 'service' && earlier.sources) void this.uses.fingerprinter.scanService(work, earlier.sources);
+    if (work.kind === 'task' && earlier.changes) this.uses.files.pretend(work, earlier.changes);
+    this.#adopt(work, earlier);
+  }
+
+  #adopt(work: Work, made: Forecast): void {
+    this.forecasts.set(work, made);
+    if (work.kind === 'task' && made.result) this.uses.results.set(work, made.result);
+  }
+
+  async #make(work: Work): Promise<Forecast> {
+    const { plan, files, fingerprinter } = this.uses;
+    const obstacle = this.#obstacleTo(work);
+    if (obstacle) return { action: 'run', reason: `it would fail: ${obstacle}`, obstacle };
+    const sources = await files.sources(work);
+    const running = plan.prerequisitesOf(work).filter((before) => this.forecasts.get(before)?.action === 'run');
+    // A dep that is out of date says more than one that always runs.
+    const outdated = running.find((before) => isOutdated(this.forecasts.get(before)));
+    const cause = outdated ?? running[0];
+    const reason =
+      cause?.kind === 'task' ? `its dep ${cause.name} will run` : `a dep of service ${cause?.name} will run`;
+    const blocked: Forecast | undefined = cause && {
+      action: 'run',
+      reason,
+      isUnvouched: true,
+      change: outdated && reason,
+    };
+    if (work.kind === 'task') return { sources, ...(await this.#ofTask(work, sources, blocked)) };
+    await fingerprinter.scanService(work, sources);
+    return { sources, ...(blocked ?? { action: 'skip', reason: '' }) };
+  }
+
+  #obstacleTo(work: Work): string | undefined {
+    const problem = work.problems.find(({ severity }) => severity === 'error');
+    if (problem) return problem.message;
+    if (this.#isRefused) return 'the build files have errors';
+    const broken = this.uses.plan.prerequisitesOf(work).find((before) => this.forecasts.get(before)?.obstacle);
+    return broken && `${broken.name} cannot run`;
+  }
+
+  async #ofTask(task: Task, sources: Snapshot, blocked: Forecast | undefined): Promise<Forecast> {
+    const { plan, files, fingerprinter, cache, states, unsettled } = this.uses;
+    const fingerprint = await fingerprinter.of(task, { sources });
+    const result = resultOf(fingerprint, await files.outputs(task));
+    if (task.isGroup) return { result, ...(blocked ?? { action: 'skip', reason: 'up to date' }) };
+    const state = unsettled.get(task.name) ?? states.get(task.name);
+    const hasRun = state !== undefined;
+    const hasSecretKey = [task, ...plan.servicesOf(task)].some(({ secrets }) => secrets.some(({ cache }) => cache));
+    // Sources that match nothing yet may be what the dep is about to make.
+    const awaitsSources = blocked && task.sources.includes.length && !sources.hasFiles;
+    const reason =
+      (!blocked && hasSecretKey && 'its key holds a secret, which only a run fetches') ||
+      (!awaitsSources && cache.mustRunReason(task, fingerprint)) ||
+      blocked?.reason;
+    if (!reason) return { result, hasRun, ...(await this.#ofCache(task, fingerprint, state)) };
+    const change = (state && changeSince(state, result)) || blocked?.change;
+    return { result, hasRun, action: 'run', reason, isUnvouched: true, change };
+  }
+
+  async #ofCache(task: Task, fingerprint: Fingerprint, state: TaskState | undefined): Promise<Forecast> {
+    const { files, cache, shared, isOffline } = this.uses;
+    let decision = await cache.decide(task, fingerprint, { state });
+    if (decision.action === 'run' && !isOffline && cache.mayFetch(task, fingerprint)) {
+      const entry = await shared.peek(task.cache.name, fingerprint.key);
+      const offered = entry && (await cache.decide(task, fingerprint, { state, offered: entry }));
+      if (offered?.action === 'restore')
+        decision = { ...offered, reason: `${decision.reason}; the shared cache "${task.cache.name}" has the result` };
+    }
+    if (decision.action !== 'restore') return decision;
+    // The keys of its dependents rest on the files that the entry lists.
+    const { action, reason, changes } = decision;
+    files.pretend(task, changes);
+    return { action, reason, changes, result: resultOf(fingerprint, await files.outputs(task)) };
+  }
+}
+
+/** Whether something is known to have changed since its last success. */
+export function isOutdated(forecast: Forecast | undefined): boolean {
+  return !!forecast && forecast.action !== 'skip' && (!forecast.isUnvouched || !!forecast.change);
+}
+
+function changeSince(state: TaskState, { sources, outputs }: TaskResult): string | undefined {
+  if (!state.inputs) return state.caveat;
+  return summarise([...differences(state.inputs.files, sources.signatures(), ''), ...damageTo(state, outputs)]);
 }

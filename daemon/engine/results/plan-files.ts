@@ -114,6 +114,6 @@ export class PlanFiles {
         if (isSource(set, item.path) || (item.kind === 'folder' && isOutputs && mayHoldSources(set, item.path)))
           items.set(item.path, { ...item, mtimeMs: 0, ctimeMs: 0, ino: 0, isSettled: false });
     }
-    return new Snapshot(snapshot.base, [...items.values()]);
+    return Object.assign(new Snapshot(snapshot.base, [...items.values()]), { gaps: snapshot.gaps });
   }
 }

@@ -1,6 +1,8 @@
-import { messageOf } from '../../../schema/errors';
+import { messageOf, UserError } from '../../../schema/errors';
 import type { EndPhase, RunRecord } from '../../../schema/reports';
 import { isFailure, isSuccess } from '../../../schema/reports';
+import { dependentsIndex } from '../../analysis/graph';
+import type { Definition } from '../../analysis/model';
 import type { Service, Task, Work } from '../../analysis/resolved';
 import type { SharedCaches } from '../../cache/shared';
 import type { Run } from '../../runs/run';
@@ -47,9 +49,13 @@ export class Scheduler {
   readonly #tickets = new Map<Work, Ticket>();
   /** For the critical path. A service stands for the last task that it waited for. */
   readonly #ends = new Map<Work, { task: string; order: number }>();
+  readonly #abandoned = new Map<Work, TaskEnd>();
   readonly #canceled = new AbortController();
   readonly #emptySources: EmptySources;
   #stopReason: TaskEnd | undefined;
+  /** For all that depends on a failure, the first such failure. */
+  readonly #blockers = new Map<Definition, string>();
+  #dependentsOf: ReturnType<typeof dependentsIndex> | undefined;
   #hasFailed = false;
   #targetId: string | undefined;
 
@@ -84,8 +90,20 @@ export class Scheduler {
   /** Stops one task and lets the rest go on. */
   abandon(work: Work, why: string): void {
     const reason = new TaskEnd('canceled', why);
+    this.#abandoned.set(work, reason);
     this.#controllerOf(work).abort(reason);
     this.#tickets.get(work)?.leave(reason);
+    // It would otherwise seem to wait until its deps have ended.
+    if (work.kind === 'task' && !this.#tickets.has(work) && this.run.task(work.name))
+      this.#report(work.name, outcomeOf(reason));
+  }
+
+  /** At a user's request. Resolves when the task's commands have ended. */
+  async stopTask(name: string): Promise<void> {
+    const task = this.uses.plan.tasks.find((each) => each.name === name);
+    if (!task) throw new UserError(`${name} is part of a service's start. Stop that service instead.`);
+    this.abandon(task, 'it was stopped');
+    await this.#tickets.get(task)?.outcome;
   }
 
   /** Its signal is the service's, so it goes on if this run is canceled and another still waits for the service. */
@@ -112,15 +130,17 @@ export class Scheduler {
       outcome = work.kind === 'task' ? await this.#runTask(work, ranSomething) : await this.#prepareService(work);
     } catch (error) {
       outcome = outcomeOf(error);
+      if (outcome.phase === 'canceled') outcome.blockedBy = this.#blockers.get(work.definition);
     }
     if (work.kind === 'task') this.#report(work.name, outcome);
     else if (plan.goal.kind === 'package' && plan.targets.includes(work)) this.#report(`package ${work.name}`, outcome);
     else if (isFailure(outcome.phase))
       this.run.updateService({ name: work.name, phase: 'failed', error: outcome.error });
     if (work.kind === 'task') this.#ends.set(work, { task: work.name, order: this.#ends.size });
+    this.#learn(work, outcome);
     if (isFailure(outcome.phase)) this.#onFailure(work);
     services.onTaskEnd(work);
-    return this.#learn(work, outcome);
+    return outcome;
   }
 
   /** Returns whether any of them did more than use the cache. */
@@ -136,7 +156,8 @@ export class Scheduler {
         throw this.#stopReason ?? new TaskEnd('canceled', `${prerequisite.name} did not succeed`);
       ranSomething ||= prerequisite.kind === 'task' && outcome.phase === 'succeeded';
     }
-    if (this.#stopReason) throw this.#stopReason;
+    const reason = this.#reasonToStop(work);
+    if (reason) throw reason;
     return ranSomething;
   }
 
@@ -207,14 +228,21 @@ export class Scheduler {
 
   #await(work: Work, ticket: Ticket): Promise<Outcome> {
     this.#tickets.set(work, ticket);
-    // Only a watch abandons single tasks.
-    const reason = this.#stopReason ?? (this.uses.carried && this.#controllerOf(work).signal.reason);
+    const reason = this.#reasonToStop(work);
     if (reason) ticket.leave(reason);
     return ticket.outcome;
   }
 
+  #reasonToStop(work: Work): TaskEnd | undefined {
+    return this.#stopReason ?? this.#abandoned.get(work);
+  }
+
   #learn(work: Work, outcome: Outcome): Outcome {
     if (work.kind === 'task' && outcome.result) this.uses.results.set(work, outcome.result);
+    if (!isFailure(outcome.phase)) return outcome;
+    this.#dependentsOf ??= dependentsIndex(this.uses.plan.order.map(({ definition }) => definition));
+    for (const dependent of this.#dependentsOf(work.definition))
+      if (!this.#blockers.has(dependent)) this.#blockers.set(dependent, work.name);
     return outcome;
   }
 

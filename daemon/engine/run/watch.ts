@@ -1,6 +1,6 @@
 import { messageOf } from '../../../schema/errors';
 import type { Events, RunRequest } from '../../../schema/protocol';
-import { isSuccess } from '../../../schema/reports';
+import { isFailure, isSuccess } from '../../../schema/reports';
 import { withDependents } from '../../analysis/graph';
 import type { Definition } from '../../analysis/model';
 import { portablePath } from '../../analysis/paths';
@@ -16,7 +16,7 @@ import type { Snapshot } from '../../workspace/scan/snapshot';
 import { isEditorScratch } from '../../workspace/scan/transients';
 import type { Watcher, watchFiles } from '../../workspace/watch/watcher';
 import type { Plan } from '../plan/plan';
-import { planFor } from '../plan/requests';
+import { planFor, titleOf } from '../plan/requests';
 import { wholeOutputPaths } from '../plan/task-paths';
 import { PlanFiles } from '../results/plan-files';
 import type { Holds, WatchedServices } from '../services/service-leases';
@@ -66,6 +66,8 @@ export class Watch {
   #isDirty = false;
   #isStopped = false;
   #complaint: string | undefined;
+  /** The id of its newest round. */
+  latestRound = '';
 
   constructor(
     readonly uses: Uses,
@@ -83,7 +85,19 @@ export class Watch {
 
   get status(): Events['watch.updated'] {
     const state = this.#isStopped ? 'ended' : this.#rounds.size ? 'running' : 'idle';
-    return { id: this.id, state, targets: this.#plan.targets.map(({ name }) => name) };
+    const { targets, target } = this.#plan;
+    return {
+      id: this.id,
+      state,
+      title: titleOf(this.#plan),
+      environment: target.environment.name,
+      targets: targets.map(({ name }) => name),
+    };
+  }
+
+  /** The names of its tasks, deps included. */
+  get reached(): string[] {
+    return this.#plan.tasks.map(({ name }) => name);
   }
 
   /** Returns the first round. */
@@ -203,7 +217,7 @@ export class Watch {
       const watched = this.#watched.get(idOf(task));
       // A cached result is cheap to check again, and that restores outputs that were deleted meanwhile.
       const isWorthChecking = watched?.ended && isSuccess(watched.ended.phase) && !watched.ended.result?.alwaysRuns;
-      if (watched && !affected.has(task) && !isWorthChecking) carried.set(task, watched.latest.outcome);
+      if (watched && !affected.has(task) && !isWorthChecking && !wasStopped(watched.ended)) carried.set(task, watched.latest.outcome);
     }
     const onScan = (work: Work, sources: Snapshot) => {
       const watched = this.#watched.get(idOf(work));
@@ -217,6 +231,7 @@ export class Watch {
       onScan,
     });
     this.#rounds.add(round);
+    this.latestRound = round.run.id;
     void round.run.ended.then(() => {
       this.#rounds.delete(round);
       if (this.#isStopped) return;
@@ -238,7 +253,9 @@ export class Watch {
       const now = hasOwnSources ? await round.uses.files.sources(work).catch(() => undefined) : undefined;
       const isOwn = (target: string) => round.uses.plan.paths.writersOf(target).includes(work as Task);
       if (now && watched.sources && now.changedSince(watched.sources).every(isOwn)) watched.sources = now;
-      watched.ended = ended;
+      // It was stopped before it had looked at its sources, so an edit to them would go unseen.
+if (wasStopped(ended)) watched.sources ??= await round.uses.files.sources(work).catch(() => undefined);
+watched.ended = ended;
     });
   }
 
@@ -293,6 +310,11 @@ export class Watch {
     if (message !== this.#complaint) this.uses.emit({ ...this.status, message });
     this.#complaint = message;
   }
+}
+
+/** Such a task is tried again in the next round, or it would keep its dependents from running for good. */
+function wasStopped(outcome: Outcome | undefined): boolean {
+  return !!outcome && !isSuccess(outcome.phase) && !isFailure(outcome.phase) && !outcome.blockedBy;
 }
 
 function idOf({ kind, name }: Work): string {

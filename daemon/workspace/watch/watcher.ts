@@ -80,7 +80,7 @@ export function watchFiles(
   };
 }
 
-function describeTrouble(error: unknown): string {
+export function describeTrouble(error: unknown): string {
   const setting = { ENOSPC: 'max_user_watches', EMFILE: 'max_user_instances' }[codeOf(error) ?? ''];
   if (!setting) return `some changes may go unnoticed: ${messageOf(error)}`;
   return `the system's limit on file watches is reached, so some changes will go unnoticed. On Linux, raise fs.inotify.${setting}`;
