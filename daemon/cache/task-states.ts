@@ -62,6 +62,16 @@ export class StateFiles<T> {
     Object.assign(known, { stamp: stampOf(known.file), value });
   }
 
+  /** On a full disk, the value holds for this process alone, until another writes the file. */
+  setOrRemember(name: string, value: T): void {
+    try {
+      this.set(name, value);
+    } catch {
+      const known = this.#slot(name);
+      Object.assign(known, { stamp: stampOf(known.file), value });
+    }
+  }
+
   fileOf(name: string): string {
     return this.#slot(name).file;
   }

@@ -64,7 +64,8 @@ export class Provenance {
         .filter(([target]) => isWithin(root, target) && !isGone(target))
         .map(([target, mark]): MarkRow => [portablePath(root, target), mark.signature, mark.task, mark.origin]);
       const name = portablePath(plan.workspace, root);
-      if (JSON.stringify(rows) !== JSON.stringify(markFiles.get(name) ?? [])) markFiles.set(name, rows);
+      // A mark that is lost only makes a file count as the user's.
+      if (JSON.stringify(rows) !== JSON.stringify(markFiles.get(name) ?? [])) markFiles.setOrRemember(name, rows);
     }
   }
 

@@ -217,7 +217,8 @@ export class Watch {
       const watched = this.#watched.get(idOf(task));
       // A cached result is cheap to check again, and that restores outputs that were deleted meanwhile.
       const isWorthChecking = watched?.ended && isSuccess(watched.ended.phase) && !watched.ended.result?.alwaysRuns;
-      if (watched && !affected.has(task) && !isWorthChecking && !wasStopped(watched.ended)) carried.set(task, watched.latest.outcome);
+      if (watched && !affected.has(task) && !isWorthChecking && !wasStopped(watched.ended))
+        carried.set(task, watched.latest.outcome);
     }
     const onScan = (work: Work, sources: Snapshot) => {
       const watched = this.#watched.get(idOf(work));
@@ -254,8 +255,8 @@ export class Watch {
       const isOwn = (target: string) => round.uses.plan.paths.writersOf(target).includes(work as Task);
       if (now && watched.sources && now.changedSince(watched.sources).every(isOwn)) watched.sources = now;
       // It was stopped before it had looked at its sources, so an edit to them would go unseen.
-if (wasStopped(ended)) watched.sources ??= await round.uses.files.sources(work).catch(() => undefined);
-watched.ended = ended;
+      if (wasStopped(ended)) watched.sources ??= await round.uses.files.sources(work).catch(() => undefined);
+      watched.ended = ended;
     });
   }
 
