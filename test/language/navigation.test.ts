@@ -93,7 +93,7 @@ it('has lenses that run, follow and stop a task in any editor', async () => {
       const commands = (await ask('codeLens', text)).map(({ command }) => command);
       return pattern.test(commands.map(({ title }) => title).join()) && commands;
     });
-  await connection.sendRequest('workspace/executeCommand', (await lensesWhen(/^Run,Watch$/))[0]);
-  await connection.sendRequest('workspace/executeCommand', (await lensesWhen(/^Stop,running…$/))[0]);
-  expect(await lensesWhen(/^Run,Watch,✗ aborted/)).toHaveLength(3);
+  await connection.sendRequest('workspace/executeCommand', (await lensesWhen(/^Run,Watch,○ not run yet$/))[0]);
+  await connection.sendRequest('workspace/executeCommand', (await lensesWhen(/^Stop,› running$/))[0]);
+  expect(await lensesWhen(/^Run,Watch,○ stopped after/)).toHaveLength(3);
 });
