@@ -3,7 +3,18 @@ import { environment } from './environment';
 import { placement } from './placement';
 import { duration, hidden, labels, name, nameOf, size, text, variableName, variables } from './values';
 
-const RESETTABLE_KEYS = ['deps', 'needs', 'src', 'generates', 'cmds', 'mounts', 'envs', 'passEnv', 'labels'] as const;
+const RESETTABLE_KEYS = [
+  'deps',
+  'needs',
+  'src',
+  'generates',
+  'reports',
+  'cmds',
+  'mounts',
+  'envs',
+  'passEnv',
+  'labels',
+] as const;
 
 const cacheMethod = z.enum(['checksum', 'modify-date', 'none']);
 
@@ -112,6 +123,9 @@ export const task = z
     cmds: z.array(command).describe('Commands, run in order, each in a new shell.'),
     image: nameOf('image').describe('Run in a container of this image. Without one, the task runs on the host.'),
     generates: z.array(output).describe("Files, folders and globs that the task writes. `'!pattern'` excludes."),
+    reports: z
+      .array(nameOf('path'))
+      .describe("JUnit XML that the task writes: files, folders and globs. The editor's Testing view shows its tests."),
     pure: z
       .boolean()
       .describe('It has no effect but its outputs, like a test or a linter, so any earlier result will do.'),

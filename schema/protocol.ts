@@ -16,6 +16,7 @@ import type {
   Workload,
 } from './reports';
 import type { ListingWithStatus, StatusUpdate, TaskStatus } from './status';
+import type { TestResults } from './tests';
 import { DURATION } from './units';
 
 const strings = z.array(z.string());
@@ -147,6 +148,8 @@ export const methods = {
   ),
   /** Lets go of the container that `keepFailed` kept. */
   'run.release': method<null>()(z.object({ task: z.string() })),
+  /** By the id in a task's record. */
+  'tests.get': method<TestResults>()(byId),
   'log.read': method<LogChunk>()(
     z.object({
       log: z.string(),

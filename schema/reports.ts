@@ -1,5 +1,6 @@
 // What the daemon tells its clients. These shapes are also the CLI's JSON output, so they only ever gain fields.
 
+import type { TestCounts } from './tests';
 import { formatDuration } from './units';
 
 export interface Location {
@@ -36,6 +37,7 @@ interface WorkInfo {
 
 export interface TaskInfo extends WorkInfo {
   continuous: boolean;
+  hasReports: boolean;
   /** Set for an image task: the tags of what it builds. */
   builds?: string[];
   /** The variables that it takes from outside the build file. */
@@ -119,6 +121,8 @@ export interface TaskRecord {
   log?: string;
   /** For `log.read`: the end of what a cached task printed when it ran. */
   cachedLog?: { id: string; size: number };
+  /** What its `reports` said, also if it is cached. The id is for `tests.get`. */
+  tests?: TestCounts & { id: string };
   /** Whether it has printed anything, so that a silent task's log need not be asked for. */
   hasOutput?: boolean;
   /** `host`, `docker` or `kubernetes`. */

@@ -4,7 +4,7 @@ import type { Definition, TaskDefinition, Variable } from './model';
 import { error, type Problem, warning } from './problem';
 import { isExtending } from './references';
 
-const JOINED_LISTS = ['cmds', 'src', 'generates', 'mounts', 'secrets', 'passEnv'] as const;
+const JOINED_LISTS = ['cmds', 'src', 'generates', 'reports', 'mounts', 'secrets', 'passEnv'] as const;
 
 /** Lays each task over its base, bases first. Afterwards a definition holds all that it inherits. */
 export function applyExtends(tasks: Iterable<TaskDefinition>): void {

@@ -1,4 +1,4 @@
-// The `generates` key.
+// The `generates` and `reports` keys.
 
 import path from 'node:path';
 import { InvalidField } from './fields';
@@ -9,12 +9,13 @@ import type { Span } from './problem';
 import { warning } from './problem';
 import type { Output, Task } from './resolved';
 import type { SourcePattern, SourceSet } from './sources';
-import { addPattern, isExcluded, isExclusion, literalPattern, patternCovers, sourcePattern } from './sources';
+import { addPattern, isExcluded, isExclusion, isSource, literalPattern, patternCovers, sourcePattern } from './sources';
 import { parseEach } from './substitution';
 import type { Scope } from './variables';
 
 /** Brackets alone make no glob here, since folders such as `[id]` are named as they are. */
 const GLOB = /[*?]|\{.*,.*\}/;
+const XML = /\.xml$/i;
 /** What tools keep in `node_modules` for themselves. */
 const SCRATCH = /^\.(cache|vite|vite-temp|vitest|astro|tmp|mf)$/;
 
@@ -24,7 +25,10 @@ export function resolveOutputs(
   scope: Scope,
 ): Pick<Task, 'outputs' | 'outputSet'> {
   const outputSet: SourceSet = { includes: [], excludes: [] };
-  const outputs = [...(fields.generates ?? []), ...listOf(fields.build?.digest)].flatMap((written) => {
+  const reports = new Set<unknown>(fields.reports);
+  const all = [...(fields.generates ?? []), ...listOf(fields.build?.digest), ...(fields.reports ?? [])];
+  const outputs = all.flatMap((written) => {
+    const isReport = reports.has(written);
     const options = 'path' in written ? written : { at: written.at, path: written };
     const parse = (text: string, at: Span): Output[] => {
       if (isExclusion(text)) {
@@ -41,7 +45,7 @@ export function resolveOutputs(
         );
         return [];
       }
-      const exported = fields.image ? (options.export?.value ?? true) : true;
+      const exported = fields.image ? (options.export?.value ?? (isReport ? 'always' : true)) : true;
       if (pattern.glob && !exported) throw new InvalidField(`"${text}" is a glob, and "export: false" takes a folder`);
       if (exported) addPattern(outputSet, pattern);
       return [
@@ -49,8 +53,9 @@ export function resolveOutputs(
           path: pattern.base,
           pattern,
           at,
-          isOptional: options.optional?.value ?? false,
-          isRelocatable: options.relocatable?.value ?? false,
+          isOptional: options.optional?.value ?? isReport,
+          isRelocatable: options.relocatable?.value ?? isReport,
+          isReport,
           isFolder: text.endsWith('/') && !pattern.glob,
           reset: options.resetOnChange?.value ?? false,
           export: exported,
@@ -67,6 +72,22 @@ function checkPlace(text: string, { base, glob }: SourcePattern, directory: stri
     throw new InvalidField(`"${text}" holds the task directory itself; name what is written in it`);
   if (!isWithin(directory, base) && !model.folders.some((folder) => isWithin(folder, base)))
     throw new InvalidField(`"${text}" lies outside the workspace`);
+}
+
+/** A report that is named by itself is never an input, even where `src` covers it, as `src: [.]` does. */
+export function excludeReports(sources: SourceSet, outputs: Output[]): void {
+  for (const { isReport, pattern } of outputs)
+    if (isReport && !pattern.glob && XML.test(pattern.base) && isSource(sources, pattern.base))
+      addPattern(sources, { ...pattern, text: `!${pattern.text}`, isExclusion: true });
+}
+
+/** Of a folder, only the XML files are reports. */
+export function isReportOf(
+  { isReport, pattern }: Output,
+  { path: file, kind }: { path: string; kind: string },
+): boolean {
+  if (!isReport || kind !== 'file' || !patternCovers(pattern, file)) return false;
+  return XML.test(file) || file === pattern.base || !!pattern.glob?.matches(portablePath(pattern.base, file));
 }
 
 /** Whether a path that was found below an output is no part of it, whatever `generates` says. */

@@ -7,7 +7,7 @@ import { resolveBuild } from './image-build';
 import { isPassed } from './inherited';
 import { withoutPlaces } from './located';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from './model';
-import { resolveOutputs } from './outputs';
+import { excludeReports, resolveOutputs } from './outputs';
 import { containerPathOf } from './paths';
 import { releaseForm, releaseSourcesOf } from './release-form';
 import type { ContainerForm, ForwardForm, Service, Task, Work } from './resolved';
@@ -58,7 +58,7 @@ function resolveTask(model: Model, definition: TaskDefinition, scope: Scope): Ta
   const cacheName = cache?.name?.value ?? 'default';
   const method = (cache?.method ?? model.caches.get(cacheName)?.fields.method)?.value;
   const { build, sources } = resolveBuild(definition, scope, outputs) ?? {};
-  return {
+  const task: Task = {
     kind: 'task',
     definition,
     image: textOf(scope, fields.image),
@@ -73,6 +73,8 @@ function resolveTask(model: Model, definition: TaskDefinition, scope: Scope): Ta
     timeoutMs: fields.timeout && durationMs(fields.timeout.value),
     ...resolveShared(definition, scope, sources),
   };
+  excludeReports(task.sources, outputs);
+  return task;
 }
 
 function resolveService(definition: ServiceDefinition, scope: Scope): Service {

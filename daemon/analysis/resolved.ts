@@ -72,6 +72,8 @@ export interface Output {
   at: Span;
   isOptional: boolean;
   isRelocatable: boolean;
+  /** Named in `reports`. */
+  isReport: boolean;
   /** Written with a trailing slash, so it is made before the task runs. */
   isFolder: boolean;
   reset: boolean;

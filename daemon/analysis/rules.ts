@@ -62,6 +62,8 @@ function* taskProblems({ fields }: TaskDefinition, model: Model): Generator<Prob
       if (at) yield warning('no-effect', at, `"${key}" has no effect on a task without an image`);
     }
   }
+  if (fields.reports?.[0] && !fields.cmds?.length)
+    yield warning('no-effect', fields.reports[0].at, '"reports" has no effect on a task without "cmds"');
   const cacheName: Leaf | undefined = fields.cache && 'name' in fields.cache ? fields.cache.name : undefined;
   if (cacheName && cacheName.value !== 'default' && !model.caches.has(cacheName.value)) {
     yield unknownName('unknown-name', 'cache', cacheName, model.caches.keys());

@@ -1,3 +1,4 @@
+import type { TestCounts } from '../../schema/tests';
 import { sha256 } from '../system/hash';
 
 const FORMAT = 2;
@@ -28,6 +29,7 @@ export interface Entry {
   log?: StoredLog;
   /** How long the task ran. */
   tookMs?: number;
+  tests?: StoredTests;
   /** Set by `decodeEntry` for format 1. */
   isLegacy?: true;
 }
@@ -36,6 +38,11 @@ export interface Entry {
 export interface StoredLog {
   content: string;
   size: number;
+}
+
+/** What a task's reports said, as a blob of `TestResults`. */
+export interface StoredTests extends StoredLog {
+  counts: TestCounts;
 }
 
 export interface StoredFile {
@@ -58,7 +65,8 @@ export function decodeEntry(text: string): Entry | undefined {
   try {
     const { version, checksum, entry } = JSON.parse(text) as { version: number; checksum: string; entry: Entry };
     const isWhole = (version === 1 || version === FORMAT) && checksum === sha256(JSON.stringify(entry));
-    const hasBlobs = entry.outputs.every(isStoredItem) && (!entry.log || SHA256.test(entry.log.content));
+    const hasBlobs =
+      entry.outputs.every(isStoredItem) && [entry.log, entry.tests].every((blob) => !blob || SHA256.test(blob.content));
     if (!isWhole || !SHA256.test(entry.key) || !hasBlobs) return undefined;
     return version === 1 ? { ...entry, isLegacy: true } : entry;
   } catch {
@@ -73,7 +81,7 @@ function isStoredItem({ path, kind, content, mode, size }: StoredFile): boolean 
 }
 
 /** Sizes by hash. */
-export function blobsOf({ outputs, log }: Pick<Entry, 'outputs' | 'log'>): Map<string, number> {
+export function blobsOf({ outputs, log, tests }: Pick<Entry, 'outputs' | 'log' | 'tests'>): Map<string, number> {
   const files = outputs.filter(({ kind }) => kind === 'file');
-  return new Map([...files, ...(log ? [log] : [])].map(({ content, size }) => [content, size]));
+  return new Map([...files, log, tests].flatMap((blob) => (blob ? [[blob.content, blob.size]] : [])));
 }

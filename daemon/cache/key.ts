@@ -90,13 +90,14 @@ export function imageOf(work: Work): string | undefined {
   return work.form.type === 'container' ? work.form.image : undefined;
 }
 
-/** Globs, exclusions and `relocatable` are appended, so that a task without them keeps the key of earlier releases. */
+/** Globs, exclusions, `relocatable` and reports are appended, so that a task without them keeps the key of earlier releases. */
 function outputsOf({ outputs, outputSet }: Task, local: (target: string) => string): unknown[] {
-  const described = outputs.map(({ path, pattern, reset, export: exported, isRelocatable }) => [
+  const described = outputs.map(({ path, pattern, reset, export: exported, isRelocatable, isReport }) => [
     pattern.glob ? pattern.text : local(path),
     reset,
     exported === false,
     ...(isRelocatable ? [true] : []),
+    ...(isReport ? ['report'] : []),
   ]);
   return outputSet.excludes.length ? [...described, textsOf(outputSet)] : described;
 }

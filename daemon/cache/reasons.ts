@@ -13,7 +13,7 @@ export function describeChange(before: Inputs, now: Inputs): string {
   if (was.definition.identity !== is.definition.identity) reasons.push('the task moved');
   if (was.definition.commands !== is.definition.commands) reasons.push('its commands or arguments changed');
   if (was.definition.paths !== is.definition.paths)
-    reasons.push('its src, generates, mounts, ports, secrets or permissions changed');
+    reasons.push('its src, generates, reports, mounts, ports, secrets or permissions changed');
   if (was.definition.image !== is.definition.image) {
     reasons.push(`it now runs on ${is.definition.image || 'the host'}, not ${was.definition.image || 'the host'}`);
   } else if (was.runsOn !== is.runsOn) {

@@ -3,7 +3,7 @@ import path from 'node:path';
 import type { BuiltImage } from '../../schema/built-image';
 import { lstatIfPresent, readJson, writeAtomically } from '../system/files';
 import { shortHash } from '../system/hash';
-import type { StoredLog } from './entry';
+import type { StoredLog, StoredTests } from './entry';
 import type { Inputs } from './reasons';
 
 const FORMAT = 1;
@@ -33,6 +33,7 @@ export interface TaskState {
   log?: StoredLog;
   /** How long the task ran to make the result, here or elsewhere. */
   tookMs?: number;
+  tests?: StoredTests;
   /** One of the outputs holds a secret. */
   holdsSecret?: true;
   /** Identifies the volumes of its `export: false` outputs, and the execution that filled them. */

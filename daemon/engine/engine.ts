@@ -23,6 +23,7 @@ import { findRunning, listRunning } from './operations/workloads';
 import { Plan } from './plan/plan';
 import { defaultRequest, emptyPlan, planFor, planOfSelection } from './plan/requests';
 import { explain, Forecaster, forecast } from './results/forecast';
+import { loadTests } from './results/tests/stored-tests';
 import { cancel } from './run/cancel';
 import type { RoundOptions } from './run/watch';
 import { Watch } from './run/watch';
@@ -128,6 +129,10 @@ export class Engine {
     const offset = request.offset < 0 ? Math.max(0, text.length + request.offset) : request.offset;
     const data = text.subarray(offset, offset + request.limit);
     return { offset, size: text.length, data: data.toString('base64'), ended: !data.length };
+  }
+
+  tests(id: string): Result<'tests.get'> {
+    return loadTests(this.#wiring, id);
   }
 
   releaseFailure(task: string): Promise<void> {

@@ -119,6 +119,7 @@ export const handlers: Handlers = {
   },
   'run.cancel': async (request, { engine }) => ({ canceled: await engine.cancel(request) }),
   'run.release': ({ task }, { engine }) => engine.releaseFailure(task).then(() => null),
+  'tests.get': ({ id }, { engine }) => engine.tests(id),
   'log.read': (request, { engine }) => engine.readLog(request),
 
   'services.down': (request, { engine }) => engine.down(request),

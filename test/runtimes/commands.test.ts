@@ -14,7 +14,10 @@ describeEverywhere('commands', ({ kind, where, project, gate }) => {
     const cmds = ['cd sub; export X=1', 'pwd; echo "[$X]"', { cmd: 'pwd', path: 'sub' }, 'false\necho on'];
     const p = task({ src: ['sub'], cmds }, { 'sub/file': '' });
     const { code, stdout } = await p.swage(['a']);
-    expect([code, linesOf(stdout)]).toEqual([0, [p.dir, '[]', `${p.dir}/sub`, 'on']]);
+    expect([code, linesOf(stdout)]).toEqual([
+      0,
+      [p.dir, '[]', 'swage: in folder sub', `${p.dir}/sub`, 'swage: in folder .', 'on'],
+    ]);
   });
 
   it.each([

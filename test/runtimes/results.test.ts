@@ -56,3 +56,22 @@ describeContainers('the outputs of a container', (on) => {
     ]);
   });
 });
+
+describeContainers('a report', (on) => {
+  it('comes back from a task that failed, and is never that of an earlier run', async () => {
+    const report = "<testsuite><testcase name='adds'><failure>at $PWD/in:2</failure></testcase></testsuite>";
+    const cmds = [`[ ! -s in ] || echo "${report}" > reports/unit.xml; exit 1`];
+    const p = on.project({
+      'swage.yaml': { tasks: { a: { ...on.where, src: ['in'], reports: ['reports/*.xml'], cmds } } },
+      in: 'report',
+    });
+    const run = async () => JSON.parse((await p.swage(['a', '--json'])).stdout);
+    expect((await run()).tasks[0]).toMatchObject({ phase: 'failed', exitCode: 1, tests: { failed: 1 } });
+    expect(p.read('reports/unit.xml')).toContain(`${p.dir}/in:2`);
+    p.write('in', '');
+    expect(await run()).toMatchObject({
+      tasks: [{ tests: { failed: 0 } }],
+      warnings: ['a: it did not write its report reports/*.xml'],
+    });
+  });
+});

@@ -1,4 +1,5 @@
 import { hasEnded, isFailure, type RunRecord, type TaskRecord } from '../../../schema/reports';
+import { describeCounts } from '../../../schema/tests';
 import { formatDuration, plural } from '../../../schema/units';
 import { PHASE_LOOKS, printable, type Style, table } from './style';
 
@@ -11,14 +12,14 @@ export function summaryOf(run: RunRecord, style: Style, isVerbose: boolean): str
   const hidesIdle = !isVerbose && run.tasks.filter(isIdle).length > MOST_IDLE_ROWS;
   const rows = run.tasks
     .filter((task) => !(hidesIdle && isIdle(task)))
-    .map(({ name, phase, durationMs, reason, error, startedAt }) => {
+    .map(({ name, phase, durationMs, reason, error, startedAt, tests }) => {
       const [mark, colour] = PHASE_LOOKS[phase];
       const remark = isFailure(phase) ? '' : (error ?? reason ?? '');
       return [
         `${style(colour, mark)} ${printable(name)}`,
         style(colour, phase),
         startedAt ? formatDuration(durationMs) : '',
-        style('dim', printable(remark)),
+        style('dim', printable([tests && `tests: ${describeCounts(tests)}`, remark].filter(Boolean).join('; '))),
       ];
     });
 

@@ -42,6 +42,11 @@ export function isNamedOutput(task: Task, path: string): boolean {
   return task.outputs.some((output) => output.path === path) && !lstatIfPresent(path)?.isDirectory();
 }
 
+/** A task without outputs may have effects elsewhere, as a deployment does. A report says nothing against that. */
+export function mayHaveEffects({ outputs, isPure }: Task): boolean {
+  return !isPure && outputs.every(({ isReport }) => isReport);
+}
+
 /** Whether its result is on an engine, wholly or in part, and so can be neither stored nor restored. */
 export function staysOnEngine(task: Task): boolean {
   return task.build !== undefined || unexportedPaths(task).length > 0;

@@ -14,7 +14,13 @@ import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
 import { signatureOf } from '../../workspace/scan/snapshot';
 import type { Changes } from '../../workspace/write/rewrite';
 import type { Plan } from '../plan/plan';
-import { missingOutputOf, objectionToOutputs, staysOnEngine, unexportedPaths } from '../plan/task-paths';
+import {
+  mayHaveEffects,
+  missingOutputOf,
+  objectionToOutputs,
+  staysOnEngine,
+  unexportedPaths,
+} from '../plan/task-paths';
 import type { Progress } from '../runtime/progress';
 import type { Runtimes } from '../runtime/runtime';
 import { builderFor } from '../runtime/runtime';
@@ -156,9 +162,9 @@ export class CacheLookup {
     );
   }
 
-  /** A task without outputs may have effects elsewhere, and those are as its last run here left them. */
+  /** A task's effects elsewhere are as its last run here left them. */
   #takesEntries(task: Task): boolean {
-    return !staysOnEngine(task) && (task.outputs.length > 0 || task.isPure || !this.uses.states.get(task.name));
+    return !staysOnEngine(task) && (!mayHaveEffects(task) || !this.uses.states.get(task.name));
   }
 
   /** `lineage` is that of the outputs, if they are as the last run or restore left them. */
@@ -168,6 +174,7 @@ export class CacheLookup {
     { sources, outputs, lineage }: { sources: Snapshot; outputs: Snapshot; lineage?: string },
   ): Promise<boolean> {
     const { local, found = [] } = entry;
+    if (entry.tests && !(await this.uses.store.verifyBlob(entry.tests.content))) return false;
     if (local?.lineage && local.lineage !== lineage) return false;
     if (local?.checkout && local.checkout !== sha256(this.uses.plan.workspace)) return false;
     const beside = foundAmong(task, entry, outputs);
@@ -223,6 +230,7 @@ export class CacheLookup {
           ...stateOf(fingerprint, { all: current, own, found, isFromNothing }, states.get(task.name)),
           log: entry.log,
           tookMs: Number.isFinite(entry.tookMs) ? entry.tookMs : undefined,
+          tests: entry.tests,
         };
         states.set(task.name, state);
         const done = task.outputs.length ? `restored from ${origin}: ${reason}` : `found in ${origin}`;
@@ -237,7 +245,8 @@ export class CacheLookup {
 
   /** What nothing in the workspace can tell. Only here does a task that has nothing to do ask an engine. */
   async #objectionToState(task: Task, state: TaskState): Promise<string | undefined> {
-    const { plan, runtimes, isOffline } = this.uses;
+    const { plan, store, runtimes, isOffline } = this.uses;
+    if (state.tests && !store.hasBlob(state.tests.content)) return 'its tests are no longer in the cache';
     if (unexportedPaths(task).length && !(await this.#isStillOnEngine(task, state)))
       return 'its outputs on the engine are gone or replaced';
     if (

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { BuiltImage } from '../../../schema/built-image';
 import { messageOf } from '../../../schema/errors';
+import type { TestResults } from '../../../schema/tests';
 import { outputHolding } from '../../analysis/outputs';
 import { portablePath } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
@@ -11,11 +12,11 @@ import type { StateFiles, TaskState } from '../../cache/task-states';
 import { NO_RESULT, unexportedStateName } from '../../cache/task-states';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import type { Plan } from '../plan/plan';
-import { isNamedOutput, missingOutputOf, staysOnEngine, unexportedPaths } from '../plan/task-paths';
+import { isNamedOutput, mayHaveEffects, missingOutputOf, staysOnEngine, unexportedPaths } from '../plan/task-paths';
 import type { Runtimes } from '../runtime/runtime';
 import type { SecretFetcher } from '../secrets/fetcher';
 import type { Restriction } from './capture';
-import { capture, captureLog } from './capture';
+import { capture, captureBlob } from './capture';
 import { DepCheck, followSources } from './disturbances';
 import type { Fingerprinter } from './fingerprinter';
 import type { RunOutputs } from './outputs';
@@ -23,6 +24,7 @@ import type { PlanFiles } from './plan-files';
 import { NO_FILES } from './plan-files';
 import type { Fingerprint, TaskResult, TaskResults } from './task-result';
 import { resultOf, stateOf } from './task-result';
+import { keepWithResult } from './tests/stored-tests';
 
 /** Scanning all inherited files after each quick task would take longer than the tasks, so those share a scan. */
 const QUICK_TASK_MS = 1000;
@@ -49,6 +51,7 @@ export interface Attempt {
 export interface Success {
   outputs: RunOutputs;
   log?: Buffer;
+  tests?: TestResults;
   /** Set if the result is already known not to match its key. */
   notCacheableBecause?: string;
   image?: BuiltImage;
@@ -95,7 +98,7 @@ export class CacheWriter {
     const state = states.get(task.name);
     const isCacheable = sources.hasFiles && task.cache.method !== 'none';
     const mayContradict = isCacheable && (state?.key === key || plan.request.force || plan.request.cache === 'none');
-    const hasEffects = isCacheable && !task.outputs.length && !task.isPure;
+    const hasEffects = isCacheable && mayHaveEffects(task);
     this.#guard(audience, () => {
       for (const path of unexportedPaths(task)) states.delete(unexportedStateName(path));
       if (!mayContradict && !hasEffects) return;
@@ -113,7 +116,7 @@ export class CacheWriter {
   }
 
   /** The caller still holds the task's locks. */
-  async succeed(attempt: Attempt, { outputs, log, notCacheableBecause, image }: Success): Promise<TaskResult> {
+  async succeed(attempt: Attempt, { outputs, log, tests, notCacheableBecause, image }: Success): Promise<TaskResult> {
     const { plan, store, states } = this.uses;
     const { task, audience } = attempt;
     const tookMs = Date.now() - attempt.startedAt;
@@ -137,7 +140,8 @@ export class CacheWriter {
     } else if (flaw) this.#withhold(candidate, flaw);
     else {
       try {
-        state.log = await captureLog(store, log);
+        state.log = await captureBlob(store, log);
+        state.tests = await keepWithResult(store, tests);
         if (!staysOnEngine(task)) Object.assign(candidate, await capture(this.uses, task, fingerprint, outputs, state));
       } catch (error) {
         audience.note(`its outputs were not stored: ${messageOf(error)}`);

@@ -85,6 +85,7 @@ export async function capture(
     local,
     log: state.log,
     tookMs: state.tookMs,
+    tests: state.tests,
   };
   const unshared = (cause: string, why: string) => ({
     entry,
@@ -129,8 +130,8 @@ async function fileWithPath(task: Task, own: Snapshot, workspace: string): Promi
   return undefined;
 }
 
-/** The end of a task's log, to be shown again when the task is cached. */
-export async function captureLog(store: Store, text: Buffer | undefined): Promise<StoredLog | undefined> {
+/** Stores what is to be shown again when the task is cached, such as the end of its log. */
+export async function captureBlob(store: Store, text: Buffer | undefined): Promise<StoredLog | undefined> {
   if (!text?.length) return undefined;
   const content = sha256(text);
   await store.addBlob(content, (to) => fs.writeFileSync(to, text));

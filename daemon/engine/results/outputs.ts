@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { isNeverOutput } from '../../analysis/outputs';
+import { isNeverOutput, isReportOf } from '../../analysis/outputs';
 import type { Output, Task } from '../../analysis/resolved';
 import { patternCovers } from '../../analysis/sources';
 import { blobsOf } from '../../cache/entry';
@@ -39,6 +39,8 @@ export interface RunOutputs {
   all: Snapshot;
   /** What the task wrote, in this run or an earlier one. */
   own: Snapshot;
+  /** What this run wrote. */
+  written: FileEntry[];
   /** Those of `own` that this run did not write. */
   leftovers: FileEntry[];
   /** Those of `own` that were the user's before a task wrote over them. */
@@ -161,6 +163,7 @@ export class Outputs {
     const { task } = this;
     const resets = task.outputs.filter(({ reset }) => reset);
     if (resets.length) await this.empty(resets);
+    if (task.outputs.some(({ isReport }) => isReport)) await this.#removeReports();
     for (const { path: folder, isFolder } of isInPlace ? task.outputs : [])
       if (isFolder) fs.mkdirSync(folder, { recursive: true });
     const [before, ownership] = [await this.scan(), this.ownership()];
@@ -182,6 +185,14 @@ export class Outputs {
     };
   }
 
+  /** Those of an earlier run, which would otherwise be leftovers if this run has fewer. */
+  async #removeReports(): Promise<void> {
+    const [{ items }, ownership] = [await this.scan(), this.ownership()];
+    const isReport = (item: FileEntry) => this.task.outputs.some((output) => isReportOf(output, item));
+    const old = items.filter((item) => isReport(item) && ownership.isOwn(item) && ownership.isDisposable(item));
+    await this.apply(changesBetween(old, []), () => {});
+  }
+
   #classify(all: Snapshot, written: Set<string>): Omit<RunOutputs, 'isFromNothing'> {
     const ownership = this.ownership();
     const files = all.items.filter((item) => item.kind !== 'folder' && !ownership.isOwnSource(item.path));
@@ -196,6 +207,7 @@ export class Outputs {
     return {
       all,
       own: all.filter((item) => own.has(item) || isOwnFolder(item)),
+      written: all.items.filter((item) => written.has(item.path)),
       leftovers: [...own].filter((item) => !written.has(item.path)),
       edited: [...own].filter((item) => ownership.markOf(item)?.origin === 'edited'),
       found: files.filter((item) => !ownership.markOf(item)),

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { BuiltImage } from '../../../schema/built-image';
 import { portablePath } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
-import type { StoredLog } from '../../cache/entry';
+import type { StoredLog, StoredTests } from '../../cache/entry';
 import type { Ingredients } from '../../cache/key';
 import { differences } from '../../cache/reasons';
 import type { TaskState } from '../../cache/task-states';
@@ -30,6 +30,7 @@ export interface TaskResult {
   alwaysRuns: boolean;
   log?: StoredLog;
   tookMs?: number;
+  tests?: StoredTests;
 }
 
 /** Of the tasks of one plan that are done. */
@@ -40,7 +41,7 @@ export function resultOf(
   outputs: Snapshot,
   state?: TaskState,
 ): TaskResult {
-  const { kept, image, log, tookMs } = state ?? {};
+  const { kept, image, log, tookMs, tests } = state ?? {};
   return {
     key,
     sources,
@@ -49,6 +50,7 @@ export function resultOf(
     image,
     log,
     tookMs,
+    tests,
     alwaysRuns: alwaysRunsBecause !== undefined,
   };
 }

@@ -1,6 +1,8 @@
 import os from 'node:os';
+import { folderNote } from '../../../schema/printed-places';
 import { formatSize } from '../../../schema/units';
 import { parseResources } from '../../analysis/fields';
+import { portablePath } from '../../analysis/paths';
 import type { Command, Task } from '../../analysis/resolved';
 import type { OpenPlace } from '../places/open-place';
 import type { Plan } from '../plan/plan';
@@ -11,8 +13,20 @@ import { TaskEnd } from '../runtime/task-end';
 
 /** Runs a task's commands in order, and ends the task at the first that fails. */
 export async function runCommands(task: Task, plan: Plan, place: OpenPlace, progress: LoggedProgress): Promise<void> {
+  let noted = task.directory;
+  let isAtLineStart = true;
   for (const command of task.commands) {
-    const exit = await place.exec(command, progress);
+    const output = (data: Uint8Array) => {
+      // Readers of the log, and the editor's links, need to know what a printed path is relative to.
+      if (command.directory !== noted)
+        progress.output(
+          Buffer.from((isAtLineStart ? '' : '\n') + folderNote(portablePath(task.directory, command.directory))),
+        );
+      noted = command.directory;
+      isAtLineStart = data.at(-1) === 0x0a;
+      progress.output(data);
+    };
+    const exit = await place.exec(command, { output, signal: progress.signal });
     if (exit.code !== 0) throw new TaskEnd('failed', describeExit(task, plan, command, exit), exit.code);
   }
 }

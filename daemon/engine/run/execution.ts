@@ -79,6 +79,10 @@ export class Execution implements Progress, Audience {
     for (const { run, name } of this.members) run.addNote(name, text);
   }
 
+  warn(text: string): void {
+    for (const { run, name } of this.members) run.warn(`${name}: ${text}`);
+  }
+
   /** Its file lies with one run's record. The history keeps that for as long as it keeps any run that names the log. */
   openLog(): LogWriter {
     const [first] = this.members;

@@ -4,7 +4,10 @@ import type { TaskResult } from '../results/task-result';
 import { isTaskEnd } from '../runtime/task-end';
 
 export interface Outcome
-  extends Pick<TaskRecord, 'error' | 'blockedBy' | 'exitCode' | 'reason' | 'keptUntil' | 'cachedLog' | 'savedMs'> {
+  extends Pick<
+    TaskRecord,
+    'error' | 'blockedBy' | 'exitCode' | 'reason' | 'keptUntil' | 'cachedLog' | 'savedMs' | 'tests'
+  > {
   phase: EndPhase;
   /** For its dependents; set on success. */
   result?: TaskResult;

@@ -1,5 +1,7 @@
 import type { BuiltImage } from '../../../schema/built-image';
+import { messageOf } from '../../../schema/errors';
 import { isSuccess } from '../../../schema/reports';
+import type { TestResults } from '../../../schema/tests';
 import { formatDuration } from '../../../schema/units';
 import type { Output, Task } from '../../analysis/resolved';
 import type { LogWriter } from '../../runs/log';
@@ -17,9 +19,11 @@ import type { CacheAnswer, CacheLookup } from '../results/cache-lookup';
 import type { CacheWriter } from '../results/cache-writer';
 import type { Fingerprinter } from '../results/fingerprinter';
 import type { PlanImages } from '../results/images';
-import type { Outputs, OutputsOf } from '../results/outputs';
+import type { Outputs, OutputsOf, RunOutputs } from '../results/outputs';
 import type { PlanFiles } from '../results/plan-files';
 import type { Fingerprint } from '../results/task-result';
+import { readReports } from '../results/tests/read-reports';
+import { keepWithRun, recordOfCached } from '../results/tests/stored-tests';
 import type { LoggedProgress } from '../runtime/progress';
 import type { Dependent, ServiceLeases } from '../services/service-leases';
 import { runCommands } from './commands';
@@ -120,6 +124,7 @@ export class TaskRunner {
           result,
           savedMs: result.tookMs,
           cachedLog: result.log && { id: `cache/${result.log.content}`, size: result.log.size },
+          tests: result.tests && recordOfCached(result.tests),
         };
     }
     return this.#work(latest);
@@ -208,6 +213,7 @@ export class TaskRunner {
     const outputs = await afterRun(isInPlace ? undefined : (this.#copied?.written ?? new Set())).catch((error) => {
       throw failure?.error ?? error;
     });
+    const tests = await this.#readTests(fingerprint, outputs);
     if (failure) throw failure.error;
     if (this.occasion.initOf) return { phase: 'succeeded' };
 
@@ -216,8 +222,24 @@ export class TaskRunner {
     const notCacheableBecause = conflict && `${conflict} changed while it ran`;
     return {
       phase: 'succeeded',
-      result: await writer.succeed(attempt, { outputs, image, notCacheableBecause, log: this.#log?.tail() }),
+      result: await writer.succeed(attempt, { outputs, image, tests, notCacheableBecause, log: this.#log?.tail() }),
     };
+  }
+
+  /** A task that was stopped may have written half a report. */
+  async #readTests({ sources }: Fingerprint, { written }: RunOutputs): Promise<TestResults | undefined> {
+    const { task, execution } = this;
+    const { runs } = execution;
+    if (!this.#log || execution.signal.aborted || !task.outputs.some(({ isReport }) => isReport)) return undefined;
+    const { workspace } = this.uses.plan;
+    const results = await readReports({ task, workspace, masks: runs.masks, sources: sources.items, written });
+    for (const warning of results.warnings) execution.warn(warning);
+    try {
+      execution.update({ tests: keepWithRun(runs, this.#log.id, results) });
+    } catch (error) {
+      execution.warn(`its tests could not be recorded: ${messageOf(error)}`);
+    }
+    return results;
   }
 
   async #runIn(opened: OpenPlace): Promise<void> {
