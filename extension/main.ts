@@ -28,6 +28,7 @@ export function activate(context: vscode.ExtensionContext): void {
     graph: new GraphPanels(projects, context.extensionUri),
     timelines: new TimelinePanels(projects, context.extensionUri),
   };
+  const taskProvider = new TaskProvider(projects, parts.terminals);
   context.subscriptions.push(
     log,
     ...Object.values(parts),
@@ -35,7 +36,8 @@ export function activate(context: vscode.ExtensionContext): void {
     new TasksView(projects),
     new RunsView(projects),
     new Status(projects),
-    vscode.tasks.registerTaskProvider('swage', new TaskProvider(projects)),
+    taskProvider,
+    vscode.tasks.registerTaskProvider('swage', taskProvider),
     vscode.window.registerTerminalLinkProvider(linkProvider(parts.terminals)),
     offerMcpServers(projects, context),
     ...registerCommands(parts),

@@ -182,6 +182,8 @@ export const methods = {
   'stream.write': method<null>()(byId.extend({ data: z.string().default(''), end: z.boolean().optional() })),
   'stream.resize': method<null>()(byId.extend(terminalSize)),
   'stream.wait': method<{ exitCode: number }>()(byId),
+  /** Like `stream.wait`, but it asks the engine why the stream has ended, and answers with a sentence. */
+  'stream.ending': method<{ reason: string }>()(byId),
   'stream.close': method<null>()(byId),
 
   'cache.list': method<{ entries: CacheEntryInfo[]; bytes: number; limitBytes: number }>()(nothing),

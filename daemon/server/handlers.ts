@@ -142,6 +142,7 @@ export const handlers: Handlers = {
   },
   'stream.resize': async ({ id, ...size }, { session }) => (await session.streams.attachment(id)).resize(size) ?? null,
   'stream.wait': ({ id }, { session }) => session.streams.wait(id),
+  'stream.ending': ({ id }, { session }) => session.streams.ending(id),
   'stream.close': ({ id }, { session }) => session.streams.close(id).then(() => null),
 
   'cache.list': (_, { engine }) => engine.listCache(),

@@ -1,9 +1,11 @@
 import { UserError } from '../../schema/errors';
-import type { Request } from '../../schema/protocol';
+import type { Caller, Request } from '../../schema/protocol';
+import type { Workload } from '../../schema/reports';
 import type { Engine } from '../engine/engine';
 import type { Attachment } from '../engine/runtime/places';
 import type { LogWriter } from '../runs/log';
 import { abortable, ignore } from '../system/async';
+import { whyEnded } from './stream-ending';
 
 const ECHO_DELAY_MS = 150;
 
@@ -12,6 +14,9 @@ interface Stream {
   controller: AbortController;
   /** Absent for a container's log. */
   attachment?: Promise<Attachment>;
+  /** Of a container's log. */
+  workload?: Workload;
+  caller: Caller;
   exitCode: Promise<number>;
 }
 
@@ -43,13 +48,15 @@ export class Streams {
         return room && abortable(room, signal).catch(ignore);
       };
       const attachment = this.engine.openShell(request, output, { signal, activity });
-      return { attachment, exitCode: attachment.then(({ exitCode }) => exitCode) };
+      return { attachment, caller: request.caller, exitCode: attachment.then(({ exitCode }) => exitCode) };
     });
   }
 
   async log({ caller, name, container, follow }: Request<'stream.log'>): Promise<{ id: string; log: string }> {
     const { runtime, workload } = await this.engine.findService(caller, name, this.signal);
     return this.#open((log, signal) => ({
+      caller,
+      workload,
       exitCode: runtime.workloads.readLog(workload, { container, follow, output: log.write, signal }).then(() => 0),
     }));
   }
@@ -62,6 +69,18 @@ export class Streams {
 
   async wait(id: string): Promise<{ exitCode: number }> {
     return { exitCode: await this.#get(id).exitCode };
+  }
+
+  async ending(id: string): Promise<{ reason: string }> {
+    const { attachment, workload, caller, exitCode, controller } = this.#get(id);
+    const reason = await whyEnded({
+      kind: attachment ? 'shell' : 'log',
+      exitCode,
+      workload: workload ?? (await attachment?.catch(ignore))?.workload,
+      list: () => this.engine.workloads(caller),
+      signal: controller.signal,
+    });
+    return { reason };
   }
 
   async close(id: string): Promise<void> {
@@ -78,7 +97,7 @@ export class Streams {
     await Promise.all([...this.#streams.keys()].map((id) => this.close(id)));
   }
 
-  #open(start: (log: LogWriter, signal: AbortSignal) => Pick<Stream, 'attachment' | 'exitCode'>): {
+  #open(start: (log: LogWriter, signal: AbortSignal) => Omit<Stream, 'log' | 'controller'>): {
     id: string;
     log: string;
   } {

@@ -1,7 +1,6 @@
 import * as vscode from 'vscode';
 import { hasEnded, WITHOUT_PODS, type Workload } from '../../schema/reports';
 import type { Project } from '../project';
-import { ShellTerminal } from '../terminals/shell-terminal';
 import type { CommandArgs } from '../views/tree';
 import type { Commands, Parts } from './parts';
 import { pick, pickContainer, pickPort, projectOf, workOf } from './pickers';
@@ -56,15 +55,7 @@ export function serviceCommands(parts: Parts): Commands {
       // A task's own pod has a helper container too, which is of interest only when the pod itself was chosen.
       const container = await pickContainer(workloads.find(({ id }) => id === args.pod));
       const kind = args.pod ? undefined : args.task ? 'task' : 'service';
-      const pty = new ShellTerminal(project, { caller, name, kind, container });
-      vscode.window
-        .createTerminal({
-          name: `${args.task ?? name} shell`,
-          pty,
-          iconPath: new vscode.ThemeIcon('vm'),
-          isTransient: true,
-        })
-        .show();
+      terminals.openShell(project, { caller, name, kind, container }, args.task);
     },
     async showContainerLog(args) {
       if (args.task) return vscode.commands.executeCommand('swage.showLog', { file: args.file, task: args.task });
@@ -73,12 +64,7 @@ export function serviceCommands(parts: Parts): Commands {
       const name = args.pod ?? (await workOf(projects, args, 'service', "Show a service's log")).name;
       const { workloads } = await project.call('workloads.list', { caller });
       const container = await pickContainer(workloads.find(({ id }) => id === name));
-      const { id, log } = await project.call('stream.log', { caller, name, container, follow: true });
-      terminals.showLog(project, {
-        name,
-        log,
-        release: () => void project.call('stream.close', { id }).catch(() => {}),
-      });
+      await terminals.showContainerLog(project, { caller, name, container });
     },
   };
 }

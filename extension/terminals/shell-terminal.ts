@@ -2,20 +2,26 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import * as vscode from 'vscode';
 import type { Connection } from '../../daemon/client/connection';
 import { readLog } from '../../daemon/client/follow';
-import { asText } from '../../schema/editor-text';
+import { coloured } from '../../daemon/client/text/style';
 import { messageOf } from '../../schema/errors';
 import type { Params } from '../../schema/protocol';
 import type { Project } from '../project';
+import { endOfStream, lastLine, untilEnd } from './endings';
 import { BYTES_PER_MS, MOST_BEHIND } from './run-terminal';
 
-/** A terminal in a container or pod. */
+/** A program that is cut off, such as `top`, leaves its screen over the scrollback, and the mouse and colours its own. */
+const USUAL_MODES = '\x1b[?1047l\x1b[?1000l\x1b[0m';
+
+type Stream = { connection: Connection; id: string; log: string };
+
+/** A terminal in a container or pod. It stays open when the shell has ended. */
 export class ShellTerminal implements vscode.Pseudoterminal {
   readonly #written = new vscode.EventEmitter<string>();
   readonly #closed = new vscode.EventEmitter<number | undefined>();
   readonly onDidWrite = this.#written.event;
   readonly onDidClose = this.#closed.event as vscode.Event<number>;
-  #stream: Promise<{ connection: Connection; id: string; log: string }> | undefined;
-  #isClosed = false;
+  #stream: Promise<Stream> | undefined;
+  #hasEnded = false;
 
   constructor(
     readonly project: Project,
@@ -28,17 +34,19 @@ export class ShellTerminal implements vscode.Pseudoterminal {
       connection,
       ...(await connection.call('stream.shell', { ...this.request, terminal })),
     }));
-    this.#pipe()
-      .catch((error) => {
-        if (!this.#isClosed) void vscode.window.showErrorMessage(asText(messageOf(error)));
-      })
-      .finally(() => {
-        this.#closed.fire(undefined);
+    void this.#stream
+      .then((stream) => untilEnd(stream.connection, () => this.#pipe(stream)), messageOf)
+      .then((reason) => {
+        this.#written.fire(
+          `${USUAL_MODES}${lastLine(reason)}${coloured('dim', 'Press Enter to close this terminal.')}`,
+        );
         this.close();
+        this.#hasEnded = true;
       });
   }
 
   handleInput(data: string): void {
+    if (this.#hasEnded && data === '\r') this.#closed.fire(undefined);
     this.#send(({ connection, id }) =>
       connection.call('stream.write', { id, data: Buffer.from(data).toString('base64') }),
     );
@@ -49,23 +57,20 @@ export class ShellTerminal implements vscode.Pseudoterminal {
   }
 
   close(): void {
-    this.#isClosed = true;
     this.#send(({ connection, id }) => connection.call('stream.close', { id }));
   }
 
-  async #pipe(): Promise<void> {
-    if (!this.#stream) return;
-    const { connection, id, log } = await this.#stream;
+  async #pipe({ connection, id, log }: Stream): Promise<string> {
     const decoder = new TextDecoder();
     for await (const data of readLog(connection, log, { mostBehind: MOST_BEHIND })) {
       this.#written.fire(decoder.decode(data, { stream: true }));
       await sleep(data.length / BYTES_PER_MS);
     }
-    await connection.call('stream.wait', { id });
+    return endOfStream(connection, id);
   }
 
   /** Errors are ignored, since a broken stream also ends the terminal's output. */
-  #send(call: (stream: { connection: Connection; id: string }) => Promise<unknown>): void {
-    this.#stream?.then(call).catch(() => {});
+  #send(call: (stream: Stream) => Promise<unknown>): void {
+    if (!this.#hasEnded) this.#stream?.then(call).catch(() => {});
   }
 }

@@ -1,10 +1,15 @@
 import path from 'node:path';
 import * as vscode from 'vscode';
+import { coloured } from '../../daemon/client/text/style';
 import { messageOf } from '../../schema/errors';
+import { hasEnded, type RunRecord } from '../../schema/reports';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
-import { relativeToFolder } from './file-links';
+import type { LogTerminals } from './log-terminals';
+import { foldersFor, withLeadingPath } from './printed-paths';
+import { ProblemFeed, SWAGE_WORDS, TSC_WORDS } from './problem-feed';
 import { RunTerminal } from './run-terminal';
+import { Unfinished } from './unfinished';
 
 /** Closing a task's terminal stops its run after this delay. A reload closes it too, but exits before the timer. */
 const STOP_DELAY_MS = 1000;
@@ -20,8 +25,19 @@ interface Definition extends vscode.TaskDefinition {
 }
 
 /** The `swage` type of tasks.json. */
-export class TaskProvider implements vscode.TaskProvider {
-  constructor(readonly projects: Projects) {}
+export class TaskProvider implements vscode.TaskProvider, vscode.Disposable {
+  readonly #unfinished: Unfinished<string>;
+  /** Runs from before a reload, by the identity of the task that is to show them. */
+  readonly #toAdopt = new Map<string, RunRecord>();
+
+  constructor(
+    readonly projects: Projects,
+    readonly terminals: LogTerminals,
+  ) {
+    this.#unfinished = new Unfinished(projects, 'tasks of unfinished runs', (...found) => {
+      this.#reopen(...found).catch((error) => projects.host.log.error(error));
+    });
+  }
 
   async provideTasks(): Promise<vscode.Task[]> {
     await this.projects.ready;
@@ -31,49 +47,77 @@ export class TaskProvider implements vscode.TaskProvider {
       if (!folder) return [];
       const isFirst = this.#projectsIn(folder)[0] === project;
       const file = isFirst ? undefined : path.relative(folder.uri.fsPath, project.uriOf(project.file).fsPath);
-      return (project.listing?.tasks ?? []).map(({ name, description }) => {
+      return (project.listing?.tasks ?? []).map(({ name, description, continuous }) => {
         const task = this.#taskOf(
           { type: 'swage', task: name, ...(file && { file }) },
           folder,
           file ? `${name} - ${path.dirname(file)}` : name,
         );
         task.detail = description;
+        task.isBackground = continuous;
         task.group = { build: vscode.TaskGroup.Build, test: vscode.TaskGroup.Test }[name.replace(/.*:/, '')];
         return task;
       });
     });
   }
 
-  resolveTask({ definition, scope, name }: vscode.Task): vscode.Task | undefined {
+  resolveTask({ definition, scope, name, problemMatchers }: vscode.Task): vscode.Task | undefined {
     const folder = typeof scope === 'object' ? scope : vscode.workspace.workspaceFolders?.[0];
-    return folder && this.#taskOf(definition as Definition, folder, name);
+    return folder && this.#taskOf(definition as Definition, folder, name, problemMatchers);
   }
 
-  #taskOf(definition: Definition, folder: vscode.WorkspaceFolder, name: string): vscode.Task {
-    const execution = new vscode.CustomExecution((resolved) => this.#terminalFor(resolved as Definition, folder));
+  dispose(): void {
+    this.#unfinished.dispose();
+  }
+
+  #taskOf(definition: Definition, folder: vscode.WorkspaceFolder, name: string, matchers: string[] = []): vscode.Task {
+    const identity = identityOf(definition, folder);
+    const execution = new vscode.CustomExecution((resolved) =>
+      this.#terminalFor(resolved as Definition, { folder, identity, matchers }),
+    );
     const task = new vscode.Task(definition, folder, name, 'swage', execution, ['$swage']);
     task.isBackground = definition.watch ?? false;
     return task;
   }
 
+  /** As a task again, so that its problem matchers go on reading it. */
+  async #reopen(project: Project, run: RunRecord, identity: string): Promise<void> {
+    const isLive = run.watch || !hasEnded(run.phase);
+    const tasks = isLive && vscode.workspace.isTrusted ? await vscode.tasks.fetchTasks({ type: 'swage' }) : [];
+    const task = tasks.find(
+      ({ definition, scope }) => typeof scope === 'object' && identityOf(definition as Definition, scope) === identity,
+    );
+    if (!task) return this.terminals.showRun(project, run);
+    this.#toAdopt.set(identity, run);
+    await vscode.tasks.executeTask(task);
+  }
+
   async #terminalFor(
     { task, file, environment, args, force, watch }: Definition,
-    folder: vscode.WorkspaceFolder,
+    { folder, identity, matchers }: { folder: vscode.WorkspaceFolder; identity: string; matchers: string[] },
   ): Promise<vscode.Pseudoterminal> {
     await this.projects.ready;
     const project = file ? this.projects.at(vscode.Uri.joinPath(folder.uri, file)) : this.#projectsIn(folder)[0];
     if (!project) throw new Error(`${folder.name} has no build file.`);
-    const run = async () => {
-      const { id } = await project.call('run.start', {
-        caller: project.caller(environment),
-        names: [task],
-        args,
-        force,
-        watch,
-      });
-      await pty.showRun(id, {
-        bare: (text, name) => relativeToFolder(text, project, name, folder.uri.fsPath),
-        onEnd: (record) => pty.exit(record?.phase === 'succeeded' ? 0 : 1),
+    const start = async () => {
+      const caller = project.caller(environment);
+      const { id } = await project.call('run.start', { caller, names: [task], args, force, watch });
+      return project.call('run.get', { id });
+    };
+    const shownAs = (found: string) => path.relative(folder.uri.fsPath, project.uriOf(found).fsPath);
+    const show = async () => {
+      const run = this.#toAdopt.get(identity) ?? (await start());
+      this.#toAdopt.delete(identity);
+      this.#unfinished.add(project, run, identity);
+      if (watch && matchers.includes('$tsc'))
+        pty.say(coloured('yellow', '$tsc keeps errors that were fixed. With "watch", use $tsc-watch or $swage.'));
+      const words = matchers.includes('$tsc-watch') ? TSC_WORDS : SWAGE_WORDS;
+      const feed = watch ? new ProblemFeed(words, (text) => pty.say(text)) : undefined;
+      await pty.showRun(run, {
+        bare: (line, name, printedIn) =>
+          /[:(]/.test(line) ? withLeadingPath(line, foldersFor(project, name, printedIn), shownAs) : line,
+        feed,
+        onEnd: (record) => pty.exit((record ? record.phase === 'succeeded' : !feed?.hasFailure) ? 0 : 1),
       });
     };
     const fail = (error: unknown) => {
@@ -81,7 +125,7 @@ export class TaskProvider implements vscode.TaskProvider {
       pty.exit(1);
     };
     const pty: RunTerminal = new RunTerminal(project, {
-      onOpen: () => void run().catch(fail),
+      onOpen: () => void show().catch(fail),
       onClose: () => void setTimeout(() => this.projects.all.includes(project) && pty.cancel(), STOP_DELAY_MS),
     });
     return pty;
@@ -90,4 +134,11 @@ export class TaskProvider implements vscode.TaskProvider {
   #projectsIn(folder: vscode.WorkspaceFolder): Project[] {
     return this.projects.all.filter(({ uri }) => vscode.workspace.getWorkspaceFolder(uri) === folder);
   }
+}
+
+function identityOf(
+  { task, file, environment, args, force, watch }: Definition,
+  { uri }: vscode.WorkspaceFolder,
+): string {
+  return JSON.stringify([uri.path, task, file, environment, args, force, watch]);
 }

@@ -12,7 +12,7 @@ export const MOST_REPLAYED_BYTES = { none: 0, short: 2048, all: Number.POSITIVE_
 
 interface PrinterOptions {
   /** Whole lines of a task or service. The next are read when it resolves. */
-  output(lines: Buffer, name: string): Promise<void> | void;
+  output(lines: Buffer, name: string, log: string): Promise<void> | void;
   say(text: string): void;
   onEnd(run: RunRecord): void;
   style: Style;
@@ -42,6 +42,9 @@ export class RunPrinter {
   /** Those whose logs or summary are still to come. */
   readonly runs = new Map<string, PrintedRun>();
   readonly #followed = new Set<string>();
+  /** By task, so that the rounds of a watch do not repeat a cached log. */
+  readonly #lastLogs = new Map<string, string | undefined>();
+  #pipedCount = 0;
   readonly #told = new Map<string, string>();
   #width = 0;
   #groups: Promise<void> = Promise.resolve();
@@ -72,8 +75,9 @@ export class RunPrinter {
   #showTask({ name, phase, activity, log, hasOutput, cachedLog }: TaskRecord, run: PrintedRun): void {
     const { isGrouped, mostReplayedBytes = 0 } = this.options;
     if (activity) this.#sayActivity(name, activity);
-    if (cachedLog && cachedLog.size <= mostReplayedBytes && !this.#followed.has(`${name} ${cachedLog.id}`)) {
-      this.#followed.add(`${name} ${cachedLog.id}`);
+    const isNews = this.#lastLogs.get(name) !== cachedLog?.id;
+    if (log || cachedLog || phase === 'cached') this.#lastLogs.set(name, log ?? cachedLog?.id);
+    if (cachedLog && cachedLog.size <= mostReplayedBytes && isNews) {
       this.#groups = this.#groups.then(() => {
         this.options.say(this.options.style('dim', printable(`${name} is cached. When it ran, it printed:`)));
         return this.#pipeLog(name, cachedLog.id);
@@ -112,11 +116,11 @@ export class RunPrinter {
 
   async #pipeLog(name: string, log: string): Promise<void> {
     const { prefixStyle, output, mostBehind, signal } = this.options;
-    const colour = NAME_COLOURS[(this.#followed.size - 1) % NAME_COLOURS.length] ?? 'cyan';
+    const colour = NAME_COLOURS[this.#pipedCount++ % NAME_COLOURS.length] ?? 'cyan';
     const prefix = prefixStyle?.(colour, `${printable(name).replaceAll('\n', ' ').padEnd(this.#width)} | `) ?? '';
     try {
       for await (const lines of prefixLines(readLog(this.connection, log, { mostBehind, signal }), prefix))
-        await output(lines, name);
+        await output(lines, name, log);
     } catch {
       // A lost connection is reported once, by whoever waits for the run.
     }

@@ -48,7 +48,10 @@ export async function openShell(
     throw new UserError(`"${name}" runs on the host, so it has no container to open a shell in`);
 
   const running = sandbox ? undefined : await findRunning(uses, name, kind, progress.signal);
-  if (running) return running.runtime.workloads.attach(running.workload, container, { command, terminal, output });
+  if (running) {
+    const { runtime, workload } = running;
+    return { ...(await runtime.workloads.attach(workload, container, { command, terminal, output })), workload };
+  }
   if (service && !task?.fields.image)
     throw new UserError(`service "${name}" is not running. Start it with "swage up ${name}".`);
 

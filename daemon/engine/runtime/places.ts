@@ -1,5 +1,6 @@
 // A place is somewhere for a task's commands to run: the host, a container or a pod.
 
+import type { Workload } from '../../../schema/reports';
 import type { Command, Task } from '../../analysis/resolved';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import type { Progress } from './progress';
@@ -73,6 +74,8 @@ export interface AttachRequest {
 }
 
 export interface Attachment {
+  /** What it runs in, unless that is a sandbox. */
+  readonly workload?: Workload;
   write(data: Uint8Array): Promise<void>;
   endInput(): void;
   resize(size: { columns: number; rows: number }): void;
