@@ -46,6 +46,8 @@ export interface TaskInfo extends WorkInfo {
 
 export interface ServiceInfo extends WorkInfo {
   ports: { container: number; host?: number }[];
+  /** Those that take a value from outside the build file, as written. They are not among `ports`. */
+  variablePorts?: string[];
   /** Set for a release. */
   deploys?: 'manifests' | 'helm';
 }

@@ -46,8 +46,8 @@ export function resolveBuild(
     context: folder,
     dockerfile,
     isIgnored,
-    tags: parseEach(scope, listOf(fields.tags), (tag) => {
-      if (!IMAGE_TAG.test(tag)) throw new InvalidField(`"${tag}" is not an image name such as example.com/app:1`);
+    tags: parseEach(scope, listOf(fields.tags), ({ value: tag }) => {
+      if (!IMAGE_TAG.test(tag)) throw new InvalidField(`is not an image name such as example.com/app:1`);
       return withTag(tag);
     }),
     push: fields.push?.value ?? false,

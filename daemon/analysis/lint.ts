@@ -8,6 +8,7 @@ import { visibleFrom } from './names';
 import { ancestorsOf, portablePath } from './paths';
 import { type Problem, warning } from './problem';
 import type { Output, Task, Work } from './resolved';
+import { shownPattern } from './shown';
 import { isSource } from './sources';
 
 /** Writers of one path are compared in pairs, so only so many are. */
@@ -71,7 +72,9 @@ function* portClashes(works: Work[], reaches: Reaches): Generator<Problem> {
       const other = others.find((candidate) => runsBeside(candidate.work));
       addToGroup(byPort, port.host, { work, port });
       if (!other) continue;
-      const message = `port ${port.host} is also published by ${other.work.kind} ${other.work.name}`;
+      // Naming the other's number would give this one's value away too.
+      const subject = port.shown || other.port.shown ? 'this port' : `port ${port.host}`;
+      const message = `${subject} is also published by ${other.work.kind} ${other.work.name}`;
       yield warning('port-clash', port.at, message, { related: [{ at: other.port.at, message: 'published here' }] });
     }
   }
@@ -95,7 +98,8 @@ function* twoWriters(
         for (const reader of [...afterA].filter(
           (each) => isAfterBoth(each) && !each.deps.some(({ target }) => isAfterBoth(target)),
         )) {
-          const message = `${reader.name} depends on ${a.task.name} and ${b.task.name}, which both write ${portablePath(reader.instance.directory, path)}, in no set order`;
+          const shown = a.output.pattern.shown ?? b.output.pattern.shown;
+          const message = `${reader.name} depends on ${a.task.name} and ${b.task.name}, which both write ${shown ?? portablePath(reader.instance.directory, path)}, in no set order`;
           const related = [a, b].map(({ task, output }) => ({ at: output.at, message: `${task.name} writes it` }));
           yield warning('two-writers', reader.key.at, message, { related });
         }
@@ -112,7 +116,8 @@ function* missingDeps(works: Work[], writers: Writers, reaches: Reaches): Genera
     return names.get(definition);
   };
   for (const { definition, sources } of writers.size ? works : []) {
-    for (const { base, at, text } of sources.includes) {
+    for (const pattern of sources.includes) {
+      const { base, at } = pattern;
       const found = [base, ...ancestorsOf(base)].map((candidate) => writers.get(candidate) ?? []);
       // What its writer reads too, such as a lock file, exists without it.
       const isSettled = ({ task }: { task: Task }) =>
@@ -124,7 +129,7 @@ function* missingDeps(works: Work[], writers: Writers, reaches: Reaches): Genera
         yield warning(
           'missing-dep',
           at,
-          `"${text}" is an output of ${name}, which ${definition.key.value} does not depend on`,
+          `"${shownPattern(pattern)}" is an output of ${name}, which ${definition.key.value} does not depend on`,
           { related: [{ at: output.at, message: `${name} writes it` }], subject: name, owner: definition.key.at },
         );
         break;

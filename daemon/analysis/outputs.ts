@@ -5,13 +5,12 @@ import { InvalidField } from './fields';
 import { listOf } from './located';
 import type { Model, TaskDefinition } from './model';
 import { isWithin, portablePath } from './paths';
-import type { Span } from './problem';
 import { warning } from './problem';
 import type { Output, Task } from './resolved';
 import type { SourcePattern, SourceSet } from './sources';
 import { addPattern, isExcluded, isExclusion, isSource, literalPattern, patternCovers, sourcePattern } from './sources';
 import { parseEach } from './substitution';
-import type { Scope } from './variables';
+import type { Filled, Scope } from './variables';
 
 /** Brackets alone make no glob here, since folders such as `[id]` are named as they are. */
 const GLOB = /[*?]|\{.*,.*\}/;
@@ -30,23 +29,24 @@ export function resolveOutputs(
   const outputs = all.flatMap((written) => {
     const isReport = reports.has(written);
     const options = 'path' in written ? written : { at: written.at, path: written };
-    const parse = (text: string, at: Span): Output[] => {
+    const parse = (filled: Filled): Output[] => {
+      const { value: text, at, shown } = filled;
       if (isExclusion(text)) {
-        addPattern(outputSet, sourcePattern(directory, text, at));
+        addPattern(outputSet, sourcePattern(directory, filled));
         return [];
       }
       const pattern = GLOB.test(text)
-        ? sourcePattern(directory, text, at)
-        : literalPattern(directory, path.resolve(directory, text), at);
-      checkPlace(text, pattern, directory, model);
+        ? sourcePattern(directory, filled)
+        : { ...literalPattern(directory, path.resolve(directory, text), at), shown };
+      checkPlace(pattern, directory, model);
       if (portablePath(directory, pattern.base).split('/').includes('.git')) {
         scope.problems.push(
-          warning('no-effect', at, `"${text}" belongs to git, so it is never stored, restored or cleaned`),
+          warning('no-effect', at, `"${shown ?? text}" belongs to git, so it is never stored, restored or cleaned`),
         );
         return [];
       }
       const exported = fields.image ? (options.export?.value ?? (isReport ? 'always' : true)) : true;
-      if (pattern.glob && !exported) throw new InvalidField(`"${text}" is a glob, and "export: false" takes a folder`);
+      if (pattern.glob && !exported) throw new InvalidField(`is a glob, and "export: false" takes a folder`);
       if (exported) addPattern(outputSet, pattern);
       return [
         {
@@ -67,11 +67,11 @@ export function resolveOutputs(
   return { outputs, outputSet };
 }
 
-function checkPlace(text: string, { base, glob }: SourcePattern, directory: string, model: Model): void {
+function checkPlace({ base, glob }: SourcePattern, directory: string, model: Model): void {
   if (!glob && isWithin(base, directory))
-    throw new InvalidField(`"${text}" holds the task directory itself; name what is written in it`);
+    throw new InvalidField(`holds the task directory itself; name what is written in it`);
   if (!isWithin(directory, base) && !model.folders.some((folder) => isWithin(folder, base)))
-    throw new InvalidField(`"${text}" lies outside the workspace`);
+    throw new InvalidField(`lies outside the workspace`);
 }
 
 /** A report that is named by itself is never an input, even where `src` covers it, as `src: [.]` does. */

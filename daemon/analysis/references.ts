@@ -38,7 +38,7 @@ export function replaceReferences(
   return result + text.slice(done);
 }
 
-function* outermostIn(text: string): Generator<Reference & { start: number; end: number }> {
+export function* outermostIn(text: string): Generator<Reference & { start: number; end: number }> {
   const opening = /\$\{([A-Za-z_]\w*)(\}|:-)|\$([A-Za-z_]\w*)/g;
   for (let match = opening.exec(text); match; match = opening.exec(text)) {
     const [, braced, mark, bare = ''] = match;

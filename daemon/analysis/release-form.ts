@@ -6,8 +6,8 @@ import type { Entry, Leaf } from './located';
 import type { ServiceDefinition } from './model';
 import type { Chart, ReleaseForm } from './resolved';
 import { literalPattern, type SourceSet, sourceSet } from './sources';
-import { clusterPlaceOf, parseEach, textOf } from './substitution';
-import type { Scope } from './variables';
+import { clusterPlaceOf, fillEach, parseEach, textOf } from './substitution';
+import type { Filled, Scope } from './variables';
 
 const DEFAULT_TIMEOUT = '5m';
 /** What Helm allows, which Kubernetes does too. */
@@ -15,17 +15,14 @@ const RELEASE_NAME = /^[a-z0-9]([a-z0-9-]{0,51}[a-z0-9])?$/;
 
 export function releaseForm(definition: ServiceDefinition, scope: Scope): ReleaseForm {
   const { fields, instance } = definition;
-  const [release] = parseEach(scope, fields.release && [fields.release], (name) => {
+  const [release] = parseEach(scope, fields.release && [fields.release], ({ value: name }) => {
     if (RELEASE_NAME.test(name)) return name;
-    throw new InvalidField(`"${name}" is no release name: use up to 53 lower-case letters, digits and dashes`);
+    throw new InvalidField(`is no release name: use up to 53 lower-case letters, digits and dashes`);
   });
   return {
     type: 'release',
     release,
-    manifests: sourceSet(
-      instance.directory,
-      parseEach(scope, fields.manifests, (value, at) => ({ value, at })),
-    ),
+    manifests: sourceSet(instance.directory, fillEach(scope, fields.manifests)),
     chart: chartOf(definition, scope),
     timeoutMs: durationMs(fields.timeout?.value ?? DEFAULT_TIMEOUT),
     restarts: fields.restarts?.value ?? 2,
@@ -39,8 +36,10 @@ export function releaseSourcesOf({ manifests, chart }: ReleaseForm): SourceSet {
 
 function chartOf({ fields: { helm }, instance: { directory } }: ServiceDefinition, scope: Scope): Chart | undefined {
   if (!helm) return undefined;
-  const patternOf = (leaf: Leaf) =>
-    literalPattern(directory, path.resolve(directory, textOf(scope, leaf) ?? ''), leaf.at);
+  const patternOf = (leaf: Leaf) => {
+    const { value, shown }: Filled = scope.substitute(leaf) ?? leaf;
+    return { ...literalPattern(directory, path.resolve(directory, value), leaf.at), shown };
+  };
   const name = textOf(scope, helm.chart) ?? '';
   // `stable/redis` could be a folder as well, so its version is what marks it as a repository's.
   const isRemote = helm.repo || name.includes('://') || (helm.version && /^[\w-]+\/[\w.-]+$/.test(name));

@@ -13,7 +13,7 @@ import { releaseForm, releaseSourcesOf } from './release-form';
 import type { ContainerForm, ForwardForm, Service, Task, Work } from './resolved';
 import { needsShell } from './shell-text';
 import { type SourcePattern, type SourceSet, sourceSet } from './sources';
-import { clusterPlaceOf, parseEach, secretSourceOf, textOf } from './substitution';
+import { clusterPlaceOf, fillEach, parseEach, secretSourceOf, textOf } from './substitution';
 import { type Outside, Scope } from './variables';
 
 const DEFAULT_HEALTH_TIMEOUT = '20s';
@@ -101,7 +101,7 @@ function containerForm({ fields, instance, deps }: ServiceDefinition, scope: Sco
       command: checkCommand(healthcheck.cmd.value, shell, scope),
       timeoutMs: durationMs(healthcheck.timeout?.value ?? DEFAULT_HEALTH_TIMEOUT),
     },
-    volumes: parseEach(scope, fields.volumes, (text) => parseVolume(text, instance.directory)),
+    volumes: parseEach(scope, fields.volumes, ({ value }) => parseVolume(value, instance.directory)),
     replicas: fields.replicas?.value ?? 1,
     spread: fields.spread?.value ?? false,
     restarts: fields.restarts?.value ?? 2,
@@ -127,14 +127,11 @@ function forwardForm(definition: ServiceDefinition, scope: Scope): ForwardForm {
 /** Called last, because replacing variables in other fields may add `.env` entries to `env`. */
 function resolveShared({ name, fields, instance }: Definition, scope: Scope, implied: SourceSet | undefined) {
   const { directory } = instance;
-  const declared = sourceSet(
-    directory,
-    parseEach(scope, fields.src, (value, at) => ({ value, at })),
-  );
+  const declared = sourceSet(directory, fillEach(scope, fields.src));
   const { network } = fields;
   const placed = withoutPlaces(placement, fields);
   if (fields.resources)
-    parseEach(scope, [{ value: '', at: fields.resources.at }], () => parseResources(placed.resources));
+    parseEach(scope, [{ value: 'resources', at: fields.resources.at }], () => parseResources(placed.resources));
   return {
     name,
     description: fields.description && scope.substituteShown(fields.description.value.trim()),
@@ -146,8 +143,8 @@ function resolveShared({ name, fields, instance }: Definition, scope: Scope, imp
           excludes: [...declared.excludes, ...implied.excludes],
         }
       : declared,
-    mounts: parseEach(scope, fields.mounts, (text) => parseMount(text, directory, scope.outside.home)),
-    ports: parseEach(scope, fields.ports, (text, at) => ({ ...parsePort(text), at })),
+    mounts: parseEach(scope, fields.mounts, ({ value }) => parseMount(value, directory, scope.outside.home)),
+    ports: parseEach(scope, fields.ports, ({ value, at, shown }) => ({ ...parsePort(value), at, shown })),
     placement: placed,
     continuous: fields.continuous?.value ?? false,
     secrets: (fields.secrets ?? []).map(({ from, account, env, path: file, cache }) => ({

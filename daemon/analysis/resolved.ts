@@ -6,6 +6,7 @@ import type { Mount, Port, Volume } from './fields';
 import type { ServiceDefinition, TaskDefinition } from './model';
 import type { Problem, Span } from './problem';
 import type { SourcePattern, SourceSet } from './sources';
+import type { Filled } from './variables';
 
 interface WorkBase {
   name: string;
@@ -18,7 +19,7 @@ interface WorkBase {
   passEnv: string[];
   sources: SourceSet;
   mounts: Mount[];
-  ports: (Port & { at: Span })[];
+  ports: (Port & Pick<Filled, 'at' | 'shown'>)[];
   placement: Placement;
   continuous: boolean;
   secrets: SecretUse[];

@@ -4,10 +4,12 @@ import { InvalidField } from './fields';
 import { globMatcher } from './glob';
 import { ancestorsOf, isWithin, portablePath } from './paths';
 import { error, type Problem, type Span } from './problem';
+import type { Filled } from './variables';
 
 export interface SourcePattern {
-  /** As written, with variables replaced. */
+  /** As written, with variables replaced. Messages take `shownPattern` instead. */
   text: string;
+  shown?: Filled['shown'];
   at: Span;
   /** The absolute path before the first wildcard. */
   base: string;
@@ -33,9 +35,9 @@ export interface SourceSet {
   ignore?: { text: string; leavesOut(absolutePath: string): boolean };
 }
 
-export function sourceSet(directory: string, entries: { value: string; at: Span }[]): SourceSet {
+export function sourceSet(directory: string, entries: Filled[]): SourceSet {
   const sources: SourceSet = { includes: [], excludes: [] };
-  for (const { value, at } of entries) addPattern(sources, sourcePattern(directory, value, at));
+  for (const entry of entries) addPattern(sources, sourcePattern(directory, entry));
   return sources;
 }
 
@@ -57,9 +59,10 @@ export function addPattern({ includes, excludes }: SourceSet, pattern: SourcePat
   includes.push(pattern);
 }
 
-export function sourcePattern(directory: string, text: string, at: Span): SourcePattern {
+export function sourcePattern(directory: string, { value: text, at, shown }: Filled): SourcePattern {
   return {
     text,
+    shown,
     at,
     ...(isExclusion(text)
       ? { isExclusion: true, ...parsePattern(directory, text.slice(1), at) }

@@ -4,12 +4,16 @@ import path from 'node:path';
 import { InvalidField } from './fields';
 import type { Leaf } from './located';
 import type { ServiceDefinition } from './model';
-import { error, type Span } from './problem';
+import { error } from './problem';
 import type { ClusterPlace } from './resolved';
-import type { Scope } from './variables';
+import type { Filled, Scope } from './variables';
 
 export function textOf(scope: Scope, field: Leaf | undefined): string | undefined {
   return field && (scope.substitute(field) ?? field).value;
+}
+
+export function fillEach(scope: Scope, fields: Leaf[] | undefined): Filled[] {
+  return (fields ?? []).flatMap((field) => scope.substitute(field) ?? []);
 }
 
 export function hostPathOf(scope: Scope, field: Leaf | undefined, directory: string): string | undefined {
@@ -22,14 +26,15 @@ export function hostPathOf(scope: Scope, field: Leaf | undefined, directory: str
   );
 }
 
-export function parseEach<T>(scope: Scope, fields: Leaf[] | undefined, parse: (text: string, at: Span) => T): T[] {
+export function parseEach<T>(scope: Scope, fields: Leaf[] | undefined, parse: (filled: Filled) => T): T[] {
   return (fields ?? []).flatMap((field) => {
-    const complete = scope.substitute(field);
+    const filled = scope.substitute(field);
+    if (!filled) return [];
     try {
-      return complete ? [parse(complete.value, field.at)] : [];
+      return [parse(filled)];
     } catch (thrown) {
       if (!(thrown instanceof InvalidField)) throw thrown;
-      scope.problems.push(error('invalid-value', field.at, thrown.message));
+      scope.problems.push(error('invalid-value', field.at, `"${filled.shown ?? filled.value}" ${thrown.message}`));
       return [];
     }
   });

@@ -27,6 +27,14 @@ type Origin = 'build file' | '--set' | 'host' | '.env';
 export interface Value {
   text: string;
   origin: Origin;
+  /** The entry of `.env` or `envs` that a look-up found. */
+  at?: Span;
+}
+
+/** A field with its variables replaced. */
+export interface Filled extends Leaf {
+  /** Set if it holds a value from outside the build files: the text for messages, in which that is still a reference. */
+  shown?: string;
 }
 
 /** A value, or why there is none. */
@@ -101,7 +109,7 @@ export class Scope {
   }
 
   /** A field with its variables replaced, once; undefined if one of them is not set. */
-  substitute(field: Leaf): Leaf | undefined {
+  substitute(field: Leaf): Filled | undefined {
     if (!field.value.includes('$')) return field;
     const fault = faultIn(field.value);
     if (fault) {
@@ -110,15 +118,23 @@ export class Scope {
     }
     this.passMentioned(field.value);
     let isComplete = true;
-    const value = replaceReferences(field.value, ({ name: written, isBraced, fallback }) => {
-      const name = this.#nameOf(written);
-      if (this.#unset.has(name)) isComplete = false;
-      const extension = Object.hasOwn(this.extensions, name) && this.extensions[name];
-      if (extension) return this.#completed(name, extension);
-      const found = this.values.get(name) ?? (isBraced ? this.#require(name) : undefined);
-      return found?.text ?? (fallback === undefined ? undefined : '');
-    });
-    return isComplete ? { value, at: field.at } : undefined;
+    const fill = (takes: (value: Value) => boolean) =>
+      replaceReferences(field.value, (reference) => {
+        if (this.#unset.has(this.#nameOf(reference.name))) isComplete = false;
+        const found = this.valueInField(reference);
+        if (!found?.text && reference.fallback !== undefined) return '';
+        return found && takes(found) ? found.text : undefined;
+      });
+    const [value, shown] = [fill(() => true), fill(({ origin }) => origin === 'build file')];
+    return isComplete ? { value, at: field.at, shown: shown === value ? undefined : shown } : undefined;
+  }
+
+  /** What a reference stands for in a field such as `image` or `src`. */
+  valueInField({ name: written, isBraced }: Pick<Reference, 'name' | 'isBraced'>): Value | undefined {
+    const name = this.#nameOf(written);
+    const extension = Object.hasOwn(this.extensions, name) && this.extensions[name];
+    if (extension) return { text: this.#completed(name, extension), origin: 'host' };
+    return this.values.get(name) ?? (isBraced ? this.#require(name) : undefined);
   }
 
   /** For a text that is shown where a value from outside must not appear. */
@@ -148,7 +164,9 @@ export class Scope {
   #require(name: string): Value | undefined {
     const outcome = this.#find(name, this.#view, { scope: this.place.instance });
     if (!(outcome instanceof Set)) return outcome;
-    this.problems.push(...[...outcome].filter(({ code }) => code !== 'unset-variable'));
+    this.problems.push(
+      ...[...outcome].filter((each) => each.code !== 'unset-variable' && !this.problems.includes(each)),
+    );
     return undefined;
   }
 
@@ -236,11 +254,18 @@ export class Scope {
     const host = skipsHost ? undefined : own(this.outside.env, name);
     if (host !== undefined) return { text: host, origin: 'host' };
     const entry = this.dotenvValue(name, view.instance);
-    if (entry !== undefined) return typeof entry === 'string' ? { text: entry, origin: '.env' } : new Set([entry]);
+    if (typeof entry === 'object') return new Set([entry]);
+    if (entry !== undefined)
+      return {
+        text: entry,
+        origin: '.env',
+        at: (view.instance.dotenv.get(name) ?? this.place.root.dotenv.get(name))?.at,
+      };
     for (const variables of [view.variables, asker.scope.variables, this.place.root.variables]) {
       const variable = variables.get(name);
       if (!variable) continue;
-      if (!referencesOf(variable).length) return { text: variable.value.value, origin: 'build file' };
+      if (!referencesOf(variable).length)
+        return { text: variable.value.value, origin: 'build file', at: variable.key.at };
       // References are followed only across `with`, which leads towards the root and so never in a circle.
       if (variable.isInput || asker.isInput) return this.#evaluateInItsFile(variable);
     }

@@ -1,27 +1,31 @@
+import path from 'node:path';
+import type { Task } from '../analysis/resolved';
+import { shownPath } from '../analysis/shown';
+import { isSource } from '../analysis/sources';
 import type { Ingredients } from './key';
 
 export interface Inputs {
   ingredients: Ingredients;
   /** Signatures of the sources, by relative path. */
   files: Record<string, string>;
+  /** The image as messages name it. Absent on the host, and in a state of an earlier release. */
+  shownImage?: string;
 }
 
 /** What differs between the last success and now, for people; empty if nothing does. */
-export function describeChange(before: Inputs, now: Inputs): string {
+export function describeChange(task: Task, before: Inputs, now: Inputs): string {
   const [was, is] = [before.ingredients, now.ingredients];
   const reasons: string[] = [];
   if (was.definition.identity !== is.definition.identity) reasons.push('the task moved');
   if (was.definition.commands !== is.definition.commands) reasons.push('its commands or arguments changed');
   if (was.definition.paths !== is.definition.paths)
     reasons.push('its src, generates, reports, mounts, ports, secrets or permissions changed');
-  if (was.definition.image !== is.definition.image) {
-    reasons.push(`it now runs on ${is.definition.image || 'the host'}, not ${was.definition.image || 'the host'}`);
-  } else if (was.runsOn !== is.runsOn) {
-    reasons.push(is.definition.image ? `the image ${is.definition.image} changed` : 'the platform changed');
-  }
+  if (was.definition.image !== is.definition.image) reasons.push(describeImageChange(before, now));
+  else if (was.runsOn !== is.runsOn)
+    reasons.push(now.shownImage ? `the image ${now.shownImage} changed` : 'the platform changed');
   reasons.push(...differences(was.definition.variables, is.definition.variables, 'variable '));
   reasons.push(...differences(was.secrets ?? {}, is.secrets ?? {}, 'secret '));
-  reasons.push(...differences(before.files, now.files, ''));
+  reasons.push(...sourceChanges(task, before.files, now.files));
   for (const [name, dep] of Object.entries(is.deps)) {
     const old = Object.hasOwn(was.deps, name) ? was.deps[name] : undefined;
     if (!old) reasons.push(`dep ${name} was added`);
@@ -34,13 +38,42 @@ export function describeChange(before: Inputs, now: Inputs): string {
   return summarise(reasons);
 }
 
-export function differences(before: Record<string, string>, now: Record<string, string>, prefix: string): string[] {
+function describeImageChange(before: Inputs, now: Inputs): string {
+  if (now.shownImage && now.shownImage === before.shownImage) return `the image ${now.shownImage} changed`;
+  const earlier = before.ingredients.definition.image ? before.shownImage : 'the host';
+  return `it now runs on ${now.shownImage ?? 'the host'}${earlier ? `, not ${earlier}` : ''}`;
+}
+
+/** A file that `src` no longer takes was not removed, and its name may be the earlier value of a variable. */
+export function sourceChanges(task: Task, before: Inputs['files'], now: Inputs['files']): string[] {
+  const isTaken = (name: string) =>
+    Object.hasOwn(now, name) || isSource(task.sources, path.resolve(task.directory, name));
+  return fileDifferences(task, Object.fromEntries(Object.entries(before).filter(([name]) => isTaken(name))), now, '');
+}
+
+/** Of signatures by relative path. */
+export function fileDifferences(
+  task: Task,
+  before: Record<string, string>,
+  now: Record<string, string>,
+  prefix: string,
+): string[] {
+  return [...new Set(differences(before, now, prefix, (name) => shownPath(task, path.resolve(task.directory, name))))];
+}
+
+function differences(
+  before: Record<string, string>,
+  now: Record<string, string>,
+  prefix: string,
+  show = (name: string) => name,
+): string[] {
   const changes: string[] = [];
   for (const [name, value] of Object.entries(now)) {
     if (before[name] !== value)
-      changes.push(`${prefix}${name} ${Object.hasOwn(before, name) ? 'changed' : 'was added'}`);
+      changes.push(`${prefix}${show(name)} ${Object.hasOwn(before, name) ? 'changed' : 'was added'}`);
   }
-  for (const name of Object.keys(before)) if (!Object.hasOwn(now, name)) changes.push(`${prefix}${name} was removed`);
+  for (const name of Object.keys(before))
+    if (!Object.hasOwn(now, name)) changes.push(`${prefix}${show(name)} was removed`);
   return changes.sort();
 }
 

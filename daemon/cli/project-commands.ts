@@ -56,7 +56,10 @@ export async function list(context: Context, options: CommonOptions & { status?:
   const row = (info: (typeof tasks | typeof services)[number]) => {
     const ports =
       'ports' in info
-        ? info.ports.map(({ host, container }) => (host ? `127.0.0.1:${host} → ${container}` : `:${container}`))
+        ? [
+            ...info.ports.map(({ host, container }) => (host ? `127.0.0.1:${host} → ${container}` : `:${container}`)),
+            ...(info.variablePorts ?? []),
+          ]
         : [];
     const made = 'ports' in info ? info.deploys : info.builds && `builds ${info.builds[0] ?? 'an image'}`;
     const where = [info.image ?? made ?? [], ...ports].flat().join(', ');

@@ -14,6 +14,8 @@ export interface AnalysedDocument {
   /** One for each folder that the file is included from. */
   instances: Instance[];
   outside: Outside;
+  /** The editor's folder that holds it, which paths are shown relative to. */
+  folder: string;
 }
 
 /** The task or service that a path of keys leads into, once for each instance of the file. */

@@ -26,6 +26,7 @@ import { renameEdits } from './rename';
 import { touches } from './scalar-context';
 import { isDeclaration, occurrenceAt, occurrencesOf } from './symbols';
 import { rangeOf, type Uris } from './uris';
+import { declarationsOf, variableAt } from './variables';
 import type { Edit } from './yaml-edits';
 
 export const CAPABILITIES: ServerCapabilities = {
@@ -95,6 +96,8 @@ export function addFeatures(server: ServerState, live: Live): void {
   );
   connection.onDefinition(
     withDocument((document, offset) => {
+      const variable = variableAt(document, offset);
+      if (variable) return declarationsOf(document, variable).map((at) => uris.locationOf(document.model, at));
       const declaration = occurrenceAt(document, offset)?.declaration;
       const linked = linksOf(document).find(({ at }) => touches(at, offset));
       const at = declaration?.at ?? (linked && { file: linked.file, start: 0, end: 0 });

@@ -1,18 +1,16 @@
 import { stringify } from 'yaml';
 import { markedText } from '../../schema/status';
-import { rootScope } from '../analysis/environments';
 import type { Definition, Model } from '../analysis/model';
 import { portablePath } from '../analysis/paths';
-import { locationOf } from '../analysis/positions';
 import type { Span } from '../analysis/problem';
-import { scopeOf } from '../analysis/resolve';
-import type { Scope } from '../analysis/variables';
 import { ignore, orTimeout } from '../system/async';
 import { shownImageOf } from '../workspace/project/listing';
-import { type AnalysedDocument, definitionsAt } from './document';
+import type { AnalysedDocument } from './document';
 import type { Live } from './live';
-import { documentationOf, fieldOf, type ScalarContext, scalarAt } from './scalar-context';
+import { code, escapeMarkdown, fenced } from './markdown';
+import { documentationOf, fieldOf, scalarAt } from './scalar-context';
 import { occurrenceAt } from './symbols';
+import { describeVariable, variableAt } from './variables';
 
 /** After this long the hover shows the status as it was last published. */
 const STATUS_WAIT_MS = 2000;
@@ -23,14 +21,14 @@ export async function hoverAt(
   live: Live,
 ): Promise<{ markdown: string; at: Span } | undefined> {
   const context = scalarAt(document.file.tree, offset);
-  const variable = context && variableAt(document, context, offset);
-  if (context && variable) return { at: variable.at, markdown: describeVariable(document, context, variable.name) };
+  const variable = variableAt(document, offset);
+  if (variable) return { at: variable.at, markdown: describeVariable(document, variable) };
 
   const occurrence = occurrenceAt(document, offset);
   if (occurrence) {
     const { meaning, at } = occurrence;
     if ('key' in meaning) return { at, markdown: await describeDefinition(document, meaning, live) };
-    const linked = meaning.target && portablePath(document.model.root.directory, meaning.target.file.path);
+    const linked = meaning.target && portablePath(document.folder, meaning.target.file.path);
     return linked === undefined ? undefined : { at, markdown: `${meaning.kind} of ${code(linked)}` };
   }
   const documentation = context?.isKey ? documentationOf(fieldOf(context.schema, context.scalar.text)) : undefined;
@@ -39,45 +37,8 @@ export async function hoverAt(
     : undefined;
 }
 
-function variableAt(
-  { file }: AnalysedDocument,
-  { scalar, isKey, path }: ScalarContext,
-  offset: number,
-): { name: string; at: Span } | undefined {
-  if (isKey) return path.at(-1) === 'envs' ? { name: scalar.text, at: scalar.at } : undefined;
-  for (const match of file.text.slice(scalar.at.start, scalar.at.end).matchAll(/\$\{?([A-Za-z_]\w*)\}?/g)) {
-    const start = scalar.at.start + match.index;
-    if (start <= offset && offset <= start + match[0].length)
-      return { name: match[1] ?? '', at: { ...scalar.at, start, end: start + match[0].length } };
-  }
-  return undefined;
-}
-
-/** Only a value that stands in a build file is shown. */
-function describeVariable(document: AnalysedDocument, { path, isKey }: ScalarContext, name: string): string {
-  const { model, instances, outside } = document;
-  const [definition] = definitionsAt(document, path);
-  const scope = definition
-    ? scopeOf(model, definition, outside)
-    : rootScope(model, instances[0] ?? model.root, outside);
-  scope.passMentioned(`$${name}`);
-  const isInput = path.at(-2) === 'with';
-  const isReference = !isKey && (isInput || path.at(-2) === 'envs');
-  const value = isReference ? scope.lookUp(name, { isInput }) : scope.values.get(name);
-  const declared = scope.declared.get(name) ?? model.root.variables.get(name);
-  const title = code(name);
-  if (!value)
-    return declared || isReference
-      ? `${title} is not set. It is taken from \`--set\`, the host or \`.env\`.`
-      : `${title} is not declared in \`envs\`.`;
-  if (value.origin !== 'build file')
-    return `${title} comes from ${value.origin === 'host' ? 'the host' : code(value.origin)}. Its value is not shown.`;
-  const { file, line } = declared ? locationOf(model, declared.key.at) : { file: '', line: 0 };
-  return `${title} = ${code(value.text)}${file && `\n\nfrom ${code(`${file}:${line}`)}`}`;
-}
-
 async function describeDefinition(
-  { model, outside }: AnalysedDocument,
+  { model, folder }: AnalysedDocument,
   definition: Definition,
   live: Live,
 ): Promise<string> {
@@ -85,19 +46,13 @@ async function describeDefinition(
   const lines = [
     `**${kind}** ${code(name)}`,
     fields.description && escapeMarkdown(fields.description.value.trim()),
-    `Runs ${describeWhereItRuns(model, definition)}.`,
+    `Runs ${describeWhereItRuns(model, definition, folder)}.`,
   ];
   if (kind === 'task') {
     const rootFile = model.root.file.path;
     const fresh = await orTimeout(STATUS_WAIT_MS, live.freshStatusOf(rootFile, name).catch(ignore));
     const status = fresh ?? live.statusOf(rootFile, name);
-    if (status)
-      lines.push(
-        `**${escapeMarkdown(markedText(status))}**`,
-        ...status.details.map((line) =>
-          escapeMarkdown(withoutOutsideValues(line, scopeOf(model, definition, outside))),
-        ),
-      );
+    if (status) lines.push(`**${escapeMarkdown(markedText(status))}**`, ...status.details.map(escapeMarkdown));
   }
   const resolved = resolvedFieldsOf(definition);
   if (Object.values(resolved).some((value) => value !== undefined))
@@ -105,9 +60,9 @@ async function describeDefinition(
   return lines.filter(Boolean).join('\n\n');
 }
 
-function describeWhereItRuns({ environments, root }: Model, definition: Definition): string {
+function describeWhereItRuns({ environments }: Model, definition: Definition, folder: string): string {
   const image = shownImageOf(definition);
-  const directory = code(portablePath(root.directory, definition.instance.directory) || '.');
+  const directory = code(portablePath(folder, definition.instance.directory) || '.');
   if ('build' in definition.fields) return 'as an image build, on Docker';
   if ('manifests' in definition.fields || 'helm' in definition.fields) return 'as a release in a cluster';
   if (!image)
@@ -132,28 +87,4 @@ function resolvedFieldsOf(definition: Definition) {
     timeout: task?.timeout?.value,
     cmds: some(task?.cmds?.map((command) => ('cmd' in command ? command.cmd : command).value)),
   };
-}
-
-/** Masks values that come from outside the build files, which a reason may quote within a path or an image name. */
-function withoutOutsideValues(text: string, scope: Scope): string {
-  for (const name of scope.place.instance.dotenv.keys()) scope.passMentioned(`$${name}`);
-  const hidden = [...scope.values].filter(([, { origin, text: value }]) => origin !== 'build file' && value.length > 2);
-  return hidden.reduce((result, [name, { text: value }]) => result.replaceAll(value, () => `$${name}`), text);
-}
-
-function escapeMarkdown(text: string): string {
-  return text.replace(/[\\`*_[\]<>#!|~&]/g, '\\$&');
-}
-
-function fenceFor(text: string, shortest: number): string {
-  return '`'.repeat(Math.max(shortest, ...(text.match(/`+/g) ?? []).map(({ length }) => length + 1)));
-}
-
-function code(text: string): string {
-  const [fence, pad] = [fenceFor(text, 1), text.includes('`') || !text ? ' ' : ''];
-  return `${fence}${pad}${text.replace(/\s/g, ' ')}${pad}${fence}`;
-}
-
-function fenced(yaml: string): string {
-  return `${fenceFor(yaml, 3)}yaml\n${yaml}${fenceFor(yaml, 3)}`;
 }

@@ -7,6 +7,8 @@ import {
 } from 'vscode-languageserver';
 import { TextDocument } from 'vscode-languageserver-textdocument';
 import type { Caller } from '../../schema/protocol';
+import type { Model } from '../analysis/model';
+import { isWithin } from '../analysis/paths';
 import type { Outside } from '../analysis/variables';
 import { ignore } from '../system/async';
 import { Diagnostics } from './diagnostics';
@@ -59,13 +61,21 @@ export class LanguageServer {
     await this.ready;
     const path = this.uris.pathOf(uri) ?? '';
     const models = beforeEdit ? this.projects.modelsBeforeEditOf(path) : this.projects.modelsOf(path);
+    return this.#documentOf(path, models);
+  }
+
+  #documentOf(path: string, models: Model[]): AnalysedDocument | undefined {
     const [model] = models;
     const file = model?.files.get(path);
-    const { outside } = this.surroundings;
-    return (
-      model &&
-      file && { model, models, file, outside, instances: model.instances.filter((instance) => instance.file === file) }
-    );
+    if (!model || !file) return undefined;
+    return {
+      model,
+      models,
+      file,
+      instances: model.instances.filter((instance) => instance.file === file),
+      outside: this.surroundings.outside,
+      folder: [...this.#folders].find((folder) => isWithin(folder, path)) ?? model.root.directory,
+    };
   }
 
   listen(): void {

@@ -76,7 +76,8 @@ async function entryFor({ plan, outputsOf, store, states }: Uses, task: Task): P
   const outputs = outputsOf(task);
   const [state, all, ownership] = [states.get(task.name), await outputs.scan(), outputs.ownership()];
   const own = all.filter((item) => ownership.wasWritten(item.path) && !ownership.isOwnSource(item.path));
-  const keys = state?.key && !damageTo(state, all).length ? [state.key, localKeyOf(state.key, plan.workspace)] : [];
+  const keys =
+    state?.key && !damageTo(task, state, all).length ? [state.key, localKeyOf(state.key, plan.workspace)] : [];
   const isResult = (entry: Entry | undefined) =>
     entry?.outputs.every((file) => state?.outputs[file.path] === signatureOf(file));
   const entry = keys.map((key) => store.entry(key)).find(isResult);

@@ -1,5 +1,6 @@
 import { outputHolding } from '../../analysis/outputs';
 import type { Output, Task } from '../../analysis/resolved';
+import { shownPath } from '../../analysis/shown';
 import { mayHoldSources, patternCovers } from '../../analysis/sources';
 import { lstatIfPresent } from '../../system/files';
 import type { FileEntry } from '../../workspace/scan/snapshot';
@@ -23,10 +24,10 @@ export function objectionToOutputs(task: Task, items: readonly FileEntry[]): str
   const stray = items.find(
     ({ kind, path }) => !outputHolding(task, path) && !(kind === 'folder' && mayHoldSources(task.outputSet, path)),
   );
-  if (stray) return `${stray.path} lies outside the declared outputs`;
+  if (stray) return `${shownPath(task, stray.path)} lies outside the declared outputs`;
   const basesOf = (isGlob: boolean) =>
     task.outputSet.includes.filter(({ glob }) => !!glob === isGlob).map(({ base }) => base);
-  return objectionTo(items, basesOf(false), basesOf(true));
+  return objectionTo(items, basesOf(false), basesOf(true), (path) => shownPath(task, path));
 }
 
 /** The first output that is neither there nor optional. A folder that Swage made for the task counts once it is used. */

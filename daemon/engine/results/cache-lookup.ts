@@ -1,6 +1,5 @@
-import { messageOf } from '../../../schema/errors';
-import { portablePath } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
+import { shownError, shownPath } from '../../analysis/shown';
 import { isSource } from '../../analysis/sources';
 import type { Entry } from '../../cache/entry';
 import { describeChange, summarise } from '../../cache/reasons';
@@ -30,7 +29,7 @@ import { isLegacyEntryPortable, isLegacyResultSound } from './legacy';
 import type { Outputs, OutputsOf } from './outputs';
 import type { PlanFiles } from './plan-files';
 import type { Fingerprint, TaskResult } from './task-result';
-import { damageTo, resultOf, stateOf } from './task-result';
+import { damageTo, inputsOf, resultOf, stateOf } from './task-result';
 
 /** Each lock is checked against all that are held, so thousands of restores must not all begin at once. */
 const MOST_RESTORES = 16;
@@ -121,7 +120,7 @@ export class CacheLookup {
 
     if (state?.failed?.includes(key)) return { action: 'run', reason: 'its last run did not succeed' };
     const outputs = await files.outputs(task);
-    const damage = state ? damageTo(state, outputs) : [];
+    const damage = state ? damageTo(task, state, outputs) : [];
     const isSound = state?.lineage || isLegacyResultSound(task, fingerprint.sources, outputs.items);
     if (state?.key === key && !damage.length && isSound) {
       const reason = await this.#objectionToState(task, state);
@@ -130,7 +129,7 @@ export class CacheLookup {
         : { action: 'skip', reason: 'up to date', result: resultOf(fingerprint, outputs, state) };
     }
 
-    const reason = (state?.key === key && summarise(damage)) || whatChanged(fingerprint, state);
+    const reason = (state?.key === key && summarise(damage)) || whatChanged(task, fingerprint, state);
     let decision: CacheDecision = { action: 'run', reason };
     if (!this.#takesEntries(task)) return decision;
     for (const entryKey of offered ? [key] : [key, localKeyOf(key, plan.workspace)]) {
@@ -198,7 +197,7 @@ export class CacheLookup {
     if (!source) return { action: 'restore', reason, entry, wanted, changes };
     return {
       action: 'run',
-      reason: `${reason}; restoring would replace the source ${portablePath(task.directory, source.path)}`,
+      reason: `${reason}; restoring would replace the source ${shownPath(task, source.path)}`,
     };
   }
 
@@ -237,7 +236,7 @@ export class CacheLookup {
         return { reason: done, notes: outputs.notes, result: resultOf(fingerprint, current, state) };
       }
     } catch (error) {
-      trouble = `it could not be restored: ${messageOf(error)}`;
+      trouble = `it could not be restored: ${shownError(task, error)}`;
     }
     this.#setbacks.set(task, `${reason}; ${trouble}`);
     return { reason: `${reason}; ${trouble}`, notes: outputs.notes };
@@ -271,10 +270,7 @@ export class CacheLookup {
   }
 }
 
-function whatChanged({ ingredients, sources }: Fingerprint, state: TaskState | undefined): string {
+function whatChanged(task: Task, fingerprint: Fingerprint, state: TaskState | undefined): string {
   if (!state?.inputs) return state?.caveat ?? 'it has not run here before';
-  return (
-    describeChange(state.inputs, { ingredients, files: sources.signatures() }) ||
-    (state.caveat ?? 'its last result was not kept')
-  );
+  return describeChange(task, state.inputs, inputsOf(fingerprint)) || (state.caveat ?? 'its last result was not kept');
 }

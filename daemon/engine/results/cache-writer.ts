@@ -3,8 +3,8 @@ import type { BuiltImage } from '../../../schema/built-image';
 import { messageOf } from '../../../schema/errors';
 import type { TestResults } from '../../../schema/tests';
 import { outputHolding } from '../../analysis/outputs';
-import { portablePath } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
+import { shownError, shownPath, shownPattern } from '../../analysis/shown';
 import type { Entry } from '../../cache/entry';
 import type { SharedCaches } from '../../cache/shared';
 import type { Store } from '../../cache/store';
@@ -131,11 +131,11 @@ export class CacheWriter {
     const candidate: Candidate = { ...attempt, fingerprint, state, previous };
     const missing = missingOutputOf(task, outputs.all.items);
     const ofOutputs = missing
-      ? `it did not write its output ${missing.pattern.text}. If it need not, give that "optional: true"`
+      ? `it did not write its output ${shownPattern(missing.pattern)}. If it need not, give that "optional: true"`
       : linkedOutputOf(task, outputs.found);
     const flaw = notCacheableBecause ?? ofSources ?? ofOutputs;
     if (fingerprint.alwaysRunsBecause) {
-      if (missing) audience.note(`it did not write its output ${missing.pattern.text}`);
+      if (missing) audience.note(`it did not write its output ${shownPattern(missing.pattern)}`);
       if (task.outputs.length || task.sources.includes.length) this.#withhold(candidate, undefined);
     } else if (flaw) this.#withhold(candidate, flaw);
     else {
@@ -144,7 +144,7 @@ export class CacheWriter {
         state.tests = await keepWithResult(store, tests);
         if (!staysOnEngine(task)) Object.assign(candidate, await capture(this.uses, task, fingerprint, outputs, state));
       } catch (error) {
-        audience.note(`its outputs were not stored: ${messageOf(error)}`);
+        audience.note(`its outputs were not stored: ${shownError(task, error)}`);
       }
       this.#candidates.push(candidate);
       this.uses.unsettled.set(task.name, state);
@@ -185,7 +185,7 @@ export class CacheWriter {
     const { files, fingerprinter } = this.uses;
     const sources = await files.sources(task);
     const transient = await stopFollowing(sources);
-    const nameOf = (path: string) => portablePath(task.directory, path);
+    const nameOf = (path: string) => shownPath(task, path);
     const written = sources.writtenSince(before.sources);
     const edited = written.find((path) => !outputHolding(task, path) && !files.isFolderForOutput(path, sources));
     if (edited)
@@ -257,10 +257,10 @@ export class CacheWriter {
 }
 
 /** A task writes through a link that it finds in place of an output, and what lies behind is not scanned. */
-function linkedOutputOf({ directory, outputs }: Task, found: FileEntry[]): string | undefined {
-  const link = found.find(({ kind, path }) => kind === 'link' && outputs.some((output) => output.path === path));
+function linkedOutputOf(task: Task, found: FileEntry[]): string | undefined {
+  const link = found.find(({ kind, path }) => kind === 'link' && task.outputs.some((output) => output.path === path));
   return (
     link &&
-    `its output ${portablePath(directory, link.path)} is a symbolic link that it did not make. Name the link's target in "generates"`
+    `its output ${shownPath(task, link.path)} is a symbolic link that it did not make. Name the link's target in "generates"`
   );
 }

@@ -2,8 +2,9 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { outputHolding } from '../../analysis/outputs';
-import { containerPathOf, isWithin, portablePath } from '../../analysis/paths';
+import { containerPathOf, isWithin } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
+import { shownPath } from '../../analysis/shown';
 import type { Entry, StoredLog } from '../../cache/entry';
 import type { SharedCaches } from '../../cache/shared';
 import type { Store } from '../../cache/store';
@@ -39,7 +40,7 @@ export async function capture(
   state: TaskState,
 ): Promise<{ entry?: Entry; restriction?: Restriction }> {
   const { plan, store, secrets, shared } = uses;
-  const nameOf = ({ path }: { path: string }) => portablePath(task.directory, path);
+  const nameOf = ({ path }: { path: string }) => shownPath(task, path);
   const unstored = (cause: string, why: string) => ({
     restriction: { cause, note: `its outputs were not stored: ${why}` },
   });

@@ -2,8 +2,9 @@
 
 import nodePath from 'node:path';
 import { outputHolding } from '../../analysis/outputs';
-import { isWithin, portablePath } from '../../analysis/paths';
+import { isWithin } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
+import { shownPath } from '../../analysis/shown';
 import type { SourceSet } from '../../analysis/sources';
 import { isSource, mayHoldSources } from '../../analysis/sources';
 import { ignore } from '../../system/async';
@@ -44,9 +45,7 @@ export function followSources(
     if (!after) return undefined;
     const name = names.find((target) => !lstatIfPresent(target));
     const folder = foldersWithTransients(before, after).find((each) => !watched.has(each) && !isBusyFolder(plan, each));
-    return name
-      ? portablePath(task.directory, name)
-      : folder && `a file in ${portablePath(task.directory, folder) || '.'}`;
+    return name ? shownPath(task, name) : folder && `a file in ${shownPath(task, folder) || '.'}`;
   };
 }
 
@@ -91,8 +90,8 @@ export class DepCheck {
       if (!path) continue;
       const remedy = changed
         ? ''
-        : `. If that is a tool's scratch file, add '!${portablePath(dep.directory, path)}' to the "generates" of ${dep.name}`;
-      return `${portablePath(plan.workspace, path)} of dep ${dep.name} changed while it ran${remedy}`;
+        : `. If that is a tool's scratch file, add '!${shownPath(dep, path)}' to the "generates" of ${dep.name}`;
+      return `${shownPath(dep, path, plan.workspace)} of dep ${dep.name} changed while it ran${remedy}`;
     }
     return undefined;
   }

@@ -2,6 +2,7 @@ import type { Service, Task, Work } from '../../analysis/resolved';
 import type { Ingredients } from '../../cache/key';
 import { digestsOf, imageOf, keyOf } from '../../cache/key';
 import { sha256 } from '../../system/hash';
+import { shownImageOf } from '../../workspace/project/listing';
 import type { Snapshot } from '../../workspace/scan/snapshot';
 import type { Plan } from '../plan/plan';
 import type { Progress } from '../runtime/progress';
@@ -55,6 +56,7 @@ export class Fingerprinter {
     return {
       key: keyOf(ingredients),
       ingredients,
+      shownImage: shownImageOf(task.definition),
       sources,
       depOutputs,
       alwaysRunsBecause: this.#alwaysRunsBecause(task, sources),

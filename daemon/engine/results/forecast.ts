@@ -1,7 +1,7 @@
 import { messageOf } from '../../../schema/errors';
 import type { Explanation } from '../../../schema/reports';
 import type { Task, Work } from '../../analysis/resolved';
-import { differences, summarise } from '../../cache/reasons';
+import { sourceChanges, summarise } from '../../cache/reasons';
 import type { SharedCaches } from '../../cache/shared';
 import type { StateFiles, TaskState } from '../../cache/task-states';
 import type { Snapshot } from '../../workspace/scan/snapshot';
@@ -133,7 +133,7 @@ export class Forecaster {
       (!awaitsSources && cache.mustRunReason(task, fingerprint)) ||
       blocked?.reason;
     if (!reason) return { result, hasRun, ...(await this.#ofCache(task, fingerprint, state)) };
-    const change = (state && changeSince(state, result)) || blocked?.change;
+    const change = (state && changeSince(task, state, result)) || blocked?.change;
     return { result, hasRun, action: 'run', reason, isUnvouched: true, change };
   }
 
@@ -159,7 +159,10 @@ export function isOutdated(forecast: Forecast | undefined): boolean {
   return !!forecast && forecast.action !== 'skip' && (!forecast.isUnvouched || !!forecast.change);
 }
 
-function changeSince(state: TaskState, { sources, outputs }: TaskResult): string | undefined {
+function changeSince(task: Task, state: TaskState, { sources, outputs }: TaskResult): string | undefined {
   if (!state.inputs) return state.caveat;
-  return summarise([...differences(state.inputs.files, sources.signatures(), ''), ...damageTo(state, outputs)]);
+  return summarise([
+    ...sourceChanges(task, state.inputs.files, sources.signatures()),
+    ...damageTo(task, state, outputs),
+  ]);
 }

@@ -1,6 +1,8 @@
+import { messageOf, UserError } from '../../../schema/errors';
 import { addToGroup } from '../../../schema/groups';
 import { ancestorsOf } from '../../analysis/paths';
 import type { Task, Work } from '../../analysis/resolved';
+import { shownError } from '../../analysis/shown';
 import type { SourcePattern, SourceSet } from '../../analysis/sources';
 import { isSource, mayHoldSources } from '../../analysis/sources';
 import { ignore } from '../../system/async';
@@ -28,14 +30,23 @@ export class PlanFiles {
 
   constructor(readonly uses: { plan: Plan; scanner: Scanner }) {}
 
-  async sources({ kind, name, directory, sources }: Work): Promise<Snapshot> {
+  async sources(work: Work): Promise<Snapshot> {
+    const { kind, name, directory, sources } = work;
     if (!sources.includes.length) return NO_FILES;
-    return this.#asPretended(await this.uses.scanner.sources(`${kind} ${name}`, directory, sources), sources);
+    return this.#asPretended(
+      await this.uses.scanner.sources(`${kind} ${name}`, directory, sources).catch(failFor(work)),
+      sources,
+    );
   }
 
-  async outputs({ name, directory, outputSet }: Task): Promise<Snapshot> {
+  async outputs(task: Task): Promise<Snapshot> {
+    const { name, directory, outputSet } = task;
     if (!outputSet.includes.length) return NO_FILES;
-    return this.#asPretended(await this.uses.scanner.outputs(`outputs ${name}`, directory, outputSet), outputSet, true);
+    return this.#asPretended(
+      await this.uses.scanner.outputs(`outputs ${name}`, directory, outputSet).catch(failFor(task)),
+      outputSet,
+      true,
+    );
   }
 
   /** From now on, scans answer as if these changes had been made to a task's outputs. */
@@ -116,4 +127,11 @@ export class PlanFiles {
     }
     return Object.assign(new Snapshot(snapshot.base, [...items.values()]), { gaps: snapshot.gaps });
   }
+}
+
+function failFor(work: Work): (error: unknown) => never {
+  return (error) => {
+    const shown = shownError(work, error);
+    throw shown === messageOf(error) ? error : new UserError(shown);
+  };
 }

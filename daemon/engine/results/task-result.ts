@@ -1,10 +1,12 @@
 import { randomUUID } from 'node:crypto';
+import nodePath from 'node:path';
 import type { BuiltImage } from '../../../schema/built-image';
 import { portablePath } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
+import { shownPath } from '../../analysis/shown';
 import type { StoredLog, StoredTests } from '../../cache/entry';
 import type { Ingredients } from '../../cache/key';
-import { differences } from '../../cache/reasons';
+import { fileDifferences, type Inputs } from '../../cache/reasons';
 import type { TaskState } from '../../cache/task-states';
 import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
 
@@ -12,6 +14,7 @@ import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
 export interface Fingerprint {
   key: string;
   ingredients: Ingredients;
+  shownImage?: string;
   sources: Snapshot;
   /** The outputs of those deps that were scanned for it, and not taken from their results. */
   depOutputs: Map<Task, Snapshot>;
@@ -56,13 +59,14 @@ export function resultOf(
 }
 
 export function stateOf(
-  { key, ingredients, sources }: Fingerprint,
+  fingerprint: Fingerprint,
   { all, own, found, isFromNothing }: { all: Snapshot; own: Snapshot; found: FileEntry[]; isFromNothing: boolean },
   previous: TaskState | undefined,
 ): TaskState {
+  const { key } = fingerprint;
   return {
     key,
-    inputs: { ingredients, files: sources.signatures() },
+    inputs: inputsOf(fingerprint),
     outputsDigest: all.digest,
     outputs: own.signatures(),
     found: found.map(({ path }) => portablePath(all.base, path)),
@@ -72,13 +76,23 @@ export function stateOf(
   };
 }
 
+export function inputsOf({ ingredients, sources, shownImage }: Fingerprint): Inputs {
+  return { ingredients, files: sources.signatures(), shownImage };
+}
+
 /** How the outputs differ from a state's result, for people. What others have added is no difference. */
-export function damageTo({ outputsDigest, outputs, found = [], lineage }: TaskState, now: Snapshot): string[] {
+export function damageTo(
+  task: Task,
+  { outputsDigest, outputs, found = [], lineage }: TaskState,
+  now: Snapshot,
+): string[] {
   if (outputsDigest === now.digest) return [];
   const signatures = now.signatures();
   const isListed = ([name]: [string, string]) => !lineage || Object.hasOwn(outputs, name);
   return [
-    ...differences(outputs, Object.fromEntries(Object.entries(signatures).filter(isListed)), 'output '),
-    ...found.filter((name) => !Object.hasOwn(signatures, name)).map((name) => `output ${name} was removed`),
+    ...fileDifferences(task, outputs, Object.fromEntries(Object.entries(signatures).filter(isListed)), 'output '),
+    ...found
+      .filter((name) => !Object.hasOwn(signatures, name))
+      .map((name) => `output ${shownPath(task, nodePath.resolve(task.directory, name))} was removed`),
   ];
 }

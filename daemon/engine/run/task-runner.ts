@@ -8,6 +8,7 @@ import type { LogWriter } from '../../runs/log';
 import { ignore, sleep } from '../../system/async';
 import { CleanupStack } from '../../system/cleanup';
 import type { Semaphore } from '../../system/semaphore';
+import { shownImageOf } from '../../workspace/project/listing';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import type { CopiedBack } from '../places/copy-back';
 import { copyBack } from '../places/copy-back';
@@ -142,8 +143,10 @@ export class TaskRunner {
     execution.signal.throwIfAborted();
     places.enforcePolicy(task);
     let isNews = !!awaitsPull;
-    for (const name of new Set([task, ...plan.servicesOf(task)].flatMap((work) => images.pulledImageOf(work) ?? []))) {
-      execution.beginSpan('waiting', `for the image ${name}`);
+    const users = new Map([task, ...plan.servicesOf(task)].map((work) => [images.pulledImageOf(work), work]));
+    for (const [name, { definition }] of users) {
+      if (!name) continue;
+      execution.beginSpan('waiting', `for the image ${shownImageOf(definition)}`);
       isNews = (await images.identify(name, execution)) || isNews;
     }
     if (isNews) yield fingerprinter.of(task, { progress: execution });

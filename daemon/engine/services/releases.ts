@@ -3,6 +3,7 @@
 import type { Settings } from '../../../schema/settings';
 import { refuseErrors } from '../../analysis/positions';
 import { error } from '../../analysis/problem';
+import { shownPattern } from '../../analysis/shown';
 import { patternCovers } from '../../analysis/sources';
 import type { Plan } from '../plan/plan';
 import { objectionToPod } from '../plan/policy';
@@ -40,7 +41,7 @@ async function manifestFilesOf({ plan, files }: ReleaseUses, release: Release): 
   const paths = includes.flatMap((pattern) => {
     const found = items.filter(({ path }) => patternCovers(pattern, path));
     if (!found.length)
-      refuseErrors(plan.model, [error('missing-file', pattern.at, `"${pattern.text}" does not exist`)]);
+      refuseErrors(plan.model, [error('missing-file', pattern.at, `"${shownPattern(pattern)}" does not exist`)]);
     return found
       .flatMap(({ kind, path }) => (kind !== 'folder' && (path === pattern.base || MANIFEST.test(path)) ? path : []))
       .sort();

@@ -1,10 +1,11 @@
-import type { Listing } from '../../../schema/reports';
+import type { Listing, ServiceInfo } from '../../../schema/reports';
 import { allDefinitions } from '../../analysis/analyse';
 import { listOf } from '../../analysis/located';
 import type { Definition, Model } from '../../analysis/model';
 import { diagnosticsOf, locationOf } from '../../analysis/positions';
 import { referencesOf, withLiterals } from '../../analysis/references';
 import { resolve } from '../../analysis/resolve';
+import type { Service } from '../../analysis/resolved';
 import { type Selection, select } from '../../analysis/select';
 import type { Outside } from '../../analysis/variables';
 
@@ -44,13 +45,21 @@ export function listingOf(model: Model, selection: Selection, outside: Outside):
     services: select(model, 'service', { ...selection, names: undefined }).map((service) => ({
       ...describe(service),
       deploys: service.fields.helm ? 'helm' : service.fields.manifests && 'manifests',
-      ports: resolve(model, service, outside).ports.map(({ host, container }) => ({ host, container })),
+      ...shownPortsOf(resolve(model, service, outside)),
     })),
     environments: [...model.environments].map(([name, { kind }]) => ({ name, kind })),
     diagnostics,
     loads: diagnostics.every(
       ({ severity, code }) => severity !== 'error' || code === 'cycle' || code === 'not-supported',
     ),
+  };
+}
+
+function shownPortsOf({ ports }: Service): Pick<ServiceInfo, 'ports' | 'variablePorts'> {
+  const variablePorts = ports.flatMap(({ shown }) => shown ?? []);
+  return {
+    ports: ports.flatMap(({ host, container, shown }) => (shown ? [] : { host, container })),
+    variablePorts: variablePorts.length ? variablePorts : undefined,
   };
 }
 

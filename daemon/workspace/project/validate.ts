@@ -7,6 +7,7 @@ import { ancestorsOf, foldersAbove } from '../../analysis/paths';
 import { distinctProblems, type Problem, warning } from '../../analysis/problem';
 import { resolve } from '../../analysis/resolve';
 import type { Work } from '../../analysis/resolved';
+import { shownPattern } from '../../analysis/shown';
 import type { SourcePattern } from '../../analysis/sources';
 import type { Outside } from '../../analysis/variables';
 
@@ -43,7 +44,8 @@ function emptySources(works: Work[]): Problem[] {
   return [...uses.values()].filter(({ isFound }) => !isFound).map(({ pattern }) => noMatchWarning(pattern));
 }
 
-export function noMatchWarning({ at, glob, text }: SourcePattern): Problem {
+export function noMatchWarning(pattern: SourcePattern): Problem {
+  const [{ at, glob }, text] = [pattern, shownPattern(pattern)];
   return glob
     ? warning('no-match', at, `"${text}" matches no file${text.includes('\\') ? BACKSLASH_HINT : ''}`)
     : warning('missing-file', at, `"${text}" does not exist`);

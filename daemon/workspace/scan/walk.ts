@@ -54,7 +54,7 @@ export class Walk {
         for (const name of names) pending.push(target + path.sep + name);
       } catch (error) {
         this.manifest = undefined;
-        if (!isAbsent(error)) throw new UserError(`cannot read ${target}: ${messageOf(error)}`);
+        if (!isAbsent(error)) throw unreadable(target, error);
       }
     }
   }
@@ -126,6 +126,10 @@ function entriesOf(folder: string): Listed[] {
     });
   } catch (error) {
     if (isAbsent(error)) return [];
-    throw new UserError(`cannot read ${folder}: ${messageOf(error)}`);
+    throw unreadable(folder, error);
   }
+}
+
+function unreadable(target: string, cause: unknown): UserError {
+  return Object.assign(new UserError(`cannot read ${target}: ${messageOf(cause)}`), { cause });
 }

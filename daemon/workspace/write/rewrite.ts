@@ -44,6 +44,7 @@ export function objectionTo(
   entries: readonly FileEntry[],
   roots: string[],
   globBases: string[] = [],
+  show = (target: string) => target,
 ): string | undefined {
   const folders = new Set(entries.filter(({ kind }) => kind === 'folder').map((entry) => entry.path));
   const seen = new Set<string>();
@@ -55,11 +56,11 @@ export function objectionTo(
       !hasParent && roots.includes(entry.path) && !roots.some((root) => entry.path.startsWith(root + path.sep));
     const isMatch = globBases.includes(entry.path) || globBases.includes(parent);
     if (!(hasParent || isTopRoot || isMatch) || seen.has(entry.path))
-      return `${entry.path} lies outside the declared outputs`;
+      return `${show(entry.path)} lies outside the declared outputs`;
     seen.add(entry.path);
   }
   const link = [...roots, ...globBases.map((base) => path.join(base, '*'))].map(linkAbove).find(Boolean);
-  return link && `${link} is a symbolic link, and Swage does not write through links`;
+  return link && `${show(link)} is a symbolic link, and Swage does not write through links`;
 }
 
 export function linkAbove(target: string): string | undefined {
