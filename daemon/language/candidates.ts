@@ -14,11 +14,16 @@ import { kubeconfigFiles } from '../system/kubeconfig-files';
 import type { Cursor } from './cursor';
 import { type AnalysedDocument, definitionsAt } from './document';
 
-export interface Candidate extends Pick<CompletionItem, 'label' | 'kind' | 'detail' | 'sortText' | 'insertTextFormat'> {
+export interface Candidate
+  extends Pick<CompletionItem, 'label' | 'kind' | 'detail' | 'sortText' | 'filterText' | 'insertTextFormat'> {
   documentation?: string;
   insert?: string;
-  /** How many characters at the start of the word stay, such as the folders of a path. */
-  keeps?: number;
+  /** What comes before the label in the value, such as the folders of a path. */
+  lead?: string;
+  /** Where it goes, if not in place of the word at the cursor. */
+  range?: { start: number; end: number };
+  /** There is more to offer once it has been taken. */
+  leadsOn?: boolean;
 }
 
 const MOST_PATHS = 500;
@@ -33,7 +38,7 @@ export function candidatesFor(role: Role, document: AnalysedDocument, cursor: Cu
       return names(role, document, cursor.path);
     case 'path':
     case 'build-file':
-      return paths(role, document, cursor.typed);
+      return paths(role, document, cursor.whole?.typed ?? cursor.typed);
     case 'image':
       return values(
         models
@@ -74,6 +79,15 @@ export function variableCandidates(document: AnalysedDocument, keys: string[]): 
   );
   for (const name of declared) origins.set(name, 'envs');
   return [...origins].map(([label, detail]) => ({ label, detail, kind: CompletionItemKind.Variable }));
+}
+
+/** The keys for `envs`, which are the entries of `.env`, or for `with`, which are those that the other file declares. */
+export function variableKeys({ instances, model }: AnalysedDocument, keys: string[]): string[] {
+  const names =
+    keys.at(-1) === 'with'
+      ? instances.flatMap(({ links }) => [...(links.get(keys[1] ?? '')?.target?.variables.keys() ?? [])])
+      : [...instances, model.root].flatMap(({ dotenv }) => (keys.at(-1) === 'envs' ? [...dotenv.keys()] : []));
+  return [...new Set(names)];
 }
 
 function names(kind: Definition['kind'], document: AnalysedDocument, keys: string[]): Candidate[] {
@@ -120,7 +134,7 @@ function paths(role: 'path' | 'build-file', { file, instances }: AnalysedDocumen
     .map((entry) => ({
       label: entry.name,
       kind: entry.isDirectory() ? CompletionItemKind.Folder : CompletionItemKind.File,
-      keeps: lead.length + folder.length,
+      lead: lead + folder,
     }));
 }
 

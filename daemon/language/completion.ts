@@ -4,11 +4,11 @@ import * as z from 'zod';
 import { hiddenKeys, roles } from '../../schema/values';
 import { alternatives, kindOf, unwrap } from '../analysis/located';
 import { childOf, type YamlNode } from '../analysis/yaml-tree';
-import { type Candidate, candidatesFor, labelCandidates, variableCandidates } from './candidates';
+import { type Candidate, candidatesFor, labelCandidates, variableCandidates, variableKeys } from './candidates';
 import { type Cursor, cursorAt } from './cursor';
 import type { AnalysedDocument } from './document';
 import { documentationOf } from './scalar-context';
-import { scalarText } from './yaml-edits';
+import { indentStepOf, isPlain, scalarText } from './yaml-edits';
 
 const SNIPPETS: Record<string, [label: string, lines: string[]][]> = {
   tasks: [
@@ -29,22 +29,24 @@ const SNIPPETS: Record<string, [label: string, lines: string[]][]> = {
     ['environment on Docker', ['${1:name}:', '\tdocker:', '\t\thost: ${2:unix:///var/run/docker.sock}']],
   ],
 };
+const REOPEN = { title: 'Suggest', command: 'editor.action.triggerSuggest' };
 
 export function completionsAt(
   document: AnalysedDocument,
   buffer: TextDocument,
   position: Position,
-  { hasSnippets }: { hasSnippets: boolean },
+  { hasSnippets, canReopen }: { hasSnippets: boolean; canReopen: boolean },
 ): CompletionItem[] {
   const [text, offset] = [buffer.getText(), buffer.offsetAt(position)];
   const itemOf = (candidate: Candidate, start: number, end: number): CompletionItem => {
-    const { label, insert = label, documentation, keeps = 0, ...rest } = candidate;
+    const { label, insert = label, documentation, lead: _, range = { start, end }, leadsOn, ...rest } = candidate;
     return {
       ...rest,
       label,
       documentation: documentation && { kind: MarkupKind.Markdown, value: documentation },
+      command: leadsOn && canReopen ? REOPEN : undefined,
       textEdit: {
-        range: { start: buffer.positionAt(start + keeps), end: buffer.positionAt(end) },
+        range: { start: buffer.positionAt(range.start), end: buffer.positionAt(range.end) },
         newText: insert,
       },
     };
@@ -60,10 +62,19 @@ export function completionsAt(
       itemOf({ ...candidate, insert: candidate.label + close }, offset - variable.length, end),
     );
   }
-  if (!cursor.startsScalar) return [];
-  const candidates = [...keyCandidates(document, cursor), ...valueCandidates(document, cursor)];
+  const candidates = [
+    ...(cursor.startsScalar ? keyCandidates(document, cursor) : []),
+    ...valueCandidates(document, cursor),
+  ];
+  const step = ' '.repeat(indentStepOf(document.file));
+  const indent = /^ */.exec(buffer.getText({ start: { ...position, character: 0 }, end: position }))?.[0] ?? '';
   return candidates
-    .map((candidate) => (candidate.insertTextFormat && !hasSnippets ? withoutPlaceholders(candidate) : candidate))
+    .map((candidate) =>
+      candidate.insertTextFormat ? { ...candidate, insert: candidate.insert?.replaceAll('\t', step) } : candidate,
+    )
+    .map((candidate) =>
+      candidate.insertTextFormat && !hasSnippets ? withoutPlaceholders(candidate, indent) : candidate,
+    )
     .map((candidate) => itemOf(candidate, cursor.start, cursor.end));
 }
 
@@ -71,11 +82,33 @@ export function completionsAt(
 function keyCandidates(document: AnalysedDocument, cursor: Cursor): Candidate[] {
   const { schema, isKey, isFlow, parent, path, hasColon } = cursor;
   if (!schema || (!isKey && (isFlow || parent?.kind !== 'list'))) return [];
-  const withColon = (key: string, field?: z.ZodType) =>
-    hasColon || cursor.isQuoted ? key : `${key}:${separatorBefore(field, isFlow || !isKey)}`;
+  const withColon = (key: string, field?: z.ZodType): Partial<Candidate> => {
+    if (hasColon || cursor.isQuoted) return { insert: key };
+    const [first] = field ? alternatives(field) : [];
+    const isMap = first && kindOf(first) === 'map';
+    if (!isMap || isFlow || !isKey) return { insert: `${key}: `, leadsOn: !!field && !isMap && hasValues(field) };
+    const hasKeys =
+      first instanceof z.ZodObject ||
+      Object.hasOwn(SNIPPETS, key) ||
+      (key === 'labels' ? labelCandidates(document) : variableKeys(document, [...path, key])).length > 0;
+    return { insert: `${key}:\n\t$0`, insertTextFormat: InsertTextFormat.Snippet, leadsOn: hasKeys };
+  };
+  const present = new Set(
+    [parent, nodeAt(document, cursor)]
+      .flatMap((node) => (node?.kind === 'map' ? node.pairs : []))
+      .flatMap(({ key }) => (cursor.isUnder(key.at) ? [] : key.text)),
+  );
   if (unwrap(schema) instanceof z.ZodRecord) {
     if (roles.get(unwrap(schema))?.role === 'label')
-      return labelCandidates(document).map((label) => ({ ...label, insert: withColon(scalarText(label.label)) }));
+      return labelCandidates(document).map((label) => ({ ...label, ...withColon(scalarText(label.label)) }));
+    const variables = variableKeys(document, path).filter((name) => !present.has(name));
+    const isPassedOn = path.at(-1) === 'envs' && !hasColon && !cursor.isQuoted;
+    if (variables.length)
+      return variables.map((label) => ({
+        label,
+        kind: CompletionItemKind.Variable,
+        ...(isPassedOn ? { insert: `${label}: $${label}`, detail: '.env' } : withColon(label)),
+      }));
     const snippets = path.length === 1 && !isFlow && !hasColon ? (SNIPPETS[path[0] ?? ''] ?? []) : [];
     return snippets.map(([label, lines]) => ({
       label,
@@ -84,11 +117,6 @@ function keyCandidates(document: AnalysedDocument, cursor: Cursor): Candidate[] 
       insertTextFormat: InsertTextFormat.Snippet,
     }));
   }
-  const present = new Set(
-    [parent, nodeAt(document, cursor)]
-      .flatMap((node) => (node?.kind === 'map' ? node.pairs : []))
-      .flatMap(({ key }) => (cursor.isUnder(key.at) ? [] : key.text)),
-  );
   const object = alternatives(schema).find((option) => option instanceof z.ZodObject);
   return Object.entries<z.ZodType>(object?.shape ?? {})
     .filter(([key, field]) => !present.has(key) && !hiddenKeys.has(field) && !hiddenKeys.has(unwrap(field)))
@@ -96,14 +124,17 @@ function keyCandidates(document: AnalysedDocument, cursor: Cursor): Candidate[] 
       label: key,
       kind: CompletionItemKind.Property,
       documentation: documentationOf(field),
-      insert: withColon(key, field),
+      ...withColon(key, field),
       sortText: `~${String(index).padStart(3, '0')}`,
     }));
 }
 
-function separatorBefore(field: z.ZodType | undefined, staysOnLine: boolean): string {
-  const [first] = field ? alternatives(field) : [];
-  return first && kindOf(first) === 'map' && !staysOnLine ? '' : ' ';
+function hasValues(field: z.ZodType): boolean {
+  return alternatives(field).some((option) =>
+    option instanceof z.ZodArray
+      ? hasValues(option.element as z.ZodType)
+      : option instanceof z.ZodEnum || option instanceof z.ZodBoolean || roles.has(option),
+  );
 }
 
 /** The map or list around the cursor in the whole file, which also has what follows the cursor. */
@@ -115,12 +146,12 @@ function nodeAt({ file }: AnalysedDocument, { path, start }: Cursor): YamlNode |
 }
 
 function valueCandidates(document: AnalysedDocument, cursor: Cursor): Candidate[] {
-  const { schema, isKey, parent, parentSchema, path, isQuoted } = cursor;
+  const { schema, isKey, parent, parentSchema, path, whole } = cursor;
   const declared = schema && unwrap(schema);
   // Where a list is expected and not begun, its first item is offered with the start of the list.
   const list = declared instanceof z.ZodArray ? (declared.element as z.ZodType) : undefined;
-  if (!declared || (isKey && !list)) return [];
-  const wrap = (text: string) => (!list ? text : isKey ? `- ${text}` : `[${text}]`);
+  if (!declared || !whole || (isKey && !list)) return [];
+  const wrap = list && ((item: string) => (isKey ? `- ${item}` : `[${item}]`));
 
   const lists = parent?.kind === 'list' ? [parent, nodeAt(document, cursor)] : [];
   const items = lists.flatMap((node) => (node?.kind === 'list' ? node.items : []));
@@ -132,11 +163,26 @@ function valueCandidates(document: AnalysedDocument, cursor: Cursor): Candidate[
     ? labelCandidates(document, path.at(-1))
     : alternatives(list ?? declared).flatMap((option) => valuesOf(option, document, cursor));
   return candidates
-    .filter(({ label }) => !present.has(label))
-    .map((candidate) => ({
-      ...candidate,
-      insert: isQuoted || candidate.keeps ? candidate.label : wrap(scalarText(candidate.label)),
-    }));
+    .filter(({ lead = '', label }) => !present.has(lead + label))
+    .map((candidate) => ({ ...candidate, ...placed(candidate, whole, wrap) }));
+}
+
+/** Only the label is written where the scalar can stay as it is. One that needs quotes or a list is written anew. */
+function placed(
+  { lead = '', label, kind }: Candidate,
+  { start, end, quote }: NonNullable<Cursor['whole']>,
+  wrap: ((item: string) => string) | undefined,
+): Partial<Candidate> {
+  const inQuotes = (value: string) => (quote ? scalarText(value, quote).slice(1, -1) : value);
+  if (quote || (!wrap && isPlain(lead + label)))
+    return { insert: inQuotes(label), range: { start: Math.min(start + inQuotes(lead).length, end), end } };
+  const scalar = scalarText(lead + label);
+  const anew = { range: { start, end }, filterText: lead + label };
+  const around = wrap ?? String;
+  if (kind !== CompletionItemKind.Folder || scalar === lead + label) return { ...anew, insert: around(scalar) };
+  // The path may go on, so the cursor stays inside the quotes.
+  const snippet = `${scalar.slice(0, -1).replace(/[\\$}]/g, '\\$&')}$0"`;
+  return { ...anew, insert: around(snippet), insertTextFormat: InsertTextFormat.Snippet };
 }
 
 function valuesOf(schema: z.ZodType, document: AnalysedDocument, cursor: Cursor): Candidate[] {
@@ -147,6 +193,10 @@ function valuesOf(schema: z.ZodType, document: AnalysedDocument, cursor: Cursor)
   return role ? candidatesFor(role, document, cursor) : [];
 }
 
-function withoutPlaceholders({ insertTextFormat: _, insert = '', ...candidate }: Candidate): Candidate {
-  return { ...candidate, insert: insert.replace(/\$\{\d:([^}]*)\}|\$\d/g, '$1').replaceAll('\t', '  ') };
+/** An editor indents the lines of a snippet, but not those of a plain text. */
+function withoutPlaceholders({ insertTextFormat: _, insert = '', ...candidate }: Candidate, indent: string): Candidate {
+  return {
+    ...candidate,
+    insert: insert.replace(/\\(.)|\$\{\d:([^}]*)\}|\$\d/g, '$1$2').replaceAll('\n', `\n${indent}`),
+  };
 }

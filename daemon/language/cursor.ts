@@ -8,6 +8,7 @@ import { type ScalarContext, scalarsIn, touches } from './scalar-context';
 const MARK = 'swage_cursor';
 const WORD_BEFORE = /[^\s,[\]{}"'\uFEFF]*$/;
 const WORD_AFTER = /^[^\s,[\]{}"']*/;
+const REST_OF_SCALAR: Record<string, RegExp> = { '"': /^(\\.|[^"\\\r\n])*(?=")/, "'": /^(''|[^'\r\n])*(?=')/ };
 
 export interface Cursor extends ScalarContext {
   /** The word that a completion replaces, as offsets in the file. */
@@ -22,6 +23,8 @@ export interface Cursor extends ScalarContext {
   /** Whether the word is the whole scalar so far, not a later word of it. */
   startsScalar: boolean;
   hasColon: boolean;
+  /** The scalar that the word is part of, inside its quotes. Undefined if it began on an earlier line. */
+  whole?: { start: number; end: number; typed: string; quote: string };
 }
 
 /** `analysed` is the text that the model was made from. */
@@ -32,7 +35,8 @@ export function cursorAt(text: string, offset: number, analysed: string): Cursor
   const start = offset - typed.length;
   const lead = `${enclosingLines(text, offset ? lineStart : 0)}${before.slice(0, before.length - typed.length)}`;
 
-  const { closers, isQuoted } = openIn(lead + MARK);
+  const { closers, quote } = openIn(lead + MARK);
+  const isQuoted = quote !== '';
   const isFlow = /[\]}]/.test(closers);
   const isAlone = !before.slice(0, before.length - typed.length).trim() && !closers;
   const { tree } = parseYaml('', `${lead}${MARK}${isAlone ? ':' : closers}`);
@@ -48,7 +52,27 @@ export function cursorAt(text: string, offset: number, analysed: string): Cursor
   const isUnder = (at: Span) =>
     at.file !== '' && (text === analysed ? touches(at, start) : at.start >= lineStart && at.start <= analysedLineEnd);
   const startsScalar = context.scalar.text.startsWith(MARK);
-  return { ...context, isUnder, start, end, typed, isFlow, isQuoted, hasColon, startsScalar };
+  const wholeStart = start - (lead.length - context.scalar.at.start) + quote.length;
+  const rest = (REST_OF_SCALAR[quote] ?? (isFlow ? WORD_AFTER : /^\S*/)).exec(text.slice(offset, offset + 1000));
+  const whole = {
+    start: wholeStart,
+    end: rest ? offset + rest[0].length : end,
+    typed: context.scalar.text.slice(0, context.scalar.text.indexOf(MARK)) + typed,
+    quote,
+  };
+  const isOnLine = wholeStart >= lineStart && wholeStart <= offset;
+  return {
+    ...context,
+    isUnder,
+    start,
+    end,
+    typed,
+    isFlow,
+    isQuoted,
+    hasColon,
+    startsScalar,
+    whole: isOnLine ? whole : undefined,
+  };
 }
 
 /** The lines needed to parse the cursor's line: its root key, and its entry under that key up to the cursor. */
@@ -64,7 +88,7 @@ function enclosingLines(text: string, lineStart: number): string {
   return [lines[root], ...below.slice(Math.max(entry, 0))].join('');
 }
 
-function openIn(text: string): { closers: string; isQuoted: boolean } {
+function openIn(text: string): { closers: string; quote: string } {
   let open: string[] = [];
   let quote = '';
   for (const token of new Lexer().lex(text)) {
@@ -75,7 +99,7 @@ function openIn(text: string): { closers: string; isQuoted: boolean } {
     if (token.endsWith(MARK) && (type === 'single-quoted-scalar' || type === 'double-quoted-scalar'))
       quote = token[0] ?? '';
   }
-  return { closers: quote + open.join(''), isQuoted: quote !== '' };
+  return { closers: quote + open.join(''), quote };
 }
 
 /**

@@ -3,7 +3,7 @@ import { addToGroup } from '../../schema/groups';
 import type { Model } from '../analysis/model';
 import { distinctProblems, type Problem } from '../analysis/problem';
 import type { Outside } from '../analysis/variables';
-import { problemsOf } from '../workspace/project/validate';
+import { problemsOf, type Seen } from '../workspace/project/validate';
 import { rangeOf, type Uris } from './uris';
 
 /** Publishes the problems of all projects, for open files and closed ones alike. */
@@ -22,10 +22,11 @@ export class Diagnostics {
     this.#touched.add(file);
   }
 
-  publish(models: Model[], versionOf: (file: string) => number | undefined): void {
+  publish(models: Model[], versionOf: (file: string) => number | undefined): Seen {
+    const seen: Seen = { paths: new Set(), emptyGlobs: [] };
     const touched = [...this.#touched].filter((file) => models.some(({ files }) => files.has(file)));
     const byFile = new Map([...this.#published.keys(), ...touched].map((file): [string, Diagnostic[]] => [file, []]));
-    for (const { model, problem } of this.problemsOf(models))
+    for (const { model, problem } of this.problemsOf(models, seen))
       addToGroup(byFile, problem.at.file, this.diagnosticOf(model, problem));
     for (const [file, diagnostics] of byFile) {
       const text = JSON.stringify(diagnostics);
@@ -36,11 +37,14 @@ export class Diagnostics {
       else this.#published.delete(file);
     }
     this.#touched.clear();
+    return seen;
   }
 
-  problemsOf(models: Model[]): { model: Model; problem: Problem }[] {
+  problemsOf(models: Model[], seen?: Seen): { model: Model; problem: Problem }[] {
     const modelOf = new Map(
-      models.flatMap((model) => problemsOf(model, this.outside).map((problem) => [problem, model] as const)),
+      models.flatMap((model) =>
+        problemsOf(model, this.outside, undefined, seen).map((problem) => [problem, model] as const),
+      ),
     );
     return distinctProblems(modelOf.keys()).map((problem) => ({ model: modelOf.get(problem) as Model, problem }));
   }

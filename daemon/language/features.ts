@@ -3,15 +3,17 @@ import {
   CodeActionKind,
   type Connection,
   type InitializeParams,
+  MessageType,
   type Position,
   type ServerCapabilities,
+  ShowMessageNotification,
   type TextDocumentIdentifier,
   type TextDocuments,
   type WorkspaceEdit,
 } from 'vscode-languageserver';
 import { TextDocument } from 'vscode-languageserver-textdocument';
-import type { Model } from '../analysis/model';
-import { offsetAt } from '../analysis/positions';
+import { asText } from '../../schema/editor-text';
+import { offsetAt, positionAt } from '../analysis/positions';
 import { completionsAt } from './completion';
 import { differsOnlyOnLine } from './cursor';
 import type { Diagnostics } from './diagnostics';
@@ -22,12 +24,11 @@ import type { Live } from './live';
 import { documentSymbolsOf, linksOf, workspaceSymbolsOf } from './outline';
 import type { Projects } from './projects';
 import { fixesFor } from './quick-fixes';
-import { renameEdits } from './rename';
+import { type Rename, rename } from './rename';
 import { touches } from './scalar-context';
 import { isDeclaration, occurrenceAt, occurrencesOf } from './symbols';
 import { rangeOf, type Uris } from './uris';
 import { declarationsOf, variableAt } from './variables';
-import type { Edit } from './yaml-edits';
 
 export const CAPABILITIES: ServerCapabilities = {
   completionProvider: { triggerCharacters: ['$', '/', '[', '{'] },
@@ -52,6 +53,8 @@ interface ServerState {
   projects: Projects;
   diagnostics: Diagnostics;
   ready: Promise<void>;
+  folders: Set<string>;
+  draftOf(uri: string, line: number): AnalysedDocument | undefined;
   analysed(uri: string, options?: { beforeEdit: boolean }): Promise<AnalysedDocument | undefined>;
 }
 
@@ -68,11 +71,12 @@ export function addFeatures(server: ServerState, live: Live): void {
       if (!document) return null;
       return await answer(document, params.position ? offsetAt(document.file, params.position) : 0, params);
     };
-  const workspaceEditOf = (edits: { model: Model; edit: Edit }[]): WorkspaceEdit => {
+  const workspaceEditOf = (edits: Rename['edits']): WorkspaceEdit => {
     const changes: WorkspaceEdit['changes'] = {};
-    for (const { model, edit } of edits) {
+    for (const { source, edit } of edits) {
       const uri = uris.uriOf(edit.at.file);
-      changes[uri] = [...(changes[uri] ?? []), { range: rangeOf(model, edit.at), newText: edit.text }];
+      const range = { start: positionAt(source, edit.at.start), end: positionAt(source, edit.at.end) };
+      changes[uri] = [...(changes[uri] ?? []), { range, newText: edit.text }];
     }
     return { changes };
   };
@@ -81,11 +85,11 @@ export function addFeatures(server: ServerState, live: Live): void {
     const [earlier, buffer] = [await server.analysed(uri, { beforeEdit: true }), server.documents.get(uri)];
     const canUseEarlier =
       earlier && buffer && differsOnlyOnLine(earlier.file.text, buffer.getText(), buffer.offsetAt(position));
-    const document = canUseEarlier ? earlier : await server.analysed(uri);
+    const document = canUseEarlier ? earlier : ((await server.analysed(uri)) ?? server.draftOf(uri, position.line));
     if (!document) return null;
     const hasSnippets = server.client.capabilities.textDocument?.completion?.completionItem?.snippetSupport ?? false;
     const text = buffer ?? TextDocument.create(uri, 'yaml', 0, document.file.text);
-    return completionsAt(document, text, position, { hasSnippets });
+    return completionsAt(document, text, position, { hasSnippets, canReopen: server.isOurExtension });
   });
   connection.onHover(
     withDocument(async (document, offset) => {
@@ -123,7 +127,16 @@ export function addFeatures(server: ServerState, live: Live): void {
     projects.refresh();
     return withDocument((document, offset) => {
       const occurrence = occurrenceAt(document, offset);
-      return occurrence && workspaceEditOf(renameEdits(occurrence, params.newName, projects));
+      if (!occurrence) return undefined;
+      const { edits, warnings } = rename(occurrence, params.newName, projects, [
+        ...new Set([...server.folders, document.folder]),
+      ]);
+      for (const message of warnings)
+        void connection.sendNotification(ShowMessageNotification.type, {
+          type: MessageType.Warning,
+          message: asText(message),
+        });
+      return workspaceEditOf(edits);
     })(params);
   });
   connection.onCodeAction(
@@ -138,7 +151,7 @@ export function addFeatures(server: ServerState, live: Live): void {
             kind: CodeActionKind.QuickFix,
             isPreferred: index === 0,
             diagnostics: [diagnostics.diagnosticOf(model, problem)],
-            edit: workspaceEditOf([{ model, edit }]),
+            edit: workspaceEditOf([{ source: model.files.get(edit.at.file) ?? file, edit }]),
           })),
         );
     }),

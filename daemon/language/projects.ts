@@ -3,11 +3,13 @@ import { isBuildFileName, looksLikeBuildFile } from '../../schema/discovery';
 import { groupBy } from '../../schema/groups';
 import type { Model } from '../analysis/model';
 import { isWithin } from '../analysis/paths';
+import { positionAt } from '../analysis/positions';
 import { Project } from '../workspace/project/project';
-import { type Watcher, watchFiles } from '../workspace/watch/watcher';
+import { readText } from '../workspace/project/read-text';
 
 /** A file that no project reaches is ours only if its name says so too: Compose files have `services` as well. */
 const LIBRARY_NAME = /^(build[.-].+|.*\b(swage|hammerkit)\b.*)\.ya?ml$/;
+const OTHER_TOOLS = /[/\\]\.github[/\\]|(compose|taskfile)[^/\\]*$/i;
 
 /** The projects that the editor can see, with its unsaved buffers laid over the disk. */
 export class Projects {
@@ -17,12 +19,8 @@ export class Projects {
   #libraries = new Set<Project>();
   #found: string[] = [];
   #current: Project[] | undefined;
-  #watcher: { watcher: Watcher; files: string } | undefined;
 
-  constructor(
-    readonly stateFolderOf: (workspace: string) => string,
-    readonly onDiskChange: () => void,
-  ) {}
+  constructor(readonly stateFolderOf: (workspace: string) => string) {}
 
   /** Outermost first. A build file that an earlier project reaches is no project of its own, nor is a library. */
   get models(): Model[] {
@@ -74,18 +72,35 @@ export class Projects {
     this.#current = undefined;
   }
 
-  /** Watches the files that the projects' analyses depend on. */
-  watch(): void {
-    const files = [...new Set([...this.#found, ...[...this.#byRoot.values()].flatMap((project) => project.files)])];
-    if (files.join('\0') === this.#watcher?.files) return;
-    void this.#watcher?.watcher.close();
-    const watcher = watchFiles(
-      { files, sources: [], skip: [] },
-      { onChange: this.onDiskChange, onTrouble: console.error },
+  /** The files that the projects' analyses depend on. */
+  get files(): string[] {
+    return [...new Set([...this.#found, ...[...this.#byRoot.values()].flatMap((project) => project.files)])];
+  }
+
+  get found(): readonly string[] {
+    return this.#found;
+  }
+
+  /** Any file, as the editor has it. */
+  textOf(file: string): string | undefined {
+    const text = this.#buffers.get(file) ?? readText(file);
+    return typeof text === 'string' ? text : undefined;
+  }
+
+  /**
+   * An open file that no project reaches, if it may be a library in the making: but for the line that is being typed,
+   * all its keys are ours. That is a guess, good enough to offer completion and not to report problems.
+   */
+  draftOf(file: string, line: number): Model | undefined {
+    if (!this.#buffers.has(file) || OTHER_TOOLS.test(file)) return undefined;
+    const model = new Project(file, this.stateFolderOf(path.dirname(file)), this.#buffers).lastModel();
+    const parsed = model.root.file;
+    const isForeign = parsed.problems.some(
+      ({ code, at }) => code !== 'syntax' && positionAt(parsed, at.start).line !== line,
     );
-    this.#watcher = { watcher, files: files.join('\0') };
-    // Edits made before the watcher was ready raised no event.
-    void watcher.ready.then(this.onDiskChange);
+    const name = path.basename(file);
+    const isNamedSo = LIBRARY_NAME.test(name) && !parsed.text.trim().includes('\n');
+    return !isForeign && (isNamedSo || looksLikeBuildFile('', parsed.text)) ? model : undefined;
   }
 
   #choose(): Project[] {

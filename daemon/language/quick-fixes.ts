@@ -1,8 +1,20 @@
 import type { Model } from '../analysis/model';
-import type { Problem } from '../analysis/problem';
+import type { ParsedFile } from '../analysis/parse';
+import type { Problem, Span } from '../analysis/problem';
+import { withLiterals } from '../analysis/references';
 import { childOf } from '../analysis/yaml-tree';
 import { isFromGit } from './document';
-import { addEntry, addToList, breaksSyntax, type Edit, prependCommand, removal, scalarText } from './yaml-edits';
+import { scalarAt, touches } from './scalar-context';
+import {
+  addEntry,
+  addToList,
+  breaksSyntax,
+  type Edit,
+  prependCommand,
+  removal,
+  scalarText,
+  sourceOf,
+} from './yaml-edits';
 
 interface Fix {
   title: string;
@@ -15,13 +27,8 @@ export function fixesFor(model: Model, problem: Problem): Fix[] {
   const file = model.files.get(at.file);
   const fixes: (Omit<Fix, 'edit'> & { edit: Edit | undefined })[] = [];
   if (!file) return [];
-  if (suggestion) {
-    const isYaml = code === 'syntax';
-    fixes.push({
-      title: isYaml ? `Change to ${suggestion}` : `Change to "${suggestion}"`,
-      edit: { at, text: isYaml ? suggestion : scalarText(suggestion) },
-    });
-  }
+  if (suggestion && code === 'syntax') fixes.push({ title: `Change to ${suggestion}`, edit: { at, text: suggestion } });
+  else if (suggestion) fixes.push(...correction(model, file, at, suggestion));
   if (code === 'unknown-task' || code === 'unknown-service') fixes.push(...creation(model, problem));
   if (code === 'duplicate') fixes.push({ title: 'Remove the duplicate', edit: removal(file, at) });
   if (code === 'missing-dep' && subject)
@@ -30,6 +37,17 @@ export function fixesFor(model: Model, problem: Problem): Fix[] {
     fixes.push({ title: 'Replace the inherited commands', edit: addToOwner(model, problem, 'reset', 'cmds') });
   if (code === 'lost-failure') fixes.push({ title: 'Start with "set -e"', edit: prependCommand(file, at, 'set -e') });
   return fixes.filter((fix): fix is Fix => fix.edit !== undefined && canBeMade(model, fix.edit));
+}
+
+/** What is there already is not written twice: a misspelt item goes, and a key's value is for the user to merge. */
+function correction(model: Model, file: ParsedFile, at: Span, suggestion: string) {
+  const { parent, isKey, scalar } = scalarAt(file.tree, at.start) ?? {};
+  if (parent?.kind === 'list' && parent.items.some((item) => item.kind === 'scalar' && item.text === suggestion))
+    return [{ title: `Remove "${scalar?.text}", since "${suggestion}" is listed`, edit: removal(file, at) }];
+  const taken = isKey && childOf(parent, suggestion)?.key;
+  // A key that `<<` brings may be given again.
+  if (taken && parent && touches(parent.at, taken.at.start)) return [];
+  return [{ title: `Change to "${suggestion}"`, edit: { at, text: scalarText(suggestion, sourceOf(model, at)) } }];
 }
 
 function canBeMade(model: Model, edit: Edit): boolean {
@@ -42,9 +60,10 @@ function creation(model: Model, { at }: Problem) {
   const mention = model.mentions.find(({ written, target }) => !target && written.at === at);
   const instance = mention && (mention.via.at(-1)?.target ?? mention.from);
   if (!mention || !instance) return [];
-  const name = mention.written.value.split(':').slice(mention.via.length).join(':');
+  const meant = withLiterals(mention.written.value, mention.from.variables);
+  const name = meant.split(':').slice(mention.via.length).join(':');
   const field = mention.kind === 'task' ? 'cmds: []' : `image: ${scalarText(name.replace(/.*:/, '') || 'image')}`;
-  const title = `Create ${mention.kind} "${mention.written.value}"`;
+  const title = `Create ${mention.kind} "${meant}"`;
   return name ? [{ title, edit: addEntry(instance.file, `${mention.kind}s`, name, field) }] : [];
 }
 

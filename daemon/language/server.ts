@@ -1,3 +1,5 @@
+import fs from 'node:fs';
+import nodePath from 'node:path';
 import {
   type Connection,
   type InitializeParams,
@@ -12,6 +14,7 @@ import { isWithin } from '../analysis/paths';
 import type { Outside } from '../analysis/variables';
 import { ignore } from '../system/async';
 import { Diagnostics } from './diagnostics';
+import { DiskWatch } from './disk-watch';
 import type { AnalysedDocument } from './document';
 import { addFeatures, CAPABILITIES } from './features';
 import type { Live } from './live';
@@ -33,12 +36,11 @@ interface Surroundings {
 export class LanguageServer {
   readonly uris = new Uris();
   readonly documents = new TextDocuments(TextDocument);
-  readonly projects = new Projects(
-    (workspace) => this.surroundings.stateFolderOf(workspace),
-    () => this.#onDiskChange(),
-  );
+  readonly projects = new Projects((workspace) => this.surroundings.stateFolderOf(workspace));
+  readonly #buildFiles = new DiskWatch(() => this.#onDiskChange());
+  readonly #sources = new DiskWatch(() => this.#publishSoon());
   readonly diagnostics: Diagnostics;
-  readonly #folders = new Set<string>();
+  readonly folders = new Set<string>();
   client!: InitializeParams;
   /** Resolves once the workspace has been searched, so that a file is seen as part of its project from the start. */
   ready: Promise<void> = Promise.resolve();
@@ -64,6 +66,12 @@ export class LanguageServer {
     return this.#documentOf(path, models);
   }
 
+  draftOf(uri: string, line: number): AnalysedDocument | undefined {
+    const path = this.uris.pathOf(uri) ?? '';
+    const model = this.projects.draftOf(path, line);
+    return model && this.#documentOf(path, [model]);
+  }
+
   #documentOf(path: string, models: Model[]): AnalysedDocument | undefined {
     const [model] = models;
     const file = model?.files.get(path);
@@ -74,7 +82,7 @@ export class LanguageServer {
       file,
       instances: model.instances.filter((instance) => instance.file === file),
       outside: this.surroundings.outside,
-      folder: [...this.#folders].find((folder) => isWithin(folder, path)) ?? model.root.directory,
+      folder: [...this.folders].find((folder) => isWithin(folder, path)) ?? model.root.directory,
     };
   }
 
@@ -101,7 +109,7 @@ export class LanguageServer {
   #initialize(client: InitializeParams): InitializeResult {
     this.client = client;
     const uris = client.workspaceFolders?.map(({ uri }) => uri) ?? [client.rootUri ?? ''];
-    for (const folder of uris.flatMap((uri) => this.uris.folderOf(uri) ?? [])) this.#folders.add(folder);
+    for (const folder of uris.flatMap((uri) => this.uris.folderOf(uri) ?? [])) this.folders.add(folder);
     this.#discover();
     return {
       serverInfo: { name: 'swage' },
@@ -123,8 +131,8 @@ export class LanguageServer {
     }
     if (!workspace?.workspaceFolders) return;
     this.connection.workspace.onDidChangeWorkspaceFolders(({ added, removed }) => {
-      for (const { uri } of removed) this.#folders.delete(this.uris.folderOf(uri) ?? '');
-      for (const folder of added.flatMap(({ uri }) => this.uris.folderOf(uri) ?? [])) this.#folders.add(folder);
+      for (const { uri } of removed) this.folders.delete(this.uris.folderOf(uri) ?? '');
+      for (const folder of added.flatMap(({ uri }) => this.uris.folderOf(uri) ?? [])) this.folders.add(folder);
       this.#discover();
     });
   }
@@ -132,10 +140,11 @@ export class LanguageServer {
   #discover(): void {
     this.ready = this.ready.then(async () => {
       const found = await Promise.all(
-        [...this.#folders].map((folder) => this.surroundings.findBuildFiles(folder).catch(() => [])),
+        [...this.folders].map((folder) => this.surroundings.findBuildFiles(folder).catch(() => [])),
       );
       this.projects.setFound(found.flat());
-      this.#onDiskChange();
+      this.projects.refresh();
+      this.#publishSoon();
     });
   }
 
@@ -147,6 +156,8 @@ export class LanguageServer {
   }
 
   #onDiskChange(): void {
+    // A build file that has gone may be elsewhere now.
+    if (!this.projects.found.every((file) => fs.existsSync(file))) this.#discover();
     this.projects.refresh();
     this.#publishSoon();
   }
@@ -155,8 +166,15 @@ export class LanguageServer {
     clearTimeout(this.#timer);
     this.#timer = setTimeout(async () => {
       await this.ready;
-      this.diagnostics.publish(this.projects.models, (file) => this.documents.get(this.uris.uriOf(file))?.version);
-      this.projects.watch();
+      const seen = this.diagnostics.publish(
+        this.projects.models,
+        (file) => this.documents.get(this.uris.uriOf(file))?.version,
+      );
+      const folders = this.projects.found
+        .map((file) => nodePath.dirname(file))
+        .filter((each) => !this.folders.has(each));
+      this.#buildFiles.follow({ files: [...this.projects.files, ...folders], sources: [] });
+      this.#sources.follow({ files: [...seen.paths], sources: [{ includes: seen.emptyGlobs, excludes: [] }] });
     }, PUBLISH_DELAY_MS);
   }
 }

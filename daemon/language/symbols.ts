@@ -1,7 +1,8 @@
 // Tasks, services and prefixes: where each is declared, and where it is named.
 import type { Leaf } from '../analysis/located';
-import type { Definition, Link, Mention, Model } from '../analysis/model';
+import type { Definition, Link, Mention, Model, Variable } from '../analysis/model';
 import type { Span } from '../analysis/problem';
+import { declaredName, outermostIn, withLiterals } from '../analysis/references';
 import type { AnalysedDocument } from './document';
 import { touches } from './scalar-context';
 
@@ -15,6 +16,8 @@ export interface Occurrence {
   /** That part's span, or the whole scalar's if escapes or variables make its text differ from its value. */
   at: Span;
   isExact: boolean;
+  /** The name is not written here. It stands in this variable's value, or is put together from several texts. */
+  indirection?: Variable | 'pieces';
 }
 
 const occurrencesByModel = new WeakMap<Model, Occurrence[]>();
@@ -24,15 +27,18 @@ export function occurrenceAt({ model, file }: AnalysedDocument, offset: number):
 }
 
 /** In all projects, each place once. */
-export function occurrencesOf({ at: declared }: Leaf, models: Model[]): { model: Model; occurrence: Occurrence }[] {
-  const isSameSymbol = ({ declaration: { at } }: Occurrence) =>
-    at.file === declared.file && at.start === declared.start;
+export function occurrencesOf(declared: Leaf, models: Model[]): { model: Model; occurrence: Occurrence }[] {
+  const isSameSymbol = ({ declaration }: Occurrence) => isSamePlace(declaration, declared);
   const byPosition = new Map<string, { model: Model; occurrence: Occurrence }>();
   for (const model of models) {
     for (const occurrence of occurrencesIn(model).filter(isSameSymbol))
       byPosition.set(`${scalarIdOf(occurrence)} ${occurrence.from}`, { model, occurrence });
   }
   return [...byPosition.values()];
+}
+
+export function isSamePlace({ at: a }: Leaf, { at: b }: Leaf): boolean {
+  return a.file === b.file && a.start === b.start;
 }
 
 export function scalarIdOf({ written: { at } }: Occurrence): string {
@@ -60,13 +66,46 @@ function occurrencesIn(model: Model): Occurrence[] {
   return occurrences;
 }
 
-function partsOf(model: Model, { written, via, target }: Mention): Occurrence[] {
-  let from = 0;
-  return [...via, ...(target ? [target] : [])].map((meaning) => {
-    const part = occurrence(model, meaning, written, from);
-    from += part.declaration.value.length + 1;
-    return part;
+function partsOf(model: Model, mention: Mention): Occurrence[] {
+  const { written, via, target } = mention;
+  const pieces = piecesOf(mention);
+  let next = 0;
+  return [...via, ...(target ? [target] : [])].flatMap((meaning) => {
+    const [start, end] = [next, next + keyOf(meaning).value.length];
+    next = end + 1;
+    const piece = pieces.find((each) => each.start <= start && end <= each.end);
+    const from = piece ? piece.from + start - piece.start : 0;
+    if (piece && !piece.variable) return occurrence(model, meaning, written, from);
+    const use: Occurrence = {
+      ...occurrence(model, meaning, written, start),
+      at: written.at,
+      isExact: false,
+      indirection: piece?.variable ?? 'pieces',
+    };
+    return piece?.variable ? [use, occurrence(model, meaning, piece.variable.value, from)] : use;
   });
+}
+
+/** The stretches of a name once its variables are filled in. Each stands at `from`, in the mention or in a variable. */
+function piecesOf({ written: { value }, from: { variables } }: Mention) {
+  const pieces: { start: number; end: number; from: number; variable?: Variable }[] = [];
+  const add = (length: number, from: number, variable?: Variable) => {
+    const start = pieces.at(-1)?.end ?? 0;
+    pieces.push({ start, end: start + length, from, variable });
+  };
+  let done = 0;
+  for (const { name, start, end } of outermostIn(value)) {
+    const filled = withLiterals(value.slice(start, end), variables);
+    const variable = variables.get(declaredName(variables, name));
+    if (filled === value.slice(start, end)) continue;
+    add(start - done, done);
+    // An empty variable gives way to its fallback, which stands in the mention.
+    if (variable?.value.value) add(filled.length, 0, variable);
+    else add(filled.length, end - 1 - filled.length);
+    done = end;
+  }
+  add(value.length - done, done);
+  return pieces;
 }
 
 function occurrence(model: Model, meaning: Definition | Link, written: Leaf, from: number): Occurrence {

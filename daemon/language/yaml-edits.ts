@@ -1,4 +1,5 @@
 // Edits that keep a file's own style: block or flow, its indentation and its line ends.
+import type { Model } from '../analysis/model';
 import type { ParsedFile } from '../analysis/parse';
 import type { Problem, Span } from '../analysis/problem';
 import { childOf, isNull, parseYaml, type YamlList, type YamlMap, type YamlPair } from '../analysis/yaml-tree';
@@ -13,8 +14,14 @@ export function isPlain(value: string): boolean {
   return /^[\w./$~\u00a1-\u{10ffff}][\w./$:@+*=\u00a1-\u{10ffff}-]*$/u.test(value) && !/^(null|~)$|:$/i.test(value);
 }
 
-export function scalarText(value: string): string {
-  return isPlain(value) ? value : JSON.stringify(value);
+/** In the quotes of the scalar that it replaces, if that has any. */
+export function scalarText(value: string, replaced = ''): string {
+  if (replaced.startsWith("'") && !/\p{Cc}/u.test(value)) return `'${value.replaceAll("'", "''")}'`;
+  return isPlain(value) && !replaced.startsWith('"') ? value : JSON.stringify(value);
+}
+
+export function sourceOf({ files }: Model, at: Span): string {
+  return files.get(at.file)?.text.slice(at.start, at.end) ?? '';
 }
 
 export function applyEdits(text: string, edits: Edit[]): string {
@@ -140,6 +147,6 @@ function lineEndOf({ text }: ParsedFile): string {
   return text.includes('\r\n') ? '\r\n' : '\n';
 }
 
-function indentStepOf({ text }: ParsedFile): number {
+export function indentStepOf({ text }: ParsedFile): number {
   return /^( +)[^\s#]/m.exec(text)?.[1]?.length ?? 2;
 }

@@ -33,6 +33,32 @@ async function completesFixesAndRenames(p, vs) {
   await until(
     () => p.read('lib.yaml').includes('  check: {}') && p.read(FILE).endsWith('- lib:build\n      - lib:check'),
   );
+  expect(p.read('.vscode/tasks.json')).toContain('"lib:check"');
+
+  const complete = async (typed: string, label: string) => {
+    await page.keyboard.type(typed);
+    expect(await vs.completions()).toContain(label);
+    await page.keyboard.press('Enter');
+  };
+  await vs.openFile(FILE);
+  await page.keyboard.press('Control+End');
+  await page.keyboard.press('Enter');
+  await page.keyboard.press('Shift+Tab');
+  await complete('env', 'envs');
+  await page.locator('.suggest-widget.visible', { hasText: 'TOKEN' }).waitFor();
+  await vs.shoot('completion-block');
+  await page.keyboard.press('Enter');
+  await shows('$TOKEN');
+  await page.keyboard.press('Enter');
+  await page.keyboard.press('Shift+Tab');
+  await complete('src: my', 'my app');
+  await complete('/', '[id].tsx');
+  await vs.runCommand('File: Save All Files');
+  const end = '    envs:\n      TOKEN: $TOKEN\n    src: ["my app/[id].tsx"]';
+  await until(
+    () => p.read(FILE).endsWith(end),
+    () => p.read(FILE),
+  );
 }
 
 describeWith('editor', 'a hammerkit project', () => {
@@ -42,6 +68,12 @@ describeWith('editor', 'a hammerkit project', () => {
       [FILE]:
         'includes:\n  lib: lib.yaml\ntasks:\n  bundle:\n    cmds: [cp main.js out.js]\n  test:\n    deps:\n      - lib:biuld',
       'lib.yaml': 'tasks:\n  build:\n    description: Compile it\n  lint: {}\n',
+      '.env': 'TOKEN=1',
+      'my app/[id].tsx': '',
+      '.vscode/tasks.json': JSON.stringify({
+        version: '2.0.0',
+        tasks: [{ label: 'L', type: 'swage', task: 'lib:lint' }],
+      }),
       'main.js': "require('fs').writeFileSync('launched', '')",
       '.vscode/launch.json': JSON.stringify({ version: '0.2.0', configurations: [launch] }),
     });

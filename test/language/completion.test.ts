@@ -5,6 +5,8 @@ const FILES = {
   'swage.yaml': '',
   'lib/swage.yaml': 'tasks:\n  pack: {image: "node:20", labels: {stage: ci}}\nservices:\n  db: {image: "redis:7"}\n',
   'src/main.ts': '',
+  'src/[id].tsx': '',
+  "my $dir/it's": '',
   '.env': 'TOKEN=hunter2',
   kubeconfig: 'contexts: [{name: staging}]\nusers: [{name: u, user: {exec: {command: touch, args: [ran]}}}]',
 };
@@ -74,6 +76,13 @@ it.each([
   ['    deps: ‸\n', 'base', '    deps: [base]\n'],
   ['    deps:\n      ‸\n', 'base', '    deps:\n      - base\n'],
   ['    src: [src/ma‸]\n', 'main.ts', '    src: [src/main.ts]\n'],
+  ['    src: [src/‸]\n', '[id].tsx', '    src: ["src/[id].tsx"]\n'],
+  ['    src: src/‸\n', 'main.ts', '    src: [src/main.ts]\n'],
+  ['    src: [m‸]\n', 'my $dir', '    src: ["my \\$dir$0"]\n'],
+  ["    src: ['my $dir/‸x y', b]\n", "it's", "    src: ['my $dir/it''s', b]\n"],
+  ['    src:\n      - my $dir/‸ # c\n', "it's", `    src:\n      - "my $dir/it's" # c\n`],
+  ['    en‸\n', 'envs', '    envs:\n  $0\n'],
+  ['    envs:\n      ‸\n', 'TOKEN', '    envs:\n      TOKEN: $TOKEN\n'],
   ['    cmds: ["😀 $MO‸X y"]\n', 'MODE', '    cmds: ["😀 $MODE y"]\n'],
 ])('turns %j with %s into %j', async (text, label, expected) => {
   const server = await languageServer(FILES);
@@ -81,4 +90,21 @@ it.each([
   expect(server.applied({ changes: { [server.uriOf('swage.yaml')]: [item.textEdit] } })['swage.yaml']).toBe(
     HEAD + expected,
   );
+});
+
+it('indents a block itself for an editor without snippets', async () => {
+  const server = await languageServer(FILES, { initialize: { capabilities: {} } });
+  const item = (await server.ask('completion', `${HEAD}    en‸`)).find(({ label }) => label === 'envs');
+  expect(item.textEdit.newText).toBe('envs:\n      ');
+});
+
+it('serves a library that nothing includes yet, and no file with keys of another tool', async () => {
+  const { ask, published } = await languageServer(FILES);
+  const labels = async (text: string, file: string) =>
+    (await ask('completion', text, {}, file))?.map(({ label }) => label);
+  expect(await labels('tasks:\n  a:\n    src: [nowhere]\n    cm‸\n', 'shared/node.yaml')).toContain('cmds');
+  expect(await labels('ta‸', 'build.node.yaml')).toContain('tasks');
+  expect(await labels('tasks:\n  a:\n    command: x\n    ‸\n', 'moon.yml')).toBeUndefined();
+  expect(await labels('name: x\n‸', 'chart.yaml')).toBeUndefined();
+  expect(published.has('shared/node.yaml')).toBe(false);
 });

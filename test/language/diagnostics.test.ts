@@ -1,3 +1,5 @@
+import fs from 'node:fs';
+import path from 'node:path';
 import { expect, it } from 'vitest';
 import { languageServer } from '../rigs/language';
 import { until } from '../rigs/project';
@@ -49,6 +51,25 @@ it('follow an unsaved edit and a change on disk into a file that is not open', a
   await count(2);
   server.type('tasks: {x: {}}', 'l.yaml');
   await count(1);
+});
+
+it('follow sources that come and go, and a project that moves', async () => {
+  const { p, published } = await languageServer({ 'old/swage.yaml': 'tasks:\n  a: {src: [src, "lib/**/*.ts"]}' });
+  const at = (file: string) => path.join(p.dir, file);
+  const shows = (codes: string, file = 'old/swage.yaml') =>
+    until(() => published.has(file) && codesOf(published.get(file).diagnostics).join() === codes, `${file}: ${codes}`);
+  await shows('missing-file,no-match');
+  fs.mkdirSync(at('old/lib'));
+  fs.mkdirSync(at('old/src'));
+  await shows('no-match');
+  p.write('old/lib/deep/a.ts', '');
+  await shows('');
+  fs.rmdirSync(at('old/src'));
+  await shows('missing-file');
+  fs.rmSync(at('old/lib/deep/a.ts'));
+  await shows('missing-file,no-match');
+  fs.renameSync(at('old'), at('new'));
+  await Promise.all([shows(''), shows('missing-file,no-match', 'new/swage.yaml')]);
 });
 
 it("leave other tools' files alone", async () => {

@@ -13,10 +13,7 @@ it.each([
   const dir = tempFolder();
   const files = { [first]: { tasks: { install: { src: ['package.json'] } } }, 'web/swage.yaml': web };
   writeFiles(dir, files);
-  const projects = new Projects(
-    () => path.join(dir, 'state'),
-    () => {},
-  );
+  const projects = new Projects(() => path.join(dir, 'state'));
   projects.setFound(Object.keys(files).map((file) => path.join(dir, file)));
   expect(projects.models.map(({ root }) => path.relative(dir, root.directory))).toEqual(expected);
 });

@@ -37,6 +37,12 @@ it.each([
   ['Change', '  c:\n    src:\n      - !**/*.{md,txt}\n', "  c:\n    src:\n      - '!**/*.{md,txt}'\n"],
   ['Change', '  c: {src: [!dist/**, .]}\n', "  c: {src: ['!dist/**', .]}\n"],
   ['Change', "  c:\n    src:\n      - !a/it's mine # c\n", "  c:\n    src:\n      - '!a/it''s mine' # c\n"],
+  ['Change', '  build: {}\n  c: {deps: ["biuld"]}\n', '  build: {}\n  c: {deps: ["build"]}\n'],
+  ['Change', "  c: {'cmd': [x]}\n", "  c: {'cmds': [x]}\n"],
+  ['Change', "  c: {cache: 'noen'}\n", "  c: {cache: 'none'}\n"],
+  ['Change', '  c: {cmds: [x], cmd: [y]}\n', undefined],
+  ['Change', '  build: {}\n  c: {deps: [build, biuld]}\n', undefined],
+  ['Remove', '  build: {}\n  c: {deps: [build, biuld]}\n', '  build: {}\n  c: {deps: [build]}\n'],
   ['Change', '  build1: {deps: [build2]}\n', undefined],
   ['Change', '  x: {deps: [build2]}\n  y: {extend: x}\n  build1: {deps: [y]}\n', undefined],
 ])('%s turns %j into %j', (title, before, after) => {

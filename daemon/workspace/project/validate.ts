@@ -15,15 +15,26 @@ import type { Outside } from '../../analysis/variables';
 const MOST_NAMES_TRIED = 5000;
 const BACKSLASH_HINT = '. A glob has "/" between folders on every system';
 
+/** What the problems rest on, besides build files: they may change when one of these paths comes or goes. */
+export interface Seen {
+  paths: Set<string>;
+  emptyGlobs: SourcePattern[];
+}
+
 /** All that is wrong with a project. `swage validate` and the editor both show exactly this. */
-export function problemsOf(model: Model, outside: Outside, definitions = allDefinitions(model)): Problem[] {
+export function problemsOf(
+  model: Model,
+  outside: Outside,
+  definitions = allDefinitions(model),
+  seen?: Seen,
+): Problem[] {
   const works = definitions.map((definition) => resolve(model, definition, outside));
   // Whether a variable is set depends on who asks, and is no fault of the file.
   const own = works.flatMap(({ problems }) => problems).filter(({ code }) => code !== 'unset-variable');
-  return distinctProblems([...model.problems, ...own, ...emptySources(works), ...lint(works)]);
+  return distinctProblems([...model.problems, ...own, ...emptySources(works, seen), ...lint(works)]);
 }
 
-function emptySources(works: Work[]): Problem[] {
+function emptySources(works: Work[], seen: Seen | undefined): Problem[] {
   const outputs = new Set(
     works.flatMap((work) => (work.kind === 'task' ? work.outputs.map((output) => output.path) : [])),
   );
@@ -38,7 +49,13 @@ function emptySources(works: Work[]): Problem[] {
     for (const pattern of work.sources.includes) {
       const place = `${pattern.at.file}:${pattern.at.start}`;
       if (!uses.get(place)?.isFound)
-        uses.set(place, { pattern, isFound: findsSomething(pattern) || mayBeGenerated(pattern, work) });
+        uses.set(place, {
+          pattern,
+          isFound:
+            mayBeGenerated(pattern, work) ||
+            (pattern.base === work.directory && !pattern.glob) ||
+            findsSomething(pattern, seen),
+        });
     }
   }
   return [...uses.values()].filter(({ isFound }) => !isFound).map(({ pattern }) => noMatchWarning(pattern));
@@ -51,18 +68,27 @@ export function noMatchWarning(pattern: SourcePattern): Problem {
     : warning('missing-file', at, `"${text}" does not exist`);
 }
 
-function findsSomething({ base, glob, problem }: SourcePattern): boolean {
+function findsSomething(pattern: SourcePattern, seen: Seen | undefined): boolean {
+  const { base, glob, problem } = pattern;
   if (problem) return true;
-  if (!glob || !fs.existsSync(base)) return fs.existsSync(base);
+  if (!glob || !fs.existsSync(base)) {
+    seen?.paths.add(base);
+    return fs.existsSync(base);
+  }
   const folders = [{ prefix: '', depth: 1 }];
   let tried = 0;
   for (const { prefix, depth } of folders) {
     for (const entry of entriesOf(path.join(base, prefix))) {
-      if (glob.matches(prefix + entry.name) || ++tried > MOST_NAMES_TRIED) return true;
+      if (++tried > MOST_NAMES_TRIED) return true;
+      if (glob.matches(prefix + entry.name)) {
+        seen?.paths.add(path.join(base, prefix, entry.name));
+        return true;
+      }
       if (entry.isDirectory() && depth < glob.depth)
         folders.push({ prefix: `${prefix}${entry.name}/`, depth: depth + 1 });
     }
   }
+  seen?.emptyGlobs.push(pattern);
   return false;
 }
 
