@@ -8,7 +8,7 @@ import { addressOf } from '../daemon/client/address';
 import { connect } from '../daemon/client/connect';
 import { isBuildFileName, looksLikeBuildFile } from '../schema/discovery';
 import type { Project } from './project';
-import { BUILD_FILE_GLOB, type Projects } from './projects';
+import type { Projects } from './projects';
 
 const RESTART_PAUSE_MS = 500;
 
@@ -24,6 +24,7 @@ export class Language implements vscode.Disposable {
         if (what === 'projects') start();
         else if (what === 'environment' || what === 'connected') this.#tellCaller(project);
       }),
+      projects.onSearched(() => this.#askToSearch()),
       vscode.workspace.onDidOpenTextDocument(start),
     ];
   }
@@ -44,13 +45,14 @@ export class Language implements vscode.Disposable {
       const stream = net.connect((await connection.call('lsp.open', {})).socket).on('close', () => connection.close());
       return { reader: stream, writer: stream };
     };
-    const watcher = vscode.workspace.createFileSystemWatcher(BUILD_FILE_GLOB, false, true, false);
-    this.#disposables.push(watcher);
     this.#client = new LanguageClient('swage', 'Swage', open, {
       // An included file may have any name, so the server decides which are ours.
-      documentSelector: [{ scheme: 'file', language: 'yaml' }],
+      documentSelector: [
+        { scheme: 'file', language: 'yaml' },
+        // A rename edits these too, so the server needs their unsaved text.
+        { scheme: 'file', pattern: '**/.vscode/{tasks,launch}.json' },
+      ],
       initializationOptions: { hasCommands: true },
-      synchronize: { fileEvents: watcher },
       outputChannel: log,
       middleware: {
         provideCodeLenses: (document, token, next) => (vscode.workspace.isTrusted ? next(document, token) : []),
@@ -70,6 +72,11 @@ export class Language implements vscode.Disposable {
   /** A status depends on the caller's variables and environment, and the lenses must show the one that the views do. */
   #tellCaller({ passiveCaller }: Project): void {
     if (this.#client?.isRunning()) this.#client.sendNotification('swage/caller', passiveCaller).catch(() => {});
+  }
+
+  #askToSearch(): void {
+    if (this.#client?.isRunning())
+      this.#client.sendNotification('workspace/didChangeWatchedFiles', { changes: [] }).catch(() => {});
   }
 
   /** A project's folder; failing that, the folder of a build file that is open by itself. */

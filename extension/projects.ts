@@ -1,11 +1,12 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import * as vscode from 'vscode';
-import { findBuildFiles } from '../daemon/client/find-projects';
-import { BUILD_FILE_NAMES } from '../schema/discovery';
+import { findBuildFiles, isBelowSkippedFolder } from '../daemon/client/find-projects';
+import { isBuildFileName } from '../schema/discovery';
 import { Project, type ProjectEvent, type ProjectHost } from './project';
 
-export const BUILD_FILE_GLOB = `**/{${BUILD_FILE_NAMES.join(',')}}`;
+/** One search for a burst of file events. */
+const SEARCH_DELAY_MS = 300;
 /** Each project starts a daemon. Beyond this many in a folder, a project is opened only when it is used. */
 const MOST_PROJECTS_A_FOLDER = 8;
 
@@ -16,22 +17,36 @@ export class Projects implements vscode.Disposable {
     (ProjectEvent & { project: Project }) | { what: 'projects'; project?: undefined }
   >();
   readonly onEvent = this.#events.event;
+  readonly #searched = new vscode.EventEmitter<void>();
+  readonly onSearched = this.#searched.event;
+  /** The files whose tasks and services each project listed last. */
+  readonly #listed = new WeakMap<Project, Set<string>>();
+  /** By the last search. */
+  #found: string[] = [];
+  #timer: NodeJS.Timeout | undefined;
   readonly #disposables: vscode.Disposable[];
   /** Resolves when the folders have been searched. */
   ready: Promise<void>;
 
   constructor(readonly host: ProjectHost) {
-    const watcher = vscode.workspace.createFileSystemWatcher(BUILD_FILE_GLOB, false, true, false);
-    const search = () => {
-      this.ready = this.ready.then(() => this.#search());
-    };
+    // A folder that is moved or deleted raises one event, and none for the build files in it.
+    const watcher = vscode.workspace.createFileSystemWatcher('**/*', false, true, false);
+    // Whether this one is ours depends on its text.
+    const shared = vscode.workspace.createFileSystemWatcher('**/build.yaml', true, false, true);
     this.#disposables = [
       watcher,
-      watcher.onDidCreate(search),
-      watcher.onDidDelete(search),
-      vscode.workspace.onDidChangeWorkspaceFolders(search),
+      shared,
+      watcher.onDidCreate((uri) => this.#onDiskEvent(uri)),
+      watcher.onDidDelete((uri) => this.#onDiskEvent(uri)),
+      shared.onDidChange((uri) => this.#onDiskEvent(uri)),
+      vscode.workspace.onDidChangeWorkspaceFolders(() => this.search()),
     ];
     this.ready = this.#search();
+  }
+
+  search(): Promise<void> {
+    this.ready = this.ready.then(() => this.#search());
+    return this.ready;
   }
 
   get all(): Project[] {
@@ -52,7 +67,10 @@ export class Projects implements vscode.Disposable {
       ? vscode.Uri.joinPath(folder.uri, path.relative(folder.real, path.dirname(file)))
       : vscode.Uri.file(path.dirname(file));
     const project = new Project(file, uri, this.host);
-    project.onEvent((event) => this.#events.fire({ ...event, project }));
+    project.onEvent((event) => {
+      if (event.what === 'listing') this.#dropNewlyListed(project);
+      this.#events.fire({ ...event, project });
+    });
     this.#byFile.set(file, project);
     this.#events.fire({ what: 'projects' });
     return project;
@@ -63,21 +81,59 @@ export class Projects implements vscode.Disposable {
   }
 
   dispose(): void {
-    for (const disposable of [...this.#disposables, ...this.all, this.#events]) disposable.dispose();
+    clearTimeout(this.#timer);
+    for (const disposable of [...this.#disposables, ...this.all, this.#events, this.#searched]) disposable.dispose();
     this.#byFile.clear();
+  }
+
+  #onDiskEvent({ fsPath }: vscode.Uri): void {
+    const folder = vscode.workspace.getWorkspaceFolder(vscode.Uri.file(fsPath));
+    if (this.#timer || (folder && isBelowSkippedFolder(path.relative(folder.uri.fsPath, fsPath)))) return;
+    const matters =
+      isBuildFileName(path.basename(fsPath)) || isFolder(fsPath) || this.all.some(({ file }) => !fs.existsSync(file));
+    if (!matters) return;
+    this.#timer = setTimeout(() => {
+      this.#timer = undefined;
+      void this.search();
+    }, SEARCH_DELAY_MS);
   }
 
   async #search(): Promise<void> {
     const open = folders();
-    const found = await Promise.all(open.map(({ real }) => findBuildFiles(real, { outermost: true }).catch(() => [])));
-    for (const [file, project] of this.#byFile) {
-      if (fs.existsSync(file) && open.some(({ real }) => file.startsWith(real + path.sep))) continue;
-      project.dispose();
-      this.#byFile.delete(file);
-    }
-    for (const file of found.flatMap((files) => files.slice(0, MOST_PROJECTS_A_FOLDER))) this.of(file);
+    const searches = open.map(({ real }) => findBuildFiles(real, { outermost: true }).catch(() => []));
+    const found = (await Promise.all(searches)).flatMap((files) => files.slice(0, MOST_PROJECTS_A_FOLDER));
+    const added = found.filter((file) => !this.#found.includes(file));
+    const before = this.all;
+    // As in a new window, a build file that is new takes the place of those beside and below it.
+    const isReplaced = (file: string) =>
+      this.#found.includes(file) || added.some((outer) => file.startsWith(path.dirname(outer) + path.sep));
+    const isThere = (file: string) => fs.existsSync(file) && open.some(({ real }) => file.startsWith(real + path.sep));
+    for (const { file } of before) if (!found.includes(file) && (isReplaced(file) || !isThere(file))) this.#drop(file);
+    this.#found = found;
+    for (const file of found) this.of(file);
     await vscode.commands.executeCommand('setContext', 'swage.state', this.#byFile.size ? 'ready' : 'empty');
-    this.#events.fire({ what: 'projects' });
+    if (!before.length || before.some((project) => !this.all.includes(project)))
+      this.#events.fire({ what: 'projects' });
+    this.#searched.fire();
+  }
+
+  /** A project that was opened for a run is one no longer when another begins to list its tasks. */
+  #dropNewlyListed(outer: Project): void {
+    if (!outer.listing) return;
+    const before = this.#listed.get(outer);
+    const { tasks, services } = outer.listing;
+    const now = new Set([...tasks, ...services].map(({ location }) => path.resolve(outer.directory, location.file)));
+    this.#listed.set(outer, now);
+    for (const file of before ? now : []) {
+      if (before?.has(file) || file === outer.file || this.#found.includes(file) || !this.#byFile.has(file)) continue;
+      this.#drop(file);
+      this.#events.fire({ what: 'projects' });
+    }
+  }
+
+  #drop(file: string): void {
+    this.#byFile.get(file)?.dispose();
+    this.#byFile.delete(file);
   }
 }
 
@@ -86,4 +142,12 @@ function folders(): { uri: vscode.Uri; real: string }[] {
     ({ uri }) => uri.scheme === 'file' && fs.existsSync(uri.fsPath),
   );
   return local.map(({ uri }) => ({ uri, real: fs.realpathSync.native(uri.fsPath) }));
+}
+
+function isFolder(target: string): boolean {
+  try {
+    return fs.statSync(target).isDirectory();
+  } catch {
+    return false;
+  }
 }

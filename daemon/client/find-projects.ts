@@ -7,6 +7,14 @@ const SKIPPED = /^(\..*|node_modules|vendor|target|dist|out|__pycache__)$/;
 /** An editor may be opened on a home folder; the search must end all the same. */
 const MOST_FOLDERS = 20_000;
 
+/** Whether the search passes over this path, which is relative to its root. */
+export function isBelowSkippedFolder(relativePath: string): boolean {
+  return relativePath
+    .split(path.sep)
+    .slice(0, -1)
+    .some((name) => SKIPPED.test(name));
+}
+
 /** The build files at and below a folder, nearest first. With `outermost`, none below another. */
 export async function findBuildFiles(root: string, { outermost }: { outermost: boolean }): Promise<string[]> {
   const found: string[] = [];

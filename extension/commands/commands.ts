@@ -4,7 +4,7 @@ import { messageOf } from '../../schema/errors';
 import { Untrusted } from '../project';
 import type { CommandArgs } from '../views/tree';
 import type { Parts } from './parts';
-import { Dismissed } from './pickers';
+import { Dismissed, NoBuildFile } from './pickers';
 import { projectCommands } from './project-commands';
 import { runCommands } from './run-commands';
 import { serviceCommands } from './service-commands';
@@ -12,7 +12,9 @@ import { serviceCommands } from './service-commands';
 export function registerCommands(parts: Parts): vscode.Disposable[] {
   const commands = { ...runCommands(parts), ...serviceCommands(parts), ...projectCommands(parts) };
   return Object.entries(commands).map(([name, action]) =>
-    vscode.commands.registerCommand(`swage.${name}`, (...given) => action(argsOf(given)).catch(report)),
+    vscode.commands.registerCommand(`swage.${name}`, (...given) =>
+      action(argsOf(given)).then(() => noteSuccess(name), report),
+    ),
   );
 }
 
@@ -22,10 +24,19 @@ function argsOf(given: (CommandArgs | string | undefined)[]): CommandArgs {
   return typeof first === 'string' ? { task: first } : (first ?? {});
 }
 
+/** The walkthrough ticks a step by this. VS Code's own `onCommand` counts a command that failed or was dismissed. */
+function noteSuccess(name: string): void {
+  void vscode.commands.executeCommand('setContext', `swage.done.${name}`, true);
+}
+
 function report(error: unknown): void {
   if (error instanceof Dismissed) return;
-  const actions = error instanceof Untrusted ? ['Manage Workspace Trust'] : [];
   void vscode.window
-    .showErrorMessage(asText(messageOf(error)), ...actions)
-    .then((chosen) => chosen && vscode.commands.executeCommand('workbench.trust.manage'));
+    .showErrorMessage(asText(messageOf(error)), ...remediesFor(error))
+    .then((chosen) => chosen && vscode.commands.executeCommand(chosen.command));
+}
+
+function remediesFor(error: unknown): { title: string; command: string }[] {
+  if (error instanceof Untrusted) return [{ title: 'Manage Workspace Trust', command: 'workbench.trust.manage' }];
+  return error instanceof NoBuildFile ? [{ title: 'Create Build File', command: 'swage.createBuildFile' }] : [];
 }

@@ -10,6 +10,12 @@ import type { CommandArgs } from '../views/tree';
 /** The user closed a picker. It ends the command, and is no failure. */
 export class Dismissed extends Error {}
 
+export class NoBuildFile extends Error {
+  constructor() {
+    super('There is no build file in this workspace.');
+  }
+}
+
 export async function pick<T>(items: (vscode.QuickPickItem & { value: T })[], placeHolder: string): Promise<T> {
   if (!items.length) throw new Error('There is nothing to choose from.');
   const plain = items.map((item) => ({
@@ -27,7 +33,7 @@ export async function projectOf(projects: Projects, { file }: CommandArgs): Prom
   await projects.ready;
   const [only, ...others] = projects.all;
   if (file) return projects.of(file);
-  if (!only) throw new Error('There is no build file in this workspace.');
+  if (!only) throw new NoBuildFile();
   return others.length
     ? pick(
         projects.all.map((project) => ({ label: project.label, description: project.uri.fsPath, value: project })),
@@ -46,6 +52,7 @@ export async function workOf(
   const name = args[kind];
   if (name !== undefined) return { project: await projectOf(projects, args), name };
   await projects.ready;
+  if (!projects.all.length) throw new NoBuildFile();
   await Promise.allSettled(projects.all.filter(({ listing }) => !listing).map((project) => project.refresh()));
   const items = projects.all.flatMap((project) =>
     (project.listing?.[`${kind}s`] ?? []).map((info) => {

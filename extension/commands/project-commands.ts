@@ -58,7 +58,8 @@ export function projectCommands({ projects, graph, timelines }: Parts): Commands
       await project.setEnvironment(name === 'default' ? undefined : name);
     },
     async refresh({ file }) {
-      for (const project of file ? [projects.of(file)] : projects.all) {
+      await projects.search();
+      for (const project of projects.all.filter((each) => !file || each.file === file)) {
         project.wasAsked = true;
         await project.refresh();
       }

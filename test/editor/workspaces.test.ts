@@ -15,7 +15,9 @@ describeWith('editor', 'workspaces', () => {
       'all.code-workspace': JSON.stringify({ folders: [{ path: 'one' }, { path: 'two' }] }),
     });
     onTestFinished(async () => {
-      for (const cwd of ['one', 'two']) await stopDaemon(path.join(p.dir, cwd), p.env);
+      fs.mkdirSync(path.join(p.dir, 'two/old'), { recursive: true });
+      for (const cwd of ['one', 'two', 'two/old', 'two/new'].filter(p.exists))
+        await stopDaemon(path.join(p.dir, cwd), p.env);
     });
     const vs = await editorOn(p, { folder: undefined, workspace: path.join(p.dir, 'all.code-workspace') });
     await vs.openView('Swage');
@@ -24,7 +26,15 @@ describeWith('editor', 'workspaces', () => {
       () => vs.page.getByText('take the tour').click(),
       vs.page.getByText('See the whole graph').first(),
     );
+    const ticks = vs.page.locator('.getting-started-step .codicon.complete');
+    const step = (id: string) => vs.page.locator(`.getting-started-step[data-step-id$="#${id}"]`);
+    await step('run').click();
+    await step('run').getByText('Run Task', { exact: true }).click();
+    await vs.notification('There is no build file');
+    await vs.command('Show Graph');
+    await vs.command('Switch Environment');
     await vs.shootThemes('welcome');
+    expect(await ticks.count()).toBe(0);
     await vs.page.locator('.sidebar').getByRole('button', { name: 'Create Build File' }).click();
     await vs.pick('one');
     await vs.clickLens('Run');
@@ -33,6 +43,24 @@ describeWith('editor', 'workspaces', () => {
     p.write('two/swage.yaml', { tasks: { other: { cmds: ['touch ran'] } } });
     await vs.row('Tasks', 'two').waitFor();
     await vs.inline('Tasks', 'other', 'Run Task', () => until(() => p.exists('two/ran')));
+    await vs.page.locator('.tab', { hasText: /Welcome|Walkthrough/ }).click();
+    await until(async () => (await ticks.count()) === 2, 'a tick for the build file and one for the run');
+
+    const labels = vs.page.locator(
+      '.sidebar .pane:has(.pane-header[aria-label^="Tasks"]) .monaco-list-row .label-name',
+    );
+    const shows = (label: string, times: number) =>
+      until(async () => (await labels.getByText(label, { exact: true }).count()) === times, `${label} ${times} times`);
+    fs.rmSync(path.join(p.dir, 'two/swage.yaml'));
+    p.write('two/old/.hammerkit.yaml', { tasks: { inner: {} } });
+    await shows('old', 1);
+    fs.renameSync(path.join(p.dir, 'two/old'), path.join(p.dir, 'two/new'));
+    await Promise.all([shows('old', 0), shows('new', 1)]);
+    p.write('two/new/swage.yaml', { tasks: { winner: {} } });
+    await Promise.all([shows('winner', 1), shows('inner', 0)]);
+    p.write('two/swage.yaml', { references: { ref: 'new' } });
+    await Promise.all([shows('ref', 1), shows('new', 0)]);
+    await vs.shoot('projects');
   });
 
   it('that are not trusted can be edited, and run nothing', async () => {
