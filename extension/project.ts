@@ -8,6 +8,7 @@ import { Tracker } from '../daemon/client/tracker';
 import { messageOf } from '../schema/errors';
 import type { Caller } from '../schema/protocol';
 import type { Listing, RunRecord } from '../schema/reports';
+import type { ServiceStatus } from '../schema/service-status';
 
 const RECONNECT_MS = { first: 200, longest: 30_000 };
 
@@ -18,8 +19,8 @@ export interface ProjectHost {
 }
 
 export type ProjectEvent =
-  | { what: 'connected' | 'listing' | 'sources' | 'environment' | 'workloads' }
-  | { what: 'runs'; run?: RunRecord; before?: RunRecord };
+  | { what: 'connected' | 'listing' | 'sources' | 'environment' }
+  | { what: 'runs'; run?: RunRecord; before?: RunRecord; services?: ServiceStatus[] };
 
 export class Untrusted extends Error {
   constructor() {
@@ -61,7 +62,10 @@ export class Project implements vscode.Disposable {
   /** Undefined is the build file's own default. */
   get environment(): string | undefined {
     const chosen = this.host.state.get<string>(`environment ${this.file}`);
-    return this.listing?.environments.some(({ name }) => name === chosen) ? chosen : undefined;
+    // A typo in the build file must not move the window to another environment.
+    const isKnown =
+      this.listing && (!this.listing.loads || this.listing.environments.some(({ name }) => name === chosen));
+    return isKnown ? chosen : undefined;
   }
 
   async setEnvironment(name: string | undefined): Promise<void> {
@@ -137,7 +141,6 @@ export class Project implements vscode.Disposable {
     let connection: Connection | undefined;
     try {
       connection = await connect(addressOf(this.directory, process.env), daemonScript);
-      connection.on('workloads.changed', () => this.#events.fire({ what: 'workloads' }));
       connection.on('project.changed', ({ what }) => {
         if (what === 'sources') this.#events.fire({ what });
         else this.refresh().catch((error) => log.error(error));

@@ -15,6 +15,7 @@ import type {
   RunRecord,
   Workload,
 } from './reports';
+import type { ServicesReport, ServicesUpdate } from './service-status';
 import type { ListingWithStatus, StatusUpdate, TaskStatus } from './status';
 import type { TestResults } from './tests';
 import { DURATION } from './units';
@@ -167,6 +168,15 @@ export const methods = {
   'services.down': method<{ stopped: string[]; notes: string[] }>()(
     z.object({ ...selection, volumes: z.boolean().optional(), pruneAll: z.boolean().optional() }),
   ),
+  /** Stops one service, even if a run has started it or the build file no longer names it. */
+  'services.stop': method<{ stopped: string[]; notes: string[] }>()(z.object({ caller, name: z.string() })),
+  /** Looks at the engines once. */
+  'services.status': method<ServicesReport>()(z.object({ caller })),
+  /**
+   * Sends `services.changed` for the caller's environment, in place of any earlier one. With `mirror`, it contacts no
+   * engine, and sends what the project's newest other watch hears.
+   */
+  'services.watch': method<null>()(z.object({ caller, mirror: z.boolean().optional() })),
   /** What `up` would change in each release. It changes nothing. */
   'services.diff': method<{ services: ReleaseDiff[] }>()(z.object(selection)),
   'workloads.list': method<{ workloads: Workload[] }>()(z.object({ caller })),
@@ -215,6 +225,7 @@ export interface Events {
   'project.changed': { what: 'build-files' | 'sources' };
   /** A request of this connection is waiting for a repository. */
   'includes.fetching': { url: string; ref: string };
+  'services.changed': ServicesUpdate;
   'workloads.changed': Record<string, never>;
   'tasks.changed': StatusUpdate<TaskStatus>;
 }

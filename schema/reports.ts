@@ -200,6 +200,20 @@ export interface Workload {
   node?: string;
   restarts?: number;
   address?: string;
+  /** The container that Swage has added to a task's pod. */
+  helper?: string;
+  trouble?: WorkloadTrouble;
+}
+
+/** Why a container or pod does not work. */
+export interface WorkloadTrouble {
+  kind: 'exited' | 'crash-loop' | 'unhealthy' | 'failed';
+  text: string;
+  /** Which of a pod's containers, which may be an init container. */
+  container?: string;
+  exitCode?: number;
+  /** What the healthcheck or the engine said. */
+  said?: string;
 }
 
 /** What `up` would do to one object of a release. */

@@ -86,9 +86,18 @@ async function packageServices(context: Context, registry: string, names: string
 }
 
 async function ps(context: Context, options: CommonOptions): Promise<void> {
-  const result = await context.call('workloads.list', { caller: context.caller(options) });
+  const caller = context.caller(options);
+  const [listed, { services }] = await Promise.all([
+    context.call('workloads.list', { caller }),
+    context.call('services.status', { caller }),
+  ]);
+  const result = { ...listed, services };
   if (options.json) return context.printJson(result);
-  if (!result.workloads.length) return context.say('Nothing is running.');
+  const shown = services.filter(({ state }) => state !== 'stopped');
+  if (!result.workloads.length && !shown.length) return context.say('Nothing is running.');
+  const statuses = shown.map(({ name, text, ports }) => [printable(name), printable(text), describePorts(ports)]);
+  if (shown.length) context.print(`${table([['SERVICE', 'STATUS', 'PORTS'], ...statuses])}\n`);
+  if (!result.workloads.length) return;
   const hasNodes = result.workloads.some(({ restarts }) => restarts !== undefined);
   const row = ({ node, name, kind, lifetime, phase, restarts, address, ports, id }: Workload) => [
     hasNodes ? (node ?? '-') : '',
@@ -97,7 +106,7 @@ async function ps(context: Context, options: CommonOptions): Promise<void> {
     phase,
     hasNodes ? String(restarts ?? 0) : '',
     address ?? '-',
-    ports.map(({ host, container }) => `127.0.0.1:${host} → ${container}`).join(', ') || '-',
+    describePorts(ports),
     id,
   ];
   const sorted = result.workloads.toSorted(
@@ -114,4 +123,8 @@ async function ps(context: Context, options: CommonOptions): Promise<void> {
     hasNodes ? 'POD' : 'CONTAINER',
   ];
   context.print(table([header, ...sorted.map(row)]));
+}
+
+function describePorts(ports: Workload['ports']): string {
+  return ports.map(({ host, container }) => `127.0.0.1:${host} → ${container}`).join(', ') || '-';
 }

@@ -1,6 +1,7 @@
 import { groupBy } from '../../schema/groups';
 import type { Events } from '../../schema/protocol';
 import { hasEnded, type RunRecord } from '../../schema/reports';
+import type { ServiceStatus, Surroundings } from '../../schema/service-status';
 import type { TaskStatus } from '../../schema/status';
 import type { Connection } from './connection';
 import { mergeUpdate } from './follow';
@@ -14,9 +15,14 @@ export class Tracker {
   readonly watches = new Map<string, Events['watch.updated']>();
   /** Filled after a call of `tasks.watch`. */
   readonly tasks = new Map<string, TaskStatus>();
+  /** These two are filled after a call of `services.watch`. */
+  services = new Map<string, ServiceStatus>();
+  surroundings: Surroundings | undefined;
   readonly #runs = new Map<string, RunRecord>();
 
-  constructor(readonly onChange: (change: { run?: RunRecord; before?: RunRecord }) => void) {}
+  constructor(
+    readonly onChange: (change: { run?: RunRecord; before?: RunRecord; services?: ServiceStatus[] }) => void,
+  ) {}
 
   /** Newest first. */
   get runs(): RunRecord[] {
@@ -50,6 +56,18 @@ export class Tracker {
       for (const name of removed) this.tasks.delete(name);
       for (const status of changed) this.tasks.set(status.name, status);
       this.onChange({});
+    });
+    connection.on('services.changed', ({ file, changed, removed, names, ...surroundings }) => {
+      for (const status of changed) this.services.set(status.name, status);
+      const statuses = names.flatMap((name) => this.services.get(name) ?? []);
+      this.services = new Map(statuses.map((status) => [status.name, status]));
+      this.surroundings = surroundings;
+      this.onChange({ services: changed });
+    });
+    // What a dead daemon has said of services may no longer be so.
+    void connection.closed.then(() => {
+      this.services.clear();
+      this.surroundings = undefined;
     });
     await connection.call('subscribe', subscription);
     const { runs } = await connection.call('run.list', { limit: RUNS_KEPT, rounds: ROUNDS_KEPT });

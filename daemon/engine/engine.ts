@@ -3,6 +3,7 @@ import path from 'node:path';
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
 import type { Caller, Events, Request, Result, RunRequest } from '../../schema/protocol';
 import type { Explanation, LogChunk, ReleaseDiff, Workload } from '../../schema/reports';
+import type { ServicesReport } from '../../schema/service-status';
 import type { StatusUpdate, TaskStatus } from '../../schema/status';
 import { sizeBytes } from '../../schema/units';
 import type { Model } from '../analysis/model';
@@ -13,7 +14,7 @@ import { tryOrUndefined } from '../system/async';
 import { Project } from '../workspace/project/project';
 import { clean } from './operations/clean';
 import { diffReleases } from './operations/diff';
-import { down } from './operations/down';
+import { down, stopService } from './operations/down';
 import { IdleMaintenance } from './operations/idle-maintenance';
 import { listCache, pruneCache } from './operations/prune';
 import { openShell } from './operations/shell';
@@ -31,6 +32,7 @@ import type { Attachment, AttachRequest } from './runtime/places';
 import type { Progress } from './runtime/progress';
 import type { ContainerRuntime } from './runtime/runtime';
 import type { Holds } from './services/service-leases';
+import { ServiceBoard } from './status/service-board';
 import { TaskBoard } from './status/task-board';
 import type { EngineOptions, EngineWiring } from './wiring';
 import { wireEngine, wirePlan, wireRun } from './wiring';
@@ -43,6 +45,7 @@ export class Engine {
   readonly #wiring: EngineWiring;
   readonly #projects = new Map<string, Project>();
   readonly #boards = new Map<string, TaskBoard>();
+  readonly #soundModels = new Map<string, Model>();
   readonly #maintenance: IdleMaintenance;
 
   constructor(readonly options: EngineOptions) {
@@ -93,6 +96,7 @@ export class Engine {
     this.options.settings();
     const project = this.project(request.caller.file);
     const plan = planFor(model, request);
+    this.#soundModels.set(request.caller.file, model);
     if (!request.watch) return { id: this.#startRun(plan).run.id };
     const { watches } = this.#wiring;
     const equal = watches.equalTo(
@@ -151,7 +155,19 @@ export class Engine {
   }
 
   down(request: Request<'services.down'>): Promise<Result<'services.down'>> {
-    return down(this.#forCaller(request.caller), request);
+    return down(this.#forRunning(request.caller), request);
+  }
+
+  stopService({ caller, name }: Request<'services.stop'>): Promise<Result<'services.stop'>> {
+    return stopService(this.#forRunning(caller), name);
+  }
+
+  serviceStatus(caller: Caller): Promise<ServicesReport> {
+    return ServiceBoard.report(this.#forBoard(caller), caller);
+  }
+
+  watchServices(caller: Caller, onReport: (report: ServicesReport) => void): ServiceBoard {
+    return new ServiceBoard(this.#forBoard(caller), caller, onReport);
   }
 
   diff({ caller, ...selection }: Request<'services.diff'>, signal: AbortSignal): Promise<ReleaseDiff[]> {
@@ -161,7 +177,7 @@ export class Engine {
   }
 
   async workloads(caller: Caller): Promise<Workload[]> {
-    const running = await listRunning(this.#forCaller(caller));
+    const running = await listRunning(this.#forRunning(caller));
     return [...running.map(({ workload }) => workload), ...this.#wiring.pool.forwards];
   }
 
@@ -171,7 +187,7 @@ export class Engine {
   }
 
   async findService(caller: Caller, name: string, signal: AbortSignal): Promise<Running> {
-    const running = await findRunning(this.#forCaller(caller), name, 'service', signal);
+    const running = await findRunning(this.#forRunning(caller), name, 'service', signal);
     if (!running) throw new UserError(`nothing named "${name}" is running`, { exitCode: EXIT_NOT_FOUND });
     return running;
   }
@@ -182,7 +198,8 @@ export class Engine {
     progress: Progress,
   ): Promise<Attachment> {
     const startServices = (plan: Plan, holds: Holds) => this.#startRun(plan, { holds });
-    return openShell({ ...this.#forCaller(request.caller), startServices }, request, output, progress);
+    const currentModel = this.#modelOf(request.caller);
+    return openShell({ ...this.#forRunning(request.caller), currentModel, startServices }, request, output, progress);
   }
 
   async listCache(): Promise<Result<'cache.list'>> {
@@ -241,8 +258,23 @@ export class Engine {
     return this.project(caller.file).model();
   }
 
-  #forCaller(caller: Caller) {
-    return wirePlan(this.#wiring, emptyPlan(this.#modelOf(caller), caller));
+  /** While a build file is broken, its last sound state says where things run, so that they can be seen and stopped. */
+  #soundModelOf(caller: Caller): Model {
+    const model = this.#modelOf(caller);
+    if (!model.problems.some(({ severity }) => severity === 'error')) this.#soundModels.set(caller.file, model);
+    return this.#soundModels.get(caller.file) ?? model;
+  }
+
+  #forRunning(caller: Caller) {
+    return wirePlan(this.#wiring, emptyPlan(this.#soundModelOf(caller), caller));
+  }
+
+  #forBoard(caller: Caller) {
+    return {
+      ...this.#wiring,
+      model: () => this.#soundModelOf(caller),
+      compare: async (name: string, signal: AbortSignal) => (await this.diff({ caller, names: [name] }, signal))[0],
+    };
   }
 
   #forSelection(request: Selection & { caller: Caller }) {

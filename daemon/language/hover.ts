@@ -54,6 +54,8 @@ async function describeDefinition(
     const status = fresh ?? live.statusOf(rootFile, name);
     if (status) lines.push(`**${escapeMarkdown(markedText(status))}**`, ...status.details.map(escapeMarkdown));
   }
+  const seen = kind === 'service' && live.serviceStatusOf(model.root.file.path, name);
+  if (seen) lines.push(`**${escapeMarkdown(markedText(seen))}**`, ...seen.details.map(escapeMarkdown));
   const resolved = resolvedFieldsOf(definition);
   if (Object.values(resolved).some((value) => value !== undefined))
     lines.push(fenced(stringify(resolved, { lineWidth: 0 })));

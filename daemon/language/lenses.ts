@@ -28,8 +28,14 @@ export function lensesOf(
       },
     });
     const shell = hasTerminals && definition.fields.image ? [lens('Shell', 'shell')] : [];
-    if (definition.kind === 'service')
-      return hasTerminals ? [lens(`Start${suffix}`, 'startService'), lens('Stop', 'stopService'), ...shell] : [];
+    if (definition.kind === 'service') {
+      if (!hasTerminals) return [];
+      const seen = live.serviceStatusOf(rootFile, definition.name);
+      const [start, stop] = [lens(`Start${suffix}`, 'startService'), lens('Stop', 'stopService')];
+      if (!seen || seen.tone === 'unknown') return [start, stop, ...shell];
+      const state = lens(asText(markedText(seen)), seen.isActive ? 'showContainerLog' : '');
+      return seen.isActive ? [lens(`Restart${suffix}`, 'restartService'), stop, ...shell, state] : [start, state];
+    }
 
     const status = live.statusOf(rootFile, definition.name);
     const hasLog = hasTerminals && (status?.current || status?.last);

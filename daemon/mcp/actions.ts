@@ -43,6 +43,12 @@ export class Actions {
     };
   }
 
+  services({ environment }: { environment?: string }) {
+    return this.#call('services.status', { caller: this.link.caller({ env: environment }) }).then(
+      ({ services, troubles }) => ({ services, troubles }),
+    );
+  }
+
   validate() {
     return this.#call('project.validate', { caller: this.link.caller() });
   }

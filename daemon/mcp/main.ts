@@ -66,6 +66,15 @@ export async function serve(link: Link): Promise<void> {
     },
     (input, { signal }) => answer(actions.status(input, signal)),
   );
+  server.registerTool(
+    'services',
+    {
+      description: 'Says how each service and release stands on its engine now, with its ports.',
+      inputSchema: { environment },
+      annotations: READ_ONLY,
+    },
+    (input) => answer(actions.services(input)),
+  );
   server.registerTool('cancel', { description: 'Stops a run.', inputSchema: { run: z.string() } }, (input) =>
     answer(actions.cancel(input)),
   );

@@ -123,6 +123,13 @@ export const handlers: Handlers = {
   'log.read': (request, { engine }) => engine.readLog(request),
 
   'services.down': (request, { engine }) => engine.down(request),
+  'services.stop': (request, { engine }) => engine.stopService(request),
+  'services.status': ({ caller }, { engine }) => engine.serviceStatus(caller),
+  'services.watch'({ caller, mirror }, { server: { serviceFeeds }, session }) {
+    const tell = (update: Events['services.changed']) => session.emit('services.changed', update);
+    session.own('services', mirror ? serviceFeeds.mirror(caller.file, tell) : serviceFeeds.watch(caller, tell));
+    return null;
+  },
   'services.diff': async (request, { engine, session }) => ({ services: await engine.diff(request, session.signal) }),
   'workloads.list': async ({ caller }, { engine }) => ({ workloads: await engine.workloads(caller) }),
   async 'workloads.watch'({ caller }, { engine, session }) {

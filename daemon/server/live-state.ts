@@ -1,7 +1,7 @@
 import os from 'node:os';
 import path from 'node:path';
 import type { Caller } from '../../schema/protocol';
-import type { TaskStatus } from '../../schema/status';
+import type { Status, TaskStatus } from '../../schema/status';
 import { addressOf } from '../client/address';
 import { connect } from '../client/connect';
 import type { Connection } from '../client/connection';
@@ -25,6 +25,10 @@ export class LiveState implements Live {
 
   statusOf(rootFile: string, task: string): TaskStatus | undefined {
     return this.#daemonOf(rootFile).tracker.tasks.get(task);
+  }
+
+  serviceStatusOf(rootFile: string, service: string): Status | undefined {
+    return this.#daemonOf(rootFile).tracker.services.get(service);
   }
 
   async freshStatusOf(rootFile: string, task: string): Promise<TaskStatus | undefined> {
@@ -69,6 +73,7 @@ export class LiveState implements Live {
       const connection = connect(addressOf(workspace, this.env), this.daemonScript).then(async (opened) => {
         await tracker.follow(opened);
         await opened.call('tasks.watch', { caller: this.#caller(rootFile) });
+        await opened.call('services.watch', { caller: { ...this.#caller(rootFile), passive: true }, mirror: true });
         return opened;
       });
       // The next request connects again.

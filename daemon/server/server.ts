@@ -17,6 +17,7 @@ import { watchFiles } from '../workspace/watch/watcher';
 import { appendToLog } from './daemon-log';
 import { ProjectFeeds } from './project-feeds';
 import { LoadedRuntimes } from './runtimes';
+import { ServiceFeeds } from './service-feeds';
 import type { Session } from './session';
 import { Sweeper } from './sweeper';
 
@@ -31,6 +32,7 @@ export class Server {
   readonly engine: Engine;
   readonly runtimes: LoadedRuntimes;
   readonly feeds: ProjectFeeds;
+  readonly serviceFeeds: ServiceFeeds;
   readonly sweeper: Sweeper;
   readonly sessions = new Set<Session>();
 
@@ -63,6 +65,7 @@ export class Server {
     });
     FAILED_CLEANUPS.subscribe((text) => appendToLog(daemonLogOf(address), this.engine.runs.masks.hide(String(text))));
     this.feeds = new ProjectFeeds(this.engine);
+    this.serviceFeeds = new ServiceFeeds(this.engine, this.feeds);
   }
 
   get status(): DaemonStatus {

@@ -23,7 +23,7 @@ rules:
   # Services.
   - apiGroups: [apps]
     resources: [deployments]
-    verbs: [get, list, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, create, patch, delete, deletecollection]
@@ -47,6 +47,7 @@ rules:
     resources: [httproutes]
     verbs: [create, patch, deletecollection]
   # `manifests` and `helm`: the inventory. A release also needs get, create, patch and delete on each kind that it has.
+  # With list and watch on those too, the editor sees drift at once.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]

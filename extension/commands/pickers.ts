@@ -1,7 +1,8 @@
 // Quick picks, for commands that were invoked without arguments.
 import * as vscode from 'vscode';
 import { asText } from '../../schema/editor-text';
-import { hasEnded, type Workload } from '../../schema/reports';
+import { hasEnded } from '../../schema/reports';
+import type { PodStatus } from '../../schema/service-status';
 import { formatAge } from '../../schema/units';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
@@ -68,10 +69,11 @@ export async function workOf(
 
 export function pickPort({ all }: Projects): Promise<number> {
   const items = all
-    .flatMap(({ listing }) => listing?.services ?? [])
+    .flatMap(({ tracker }) => [...tracker.services.values()])
     .flatMap(({ name, ports }) =>
-      ports.flatMap(({ host }) => (host ? { label: `127.0.0.1:${host}`, description: name, value: host } : [])),
+      ports.map(({ host }) => ({ label: `127.0.0.1:${host}`, description: name, value: host })),
     );
+  if (!items.length) throw new Error('No running service has a port on this machine.');
   return pick(items, 'Open a port');
 }
 
@@ -120,10 +122,22 @@ export function pickEnvironment({ listing, environment }: Project): Promise<stri
   return pick(all.map(item), 'Choose where containers run');
 }
 
-export async function pickContainer(workload: Workload | undefined): Promise<string | undefined> {
-  if (!workload || workload.containers.length < 2) return undefined;
+/** Asks only if there is a choice. */
+export async function pickPod(pods: PodStatus[], placeHolder: string): Promise<PodStatus | undefined> {
+  if (pods.length < 2) return pods[0];
   return pick(
-    workload.containers.map((name) => ({ label: name, value: name })),
-    `Choose a container of ${workload.id}`,
+    pods.map((pod) => ({ label: pod.label, description: pod.text, value: pod })),
+    placeHolder,
+  );
+}
+
+/** Undefined if there is no choice. */
+export async function pickContainer(pod: PodStatus | undefined): Promise<string | undefined> {
+  if (!pod || pod.containers.length < 2) return undefined;
+  const { trouble } = pod.workload;
+  const describe = (name: string) => (name === trouble?.container ? trouble.text : undefined);
+  return pick(
+    pod.containers.map((name) => ({ label: name, description: describe(name), value: name })),
+    `Choose a container of ${pod.label}`,
   );
 }

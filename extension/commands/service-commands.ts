@@ -1,26 +1,15 @@
 import * as vscode from 'vscode';
-import { hasEnded, WITHOUT_PODS, type Workload } from '../../schema/reports';
+import { asText } from '../../schema/editor-text';
+import { hasEnded } from '../../schema/reports';
+import type { PodStatus } from '../../schema/service-status';
 import type { Project } from '../project';
 import type { CommandArgs } from '../views/tree';
 import type { Commands, Parts } from './parts';
-import { pick, pickContainer, pickPort, projectOf, workOf } from './pickers';
+import { Dismissed, pick, pickContainer, pickPod, pickPort, projectOf, workOf } from './pickers';
 import { startRun } from './run-commands';
 
 export function serviceCommands(parts: Parts): Commands {
   const { projects, terminals, servicesView } = parts;
-  const stop = async (project: Project, name: string) => {
-    const caller = project.caller();
-    const stopping = async () => {
-      const starting = project.tracker.runs.filter(
-        ({ phase, targets, services }) =>
-          !hasEnded(phase) && targets.includes(name) && services.some((each) => each.name === name),
-      );
-      await Promise.all(starting.map(({ id }) => project.call('run.cancel', { id })));
-      await project.call('services.down', { caller, names: [name] });
-    };
-    await vscode.window.withProgress({ location: { viewId: 'swage.services' } }, stopping);
-    servicesView.update(project);
-  };
   const withService =
     (placeHolder: string, action: (project: Project, name: string) => Promise<void>) => async (args: CommandArgs) => {
       const { project, name } = await workOf(projects, args, 'service', placeHolder);
@@ -30,18 +19,31 @@ export function serviceCommands(parts: Parts): Commands {
 
   return {
     startService: withService('Start a service', start),
-    stopService: withService('Stop a service', stop),
+    stopService: withService('Stop a service', async (project, name) => {
+      const { stopped, notes } = await stop(project, name);
+      const message = stopped ? `Stopped ${name}` : notes.length ? `Did not stop ${name}` : `${name} is not up.`;
+      if (!stopped || notes.length) void vscode.window.showInformationMessage(asText([message, ...notes].join('; ')));
+    }),
     restartService: withService('Restart a service', async (project, name) => {
+      // A file that cannot start it again must not cost the running one.
+      if (!project.listing?.loads) throw new Error(`${name} was not restarted, because the build file has an error.`);
+      const { lifetime, usedBy = [] } = project.tracker.services.get(name) ?? {};
+      if (lifetime === 'run')
+        throw new Error(`${name} was started for ${usedBy.join(', ') || 'a run'}, so running that again restarts it.`);
       // A release is brought up to date in place.
-      if (!project.listing?.services.find((service) => service.name === name)?.deploys) await stop(project, name);
+      if (!project.listing.services.find((service) => service.name === name)?.deploys) await stop(project, name);
       await start(project, name);
     }),
-    diff: withService('Compare a release with the cluster', async (project, name) => {
-      await vscode.window.withProgress({ location: { viewId: 'swage.services' } }, () =>
-        servicesView.diffs.show(project, name),
-      );
-      servicesView.redraw();
-    }),
+    async removePod(args) {
+      const project = await projectOf(projects, args);
+      const kept = (project.tracker.surroundings?.pods ?? []).filter(({ isKept }) => isKept);
+      const task = args.task ?? (await pickPod(kept, 'Remove what a failed task has left'))?.workload.name;
+      if (!task) throw new Error('No failed task has a container that is kept.');
+      await inView(() => project.call('run.release', { task }));
+    },
+    diff: withService('Compare a release with the cluster', (project, name) =>
+      inView(() => servicesView.diffs.show(project, name)),
+    ),
     async openPort(args) {
       const port = args.port ?? (await pickPort(projects));
       await vscode.env.openExternal(await vscode.env.asExternalUri(vscode.Uri.parse(`http://127.0.0.1:${port}`)));
@@ -49,39 +51,71 @@ export function serviceCommands(parts: Parts): Commands {
     async shell(given) {
       const project = await projectOf(projects, given);
       const caller = project.caller(given.environment);
-      const { workloads } = await project.call('workloads.list', { caller });
-      const args = given.pod || given.task || given.service ? given : await pickShellTarget(project, workloads);
-      const name = args.pod ?? args.task ?? args.service ?? '';
-      // A task's own pod has a helper container too, which is of interest only when the pod itself was chosen.
-      const container = await pickContainer(workloads.find(({ id }) => id === args.pod));
-      const kind = args.pod ? undefined : args.task ? 'task' : 'service';
-      terminals.openShell(project, { caller, name, kind, container }, args.task);
+      const args = given.pod || given.task || given.service ? given : await pickShellTarget(project);
+      const { name, title, container, isPod } = await containerFor(project, args, 'Open a shell in');
+      const kind = isPod ? undefined : args.task ? 'task' : 'service';
+      terminals.openShell(project, { caller, name, kind, container }, title);
     },
-    async showContainerLog(args) {
-      if (args.task) return vscode.commands.executeCommand('swage.showLog', { file: args.file, task: args.task });
-      const project = await projectOf(projects, args);
+    async showContainerLog(given) {
+      if (given.task) return vscode.commands.executeCommand('swage.showLog', { file: given.file, task: given.task });
+      const work = given.pod ? undefined : await workOf(projects, given, 'service', "Show a service's log");
+      const project = work?.project ?? (await projectOf(projects, given));
       const caller = project.caller();
-      const name = args.pod ?? (await workOf(projects, args, 'service', "Show a service's log")).name;
-      const { workloads } = await project.call('workloads.list', { caller });
-      const container = await pickContainer(workloads.find(({ id }) => id === name));
-      await terminals.showContainerLog(project, { caller, name, container });
+      const args = { ...given, service: work?.name };
+      const { name, title, container } = await containerFor(project, args, 'Show the log of');
+      await terminals.showContainerLog(project, { caller, name, container }, title);
     },
   };
 }
 
-function pickShellTarget({ listing }: Project, workloads: Workload[]): Promise<CommandArgs> {
-  const running = workloads.filter(
-    ({ ready, lifetime, phase }) => ready && lifetime !== 'warm' && phase !== WITHOUT_PODS,
-  );
-  const sandboxes = (listing?.tasks ?? []).filter(
-    ({ image, name }) => image && !running.some((workload) => workload.kind === 'task' && workload.name === name),
-  );
+async function inView<T>(action: () => Promise<T>): Promise<T> {
+  return vscode.window.withProgress({ location: { viewId: 'swage.services' } }, action);
+}
+
+/** Asks first if that ends somebody's work. */
+async function stop(project: Project, name: string): Promise<{ stopped: boolean; notes: string[] }> {
+  const caller = project.caller();
+  const { runs, services } = project.tracker;
+  const ownStarts = runs.filter(({ phase, title }) => !hasEnded(phase) && title === `up ${name}`);
+  const users = services.get(name)?.usedBy.filter((title) => title !== `up ${name}`) ?? [];
+  if (users.length) {
+    const question = asText(`${name} is in use by ${users.join(', ')}, which will fail without it.`);
+    if (!(await vscode.window.showWarningMessage(question, { modal: true }, 'Stop It'))) throw new Dismissed();
+  }
+  return inView(async () => {
+    await Promise.all(ownStarts.map(({ id }) => project.call('run.cancel', { id })));
+    const { stopped, notes } = await project.call('services.stop', { caller, name });
+    return { stopped: stopped.length + ownStarts.length > 0, notes };
+  });
+}
+
+/** Asks which pod and container is meant where there are several. The title tells each from the others. */
+async function containerFor({ tracker }: Project, args: CommandArgs, placeHolder: string) {
+  const ofService = args.service && !args.environment ? tracker.services.get(args.service)?.pods : undefined;
+  const ids = args.pod ? [args.pod] : (ofService ?? []);
+  const pods = tracker.surroundings?.pods.filter(({ name }) => ids.includes(name)) ?? [];
+  const pod = await pickPod(pods, placeHolder);
+  const container = await pickContainer(pod);
+  // By its name, a service's log stays in one tab when its pod is replaced.
+  if (args.service && pods.length < 2) return { name: args.service, title: args.service, container, isPod: false };
+  const name = pod?.name ?? args.pod ?? args.task ?? '';
+  return { name, title: pod?.label ?? name, container, isPod: !!(pod ?? args.pod) };
+}
+
+async function pickShellTarget(project: Project): Promise<CommandArgs> {
+  const { pods } =
+    project.tracker.surroundings?.awaitsConnect === false
+      ? project.tracker.surroundings
+      : await project.call('services.status', { caller: project.caller() });
+  const running = pods.filter(({ workload: { ready, lifetime } }) => ready && lifetime !== 'warm');
+  const runs = (task: string) => (pod: PodStatus) => pod.workload.kind === 'task' && pod.workload.name === task;
+  const sandboxes = (project.listing?.tasks ?? []).filter(({ image, name }) => image && !running.some(runs(name)));
   return pick<CommandArgs>(
     [
-      ...running.map(({ id, name, kind }) => ({
-        label: name,
+      ...running.map(({ name, label, workload: { kind } }) => ({
+        label,
         description: kind === 'other' ? 'pod' : `running ${kind}`,
-        value: { pod: id },
+        value: { pod: name },
       })),
       ...sandboxes.map(({ name, image }) => ({
         label: name,

@@ -1,164 +1,70 @@
 import * as vscode from 'vscode';
-import { describeChange } from '../../daemon/client/text/changes';
-import { messageOf } from '../../schema/errors';
 import { groupBy } from '../../schema/groups';
-import { hasEnded, type ReleaseDiff, type ServiceInfo, type Workload } from '../../schema/reports';
+import type { PodStatus, ServiceStatus } from '../../schema/service-status';
 import { plural } from '../../schema/units';
-import { markOf, ReleaseDiffs } from '../commands/release-diffs';
+import { ReleaseDiffs } from '../commands/release-diffs';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
-import { Refresher } from '../refresher';
-import { iconOf, linesOf } from './icons';
+import { ServiceWatches } from '../service-watches';
+import { linesOf, toneIcon } from './icons';
 import { branch, remark, Tree, type TreeNode } from './tree';
 
-const LIST_DELAY_MS = 150;
-/** A comparison makes several requests for each object, so a burst of events gets one. */
-const COMPARE_DELAY_MS = 1500;
-
-/** The build file's services with their health and ports, and the environment's pods by node. */
+/** Draws the status of the services with their ports, and of the environment's pods by node. */
 export class ServicesView extends Tree {
-  /** A string is the reason why they could not be listed. */
-  readonly #workloads = new WeakMap<Project, Workload[] | string>();
-  readonly #outdated = new Set<Project>();
-  readonly #unwatched = new Set<Project>();
-  readonly #lister = new Refresher(LIST_DELAY_MS, () => this.#list());
   readonly diffs = new ReleaseDiffs();
-  readonly #uncompared = new Set<Project>();
-  readonly #comparer = new Refresher(COMPARE_DELAY_MS, () => this.#compare());
+  readonly #watches: ServiceWatches;
 
   constructor(projects: Projects) {
     super('swage.services', projects);
+    this.#watches = new ServiceWatches(projects, () => this.view.visible);
     this.disposables.push(
-      this.#lister,
-      this.#comparer,
       this.diffs,
-      this.view.onDidChangeVisibility(() => {
-        this.#lister.request();
-        this.#comparer.request();
-      }),
-      vscode.workspace.onDidGrantWorkspaceTrust(() => this.#lister.request()),
-      projects.onEvent((event) => {
-        const { project, what } = event;
-        if (project && what === 'sources') this.#compareSoon(project);
-        // Port forwards live in the daemon, and begin and end with runs.
-        if (
-          !project ||
-          what === 'sources' ||
-          (event.what === 'runs' && !(event.run?.services.length && hasEnded(event.run.phase)))
-        )
-          return;
-        if (what === 'connected' || what === 'environment' || what === 'listing') this.#unwatched.add(project);
-        this.update(project);
-      }),
+      this.#watches,
+      this.view.onDidChangeVisibility(() => this.#watches.ensureAll()),
     );
   }
 
+  /** Has the daemon look at the engines anew. */
   update(project: Project): void {
-    this.#outdated.add(project);
-    this.#lister.request();
-    this.#compareSoon(project);
+    this.#watches.renew(project);
   }
 
   protected nodesOf(project: Project): TreeNode[] {
-    const { listing, file } = project;
-    const listed = this.#workloads.get(project);
-    const workloads = Array.isArray(listed) ? listed : [];
-    const nodes = (listing?.services ?? []).map((service) =>
-      serviceNode(project, service, workloads, this.diffs.get(project, service.name)),
-    );
-    const isCluster = project.environmentKind === 'kubernetes';
-    if (isCluster && !project.wasAsked) {
-      return [
-        ...nodes,
-        remark('Connect to the cluster', 'plug', { command: 'swage.refresh', title: 'Connect', arguments: [{ file }] }),
-      ];
-    }
-    if (typeof listed === 'string') return [...nodes, remark(listed, 'warning')];
+    const { file, tracker, environment } = project;
+    const { surroundings } = tracker;
+    if (!vscode.workspace.isTrusted) return [remark('Trust this workspace to see what is running', 'shield')];
+    if (!surroundings || surroundings.environment !== environment) return [remark('Looking…', 'loading~spin')];
+    const nodes = [...tracker.services.values()].map((status) => serviceNode(project, status));
+    const connect = { command: 'swage.refresh', title: 'Connect', arguments: [{ file }] };
+    if (surroundings.awaitsConnect) nodes.push(remark('Connect to the cluster', 'plug', connect));
+    nodes.push(...surroundings.troubles.map((trouble) => remark(trouble, 'warning')));
 
-    const shown = isCluster
-      ? workloads.filter(({ containers }) => containers.length)
-      : workloads.filter(({ kind }) => kind === 'task');
-    for (const [place, members] of groupBy(shown, ({ node }) => [isCluster ? (node ?? 'Not scheduled') : 'Docker'])) {
+    // On Docker a service is its container, so it needs no second row.
+    const shown = surroundings.pods.filter(({ place, workload }) => place !== 'Docker' || workload.kind === 'task');
+    for (const [place, pods] of groupBy(shown, (pod) => [pod.place])) {
       const item = {
         ...branch(`${file} node ${place}`, place, 'server', true),
-        description: plural(members.length, isCluster ? 'pod' : 'container'),
+        description: plural(pods.length, place === 'Docker' ? 'container' : 'pod'),
       };
-      nodes.push({ item, children: () => members.map((workload) => podNode(project, workload)) });
+      nodes.push({ item, children: () => pods.map((pod) => podNode(file, pod)) });
     }
-    return nodes.length || !listing ? nodes : [remark('No services, and nothing is running', 'info')];
-  }
-
-  #compareSoon(project: Project): void {
-    this.#uncompared.add(project);
-    this.#comparer.request();
-  }
-
-  async #compare(): Promise<void> {
-    if (!this.view.visible || !vscode.workspace.isTrusted) return;
-    for (const project of [...this.#uncompared].filter(({ wasAsked }) => wasAsked)) {
-      this.#uncompared.delete(project);
-      for (const { name, deploys } of project.listing?.services ?? [])
-        if (deploys) await this.diffs.update(project, name);
-      this.redraw();
-    }
-  }
-
-  async #list(): Promise<void> {
-    if (!this.view.visible || !vscode.workspace.isTrusted) return;
-    for (const project of [...this.#outdated]) {
-      const { listing, environmentKind, wasAsked, passiveCaller: caller } = project;
-      const usesDocker = listing?.services.length || listing?.tasks.some(({ image }) => image);
-      if (environmentKind === 'kubernetes' ? !wasAsked : !usesDocker) continue;
-      this.#outdated.delete(project);
-      try {
-        if (this.#unwatched.delete(project)) await project.call('workloads.watch', { caller });
-        this.#workloads.set(project, (await project.call('workloads.list', { caller })).workloads);
-      } catch (error) {
-        this.#workloads.set(project, messageOf(error));
-      }
-      this.redraw();
-    }
+    return nodes.length ? nodes : [remark('No services, and nothing is running', 'info')];
   }
 }
 
-function serviceNode(
-  { file, tracker }: Project,
-  { name, description, image, ports, deploys }: ServiceInfo,
-  workloads: Workload[],
-  diff: ReleaseDiff | string | undefined,
-): TreeNode {
-  const instances = workloads.filter((workload) => workload.kind === 'service' && workload.name === name);
-  const lastRun = tracker.runs.find(({ services }) => services.some((service) => service.name === name));
-  const record = lastRun?.services.find((service) => service.name === name);
-  const isStarting = record?.phase === 'starting' && lastRun !== undefined && !hasEnded(lastRun.phase);
-  const ready = instances.filter((instance) => instance.ready).length;
-
-  let [state, icon] = ['stopped', iconOf(undefined)];
-  if (isStarting) [state, icon] = [record.activity ?? 'starting', iconOf('starting')];
-  else if (ready)
-    [state, icon] = [instances.length > 1 ? `${ready} of ${instances.length} ready` : 'ready', iconOf('succeeded')];
-  else if (instances[0]) [state, icon] = [instances[0].phase.toLowerCase(), iconOf('unknown')];
-  else if (record?.phase === 'failed') [state, icon] = ['failed', iconOf('failed')];
-
-  // A release with a cluster of its own has no workloads in this environment.
-  const isDeployed = typeof diff === 'object' && diff.deployed;
-  if (isDeployed && state === 'stopped') [state, icon] = ['deployed', iconOf('succeeded')];
-  const mark = isStarting ? undefined : markOf(diff);
-  if (mark) icon = new vscode.ThemeIcon('diff-modified', new vscode.ThemeColor('list.warningForeground'));
-  const changes =
-    typeof diff === 'object' ? diff.changes.map((each) => `${each.object} ${describeChange(each)}`) : [diff];
-
-  const published = ready ? ports.filter(({ host }) => host !== undefined) : [];
+function serviceNode({ file, listing }: Project, status: ServiceStatus): TreeNode {
+  const { name, text, tone, details, ports, isActive, isRelease, isDeclared } = status;
+  const info = listing?.services.find((service) => service.name === name);
   const item: vscode.TreeItem = {
-    id: `${file} service ${name} ${published.length}`,
+    id: `${file} service ${name} ${ports.length}`,
     label: name,
-    description: mark ? `${state} · ${mark}` : state,
-    tooltip: linesOf(name, description, image ?? deploys, state === 'failed' && record?.error, ...changes),
-    iconPath: icon,
-    contextValue: `service ${instances.length || isStarting || isDeployed ? 'active' : 'idle'}${deploys ? ' release' : ''}`,
-    collapsibleState: published.length ? vscode.TreeItemCollapsibleState.Expanded : undefined,
+    description: text,
+    tooltip: linesOf(`${name}: ${text}`, info?.description, info?.image ?? info?.deploys, ...details),
+    iconPath: toneIcon(tone),
+    contextValue: isDeclared ? `service ${isActive ? 'active' : 'idle'}${isRelease ? ' release' : ''}` : 'stray',
+    collapsibleState: ports.length ? vscode.TreeItemCollapsibleState.Expanded : undefined,
   };
-  const portNode = ({ host, container }: ServiceInfo['ports'][number]): TreeNode => ({
+  const portNode = ({ host, container }: ServiceStatus['ports'][number]): TreeNode => ({
     port: host,
     item: {
       label: `127.0.0.1:${host}`,
@@ -167,31 +73,18 @@ function serviceNode(
       contextValue: 'port',
     },
   });
-  return { file, service: name, item, children: () => published.map(portNode) };
+  return { file, service: name, item, children: () => ports.map(portNode) };
 }
 
-function podNode(
-  { file, tracker }: Project,
-  { id, name, kind, lifetime, phase, ready, restarts, address, containers }: Workload,
-): TreeNode {
-  const isKept = kind === 'task' && tracker.tasks.get(name)?.last?.keptUntil !== undefined;
-  const details = [
-    lifetime === 'warm' ? 'idle, kept warm' : isKept ? 'failed, kept for a look' : phase.toLowerCase(),
-    restarts && plural(restarts, 'restart'),
-    address,
-  ];
+function podNode(file: string, { name, label, text, tone, details, isKept, workload }: PodStatus): TreeNode {
   const item = {
-    id: `${file} pod ${id}`,
-    label: name,
-    description: details.filter(Boolean).join(' · '),
-    tooltip: linesOf(
-      id,
-      kind !== 'other' && `${kind} ${name}`,
-      containers.length > 0 && `Containers: ${containers.join(', ')}`,
-    ),
-    iconPath: new vscode.ThemeIcon(ready ? 'vm-running' : 'vm-outline'),
-    contextValue: 'pod',
+    id: `${file} pod ${name}`,
+    label,
+    description: text,
+    tooltip: linesOf(text, ...details),
+    iconPath: toneIcon(tone),
+    contextValue: isKept ? 'pod kept' : 'pod',
   };
   // A task prints to its run's log, not to its container's.
-  return { file, pod: id, task: kind === 'task' ? name : undefined, item };
+  return { file, pod: name, task: workload.kind === 'task' ? workload.name : undefined, item };
 }

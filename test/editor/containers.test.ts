@@ -58,7 +58,6 @@ async function mendsRelease(p, vs, namespace: string) {
   await vs.inline(SERVICES, 'shop', 'Start Service', () => vs.rowShows(SERVICES, 'shop', 'ready'));
 
   await settings('patch', '-p', '{"data":{"colour":"purple"}}');
-  await vs.command('Refresh');
   await vs.rowShows(SERVICES, 'shop', 'drifted');
   await vs.inline(SERVICES, 'shop', 'Compare Release with Cluster', () =>
     vs.page
@@ -71,7 +70,13 @@ async function mendsRelease(p, vs, namespace: string) {
   await vs.inline(SERVICES, 'shop', 'Restart Service', () =>
     until(async () => !(await vs.row(SERVICES, 'shop').textContent()).includes('drifted')),
   );
+  await vs.rowShows(SERVICES, 'shop', 'ready');
   expect(await settings('get', '-o', 'jsonpath={.data.colour}')).toBe('green');
+
+  await settings('delete');
+  await vs.page
+    .locator('.notification-list-item', { hasText: 'Service shop: ConfigMap/settings is missing' })
+    .waitFor();
 }
 
 // Each pass takes over a minute, and run.test.ts has Docker in the editor too.
@@ -140,6 +145,9 @@ for (const need of ENGINES) {
       await vs.waitForTerminal(/app [#$]/);
       await vs.terminalType('cat scratch\n');
       await vs.waitForTerminal('clue');
+      await vs.inline(SERVICES, 'app:compile', 'Remove Kept Container', () =>
+        vs.row(SERVICES, 'app:compile').waitFor({ state: 'detached' }),
+      );
 
       await vs.inline('Tasks', 'serve', 'Run Task', () => vs.rowShows('Tasks', 'serve', 'running'));
       await vs.waitForTerminal('| before');
@@ -147,9 +155,11 @@ for (const need of ENGINES) {
       await vs.waitForTerminal(/migrated[\s\S]*\| before|\| before[\s\S]*migrated/);
       await vs.status('1 running').waitFor();
       await vs.openView('Swage');
-      if (need === 'cluster') await vs.row(SERVICES, 'Connect to the cluster').click();
+      if (need === 'cluster') {
+        await vs.rowShows(SERVICES, 'redis', 'unknown');
+        await vs.row(SERVICES, 'Connect to the cluster').click();
+      }
       await vs.inline(SERVICES, 'serve', 'Attach Terminal', async () => {
-        if (need === 'cluster') await vs.pick('main');
         await vs.waitForTerminal(/project [#$]/);
       });
       await vs.terminalType('touch go; stty size\n');

@@ -121,3 +121,12 @@ it("gives a sandbox its task's services, and releases both when its command ends
     false,
   ]);
 });
+
+it('leaves a service that a run has started to that run on down and says so, but stops it when asked by its row', async () => {
+  const p = withServices({ db: { image: 'db' } }, { a: { ...USER, cmds: ['hold a'] } });
+  const run = p.start(['a']);
+  await p.held('a');
+  expect(await p.down(['db'])).toEqual({ stopped: [], notes: [expect.stringContaining('db was started by a run')] });
+  expect((await p.engine.stopService(p.request('services.stop', [], { name: 'db' }))).stopped).toEqual(['db']);
+  expect([(await run.ended).tasks[0].error, p.containers.size]).toEqual(['service db was stopped in the editor', 0]);
+});

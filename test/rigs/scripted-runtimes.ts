@@ -113,7 +113,9 @@ export function scriptedRuntimes() {
       services: {
         find,
         async removeUp(names) {
-          const chosen = [...containers.keys()].filter((name) => names?.includes(name) ?? true);
+          const chosen = [...containers.keys()].filter(
+            (name) => containers.get(name).lifetime === 'up' && (names?.includes(name) ?? true),
+          );
           for (const name of chosen) remove(name);
           return chosen;
         },

@@ -59,7 +59,7 @@ describeContainers('services', ({ kind, project, gate }) => {
     await p.swage(['daemon', 'stop']);
     expect((await p.swage(['a'])).stdout).toMatch(/^a +\| 2$/m);
     expect((await p.json(['ps'])).workloads.filter(({ lifetime }) => lifetime !== 'warm')).toMatchObject([
-      { kind: 'service', name: 'db', ready: true, ports: [{ container: 6379, host: port }] },
+      { kind: 'service', name: 'db', ready: true, ports: kind === 'docker' ? [{ container: 6379, host: port }] : [] },
     ]);
     expect((await p.swage(['down'])).code).toBe(0);
     expect([await p.leftovers(), await isListening(port), p.exists('ran')]).toEqual([[], false, false]);
@@ -72,7 +72,7 @@ describeContainers('services', ({ kind, project, gate }) => {
     const { port } = taken.address();
     const p = withDb({ ports: [`${port}:6379`] });
     const { code, stderr } = await p.swage(['up']);
-    expect(stderr).toMatch(new RegExp(`${port}.* in use`));
+    expect(stderr).toMatch(new RegExp(`${port}.* in use.*"${port + 1}:6379"`));
     expect(stderr).not.toMatch(STACK_TRACE);
     expect([code, await p.leftovers()]).toEqual([1, []]);
   });

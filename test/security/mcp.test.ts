@@ -27,7 +27,7 @@ async function agent(tasks: object, args: string[] = []) {
 it('lists, validates, explains and runs, on the daemon of the command line', async () => {
   const { p, client, call } = await agent({ a: { description: 'Greets', src: ['in'], cmds: ['echo hello'] } });
   expect((await client.listTools()).tools.map(({ name }) => name).join(' ')).toBe(
-    'list validate explain run status cancel logs exec',
+    'list validate explain run status services cancel logs exec',
   );
   expect(await call('list')).toMatchObject({ tasks: [{ name: 'a', description: 'Greets' }], errors: [] });
   expect((await call('explain', { tasks: ['a'] })).tasks).toMatchObject([{ name: 'a', willRun: true }]);

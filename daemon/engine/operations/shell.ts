@@ -2,7 +2,7 @@ import { UserError } from '../../../schema/errors';
 import type { Request } from '../../../schema/protocol';
 import type { Settings } from '../../../schema/settings';
 import { inOrder } from '../../analysis/graph';
-import type { TaskDefinition } from '../../analysis/model';
+import type { Model, TaskDefinition } from '../../analysis/model';
 import { lookUp } from '../../analysis/names';
 import { refuseErrors } from '../../analysis/positions';
 import { findByName } from '../../analysis/select';
@@ -26,6 +26,8 @@ import { findRunning } from './workloads';
 interface Uses extends WorkloadUses {
   secrets: SecretFetcher;
   registry: PlaceRegistry;
+  /** The build files as they are. The plan may be of an earlier state, which serves to find what runs. */
+  currentModel: Model;
   settings(): Settings;
   /** Starts a run whose services stay until `holds` lets them go. */
   startServices(
@@ -48,6 +50,12 @@ export async function openShell(
     throw new UserError(`"${name}" runs on the host, so it has no container to open a shell in`);
 
   const running = sandbox ? undefined : await findRunning(uses, name, kind, progress.signal);
+  const trouble = running?.workload.trouble;
+  // In a pod, the other containers run while one crashes, unless that is an init container.
+  const isOfAnother = container !== undefined && container !== trouble?.container;
+  const othersRun = running?.workload.containers.includes(trouble?.container ?? '');
+  if (trouble && trouble.kind !== 'unhealthy' && !(isOfAnother && othersRun))
+    throw new UserError(`"${name}" has no running container to open a shell in: ${trouble.text}. Its log may say why.`);
   if (running) {
     const { runtime, workload } = running;
     return { ...(await runtime.workloads.attach(workload, container, { command, terminal, output })), workload };
@@ -55,6 +63,7 @@ export async function openShell(
   if (service && !task?.fields.image)
     throw new UserError(`service "${name}" is not running. Start it with "swage up ${name}".`);
 
+  refuseErrors(uses.currentModel, uses.currentModel.problems);
   const held = new CleanupStack(`the sandbox of ${name}`);
   uses.registry.addSandbox(held);
   try {
@@ -82,7 +91,10 @@ async function openSandbox(
   progress: Progress,
 ): Promise<OpenPlace> {
   const { model, request } = uses.plan;
-  refuseErrors(model, [...model.problems, ...inOrder([definition]).flatMap((each) => uses.plan.work(each).problems)]);
+  refuseErrors(
+    model,
+    inOrder([definition]).flatMap((each) => uses.plan.work(each).problems),
+  );
   // Its services start in a run of their own, with whatever tasks they depend on.
   const needed = definition.needs.map(({ target }) => target);
   const plan = new Plan(model, { ...request, names: [`shell ${definition.name}`] }, needed);

@@ -6,11 +6,22 @@ import type { CleanupStack } from '../../system/cleanup';
 export class PlaceRegistry {
   readonly #sandboxes = new Set<CleanupStack>();
   readonly #failures = new Map<string, { held: CleanupStack; timer: NodeJS.Timeout }>();
+  readonly #listeners = new Set<() => void>();
 
   constructor(readonly uses: { isDaemon: boolean; settings(): Settings }) {}
 
   get isBusy(): boolean {
     return this.#sandboxes.size + this.#failures.size > 0;
+  }
+
+  keepsFailure(task: string): boolean {
+    return this.#failures.has(task);
+  }
+
+  /** Told when a failure is kept. */
+  onChange(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
   }
 
   addSandbox(held: CleanupStack): void {
@@ -23,6 +34,7 @@ export class PlaceRegistry {
     if (!this.uses.isDaemon) return undefined;
     const keepMs = durationMs(this.uses.settings().keepFailed);
     this.#failures.set(task, { held, timer: setTimeout(() => void this.releaseFailure(task), keepMs) });
+    for (const listener of this.#listeners) listener();
     return keepMs;
   }
 

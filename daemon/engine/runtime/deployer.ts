@@ -13,8 +13,8 @@ export interface Deployer {
   find(spec: ReleaseSpec, progress: LoggedProgress): Promise<ServiceDriver>;
   diff(spec: ReleaseSpec, signal: AbortSignal): Promise<Pick<ReleaseDiff, 'deployed' | 'changes'>>;
 
-  /** Without a release: all that belong to this checkout. */
-  remove(release: Release | undefined, options: RemovalOptions): Promise<Removal>;
+  /** In place of a release: those of this checkout that have these names, or all. */
+  remove(release: Release | string[] | undefined, options: RemovalOptions): Promise<Removal>;
   workloads(release: Release): Promise<Workload[]>;
 }
 

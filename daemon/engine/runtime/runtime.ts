@@ -5,6 +5,7 @@ import type { Settings } from '../../../schema/settings';
 import type { Owner } from '../../system/owner';
 import type { Builder } from './builder';
 import type { Deployer } from './deployer';
+import type { ObserveRequest, Observer } from './observer';
 import type { Attachment, AttachRequest, Places } from './places';
 import type { Progress } from './progress';
 import type { Services } from './services';
@@ -70,6 +71,7 @@ interface Volumes {
 export interface Workloads {
   list(): Promise<Workload[]>;
   watch(onChange: () => void, signal: AbortSignal): void;
+  observe(request: ObserveRequest): Observer;
   attach(workload: Workload, container: string | undefined, request: AttachRequest): Promise<Attachment>;
   readLog(workload: Workload, request: LogRequest): Promise<void>;
 }

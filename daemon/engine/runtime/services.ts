@@ -62,6 +62,8 @@ export interface ReadyService {
   notes?: string[];
   /** `create` found nothing to change. */
   isUnchanged?: boolean;
+  /** Where the engine mends a crash by itself: whether it works now. */
+  isServing?(): boolean;
   /** Resolves, with the cause, if it ends unasked. */
   crashed?: Promise<string>;
 }

@@ -36,7 +36,14 @@ export interface ReachedService {
 
 /** How containers reach a service. */
 export type Endpoint =
-  | { kind: 'container'; address: string; id: string; network: string }
+  | {
+      kind: 'container';
+      address: string;
+      id: string;
+      network: string;
+      /** A name on its network that its successor will have too. */
+      alias?: string;
+    }
   | {
       kind: 'cluster';
       address: string;

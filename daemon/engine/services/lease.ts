@@ -22,6 +22,8 @@ export interface LeaseRequest {
   /** Equal for two requests exactly when one instance can serve both. */
   identity: string;
   run: string;
+  /** The run's title. */
+  user: string;
   lifetime: ServiceLifetime;
   /** A watch may replace an instance that only its own rounds use. */
   watch?: string;

@@ -1,5 +1,6 @@
 import { messageOf } from '../../../schema/errors';
-import type { ServiceRecord } from '../../../schema/reports';
+import type { ServiceRecord, Workload } from '../../../schema/reports';
+import { publishedPorts } from '../../analysis/ports';
 import type { LogWriter } from '../../runs/log';
 import { deferred, ignore } from '../../system/async';
 import { CleanupStack, logFailure } from '../../system/cleanup';
@@ -17,13 +18,31 @@ type State = { lifetime: ServiceLifetime } & (
   | { name: 'starting'; driver: ServiceDriver; isAdopted: boolean }
   /** One that serves the ports of a service that is up stays after its last user, until `down`. */
   | { name: 'ready'; driver: ServiceDriver; servesPorts: boolean }
-  | { name: 'stopping' }
+  /** With `stays`, this process only lets go of it. */
+  | { name: 'stopping'; stays: boolean }
 );
 
 export interface Holder {
   request: LeaseRequest;
   onCrash?: (message: string) => void;
   isIdle?: () => boolean;
+}
+
+/** What this process does with a service, which its engine cannot tell. */
+export interface Handling {
+  /** Absent once it has failed and is gone. */
+  phase?: 'starting' | 'ready' | 'stopping';
+  activity?: string;
+  lifetime?: ServiceLifetime;
+  /** It is nothing but ports that lead to something of somebody else's. */
+  isForward?: boolean;
+  forwarded: Workload['ports'];
+  /** The titles of the runs that hold it. */
+  usedBy: string[];
+  /** How it failed, in one line and in full. */
+  cause?: string;
+  error?: string;
+  isStartFailure?: boolean;
 }
 
 /** One service as this process follows it, from its start to its end, with those who hold it. */
@@ -38,11 +57,13 @@ export class RunningService {
   readonly #log: LogWriter;
   #record: ServiceRecord;
   #state: State;
+  #reached: ReadyService | undefined;
+  #failure: Pick<Handling, 'cause' | 'error' | 'isStartFailure'> | undefined;
 
   constructor(
     readonly request: LeaseRequest,
     /** `inheritsPorts`: it replaces an instance that served the ports of a service that is up. */
-    readonly options: { inheritsPorts: boolean; onGone(): void },
+    readonly options: { inheritsPorts: boolean; onGone(): void; onChange(): void },
   ) {
     const { name } = request.service;
     this.cleanup = new CleanupStack(`service ${name}`);
@@ -69,8 +90,24 @@ export class RunningService {
     return this.#state.name === 'ready' && this.#state.servesPorts;
   }
 
+  get handling(): Handling {
+    const state = this.#state;
+    const { service } = this.request;
+    return {
+      ...this.#failure,
+      phase: state.name === 'finding' ? 'starting' : state.name === 'stopping' && state.stays ? 'ready' : state.name,
+      activity: this.#record.activity,
+      lifetime: state.lifetime,
+      isForward: service.form.type === 'forward',
+      forwarded: this.#reached?.forwarder?.isListening ? publishedPorts(service) : [],
+      usedBy: [...new Set([...this.#holders].filter(({ isIdle }) => !isIdle?.()).map(({ request }) => request.user))],
+    };
+  }
+
   suits({ identity, lifetime, pull, run }: LeaseRequest): boolean {
     if (pull && run !== this.request.run && this.#isIdle()) return false;
+    // It may have been scaled down or deleted while this process only served its ports.
+    if (this.#reached?.isServing?.() === false && this.#isIdle()) return false;
     const isWhole = !this.isStopping && !this.#needs.some(({ hasEnded }) => hasEnded);
     return isWhole && identity === this.request.identity && (lifetime === 'run' || this.isUp);
   }
@@ -85,6 +122,7 @@ export class RunningService {
     // The notes say what the start changed, which a later run did not do.
     const isStarter = holder.request.run === this.request.run;
     holder.request.onChange(isStarter ? this.#record : { ...this.#record, notes: undefined });
+    this.options.onChange();
   }
 
   /** The last holder stays until the service has stopped, to hear of that. */
@@ -92,22 +130,25 @@ export class RunningService {
     if (!this.#holders.has(holder)) return;
     if (this.#holders.size === 1 && !this.servesPorts) await this.stop();
     this.#holders.delete(holder);
+    this.options.onChange();
   }
 
   /** A service that is up is only let go of, unless this is `down` or its own start has failed. */
   async stop({ isDown = false, cause }: { isDown?: boolean; cause?: string } = {}): Promise<void> {
     const state = this.#state;
     if (state.name === 'stopping') return this.gone;
-    this.#state = { name: 'stopping', lifetime: state.lifetime };
+    const isComplete = state.name === 'ready' || (state.name === 'starting' && state.isAdopted);
+    const stays = state.lifetime === 'up' && isComplete && !isDown;
+    this.#state = { name: 'stopping', lifetime: state.lifetime, stays };
+    this.options.onChange();
     if (cause) {
       const message = this.#fail(cause);
+      if (!isDown) this.#failure = { cause, error: message };
       for (const { onCrash } of this.#holders) onCrash?.(message);
     }
     this.#controller.abort(new TaskEnd('canceled', ''));
     await this.ready.catch(ignore);
 
-    const isComplete = state.name === 'ready' || (state.name === 'starting' && state.isAdopted);
-    const stays = state.lifetime === 'up' && isComplete && !isDown;
     if (state.name !== 'finding') {
       if (stays || this.request.recipe.isKept) state.driver.detach();
       else await state.driver.remove().catch(logFailure(`removing service ${this.#record.name}`));
@@ -132,6 +173,7 @@ export class RunningService {
 
     if (!isEqual) await driver.create(lifetime);
     const ready = await untilHealthy(driver, service, progress);
+    this.#reached = ready;
     void ready.crashed?.then((cause) => this.stop({ cause }));
     const isNew = owesInit || !(isEqual || ready.isUnchanged);
     await recipe.initialise(ready, isNew, progress);
@@ -154,7 +196,10 @@ export class RunningService {
   #onStartFailed(error: unknown): never {
     if (this.#record.error) throw new TaskEnd('failed', this.#record.error);
     this.#controller.signal.throwIfAborted();
-    throw new TaskEnd(isTaskEnd(error) ? error.phase : 'failed', this.#fail(`did not start: ${messageOf(error)}`));
+    const cause = `did not start: ${messageOf(error)}`;
+    const message = this.#fail(cause);
+    this.#failure = { cause: cause.split('\n')[0], error: message, isStartFailure: true };
+    throw new TaskEnd(isTaskEnd(error) ? error.phase : 'failed', message);
   }
 
   #dependOn(lease: Lease): void {
@@ -177,5 +222,6 @@ export class RunningService {
   #update(patch: Partial<ServiceRecord>): void {
     this.#record = { ...this.#record, ...patch };
     for (const { request } of this.#holders) request.onChange(this.#record);
+    this.options.onChange();
   }
 }

@@ -17,7 +17,7 @@ import { isTaskEnd, TaskEnd } from '../runtime/task-end';
 import { untilHealthy } from './health';
 import type { ServiceLauncher } from './launcher';
 import type { Lease, LeaseRequest, ServiceRecipe } from './lease';
-import type { ServicePool } from './service-pool';
+import { type ServicePool, serviceId } from './service-pool';
 
 /** Leases that outlast a task, by service name, so that a service is not restarted between two tasks that need it. */
 export type Holds = Map<string, Lease>;
@@ -128,7 +128,7 @@ export class ServiceLeases {
     const { plan, run, pool, fingerprinter, places, runtimes, watch } = this.uses;
     plan.refuseBroken(service);
     places.enforcePolicy(service);
-    const id = `${(await runtimes.containers(targetOf(service, plan.target))).id}\0${service.name}`;
+    const id = serviceId(await runtimes.containers(targetOf(service, plan.target)), service.name);
     // With those of its needs, or an instance that is held already would keep their old definitions.
     const identities = await Promise.all(
       [service, ...plan.servicesOf(service)].map((each) => fingerprinter.identityOf(each, dependent)),
@@ -139,6 +139,7 @@ export class ServiceLeases {
       service,
       identity: identities.join(),
       run: run.id,
+      user: run.record.title,
       lifetime,
       watch: watch?.id,
       pull: plan.request.pull,

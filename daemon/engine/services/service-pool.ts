@@ -1,13 +1,34 @@
 import type { Workload } from '../../../schema/reports';
 import { publishedPorts } from '../../analysis/ports';
 import { abortable, deferred, ignore } from '../../system/async';
+import type { ContainerRuntime } from '../runtime/runtime';
 import { TaskEnd } from '../runtime/task-end';
 import type { Lease, LeaseRequest } from './lease';
-import { type Holder, RunningService } from './running-service';
+import { type Handling, type Holder, RunningService } from './running-service';
+
+export type { Handling };
+
+type Selector = (id: string, name: string) => boolean;
+
+/** A service and where it runs. */
+export function serviceId(runtime: { id: string }, name: string): string {
+  return `${runtime.id}\0${name}`;
+}
+
+/** A cluster publishes no port, so a service's pod has only those that this process forwards. */
+export function withForwardedPorts(workload: Workload, runtime: ContainerRuntime, pool: ServicePool): Workload {
+  const { kind, name } = workload;
+  if (runtime.kind !== 'kubernetes' || kind !== 'service') return workload;
+  return { ...workload, ports: pool.handlingOf(serviceId(runtime, name), name)?.forwarded ?? [] };
+}
 
 /** The services that runs of this process use. One instance serves all who need it, and ends with the last of them. */
 export class ServicePool {
   readonly #instances = new Map<string, RunningService>();
+  /** How instances failed, until the service is next started or stopped. */
+  readonly #failures = new Map<string, { name: string; handling: Handling }>();
+  readonly #stops = new Set<Selector>();
+  readonly #listeners = new Set<() => void>();
   #nextRelease = deferred();
 
   /** Whether anything would become unreachable if this process ended. */
@@ -23,6 +44,28 @@ export class ServicePool {
       const about = { id: name, name, ports: publishedPorts(request.service), containers: [] };
       return { ...about, kind: 'service', lifetime: isUp ? 'up' : 'run', phase: 'forwarding', ready: true };
     });
+  }
+
+  handlingOf(id: string, name: string): Handling | undefined {
+    const handling = this.#instances.get(id)?.handling ?? this.#failures.get(id)?.handling;
+    const isStopping = [...this.#stops].some((isWanted) => isWanted(id, name));
+    return isStopping ? { forwarded: [], usedBy: [], ...handling, phase: 'stopping' } : handling;
+  }
+
+  isOfRun(id: string): boolean {
+    return this.#instances.get(id)?.isUp === false;
+  }
+
+  /** A port forward serves this machine, whichever environment is looked at. */
+  forwardHandlingOf(name: string): Handling | undefined {
+    const known = [...this.#instances.keys(), ...this.#failures.keys()].filter((id) => id.endsWith(`\0${name}`));
+    return known.map((id) => this.handlingOf(id, name)).find((handling) => handling?.isForward);
+  }
+
+  /** Told whenever a handling may have changed. */
+  onChange(listener: () => void): () => void {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
   }
 
   lease(request: LeaseRequest): Lease {
@@ -75,15 +118,27 @@ export class ServicePool {
     else await action();
   }
 
-  /** Ends what `up` left in this process, such as port forwards. Returns the names. */
-  async down(isWanted: (id: string, name: string) => boolean): Promise<string[]> {
-    const instances = [...this.#instances.values()].filter(
-      ({ request, isUp }) => isUp && isWanted(request.id, request.service.name),
-    );
-    await Promise.all(
-      instances.map((instance) => instance.stop({ isDown: true, cause: 'was stopped by "swage down"' })),
-    );
-    return instances.map(({ request }) => request.service.name);
+  /** The services count as stopping while `action` runs, so that their end is not taken for a crash. */
+  async whileStopping<T>(isWanted: Selector, action: () => Promise<T>): Promise<T> {
+    this.#stops.add(isWanted);
+    this.#tell();
+    try {
+      return await action();
+    } finally {
+      this.#stops.delete(isWanted);
+      for (const [id, { name }] of this.#failures) if (isWanted(id, name)) this.#failures.delete(id);
+      this.#tell();
+    }
+  }
+
+  /** Ends what `up` left in this process, such as port forwards, and with `ofRuns` what runs have started. */
+  async down(isWanted: Selector, { cause, ofRuns }: { cause: string; ofRuns: boolean }) {
+    const wanted = [...this.#instances.values()].filter(({ request }) => isWanted(request.id, request.service.name));
+    const ends = ({ isUp, request }: RunningService) => isUp || (ofRuns && !request.recipe.isKept);
+    const [ending, staying] = [wanted.filter(ends), wanted.filter((each) => !ends(each) && !each.isStopping)];
+    await Promise.all(ending.map((instance) => instance.stop({ isDown: true, cause })));
+    const namesOf = (instances: RunningService[]) => instances.map(({ request }) => request.service.name);
+    return { stopped: namesOf(ending), staying: namesOf(staying) };
   }
 
   async close(): Promise<void> {
@@ -91,8 +146,21 @@ export class ServicePool {
   }
 
   #start(request: LeaseRequest, inheritsPorts: boolean): RunningService {
-    const instance = new RunningService(request, { inheritsPorts, onGone: () => this.#instances.delete(request.id) });
-    this.#instances.set(request.id, instance);
+    const { id, service } = request;
+    const onGone = () => {
+      const { cause, error, isStartFailure, isForward } = instance.handling;
+      const handling = { cause, error, isStartFailure, isForward, forwarded: [], usedBy: [] };
+      if (cause) this.#failures.set(id, { name: service.name, handling });
+      this.#instances.delete(id);
+      this.#tell();
+    };
+    this.#failures.delete(id);
+    const instance = new RunningService(request, { inheritsPorts, onGone, onChange: () => this.#tell() });
+    this.#instances.set(id, instance);
     return instance;
+  }
+
+  #tell(): void {
+    for (const listener of this.#listeners) listener();
   }
 }

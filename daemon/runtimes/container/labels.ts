@@ -12,6 +12,8 @@ export const LABEL = {
   kind: 'swage.dev/kind',
   name: 'swage.dev/name',
   identity: 'swage.dev/identity',
+  /** As JSON, the addresses that a service was given for its needs. An annotation on a cluster. */
+  pinned: 'swage.dev/pinned',
 } as const;
 
 export type Lifetime = NonNullable<Workload['lifetime']>;

@@ -4,6 +4,7 @@ import type { RuntimeContext } from '../../engine/runtime/runtime';
 import { ignore, sleep } from '../../system/async';
 import { LABEL, type Lifetime, ownershipLabels } from '../container/labels';
 import { PendingRemovals } from '../container/pending-removals';
+import { withDeadlines } from './deadlines';
 import type { EngineAddress } from './engine-address';
 import { ifMissing, statusOf } from './errors';
 
@@ -18,7 +19,7 @@ export class Client {
     /** The latest to ask; credential helpers run with their variables. */
     public caller: Caller,
   ) {
-    this.docker = new Docker(engine.options);
+    this.docker = withDeadlines(new Docker(engine.options), engine.url);
   }
 
   labels(kind: string, name: string, lifetime: Lifetime): Record<string, string> {

@@ -19,7 +19,7 @@ import { DockerPlace } from './place';
 import { removeOrphanedSecrets } from './secrets';
 import { DockerService, removeUp, UP_SERVICES } from './service';
 import { Volumes } from './volumes';
-import { listWorkloads, watchWorkloads } from './workloads';
+import { lookAtEngine, watchWorkloads } from './workloads';
 
 const ANSWER_TIMEOUT_MS = 15_000;
 
@@ -42,7 +42,11 @@ export class DockerRuntime implements Capabilities {
     stampOf: (paths) => this.#use(() => this.#parts.volumes.stampOf(paths)),
   };
   readonly workloads: Workloads = {
-    list: () => this.#use(() => listWorkloads(this.client)),
+    list: () => this.#use(async () => (await lookAtEngine(this.client)).workloads),
+    observe: ({ onChange, signal }) => {
+      if (onChange) watchWorkloads(this.client, onChange, signal);
+      return { look: () => this.#use(() => lookAtEngine(this.client)) };
+    },
     watch: (onChange, signal) => watchWorkloads(this.client, onChange, signal),
     attach: ({ id }, _, request) => this.#use(() => attach(this.client.docker.getContainer(id), request)),
     readLog: ({ id }, request) => this.#use(() => followLog(this.client.docker.getContainer(id), request)),

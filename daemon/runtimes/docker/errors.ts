@@ -1,6 +1,7 @@
 import { codeOf, messageOf } from '../../../schema/errors';
-import type { EndPhase } from '../../../schema/reports';
+import type { EndPhase, Workload } from '../../../schema/reports';
 import { isTaskEnd, TaskEnd } from '../../engine/runtime/task-end';
+import { portInUse } from '../container/ports';
 
 export function statusOf(error: unknown): number | undefined {
   return (error as { statusCode?: number } | undefined)?.statusCode;
@@ -23,14 +24,14 @@ export function explained(error: unknown, url: string, phase: EndPhase = 'schedu
         : 'Is it running? Start it, or set DOCKER_HOST';
     return new TaskEnd(phase, `cannot reach Docker at ${url} (${codeOf(error)}). ${advice}`);
   }
-  const message = engineMessageOf(error);
-  const port = /:(\d+)(?: failed: port is already allocated|.*address already in use)/.exec(message)?.[1];
-  if (port)
-    return new TaskEnd(
-      phase,
-      `port ${port} is already in use on this machine. Free it, or publish another, as in "${Number(port) + 1}:${port}"`,
-    );
-  return new TaskEnd(phase, `Docker: ${message}`);
+  return new TaskEnd(phase, `Docker: ${engineMessageOf(error)}`);
+}
+
+/** The engine names only the port of this machine, and the advice needs the container's too. */
+export function busyPortOf(error: unknown, ports: Workload['ports']): TaskEnd | undefined {
+  const busy = /:(\d+)(?: failed: port is already allocated|.*address already in use)/.exec(messageOf(error))?.[1];
+  const port = ports.find(({ host }) => host === Number(busy));
+  return port && portInUse(port.host, port.container);
 }
 
 export function engineMessageOf(error: unknown): string {

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import type { Container, ContainerCreateOptions } from 'dockerode';
+import type { Workload } from '../../../schema/reports';
 import type { Mount } from '../../analysis/fields';
 import type { ReachedService } from '../../engine/runtime/spec';
 import { ignore } from '../../system/async';
@@ -12,10 +13,13 @@ import { ensureMountSource } from '../container/layout';
 import { type UserIds, writeTar } from '../container/tar';
 import type { Client } from './client';
 import { containerOf, isForwarded } from './container-spec';
+import { busyPortOf } from './errors';
 import { refuseLinkedSecretsIn } from './lasting-mounts';
 
 interface Launch {
   needs?: ReachedService[];
+  /** Those that it publishes, as the build file has them. */
+  ports?: Workload['ports'];
   /** Copied in before the start, by container path. `secretPaths` are among them. */
   files?: { items: Map<string, FileEntry>; owner: UserIds; secretPaths: string[] };
   signal: AbortSignal;
@@ -25,7 +29,7 @@ interface Launch {
 export async function launch(
   client: Client,
   spec: ContainerCreateOptions,
-  { needs = [], files, signal }: Launch,
+  { needs = [], ports = [], files, signal }: Launch,
 ): Promise<Container> {
   signal.throwIfAborted();
   // By its name it can be removed even if the answer to its creation is lost.
@@ -46,7 +50,7 @@ export async function launch(
     return container;
   } catch (error) {
     await client.remove(name).catch(logFailure(`removing ${name}`));
-    throw error;
+    throw busyPortOf(error, ports) ?? error;
   }
 }
 

@@ -134,7 +134,7 @@ export class NetworkLimit {
         ),
       },
     };
-    this.#proxy = await launch(client, spec, progress).catch((error) => {
+    this.#proxy = await launch(client, spec, { ports, signal: progress.signal }).catch((error) => {
       throw /executable file.*not found/.test(messageOf(error)) ? noProxy() : error;
     });
     const ready = deferred<boolean>();

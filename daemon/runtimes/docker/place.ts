@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import type { Container } from 'dockerode';
 import { containerPathOf } from '../../analysis/paths';
+import { publishedPorts } from '../../analysis/ports';
 import type { Command } from '../../analysis/resolved';
 import type { Attachment, AttachRequest, Exit, Place, PlaceFiles, PlaceSpec } from '../../engine/runtime/places';
 import type { Progress } from '../../engine/runtime/progress';
@@ -152,7 +153,12 @@ export class DockerPlace implements Place {
       WorkingDir: layout.workdir,
       User: user && `${user.uid}:${user.gid}`,
     };
-    const container = await launch(client, options, { needs, files, signal: progress.signal });
+    const container = await launch(client, options, {
+      needs,
+      ports: publishedPorts(this.spec.task),
+      files,
+      signal: progress.signal,
+    });
     this.#container = container;
     this.#cleanup.add(() => client.remove(container.id));
 

@@ -1,11 +1,13 @@
 import fs from 'node:fs';
 import type { Container, MountSettings } from 'dockerode';
 import { containerPathOf } from '../../analysis/paths';
-import type { ContainerForm } from '../../analysis/resolved';
+import { publishedPorts } from '../../analysis/ports';
+import type { ContainerForm, Service } from '../../analysis/resolved';
 import type { ServiceSpec } from '../../engine/runtime/services';
-import { LABEL } from '../container/labels';
+import type { ReachedService } from '../../engine/runtime/spec';
+import { LABEL, objectName } from '../container/labels';
 import { mountContents } from '../container/uploads';
-import { bindMount, bindsInPlace, containerSpec, distinctMounts } from './container-spec';
+import { bindMount, bindsInPlace, containerOf, containerSpec, distinctMounts } from './container-spec';
 import { extendedVariables } from './image-variables';
 import { refuseSecretsIn } from './lasting-mounts';
 import { launch, splitMounts } from './launch';
@@ -14,6 +16,15 @@ import { stageSecrets, withSecrets } from './secrets';
 
 /** Ends a container's name until its `init` has passed. The name is all that can be changed on a container. */
 export const OWES_INIT = '-before-init';
+
+const NANOSECONDS_PER_MS = 1e6;
+const LONGEST_START_MS = 3_600_000;
+/** After the start the engine repeats the healthcheck, and sends an event when the outcome changes. */
+const LATER_CHECKS = { Interval: 3000 * NANOSECONDS_PER_MS, Timeout: 5000 * NANOSECONDS_PER_MS, Retries: 2 };
+
+export function lastingAliasOf({ name }: Service): string {
+  return objectName(name, 'alias');
+}
 
 export async function launchService(
   { client, volumes }: DockerParts,
@@ -43,14 +54,30 @@ export async function launchService(
     );
   else for (const item of await spec.items()) items.set(containerPathOf(item.path), item);
 
+  // A link is looked up at each use, so it follows a need that is restarted. A host entry would keep the old address.
+  const aliasOf = (need: ReachedService) => containerOf(need)?.network === given.network && containerOf(need)?.alias;
+  const isLasting = given.labels[LABEL.lifetime] === 'up' && !service.allowedHosts;
+  const linked = isLasting ? needs.filter(aliasOf) : [];
+  const pinned = needs.filter((need) => !linked.includes(need));
   const base = containerSpec(service, {
     ...given,
     env: { ...(await extendedVariables(client, given.image, spec)), ...env },
-    needs,
+    needs: pinned,
+    labels: {
+      ...given.labels,
+      [LABEL.pinned]: JSON.stringify(
+        Object.fromEntries(pinned.map((need) => [need.service.name, containerOf(need)?.id])),
+      ),
+    },
     mounts: distinctMounts(mounts),
     publishes: !service.allowedHosts,
   });
   const options = { ...base, Entrypoint: form.entrypoint, Cmd: form.command, WorkingDir: form.workdir };
+  if (isLasting) {
+    const Links = linked.map((need) => `${aliasOf(need)}:${need.hostName}`);
+    options.NetworkingConfig = { EndpointsConfig: { [given.network]: { Aliases: [lastingAliasOf(service)], Links } } };
+  }
+  let check = form.healthcheck?.command;
   if (service.definition.init && given.labels[LABEL.lifetime] === 'up') options.name += OWES_INIT;
   if (hasSecretVariables(spec)) {
     // Variables given to the engine show in `docker inspect`, so a shell reads them from a file and starts the image's program.
@@ -59,6 +86,11 @@ export async function launchService(
       Entrypoint: withSecrets([form.entrypoint ?? Entrypoint ?? []].flat(), [...(Env ?? []), ...(base.Env ?? [])]),
       Cmd: form.command ?? (form.entrypoint ? [] : (Cmd ?? [])),
     });
+    check &&= withSecrets(check, [...(Env ?? []), ...(base.Env ?? [])]);
+  }
+  if (check) {
+    const StartPeriod = Math.min(Math.ceil(form.healthcheck?.timeoutMs ?? 0), LONGEST_START_MS) * NANOSECONDS_PER_MS;
+    options.Healthcheck = { ...LATER_CHECKS, Test: ['CMD', ...check], StartPeriod };
   }
   // Copied, not mounted: a service that is up outlives this process and its files.
   const secrets = stageSecrets(service, spec.secrets, client.context.runtimeFolder);
@@ -66,7 +98,12 @@ export async function launchService(
     const secretPaths = secrets.mounts.map(({ containerPath }) => containerPath);
     refuseSecretsIn(mounts, secretPaths);
     for (const [path, item] of await mountContents(secrets.mounts, spec.itemsAt)) items.set(path, item);
-    return await launch(client, options, { needs, files: { items, owner: { uid: 0, gid: 0 }, secretPaths }, signal });
+    return await launch(client, options, {
+      needs,
+      ports: publishedPorts(service),
+      files: { items, owner: { uid: 0, gid: 0 }, secretPaths },
+      signal,
+    });
   } finally {
     secrets.remove();
   }

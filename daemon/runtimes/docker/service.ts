@@ -20,10 +20,11 @@ import { followLog } from './logs';
 import { NetworkLimit, removeNetworkLimitsOf } from './network-limit';
 import type { DockerParts } from './parts';
 import { withSecrets } from './secrets';
-import { hasSecretVariables, launchService, OWES_INIT } from './service-container';
+import { hasSecretVariables, lastingAliasOf, launchService, OWES_INIT } from './service-container';
 
 const ATTEMPT_MS = 2000;
 const LONGEST_PAUSE_MS = 1000;
+const SETTLE_MS = 1000;
 
 export const UP_SERVICES = { [LABEL.kind]: 'service', [LABEL.lifetime]: 'up' };
 
@@ -89,8 +90,14 @@ export class DockerService implements ServiceDriver {
         crashed,
         watcher,
       );
-    if (!address) throw new TaskEnd('failed', `it ${await crashed}`);
-    return { image: this.known.image.digest, endpoint: { kind: 'container', id, network, address }, crashed };
+    // Nothing else would tell `up` of a program that ends at once.
+    const isUnproven = !check && !this.found.isEqual && !this.spec.hasDependents;
+    if (!address || (isUnproven && (await orTimeout(SETTLE_MS, crashed))))
+      throw new TaskEnd('failed', `it ${await crashed}`);
+    const alias = NetworkSettings.Networks[network]?.Aliases?.find(
+      (each: string) => each === lastingAliasOf(this.spec.service),
+    );
+    return { image: this.known.image.digest, endpoint: { kind: 'container', id, network, address, alias }, crashed };
   }
 
   async markInitialised(): Promise<void> {

@@ -1,44 +1,72 @@
 import type { Readable } from 'node:stream';
-import type { Workload } from '../../../schema/reports';
+import type { ContainerInspectInfo } from 'dockerode';
+import type { Workload, WorkloadTrouble } from '../../../schema/reports';
+import type { SeenService, Sighting } from '../../engine/runtime/observer';
 import { ignore, onAbort, sleep } from '../../system/async';
 import type { Lifetime } from '../container/labels';
 import { LABEL } from '../container/labels';
 import type { Client } from './client';
 import { RELAYED_PORTS } from './container-spec';
+import { ifMissing } from './errors';
 
 const RECONNECT_MS = 5000;
 
-export async function listWorkloads(client: Client): Promise<Workload[]> {
-  return (await client.containers()).flatMap(({ Names, Labels, State, Ports, NetworkSettings }): Workload[] => {
-    const kind = Labels[LABEL.kind];
-    if (kind !== 'task' && kind !== 'service') return [];
-    const relayed = Labels[RELAYED_PORTS];
-    return [
-      {
-        id: Names[0]?.slice(1) ?? '',
-        kind,
-        name: Labels[LABEL.name] ?? '',
-        lifetime: Labels[LABEL.lifetime] as Lifetime,
-        phase: State,
-        ready: State === 'running',
-        ports: relayed
-          ? JSON.parse(relayed)
-          : Ports.filter(({ PublicPort }) => PublicPort).map(({ PublicPort, PrivatePort }) => ({
-              host: PublicPort,
-              container: PrivatePort,
-            })),
-        containers: [],
-        address: Object.values(NetworkSettings.Networks)[0]?.IPAddress || undefined,
-      },
-    ];
-  });
+export async function lookAtEngine(client: Client): Promise<Sighting> {
+  const listed = (await client.containers()).filter(({ Labels }) => /^(task|service)$/.test(Labels[LABEL.kind] ?? ''));
+  // The list calls a container running for a while after the event of its end, and has no exit codes.
+  const inspected = await Promise.all(
+    listed.map(({ Id }) => client.docker.getContainer(Id).inspect().catch(ifMissing)),
+  );
+  const containers = inspected.filter((each) => each !== undefined);
+  return {
+    workloads: containers.map(workloadOf),
+    services: containers.filter(({ Config }) => Config.Labels[LABEL.kind] === 'service').map(serviceOf),
+  };
+}
+
+function serviceOf({ Id, Config: { Labels } }: ContainerInspectInfo): SeenService {
+  return {
+    name: Labels[LABEL.name] ?? '',
+    lifetime: Labels[LABEL.lifetime] === 'up' ? 'up' : 'run',
+    pinned: JSON.parse(Labels[LABEL.pinned] ?? '{}'),
+    addresses: [Id],
+  };
+}
+
+function workloadOf({ Name, Config: { Labels }, State, NetworkSettings }: ContainerInspectInfo): Workload {
+  const relayed = Labels[RELAYED_PORTS];
+  const bound = Object.entries(NetworkSettings.Ports ?? {}).flatMap(([port, bindings]) =>
+    (bindings ?? []).map(({ HostPort }) => ({ host: Number(HostPort), container: Number.parseInt(port, 10) })),
+  );
+  const trouble = troubleOf(State);
+  return {
+    id: Name.slice(1),
+    kind: Labels[LABEL.kind] as Workload['kind'],
+    name: Labels[LABEL.name] ?? '',
+    lifetime: Labels[LABEL.lifetime] as Lifetime,
+    phase: State.Status,
+    ready: State.Status === 'running' && !trouble,
+    ports: relayed && State.Running ? JSON.parse(relayed) : bound,
+    containers: [],
+    address: Object.values(NetworkSettings.Networks)[0]?.IPAddress || undefined,
+    trouble,
+  };
+}
+
+function troubleOf(state: ContainerInspectInfo['State']): WorkloadTrouble | undefined {
+  const { Status, Running, Paused, OOMKilled, ExitCode: exitCode, Health } = state;
+  if (Paused) return { kind: 'unhealthy', text: 'paused' };
+  if (!Running && Status !== 'created')
+    return { kind: 'exited', exitCode, text: OOMKilled ? 'ran out of memory' : `exited with code ${exitCode}` };
+  if (Health?.Status !== 'unhealthy') return undefined;
+  return { kind: 'unhealthy', text: 'its healthcheck fails', said: Health.Log.at(-1)?.Output.trim() || undefined };
 }
 
 export function watchWorkloads(client: Client, onChange: () => void, signal: AbortSignal): void {
   const filters = {
     ...client.filter(),
     type: ['container' as const],
-    event: ['start', 'rename', 'die', 'destroy'],
+    event: ['start', 'rename', 'die', 'destroy', 'pause', 'unpause', 'health_status'],
   };
   void (async () => {
     while (!signal.aborted) {
@@ -48,6 +76,7 @@ export function watchWorkloads(client: Client, onChange: () => void, signal: Abo
         onChange();
         await new Promise((resolve) => events.on('data', onChange).on('error', ignore).on('close', resolve));
         stopListening();
+        if (!signal.aborted) onChange();
       }
       await sleep(RECONNECT_MS, signal).catch(ignore);
     }

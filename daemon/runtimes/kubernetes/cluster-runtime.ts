@@ -11,6 +11,7 @@ import { LABEL } from '../container/labels';
 import { ApiError, hasStatus } from './client/api';
 import type { Cluster } from './client/cluster';
 import { Informer } from './client/informer';
+import { ClusterObserver } from './observer';
 import { attach } from './pods/attach';
 import { removeClaims, stampOfClaims } from './pods/claims';
 import { readPodLog } from './pods/pod-log';
@@ -44,9 +45,13 @@ export class ClusterRuntime implements Capabilities {
   readonly workloads: Workloads = {
     list: () => this.#listWorkloads(),
     watch: (...args) => this.#watchWorkloads(...args),
+    observe: (request) => {
+      if (request.onChange) this.#tellOfIdlePods(request.onChange, request.signal);
+      return new ClusterObserver(this.cluster, request, (pod) => this.#workloadOf(pod));
+    },
     attach: (workload, container, request) =>
       attach(this.cluster.at(workload.namespace), workload.id, containerOf(workload, container), request),
-    readLog: (workload, { container = containerOf(workload, undefined), ...request }) =>
+    readLog: (workload, { container = workload.trouble?.container ?? containerOf(workload, undefined), ...request }) =>
       readPodLog(this.cluster.at(workload.namespace), { ...request, pod: workload.id, container }),
   };
   readonly #places: TaskPlaces;
@@ -120,15 +125,21 @@ export class ClusterRuntime implements Capabilities {
   }
 
   async #listWorkloads(): Promise<Workload[]> {
-    const { api, context } = this.cluster;
     await this.#contact();
-    const pods = await api.list<V1Pod>(this.cluster.path('pods'));
-    return pods.map((pod) => workloadOf(pod, context.workspaceId, this.#places.isIdle(pod.metadata?.name)));
+    return (await this.cluster.api.list<V1Pod>(this.cluster.path('pods'))).map((pod) => this.#workloadOf(pod));
+  }
+
+  #workloadOf(pod: V1Pod): Workload {
+    return workloadOf(pod, this.cluster.context.workspaceId, this.#places.isIdle(pod.metadata?.name));
+  }
+
+  #tellOfIdlePods(onChange: () => void, signal: AbortSignal): void {
+    this.#watchers.add(onChange);
+    onAbort(signal, () => this.#watchers.delete(onChange));
   }
 
   #watchWorkloads(onChange: () => void, signal: AbortSignal): void {
-    this.#watchers.add(onChange);
-    onAbort(signal, () => this.#watchers.delete(onChange));
+    this.#tellOfIdlePods(onChange, signal);
     // Once it has listed, the informer outlasts any outage by itself.
     const listen = (): Promise<void> =>
       this.#allPods.listen(onChange, signal).catch((error) => {

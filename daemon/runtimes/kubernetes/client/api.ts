@@ -41,6 +41,7 @@ interface Call {
   query?: Query;
   body?: unknown;
   contentType?: string;
+  accept?: string;
   signal?: AbortSignal;
   /** For streams: how long the server may stay silent. */
   silenceMs?: number;
@@ -96,13 +97,14 @@ export class Api {
   /** One try. */
   async open(
     path: string,
-    { method = 'GET', query, body, contentType, signal, silenceMs = SILENCE_MS, onWarning }: Call,
+    { method = 'GET', query, body, contentType, accept, signal, silenceMs = SILENCE_MS, onWarning }: Call,
   ): Promise<http.IncomingMessage> {
     const url = this.urlOf(path, query);
     const options = await this.access.options();
     const payload = body === undefined ? '' : JSON.stringify(body);
     const headers = {
       ...options.headers,
+      ...(accept && { accept }),
       'content-type': contentType ?? 'application/json',
       'content-length': Buffer.byteLength(payload),
     };

@@ -2,8 +2,8 @@ import { setMaxListeners } from 'node:events';
 import net from 'node:net';
 import { addAbortSignal } from 'node:stream';
 import { codeOf } from '../../../../schema/errors';
-import { TaskEnd } from '../../../engine/runtime/task-end';
 import { ignore, withSignals } from '../../../system/async';
+import { portInUse } from '../../container/ports';
 import { Channels } from './channels';
 import type { Cluster } from './cluster';
 
@@ -60,8 +60,7 @@ export class Forwarder {
         server.listen(port, address, () => resolve(server));
         server.on('error', (error) => {
           this.#servers.delete(key);
-          const message = `port ${port} is already in use on this machine. Free it, or publish another, as in "${port + 1}:${remote}"`;
-          reject(codeOf(error) === 'EADDRINUSE' ? new TaskEnd('scheduling-failed', message) : error);
+          reject(codeOf(error) === 'EADDRINUSE' ? portInUse(port, remote) : error);
         });
       });
     this.#servers.set(key, listening);

@@ -1,7 +1,7 @@
 import type { KubernetesObject } from '@kubernetes/client-node';
 import split from 'split2';
 import { abortable, ignore, onAbort, sleep, withSignals } from '../../../system/async';
-import { type Api, asConnectionLost } from './api';
+import { type Api, asConnectionLost, ConnectionLost } from './api';
 
 /** The server ends each watch after this long. One that stays open longer has died unnoticed. */
 const WATCH_SECONDS = 60;
@@ -21,6 +21,8 @@ export class Informer<T extends KubernetesObject> {
     readonly api: Api,
     readonly path: string,
     readonly labelSelector: string | undefined,
+    /** `onCut` is told when the watch fails, so that `all` may be out of date. */
+    readonly options: { onlyMetadata?: boolean; onCut?(): void } = {},
   ) {}
 
   get all(): T[] {
@@ -76,6 +78,7 @@ export class Informer<T extends KubernetesObject> {
     const { items, metadata } = await this.api.call<{ items: T[]; metadata: { resourceVersion: string } }>(this.path, {
       query,
       signal,
+      accept: this.#accept('PartialObjectMetadataList'),
     });
     const before = this.#objects;
     this.#objects = new Map(items.map((item) => [item.metadata?.uid ?? '', item]));
@@ -90,7 +93,12 @@ export class Informer<T extends KubernetesObject> {
       try {
         version ??= await this.#list(signal);
         const from: string = version;
-        version = await this.api.retry(() => this.#watchFrom(from, signal), signal);
+        const watch = () =>
+          this.#watchFrom(from, signal).catch((error) => {
+            if (error instanceof ConnectionLost && !signal.aborted) this.options.onCut?.();
+            throw error;
+          });
+        version = await this.api.retry(watch, signal);
       } catch {
         version = undefined;
         await sleep(1000, signal);
@@ -107,7 +115,8 @@ export class Informer<T extends KubernetesObject> {
       labelSelector: this.labelSelector,
       resourceVersion,
     };
-    const response = await this.api.open(this.path, { query, signal, silenceMs: (WATCH_SECONDS + 15) * 1000 });
+    const accept = this.#accept('PartialObjectMetadata');
+    const response = await this.api.open(this.path, { query, signal, accept, silenceMs: (WATCH_SECONDS + 15) * 1000 });
     const events = split(JSON.parse);
     response.on('error', (error) => events.destroy(error)).pipe(events);
     let version = resourceVersion;
@@ -126,6 +135,10 @@ export class Informer<T extends KubernetesObject> {
       response.destroy();
     }
     return version;
+  }
+
+  #accept(kind: string): string | undefined {
+    return this.options.onlyMetadata ? `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json` : undefined;
   }
 
   #tell(deleted: T | undefined): void {

@@ -1,10 +1,10 @@
 // Reading a pod's state. The phase alone tells little: causes are found in container states and conditions.
 
 import type { V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
-import type { Workload } from '../../../../schema/reports';
+import type { Workload, WorkloadTrouble } from '../../../../schema/reports';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL, type Lifetime } from '../../container/labels';
-import { MAIN } from './pod-spec';
+import { HELPER, MAIN } from './pod-spec';
 
 export const PORTS_ANNOTATION = 'swage.dev/ports';
 export const WORKDIR_ANNOTATION = 'swage.dev/workdir';
@@ -97,5 +97,34 @@ export function workloadOf(pod: V1Pod, workspaceId: string, isIdle: boolean): Wo
     node: pod.spec?.nodeName,
     restarts: statuses.reduce((sum, { restartCount }) => sum + restartCount, 0),
     address: pod.status?.podIP,
+    helper: kind === 'task' ? HELPER : undefined,
+    trouble: deletionTimestamp ? undefined : troubleOf(pod),
   };
+}
+
+function troubleOf(pod: V1Pod): WorkloadTrouble | undefined {
+  const obstacle = obstacleOf(pod)?.message;
+  if (obstacle) return { kind: 'failed', text: obstacle.replace(/: .*/s, ''), said: obstacle };
+  const unschedulable = unschedulableBecause(pod);
+  if (unschedulable) return { kind: 'failed', text: 'no node can take it', said: unschedulable };
+  const readiness = pod.status?.conditions?.find(({ type }) => type === 'Ready');
+  for (const status of statusesOf(pod)) {
+    const { name: container, state, ready, restartCount } = status;
+    const isInit = pod.status?.initContainerStatuses?.includes(status);
+    const exit = state?.running ? undefined : exitOf(status);
+    const isDone = exit?.code === 0 && (isInit || pod.spec?.restartPolicy !== 'Always');
+    const isAlone = !isInit && (container === MAIN || pod.spec?.containers.length === 1);
+    const who = isAlone ? '' : `${isInit ? 'init ' : ''}container ${container} `;
+    if (exit && !isDone) {
+      const about = { container, exitCode: exit.code };
+      return restartCount > 0
+        ? { ...about, kind: 'crash-loop', text: `crash loop: ${who}${exit.text}` }
+        : { ...about, kind: 'exited', text: who + exit.text };
+    }
+    // One that has never been ready is still starting.
+    const startedAt = state?.running?.startedAt;
+    if (!isInit && !ready && startedAt && new Date(readiness?.lastTransitionTime ?? 0) > new Date(startedAt))
+      return { kind: 'unhealthy', container, text: `${who && `${who.trim()}: `}its healthcheck fails` };
+  }
+  return undefined;
 }

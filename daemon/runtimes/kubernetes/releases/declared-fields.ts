@@ -16,7 +16,7 @@ export function fieldManagerOf({ metadata }: AnyObject): string {
   return `swage-${shortHash(metadata?.annotations?.[OWNER_ANNOTATION] ?? '')}`;
 }
 
-function fieldsOf(object: AnyObject): FieldSet | undefined {
+export function fieldsOf(object: AnyObject): FieldSet | undefined {
   return object.metadata?.managedFields?.find(
     ({ manager, operation }) => manager === fieldManagerOf(object) && operation === 'Apply',
   )?.fieldsV1 as FieldSet | undefined;

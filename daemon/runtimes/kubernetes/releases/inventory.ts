@@ -9,7 +9,7 @@ import type { Cluster } from '../client/cluster';
 import type { ObjectRef } from './objects';
 
 const FORMAT = 1;
-const RELEASE_KIND = 'release';
+export const RELEASE_KIND = 'release';
 
 export interface Listed {
   ref: ObjectRef;

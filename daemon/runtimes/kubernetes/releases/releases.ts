@@ -1,6 +1,4 @@
-import type { V1Pod } from '@kubernetes/client-node';
 import { WITHOUT_PODS, type Workload } from '../../../../schema/reports';
-import { publishedPorts } from '../../../analysis/ports';
 import type { Deployer, Release, ReleaseSpec, Removal, RemovalOptions } from '../../../engine/runtime/deployer';
 import type { LoggedProgress } from '../../../engine/runtime/progress';
 import type { ServiceDriver } from '../../../engine/runtime/services';
@@ -11,14 +9,13 @@ import { SELF } from '../../../system/owner';
 import { isOrphan, LABEL } from '../../container/labels';
 import { hasStatus } from '../client/api';
 import type { Cluster } from '../client/cluster';
-import { workloadOf } from '../pods/pod-status';
 import { differencesOf } from './differences';
 import { Discovery } from './discovery';
 import { Inventory } from './inventory';
 import { deleteAll, keptNote, leftoversAmong } from './pruning';
 import { reachOf } from './reach';
-import { isPodOf, podsPathOf } from './release-pods';
 import { ReleaseUpdate } from './release-update';
+import { lifetimeOf, lookAtRelease, podsOfRelease } from './sighting';
 
 /** The releases whose inventories are in one namespace. */
 export class Releases implements Deployer {
@@ -80,8 +77,11 @@ export class Releases implements Deployer {
     return { deployed: inventory.contents.isUp, changes: await differencesOf(spec, inventory, signal) };
   }
 
-  async remove(release: Release | undefined, options: RemovalOptions): Promise<Removal> {
-    const inventories = release ? [await Inventory.of(this.cluster, release)] : await this.#ofWorkspace();
+  async remove(release: Release | string[] | undefined, options: RemovalOptions): Promise<Removal> {
+    const inventories =
+      !release || Array.isArray(release)
+        ? (await this.#ofWorkspace()).filter(({ service }) => release?.includes(service) ?? true)
+        : [await Inventory.of(this.cluster, release)];
     const removal: Removal = { stopped: [], notes: [] };
     // One that a run has deployed for itself goes with that run.
     for (const inventory of inventories.filter(({ labels }) => !labels[LABEL.owner] || isOrphan(labels))) {
@@ -109,23 +109,14 @@ export class Releases implements Deployer {
   }
 
   async workloads(release: Release): Promise<Workload[]> {
-    const { cluster } = this;
-    const { contents, labels } = await Inventory.of(cluster, release);
-    if (!contents.isUp) return [];
+    const inventory = await Inventory.of(this.cluster, release);
+    if (!inventory.contents.isUp) return [];
+    const pods = await podsOfRelease(inventory);
     const { name } = release;
-    const lifetime = labels[LABEL.owner] ? 'run' : 'up';
-    const about = { kind: 'service', name, lifetime, ports: publishedPorts(release) } as const;
-    const workloads = new Map<string | undefined, Workload>();
-    for (const listed of contents.objects.filter(({ pods }) => pods !== undefined)) {
-      const { namespace } = listed.ref;
-      for (const pod of await cluster.api.list<V1Pod>(podsPathOf(cluster, listed), { labelSelector: listed.pods })) {
-        if (!isPodOf(listed, pod) || pod.status?.phase === 'Succeeded') continue;
-        workloads.set(pod.metadata?.uid, { ...workloadOf(pod, '', false), ...about, namespace });
-      }
-    }
-    return workloads.size
-      ? [...workloads.values()]
-      : [{ id: name, phase: WITHOUT_PODS, ready: true, containers: [], ...about }];
+    const about = { kind: 'service', name, lifetime: lifetimeOf(inventory) } as const;
+    if (pods.length) return pods;
+    const { service } = await lookAtRelease(inventory, new Discovery(this.cluster.api));
+    return [{ id: name, phase: WITHOUT_PODS, ready: !service.trouble, containers: [], ports: [], ...about }];
   }
 
   /** A Role may leave out ConfigMaps if its project has no release. */

@@ -1,11 +1,11 @@
-import type { V1OwnerReference, V1Service } from '@kubernetes/client-node';
+import type { V1Deployment, V1OwnerReference, V1Service } from '@kubernetes/client-node';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL } from '../../container/labels';
 import { hasStatus } from '../client/api';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
 import { ensureClaim, ensureOutputClaims, ensureVolumeClaim } from '../pods/claims';
 import { removeOptional } from '../pods/removal';
-import { deploymentOf, routesOf, type ServiceParts, serviceOf } from './service-objects';
+import { deploymentOf, pinnedBy, routesOf, type ServiceParts, serviceOf } from './service-objects';
 
 /** Writes all of a service's objects. */
 export async function applyService(
@@ -46,7 +46,9 @@ export async function applyService(
     for (const resource of ['ingresses', 'httproutes'] as const)
       await removeOptional(cluster, resource, cluster.selector({ [UNIT_LABEL]: metadata.name }));
   }
-  await api.apply(cluster.path('services'), wanted);
+  const isAnew = !replaces && !ownerReferences && !wanted.spec?.clusterIP;
+  if (!(isAnew && (await applyAtFormerAddress(cluster, spec.service.name, wanted))))
+    await api.apply(cluster.path('services'), wanted);
   for (const { resource, object } of routes) {
     await api.apply(cluster.path(resource), object).catch((error) => {
       throw hasStatus(error, 404)
@@ -54,6 +56,17 @@ export async function applyService(
         : error;
     });
   }
+}
+
+/** Services that are up may still have the address from before a stop. False if none has, or it is taken by now. */
+async function applyAtFormerAddress(cluster: Cluster, name: string, service: V1Service): Promise<boolean> {
+  const standing = await cluster.list<V1Deployment>('deployments', { [LABEL.lifetime]: 'up' });
+  const clusterIP = standing.map(pinnedBy).find((pinned) => Object.hasOwn(pinned, name))?.[name];
+  if (!clusterIP) return false;
+  return cluster.api.apply(cluster.path('services'), { ...service, spec: { ...service.spec, clusterIP } }).then(
+    () => true,
+    (error) => (hasStatus(error, 422) ? false : Promise.reject(error)),
+  );
 }
 
 /** From here on, a service that is up counts as equal to its definition. */

@@ -93,10 +93,15 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
     containers: [main],
     initContainers: hasFiles ? [helper] : undefined,
   };
+  const pinned = Object.fromEntries(spec.needs.map(({ service, endpoint }) => [service.name, endpoint.address]));
   return {
     apiVersion: 'apps/v1',
     kind: 'Deployment',
-    metadata: { ...metadata, labels: { ...metadata.labels, [LABEL.identity]: 'starting' } },
+    metadata: {
+      ...metadata,
+      labels: { ...metadata.labels, [LABEL.identity]: 'starting' },
+      annotations: { ...metadata.annotations, [LABEL.pinned]: JSON.stringify(pinned) },
+    },
     spec: {
       replicas: form.replicas,
       // Two versions must never have one volume open.
@@ -112,6 +117,11 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
       },
     },
   };
+}
+
+/** By service: the addresses that a Deployment's pods have for their needs. */
+export function pinnedBy({ metadata }: KubernetesObject): Record<string, string> {
+  return JSON.parse(metadata?.annotations?.[LABEL.pinned] ?? '{}');
 }
 
 export function serviceOf({ spec, metadata }: ServiceParts): V1Service {

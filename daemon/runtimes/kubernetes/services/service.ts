@@ -11,7 +11,7 @@ import type {
   ServiceSpec,
 } from '../../../engine/runtime/services';
 import { TaskEnd } from '../../../engine/runtime/task-end';
-import { deferred, ignore, orTimeout } from '../../../system/async';
+import { deferred, ignore, orTimeout, sleep } from '../../../system/async';
 import { LABEL, objectName } from '../../container/labels';
 import { ConnectionLost } from '../client/api';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
@@ -31,6 +31,8 @@ import { markUploaded, uploadSources } from './service-upload';
 
 /** A crash may show in the pod's status before its last lines have arrived. */
 const LAST_WORDS_MS = 3000;
+/** A node looks at its containers once a second, and then has to tell the server. */
+const SETTLE_MS = 2500;
 
 type Start = LoggedProgress & { pull: boolean; makeRoom(): boolean };
 
@@ -54,7 +56,8 @@ export class ClusterService implements ServiceDriver {
     readonly start: Start,
   ) {
     // One whose start was cut short has no identity yet, so it is applied again, which keeps its pods.
-    const isEqual = !start.pull && standing?.metadata?.labels?.[LABEL.identity] === parts.identity;
+    const isEqual =
+      !start.pull && standing?.metadata?.labels?.[LABEL.identity] === parts.identity && !!standing.spec?.replicas;
     this.found = { isUp: standing !== undefined, isEqual, owesInit: false };
     this.#parts = isEqual
       ? { ...parts, revision: standing?.spec?.template.metadata?.labels?.[LABEL.identity] ?? '' }
@@ -119,6 +122,7 @@ export class ClusterService implements ServiceDriver {
       image: imageDigestOf(pod),
       endpoint: { kind: 'cluster', address, pods, isForwarded: false },
       forwarder: this.#forwarder,
+      isServing: () => this.#pods().some(isReady),
       crashed: this.#crash.promise,
     };
   }
@@ -170,7 +174,15 @@ export class ClusterService implements ServiceDriver {
       return ready.length >= (this.found.isEqual ? 1 : this.#parts.form.replicas) ? ready[0] : undefined;
     };
     try {
-      const pod = await this.#await(result, signal);
+      let pod = await this.#await(result, signal);
+      // Without a healthcheck a pod is ready once its program has started, even if that ends at once.
+      const isUnproven = !this.#parts.form.healthcheck && !this.found.isEqual && !this.#parts.spec.hasDependents;
+      while (isUnproven) {
+        const before = JSON.stringify(this.#crashes());
+        await sleep(SETTLE_MS, signal);
+        if (result() && JSON.stringify(this.#crashes()) === before) break;
+        pod = await this.#await(result, signal);
+      }
       this.#watchForCrash();
       return pod;
     } catch (error) {
