@@ -22,7 +22,7 @@ export function projectCommands({ projects, graph, timelines }: Parts): Commands
       const position = new vscode.Position(location.line - 1, location.column - 1);
       await vscode.window.showTextDocument(project.uriOf(location.file), {
         selection: new vscode.Range(position, position),
-        viewColumn: vscode.ViewColumn.One,
+        viewColumn: args.viewColumn ?? vscode.ViewColumn.One,
       });
     },
     async explain(args) {

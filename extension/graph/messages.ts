@@ -1,23 +1,13 @@
 // What the extension and the graph's page say to each other.
-
-import type { Tone } from '../../schema/status';
-
-export interface GraphNode {
-  /** A task and a service may share a name. */
-  id: string;
-  kind: 'task' | 'service';
-  name: string;
-  dependsOn: string[];
-}
-
-export interface NodeState {
-  tone: Tone;
-  text: string;
-}
+import type { Status } from '../../schema/status';
+import type { GraphNode } from './model';
 
 export type ToPage =
   | { type: 'graph'; file: string; nodes: GraphNode[]; canRun: boolean }
-  | { type: 'states'; states: Record<string, NodeState> }
+  /** Those that have changed, by node id. Null is one that has gone. */
+  | { type: 'statuses'; statuses: [string, Status | null][]; trouble?: string }
   | { type: 'focus'; id: string };
 
-export type FromPage = { type: 'ready' } | { type: 'reveal' | 'run'; kind: GraphNode['kind']; name: string };
+export type Action = 'reveal' | 'run' | 'stop' | 'log';
+
+export type FromPage = { type: 'ready' } | { type: Action; kind: GraphNode['kind']; name: string };

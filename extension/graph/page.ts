@@ -1,150 +1,246 @@
-// The graph's page. Names reach the document through `textContent` alone.
-import { Graph, layout } from '@dagrejs/dagre';
-import type { FromPage, GraphNode, NodeState, ToPage } from './messages';
-import { Viewport } from './viewport';
+// The graph's page: it passes the user's input to the explorer, and draws the result.
+import { type Status, summarise } from '../../schema/status';
+import { plural } from '../../schema/units';
+import { byId, connectToHost } from '../pages/dom';
+import { Details } from './details';
+import { Drawing, type Look } from './drawing';
+import { Explorer, type Saved } from './explorer';
+import { fitted, nextTowards, type Point, showing, type View, zoomed } from './geometry';
+import { followGestures } from './gestures';
+import type { Action, FromPage, ToPage } from './messages';
+import { type GraphNode, search } from './model';
+import type { Box } from './scene';
 
-interface Saved {
-  file?: string;
-  focus?: string;
-}
-declare function acquireVsCodeApi(): {
-  postMessage(message: FromPage): void;
-  getState(): Saved | undefined;
-  setState(state: Saved): void;
+const ZOOM_STEP = 1.25;
+const NO_STATUS: Look = { tone: 'unknown', text: '', details: [], isActive: false };
+const DIRECTIONS: Record<string, Point> = {
+  ArrowLeft: { x: -1, y: 0 },
+  ArrowRight: { x: 1, y: 0 },
+  ArrowUp: { x: 0, y: -1 },
+  ArrowDown: { x: 0, y: 1 },
 };
 
-const NODE = { height: 46, leastWidth: 170, characterWidth: 7.6, longestName: 40 };
-/** Laying out more takes seconds and shows nothing legible. */
-const MOST_NODES = 400;
-
-const host = acquireVsCodeApi();
-const byId = <T>(id: string) => document.getElementById(id) as T;
-const [scene, picker, hint] = [byId<SVGGElement>('scene'), byId<HTMLSelectElement>('focus'), byId<HTMLElement>('hint')];
-const viewport = new Viewport(byId('canvas'), scene);
-const drawn = new Map<string, { group: SVGElement; detail: SVGElement; node: GraphNode }>();
-let graph = { nodes: [] as GraphNode[], canRun: false };
-let states: Record<string, NodeState> = {};
-let saved = host.getState() ?? {};
+const host = connectToHost<FromPage, Saved>();
+const saved = host.getState() ?? {};
+const [canvas, stage, query] = [byId('canvas'), byId('scene'), byId<HTMLInputElement>('search')];
+const screen = () => ({ width: canvas.clientWidth, height: canvas.clientHeight });
+const explorer = new Explorer(saved, screen);
+const drawing = new Drawing(stage);
+const details = new Details(byId('details'), (id) => change(() => explorer.goTo(id)));
+const statuses = new Map<string, Status>();
+let canRun = false;
 
 window.addEventListener('message', ({ data: message }: MessageEvent<ToPage>) => {
-  if (message.type === 'focus') return setFocus(message.id);
-  if (message.type === 'states') {
-    states = message.states;
-    return paint();
+  const hadKeyboard = document.hasFocus() && stage.contains(document.activeElement);
+  if (message.type === 'focus') explorer.focus(message.id);
+  else if (message.type === 'graph') {
+    [saved.file, canRun] = [message.file, message.canRun];
+    if (JSON.stringify(message.nodes) !== JSON.stringify(explorer.nodes)) explorer.setNodes(message.nodes);
+  } else {
+    byId('trouble').textContent = message.trouble ?? '';
+    for (const [id, status] of message.statuses) {
+      if (status) statuses.set(id, status);
+      else statuses.delete(id);
+    }
   }
-  const isSame = JSON.stringify([graph.nodes, graph.canRun]) === JSON.stringify([message.nodes, message.canRun]);
-  graph = message;
-  saved = { ...saved, file: message.file };
-  if (!isSame || !message.nodes.length) setFocus(saved.focus);
+  draw();
+  if (hadKeyboard) drawing.focus(saved.selected);
 });
-picker.addEventListener('change', () => setFocus(picker.value));
-byId<HTMLElement>('in').addEventListener('click', () => viewport.zoom(1.25));
-byId<HTMLElement>('out').addEventListener('click', () => viewport.zoom(0.8));
-byId<HTMLElement>('fit').addEventListener('click', () => viewport.fit());
+
+followGestures(canvas, move);
+canvas.addEventListener('click', ({ target, detail }) => {
+  const box = boxAt(target);
+  const isOnAction = (target as Element).matches('.action');
+  if (isOnAction && detail > 1) return;
+  change(() => {
+    saved.selected = box?.id;
+    if (box && isOnAction) (box.kind === 'package' ? open : runOrStop)(box);
+  });
+});
+canvas.addEventListener('dblclick', ({ target }) => {
+  const box = boxAt(target);
+  if (box && !(target as Element).matches('.action')) change(() => open(box));
+});
+stage.addEventListener('focusin', ({ target }) => {
+  const box = boxAt(target);
+  // By the Tab key. A press of the mouse may be the start of a pan.
+  if (box && box.id !== saved.selected && (target as Element).matches(':focus-visible')) change(() => select(box));
+});
+document.addEventListener('keydown', onKey);
+
+query.value = saved.query ?? '';
+query.addEventListener('input', () => {
+  saved.query = query.value;
+  draw();
+});
+const onClick = (id: string, action: () => void) => byId(id).addEventListener('click', action);
+onClick('in', () => zoom(ZOOM_STEP));
+onClick('out', () => zoom(1 / ZOOM_STEP));
+onClick('fit', fit);
+onClick('unfocus', () => change(() => explorer.focus(undefined)));
+onClick('packages', () => {
+  explorer.openAll(!explorer.scene.boxes.some(({ frame }) => frame));
+  draw();
+});
 host.postMessage({ type: 'ready' });
 
-function setFocus(focus: string | undefined): void {
-  saved = { ...saved, focus };
-  host.setState(saved);
-  const options = graph.nodes.map(
-    ({ id, name, kind }) => new Option(kind === 'service' ? `${name} (service)` : name, id, false, id === focus),
-  );
-  picker.replaceChildren(new Option('All tasks', ''), ...options);
-  const nodes = graph.nodes.some(({ id }) => id === focus) ? around(focus ?? '') : graph.nodes;
-  hint.textContent =
-    nodes.length > MOST_NODES
-      ? `Showing ${MOST_NODES} of ${nodes.length}. Focus on a task to see its part.`
-      : 'Click a task to reveal it in its file.';
-  draw(nodes.slice(0, MOST_NODES));
+function boxAt(target: EventTarget | null): Box | undefined {
+  return explorer.box((target as Element).closest<HTMLElement>('.node')?.dataset.id);
 }
 
-/** What a node depends on, and what depends on it, nearest first. */
-function around(id: string): GraphNode[] {
-  const index = new Map(graph.nodes.map((node) => [node.id, node]));
-  const [before, after] = [new Set([id]), new Set([id])];
-  for (const current of before) for (const next of index.get(current)?.dependsOn ?? []) before.add(next);
-  for (const current of after) for (const node of graph.nodes) if (node.dependsOn.includes(current)) after.add(node.id);
-  return [...new Set([...before, ...after])].flatMap((each) => index.get(each) ?? []);
+function onKey(event: KeyboardEvent): void {
+  if (event.altKey || ((event.ctrlKey || event.metaKey) && event.key !== 'f')) return;
+  const action = event.ctrlKey || event.metaKey ? startSearch : actionFor(event);
+  if (!action) return;
+  event.preventDefault();
+  action();
 }
 
-function draw(nodes: GraphNode[]): void {
-  const placed = new Graph().setGraph({ rankdir: 'LR', nodesep: 18, ranksep: 56 });
-  for (const node of nodes)
-    placed.setNode(node.id, {
-      height: NODE.height,
-      width: Math.max(NODE.leastWidth, labelOf(node).length * NODE.characterWidth + 64),
-    });
-  for (const { id, dependsOn } of nodes)
-    for (const before of dependsOn) if (placed.hasNode(before)) placed.setEdge(before, id, {});
-  layout(placed);
-
-  const edges = placed.edges().map((edge) => {
-    const [from, to] = [placed.node(edge.v), placed.node(edge.w)];
-    // dagre ends an edge anywhere on a box. Those points are dropped so that edges join the boxes' sides.
-    const bends: { x: number; y: number }[] = placed.edge(edge).points.slice(2, -2);
-    const points = [{ x: from.x + from.width / 2, y: from.y }, ...bends, { x: to.x - to.width / 2, y: to.y }];
-    const curve = ({ x, y }: { x: number; y: number }, index: number) => {
-      const last = points[index - 1];
-      return last ? `C${(last.x + x) / 2} ${last.y} ${(last.x + x) / 2} ${y} ${x} ${y}` : `M${x} ${y}`;
-    };
-    return element('path', {
-      class: `edge ${edge.v.split(' ')[0]}`,
-      d: points.map(curve).join(''),
-      'marker-end': 'url(#arrow)',
-    });
-  });
-  drawn.clear();
-  scene.replaceChildren(...edges, ...nodes.map((node) => drawNode(node, placed.node(node.id))));
-  paint();
-  const { width = 1, height = 1 } = nodes.length ? placed.graph() : {};
-  viewport.fit({ width, height });
-}
-
-function drawNode(
-  node: GraphNode,
-  { x, y, width, height }: { x: number; y: number; width: number; height: number },
-): SVGElement {
-  const { kind, name } = node;
-  const group = element('g', { transform: `translate(${x - width / 2} ${y - height / 2})` });
-  const detail = element('text', { class: 'detail', x: 28, y: 36 });
-  const body = button(`Reveal ${name}`, { type: 'reveal', kind, name }, [
-    element('rect', { class: 'box', width, height, rx: kind === 'service' ? 16 : 4 }),
-    element('circle', { class: 'dot', cx: 15, cy: 16, r: 4.5 }),
-    element('text', { class: 'name', x: 28, y: 20 }, labelOf(node)),
-    detail,
-  ]);
-  const run = button(`Run ${name}`, { type: 'run', kind, name }, [
-    element('rect', { class: 'hit', x: width - 30, y: 5, width: 22, height: 22, rx: 4 }),
-    element('path', { class: 'play', d: `M${width - 23} 10.5v11l9 -5.5z` }),
-  ]);
-  group.append(body, ...(graph.canRun ? [run] : []));
-  drawn.set(node.id, { group, detail, node });
-  return group;
-}
-
-function paint(): void {
-  for (const [id, { group, detail, node }] of drawn) {
-    const { tone, text } = states[id] ?? { tone: 'idle', text: node.kind === 'service' ? 'service' : 'not run yet' };
-    group.setAttribute('class', `node ${tone}${id === saved.focus ? ' focused' : ''}`);
-    detail.textContent = text.length > 24 ? `${text.slice(0, 23)}…` : text;
+function actionFor({ key, shiftKey, target }: KeyboardEvent): (() => void) | undefined {
+  if (target === query) {
+    const leave = () => change(() => select(explorer.box(saved.selected) ?? explorer.scene.boxes[0]));
+    return { Enter: () => goToMatch(shiftKey ? -1 : 1), ArrowDown: leave, Escape: goBack }[key];
   }
+  const box = explorer.box(saved.selected);
+  const direction = DIRECTIONS[key];
+  const { boxes } = explorer.scene;
+  if (direction) return () => change(() => select(box ? nextTowards(box, direction, boxes) : boxes[0]));
+  const onBox = (action: (box: Box) => void) => box && (() => change(() => action(box)));
+  const activate = target instanceof HTMLButtonElement ? undefined : onBox(open);
+  return {
+    Enter: activate,
+    ' ': activate,
+    f: onBox(toggleFocus),
+    r: onBox(runOrStop),
+    '/': startSearch,
+    '+': () => zoom(ZOOM_STEP),
+    '=': () => zoom(ZOOM_STEP),
+    '-': () => zoom(1 / ZOOM_STEP),
+    '0': fit,
+    Escape: goBack,
+  }[key];
 }
 
-function labelOf({ name }: GraphNode): string {
-  return name.length > NODE.longestName ? `…${name.slice(1 - NODE.longestName)}` : name;
+/** For what the user does to the graph itself, after which the keyboard belongs to the selected box. */
+function change(action: () => void): void {
+  action();
+  draw();
+  drawing.focus(saved.selected);
 }
 
-function button(label: string, message: FromPage, children: SVGElement[]): SVGElement {
-  const group = element('g', { role: 'button', tabindex: 0, 'aria-label': label });
-  group.append(element('title', {}, label), ...children);
-  group.addEventListener('click', () => host.postMessage(message));
-  group.addEventListener('keydown', ({ key }) => (key === 'Enter' || key === ' ') && host.postMessage(message));
-  return group;
+function select(box: Box | undefined): void {
+  if (!box) return;
+  saved.selected = box.id;
+  explorer.view = showing(explorer.view, box, screen());
 }
 
-function element(tag: string, attributes: Record<string, string | number>, text = ''): SVGElement {
-  const created = document.createElementNS('http://www.w3.org/2000/svg', tag);
-  for (const [name, value] of Object.entries(attributes)) created.setAttribute(name, String(value));
-  created.textContent = text;
-  return created;
+function ask(type: Action, { kind, nodes: [node] }: Box): void {
+  if (node && kind !== 'package') host.postMessage({ type, kind, name: node.name });
+}
+
+function open(box: Box): void {
+  if (box.kind === 'package') explorer.toggle(box.id);
+  else ask('reveal', box);
+}
+
+function runOrStop(box: Box): void {
+  if (canRun) ask(lookOf(box).isActive ? 'stop' : 'run', box);
+}
+
+function toggleFocus({ id, kind }: Box): void {
+  if (kind !== 'package') explorer.focus(id === saved.focused?.id ? undefined : id);
+}
+
+function goBack(): void {
+  change(() => {
+    if (saved.query) query.value = saved.query = '';
+    else if (saved.focused) explorer.focus(undefined);
+    else saved.selected = undefined;
+  });
+}
+
+function startSearch(): void {
+  query.focus();
+  query.select();
+}
+
+function matches(): GraphNode[] {
+  return search(explorer.nodes, saved.query ?? '', (id) => statuses.get(id)?.text ?? '');
+}
+
+function goToMatch(step: 1 | -1): void {
+  const found = matches();
+  const index = found.findIndex(({ id }) => id === saved.selected);
+  const next = found.at((index < 0 && step < 0 ? -1 : index + step) % found.length);
+  if (next) explorer.goTo(next.id);
+  draw();
+}
+
+function zoom(factor: number): void {
+  move((view) => zoomed(view, factor, { x: canvas.clientWidth / 2, y: canvas.clientHeight / 2 }));
+}
+
+function fit(): void {
+  move(() => fitted(explorer.scene, screen()));
+}
+
+function move(next: (view: View) => View): void {
+  if (explorer.shown.length) explorer.view = next(explorer.view);
+  const { x, y, scale } = explorer.view;
+  stage.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+  host.setState(saved);
+}
+
+function lookOf({ id, kind, nodes }: Pick<Box, 'id' | 'kind' | 'nodes'>): Look {
+  if (kind !== 'package') return statuses.get(id) ?? NO_STATUS;
+  const known = nodes.flatMap((node) => statuses.get(node.id) ?? []);
+  const details = nodes.map((node) => `${node.name.slice(node.package.length)}: ${statuses.get(node.id)?.text ?? '…'}`);
+  return { ...NO_STATUS, ...(known.length ? summarise(known) : {}), details };
+}
+
+function actionsOf(box: Box): Record<string, () => void> {
+  const { id, kind, frame } = box;
+  // The button may outlive this layout.
+  const on = (action: (box: Box) => void) => () => change(() => action(explorer.box(id) ?? box));
+  if (kind === 'package') return { [frame ? 'Collapse' : 'Expand']: on(open) };
+  return {
+    ...(canRun && { [lookOf(box).isActive ? 'Stop' : 'Run']: on(runOrStop) }),
+    [id === saved.focused?.id ? 'Show All' : 'Focus']: on(toggleFocus),
+    Log: () => ask('log', box),
+    Reveal: () => ask('reveal', box),
+  };
+}
+
+function draw(): void {
+  const { scene, nodes, shown } = explorer;
+  const found = saved.query?.trim() ? matches() : undefined;
+  drawing.draw(scene, {
+    lookOf,
+    canRun,
+    selected: saved.selected,
+    focused: saved.focused?.id,
+    found: found && new Set(found.flatMap(({ id }) => scene.boxOf.get(id) ?? [])),
+  });
+  const box = explorer.box(saved.selected);
+  details.draw(box && { box, look: lookOf(box), actions: actionsOf(box) }, nodes);
+
+  const position = (found?.findIndex(({ id }) => id === saved.selected) ?? -1) + 1;
+  write('matches', found ? (position ? `${position} of ${found.length}` : `${found.length} found`) : '');
+  const focused = nodes.find(({ id }) => id === saved.focused?.id);
+  write('unfocus', focused ? `Focus: ${focused.name} ✕` : '');
+  const hasPackages = scene.boxes.some(({ kind }) => kind === 'package');
+  write('packages', hasPackages ? (scene.boxes.some(({ frame }) => frame) ? 'Collapse All' : 'Expand All') : '');
+  const tasks = shown.filter(({ kind }) => kind === 'task');
+  const summary = [
+    plural(tasks.length, 'task'),
+    lookOf({ id: '', kind: 'package', nodes: tasks }).text,
+    scene.implied.length && `${plural(scene.implied.length, 'implied edge')} not drawn`,
+  ];
+  write('summary', summary.filter(Boolean).join(' · '));
+  move((view) => view);
+}
+
+/** Only on a change, or a screen reader would say it again. */
+function write(id: string, text: string): void {
+  if (byId(id).textContent !== text) byId(id).textContent = text;
 }

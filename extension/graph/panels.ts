@@ -1,26 +1,52 @@
 import * as vscode from 'vscode';
+import type { Status } from '../../schema/status';
+import { loadPage } from '../pages/load';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
 import { Refresher } from '../refresher';
-import type { FromPage, GraphNode, NodeState, ToPage } from './messages';
+import type { FromPage, ToPage } from './messages';
+import { idOf, nodesOf } from './model';
 
 const VIEW_TYPE = 'swage.graph';
-const UPDATE_DELAY_MS = 100;
+const UPDATE_DELAY_MS = 50;
+const COMMANDS = {
+  task: { reveal: 'reveal', run: 'run', stop: 'stop', log: 'showLog' },
+  service: { reveal: 'reveal', run: 'startService', stop: 'stopService', log: 'showContainerLog' },
+};
 
-/** One graph view for each project. The page gets data by message only, never as markup. */
+const arrow = (id: string) =>
+  `<marker id="${id}" viewBox="0 0 8 8" refX="8" refY="4" markerUnits="userSpaceOnUse" markerWidth="7" markerHeight="7" orient="auto"><path d="M0 0L8 4L0 8z"/></marker>`;
+const BODY = `<header>
+<input id="search" type="text" placeholder="Search names and states" aria-label="Search names and states" spellcheck="false">
+<span id="matches" class="dim" role="status"></span>
+<button id="unfocus" class="name" title="Show all tasks again"></button>
+<span id="summary" class="name dim"></span>
+<button id="packages"></button>
+<button id="out" aria-label="Zoom out" title="Zoom out">−</button>
+<button id="in" aria-label="Zoom in" title="Zoom in">+</button>
+<button id="fit">Fit</button>
+</header>
+<p id="trouble" role="alert"></p>
+<main id="canvas" role="application" aria-label="Dependency graph">
+<svg aria-hidden="true">${arrow('arrow')}${arrow('traced-arrow')}</svg>
+<div id="scene"></div>
+</main>
+<footer id="details"></footer>`;
+
+/** One graph view for each project. */
 export class GraphPanels implements vscode.Disposable {
-  readonly #panels = new Map<Project, { panel: vscode.WebviewPanel; focus(task: string): void }>();
+  readonly #panels = new Map<Project, GraphPanel>();
   readonly #serializer: vscode.Disposable;
 
   constructor(
-    readonly projects: Projects,
+    projects: Projects,
     readonly extensionUri: vscode.Uri,
   ) {
     this.#serializer = vscode.window.registerWebviewPanelSerializer(VIEW_TYPE, {
-      deserializeWebviewPanel: async (panel, state: { file?: string } | undefined) => {
+      deserializeWebviewPanel: async (panel, saved: { file?: string } | undefined) => {
         await projects.ready;
-        const project = projects.all.find(({ file }) => file === state?.file);
-        if (project) this.#attach(panel, project);
+        const project = projects.all.find(({ file }) => file === saved?.file);
+        if (project && !this.#panels.has(project)) this.#attach(panel, project);
         else panel.dispose();
       },
     });
@@ -33,111 +59,96 @@ export class GraphPanels implements vscode.Disposable {
         vscode.window.createWebviewPanel(VIEW_TYPE, `Graph: ${project.label}`, vscode.ViewColumn.Active),
         project,
       );
-    shown.panel.reveal();
     if (task) shown.focus(task);
+    shown.panel.reveal();
   }
 
   dispose(): void {
     this.#serializer.dispose();
   }
 
-  #attach(panel: vscode.WebviewPanel, project: Project) {
-    const { webview } = panel;
-    const post = (message: ToPage) => void webview.postMessage(message);
-    const states = new Refresher(UPDATE_DELAY_MS, () => post({ type: 'states', states: statesOf(project) }));
-    let pendingFocus: string | undefined;
-    const sendGraph = () => {
-      post({ type: 'graph', file: project.file, nodes: nodesOf(project), canRun: vscode.workspace.isTrusted });
-      states.request();
-    };
-    const onMessage = (message: FromPage) => {
-      if (message.type !== 'ready') {
-        const command =
-          message.type === 'run' && message.kind === 'service'
-            ? 'startService'
-            : message.type === 'run'
-              ? 'run'
-              : 'reveal';
-        return vscode.commands.executeCommand(`swage.${command}`, { file: project.file, [message.kind]: message.name });
-      }
-      sendGraph();
-      if (pendingFocus) post({ type: 'focus', id: pendingFocus });
-      pendingFocus = undefined;
-    };
-    const disposables = [
-      states,
-      webview.onDidReceiveMessage(onMessage),
-      project.onEvent(({ what }) => (what === 'listing' ? sendGraph() : states.request())),
-    ];
-    panel.onDidDispose(() => {
-      this.#panels.delete(project);
-      for (const disposable of disposables) disposable.dispose();
-    });
-    webview.options = {
-      enableScripts: true,
-      localResourceRoots: ['dist', 'extension/media'].map((folder) => vscode.Uri.joinPath(this.extensionUri, folder)),
-    };
-    webview.html = this.#html(webview);
-
-    // A hidden page is loaded anew when it is shown, and misses what was posted before it is ready.
-    const focus = (task: string) => {
-      pendingFocus = `task ${task}`;
-      post({ type: 'focus', id: pendingFocus });
-    };
-    const shown = { panel, focus };
+  #attach(panel: vscode.WebviewPanel, project: Project): GraphPanel {
+    const shown = new GraphPanel(panel, project);
     this.#panels.set(project, shown);
+    panel.onDidDispose(() => this.#panels.delete(project));
+    loadPage(panel.webview, this.extensionUri, 'graph', BODY);
     return shown;
   }
-
-  #html(webview: vscode.Webview): string {
-    const uri = (file: string) => webview.asWebviewUri(vscode.Uri.joinPath(this.extensionUri, file));
-    return `<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src ${webview.cspSource}; script-src ${webview.cspSource}">
-<link rel="stylesheet" href="${uri('extension/media/graph.css')}">
-</head>
-<body>
-<header>
-<select id="focus" aria-label="Focus on one task"></select>
-<button id="out" aria-label="Zoom out" title="Zoom out">−</button>
-<button id="in" aria-label="Zoom in" title="Zoom in">+</button>
-<button id="fit">Fit</button>
-<span id="hint"></span>
-</header>
-<svg id="canvas" role="group" aria-label="Dependency graph">
-<marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" orient="auto"><path d="M0 0L8 4L0 8z"/></marker>
-<g id="scene"></g>
-</svg>
-<script src="${uri('dist/graph.js')}"></script>
-</body>
-</html>`;
-  }
 }
 
-function nodesOf({ listing }: Project): GraphNode[] {
-  return (['task', 'service'] as const).flatMap((kind) =>
-    (listing?.[`${kind}s`] ?? []).map(({ name, deps, needs }) => ({
-      id: `${kind} ${name}`,
-      kind,
-      name,
-      dependsOn: [...deps.map((dep) => `task ${dep}`), ...needs.map((need) => `service ${need}`)],
-    })),
-  );
-}
+/** Keeps one page current. A hidden page is unloaded, and says `ready` when it is back. */
+class GraphPanel {
+  readonly #updates = new Refresher(UPDATE_DELAY_MS, () => this.#send());
+  /** What the page has, while there is a page. */
+  #sent:
+    | { listing?: Project['listing']; canRun?: boolean; trouble?: string; statuses: Map<string, Status> }
+    | undefined;
+  #pendingFocus: string | undefined;
 
-function statesOf({ listing, tracker }: Project): Record<string, NodeState> {
-  const states: Record<string, NodeState> = {};
-  for (const { name } of listing?.tasks ?? []) {
-    const status = tracker.tasks.get(name);
-    if (status) states[`task ${name}`] = { tone: status.tone, text: status.text };
+  constructor(
+    readonly panel: vscode.WebviewPanel,
+    readonly project: Project,
+  ) {
+    const disposables = [
+      this.#updates,
+      panel.webview.onDidReceiveMessage((message: FromPage) => this.#receive(message)),
+      panel.onDidChangeViewState(() => {
+        if (!panel.visible) this.#sent = undefined;
+      }),
+      project.onEvent(() => this.#sent && this.#updates.request()),
+      vscode.workspace.onDidGrantWorkspaceTrust(() => this.#updates.request()),
+    ];
+    panel.onDidDispose(() => {
+      for (const disposable of disposables) disposable.dispose();
+    });
   }
-  for (const run of tracker.runs.reverse()) {
-    for (const { name, phase } of run.services) {
-      const tone = ({ starting: 'running', ready: 'good', failed: 'bad', stopped: 'idle' } as const)[phase];
-      states[`service ${name}`] = { tone, text: `service, ${phase}` };
+
+  focus(task: string): void {
+    this.#pendingFocus = idOf('task', task);
+    this.#send();
+  }
+
+  #receive(message: FromPage): void {
+    if (message.type === 'ready') {
+      this.#sent = { statuses: new Map() };
+      this.#send();
+      return;
     }
+    const { type, kind, name } = message;
+    // The file opens in another group, so that it does not cover the graph.
+    const other = vscode.window.tabGroups.all.find(({ viewColumn }) => viewColumn !== this.panel.viewColumn);
+    const viewColumn = other?.viewColumn ?? vscode.ViewColumn.Beside;
+    const args = { file: this.project.file, [kind]: name, viewColumn };
+    void vscode.commands.executeCommand(`swage.${COMMANDS[kind][type]}`, args);
   }
-  return states;
+
+  #send(): void {
+    const sent = this.#sent;
+    if (!sent) return;
+    const post = (message: ToPage) => void this.panel.webview.postMessage(message);
+    const { file, listing } = this.project;
+    const canRun = vscode.workspace.isTrusted;
+    if (listing && (listing !== sent.listing || canRun !== sent.canRun))
+      post({ type: 'graph', file, nodes: nodesOf(listing), canRun });
+    if (listing && this.#pendingFocus) {
+      post({ type: 'focus', id: this.#pendingFocus });
+      this.#pendingFocus = undefined;
+    }
+
+    const statuses = statusesOf(this.project);
+    const changes = [...new Set([...sent.statuses.keys(), ...statuses.keys()])]
+      .filter((id) => statuses.get(id) !== sent.statuses.get(id))
+      .map((id): [string, Status | null] => [id, statuses.get(id) ?? null]);
+    const trouble = troubleOf(this.project);
+    if (changes.length || trouble !== sent.trouble) post({ type: 'statuses', statuses: changes, trouble });
+    this.#sent = { listing, canRun, trouble, statuses };
+  }
+}
+
+function statusesOf({ tracker }: Project): Map<string, Status> {
+  return new Map([...tracker.tasks].map(([name, status]) => [idOf('task', name), status]));
+}
+
+function troubleOf({ trouble, listing }: Project): string | undefined {
+  return trouble ?? (listing?.loads === false ? 'A build file has errors, so the graph may be incomplete.' : undefined);
 }

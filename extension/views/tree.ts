@@ -17,6 +17,10 @@ export interface CommandArgs {
   log?: string;
   port?: number;
   environment?: string;
+  /** Where to reveal a file. */
+  viewColumn?: vscode.ViewColumn;
+  /** A row was clicked during its refresh, when VS Code passes `undefined` in its place. */
+  isUnknownRow?: boolean;
 }
 
 export interface TreeNode extends CommandArgs {
