@@ -17,6 +17,8 @@ export interface TimelineRow {
 }
 
 export interface Timeline {
+  /** Milliseconds since 1970. All other times count from it. */
+  startedAt: number;
   durationMs: number;
   /** In the order in which they began. */
   rows: TimelineRow[];
@@ -43,6 +45,7 @@ export function timelineOf(run: RunRecord, now: number): Timeline {
   const savings = run.tasks.flatMap(({ savedMs }) => savedMs ?? []);
   const hasSpans = run.tasks.some(({ spans }) => spans);
   return {
+    startedAt: run.startedAt,
     durationMs,
     rows,
     criticalPath: hasSpans ? criticalPathOf(rows) : [],

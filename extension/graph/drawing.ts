@@ -43,7 +43,7 @@ export class Drawing {
         focused: id === marks.focused,
         near: near.has(id),
         found: marks.found?.has(id),
-        faded: marks.found && !marks.found.has(id) && !box.frame,
+        faded: marks.found && !marks.found.has(id) && !near.has(id) && id !== marks.selected && !box.frame,
       }).flatMap(([name, isSet]) => (isSet ? name : []));
       const all = JSON.stringify([look, classes, marks.canRun, id === tabStop]);
       if (all === drawn.look) continue;

@@ -15,7 +15,7 @@ export interface View extends Point {
   scale: number;
 }
 
-const SCALE = { least: 0.05, most: 3, fitAtMost: 1.1, legible: 0.75, opening: 0.85 };
+const SCALE = { least: 0.05, most: 3, fitAtMost: 1.1, legible: 0.68, opening: 0.85 };
 const MARGIN = 24;
 
 export function moved<P extends Point>(point: P, by: Point): P {

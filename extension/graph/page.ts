@@ -191,11 +191,18 @@ function move(next: (view: View) => View): void {
   host.setState(saved);
 }
 
-function lookOf({ id, kind, nodes }: Pick<Box, 'id' | 'kind' | 'nodes'>): Look {
-  if (kind !== 'package') return statuses.get(id) ?? NO_STATUS;
-  const known = nodes.flatMap((node) => statuses.get(node.id) ?? []);
+function lookOf({ id, kind, nodes }: Box): Look {
+  if (kind !== 'package') return statuses.get(id) ?? { ...NO_STATUS, text: kind };
+  const summary = summaryOf(nodes);
   const details = nodes.map((node) => `${node.name.slice(node.package.length)}: ${statuses.get(node.id)?.text ?? '…'}`);
-  return { ...NO_STATUS, ...(known.length ? summarise(known) : {}), details };
+  const tasks = nodes.filter((node) => node.kind === 'task').length;
+  const size = tasks ? plural(tasks, 'task') : plural(nodes.length, 'service');
+  return { ...summary, text: summary.text || size, details };
+}
+
+function summaryOf(nodes: GraphNode[]): Omit<Look, 'details'> {
+  const known = nodes.flatMap(({ id }) => statuses.get(id) ?? []);
+  return known.length ? summarise(known) : NO_STATUS;
 }
 
 function actionsOf(box: Box): Record<string, () => void> {
@@ -233,7 +240,7 @@ function draw(): void {
   const tasks = shown.filter(({ kind }) => kind === 'task');
   const summary = [
     plural(tasks.length, 'task'),
-    lookOf({ id: '', kind: 'package', nodes: tasks }).text,
+    summaryOf(tasks).text,
     scene.implied.length && `${plural(scene.implied.length, 'implied edge')} not drawn`,
   ];
   write('summary', summary.filter(Boolean).join(' · '));

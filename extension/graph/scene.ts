@@ -6,9 +6,9 @@ import { moved, type Point, type Rect, type Size } from './geometry';
 import { type GraphNode, idOf } from './model';
 import { impliedAmong, type Link, orderOf } from './order';
 
-const BOX = { height: 44, leastWidth: 168, mostWidth: 320, characterWidth: 7.4, besideLabel: 60 };
+const BOX = { height: 44, leastWidth: 148, mostWidth: 320, characterWidth: 7.4, besideLabel: 60 };
 const FRAME = { heading: 40, padding: 12 };
-const GAP = { outer: { width: 56, height: 16 }, inner: { width: 30, height: 10 } };
+const GAP = { outer: { width: 48, height: 16 }, inner: { width: 24, height: 10 } };
 /** Past this many edges, those that others imply hide more than they tell. */
 const MOST_PLAIN_EDGES = 40;
 

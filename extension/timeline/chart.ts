@@ -21,10 +21,14 @@ export function defaultFilterOf({ rows }: Timeline): Filter {
   return cached > MOST_CACHED_ROWS && hasWorked ? 'worked' : 'all';
 }
 
-/** The critical path is always whole. */
-export function rowsShown({ rows, criticalPath }: Timeline, filter: Filter): TimelineRow[] {
+/** In the order in which they got to work, and then those that still wait. The critical path is always whole. */
+export function rowsShown({ startedAt, rows, criticalPath }: Timeline, filter: Filter): TimelineRow[] {
   if (filter === 'critical') return criticalPath;
-  return filter === 'all' ? rows : rows.filter((row) => row.task.phase !== 'cached' || criticalPath.includes(row));
+  const turnOf = ({ task, spans, startMs }: TimelineRow) =>
+    task.startedAt ?? (spans.length && hasEnded(task.phase) ? startedAt + startMs : Number.MAX_SAFE_INTEGER);
+  return rows
+    .filter((row) => filter === 'all' || row.task.phase !== 'cached' || criticalPath.includes(row))
+    .sort((a, b) => turnOf(a) - turnOf(b));
 }
 
 /** Round times for an axis that is `width` pixels long. */

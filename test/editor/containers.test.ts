@@ -179,7 +179,9 @@ for (const need of ENGINES) {
       await vs.runCommand('View: Focus First Editor Group');
       await page.locator('.codelens-decoration a:visible', { hasText: 'running…' }).first().waitFor();
       await vs.shootThemes(need);
-      await vs.webview().locator('#focus').selectOption({ label: 'migrate' });
+      await vs.webview().locator('#search').fill('migrate');
+      await vs.webview().locator('#search').press('Enter');
+      await vs.webview().getByRole('button', { name: 'Focus', exact: true }).click();
       await until(async () => (await vs.webview().locator('.node').count()) === 2);
 
       await vs.terminalType('');

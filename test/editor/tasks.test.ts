@@ -30,6 +30,44 @@ async function staysUsable(p, vs) {
   );
 }
 
+async function drawsGraphAndTimeline(p, vs) {
+  const { page } = vs;
+  await vs.runCommand('View: Close All Editors');
+  await vs.command('Show Graph');
+  const view = vs.webview();
+  const node = (name: string) => view.locator(`.node[data-id="task ${name}"]`);
+  await view.getByRole('button', { name: `Run ${HOSTILE}` }).click();
+  await view.locator('.node.good', { hasText: HOSTILE }).waitFor();
+  expect(await view.locator('img').count()).toBe(0);
+  p.write('lib/a.ts', 'five\n');
+  await view.locator('.node.stale', { hasText: 'a.ts changed' }).first().waitFor();
+
+  const place = () => view.locator('#scene').getAttribute('style');
+  const opened = await place();
+  const { x, y } = await node('test').boundingBox();
+  await page.mouse.move(x + 40, y + 20);
+  await page.mouse.down();
+  await page.mouse.move(x + 10, y + 50, { steps: 3 });
+  await page.mouse.up();
+  const panned = await until(async () => (await place()) !== opened && place());
+  expect(await view.locator('.node.selected').getAttribute('data-id')).toBe(`task ${HOSTILE}`);
+
+  await vs.command('Show Timeline', HOSTILE);
+  await view.locator('.row.critical', { hasText: HOSTILE }).waitFor();
+  expect(await view.locator('#figures').innerText()).toMatch(/The cache saved\s+\S+ in 1 task/);
+  await view.getByRole('option', { name: 'lib:build, cached' }).press('Enter');
+  await vs.waitForTerminal(/^a.ts:2:1 built/);
+
+  await page.locator('.tab', { hasText: 'Graph' }).click();
+  await node('test').waitFor();
+  expect(await place()).toBe(panned);
+  await node('lib:build').click();
+  await page.keyboard.press('ArrowRight');
+  await page.keyboard.press('Enter');
+  await page.locator('.monaco-editor.focused[data-uri$="project/swage.yaml"]').waitFor();
+  expect([await node('test').count(), await page.locator('.editor-group-container').count()]).toEqual([1, 2]);
+}
+
 describeWith('editor', 'tasks in the editor', () => {
   it('are listed, run, explained, watched, cleaned and drawn, and stay usable under strain', async () => {
     const p = project({
@@ -108,18 +146,7 @@ describeWith('editor', 'tasks in the editor', () => {
 
     await vs.command('Group Tasks by Label');
     await vs.row('Tasks', 'stage=ci').waitFor();
-    await vs.command('Show Graph');
-    const graph = vs.webview();
-    await graph.getByRole('button', { name: `Run ${HOSTILE}` }).click();
-    await graph.locator('.node.good', { hasText: HOSTILE }).waitFor();
-    expect(await graph.locator('img').count()).toBe(0);
-    const transform = () => graph.locator('#scene').getAttribute('transform');
-    const before = await transform();
-    await graph.getByRole('button', { name: 'Zoom in' }).click();
-    expect(await transform()).not.toBe(before);
-    await graph.getByRole('button', { name: 'Reveal test' }).click();
-    await page.locator('.monaco-editor.focused[data-uri$="project/swage.yaml"]').waitFor();
-
+    await drawsGraphAndTimeline(p, vs);
     await staysUsable(p, vs);
   });
 });

@@ -73,7 +73,7 @@ describeWith('editor', 'workspaces', () => {
     await vs.row('Tasks', 'a').hover();
     await vs.row('Tasks', 'a').getByRole('button', { name: 'Run Task' }).click({ force: true });
     await vs.command('Show Graph');
-    await vs.webview().getByRole('button', { name: 'Reveal a' }).waitFor();
+    await vs.webview().getByRole('button', { name: 'a, task' }).waitFor();
     expect([
       await vs.webview().getByRole('button', { name: 'Run a' }).count(),
       (await p.json(['runs'])).runs,
