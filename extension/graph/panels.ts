@@ -146,7 +146,10 @@ class GraphPanel {
 }
 
 function statusesOf({ tracker }: Project): Map<string, Status> {
-  return new Map([...tracker.tasks].map(([name, status]) => [idOf('task', name), status]));
+  return new Map<string, Status>([
+    ...[...tracker.tasks].map(([name, status]) => [idOf('task', name), status] as const),
+    ...[...tracker.services].map(([name, status]) => [idOf('service', name), status] as const),
+  ]);
 }
 
 function troubleOf({ trouble, listing }: Project): string | undefined {
