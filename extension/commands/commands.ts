@@ -31,9 +31,11 @@ function noteSuccess(name: string): void {
 
 function report(error: unknown): void {
   if (error instanceof Dismissed) return;
-  void vscode.window
-    .showErrorMessage(asText(messageOf(error)), ...remediesFor(error))
-    .then((chosen) => chosen && vscode.commands.executeCommand(chosen.command));
+  // An error with a button would stay on the screen after the file has been made.
+  const show = error instanceof NoBuildFile ? vscode.window.showInformationMessage : vscode.window.showErrorMessage;
+  void show(asText(messageOf(error)), ...remediesFor(error)).then(
+    (chosen) => chosen && vscode.commands.executeCommand(chosen.command),
+  );
 }
 
 function remediesFor(error: unknown): { title: string; command: string }[] {

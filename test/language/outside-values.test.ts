@@ -56,7 +56,7 @@ function buildFileWith(next: () => string) {
 
 it('no value from .env or the host is in a diagnostic, a listing or a hover', async () => {
   const [value, references] = [fc.constantFrom(...VALUES), fc.infiniteStream(fc.constantFrom(...REFERENCES))];
-  const live = { freshStatusOf: async () => undefined, statusOf: () => undefined };
+  const live = { freshStatusOf: async () => undefined, statusOf: () => undefined, serviceStatusOf: () => undefined };
   const seen = new Set<string>();
   const property = fc.asyncProperty(
     value,
@@ -103,16 +103,24 @@ it('nor in why a task would run, or in what its run says, after any history', as
       {
         host: { ...copy, envs: { OUT: '${DOT}.out' }, cmds: ['cp in $OUT'] },
         silent: { ...copy, generates: ['${HOST}.none'] },
+        reporting: { ...copy, generates: [], reports: ['${DOT}.xml'] },
+        filed: { cmds: ['true'], secrets: [{ from: 'file:${DOT}.pem', env: 'S' }] },
+        named: { cmds: ['true'], secrets: [{ from: 'env:${DOT}', env: 'S' }] },
         boxed: { ...copy, generates: [], image: '${DOT}' },
       },
       { '.env': 'DOT=marker0' },
     );
     let [dot, count] = ['marker0', 0];
     const options = { env: { HOST: 'marker-host' } };
-    const said: unknown[] = [(await rig.start([], options).ended).tasks];
+    const said: unknown[] = [];
+    const run = async (...names: string[]) => said.push((await rig.start(names, options).ended).tasks);
+    const runTheSound = () => run('host', 'silent', 'reporting', 'boxed');
+    await run('filed');
+    await run('named');
+    await runTheSound();
     for (const name of steps) {
       const files = { file: `${dot}.txt`, folder: 'marker-host/a', glob: `${dot}.d/a`, output: `${dot}.out` };
-      if (name === 'run') said.push((await rig.start([], options).ended).tasks);
+      if (name === 'run') await runTheSound();
       else if (name === 'remove') for (const file of Object.values(files)) rig.remove(file);
       else if (name === 'long') rig.write('.env', `DOT=${'marker'.repeat(60)}`);
       else if (name === 'value') {

@@ -3,8 +3,8 @@ import type { Events, RunRequest } from '../../../schema/protocol';
 import { isFailure, isSuccess } from '../../../schema/reports';
 import { withDependents } from '../../analysis/graph';
 import type { Definition } from '../../analysis/model';
-import { portablePath } from '../../analysis/paths';
 import type { Task, Work } from '../../analysis/resolved';
+import { shownPath } from '../../analysis/shown';
 import { isSource, textsOf } from '../../analysis/sources';
 import { digestsOf } from '../../cache/key';
 import { deferred } from '../../system/async';
@@ -189,7 +189,7 @@ export class Watch {
           !files.isFolderForOutput(target, now) &&
           !isEditorScratch(target),
       );
-    return path && `${portablePath(this.#plan.workspace, path)} changed`;
+    return path && `${shownPath(work, path, this.#plan.workspace)} changed`;
   }
 
   /** A task's writes never count. A path that is its source too counts if it is no longer as the task left it. */

@@ -6,6 +6,7 @@ import { durationMs } from '../../../schema/units';
 import { variablesOf } from '../../analysis/instances';
 import { settingOf } from '../../analysis/names';
 import type { Problem } from '../../analysis/problem';
+import { withLiterals } from '../../analysis/references';
 import { scopeOf } from '../../analysis/resolve';
 import type { SecretUse, Work } from '../../analysis/resolved';
 import { Scope } from '../../analysis/variables';
@@ -34,7 +35,7 @@ export class SecretFetcher {
     for (const use of work.secrets) {
       const content = await this.#valueOf(work, use, signal);
       if (use.env && content.includes(0))
-        throw new TaskEnd('failed', `the secret ${nameOf(use)} holds a NUL, so it cannot be a variable`);
+        throw new TaskEnd('failed', `the secret ${nameOf(work, use)} holds a NUL, so it cannot be a variable`);
       if (use.env) secrets.env[use.env] = await this.textOf(work, use, signal);
       if (use.path) secrets.files.push({ path: use.path, content });
     }
@@ -83,7 +84,7 @@ export class SecretFetcher {
 
   async #fetchAndMask(work: Work, use: SecretUse, signal: AbortSignal): Promise<Buffer> {
     const content = await this.#fetch(work, use, signal).catch((error) => {
-      throw new TaskEnd('failed', `cannot get the secret ${nameOf(use)}: ${messageOf(error)}`);
+      throw new TaskEnd('failed', `cannot get the secret ${nameOf(work, use)}: ${messageOf(error)}`);
     });
     this.uses.masks.add(content);
     // Whole values only: a line of a multi-line secret, such as a PEM header, is found in innocent files too.
@@ -102,7 +103,8 @@ export class SecretFetcher {
         caller.env[reference] ??
         scopeOf(model, work.definition, caller).dotenvValue(reference);
       if (typeof value === 'object') throw new Error(this.uses.plan.describe([value]).join('\n'));
-      if (typeof value !== 'string') throw new Error(`the variable ${reference} is not set`);
+      if (typeof value !== 'string')
+        throw new Error(`the variable ${nameOf(work, use).replace(/^env:/, '')} is not set`);
       return Buffer.from(value);
     }
     if (use.provider !== 'file') return this.#ask(work, use, signal);
@@ -110,8 +112,13 @@ export class SecretFetcher {
       work.directory,
       reference.replace(/^~(?=[/\\])/, () => caller.home),
     );
-    if (fs.statSync(file).size > MOST_BYTES) throw new Error(TOO_LARGE);
-    return fs.promises.readFile(file);
+    try {
+      if (fs.statSync(file).size <= MOST_BYTES) return await fs.promises.readFile(file);
+    } catch (error) {
+      // The system's message ends with the call and its path.
+      throw new Error(messageOf(error).replace(/, \w+( '.*)?$/s, ''));
+    }
+    throw new Error(TOO_LARGE);
   }
 
   /** Without a shell, so a reference stays one argument whatever it holds. */
@@ -168,6 +175,12 @@ export class SecretFetcher {
   }
 }
 
-function nameOf({ provider, reference }: SecretUse): string {
-  return `${provider}:${reference}`;
+/** As written, since its reference may hold a value from outside the build file. */
+function nameOf(work: Work, use: SecretUse): string {
+  const { definition, secrets } = work;
+  const login = work.kind === 'task' ? (work.build?.logins.findIndex(({ password }) => password === use) ?? -1) : -1;
+  const written =
+    definition.fields.secrets?.[secrets.indexOf(use)] ??
+    (definition.kind === 'task' ? definition.fields.build?.login?.[login]?.password : undefined);
+  return written ? withLiterals(written.from.value, definition.variables) : use.provider;
 }

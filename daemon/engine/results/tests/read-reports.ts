@@ -1,11 +1,11 @@
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { stripVTControlCharacters } from 'node:util';
-import { messageOf } from '../../../../schema/errors';
 import type { TestCase, TestResults } from '../../../../schema/tests';
 import { isReportOf } from '../../../analysis/outputs';
 import { containerPathOf, portablePath } from '../../../analysis/paths';
 import type { Task } from '../../../analysis/resolved';
+import { shownError, shownPath, shownPattern } from '../../../analysis/shown';
 import type { Masks } from '../../../runs/masking';
 import { isOverdue, yieldToEventLoop } from '../../../system/pace';
 import type { FileEntry } from '../../../workspace/scan/snapshot';
@@ -31,7 +31,7 @@ export async function readReports({ task, workspace, masks, sources, written }: 
   const reports = task.outputs.filter(({ isReport }) => isReport);
   const filesByReport = reports.map((report) => written.filter((item) => isReportOf(report, item)));
   const warnings = reports.flatMap(({ pattern }, index) =>
-    filesByReport[index]?.length ? [] : `it did not write its report ${pattern.text}`,
+    filesByReport[index]?.length ? [] : `it did not write its report ${shownPattern(pattern)}`,
   );
   const roots = [`${pathToFileURL(workspace)}/`, workspace + path.sep, `${containerPathOf(workspace)}/`];
   const clean = (text: string) =>
@@ -75,7 +75,7 @@ export async function readReports({ task, workspace, masks, sources, written }: 
         tests.push(testOf(found, files));
       }
     } catch (error) {
-      warnings.push(`its report ${portablePath(task.directory, report)} was not read: ${clean(messageOf(error))}`);
+      warnings.push(`its report ${shownPath(task, report)} was not read: ${clean(shownError(task, error))}`);
     }
   }
   return { tests, warnings };
