@@ -424,6 +424,6 @@ it('shows no secret in a hover', async () => {
         text.replace(word, () => `${word[0]}‸${word.slice(1)}`),
       ),
     );
-  expect(JSON.stringify(hovers[0])).toContain('Last result');
+  expect(JSON.stringify(hovers[0])).toContain('Last attempt');
   expect(leaks([value], { hovers: JSON.stringify(hovers) })).toEqual([]);
 });
