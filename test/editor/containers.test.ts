@@ -177,7 +177,7 @@ for (const need of ENGINES) {
       await vs.command('Show Graph');
       await vs.webview().locator('.node.running', { hasText: 'serve' }).waitFor();
       await vs.runCommand('View: Focus First Editor Group');
-      await page.locator('.codelens-decoration a:visible', { hasText: 'running…' }).first().waitFor();
+      await page.locator('.codelens-decoration a:visible', { hasText: '› running' }).first().waitFor();
       await vs.shootThemes(need);
       await vs.webview().locator('#search').fill('migrate');
       await vs.webview().locator('#search').press('Enter');
