@@ -38,7 +38,9 @@ export class LanguageServer {
   readonly documents = new TextDocuments(TextDocument);
   readonly projects = new Projects((workspace) => this.surroundings.stateFolderOf(workspace));
   readonly #buildFiles = new DiskWatch(() => this.#onDiskChange());
-  readonly #sources = new DiskWatch(() => this.#publishSoon());
+  /** Apart, because the few paths that are absent change with each keystroke, and the many others are slow to watch anew. */
+  readonly #presentSources = new DiskWatch(() => this.#publishSoon());
+  readonly #absentSources = new DiskWatch(() => this.#publishSoon());
   readonly diagnostics: Diagnostics;
   readonly folders = new Set<string>();
   client!: InitializeParams;
@@ -174,7 +176,8 @@ export class LanguageServer {
         .map((file) => nodePath.dirname(file))
         .filter((each) => !this.folders.has(each));
       this.#buildFiles.follow({ files: [...this.projects.files, ...folders], sources: [] });
-      this.#sources.follow({ files: [...seen.paths], sources: [{ includes: seen.emptyGlobs, excludes: [] }] });
+      this.#presentSources.follow({ files: [...seen.present], sources: [] });
+      this.#absentSources.follow({ files: [...seen.absent], sources: [{ includes: seen.emptyGlobs, excludes: [] }] });
     }, PUBLISH_DELAY_MS);
   }
 }

@@ -17,7 +17,8 @@ const BACKSLASH_HINT = '. A glob has "/" between folders on every system';
 
 /** What the problems rest on, besides build files: they may change when one of these paths comes or goes. */
 export interface Seen {
-  paths: Set<string>;
+  present: Set<string>;
+  absent: Set<string>;
   emptyGlobs: SourcePattern[];
 }
 
@@ -72,8 +73,9 @@ function findsSomething(pattern: SourcePattern, seen: Seen | undefined): boolean
   const { base, glob, problem } = pattern;
   if (problem) return true;
   if (!glob || !fs.existsSync(base)) {
-    seen?.paths.add(base);
-    return fs.existsSync(base);
+    const exists = fs.existsSync(base);
+    seen?.[exists ? 'present' : 'absent'].add(base);
+    return exists;
   }
   const folders = [{ prefix: '', depth: 1 }];
   let tried = 0;
@@ -81,7 +83,7 @@ function findsSomething(pattern: SourcePattern, seen: Seen | undefined): boolean
     for (const entry of entriesOf(path.join(base, prefix))) {
       if (++tried > MOST_NAMES_TRIED) return true;
       if (glob.matches(prefix + entry.name)) {
-        seen?.paths.add(path.join(base, prefix, entry.name));
+        seen?.present.add(path.join(base, prefix, entry.name));
         return true;
       }
       if (entry.isDirectory() && depth < glob.depth)
