@@ -7,6 +7,7 @@ import { Projects } from './projects';
 import { linkProvider } from './terminals/file-links';
 import { LogTerminals } from './terminals/log-terminals';
 import { TaskProvider } from './terminals/task-provider';
+import { Testing } from './testing/testing';
 import { TimelinePanels } from './timeline/panels';
 import { RunsView } from './views/runs-view';
 import { ServicesView } from './views/services-view';
@@ -36,6 +37,7 @@ export function activate(context: vscode.ExtensionContext): void {
     new TasksView(projects),
     new RunsView(projects),
     new Status(projects),
+    new Testing(projects),
     taskProvider,
     vscode.tasks.registerTaskProvider('swage', taskProvider),
     vscode.window.registerTerminalLinkProvider(linkProvider(parts.terminals)),

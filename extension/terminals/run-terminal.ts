@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import * as vscode from 'vscode';
 import type { Connection } from '../../daemon/client/connection';
-import { readLog } from '../../daemon/client/follow';
+import { mergeUpdate, readLog } from '../../daemon/client/follow';
 import { MOST_REPLAYED_BYTES, RunPrinter } from '../../daemon/client/text/run-printer';
 import { coloured, printable } from '../../daemon/client/text/style';
 import { messageOf } from '../../schema/errors';
@@ -21,6 +21,8 @@ interface RunDisplay {
   bare?(line: string, task: string, folder: string): string;
   /** For a watch that a problem matcher reads. */
   feed?: ProblemFeed;
+  /** Rounds before the first, newest first. Of those, each task's last result is printed too. */
+  earlier?: RunRecord[];
   /** A watch that was stopped has no record that speaks for it. */
   onEnd?(run: RunRecord | undefined): void;
 }
@@ -86,7 +88,7 @@ export class RunTerminal implements vscode.Pseudoterminal {
     this.#write(`${text}\n`);
   }
 
-  async showRun(first: RunRecord, { bare, feed, onEnd }: RunDisplay = {}): Promise<void> {
+  async showRun(first: RunRecord, { bare, feed, earlier = [], onEnd }: RunDisplay = {}): Promise<void> {
     const { id, watch } = first;
     const signal = await this.#begin(id, watch);
     const { project } = this;
@@ -146,7 +148,9 @@ export class RunTerminal implements vscode.Pseudoterminal {
     void connection.closed.then(() =>
       finish({ ...first, phase: 'unknown' }, 'The daemon has gone, and the run with it.'),
     );
-    print(project.tracker.run(id) ?? first);
+    const newest = project.tracker.run(id) ?? first;
+    const results = earlier.toReversed().flatMap(({ tasks }) => tasks.filter(({ phase }) => hasEnded(phase)));
+    print(mergeUpdate({ ...newest, tasks: results }, newest));
   }
 
   /** Never rejects. */

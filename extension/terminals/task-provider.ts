@@ -61,19 +61,19 @@ export class TaskProvider implements vscode.TaskProvider, vscode.Disposable {
     });
   }
 
-  resolveTask({ definition, scope, name, problemMatchers }: vscode.Task): vscode.Task | undefined {
+  resolveTask({ definition, scope, name }: vscode.Task): vscode.Task | undefined {
     const folder = typeof scope === 'object' ? scope : vscode.workspace.workspaceFolders?.[0];
-    return folder && this.#taskOf(definition as Definition, folder, name, problemMatchers);
+    return folder && this.#taskOf(definition as Definition, folder, name);
   }
 
   dispose(): void {
     this.#unfinished.dispose();
   }
 
-  #taskOf(definition: Definition, folder: vscode.WorkspaceFolder, name: string, matchers: string[] = []): vscode.Task {
+  #taskOf(definition: Definition, folder: vscode.WorkspaceFolder, name: string): vscode.Task {
     const identity = identityOf(definition, folder);
     const execution = new vscode.CustomExecution((resolved) =>
-      this.#terminalFor(resolved as Definition, { folder, identity, matchers }),
+      this.#terminalFor(resolved as Definition, { folder, identity }),
     );
     const task = new vscode.Task(definition, folder, name, 'swage', execution, ['$swage']);
     task.isBackground = definition.watch ?? false;
@@ -94,7 +94,7 @@ export class TaskProvider implements vscode.TaskProvider, vscode.Disposable {
 
   async #terminalFor(
     { task, file, environment, args, force, watch }: Definition,
-    { folder, identity, matchers }: { folder: vscode.WorkspaceFolder; identity: string; matchers: string[] },
+    { folder, identity }: { folder: vscode.WorkspaceFolder; identity: string },
   ): Promise<vscode.Pseudoterminal> {
     await this.projects.ready;
     const project = file ? this.projects.at(vscode.Uri.joinPath(folder.uri, file)) : this.#projectsIn(folder)[0];
@@ -109,11 +109,14 @@ export class TaskProvider implements vscode.TaskProvider, vscode.Disposable {
       const run = this.#toAdopt.get(identity) ?? (await start());
       this.#toAdopt.delete(identity);
       this.#unfinished.add(project, run, identity);
+      const matchers = matchersOf(identity, folder);
       if (watch && matchers.includes('$tsc'))
         pty.say(coloured('yellow', '$tsc keeps errors that were fixed. With "watch", use $tsc-watch or $swage.'));
       const words = matchers.includes('$tsc-watch') ? TSC_WORDS : SWAGE_WORDS;
       const feed = watch ? new ProblemFeed(words, (text) => pty.say(text)) : undefined;
       await pty.showRun(run, {
+        // After a reload, the newest round alone would lack the problems that earlier ones found.
+        earlier: project.tracker.runs.filter((each) => run.watch && each.watch === run.watch && each.id < run.id),
         bare: (line, name, printedIn) =>
           /[:(]/.test(line) ? withLeadingPath(line, foldersFor(project, name, printedIn), shownAs) : line,
         feed,
@@ -141,4 +144,11 @@ function identityOf(
   { uri }: vscode.WorkspaceFolder,
 ): string {
   return JSON.stringify([uri.path, task, file, environment, args, force, watch]);
+}
+
+/** VS Code does not tell a provider which matchers tasks.json gives a task. */
+function matchersOf(identity: string, folder: vscode.WorkspaceFolder): unknown[] {
+  const entries = vscode.workspace.getConfiguration('tasks', folder).get<Definition[]>('tasks', []);
+  const entry = entries.find((each) => each.type === 'swage' && identityOf(each, folder) === identity);
+  return [entry?.problemMatcher ?? []].flat().map((matcher) => matcher.base ?? matcher);
 }

@@ -133,9 +133,12 @@ tests/test_sum.py:3: AssertionError</failure></testcase>
 
   it('Windows PowerShell, in UTF-16, and with a long message', async () => {
     const rig = engineRig({ test: TEST });
-    const report = suite(`<testcase name="größe"><failure message="${'x'.repeat(200_000)}"/></testcase>`);
+    const report = suite(
+      `<testcase name="größe"><failure message="${'x'.repeat(200_000)}">a\r\nb</failure></testcase>`,
+    );
     fs.writeFileSync(rig.at('in'), Buffer.from(`\ufeff${report}`, 'utf16le'));
-    expect((await outcomeIn(rig)).lines).toEqual(['sum / größe, failed']);
+    const { lines, found } = await outcomeIn(rig);
+    expect([lines, found[0].failures[0].message.slice(-3)]).toEqual([['sum / größe, failed'], 'a\nb']);
   });
 });
 

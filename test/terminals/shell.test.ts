@@ -35,7 +35,16 @@ async function terminalOf(p, name: string) {
       async () => (await type('stty size\n')) ?? screen.includes(size),
       () => `${size} in:\n${screen}`,
     );
-  return { connection, id, type, shows, hasSize };
+  const ending = async (stream = id) => (await connection.call('stream.ending', { id: stream })).reason;
+  return { connection, caller, id, type, shows, hasSize, ending };
+}
+
+async function tellOfTheirEnd(p, name: string, end: () => unknown, reason: RegExp) {
+  const { connection, caller, hasSize, ending } = await terminalOf(p, name);
+  const log = await connection.call('stream.log', { caller, name, follow: true });
+  await hasSize('30 100');
+  await end();
+  for (const told of await Promise.all([ending(), ending(log.id)])) expect(told).toMatch(reason);
 }
 
 /** A command is held back while its reader is behind, and loses nothing, even if it ends in that state. */
@@ -94,10 +103,10 @@ for (const need of ['docker', 'cluster'] as const) {
       return { ...project({ 'swage.yaml': { ...file, environments }, ...files }), namespace };
     }
 
-    it('give a running task a TTY with resize, Ctrl-C and an exit code, and end what they started on closing', async () => {
+    it('give a running task a TTY with resize, Ctrl-C and an exit code, end what they started on closing, and say why they end', async () => {
       const p = withFile({ tasks: { a: { image: 'busybox', cmds: ['echo started; sleep 300'] } } });
       await p.start(['a']).waitFor('| started');
-      const { connection, id, type, shows, hasSize } = await terminalOf(p, 'a');
+      const { connection, id, type, shows, hasSize, ending } = await terminalOf(p, 'a');
       await hasSize('30 100');
       await connection.call('stream.resize', { id, columns: 61, rows: 17 });
       await hasSize('17 61');
@@ -108,6 +117,7 @@ for (const need of ['docker', 'cluster'] as const) {
       await shows(`at-${p.dir}`);
       await type('exit 7\n');
       expect(await connection.call('stream.wait', { id })).toEqual({ exitCode: 7 });
+      expect(await ending()).toBe('The shell exited with code 7.');
 
       const second = await terminalOf(p, 'a');
       await second.type('sh -c "echo in-\\$((2+2)); exec sleep 201"\n');
@@ -116,6 +126,11 @@ for (const need of ['docker', 'cluster'] as const) {
       const processes = async () => (await p.swage(['shell', 'a', '--', 'ps'])).stdout;
       await until(async () => !(await processes()).includes('sleep 201'));
       expect(await processes()).toContain('sleep 300');
+
+      const third = await terminalOf(p, 'a');
+      await third.hasSize('30 100');
+      await third.connection.call('run.cancel', { force: true });
+      expect(await third.ending()).toContain('The container of task a has gone');
     });
 
     it("open a sandbox with the task's files, variables and services, and bring nothing back", async () => {
@@ -155,7 +170,11 @@ for (const need of ['docker', 'cluster'] as const) {
         '300000',
       );
       expect((await p.swage(['logs', 'web'])).stdout).toBe('hello\n');
-      if (need !== 'cluster') return waitsForItsReader(p, 'web');
+      if (need !== 'cluster') {
+        await waitsForItsReader(p, 'web');
+        const [container] = await containersOf(p.dir);
+        return tellOfTheirEnd(p, 'web', () => docker('kill', container), /^web .*(exited|stopped)/);
+      }
 
       kubectl(
         'run',
@@ -172,6 +191,8 @@ for (const need of ['docker', 'cluster'] as const) {
       kubectl('wait', '-n', p.namespace, '--for=condition=Ready', 'pod/guest');
       expect((await p.swage(['shell', 'guest', '--', 'hostname'])).stdout).toBe('guest\n');
       expect((await p.swage(['ps'])).stdout).toMatch(/^testbed +guest +other +Running +0 +10\./m);
+      const remove = () => kubectl('delete', '-n', p.namespace, 'pod/guest', '--wait=false');
+      await tellOfTheirEnd(p, 'guest', remove, /^guest was stopped or deleted/);
     });
   });
 }

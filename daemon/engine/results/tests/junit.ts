@@ -22,7 +22,7 @@ export async function readJunit(file: string, mostCases: number): Promise<JunitC
   if (fs.statSync(file).size > MOST_BYTES) throw new Error(`it is larger than ${MOST_BYTES / 2 ** 20} MiB`);
   const bytes = await fs.promises.readFile(file);
   // Windows PowerShell writes UTF-16 for `> junit.xml`.
-  const text = new TextDecoder(bytes[0] === 0xff ? 'utf-16le' : 'utf-8').decode(bytes);
+  const text = new TextDecoder(bytes[0] === 0xff ? 'utf-16le' : 'utf-8').decode(bytes).replace(/\r\n?/g, '\n');
 
   const { default: sax } = await import('sax');
   // A failure's message is an attribute, of any length.
