@@ -12,6 +12,7 @@ import { select } from '../analysis/select';
 import type { Runs } from '../runs/runs';
 import { tryOrUndefined } from '../system/async';
 import { Project } from '../workspace/project/project';
+import type { WatchedScans } from '../workspace/watch/watched-scans';
 import { clean } from './operations/clean';
 import { diffReleases } from './operations/diff';
 import { down, stopService } from './operations/down';
@@ -249,7 +250,8 @@ export class Engine {
   /** Clients that ask with the same variables share a board, and so its scans and its watches on folders. */
   #boardOf(caller: Caller): { board: TaskBoard; key: string } {
     const key = JSON.stringify(caller);
-    const forecasterFor = (plan: Plan) => new Forecaster(wirePlan(this.#wiring, plan, { isOffline: true }));
+    const forecasterFor = (plan: Plan, scans: WatchedScans) =>
+      new Forecaster(wirePlan(this.#wiring, plan, { isOffline: true, scans }));
     const uses = { ...this.#wiring, forecasterFor };
     return { key, board: this.#boards.get(key) ?? new TaskBoard(uses, this.project(caller.file), caller) };
   }

@@ -11,6 +11,7 @@ import { ignore } from '../system/async';
 import { Semaphore } from '../system/semaphore';
 import { Scanner } from '../workspace/scan/scanner';
 import type { watchFolders } from '../workspace/watch/folder-watcher';
+import type { WatchedScans } from '../workspace/watch/watched-scans';
 import type { watchFiles } from '../workspace/watch/watcher';
 import { PlaceOpener } from './places/opener';
 import { PlaceRegistry } from './places/registry';
@@ -82,6 +83,7 @@ export type EngineWiring = ReturnType<typeof wireEngine>;
 interface PlanOptions extends Partial<Pick<RoundOptions, 'onScan'>> {
   /** Ask no engine and no shared cache. */
   isOffline?: boolean;
+  scans?: WatchedScans;
   warn?(text: string): void;
 }
 

@@ -59,12 +59,12 @@ export function median(values) {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
-/** Rows are `[what, our samples, their samples, the highest ratio wanted]`. */
+/** Rows are `[what, our samples, their samples]`. A fourth item is a ratio that ours should stay within. */
 export function printComparison(ours, theirs, rows) {
-  console.log(`| | ${ours} | ${theirs} | Ratio | Goal |\n|---|---|---|---|---|`);
+  console.log(`| | ${ours} | ${theirs} | Ratio |\n|---|---|---|---|`);
   for (const [what, a, b, goal] of rows) {
     const ratio = median(a) / median(b);
     const ms = (samples) => `${median(samples).toFixed(median(samples) < 20 ? 1 : 0)} ms`;
-    console.log(`| ${what} | ${ms(a)} | ${ms(b)} | ${ratio.toFixed(2)} | ${goal}${ratio > goal ? ', missed' : ''} |`);
+    console.log(`| ${what} | ${ms(a)} | ${ms(b)} | ${ratio.toFixed(2)}${ratio > goal ? `, over ${goal}` : ''} |`);
   }
 }

@@ -15,6 +15,7 @@ export class PathIndex {
   readonly #below: Map<string, Task[]>;
   readonly #sharers = new Map<Definition, Task[]>();
   #hasSharers: boolean | undefined;
+  #contested: Set<Definition> | undefined;
   #bySource: Map<string, Work[]> | undefined;
 
   constructor(readonly works: Work[]) {
@@ -50,6 +51,17 @@ export class PathIndex {
   get hasSharers(): boolean {
     this.#hasSharers ??= this.#tasks.some((task) => this.sharersOf(task).length > 0);
     return this.#hasSharers;
+  }
+
+  /** The tasks that share an output with one that is more than a template for `extend`. */
+  get contested(): Set<Definition> {
+    if (!this.#contested) {
+      const templates = new Set(this.#tasks.map(({ definition }) => definition.base));
+      for (const { definition } of this.works) for (const { target } of definition.deps) templates.delete(target);
+      const isContested = (task: Task) => this.sharersOf(task).some(({ definition }) => !templates.has(definition));
+      this.#contested = new Set(this.#tasks.filter(isContested).map(({ definition }) => definition));
+    }
+    return this.#contested;
   }
 
   isSource(path: string): boolean {

@@ -112,6 +112,7 @@ export class Fingerprinter {
       depOutputs?.set(dep, outputs);
       return outputs;
     };
+    const outputsOf = async (dep: Task) => (!afresh && !isShared(dep) && results.get(dep)?.outputs) || rescan(dep);
     const direct = plan.depsOf(work);
     for (const dep of direct) {
       const result = results.get(dep);
@@ -122,9 +123,11 @@ export class Fingerprinter {
         outputs: `${digest}${result?.unexportedExecution ?? result?.image?.id ?? ''}`,
       };
     }
-    const indirect = plan.paths.hasSharers ? plan.inheritedBy(work).filter((dep) => !direct.includes(dep)) : [];
-    for (const dep of indirect.filter(isShared)) {
-      const { digest } = provenance.seenBy(work, dep, await rescan(dep));
+    // By the project and not the plan, so that a key does not depend on what else was asked for.
+    const contested = direct.length ? plan.projectPaths.contested : undefined;
+    const indirect = contested?.size ? plan.inheritedBy(work).filter((dep) => !direct.includes(dep)) : [];
+    for (const dep of indirect.filter(({ definition }) => contested?.has(definition))) {
+      const { digest } = provenance.seenBy(work, dep, await outputsOf(dep));
       ingredients.sharedOutputs = [...(ingredients.sharedOutputs ?? []), `${results.get(dep)?.key} ${digest}`].sort();
     }
     for (const { hostName, service } of plan.needsOf(work))

@@ -17,6 +17,18 @@ import type { Spec } from '../runtime/spec';
 
 export const NO_FILES = new Snapshot('', []);
 
+/** Under which the scanner remembers its sources, and a task's outputs. */
+export function scanIdsOf({ kind, name }: Work): [sources: string, outputs: string] {
+  return [`${kind} ${name}`, `outputs of ${kind} ${name}`];
+}
+
+interface Uses {
+  plan: Plan;
+  scanner: Scanner;
+  /** Stands in for the scanner where nothing is decided. */
+  scans?: Pick<Scanner, 'sources' | 'outputs'>;
+}
+
 /** Scans the sources and outputs of one plan's tasks and services. */
 export class PlanFiles {
   readonly #ahead = new Map<Task, Promise<Snapshot | undefined>>();
@@ -28,25 +40,20 @@ export class PlanFiles {
     order: new Map<Changes, number>(),
   };
 
-  constructor(readonly uses: { plan: Plan; scanner: Scanner }) {}
+  constructor(readonly uses: Uses) {}
 
   async sources(work: Work): Promise<Snapshot> {
-    const { kind, name, directory, sources } = work;
+
+    const [{ directory, sources }, { scanner, scans = scanner }] = [work, this.uses];
     if (!sources.includes.length) return NO_FILES;
-    return this.#asPretended(
-      await this.uses.scanner.sources(`${kind} ${name}`, directory, sources).catch(failFor(work)),
-      sources,
-    );
+    return this.#asPretended(await scans.sources(scanIdsOf(work)[0], directory, sources).catch(failFor(work)), sources);
   }
 
   async outputs(task: Task): Promise<Snapshot> {
-    const { name, directory, outputSet } = task;
+    const [{ directory, outputSet }, { scanner, scans = scanner }] = [task, this.uses];
     if (!outputSet.includes.length) return NO_FILES;
-    return this.#asPretended(
-      await this.uses.scanner.outputs(`outputs ${name}`, directory, outputSet).catch(failFor(task)),
-      outputSet,
-      true,
-    );
+    return this.#asPretended(await scans.outputs(scanIdsOf(task)[1], directory, outputSet).catch(failFor(task)), outputSet, true);
+
   }
 
   /** From now on, scans answer as if these changes had been made to a task's outputs. */
@@ -68,7 +75,7 @@ export class PlanFiles {
     const isUntouched = ({ base }: SourcePattern) =>
       !plan.paths.isAboveOutput(base) && !plan.paths.writersOf(base).length;
     for (const task of plan.tasks) {
-      if (scanner.isCheap(`task ${task.name}`) && task.sources.includes.every(isUntouched))
+      if (scanner.isCheap(scanIdsOf(task)[0]) && task.sources.includes.every(isUntouched))
         this.#ahead.set(task, this.sources(task).catch(ignore));
     }
   }
@@ -125,7 +132,7 @@ export class PlanFiles {
         if (isSource(set, item.path) || (item.kind === 'folder' && isOutputs && mayHoldSources(set, item.path)))
           items.set(item.path, { ...item, mtimeMs: 0, ctimeMs: 0, ino: 0, isSettled: false });
     }
-    return Object.assign(new Snapshot(snapshot.base, [...items.values()]), { gaps: snapshot.gaps });
+    return new Snapshot(snapshot.base, [...items.values()]);
   }
 }
 

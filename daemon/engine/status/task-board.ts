@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { groupBy } from '../../../schema/groups';
 import type { Caller } from '../../../schema/protocol';
 import { hasEnded, isSuccess, type RunRecord } from '../../../schema/reports';
@@ -10,14 +11,16 @@ import type { Runs } from '../../runs/runs';
 import { tryOrUndefined } from '../../system/async';
 import { logFailure } from '../../system/cleanup';
 import type { Project } from '../../workspace/project/project';
+import type { Scanner } from '../../workspace/scan/scanner';
 import type { FolderWatcher, watchFolders } from '../../workspace/watch/folder-watcher';
 import { withParents } from '../../workspace/watch/folder-watcher';
+import { WatchedScans } from '../../workspace/watch/watched-scans';
 import { Plan } from '../plan/plan';
 import { defaultRequest } from '../plan/requests';
 import type { Forecaster } from '../results/forecast';
 import type { Watches } from '../run/watches';
 import { Outlooks } from './outlooks';
-import { taskStatusOf } from './task-status';
+import { type Facts, taskStatusOf } from './task-status';
 
 /** Gathers the events of one save. */
 const GATHER_MS = 15;
@@ -32,7 +35,8 @@ interface Uses {
   watches: Watches;
   states: StateFiles<TaskState>;
   watchFolders: typeof watchFolders;
-  forecasterFor(plan: Plan): Forecaster;
+  scanner: Scanner;
+  forecasterFor(plan: Plan, scans: WatchedScans): Forecaster;
 }
 
 type Listener = (update: StatusUpdate<TaskStatus>) => void;
@@ -41,11 +45,14 @@ type Current = NonNullable<TaskStatus['current']>;
 /** The status of every task of a project, for one caller. While anyone listens, it follows the runs and the disk. */
 export class TaskBoard {
   readonly #listeners = new Set<Listener>();
-  readonly #published = new Map<string, { status: TaskStatus; json: string }>();
+  readonly #published = new Map<string, { status: TaskStatus; facts: Facts }>();
   /** The last attempt that each task's forecast has seen the effects of. */
   readonly #forecastAfter = new Map<string, Attempt | undefined>();
   readonly #timers = new Map<'update' | 'recheck' | 'poll', NodeJS.Timeout>();
+  readonly #scans: WatchedScans;
+  /** Those that are published. While a new model's are being made, `#newest` gets the events. */
   #outlooks: Outlooks | undefined;
+  #newest: Outlooks | undefined;
   #tasksByStateFile = new Map<string, string>();
   #foreign: RunRecord[] = [];
   #current = new Map<string, Current>();
@@ -53,13 +60,16 @@ export class TaskBoard {
   #undo: (() => void)[] = [];
   #updating: Promise<void> = Promise.resolve();
   #isUpdateQueued = false;
+  #isRecheckDue = false;
   #trouble: string | undefined;
 
   constructor(
     readonly uses: Uses,
     readonly project: Project,
     readonly caller: Caller,
-  ) {}
+  ) {
+    this.#scans = new WatchedScans(uses.scanner, uses.workspace);
+  }
 
   get isFollowed(): boolean {
     return this.#listeners.size > 0;
@@ -67,7 +77,6 @@ export class TaskBoard {
 
   /** Looks at everything afresh. */
   async list(): Promise<TaskStatus[]> {
-    this.#outlooks?.recheckAll();
     await this.#queue({ isThorough: true });
     return [...this.#published.values()].map(({ status }) => status);
   }
@@ -83,8 +92,7 @@ export class TaskBoard {
 
   /** For a change that no watched file tells of, such as a pruned cache. */
   recheck(): void {
-    this.#outlooks?.recheckAll();
-    this.#prompt();
+    this.#recheckSoon();
   }
 
   #start(): void {
@@ -114,10 +122,10 @@ export class TaskBoard {
 
   #matters(target: string): boolean {
     const task = this.#tasksByStateFile.get(target);
-    if (task !== undefined) this.#outlooks?.invalidate(task);
+    if (task !== undefined) this.#newest?.invalidate(task);
     const { runs, states } = this.uses;
     if (path.dirname(target) === states.folder) return task !== undefined;
-    const isRead = this.#outlooks?.touch(target) ?? false;
+    const isRead = this.#newest?.touch(target) ?? false;
     const isAtOrAbove = (file: string) => isWithin(target, file);
     return isRead || isWithin(runs.folder, target) || [states.folder, ...this.project.files].some(isAtOrAbove);
   }
@@ -129,7 +137,7 @@ export class TaskBoard {
 
   #recheckSoon(): void {
     this.#after('recheck', RECHECK_MS, () => {
-      this.#outlooks?.recheckAll();
+      this.#isRecheckDue = true;
       void this.#queue();
     });
   }
@@ -156,6 +164,9 @@ export class TaskBoard {
     const { runs } = this.uses;
     this.#isUpdateQueued = false;
     const outlooks = this.#outlooksNow();
+    this.#newest = outlooks;
+    if (isThorough || this.#isRecheckDue) outlooks.recheckAll();
+    this.#isRecheckDue = false;
     this.#foreign = runs.catchUp().filter(({ phase }) => !hasEnded(phase));
     if (this.#foreign.length) this.#after('poll', FOREIGN_POLL_MS, () => this.#queue());
     this.#current = currentOf([...this.#foreign, ...runs.active.map(({ record }) => record)]);
@@ -168,7 +179,7 @@ export class TaskBoard {
     this.#outlooks = outlooks;
     this.#publish();
     // What changed between a folder's scan and the start of its watch has raised no event.
-    if (this.#watcher?.follow(this.#folders(outlooks))) this.#recheckSoon();
+    if (this.#watcher?.follow(this.#folders())) this.#recheckSoon();
   }
 
   #outlooksNow(): Outlooks {
@@ -180,15 +191,16 @@ export class TaskBoard {
     this.#tasksByStateFile = new Map(plan.tasks.map(({ name }) => [this.uses.states.fileOf(name), name]));
     return new Outlooks({
       plan,
-      newForecaster: () => this.uses.forecasterFor(plan),
+      scans: this.#scans,
+      newForecaster: () => this.uses.forecasterFor(plan, this.#scans),
       isRunning: (name) => this.#current.get(name)?.phase === 'running',
     });
   }
 
-  #folders(outlooks: Outlooks): string[] {
+  #folders(): string[] {
     const { workspace, runs, states } = this.uses;
     const own = new Set([states.folder, runs.folder, ...this.project.files.map((file) => path.dirname(file))]);
-    return [...[...own].flatMap((folder) => withParents(folder, workspace)), ...outlooks.folders];
+    return [...[...own].flatMap((folder) => withParents(folder, workspace)), ...this.#scans.folders];
   }
 
   #publish(): void {
@@ -197,23 +209,27 @@ export class TaskBoard {
     if (!outlooks) return;
     const { model } = outlooks.uses.plan;
     this.#current = currentOf([...this.#foreign, ...runs.active.map(({ record }) => record)]);
-    const watchesOf = groupBy(watches.all, ({ reached }) => reached);
+    const watchesOf = groupBy(
+      watches.all.map(({ reached, status }) => ({ reached, status })),
+      ({ reached }) => reached,
+    );
     const changed: TaskStatus[] = [];
     for (const name of model.tasks.keys()) {
       const last = runs.attempts.of(name);
-      const status = taskStatusOf({
+      const facts: Facts = {
         name,
+        trouble: this.#trouble,
         last,
         current: this.#current.get(name),
         forecast: this.#forecastAfter.get(name) === last ? outlooks.of(name) : undefined,
         isStillBlocked: !!last?.blockedBy && this.#isStillFailing(last.blockedBy, outlooks),
         watches: watchesOf.get(name)?.map((watch) => watch.status) ?? [],
-      });
-      if (this.#trouble) status.details.push(`This may be out of date: ${this.#trouble}`);
-      const json = JSON.stringify(status);
-      if (this.#published.get(name)?.json === json) continue;
-      this.#published.set(name, { status, json });
-      changed.push(status);
+      };
+      const before = this.#published.get(name);
+      if (before && areSame(before.facts, facts)) continue;
+      const status = taskStatusOf(facts);
+      this.#published.set(name, { status, facts });
+      if (JSON.stringify(before?.status) !== JSON.stringify(status)) changed.push(status);
     }
     const removed = [...this.#published.keys()].filter((name) => !model.tasks.has(name));
     for (const name of removed) this.#published.delete(name);
@@ -227,6 +243,21 @@ export class TaskBoard {
     if (!forecast) return outlooks.uses.plan.model.services.has(blocker);
     return forecast.action === 'run' && !isSuccess(this.uses.runs.attempts.of(blocker)?.phase ?? 'failed');
   }
+}
+
+/** A quick test, since a run sends many updates and each concerns few tasks. */
+function areSame(a: Facts, b: Facts): boolean {
+  if (
+    a.forecast !== b.forecast ||
+    a.last !== b.last ||
+    a.isStillBlocked !== b.isStillBlocked ||
+    a.trouble !== b.trouble
+  )
+    return false;
+  return (
+    isDeepStrictEqual(a.current, b.current) &&
+    (a.watches.length + b.watches.length === 0 || isDeepStrictEqual(a.watches, b.watches))
+  );
 }
 
 /** A task that works in one run may wait in another. */

@@ -15,6 +15,8 @@ export interface Facts {
   forecast?: Forecast;
   /** Whether what blocked its last attempt has not got past its failure. */
   isStillBlocked: boolean;
+  /** Why changes on disk may go unseen. */
+  trouble?: string;
   watches: Pick<Events['watch.updated'], 'id' | 'title' | 'targets'>[];
 }
 
@@ -41,6 +43,7 @@ export function taskStatusOf(facts: Facts): TaskStatus {
     last && isFailure(last.phase) && last.error,
     !current && outlook && `Now: ${OUTLOOKS[outlook.action]} (${outlook.reason})`,
     ...watches.map(({ title }) => `Watched by: watch ${title}`),
+    facts.trouble && `This may be out of date: ${facts.trouble}`,
   ];
   return {
     name,

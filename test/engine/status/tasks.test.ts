@@ -169,3 +169,9 @@ it('stops one task of a run alone, whether it runs or waits', async () => {
   expect(phasesOf(await advanceUntil(run.ended))).toEqual({ a: 'aborted', b: 'succeeded', after: 'canceled' });
   expect(rig.trace(/^open/)).toBe('open a, open b');
 });
+
+it('gives a task the key that it has when asked for alone, although an unused task shares an output of its deps', async () => {
+  const rig = engineRig({ build: COPY, template: COPY, test: TEST, last: { ...TEST, deps: ['test'] } }, { spec: '' });
+  await rig.run(['last']);
+  await rig.board().says({ last: 'up to date' });
+});
