@@ -19,7 +19,7 @@ export interface ProjectHost {
 }
 
 export type ProjectEvent =
-  | { what: 'connected' | 'listing' | 'sources' | 'environment' }
+  | { what: 'connected' | 'listing' | 'environment' }
   | { what: 'runs'; run?: RunRecord; before?: RunRecord; services?: ServiceStatus[] };
 
 export class Untrusted extends Error {
@@ -141,11 +141,8 @@ export class Project implements vscode.Disposable {
     let connection: Connection | undefined;
     try {
       connection = await connect(addressOf(this.directory, process.env), daemonScript);
-      connection.on('project.changed', ({ what }) => {
-        if (what === 'sources') this.#events.fire({ what });
-        else this.refresh().catch((error) => log.error(error));
-      });
-      await this.tracker.follow(connection, { caller: this.passiveCaller, sources: true });
+      connection.on('project.changed', () => this.refresh().catch((error) => log.error(error)));
+      await this.tracker.follow(connection, { caller: this.passiveCaller });
     } catch (error) {
       connection?.close();
       this.#onLost(messageOf(error));

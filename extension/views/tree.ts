@@ -43,7 +43,7 @@ export abstract class Tree implements vscode.TreeDataProvider<TreeNode>, vscode.
     readonly projects: Projects,
   ) {
     this.view = vscode.window.createTreeView(id, { treeDataProvider: this });
-    this.disposables = [this.view, this.#changed, projects.onEvent(({ what }) => what !== 'sources' && this.redraw())];
+    this.disposables = [this.view, this.#changed, projects.onEvent(() => this.redraw())];
   }
 
   protected abstract nodesOf(project: Project): TreeNode[];

@@ -161,7 +161,7 @@ export function isOutdated(forecast: Forecast | undefined): boolean {
 
 function changeSince(task: Task, state: TaskState, { sources, outputs }: TaskResult): string | undefined {
   if (!state.inputs) return state.caveat;
-const { ingredients, files } = state.inputs;
-const edits = ingredients.sources === sources.digest ? [] : sourceChanges(task, files, sources.signatures());
-return summarise([...edits, ...damageTo(task, state, outputs)]);
+  const { ingredients, files } = state.inputs;
+  const edits = ingredients.sources === sources.digest ? [] : sourceChanges(task, files, sources.signatures());
+  return summarise([...edits, ...damageTo(task, state, outputs)]);
 }

@@ -43,7 +43,6 @@ export class PlanFiles {
   constructor(readonly uses: Uses) {}
 
   async sources(work: Work): Promise<Snapshot> {
-
     const [{ directory, sources }, { scanner, scans = scanner }] = [work, this.uses];
     if (!sources.includes.length) return NO_FILES;
     return this.#asPretended(await scans.sources(scanIdsOf(work)[0], directory, sources).catch(failFor(work)), sources);
@@ -52,8 +51,11 @@ export class PlanFiles {
   async outputs(task: Task): Promise<Snapshot> {
     const [{ directory, outputSet }, { scanner, scans = scanner }] = [task, this.uses];
     if (!outputSet.includes.length) return NO_FILES;
-    return this.#asPretended(await scans.outputs(scanIdsOf(task)[1], directory, outputSet).catch(failFor(task)), outputSet, true);
-
+    return this.#asPretended(
+      await scans.outputs(scanIdsOf(task)[1], directory, outputSet).catch(failFor(task)),
+      outputSet,
+      true,
+    );
   }
 
   /** From now on, scans answer as if these changes had been made to a task's outputs. */
