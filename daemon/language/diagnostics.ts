@@ -23,7 +23,7 @@ export class Diagnostics {
   }
 
   publish(models: Model[], versionOf: (file: string) => number | undefined): Seen {
-    const seen: Seen = { present: new Set(), absent: new Set(), emptyGlobs: [] };
+    const seen: Seen = { paths: new Set(), listed: new Set() };
     const touched = [...this.#touched].filter((file) => models.some(({ files }) => files.has(file)));
     const byFile = new Map([...this.#published.keys(), ...touched].map((file): [string, Diagnostic[]] => [file, []]));
     for (const { model, problem } of this.problemsOf(models, seen))

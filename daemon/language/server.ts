@@ -19,6 +19,7 @@ import type { AnalysedDocument } from './document';
 import { addFeatures, CAPABILITIES } from './features';
 import type { Live } from './live';
 import { Projects } from './projects';
+import { SourceWatch } from './source-watch';
 import { Uris } from './uris';
 
 /** Long enough for the completion request that follows a keystroke to be answered first. */
@@ -38,9 +39,7 @@ export class LanguageServer {
   readonly documents = new TextDocuments(TextDocument);
   readonly projects = new Projects((workspace) => this.surroundings.stateFolderOf(workspace));
   readonly #buildFiles = new DiskWatch(() => this.#onDiskChange());
-  /** Apart, because the few paths that are absent change with each keystroke, and the many others are slow to watch anew. */
-  readonly #presentSources = new DiskWatch(() => this.#publishSoon());
-  readonly #absentSources = new DiskWatch(() => this.#publishSoon());
+  readonly #sources = new SourceWatch(() => this.#publishSoon());
   readonly diagnostics: Diagnostics;
   readonly folders = new Set<string>();
   client!: InitializeParams;
@@ -175,9 +174,11 @@ export class LanguageServer {
       const folders = this.projects.found
         .map((file) => nodePath.dirname(file))
         .filter((each) => !this.folders.has(each));
-      this.#buildFiles.follow({ files: [...this.projects.files, ...folders], sources: [] });
-      this.#presentSources.follow({ files: [...seen.present], sources: [] });
-      this.#absentSources.follow({ files: [...seen.absent], sources: [{ includes: seen.emptyGlobs, excludes: [] }] });
+      this.#buildFiles.follow([...this.projects.files, ...folders]);
+      this.#sources.follow(
+        seen,
+        this.projects.models.map(({ root }) => root.directory),
+      );
     }, PUBLISH_DELAY_MS);
   }
 }

@@ -17,9 +17,9 @@ const BACKSLASH_HINT = '. A glob has "/" between folders on every system';
 
 /** What the problems rest on, besides build files: they may change when one of these paths comes or goes. */
 export interface Seen {
-  present: Set<string>;
-  absent: Set<string>;
-  emptyGlobs: SourcePattern[];
+  paths: Set<string>;
+  /** The folders in which a glob found nothing, where any new name counts. */
+  listed: Set<string>;
 }
 
 /** All that is wrong with a project. `swage validate` and the editor both show exactly this. */
@@ -73,9 +73,8 @@ function findsSomething(pattern: SourcePattern, seen: Seen | undefined): boolean
   const { base, glob, problem } = pattern;
   if (problem) return true;
   if (!glob || !fs.existsSync(base)) {
-    const exists = fs.existsSync(base);
-    seen?.[exists ? 'present' : 'absent'].add(base);
-    return exists;
+    seen?.paths.add(base);
+    return fs.existsSync(base);
   }
   const folders = [{ prefix: '', depth: 1 }];
   let tried = 0;
@@ -83,14 +82,15 @@ function findsSomething(pattern: SourcePattern, seen: Seen | undefined): boolean
     for (const entry of entriesOf(path.join(base, prefix))) {
       if (++tried > MOST_NAMES_TRIED) return true;
       if (glob.matches(prefix + entry.name)) {
-        seen?.present.add(path.join(base, prefix, entry.name));
+        seen?.paths.add(path.join(base, prefix, entry.name));
         return true;
       }
       if (entry.isDirectory() && depth < glob.depth)
         folders.push({ prefix: `${prefix}${entry.name}/`, depth: depth + 1 });
     }
   }
-  seen?.emptyGlobs.push(pattern);
+  seen?.paths.add(base);
+  for (const { prefix } of folders) seen?.listed.add(path.resolve(base, prefix));
   return false;
 }
 
