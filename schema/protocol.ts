@@ -113,7 +113,8 @@ export const methods = {
   'project.validate': method<{ diagnostics: Diagnostic[] }>()(z.object(selection)),
   /** What a run would do, for each task in order. It records nothing. */
   'project.explain': method<{ tasks: Explanation[] }>()(runRequest.extend({ tolerant: z.boolean().optional() })),
-  'project.clean': method<{ removed: string[]; notes: string[] }>()(
+  /** `shown` has the written form of each removed path that takes a value from outside the build file. */
+  'project.clean': method<{ removed: string[]; shown?: Record<string, string>; notes: string[] }>()(
     z.object({ ...selection, cache: z.boolean().optional(), volumes: z.boolean().optional() }),
   ),
 

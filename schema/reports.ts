@@ -45,9 +45,8 @@ export interface TaskInfo extends WorkInfo {
 }
 
 export interface ServiceInfo extends WorkInfo {
-  ports: { container: number; host?: number }[];
-  /** Those that take a value from outside the build file, as written. They are not among `ports`. */
-  variablePorts?: string[];
+  /** `shown` is the written form of one that takes a value from outside the build file. Text shows that instead. */
+  ports: { container: number; host?: number; shown?: string }[];
   /** Set for a release. */
   deploys?: 'manifests' | 'helm';
 }

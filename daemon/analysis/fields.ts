@@ -25,6 +25,8 @@ export function parsePort(text: string): Port {
 
 export interface Mount {
   text: string;
+  /** For messages, if `text` holds a value from outside the build files. */
+  shown?: string;
   hostPath: string;
   containerPath: string;
   readOnly: boolean;

@@ -143,7 +143,10 @@ function resolveShared({ name, fields, instance }: Definition, scope: Scope, imp
           excludes: [...declared.excludes, ...implied.excludes],
         }
       : declared,
-    mounts: parseEach(scope, fields.mounts, ({ value }) => parseMount(value, directory, scope.outside.home)),
+    mounts: parseEach(scope, fields.mounts, ({ value, shown }) => ({
+      ...parseMount(value, directory, scope.outside.home),
+      shown,
+    })),
     ports: parseEach(scope, fields.ports, ({ value, at, shown }) => ({ ...parsePort(value), at, shown })),
     placement: placed,
     continuous: fields.continuous?.value ?? false,

@@ -1,8 +1,15 @@
-// How messages name paths. A value from `.env`, the host or `--set` may be a password, so its reference stands for it.
+// How messages name paths and images. A value from `.env`, the host or `--set` may be a password, so its reference stands for it.
+
 import { codeOf, messageOf } from '../../schema/errors';
+import type { Definition } from './model';
 import { isWithin, portablePath } from './paths';
+import { withLiterals } from './references';
 import type { Work } from './resolved';
 import { patternCovers, type SourcePattern } from './sources';
+
+export function shownImageOf({ fields, variables }: Definition): string | undefined {
+  return fields.image && withLiterals(fields.image.value, variables);
+}
 
 export function shownPattern({ shown, text }: SourcePattern): string {
   return shown ?? text;

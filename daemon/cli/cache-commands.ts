@@ -48,7 +48,9 @@ async function clean(
   if (options.json) context.printJson(result);
   else
     context.say(
-      result.removed.length ? `Removed ${printable(result.removed.join(', '))}.` : 'There were no outputs to remove.',
+      result.removed.length
+        ? `Removed ${printable(result.removed.map((path) => result.shown?.[path] ?? path).join(', '))}.`
+        : 'There were no outputs to remove.',
     );
 }
 

@@ -56,10 +56,9 @@ export async function list(context: Context, options: CommonOptions & { status?:
   const row = (info: (typeof tasks | typeof services)[number]) => {
     const ports =
       'ports' in info
-        ? [
-            ...info.ports.map(({ host, container }) => (host ? `127.0.0.1:${host} → ${container}` : `:${container}`)),
-            ...(info.variablePorts ?? []),
-          ]
+        ? info.ports.map(
+            ({ host, container, shown }) => shown ?? (host ? `127.0.0.1:${host} → ${container}` : `:${container}`),
+          )
         : [];
     const made = 'ports' in info ? info.deploys : info.builds && `builds ${info.builds[0] ?? 'an image'}`;
     const where = [info.image ?? made ?? [], ...ports].flat().join(', ');

@@ -45,9 +45,14 @@ export function projectCommands({ projects, graph, timelines }: Parts): Commands
     },
     async clean(args) {
       const { project, name } = await workOf(projects, args, 'task', "Remove a task's outputs");
-      const { removed, notes } = await project.call('project.clean', { caller: project.caller(), names: [name] });
+      const { removed, shown, notes } = await project.call('project.clean', {
+        caller: project.caller(),
+        names: [name],
+      });
       const message = [
-        removed.length ? `Removed ${removed.join(', ')}` : `${name} has no outputs to remove`,
+        removed.length
+          ? `Removed ${removed.map((path) => shown?.[path] ?? path).join(', ')}`
+          : `${name} has no outputs to remove`,
         ...notes,
       ].join('; ');
       void vscode.window.showInformationMessage(asText(`${message}.`));

@@ -8,6 +8,7 @@ const ended = (phase: string, error: RegExp) => ({ phase, error: expect.stringMa
 
 describeWith('cluster', 'a failure on the cluster is named, and leaves nothing', () => {
   async function outcomeOf(p: ReturnType<typeof clusterProject>, fields: object = {}) {
+    p.write('.env', 'TAG=marker');
     p.define({ tasks: { a: { image, cmds: ['true'], ...fields } } });
     const { tasks } = await p.json(['a']);
     expect(await p.ns.objects()).toEqual([]);
@@ -16,6 +17,11 @@ describeWith('cluster', 'a failure on the cluster is named, and leaves nothing',
 
   it.each([
     ['an image pull', { image: 'absent' }, ended('scheduling-failed', /cannot pull the image absent/)],
+    [
+      'an image from a variable',
+      { image: 'absent:${TAG}' },
+      ended('scheduling-failed', /^(?!.*marker).*cannot pull the image absent:\$\{TAG\}/s),
+    ],
     ['no node', { targets: [{ key: 'gpu' }] }, ended('scheduling-failed', /unschedulable.*affinity/)],
     ['a missing shell', { shell: '/bin/bash' }, ended('scheduling-failed', /needs the shell \/bin\/bash/)],
     [

@@ -1,5 +1,7 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
+import { withoutImage } from '../../daemon/analysis/image-names';
+import { TaskEnd } from '../../daemon/engine/runtime/task-end';
 import { hoverAt } from '../../daemon/language/hover';
 import { listingOf } from '../../daemon/workspace/project/listing';
 import { problemsOf } from '../../daemon/workspace/project/validate';
@@ -75,9 +77,15 @@ it('no value from .env or the host is in a diagnostic, a listing or a hover', as
       const hovers = await Promise.all(places.map((offset) => hoverAt(document, offset, live)));
       const problems = problemsOf(model, outside);
       for (const { code } of problems) seen.add(code);
+      const listing = listingOf(model, {}, outside);
+      // Port numbers are data; text shows the written form.
+      const services = listing.services.map((each) => ({
+        ...each,
+        ports: each.ports.map((port) => port.shown ?? port),
+      }));
       const said = [
         problems.map(({ message }) => message),
-        listingOf(model, {}, outside),
+        { ...listing, services },
         hovers.map((each) => each?.markdown),
       ];
       expect(
@@ -140,4 +148,65 @@ it('nor in why a task would run, or in what its run says, after any history', as
   await fc.assert(property, { seed: 25, numRuns: 12, endOnFailure: true });
   for (const part of ['${DOT}.txt was added', '${HOST}/a', 'a path of ${DOT}.d/*', 'the image ${DOT} changed'])
     expect([...reasons].join('\n')).toContain(part);
+});
+
+it('a listing holds the numbers of every port, and the written form beside those from outside', () => {
+  const services = { db: { image: 'i', ports: ['${DOT}:80', '81'] } };
+  const { model, outside } = analysed({ services }, { '.env': 'DOT=4711' });
+  expect(listingOf(model, {}, outside).services[0].ports).toEqual([
+    { host: 4711, container: 80, shown: '${DOT}:80' },
+    { host: 81, container: 81 },
+  ]);
+});
+
+it.each([
+  ['mounts', '/marker'],
+  ['mounts', '/marker/docker.sock'],
+  ['src', '../marker'],
+])('a refusal of %s with %s names the reference', async (key, value) => {
+  const rig = engineRig({ a: { image: 'i', cmds: ['true'], [key]: ['${DOT}'] } }, { '.env': `DOT=${value}` });
+  rig.write(`${rig.home}/settings.yaml`, 'allowHostPaths: false');
+  const [{ error }] = (await rig.start(['a']).ended).tasks;
+  expect(error).toMatch(/"\$\{DOT\}".* is not allowed/);
+  expect(error).not.toMatch(MARKER);
+});
+
+it.each([
+  ['images', 'identify', 'a'],
+  ['places', 'open', 'a'],
+  ['services', 'find', 'b'],
+])('what a runtime says in %s.%s names the image as written', async (part, method, name) => {
+  const rig = engineRig(
+    { a: { image: 'app:${DOT}', cmds: ['true'] }, b: { needs: ['s'], cmds: ['true'] } },
+    { '.env': 'DOT=marker' },
+    { root: { services: { s: { image: 'app:${DOT}' } } } },
+  );
+  const activities: unknown[] = [];
+  const { containers } = rig.runtimes;
+  const fail = async (...given) => {
+    given.at(-1).activity('pulling app:marker');
+    activities.push(...[...run.record.tasks, ...run.record.services].map(({ activity }) => activity));
+    throw new TaskEnd('scheduling-failed', 'no app:marker at /v2/app/manifests/marker');
+  };
+  rig.runtimes.containers = async (target) => ({ ...(await containers(target)), [part]: { [method]: fail } });
+  const run = rig.start([name]);
+  const said = JSON.stringify([await run.ended, activities]);
+  expect(said).toContain('pulling app:${DOT}');
+  expect(said).toContain('no app:${DOT} at /v2/app/manifests/…');
+  expect(said).not.toMatch(MARKER);
+});
+
+it.each([
+  ['pulling marker.io/app:1 (1% of 3 MB)', 'pulling ${AT}/app:${TAG} (1% of 3 MB)'],
+  ['lookup marker.io on 127.0.0.1:53', 'lookup … on 127.0.0.1:53'],
+  ['scope=repository%3Amarker.io%2Fapp', 'scope=repository%3A…%2Fapp'],
+])('an echo of an image loses only what came from outside: %s', (said, shown) => {
+  expect(withoutImage(said, 'marker.io/app:1', '${AT}/app:${TAG}')).toBe(shown);
+});
+
+it('clean gives the real paths, and the written form for its message', async () => {
+  const a = { envs: { OUT: '${DOT}' }, generates: ['${DOT}'], cmds: ['cp in $OUT'] };
+  const rig = engineRig({ a }, { '.env': 'DOT=marker' });
+  await rig.run(['a']);
+  expect(await rig.clean(['a'])).toEqual({ removed: ['marker'], shown: { marker: '${DOT}' }, notes: [] });
 });

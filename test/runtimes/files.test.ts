@@ -92,6 +92,21 @@ describeContainers('files of a task', ({ project, gate }) => {
     expect([p.exists('out'), p.exists('report'), await p.leftovers()]).toEqual([false, true, []]);
   });
 
+  it('are named as written when an edit is kept, or the image cannot be pulled', async () => {
+    const held = gate();
+    const files = { '.env': 'DOT=marker', marker: 'old' };
+    const paths = { src: ['${DOT}'], generates: ['${DOT}'] };
+    const p = task({ ...paths, ...held.fields, cmds: ['echo task | tee m*r', held.hold] }, files);
+    const run = p.start(['a']);
+    await held.reached();
+    p.write('marker', 'edited');
+    await held.release();
+    const [kept, pulled] = [await run.done, await task({ image: 'absent:${DOT}', cmds: ['true'] }, files).swage(['a'])];
+    const said = [kept, pulled].map(({ stdout, stderr }) => stdout + stderr).join('');
+    expect(said).toMatch(/kept your \$\{DOT\}.*cannot pull the image absent:\$\{DOT\}/s);
+    expect(said).not.toContain('marker');
+  });
+
   it('never replace an edit that was made to a lock file meanwhile', async () => {
     const held = gate();
     const fields = { src: ['lock'], generates: ['lock'], ...held.fields, cmds: ['echo task > lock', held.hold] };

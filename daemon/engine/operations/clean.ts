@@ -5,6 +5,7 @@ import type { ServiceDefinition } from '../../analysis/model';
 import { portablePath } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
 import { select } from '../../analysis/select';
+import { shownPath } from '../../analysis/shown';
 import { evict } from '../../cache/eviction';
 import { digestsOf } from '../../cache/key';
 import { summarise } from '../../cache/reasons';
@@ -45,13 +46,16 @@ export async function clean(
     const unlock = await outputs.lock(progress);
     try {
       const { emptied, spared } = await outputs.empty(task.outputs.filter((output) => output.export));
-      result.removed.push(
-        ...emptied.map(({ path, pattern }) =>
-          portablePath(plan.workspace, pattern.glob ? nodePath.resolve(task.directory, pattern.text) : path),
-        ),
-      );
+      for (const { path, pattern } of emptied) {
+        const target = portablePath(
+          plan.workspace,
+          pattern.glob ? nodePath.resolve(task.directory, pattern.text) : path,
+        );
+        result.removed.push(target);
+        if (pattern.shown) result.shown = { ...result.shown, [target]: pattern.shown };
+      }
       result.notes.push(...outputs.notes);
-      const names = spared.map(({ path }) => portablePath(plan.workspace, path));
+      const names = spared.map(({ path }) => shownPath(task, path, plan.workspace));
       if (names.length)
         result.notes.push(`kept ${summarise(names)} in the outputs of ${task.name}, since a task has that as a source`);
       const { key, failed } = states.get(task.name) ?? {};

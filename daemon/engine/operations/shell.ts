@@ -111,7 +111,7 @@ async function openSandbox(
     );
 
   const needs = await services.reach(task, { signal: progress.signal, activity: ignore, held });
-  await images.identify(task.image ?? '', progress);
+  await images.identify(task, progress);
   const opened = await places.open(task, { needs, held, isSandbox: true }, progress);
   await places.sendFiles(task, opened, progress);
   return opened;

@@ -1,7 +1,8 @@
 import fs from 'node:fs';
 import { outputHolding } from '../../analysis/outputs';
-import { foldersAbove, isWithin, portablePath } from '../../analysis/paths';
+import { foldersAbove, isWithin } from '../../analysis/paths';
 import type { Output } from '../../analysis/resolved';
+import { shownPath } from '../../analysis/shown';
 import { raw } from '../../system/file-names';
 import { removeTree } from '../../system/files';
 import { newStagingPath } from '../../system/staging';
@@ -110,7 +111,7 @@ export async function copyBack(
     const rewritten = made.filter((item) => item.isWritten && isInPlace(item)).map(({ path }) => path);
     return {
       written: new Set([...applied, ...rewritten]),
-      conflicts: [...conflicts].map((target) => portablePath(task.directory, target)),
+      conflicts: [...conflicts].map((target) => shownPath(task, target)),
     };
   } finally {
     await removeTree(staging);

@@ -11,6 +11,7 @@ import { taskIdOf } from '../plan/task-paths';
 import { variablesFor } from '../plan/variables';
 import type { PlanImages } from '../results/images';
 import type { PlanFiles } from '../results/plan-files';
+import { ImageMessages } from '../runtime/image-messages';
 import type { Progress } from '../runtime/progress';
 import type { Runtimes } from '../runtime/runtime';
 import type { ReadyService } from '../runtime/services';
@@ -54,7 +55,10 @@ export class PlaceOpener {
     const places = task.image ? (await runtimes.containers(plan.target)).places : runtimes.host;
     const spec = await this.specFor(task, needs, progress);
     const id = isSandbox ? randomUUID() : taskIdOf(task);
-    const place = await places.open({ ...spec, task: images.withPinnedImage(task), id, isSandbox }, progress);
+    const messages = new ImageMessages(task);
+    const place = await places
+      .open({ ...spec, task: images.withPinnedImage(task), id, isSandbox }, messages.progress(progress))
+      .catch(messages.rethrow);
     const opened = new OpenPlace(place, () => durationMs(settings().stopGrace));
     held.add(() => opened.release());
     return opened;

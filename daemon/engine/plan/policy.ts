@@ -64,11 +64,13 @@ function* permissionsForWork(work: Work, plan: Plan): Generator<RequiredPermissi
   const files = plan
     .visibleTo(work)
     .flatMap((each) => [
-      ...each.sources.includes.map(({ base }) => base),
-      ...(each.kind === 'task' ? each.outputs.map((output) => output.path) : []),
+      ...each.sources.includes.map(({ base, shown }) => ({ hostPath: base, shown })),
+      ...(each.kind === 'task'
+        ? each.outputs.map((output) => ({ hostPath: output.path, shown: output.pattern.shown }))
+        : []),
     ]);
-  for (const written of [...work.mounts.map(({ hostPath }) => hostPath), ...files]) {
-    const real = realPathOf(written);
+  for (const { hostPath, shown } of [...work.mounts, ...files]) {
+    const [real, written] = [realPathOf(hostPath), shown ? `"${shown}"` : hostPath];
     if (ENGINE_SOCKET.test(real) || sockets.some((socket) => isWithin(real, socket)))
       yield ['allowDockerSocket', `mounting ${written}, which gives access to a container engine's socket,`];
     // Not the model's folders: a build file can add to those with a reference.

@@ -1,8 +1,8 @@
 import type { Service, Task, Work } from '../../analysis/resolved';
+import { shownImageOf } from '../../analysis/shown';
 import type { Ingredients } from '../../cache/key';
 import { digestsOf, imageOf, keyOf } from '../../cache/key';
 import { sha256 } from '../../system/hash';
-import { shownImageOf } from '../../workspace/project/listing';
 import type { Snapshot } from '../../workspace/scan/snapshot';
 import type { Plan } from '../plan/plan';
 import type { Progress } from '../runtime/progress';

@@ -1,9 +1,11 @@
 import type { BuiltImage } from '../../../schema/built-image';
 import { isSameImage, repositoryOf } from '../../analysis/image-names';
 import type { Task, Work } from '../../analysis/resolved';
+import { shownImageOf } from '../../analysis/shown';
 import { imageOf } from '../../cache/key';
 import type { StateFiles } from '../../cache/task-states';
 import type { Plan } from '../plan/plan';
+import { ImageMessages } from '../runtime/image-messages';
 import type { Progress } from '../runtime/progress';
 import type { Runtimes } from '../runtime/runtime';
 import { addressOfTarget } from '../runtime/target';
@@ -48,9 +50,10 @@ export class PlanImages {
     if (!task || !image) return name;
     if (runtime === 'docker') return image.id;
     if (image.digests[tag]) return `${repositoryOf(tag)}@${image.digests[tag]}`;
+    const shown = name === imageOf(work) ? shownImageOf(work.definition) : name;
     throw new TaskEnd(
       'scheduling-failed',
-      `a cluster gets the image ${name} only from a registry. Add "push: true" to the "build" of ${task.name}`,
+      `a cluster gets the image ${shown} only from a registry. Add "push: true" to the "build" of ${task.name}`,
     );
   }
 
@@ -61,11 +64,13 @@ export class PlanImages {
   }
 
   /** Asks the engine, and with `--pull` the registry, once a run. Returns whether the digest is news. */
-  async identify(name: string, progress: Progress): Promise<boolean> {
+  async identify(work: Work, progress: Progress): Promise<boolean> {
     const { plan, runtimes } = this.uses;
+    const [name, messages] = [imageOf(work) ?? '', new ImageMessages(work)];
     const pull = !!plan.request.pull && !this.#pulled.has(name);
     this.#pulled.add(name);
-    const digest = await (await runtimes.containers(plan.target)).images.identify(name, { pull }, progress);
+    const { images } = await runtimes.containers(plan.target);
+    const digest = await images.identify(name, { pull }, messages.progress(progress)).catch(messages.rethrow);
     return digest !== undefined && this.noteDigest(name, digest);
   }
 

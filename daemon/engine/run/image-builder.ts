@@ -13,6 +13,7 @@ import { buildVariables } from '../plan/variables';
 import type { PlanImages } from '../results/images';
 import type { PlanFiles } from '../results/plan-files';
 import type { ImageSpec } from '../runtime/builder';
+import { ImageMessages } from '../runtime/image-messages';
 import type { LoggedProgress } from '../runtime/progress';
 import type { Runtimes } from '../runtime/runtime';
 import { builderFor } from '../runtime/runtime';
@@ -100,6 +101,7 @@ export class ImageBuilder {
   async #build(work: Work, spec: Omit<ImageSpec, 'pulls'>, progress: LoggedProgress): Promise<BuiltImage> {
     const { plan, images, runtimes } = this.uses;
     const pulls = (base: string) => !!plan.request.pull && !images.imageTaskFor(work, base);
-    return (await builderFor(runtimes, plan.target)).build({ ...spec, pulls }, progress);
+    const [builder, messages] = [await builderFor(runtimes, plan.target), new ImageMessages(work)];
+    return builder.build({ ...spec, pulls }, messages.progress(progress)).catch(messages.rethrow);
   }
 }

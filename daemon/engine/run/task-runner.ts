@@ -4,11 +4,11 @@ import { isSuccess } from '../../../schema/reports';
 import type { TestResults } from '../../../schema/tests';
 import { formatDuration } from '../../../schema/units';
 import type { Output, Task } from '../../analysis/resolved';
+import { shownImageOf } from '../../analysis/shown';
 import type { LogWriter } from '../../runs/log';
 import { ignore, sleep } from '../../system/async';
 import { CleanupStack } from '../../system/cleanup';
 import type { Semaphore } from '../../system/semaphore';
-import { shownImageOf } from '../../workspace/project/listing';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import type { CopiedBack } from '../places/copy-back';
 import { copyBack } from '../places/copy-back';
@@ -144,10 +144,10 @@ export class TaskRunner {
     places.enforcePolicy(task);
     let isNews = !!awaitsPull;
     const users = new Map([task, ...plan.servicesOf(task)].map((work) => [images.pulledImageOf(work), work]));
-    for (const [name, { definition }] of users) {
+    for (const [name, work] of users) {
       if (!name) continue;
-      execution.beginSpan('waiting', `for the image ${shownImageOf(definition)}`);
-      isNews = (await images.identify(name, execution)) || isNews;
+      execution.beginSpan('waiting', `for the image ${shownImageOf(work.definition)}`);
+      isNews = (await images.identify(work, execution)) || isNews;
     }
     if (isNews) yield fingerprinter.of(task, { progress: execution });
 

@@ -8,6 +8,7 @@ import type { PlanImages } from '../results/images';
 import type { PlanFiles } from '../results/plan-files';
 import type { Release } from '../runtime/deployer';
 import { isRelease } from '../runtime/deployer';
+import { ImageMessages } from '../runtime/image-messages';
 import type { LoggedProgress, Progress } from '../runtime/progress';
 import type { Runtimes } from '../runtime/runtime';
 import { deployerFor } from '../runtime/runtime';
@@ -36,15 +37,25 @@ export class ServiceLauncher {
   ): Promise<ServiceDriver> {
     const { plan, files, images, places, runtimes } = this.uses;
     if (isRelease(service)) return this.findRelease(service, progress);
-    const image = images.pulledImageOf(service);
-    if (image) await images.identify(image, progress);
+    if (images.pulledImageOf(service)) await images.identify(service, progress);
     const spec = {
       ...(await places.specFor(service, needs, progress)),
       ...given,
       items: () => files.visibleTo(service),
     };
     const runtime = await runtimes.containers(targetOf(service, plan.target));
-    return runtime.services.find({ ...spec, service: images.withPinnedImage(service) }, progress);
+    const messages = new ImageMessages(service);
+    const driver = await runtime.services
+      .find({ ...spec, service: images.withPinnedImage(service) }, messages.progress(progress))
+      .catch(messages.rethrow);
+    return {
+      found: driver.found,
+      create: (lifetime) => driver.create(lifetime).catch(messages.rethrow),
+      untilReady: (watcher) => driver.untilReady(watcher).catch(messages.rethrow),
+      markInitialised: () => driver.markInitialised(),
+      detach: () => driver.detach(),
+      remove: () => driver.remove(),
+    };
   }
 
   async findRelease(release: Release, progress: LoggedProgress): Promise<ServiceDriver> {

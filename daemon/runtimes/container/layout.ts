@@ -3,6 +3,7 @@ import path from 'node:path';
 import type { Mount } from '../../analysis/fields';
 import { containerPathOf } from '../../analysis/paths';
 import type { Work } from '../../analysis/resolved';
+import { shownPath } from '../../analysis/shown';
 import { TaskEnd } from '../../engine/runtime/task-end';
 
 const { posix } = path;
@@ -31,7 +32,7 @@ export function layoutOf(
     if (root === '/') {
       throw new TaskEnd(
         'scheduling-failed',
-        `${hostPath} is too far from the task directory to be copied into a container; list it in "mounts"`,
+        `${shownPath(work, hostPath)} is too far from the task directory to be copied into a container; list it in "mounts"`,
       );
     }
   }

@@ -1,5 +1,6 @@
 import type { Container, MountSettings } from 'dockerode';
 import type { Task } from '../../analysis/resolved';
+import { shownImageOf } from '../../analysis/shown';
 import type { Progress } from '../../engine/runtime/progress';
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { type Ledger, Mirror, type Tools } from '../container/mirror';
@@ -35,7 +36,10 @@ export async function mirrorOf(parts: DockerParts, subject: Subject, progress: P
   if (!imagesWithTools.has(imageId)) {
     const { code } = await runExec(container, { Cmd: [shell, '-c', HAS_TOOLS] }).catch(() => ({ code: 127 }));
     if (!(await container.inspect()).State.Running) {
-      throw new TaskEnd('scheduling-failed', `the image ${task.image} cannot run ${shell}, and a task needs a shell`);
+      throw new TaskEnd(
+        'scheduling-failed',
+        `the image ${shownImageOf(task.definition)} cannot run ${shell}, and a task needs a shell`,
+      );
     }
     imagesWithTools.set(imageId, code === 0);
   }

@@ -1,12 +1,12 @@
-import type { Listing, ServiceInfo } from '../../../schema/reports';
+import type { Listing } from '../../../schema/reports';
 import { allDefinitions } from '../../analysis/analyse';
 import { listOf } from '../../analysis/located';
 import type { Definition, Model } from '../../analysis/model';
 import { diagnosticsOf, locationOf } from '../../analysis/positions';
 import { referencesOf, withLiterals } from '../../analysis/references';
 import { resolve } from '../../analysis/resolve';
-import type { Service } from '../../analysis/resolved';
 import { type Selection, select } from '../../analysis/select';
+import { shownImageOf } from '../../analysis/shown';
 import type { Outside } from '../../analysis/variables';
 
 /** What `swage ls` and the editor's tree show. */
@@ -45,7 +45,7 @@ export function listingOf(model: Model, selection: Selection, outside: Outside):
     services: select(model, 'service', { ...selection, names: undefined }).map((service) => ({
       ...describe(service),
       deploys: service.fields.helm ? 'helm' : service.fields.manifests && 'manifests',
-      ...shownPortsOf(resolve(model, service, outside)),
+      ports: resolve(model, service, outside).ports.map(({ host, container, shown }) => ({ host, container, shown })),
     })),
     environments: [...model.environments].map(([name, { kind }]) => ({ name, kind })),
     diagnostics,
@@ -53,16 +53,4 @@ export function listingOf(model: Model, selection: Selection, outside: Outside):
       ({ severity, code }) => severity !== 'error' || code === 'cycle' || code === 'not-supported',
     ),
   };
-}
-
-function shownPortsOf({ ports }: Service): Pick<ServiceInfo, 'ports' | 'variablePorts'> {
-  const variablePorts = ports.flatMap(({ shown }) => shown ?? []);
-  return {
-    ports: ports.flatMap(({ host, container, shown }) => (shown ? [] : { host, container })),
-    variablePorts: variablePorts.length ? variablePorts : undefined,
-  };
-}
-
-export function shownImageOf({ fields, variables }: Definition): string | undefined {
-  return fields.image && withLiterals(fields.image.value, variables);
 }

@@ -2,11 +2,14 @@
 
 import type { V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import type { Workload, WorkloadTrouble } from '../../../../schema/reports';
+import { withoutImage } from '../../../analysis/image-names';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL, type Lifetime } from '../../container/labels';
 import { HELPER, MAIN } from './pod-spec';
 
 export const PORTS_ANNOTATION = 'swage.dev/ports';
+/** The image as written, where its name takes a value from outside the build file. */
+export const IMAGE_ANNOTATION = 'swage.dev/image';
 export const WORKDIR_ANNOTATION = 'swage.dev/workdir';
 /** The script that completes a task's variables, for a shell that is attached later. */
 export const EXPORTS_ANNOTATION = 'swage.dev/exports';
@@ -32,8 +35,15 @@ export function obstacleOf(pod: V1Pod): TaskEnd | undefined {
       [...(pod.spec?.initContainers ?? []), ...(pod.spec?.containers ?? [])].find(
         (container) => container.name === name,
       )?.image ?? image;
-    if (PULL_FAILURES.includes(reason))
-      return new TaskEnd('scheduling-failed', `the cluster cannot pull the image ${wanted}: ${message}`);
+    if (PULL_FAILURES.includes(reason)) {
+      const shown = pod.metadata?.annotations?.[IMAGE_ANNOTATION];
+      const own = pod.spec?.containers.find((container) => container.name === MAIN)?.image;
+      const said = `${wanted}: ${message}`;
+      return new TaskEnd(
+        'scheduling-failed',
+        `the cluster cannot pull the image ${shown && own ? withoutImage(said, own, shown) : said}`,
+      );
+    }
     // A Secret is written just after its owner, so the first try may miss it.
     if (/^CreateContainer\w*Error$/.test(reason) && !/failed to sync/.test(message))
       return new TaskEnd('scheduling-failed', `the container ${name} cannot be created: ${message}`);

@@ -53,7 +53,7 @@ export function planFiles(
     if (!stats.isFile() && !stats.isDirectory())
       throw new TaskEnd(
         'scheduling-failed',
-        `the mount ${mount.text} is no file or folder, so it cannot be copied to a cluster`,
+        `the mount ${mount.shown ?? mount.text} is no file or folder, so it cannot be copied to a cluster`,
       );
     return stats.isDirectory();
   };

@@ -5,13 +5,14 @@ import type { Route } from '../../../../schema/environment';
 import type { Placement } from '../../../../schema/placement';
 import { publishedPorts } from '../../../analysis/ports';
 import type { ContainerForm } from '../../../analysis/resolved';
+import { shownImageOf } from '../../../analysis/shown';
 import type { ServiceSpec } from '../../../engine/runtime/services';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL } from '../../container/labels';
 import { type Resource, UNIT_LABEL } from '../client/cluster';
 import { volumeClaimName } from '../pods/claims';
 import { basePodSpec, finished, helperContainer, literal, mainContainer, unprivilegedUser } from '../pods/pod-spec';
-import { PORTS_ANNOTATION } from '../pods/pod-status';
+import { IMAGE_ANNOTATION, PORTS_ANNOTATION } from '../pods/pod-status';
 import { FILES_VOLUME, type FilePlan } from '../pods/storage';
 
 export const MARKS = '/.swage';
@@ -111,7 +112,11 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
       template: {
         metadata: {
           labels: { ...placement.podLabels, ...metadata.labels, [LABEL.identity]: revision },
-          annotations: { ...metadata.annotations, [PORTS_ANNOTATION]: JSON.stringify(publishedPorts(spec.service)) },
+          annotations: {
+            ...metadata.annotations,
+            [PORTS_ANNOTATION]: JSON.stringify(publishedPorts(spec.service)),
+            ...imageAnnotationOf(spec),
+          },
         },
         spec: finished(pod, placement.podSpec, isRestricted && !main.securityContext ? unprivilegedUser() : undefined),
       },
@@ -182,4 +187,9 @@ function ingressOf(
     metadata,
     spec: { rules: [{ host, http: { paths } }] },
   };
+}
+
+function imageAnnotationOf({ service }: ServiceSpec): Record<string, string> {
+  const shown = shownImageOf(service.definition);
+  return shown?.includes('$') ? { [IMAGE_ANNOTATION]: shown } : {};
 }
