@@ -115,12 +115,18 @@ for (const file of results.flatMap(({ outputFiles }) => outputFiles)) {
   fs.writeFileSync(`${file.path}.new`, file.contents, { mode: file.path.endsWith('swage.js') ? 0o755 : 0o644 });
   fs.renameSync(`${file.path}.new`, file.path);
 }
+// One package serves every platform, so it has the add-on of each.
+for (const platform of ['darwin-arm64', 'darwin-x64', 'linux-arm64', 'linux-x64']) {
+  const file = path.join(outdir, `pty-${platform}.node`);
+  fs.copyFileSync(`node_modules/node-pty/prebuilds/${platform}/pty.node`, `${file}.new`);
+  fs.renameSync(`${file}.new`, file);
+}
 fs.writeFileSync(path.join(outdir, 'third-party-licences.txt'), licences(results));
 await writeJsonSchema();
 
 /** The bundles hold other people's code, whose licences must travel with it. */
 function licences(builds) {
-  const inputs = builds.flatMap(({ metafile }) => Object.keys(metafile.inputs));
+  const inputs = ['node_modules/node-pty', ...builds.flatMap(({ metafile }) => Object.keys(metafile.inputs))];
   const folders = new Set(inputs.flatMap((input) => /^[^:]*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0] ?? []));
   const notices = [...folders].sort().map((folder) => {
     const { name, license } = JSON.parse(fs.readFileSync(path.join(folder, 'package.json'), 'utf8'));

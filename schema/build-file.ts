@@ -126,6 +126,7 @@ export const task = z
     reports: z
       .array(nameOf('path'))
       .describe("JUnit XML that the task writes: files, folders and globs. The editor's Testing view shows its tests."),
+    interactive: z.boolean().describe('It gets the keyboard, or what is piped to Swage, and is never cached.'),
     pure: z
       .boolean()
       .describe('It has no effect but its outputs, like a test or a linter, so any earlier result will do.'),

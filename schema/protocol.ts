@@ -6,6 +6,7 @@ import type {
   Build,
   CacheEntryInfo,
   Check,
+  Connected,
   DaemonStatus,
   Diagnostic,
   Explanation,
@@ -37,6 +38,8 @@ const caller = z.object({
 
 const selection = { caller, names: strings.optional(), filter: strings.optional(), exclude: strings.optional() };
 
+const terminalSize = { columns: z.int().min(1).max(10_000), rows: z.int().min(1).max(10_000) };
+
 const runRequest = z.object({
   ...selection,
   /** Start services and leave them running, in place of running tasks. */
@@ -67,11 +70,15 @@ const runRequest = z.object({
   keepGoing: z.boolean().optional(),
   keepFailed: z.boolean().optional(),
   watch: z.boolean().optional(),
+  /** Commands print to a terminal of this size, and not to a pipe. */
+  terminal: z.object(terminalSize).optional(),
+  /** Somebody will type or pipe with `terminal.write`. Without it, even an interactive task reads end-of-file. */
+  hasInput: z.boolean().optional(),
+  /** Take the named tasks as interactive. */
+  interactive: z.boolean().optional(),
   /** Cancel the run when this connection closes. */
   foreground: z.boolean().optional(),
 });
-
-const terminalSize = { columns: z.int().min(1).max(10_000), rows: z.int().min(1).max(10_000) };
 
 const shellRequest = z.object({
   caller,
@@ -165,6 +172,16 @@ export const methods = {
       wait: z.boolean().default(false),
     }),
   ),
+
+  // A running task or host service is named by the id of its log.
+  /** `data` is base64. Answers when the bytes were taken. */
+  'terminal.write': method<null>()(
+    z.object({ log: z.string(), data: z.string().default(''), end: z.boolean().optional() }),
+  ),
+  /** The last size that any client gave holds. */
+  'terminal.resize': method<null>()(z.object({ log: z.string(), ...terminalSize })),
+  /** What runs under this name and can be joined, with the size that its terminal has now. */
+  'terminal.find': method<Connected & { log: string }>()(z.object({ name: z.string() })),
 
   'services.down': method<{ stopped: string[]; notes: string[] }>()(
     z.object({ ...selection, volumes: z.boolean().optional(), pruneAll: z.boolean().optional() }),

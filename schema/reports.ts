@@ -1,5 +1,6 @@
 // What the daemon tells its clients. These shapes are also the CLI's JSON output, so they only ever gain fields.
 
+import type { Input, TerminalSize } from './terminal';
 import type { TestCounts } from './tests';
 import { formatDuration } from './units';
 
@@ -37,6 +38,7 @@ interface WorkInfo {
 
 export interface TaskInfo extends WorkInfo {
   continuous: boolean;
+  interactive: boolean;
   hasReports: boolean;
   /** Set for an image task: the tags of what it builds. */
   builds?: string[];
@@ -100,7 +102,15 @@ export function describePhase(
   return startedAt ? `${phase} in ${formatDuration(durationMs)}` : phase;
 }
 
-export interface TaskRecord {
+/** How a task or service is connected while it runs. `terminal.*` reaches it by the id of its log. */
+export interface Connected {
+  /** Set if it prints to a terminal: the size that it began with. */
+  terminal?: TerminalSize;
+  /** Without it, it reads end-of-file. */
+  input?: Input;
+}
+
+export interface TaskRecord extends Connected {
   name: string;
   phase: Phase;
   /** Milliseconds since 1970. */
@@ -140,7 +150,7 @@ export interface TaskRecord {
 
 export type ServicePhase = 'starting' | 'ready' | 'stopped' | 'failed';
 
-export interface ServiceRecord {
+export interface ServiceRecord extends Connected {
   name: string;
   phase: ServicePhase;
   activity?: string;

@@ -68,6 +68,7 @@ function resolveTask(model: Model, definition: TaskDefinition, scope: Scope): Ta
     isGroup: !commands.length && !build,
     outputs,
     outputSet,
+    isInteractive: fields.interactive?.value ?? false,
     isPure: fields.pure?.value ?? false,
     cache: { name: cacheName, method: method === 'modify-date' ? 'checksum' : method },
     timeoutMs: fields.timeout && durationMs(fields.timeout.value),

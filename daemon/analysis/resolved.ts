@@ -44,6 +44,7 @@ export interface Task extends WorkBase {
   /** The files of its outputs that are in the workspace, less what `generates` excludes. */
   outputSet: SourceSet;
   isPure: boolean;
+  isInteractive: boolean;
   cache: { method?: 'checksum' | 'none'; name: string };
   timeoutMs?: number;
 }

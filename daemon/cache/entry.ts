@@ -38,6 +38,8 @@ export interface Entry {
 export interface StoredLog {
   content: string;
   size: number;
+  /** It was printed to a terminal. */
+  isTerminal?: true;
 }
 
 /** What a task's reports said, as a blob of `TestResults`. */

@@ -22,6 +22,7 @@ import { openShell } from './operations/shell';
 import { restoreResults, storeResults } from './operations/store-restore';
 import type { Running } from './operations/workloads';
 import { findRunning, listRunning } from './operations/workloads';
+import type { Terminals } from './places/terminals';
 import { Plan } from './plan/plan';
 import { defaultRequest, emptyPlan, planFor, planOfSelection } from './plan/requests';
 import { explain, Forecaster, forecast } from './results/forecast';
@@ -43,6 +44,7 @@ const PREPARE_DELAY_MS = 30;
 /** Runs things for one workspace, in the daemon or in the CLI's own process. */
 export class Engine {
   readonly runs: Runs;
+  readonly terminals: Terminals;
   readonly #wiring: EngineWiring;
   readonly #projects = new Map<string, Project>();
   readonly #boards = new Map<string, TaskBoard>();
@@ -52,6 +54,7 @@ export class Engine {
   constructor(readonly options: EngineOptions) {
     this.#wiring = wireEngine(options);
     this.runs = this.#wiring.runs;
+    this.terminals = this.#wiring.terminals;
     this.#maintenance = new IdleMaintenance(this.#wiring);
   }
 
@@ -127,7 +130,7 @@ export class Engine {
 
   /** A run's log, or the one that the cache keeps with a result. */
   async readLog(request: Request<'log.read'>): Promise<LogChunk> {
-    const hash = /^cache\/([0-9a-f]{64})$/.exec(request.log)?.[1];
+    const hash = /^cache\/([0-9a-f]{64})t?$/.exec(request.log)?.[1];
     if (!hash) return this.runs.readLog(request);
     // It may have been evicted.
     const text = tryOrUndefined(() => fs.readFileSync(this.#wiring.store.blobFile(hash))) ?? Buffer.alloc(0);

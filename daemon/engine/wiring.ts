@@ -15,6 +15,7 @@ import type { WatchedScans } from '../workspace/watch/watched-scans';
 import type { watchFiles } from '../workspace/watch/watcher';
 import { PlaceOpener } from './places/opener';
 import { PlaceRegistry } from './places/registry';
+import { Terminals } from './places/terminals';
 import type { Plan } from './plan/plan';
 import { titleOf } from './plan/requests';
 import { CacheLookup } from './results/cache-lookup';
@@ -74,6 +75,7 @@ export function wireEngine(options: EngineOptions) {
     schedulers: new Set<Scheduler>(),
     watches: new Watches(),
     pool: new ServicePool(),
+    terminals: new Terminals(),
     registry: new PlaceRegistry(options),
   };
 }
@@ -125,6 +127,7 @@ export function wireRun(engine: EngineWiring, plan: Plan, options: Partial<Round
     services: new ServiceLeases({ ...base, launcher }),
     writer: new CacheWriter(base),
     builder: new ImageBuilder(base),
+    keyboard: new Semaphore(1),
     semaphore: options.semaphore ?? new Semaphore(plan.request.concurrency),
   };
   const scheduler: Scheduler = new Scheduler({

@@ -41,7 +41,10 @@ export function formsOf(secret: Buffer): string[] {
   const lines = whole.split(/[\r\n]+/).map(trimmed);
   // A file's last line end is not part of the variable that is made from it.
   const parts = [...lines, ...encodingsOf(secret), ...encodingsOf(Buffer.from(whole, 'latin1'))];
-  return [...new Set([whole, ...parts.filter(({ length }) => length >= SHORTEST_PART)])];
+  // A terminal turns each line feed into CRLF.
+  return [
+    ...new Set([whole, whole.replaceAll('\n', '\r\n'), ...parts.filter(({ length }) => length >= SHORTEST_PART)]),
+  ];
 }
 
 /** Not `trim`, which takes the last byte of some UTF-8 characters for a space. */

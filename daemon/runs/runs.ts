@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import path from 'node:path';
 import { messageOf, UserError } from '../../schema/errors';
 import { hasEnded, type LogChunk, type RunRecord } from '../../schema/reports';
+import { TERMINAL_MARK } from '../../schema/terminal';
 import { orTimeout, sleep } from '../system/async';
 import { removeTree } from '../system/files';
 import { Attempts } from './attempts';
@@ -86,8 +87,8 @@ export class Runs {
     }
   }
 
-  openLog(runId: string): LogWriter {
-    const id = `${runId}/${this.#logCount++}`;
+  openLog(runId: string, { isTerminal = false } = {}): LogWriter {
+    const id = `${runId}/${this.#logCount++}${isTerminal ? TERMINAL_MARK : ''}`;
     const writer = new LogWriter(id, path.join(this.folder, id), new MaskFilter(this.masks), () => {
       this.#writers.delete(id);
       if (writer.trouble && this.#unstored.push(writer) > MOST_UNSTORED_LOGS) this.#unstored.shift();
@@ -111,7 +112,7 @@ export class Runs {
   /** With `wait`, it answers when there is more or the log has ended, and after half a minute at the latest. */
   async readLog(request: { log: string; offset: number; limit: number; wait: boolean }): Promise<LogChunk> {
     const { log, offset, limit, wait } = request;
-    const [, runId] = /^(\w+)\/\d+$/.exec(log) ?? [];
+    const [, runId] = /^(\w+)\/\d+t?$/.exec(log) ?? [];
     if (!runId) throw new UserError(`no log "${log}"`);
     const writer = this.#writers.get(log) ?? this.#unstored.find(({ id }) => id === log);
     if (wait && offset >= 0) writer?.noteRead(offset);

@@ -122,6 +122,15 @@ export const handlers: Handlers = {
   'tests.get': ({ id }, { engine }) => engine.tests(id),
   'log.read': (request, { engine }) => engine.readLog(request),
 
+  async 'terminal.write'({ log, data, end }, { engine }) {
+    const terminal = engine.terminals.of(log);
+    if (data) await terminal.write(Buffer.from(data, 'base64'));
+    if (end) terminal.endInput();
+    return null;
+  },
+  'terminal.resize': ({ log, ...size }, { engine }) => engine.terminals.of(log).resize(size) ?? null,
+  'terminal.find': ({ name }, { engine }) => engine.terminals.find(name),
+
   'services.down': (request, { engine }) => engine.down(request),
   'services.stop': (request, { engine }) => engine.stopService(request),
   'services.status': ({ caller }, { engine }) => engine.serviceStatus(caller),

@@ -24,6 +24,7 @@ function unpacked(): string {
 it('holds the bundles, the media and nothing else, in under 5 MB', () => {
   const wanted = [
     ...BUNDLES.map((name) => `dist/${name}.js`),
+    ...['darwin-arm64', 'darwin-x64', 'linux-arm64', 'linux-x64'].map((platform) => `dist/pty-${platform}.node`),
     ...filesIn(path.join(ROOT, 'extension/media')).map((file) => `extension/media/${file}`),
     ...['LICENSE.txt', 'dist/third-party-licences.txt', 'package.json', 'readme.md', 'schema/build-file.schema.json'],
   ];

@@ -46,10 +46,11 @@ export async function openShell(
   const { model } = uses.plan;
   const task = kind === 'service' ? undefined : lookUp(model.root, 'task', name).target;
   const service = kind === 'task' ? undefined : lookUp(model.root, 'service', name).target;
-  if (task && !task.fields.image && !service)
-    throw new UserError(`"${name}" runs on the host, so it has no container to open a shell in`);
+  const isOnHost = task && !task.fields.image && !service;
+  if (isOnHost && sandbox)
+    throw new UserError(`"${name}" runs on the host, so it has no container to make a sandbox of`);
 
-  const running = sandbox ? undefined : await findRunning(uses, name, kind, progress.signal);
+  const running = sandbox || isOnHost ? undefined : await findRunning(uses, name, kind, progress.signal);
   const trouble = running?.workload.trouble;
   // In a pod, the other containers run while one crashes, unless that is an init container.
   const isOfAnother = container !== undefined && container !== trouble?.container;
@@ -83,7 +84,7 @@ export async function openShell(
   }
 }
 
-/** The task's image, files, variables and services, without its commands. Nothing comes back from it. */
+/** The task's image, files, variables and services, without its commands. Nothing comes back from a container. */
 async function openSandbox(
   uses: Uses,
   definition: TaskDefinition,
@@ -111,7 +112,7 @@ async function openSandbox(
     );
 
   const needs = await services.reach(task, { signal: progress.signal, activity: ignore, held });
-  await images.identify(task, progress);
+  if (task.image) await images.identify(task, progress);
   const opened = await places.open(task, { needs, held, isSandbox: true }, progress);
   await places.sendFiles(task, opened, progress);
   return opened;

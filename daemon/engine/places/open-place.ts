@@ -1,7 +1,7 @@
 import type { Command } from '../../analysis/resolved';
 import { abortable, deferred, ignore, orTimeout, withSignals } from '../../system/async';
 import { logFailure } from '../../system/cleanup';
-import type { Exit, Place } from '../runtime/places';
+import type { CommandIo, Exit, Place } from '../runtime/places';
 
 /** A runtime's place, with the one way to stop what runs in it. */
 export class OpenPlace {
@@ -15,7 +15,7 @@ export class OpenPlace {
   ) {}
 
   /** On abort it stops everything in the place, gently first, and then rejects with the signal's reason. */
-  async exec(command: Command, io: Parameters<Place['exec']>[1]): Promise<Exit> {
+  async exec(command: Command, io: CommandIo): Promise<Exit> {
     io.signal.throwIfAborted();
     // Followed to its end even after an abort, so that its last words reach the log.
     const running = this.place.exec(command, io);

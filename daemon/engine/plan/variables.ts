@@ -8,6 +8,7 @@ import { publishedPorts } from '../../analysis/ports';
 import type { Task, Work } from '../../analysis/resolved';
 import { placementOf } from '../runtime/placement';
 import type { Spec } from '../runtime/spec';
+import { terminalVariables } from './connection';
 import type { Need, Plan } from './plan';
 
 /** They say where a host command's effects go. */
@@ -57,11 +58,15 @@ export function variablesFor(work: Work, needs: Need[], plan: Plan): Pick<Spec, 
   const { caller } = plan.request;
   const receiver = receiverOf(work);
   if (!receiver.isContainer) {
-    const env = { ...Object.fromEntries(needs.flatMap(addressVariables)), ...work.env };
+    const env = {
+      ...Object.fromEntries(needs.flatMap(addressVariables)),
+      ...terminalVariables(work, plan),
+      ...work.env,
+    };
     return { env: hostVariables({ ...work, env }, caller), extensions: {} };
   }
   const passed = picked(caller.env, (name) => isPassed(name, receiver));
-  const env = { ...passed, ...work.env };
+  const env = { ...terminalVariables(work, plan), ...passed, ...work.env };
   const extensions: Spec['extensions'] = {};
   for (const [name, extension] of Object.entries(work.extensions)) {
     if (name in passed) env[name] = extend(extension, passed[name]);

@@ -50,7 +50,7 @@ export interface Attempt {
 
 export interface Success {
   outputs: RunOutputs;
-  log?: Buffer;
+  log?: { tail: Buffer | undefined; isTerminal: boolean };
   tests?: TestResults;
   /** Set if the result is already known not to match its key. */
   notCacheableBecause?: string;
@@ -140,7 +140,8 @@ export class CacheWriter {
     } else if (flaw) this.#withhold(candidate, flaw);
     else {
       try {
-        state.log = await captureBlob(store, log);
+        state.log = await captureBlob(store, log?.tail);
+        if (state.log && log?.isTerminal) state.log.isTerminal = true;
         state.tests = await keepWithResult(store, tests);
         if (!staysOnEngine(task)) Object.assign(candidate, await capture(this.uses, task, fingerprint, outputs, state));
       } catch (error) {

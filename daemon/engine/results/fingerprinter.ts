@@ -4,6 +4,7 @@ import type { Ingredients } from '../../cache/key';
 import { digestsOf, imageOf, keyOf } from '../../cache/key';
 import { sha256 } from '../../system/hash';
 import type { Snapshot } from '../../workspace/scan/snapshot';
+import { isInteractive } from '../plan/connection';
 import type { Plan } from '../plan/plan';
 import type { Progress } from '../runtime/progress';
 import type { SecretFetcher } from '../secrets/fetcher';
@@ -162,6 +163,7 @@ export class Fingerprinter {
       if (task.cache.method === 'none') return 'it has "cache: none"';
       if (plan.request.cache === 'none' && !task.cache.method) return '--cache none was given';
       if (task.continuous) return 'it is continuous';
+      if (isInteractive(task, plan)) return 'it is interactive';
       if (!task.sources.includes.length) return 'it has no src';
       if (!sources.hasFiles) return 'its src matches no file';
     }

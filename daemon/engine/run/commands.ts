@@ -5,28 +5,47 @@ import { parseResources } from '../../analysis/fields';
 import { portablePath } from '../../analysis/paths';
 import type { Command, Task } from '../../analysis/resolved';
 import type { OpenPlace } from '../places/open-place';
+import type { Terminal } from '../places/terminals';
 import type { Plan } from '../plan/plan';
 import { placementOf } from '../runtime/placement';
 import type { Exit } from '../runtime/places';
 import type { LoggedProgress } from '../runtime/progress';
 import { TaskEnd } from '../runtime/task-end';
 
+interface Surroundings extends LoggedProgress {
+  terminal: Terminal;
+  note(text: string): void;
+}
+
 /** Runs a task's commands in order, and ends the task at the first that fails. */
-export async function runCommands(task: Task, plan: Plan, place: OpenPlace, progress: LoggedProgress): Promise<void> {
+export async function runCommands(task: Task, plan: Plan, place: OpenPlace, progress: Surroundings): Promise<void> {
   let noted = task.directory;
   let isAtLineStart = true;
+  let hasToldOfPipes = false;
+  const onNoTerminal = (why: string) => {
+    if (!hasToldOfPipes) progress.note(`it had pipes in place of a terminal: ${why}`);
+    hasToldOfPipes = true;
+  };
+  const lineEnd = progress.terminal.connected.terminal ? '\r\n' : '\n';
   for (const command of task.commands) {
     const output = (data: Uint8Array) => {
       // Readers of the log, and the editor's links, need to know what a printed path is relative to.
       if (command.directory !== noted)
         progress.output(
-          Buffer.from((isAtLineStart ? '' : '\n') + folderNote(portablePath(task.directory, command.directory))),
+          Buffer.from(
+            `${isAtLineStart ? '' : '\n'}${folderNote(portablePath(task.directory, command.directory))}`.replaceAll(
+              '\n',
+              lineEnd,
+            ),
+          ),
         );
       noted = command.directory;
       isAtLineStart = data.at(-1) === 0x0a;
       progress.output(data);
     };
-    const exit = await place.exec(command, { output, signal: progress.signal });
+    const exit = await progress.terminal.connect((io) =>
+      place.exec(command, { ...io, output, onNoTerminal, signal: progress.signal }),
+    );
     if (exit.code !== 0) throw new TaskEnd('failed', describeExit(task, plan, command, exit), exit.code);
   }
 }

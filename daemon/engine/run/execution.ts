@@ -84,9 +84,9 @@ export class Execution implements Progress, Audience {
   }
 
   /** Its file lies with one run's record. The history keeps that for as long as it keeps any run that names the log. */
-  openLog(): LogWriter {
+  openLog(options?: { isTerminal: boolean }): LogWriter {
     const [first] = this.members;
-    return this.runs.openLog(first?.run.id ?? '');
+    return this.runs.openLog(first?.run.id ?? '', options);
   }
 
   upload(cacheName: string, entry: Entry): void {

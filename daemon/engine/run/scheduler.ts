@@ -8,6 +8,7 @@ import type { SharedCaches } from '../../cache/shared';
 import type { Run } from '../../runs/run';
 import { abortable, onAbort } from '../../system/async';
 import type { ReadyNeed } from '../places/opener';
+import { isInteractive } from '../plan/connection';
 import type { Goal, Plan } from '../plan/plan';
 import { passedValues } from '../plan/variables';
 import type { CacheLookup } from '../results/cache-lookup';
@@ -197,10 +198,10 @@ export class Scheduler {
     const usesEngine = task.image || task.build || task.definition.needs.length;
     if (usesEngine) this.#targetId ??= JSON.stringify([plan.target.environment, addressOfTarget(plan.target), pull]);
     const mustRun = cache.mustRunReason(task, fingerprint) !== undefined;
-    // Each run fetches its own secrets, which may be another account's.
-    const secrets = task.secrets.length && this.run.id;
+    // Each run fetches its own secrets, which may be another account's, and has its own keyboard.
+    const owner = (task.secrets.length || isInteractive(task, plan)) && this.run.id;
     const passed = passedValues(task, plan.request.caller);
-    return [task.name, fingerprint.key, usesEngine && this.#targetId, timeout, mustRun, secrets, passed].join('\0');
+    return [task.name, fingerprint.key, usesEngine && this.#targetId, timeout, mustRun, owner, passed].join('\0');
   }
 
   /** Only a service that was asked for starts here; others start when a task that has to run needs them. */

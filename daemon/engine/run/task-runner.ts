@@ -1,6 +1,7 @@
 import type { BuiltImage } from '../../../schema/built-image';
 import { messageOf } from '../../../schema/errors';
 import { isSuccess } from '../../../schema/reports';
+import { isTerminalLog, TERMINAL_MARK } from '../../../schema/terminal';
 import type { TestResults } from '../../../schema/tests';
 import { formatDuration } from '../../../schema/units';
 import type { Output, Task } from '../../analysis/resolved';
@@ -15,6 +16,8 @@ import { copyBack } from '../places/copy-back';
 import type { OpenPlace } from '../places/open-place';
 import type { PlaceOpener, ReadyNeed } from '../places/opener';
 import type { PlaceRegistry } from '../places/registry';
+import type { Terminal, Terminals } from '../places/terminals';
+import { connectionOf } from '../plan/connection';
 import type { Plan } from '../plan/plan';
 import type { CacheAnswer, CacheLookup } from '../results/cache-lookup';
 import type { CacheWriter } from '../results/cache-writer';
@@ -48,6 +51,9 @@ export interface RunnerUses {
   outputsOf: OutputsOf;
   services: ServiceLeases;
   semaphore: Semaphore;
+  /** A run's interactive tasks take turns. */
+  keyboard: Semaphore;
+  terminals: Terminals;
   places: PlaceOpener;
   registry: PlaceRegistry;
   builder: ImageBuilder;
@@ -88,7 +94,7 @@ export class TaskRunner {
       execution.interruption(execution.signal.aborted ? execution.signal.reason : error),
     );
     const hasCommandFailed = outcome.phase === 'failed' && outcome.exitCode !== undefined;
-    const isWanted = hasCommandFailed && execution.keepsFailed && this.#place?.place.attach;
+    const isWanted = hasCommandFailed && execution.keepsFailed && this.#place && task.image;
     const keptMs = isWanted && this.uses.registry.keepFailure(task.name, this.#held);
     if (keptMs) {
       outcome.keptUntil = Date.now() + keptMs;
@@ -124,7 +130,10 @@ export class TaskRunner {
           reason,
           result,
           savedMs: result.tookMs,
-          cachedLog: result.log && { id: `cache/${result.log.content}`, size: result.log.size },
+          cachedLog: result.log && {
+            id: `cache/${result.log.content}${result.log.isTerminal ? TERMINAL_MARK : ''}`,
+            size: result.log.size,
+          },
           tests: result.tests && recordOfCached(result.tests),
         };
     }
@@ -154,6 +163,7 @@ export class TaskRunner {
     const needed = plan.needsOf(task).map(({ service }) => service.name);
     if (needed.length) execution.beginSpan('waiting', `for ${needed.join(', ')}`);
     const needs = await services.reach(task, this.#asDependent(), initOf);
+    if (connectionOf(task, plan).input === 'keyboard') this.#turn.add(await this.uses.keyboard.take(execution.signal));
     execution.beginSpan('waiting', 'for a turn');
     if (!task.continuous && !initOf) this.#turn.add(await semaphore.take(execution.signal));
     const { activity } = execution.state;
@@ -211,7 +221,7 @@ export class TaskRunner {
     }
     execution.beginSpan(failure ? 'stopping' : 'storing');
     // What a command left in the background must not write to the outputs while they are being marked.
-    if (isInPlace && !(failure && this.#place?.place.attach)) await this.#place?.release();
+    if (isInPlace && !(failure && task.image)) await this.#place?.release();
     // After a failure too, or the next run would take this one's files for the user's.
     const outputs = await afterRun(isInPlace ? undefined : (this.#copied?.written ?? new Set())).catch((error) => {
       throw failure?.error ?? error;
@@ -223,9 +233,10 @@ export class TaskRunner {
     execution.store = () => writer.settle();
     const [conflict] = this.#copied?.conflicts ?? [];
     const notCacheableBecause = conflict && `${conflict} changed while it ran`;
+    const log = this.#log && { tail: this.#log.tail(), isTerminal: isTerminalLog(this.#log.id) };
     return {
       phase: 'succeeded',
-      result: await writer.succeed(attempt, { outputs, image, tests, notCacheableBecause, log: this.#log?.tail() }),
+      result: await writer.succeed(attempt, { outputs, image, tests, notCacheableBecause, log }),
     };
   }
 
@@ -251,7 +262,9 @@ export class TaskRunner {
     if (opened.place.files) execution.beginSpan('syncing', 'its files in');
     const sent = await places.sendFiles(task, opened, execution);
     try {
-      await this.#logged((progress) => runCommands(task, plan, opened, progress));
+      await this.#logged((progress, terminal) =>
+        runCommands(task, plan, opened, { ...progress, terminal, note: (text) => execution.note(text) }),
+      );
     } catch (error) {
       if (task.definition.needs.length) await sleep(CRASH_LAG_MS, execution.signal).catch(ignore);
       const always = task.outputs.filter((output) => output.export === 'always');
@@ -266,12 +279,14 @@ export class TaskRunner {
   }
 
   /** The `running` phase: with a log, and under the task's timeout. */
-  async #logged<T>(work: (progress: LoggedProgress) => Promise<T>): Promise<T> {
+  async #logged<T>(work: (progress: LoggedProgress, terminal: Terminal) => Promise<T>): Promise<T> {
     const { task, execution } = this;
-    const log = execution.openLog();
+    const connected = connectionOf(task, this.uses.plan);
+    const log = execution.openLog({ isTerminal: !!connected.terminal });
+    const terminal = this.uses.terminals.open(task.name, log.id, connected);
     this.#log = log;
     this.#turn.add(() => log.end());
-    execution.update({ phase: 'running', reason: this.#reason, log: log.id, activity: undefined });
+    execution.update({ phase: 'running', reason: this.#reason, log: log.id, activity: undefined, ...connected });
     execution.beginSpan('running');
     const callOff = startTimeout(this.uses.plan, task.timeoutMs, (end) => execution.stop(end));
     const output = (data: Uint8Array) => {
@@ -279,9 +294,10 @@ export class TaskRunner {
       if (!execution.state.hasOutput) execution.update({ hasOutput: true });
     };
     try {
-      return await work({ output, signal: execution.signal, activity: execution.activity });
+      return await work({ output, signal: execution.signal, activity: execution.activity }, terminal);
     } finally {
       callOff();
+      terminal.close();
       if (log.trouble) execution.note(log.trouble);
     }
   }

@@ -1,6 +1,7 @@
 // A place is somewhere for a task's commands to run: the host, a container or a pod.
 
 import type { Workload } from '../../../schema/reports';
+import type { Input, TerminalSize } from '../../../schema/terminal';
 import type { Command, Task } from '../../analysis/resolved';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import type { Progress } from './progress';
@@ -25,7 +26,7 @@ export interface Place {
   /** Absent where the place works on the workspace's own files. */
   readonly files?: PlaceFiles;
   /** The signal only keeps the command from starting. One that has started is ended with `terminate` or `kill`. */
-  exec(command: Command, io: { output(data: Uint8Array): void; signal: AbortSignal }): Promise<Exit>;
+  exec(command: Command, io: CommandIo): Promise<Exit>;
   attach?(request: AttachRequest): Promise<Attachment>;
   /** Asks every process to end, and resolves when they have. The signal ends the waiting. */
   terminate(signal: AbortSignal): Promise<void>;
@@ -33,6 +34,27 @@ export interface Place {
   kill?(): Promise<void>;
   /** Ends all that was started. With `reusable`, the runtime may keep the place warm. Calling it twice is harmless. */
   release(options: { reusable: boolean }): Promise<void>;
+}
+
+export interface CommandIo {
+  output(data: Uint8Array): void;
+  signal: AbortSignal;
+  /** Its output is a terminal's. That gives it no input, and only a `keyboard` task can open `/dev/tty`. */
+  terminal?: TerminalSize;
+  /** Without it, the command reads end-of-file. What one command leaves unread of piped input is the next one's. */
+  input?: Input;
+  /** Called once it can be typed to and resized. */
+  onStart?(controls: Controls): void;
+  /** It was to have a terminal, and has pipes. */
+  onNoTerminal?(why: string): void;
+}
+
+/** They do nothing once the command has ended. */
+export interface Controls {
+  /** Resolves when the bytes were taken. */
+  write(data: Uint8Array): Promise<void>;
+  endInput(): void;
+  resize(size: TerminalSize): void;
 }
 
 export interface Exit {
@@ -68,17 +90,14 @@ export interface CollectedFile extends FileEntry {
 export interface AttachRequest {
   /** Empty for the best shell there is. */
   command: string[];
-  terminal?: { columns: number; rows: number };
+  terminal?: TerminalSize;
   /** A promise asks for a pause until it resolves, because the reader is behind. */
   output(data: Uint8Array): Promise<void> | undefined;
 }
 
-export interface Attachment {
+export interface Attachment extends Controls {
   /** What it runs in, unless that is a sandbox. */
   readonly workload?: Workload;
-  write(data: Uint8Array): Promise<void>;
-  endInput(): void;
-  resize(size: { columns: number; rows: number }): void;
   readonly exitCode: Promise<number>;
   /** Hangs up, which ends the command. */
   close(): Promise<void>;

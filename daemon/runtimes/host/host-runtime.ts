@@ -2,11 +2,21 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { durationMs } from '../../../schema/units';
 import type { Command } from '../../analysis/resolved';
-import type { Exit, Place, PlaceSpec, Places } from '../../engine/runtime/places';
+import type {
+  Attachment,
+  AttachRequest,
+  CommandIo,
+  Controls,
+  Exit,
+  Place,
+  PlaceSpec,
+  Places,
+} from '../../engine/runtime/places';
 import type { RuntimeContext } from '../../engine/runtime/runtime';
 import { TaskEnd } from '../../engine/runtime/task-end';
-import { deferred } from '../../system/async';
+import { deferred, ignore } from '../../system/async';
 import { type Owner, ownerOf } from '../../system/owner';
+import { quoteForPowerShell, quoteForShell } from '../../system/quote';
 import type { FromSpawner, ToSpawner } from './messages';
 import { placeSecretFiles, removeMade } from './secret-files';
 
@@ -105,7 +115,9 @@ class HostPlace implements Place {
     spawner.listeners.set(this.#name, () => this.#stopped.resolve());
   }
 
-  async exec({ script, directory }: Command, { output }: Parameters<Place['exec']>[1]): Promise<Exit> {
+  async exec({ script, directory }: Command, io: Omit<CommandIo, 'signal'>): Promise<Exit> {
+    const { output, terminal, input } = io;
+    const writes: (() => void)[] = [];
     const { spawner, spec } = this;
     const id = spawner.nextId();
     this.#ids.push(id);
@@ -115,6 +127,8 @@ class HostPlace implements Place {
       spawner.listeners.set(id, (message) => {
         if (!message) reject(lost);
         else if (message.type === 'output') output(message.data);
+        else if (message.type === 'taken') writes.shift()?.();
+        else if (message.type === 'no-terminal') io.onNoTerminal?.(message.why);
         else if (message.type === 'exit') resolve({ code: message.code });
         else if (message.type === 'error') reject(new TaskEnd('failed', message.message));
       });
@@ -127,9 +141,41 @@ class HostPlace implements Place {
       script,
       cwd: directory,
       env: { ...spec.env, ...spec.secrets.env },
+      terminal,
+      input,
       made: this.made,
     });
+    const ended = exit.then(ignore, ignore);
+    io.onStart?.({
+      write(data) {
+        spawner.send({ type: 'input', id, data });
+        return Promise.race([new Promise<void>((taken) => writes.push(taken)), ended]);
+      },
+      endInput: () => spawner.send({ type: 'end-input', id }),
+      resize: (size) => spawner.send({ type: 'resize', id, size }),
+    });
     return exit;
+  }
+
+  /** The user's own shell, or a command, in the task's folder and with its variables. */
+  async attach({ command, terminal, output }: AttachRequest): Promise<Attachment> {
+    const { task, env } = this.spec;
+    const words = command.length ? command : [env.SHELL ?? DEFAULT_SHELL];
+    const usesPowerShell = /pwsh|powershell/i.test(task.shell ?? DEFAULT_SHELL);
+    const script = usesPowerShell
+      ? `& ${words.map(quoteForPowerShell).join(' ')}`
+      : `exec ${words.map(quoteForShell).join(' ')}`;
+    const started = deferred<Controls>();
+    const exit = this.exec(
+      { script, directory: task.directory },
+      { output, terminal, input: 'keyboard', onStart: started.resolve },
+    );
+    return {
+      ...(await Promise.race([started.promise, exit.then(() => started.promise)])),
+      exitCode: exit.then(({ code }) => code),
+      // An interactive shell ignores SIGTERM, and has nothing to save.
+      close: () => this.kill(),
+    };
   }
 
   terminate(): Promise<void> {

@@ -1,22 +1,27 @@
 // What the engine and its spawner process say to each other.
 
+import type { TerminalSize } from '../../../schema/terminal';
+import type { ShellRequest } from './shell-command';
+
 export type ToSpawner =
-  | {
+  | (ShellRequest & {
       type: 'spawn';
       place: string;
       id: number;
-      shell: string;
-      script: string;
-      cwd: string;
-      env: Record<string, string>;
       /** Files to remove if the engine dies. */
       made: string[];
-    }
+    })
+  /** It is answered with `taken`. */
+  | { type: 'input'; id: number; data: Uint8Array }
+  | { type: 'end-input'; id: number }
+  | { type: 'resize'; id: number; size: TerminalSize }
   /** Ends every process of the place: SIGTERM, then SIGKILL after the grace period. */
   | { type: 'stop'; place: string; graceMs: number; thorough: boolean };
 
 export type FromSpawner =
   | { type: 'output'; id: number; data: Uint8Array }
+  | { type: 'taken'; id: number }
+  | { type: 'no-terminal'; id: number; why: string }
   | { type: 'exit'; id: number; code: number }
   | { type: 'error'; id: number; message: string }
   | { type: 'stopped'; place: string };

@@ -1,50 +1,141 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import fs from 'node:fs';
 import net from 'node:net';
-import type { Readable } from 'node:stream';
+import type { Readable, Writable } from 'node:stream';
+import { messageOf } from '../../../schema/errors';
+import type { Input, TerminalSize } from '../../../schema/terminal';
+import type { Controls } from '../../engine/runtime/places';
+import { ignore, tryOrUndefined } from '../../system/async';
 import { takePipe } from './pipes';
+import { Pty } from './pty';
 
 export interface Shell {
   child: ChildProcess;
   /** They close when the last process that holds them has ended. */
   outputs: Readable[];
+  controls: Controls;
+  /** Set if it was to have a terminal. */
+  whyNoTerminal?: string;
 }
 
-interface Options {
+export interface ShellRequest {
+  shell: string;
+  script: string;
   cwd: string;
   env: NodeJS.ProcessEnv;
+  terminal?: TerminalSize;
+  input?: Input;
 }
 
+/** What the commands of one task share. */
+export interface Shared {
+  runtimeFolder: string;
+  /** One pipe for all, so that what a command leaves unread is the next one's. */
+  input?: { readFd: number; writer: Writable };
+}
+
+type Stdio = number | 'ignore' | 'pipe';
+const END_OF_FILE = Uint8Array.of(4);
+
 /** Starts a script under a shell, in a process group of its own where the system has them. */
-export function startShell(shell: string, script: string, options: Options, runtimeFolder: string): Shell {
-  if (process.platform === 'win32') return withOutputs(startOnWindows(shell, script, options));
-  // Both streams go one way, which keeps their order. macOS never reports the end of a named pipe, and needs none.
-  const pipe = process.platform === 'linux' ? takePipe(runtimeFolder) : undefined;
+export function startShell(request: ShellRequest, shared: Shared): Shell {
+  if (process.platform === 'win32') {
+    const whyNoTerminal = request.terminal && request.input === 'keyboard' ? 'there are none on Windows' : undefined;
+    return { ...withPipes(startOnWindows(request)), whyNoTerminal };
+  }
+  let pty: Pty | undefined;
+  try {
+    pty = request.terminal && new Pty(request.terminal);
+  } catch (error) {
+    return { ...startWithPipes(request, shared), whyNoTerminal: messageOf(error) };
+  }
+  return pty ? startOnTerminal(request, pty) : startWithPipes(request, shared);
+}
+
+export function closeInput({ input }: Shared): void {
+  input?.writer.destroy();
+  if (input) fs.closeSync(input.readFd);
+}
+
+function startOnTerminal(request: ShellRequest, pty: Pty): Shell {
+  const { shell, script, input } = request;
+  // A session's leader that opens a terminal by name makes it the session's own: `/dev/tty`, and the source of signals.
+  const prelude = input === 'keyboard' ? ['/bin/sh', '-c', ': <>"$0"; exec "$@"', pty.slavePath] : [];
+  try {
+    const child = start([...prelude, shell, '-c', script], request, [
+      input ? pty.slave : 'ignore',
+      pty.slave,
+      pty.slave,
+    ]);
+    const resize = (size: TerminalSize) => {
+      pty.resize(size);
+      const { pid, exitCode, signalCode } = child;
+      if (input !== 'keyboard' && pid && exitCode === null && !signalCode)
+        tryOrUndefined(() => process.kill(-pid, 'SIGWINCH'));
+    };
+    const endInput = () => void pty.write(END_OF_FILE);
+    return { child, outputs: [pty.output], controls: { write: (data) => pty.write(data), endInput, resize } };
+  } finally {
+    pty.closeSlave();
+  }
+}
+
+function startWithPipes(request: ShellRequest, shared: Shared): Shell {
+  const { shell, script, input } = request;
+  // macOS never reports the end of a named pipe, and needs none.
+  const take = () => (process.platform === 'linux' ? takePipe(shared.runtimeFolder) : undefined);
+  const inputPipe = input && !shared.input ? take() : undefined;
+  if (inputPipe)
+    shared.input = {
+      readFd: inputPipe.readFd,
+      writer: new net.Socket({ fd: inputPipe.writeFd, readable: false }).on('error', ignore),
+    };
+  const stdin = input ? (shared.input?.readFd ?? 'pipe') : 'ignore';
+  // Both streams go one way, which keeps their order.
+  const pipe = take();
   if (!pipe) {
-    const args = ['-c', 'exec "$@" 2>&1', 'sh', shell, '-c', script];
-    return withOutputs(spawn('/bin/sh', args, { ...options, detached: true, stdio: ['ignore', 'pipe', 'ignore'] }));
+    const words = ['/bin/sh', '-c', 'exec "$@" 2>&1', 'sh', shell, '-c', script];
+    return withPipes(start(words, request, [stdin, 'pipe', 'ignore']), shared.input?.writer);
   }
   const output = new net.Socket({ fd: pipe.readFd, writable: false });
   try {
-    const child = spawn(shell, ['-c', script], {
-      ...options,
-      detached: true,
-      stdio: ['ignore', pipe.writeFd, pipe.writeFd],
-    });
-    return { child, outputs: [output] };
+    const child = start([shell, '-c', script], request, [stdin, pipe.writeFd, pipe.writeFd]);
+    return { ...withPipes(child, shared.input?.writer), outputs: [output] };
   } finally {
     fs.closeSync(pipe.writeFd);
   }
 }
 
-function withOutputs(child: ChildProcess): Shell {
-  return { child, outputs: [child.stdout, child.stderr].flatMap((stream) => stream ?? []) };
+let nullFd: number | undefined;
+
+function start([program = '', ...args]: string[], { cwd, env }: ShellRequest, standard: Stdio[]): ChildProcess {
+  // The command would inherit the terminals of other tasks, so it gets /dev/null under their numbers.
+  const hide = () => (nullFd ??= fs.openSync('/dev/null', 'r'));
+  const stdio = Array.from(
+    { length: Math.max(2, ...Pty.descriptors) + 1 },
+    (_, fd) => standard[fd] ?? (Pty.descriptors.has(fd) ? hide() : 'ignore'),
+  );
+  return spawn(program, args, { cwd, env, detached: true, stdio });
 }
 
-function startOnWindows(shell: string, script: string, options: Options): ChildProcess {
+function withPipes(child: ChildProcess, writer = child.stdin?.on('error', ignore) as Writable | undefined): Shell {
+  return {
+    child,
+    outputs: [child.stdout, child.stderr].flatMap((stream) => stream ?? []),
+    controls: {
+      write: (data) => new Promise((resolve) => (writer ? writer.write(data, () => resolve()) : resolve())),
+      // On a named pipe, `end` would wait for a shutdown that only sockets have.
+      endInput: () => void (writer?.writable && writer.write('', () => writer.destroy())),
+      resize: ignore,
+    },
+  };
+}
+
+function startOnWindows({ shell, script, cwd, env, input }: ShellRequest): ChildProcess {
   const start = (args: string[], more = {}) =>
-    spawn(shell, args, { ...options, ...more, windowsHide: true, stdio: ['ignore', 'pipe', 'pipe'] });
-  if (/pwsh|powershell/i.test(shell)) return start(['-NoProfile', '-NonInteractive', '-Command', script]);
+    spawn(shell, args, { cwd, env, ...more, windowsHide: true, stdio: [input ? 'pipe' : 'ignore', 'pipe', 'pipe'] });
+  const asksNothing = input === 'keyboard' ? [] : ['-NonInteractive'];
+  if (/pwsh|powershell/i.test(shell)) return start(['-NoProfile', ...asksNothing, '-Command', script]);
   if (!/(^|[\\/])cmd(\.exe)?$/i.test(shell)) return start(['-c', script]);
   // cmd does not understand the backslashes that Node would put before the script's quotes.
   return start(['/d', '/s', '/c', `"${script}"`], { windowsVerbatimArguments: true });

@@ -8,14 +8,16 @@ import { guard } from './guard';
 import { type FromSpawner, PLACE_VARIABLE, type ToSpawner } from './messages';
 import { ProcessTree } from './process-tree';
 import { removeMade } from './secret-files';
-import { type Shell, startShell } from './shell-command';
+import { closeInput, type Shared, type Shell, startShell } from './shell-command';
 
 const ORPHAN_GRACE_MS = 1000;
 /** After a command's exit, how long to wait for its pipe to close before taking it as held by a background process. */
 const DRAIN_MS = 150;
 const POLL_MS = 20;
 
-interface Place {
+interface Place extends Shared {
+  /** Of its commands. */
+  ids: number[];
   tree: ProcessTree;
   /** Resolve when a command's pipe has closed. */
   open: Map<Shell, Promise<void>>;
@@ -26,19 +28,30 @@ interface Place {
 
 const [, , runtimeFolder = ''] = process.argv;
 const places = new Map<string, Place>();
+const shells = new Map<number, Shell>();
 
 function send(message: FromSpawner, then?: () => void): void {
   if (process.connected) process.send?.(message, () => then?.());
   else then?.();
 }
 
-function start({ place: name, id, shell, script, cwd, env, made }: ToSpawner & { type: 'spawn' }): void {
-  const place: Place = places.get(name) ?? { tree: new ProcessTree(name), open: new Map(), made };
+function start({ place: name, id, made, ...request }: ToSpawner & { type: 'spawn' }): void {
+  const { shell, cwd, env } = request;
+  const place: Place = places.get(name) ?? {
+    tree: new ProcessTree(name),
+    open: new Map(),
+    ids: [],
+    made,
+    runtimeFolder,
+  };
   places.set(name, place);
   if (!fs.existsSync(cwd)) throw new Error(`its working directory ${cwd} does not exist`);
 
-  const started = startShell(shell, script, { cwd, env: { ...env, PWD: cwd, [PLACE_VARIABLE]: name } }, runtimeFolder);
-  const { child, outputs } = started;
+  const started = startShell({ ...request, env: { ...env, PWD: cwd, [PLACE_VARIABLE]: name } }, place);
+  const { child, outputs, whyNoTerminal } = started;
+  shells.set(id, started);
+  place.ids.push(id);
+  if (whyNoTerminal) send({ type: 'no-terminal', id, why: whyNoTerminal });
   child.on('error', (error) => {
     if (codeOf(error) === 'ENOENT') send({ type: 'exit', id, code: EXIT_NOT_FOUND });
     else send({ type: 'error', id, message: `cannot start ${shell}: ${error.message}` });
@@ -86,6 +99,8 @@ function stop(name: string, graceMs: number, thorough: boolean): Promise<void> {
     }
     await orTimeout(1000, Promise.all(open.values()));
     for (const { outputs } of open.keys()) for (const stream of outputs) stream.destroy();
+    closeInput(place);
+    for (const id of place.ids) shells.delete(id);
     places.delete(name);
     guardAll();
   })();
@@ -99,6 +114,11 @@ process.on('message', (message: ToSpawner) => {
     );
     return;
   }
+  const controls = shells.get(message.id)?.controls;
+  if (message.type === 'end-input') return controls?.endInput();
+  if (message.type === 'resize') return controls?.resize(message.size);
+  if (message.type === 'input')
+    return void Promise.resolve(controls?.write(message.data)).then(() => send({ type: 'taken', id: message.id }));
   try {
     start(message);
   } catch (error) {

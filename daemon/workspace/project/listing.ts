@@ -37,6 +37,7 @@ export function listingOf(model: Model, selection: Selection, outside: Outside):
     tasks: select(model, 'task', selection).map((task) => ({
       ...describe(task),
       continuous: task.fields.continuous?.value ?? false,
+      interactive: task.fields.interactive?.value ?? false,
       hasReports: !!task.fields.reports?.length,
       builds:
         task.fields.build && listOf(task.fields.build.tags).map(({ value }) => withLiterals(value, task.variables)),
