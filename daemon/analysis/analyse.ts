@@ -1,4 +1,5 @@
 import path from 'node:path';
+import { reportEndlessDeps } from './endless';
 import { addRootEntries, applyExtends } from './extend';
 import { reportCycles } from './graph';
 import { readContext } from './image-build';
@@ -46,6 +47,7 @@ export function analyse(rootFile: string, texts: Texts): Model {
   }
   for (const definition of definitions) checkDefinition(definition, model);
   reportSharedReleases(model);
+  reportEndlessDeps(definitions);
   reportCycles(definitions);
   return model;
 }

@@ -22,6 +22,7 @@ type ProblemCode =
   | 'missing-file'
   | 'not-fetched'
   | 'cycle'
+  | 'never-ends'
   | 'inherited-cmds'
   | 'no-effect'
   | 'not-supported'

@@ -146,12 +146,12 @@ export function addFeatures(server: ServerState, live: Live): void {
         .problemsOf(models)
         .filter(({ problem: { at } }) => at.file === file.path && at.start <= end && start <= at.end)
         .flatMap(({ model, problem }) =>
-          fixesFor(model, problem).map(({ title, edit }, index) => ({
+          fixesFor(model, problem).map(({ title, edits }, index) => ({
             title,
             kind: CodeActionKind.QuickFix,
             isPreferred: index === 0,
             diagnostics: [diagnostics.diagnosticOf(model, problem)],
-            edit: workspaceEditOf([{ source: model.files.get(edit.at.file) ?? file, edit }]),
+            edit: workspaceEditOf(edits.map((edit) => ({ source: model.files.get(edit.at.file) ?? file, edit }))),
           })),
         );
     }),

@@ -4,6 +4,7 @@ import type { Problem, Span } from '../analysis/problem';
 import { withLiterals } from '../analysis/references';
 import { childOf } from '../analysis/yaml-tree';
 import { isFromGit } from './document';
+import { makeService } from './make-service';
 import { scalarAt, touches } from './scalar-context';
 import {
   addEntry,
@@ -18,14 +19,14 @@ import {
 
 interface Fix {
   title: string;
-  edit: Edit;
+  edits: Edit[];
 }
 
 /** The likeliest first. */
 export function fixesFor(model: Model, problem: Problem): Fix[] {
   const { code, at, suggestion, subject } = problem;
   const file = model.files.get(at.file);
-  const fixes: (Omit<Fix, 'edit'> & { edit: Edit | undefined })[] = [];
+  const fixes: { title: string; edit: Edit | Edit[] | undefined }[] = [];
   if (!file) return [];
   if (suggestion && code === 'syntax') fixes.push({ title: `Change to ${suggestion}`, edit: { at, text: suggestion } });
   else if (suggestion) fixes.push(...correction(model, file, at, suggestion));
@@ -36,7 +37,17 @@ export function fixesFor(model: Model, problem: Problem): Fix[] {
   if (code === 'inherited-cmds')
     fixes.push({ title: 'Replace the inherited commands', edit: addToOwner(model, problem, 'reset', 'cmds') });
   if (code === 'lost-failure') fixes.push({ title: 'Start with "set -e"', edit: prependCommand(file, at, 'set -e') });
-  return fixes.filter((fix): fix is Fix => fix.edit !== undefined && canBeMade(model, fix.edit));
+  if (code === 'never-ends') fixes.push(...conversion(model, problem));
+  return fixes
+    .map(({ title, edit }) => ({ title, edits: [edit ?? []].flat() }))
+    .filter(({ edits }) => edits.length > 0 && edits.every((edit) => canBeMade(model, edit)));
+}
+
+/** A group has no command to make a service of. */
+function conversion(model: Model, { at }: Problem) {
+  const task = model.mentions.find(({ written }) => written.at === at)?.target;
+  if (task?.kind !== 'task' || !task.fields.cmds?.length) return [];
+  return [{ title: `Make "${task.key.value}" a service, and need it`, edit: makeService(model, task) }];
 }
 
 /** What is there already is not written twice: a misspelt item goes, and a key's value is for the user to merge. */

@@ -38,9 +38,30 @@ export function breaksSyntax({ path, text, problems }: ParsedFile, edit: Edit): 
 
 /** Adds an entry under a root key, and that key if it is missing. `field` is a key with a value in flow style. */
 export function addEntry(file: ParsedFile, section: string, name: string, field: string): Edit | undefined {
+  const lines = [`${scalarText(name)}:`, ' '.repeat(indentStepOf(file)) + field];
+  return addLines(file, section, lines, `${scalarText(name)}: { ${field} }`);
+}
+
+/** The text of a stretch, as it would be written in the first column. */
+export function linesOf(file: ParsedFile, { start, end }: Span): string[] {
+  const indent = new RegExp(`^ {0,${columnOf(file, start)}}`);
+  return file.text
+    .slice(start, end)
+    .trimEnd()
+    .split(/\r?\n/)
+    .map((line) => line.replace(indent, ''));
+}
+
+/** As `addEntry`, for an entry that is written out. */
+export function addLines(
+  file: ParsedFile,
+  section: string,
+  lines: string[],
+  flow = lines.join('\n'),
+): Edit | undefined {
   const { tree } = file;
   const step = ' '.repeat(indentStepOf(file));
-  const entry = { lines: [`${scalarText(name)}:`, step + field], flow: `${scalarText(name)}: { ${field} }` };
+  const entry = { lines, flow };
   const pair = childOf(tree, section);
   if (pair) return addBelow(file, pair, entry);
   const whole = {
