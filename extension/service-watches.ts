@@ -50,11 +50,11 @@ export class ServiceWatches implements vscode.Disposable {
   }
 }
 
-async function announce({ file }: Project, { name, alert, pods, isActive, lifetime }: ServiceStatus): Promise<void> {
+async function announce({ file }: Project, { name, alert, pods, lifetime }: ServiceStatus): Promise<void> {
   if (!alert) return;
   const commands = new Map<string, string>();
   if (lifetime === 'up' && pods.length) commands.set('Show Log', 'swage.showContainerLog');
-  if (lifetime !== 'run') commands.set('Start Again', isActive ? 'swage.restartService' : 'swage.startService');
+  commands.set('Start Again', 'swage.restartService');
   const command = commands.get((await vscode.window.showWarningMessage(asText(alert), ...commands.keys())) ?? '');
   if (command) await vscode.commands.executeCommand(command, { file, service: name });
 }

@@ -177,18 +177,28 @@ const helm = z.strictObject({
 
 export const service = z
   .strictObject({
-    image: nameOf('image').describe('The image to run.'),
-    cmd: text().describe("Replaces the image's command. Split at spaces; quotes group an argument."),
+    image: nameOf('image').describe('The image to run. Without one, `cmd` runs on the host.'),
+    cmd: text().describe(
+      "On the host, a command for the shell. With `image`, it replaces the image's, split at spaces; quotes group an argument.",
+    ),
     healthcheck: z
       .strictObject({
         cmd: name().describe(
-          'Run in the container until it exits with 0. With a shell operator, it runs in `/bin/sh`.',
+          'Run where the service runs, until it exits with 0. With a shell operator, it runs in `/bin/sh`.',
         ),
-        timeout: duration().optional().describe('How long the service may take to get healthy. Default `20s`.'),
+        http: name().describe(
+          'Ask until the status is 2xx or 3xx: `/path` on the first of `ports`, or `http://localhost:3000/path`.',
+        ),
+        port: name().describe('Connect to this port of the service until it accepts.'),
+        log: name().describe('Wait until the service has printed this text.'),
+        timeout: duration().describe('How long the service may take to get healthy. Default `20s`.'),
       })
-      .describe('How to tell that the service is ready. Without one, started means ready.'),
+      .partial()
+      .describe(
+        'How to tell that the service is ready. Without one, started means ready; on the host, its first port must be open.',
+      ),
     volumes: z.array(name()).describe('Named volumes: `name:containerPath`, with optional `:ro`.'),
-    workdir: name().describe('The working directory in the container.'),
+    workdir: name().describe('The working directory. On the host, relative to the task directory.'),
     shell: name().describe('Run `cmd` and the healthcheck through this shell.'),
     init: z.union([nameOf('task'), inlineInit]).describe('A task that runs at each start, after the healthcheck.'),
     restarts: z.int().min(0).max(10).describe('Kubernetes: crashes to tolerate while starting. Default 2.'),
@@ -206,9 +216,11 @@ export const service = z
       "With `manifests` or `helm`: a name that others can manage it by. Default: this checkout's own.",
     ),
     timeout: duration().describe('With `manifests` or `helm`: how long it may take to get ready. Default `5m`.'),
-    context: nameOf('context').describe("Without `image`: the kubeconfig context. Default: the environment's."),
-    kubeconfig: nameOf('path').describe('Without `image`: the kubeconfig file.'),
-    namespace: name().describe("Without `image`: the namespace. Default: the environment's."),
+    context: nameOf('context').describe(
+      "Without `image` or `cmd`: the kubeconfig context. Default: the environment's.",
+    ),
+    kubeconfig: nameOf('path').describe('Without `image` or `cmd`: the kubeconfig file.'),
+    namespace: name().describe("Without `image` or `cmd`: the namespace. Default: the environment's."),
     ...work,
   })
   .partial();

@@ -188,6 +188,13 @@ export const methods = {
   ),
   /** Stops one service, even if a run has started it or the build file no longer names it. */
   'services.stop': method<{ stopped: string[]; notes: string[] }>()(z.object({ caller, name: z.string() })),
+  /**
+   * Starts a service anew, or a continuous task of a run or a watch. Of two with one name, a task that can be restarted
+   * wins. It answers at once, with the run whose record tells how that goes.
+   */
+  'work.restart': method<{ kind: 'task' | 'service'; name: string; run: string }>()(
+    z.object({ caller, name: z.string(), kind: z.enum(['task', 'service']).optional() }),
+  ),
   /** Looks at the engines once. */
   'services.status': method<ServicesReport>()(z.object({ caller })),
   /**

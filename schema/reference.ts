@@ -38,7 +38,7 @@ export function buildFileReference(): string {
     ...section('Task', `An entry of \`tasks\`. ${andShared}`, without(fieldsOf(task), shared)),
     ...section(
       'Service',
-      `An entry of \`services\`, with one of \`image\`, \`selector\`, \`manifests\` and \`helm\`. ${andShared}`,
+      `An entry of \`services\`, with one of \`image\`, \`selector\`, \`manifests\` and \`helm\`, or with just \`cmd\`. ${andShared}`,
       without(fieldsOf(service), shared),
     ),
     ...section('Shared keys', 'For tasks and services alike.', without(shared, placed)),

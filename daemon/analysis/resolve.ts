@@ -3,20 +3,20 @@ import { parseArgsStringToArgv as splitArguments } from 'string-argv';
 import { placement } from '../../schema/placement';
 import { durationMs } from '../../schema/units';
 import { parseMount, parsePort, parseResources, parseVolume } from './fields';
+import { resolveHealthcheck } from './healthcheck';
 import { resolveBuild } from './image-build';
 import { isPassed } from './inherited';
 import { withoutPlaces } from './located';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from './model';
 import { excludeReports, resolveOutputs } from './outputs';
 import { containerPathOf } from './paths';
+import { error } from './problem';
 import { releaseForm, releaseSourcesOf } from './release-form';
-import type { ContainerForm, ForwardForm, Service, Task, Work } from './resolved';
+import type { ContainerForm, ForwardForm, HostForm, Service, Task, Work } from './resolved';
 import { needsShell } from './shell-text';
 import { type SourcePattern, type SourceSet, sourceSet } from './sources';
 import { clusterPlaceOf, fillEach, parseEach, secretSourceOf, textOf } from './substitution';
 import { type Outside, Scope } from './variables';
-
-const DEFAULT_HEALTH_TIMEOUT = '20s';
 
 /** Results that took nothing from the request hold for every request. */
 const constant = new WeakMap<Definition, Work>();
@@ -72,23 +72,47 @@ function resolveTask(model: Model, definition: TaskDefinition, scope: Scope): Ta
     isPure: fields.pure?.value ?? false,
     cache: { name: cacheName, method: method === 'modify-date' ? 'checksum' : method },
     timeoutMs: fields.timeout && durationMs(fields.timeout.value),
-    ...resolveShared(definition, scope, sources),
+    ...resolveShared(definition, scope, sources, portsOf(definition, scope)),
   };
   excludeReports(task.sources, outputs);
   return task;
 }
 
 function resolveService(definition: ServiceDefinition, scope: Scope): Service {
-  const { selector, manifests, helm } = definition.fields;
-  const form = (selector ? forwardForm : manifests || helm ? releaseForm : containerForm)(definition, scope);
+  const { selector, manifests, helm, image, cmd } = definition.fields;
+  const ports = portsOf(definition, scope);
+  const ownForm = cmd && !image ? hostForm : containerForm;
+  const form = (selector ? forwardForm : manifests || helm ? releaseForm : ownForm)(definition, scope, ports);
   const implied = form.type === 'release' ? releaseSourcesOf(form) : undefined;
-  return { kind: 'service', definition, form, ...resolveShared(definition, scope, implied) };
+  return { kind: 'service', definition, form, ...resolveShared(definition, scope, implied, ports) };
 }
 
-function containerForm({ fields, instance, deps }: ServiceDefinition, scope: Scope): ContainerForm {
+function hostForm(definition: ServiceDefinition, scope: Scope, ports: Work['ports']): HostForm {
+  const { fields, instance } = definition;
+  const script = fields.cmd?.value ?? '';
+  scope.passMentioned(script);
+  for (const { at } of ports.filter(({ host, container }) => host !== container))
+    scope.problems.push(
+      error('invalid-value', at, 'a service on the host opens its ports itself. Write just the number'),
+    );
+  const firstPort = ports[0]?.container;
+  return {
+    type: 'host',
+    command: { script, directory: path.resolve(instance.directory, textOf(scope, fields.workdir) ?? '.') },
+    shell: textOf(scope, fields.shell),
+    healthcheck: resolveHealthcheck(definition, scope, {
+      firstPort,
+      commandOf: (check) => [check],
+      byDefault: firstPort ? { port: firstPort } : undefined,
+    }),
+  };
+}
+
+function containerForm(definition: ServiceDefinition, scope: Scope, ports: Work['ports']): ContainerForm {
+  const { fields, instance, deps } = definition;
   const shell = textOf(scope, fields.shell);
-  const { cmd, healthcheck } = fields;
-  for (const script of [cmd, healthcheck?.cmd]) if (script) scope.passMentioned(script.value);
+  const { cmd } = fields;
+  if (cmd) scope.passMentioned(cmd.value);
   // A service that is given nothing of the project keeps its image's directory, which databases rely on.
   const hasFileDeps = deps.some(({ target }) => !target.fields.build);
   const seesProject = fields.src?.length || hasFileDeps || fields.mounts?.some(({ value }) => !/:\//.test(value));
@@ -98,10 +122,10 @@ function containerForm({ fields, instance, deps }: ServiceDefinition, scope: Sco
     entrypoint: shell && cmd ? [shell, '-c'] : undefined,
     command: cmd && (shell ? [cmd.value] : splitArguments(cmd.value)),
     workdir: textOf(scope, fields.workdir) ?? (seesProject ? containerPathOf(instance.directory) : undefined),
-    healthcheck: healthcheck && {
-      command: checkCommand(healthcheck.cmd.value, shell, scope),
-      timeoutMs: durationMs(healthcheck.timeout?.value ?? DEFAULT_HEALTH_TIMEOUT),
-    },
+    healthcheck: resolveHealthcheck(definition, scope, {
+      firstPort: ports[0]?.container,
+      commandOf: (check) => checkCommand(check, shell, scope),
+    }),
     volumes: parseEach(scope, fields.volumes, ({ value }) => parseVolume(value, instance.directory)),
     replicas: fields.replicas?.value ?? 1,
     spread: fields.spread?.value ?? false,
@@ -125,8 +149,17 @@ function forwardForm(definition: ServiceDefinition, scope: Scope): ForwardForm {
   };
 }
 
+function portsOf({ fields }: Definition, scope: Scope): Work['ports'] {
+  return parseEach(scope, fields.ports, ({ value, at, shown }) => ({ ...parsePort(value), at, shown }));
+}
+
 /** Called last, because replacing variables in other fields may add `.env` entries to `env`. */
-function resolveShared({ name, fields, instance }: Definition, scope: Scope, implied: SourceSet | undefined) {
+function resolveShared(
+  { name, fields, instance }: Definition,
+  scope: Scope,
+  implied: SourceSet | undefined,
+  ports: Work['ports'],
+) {
   const { directory } = instance;
   const declared = sourceSet(directory, fillEach(scope, fields.src));
   const { network } = fields;
@@ -148,7 +181,7 @@ function resolveShared({ name, fields, instance }: Definition, scope: Scope, imp
       ...parseMount(value, directory, scope.outside.home),
       shown,
     })),
-    ports: parseEach(scope, fields.ports, ({ value, at, shown }) => ({ ...parsePort(value), at, shown })),
+    ports,
     placement: placed,
     continuous: fields.continuous?.value ?? false,
     secrets: (fields.secrets ?? []).map(({ from, account, env, path: file, cache }) => ({

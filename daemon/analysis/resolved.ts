@@ -85,7 +85,22 @@ export interface Output {
 export interface Service extends WorkBase {
   kind: 'service';
   definition: ServiceDefinition;
-  form: ContainerForm | ForwardForm | ReleaseForm;
+  form: ContainerForm | HostForm | ForwardForm | ReleaseForm;
+}
+
+/** With a `path`, the port must answer HTTP. On the host, `command` is one script for the service's shell. */
+export type Healthcheck = ({ command: string[] } | PortCheck | { log: string }) & { timeoutMs: number };
+
+export interface PortCheck {
+  port: number;
+  path?: string;
+}
+
+export interface HostForm {
+  type: 'host';
+  command: Command;
+  shell?: string;
+  healthcheck?: Healthcheck;
 }
 
 export interface ContainerForm {
@@ -94,7 +109,7 @@ export interface ContainerForm {
   entrypoint?: string[];
   command?: string[];
   workdir?: string;
-  healthcheck?: { command: string[]; timeoutMs: number };
+  healthcheck?: Healthcheck;
   volumes: Volume[];
   replicas: number;
   spread: boolean;

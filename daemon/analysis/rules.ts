@@ -7,6 +7,11 @@ import { settingOf } from './names';
 import { error, type Problem, type Span, unknownName, warning } from './problem';
 import { withLiterals } from './references';
 
+const ENGINE_KEYS = [
+  ...(['volumes', 'mounts', 'capAdd', 'privileged', 'resources'] as const),
+  ...(['restarts', 'replicas', 'spread', 'context', 'kubeconfig', 'namespace'] as const),
+];
+
 export function checkDefinition(definition: Definition, model: Model): void {
   const problems = definition.kind === 'task' ? taskProblems(definition, model) : serviceProblems(definition);
   definition.problems.push(
@@ -72,19 +77,42 @@ function* taskProblems({ fields }: TaskDefinition, model: Model): Generator<Prob
 
 function* serviceProblems({ fields, key }: ServiceDefinition): Generator<Problem> {
   const [kind, second] = (['image', 'selector', 'manifests', 'helm'] as const).filter((candidate) => fields[candidate]);
-  if (!kind)
-    yield error('missing-key', key.at, `service "${key.value}" needs "image", "selector", "manifests" or "helm"`);
+  const isOnHost = !kind && !!fields.cmd;
+  if (!kind && !isOnHost)
+    yield error(
+      'missing-key',
+      key.at,
+      `service "${key.value}" needs "image", "cmd", "selector", "manifests" or "helm"`,
+    );
   if (second)
     yield error('conflict', spanOf(fields[second]) ?? key.at, `a service has "${kind}" or "${second}", not both`);
-  for (const releaseKey of kind === 'image' || kind === 'selector' ? (['release', 'timeout'] as const) : []) {
+  for (const releaseKey of kind === 'image' || kind === 'selector' || isOnHost
+    ? (['release', 'timeout'] as const)
+    : []) {
     const at = spanOf(fields[releaseKey]);
     if (at) yield warning('no-effect', at, `"${releaseKey}" has no effect without "manifests" or "helm"`);
   }
-  if (kind === 'image' || !kind) return;
+  for (const engineKey of isOnHost ? ENGINE_KEYS : []) {
+    const at = spanOf(fields[engineKey]);
+    if (at) yield warning('no-effect', at, `"${engineKey}" has no effect on a service that runs on the host`);
+  }
+  if (kind === 'image' || !kind) return yield* healthcheckProblems(fields);
   for (const containerKey of ['healthcheck', 'cmd', 'volumes', 'mounts', 'secrets'] as const) {
     const at = spanOf(fields[containerKey]);
     if (at) yield warning('no-effect', at, `"${containerKey}" has no effect on a service without an image`);
   }
+}
+
+function* healthcheckProblems({ healthcheck }: ServiceDefinition['fields']): Generator<Problem> {
+  if (!healthcheck) return;
+  const [kind, second] = (['cmd', 'http', 'port', 'log'] as const).filter((candidate) => healthcheck[candidate]);
+  if (!kind) yield error('missing-key', healthcheck.at, 'a healthcheck needs "cmd", "http", "port" or "log"');
+  if (second)
+    yield error(
+      'conflict',
+      (healthcheck[second] ?? healthcheck).at,
+      `a healthcheck has "${kind}" or "${second}", not both`,
+    );
 }
 
 /** Two services with one inventory would prune each other's objects. */

@@ -69,7 +69,7 @@ export function digestsOf(work: Work, workspace: string): DefinitionDigests {
         anywhere(file.path, checkout),
         definition.key.value,
       ]),
-      commands: digest(work.kind === 'task' ? taskCommands(work, local) : serviceCommands(work)),
+      commands: digest(work.kind === 'task' ? taskCommands(work, local) : serviceCommands(work, local)),
       image: imageOf(work) ?? '',
       paths: digest([
         textsOf(sources),
@@ -107,7 +107,8 @@ function taskCommands({ build, shell, commands }: Task, local: (target: string) 
   return [shell, commands.map(({ script, directory }) => [script, local(directory)])];
 }
 
-function serviceCommands({ form, definition }: Service): unknown {
+function serviceCommands({ form, definition }: Service, local: (target: string) => string): unknown {
+  if (form.type === 'host') return [form.shell, form.command.script, local(form.command.directory)];
   if (form.type === 'release') {
     const { name, version, repo, values } = form.chart ?? {};
     return [form.release, form.context, form.namespace, name, version, repo, values];

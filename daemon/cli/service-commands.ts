@@ -6,6 +6,7 @@ import type { Context } from './context';
 import { diff, exitWithTrouble } from './diff';
 import { runInForeground } from './foreground';
 import { type CommonOptions, selectionOf, withCaller, withJson, withSelection } from './options';
+import { restart } from './restart';
 import { type RunOptions, requestOf, withRunOptions } from './run-commands';
 import { shell } from './shell';
 
@@ -23,6 +24,10 @@ export function addServiceCommands(program: Command, context: Context): void {
     .option('--volumes', 'delete their named volumes too')
     .option('--prune-all', "delete releases' claims, namespaces and resource definitions too")
     .action((names, options) => down(context, names, options));
+  withCaller(withJson(program.command('restart')))
+    .description('start a service anew, or a continuous task of a run or a watch')
+    .argument('<name>')
+    .action((name, options) => restart(context, name, options));
   withSelection(program.command('diff'))
     .description('show what up would change in releases, and what was changed by hand; exits with 1 if anything')
     .argument('[service...]')

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
+import { UserError } from '../../schema/errors';
 import type { Caller, Events, Request, Result, RunRequest } from '../../schema/protocol';
 import type { Explanation, LogChunk, ReleaseDiff, Workload } from '../../schema/reports';
 import type { ServicesReport } from '../../schema/service-status';
@@ -18,10 +18,11 @@ import { diffReleases } from './operations/diff';
 import { down, stopService } from './operations/down';
 import { IdleMaintenance } from './operations/idle-maintenance';
 import { listCache, pruneCache } from './operations/prune';
+import { restart } from './operations/restart';
+import { findServiceLog, type ServiceLog } from './operations/service-log';
 import { openShell } from './operations/shell';
 import { restoreResults, storeResults } from './operations/store-restore';
-import type { Running } from './operations/workloads';
-import { findRunning, listRunning } from './operations/workloads';
+import { listRunning } from './operations/workloads';
 import type { Terminals } from './places/terminals';
 import { Plan } from './plan/plan';
 import { defaultRequest, emptyPlan, planFor, planOfSelection } from './plan/requests';
@@ -166,6 +167,11 @@ export class Engine {
     return stopService(this.#forRunning(caller), name);
   }
 
+  restart(request: Request<'work.restart'>): Promise<Result<'work.restart'>> {
+    const startRun = (plan: Plan, options: Partial<RoundOptions>) => this.#startRun(plan, options).scheduler;
+    return restart({ ...this.#wiring, model: this.#modelOf(request.caller), startRun }, request);
+  }
+
   serviceStatus(caller: Caller): Promise<ServicesReport> {
     return ServiceBoard.report(this.#forBoard(caller), caller);
   }
@@ -182,7 +188,11 @@ export class Engine {
 
   async workloads(caller: Caller): Promise<Workload[]> {
     const running = await listRunning(this.#forRunning(caller));
-    return [...running.map(({ workload }) => workload), ...this.#wiring.pool.forwards];
+    return [
+      ...running.map(({ workload }) => workload),
+      ...this.#wiring.pool.forwards,
+      ...this.options.runtimes.host.workloads.running,
+    ];
   }
 
   /** The runtime of the caller's environment. */
@@ -190,10 +200,8 @@ export class Engine {
     return this.options.runtimes.containers(emptyPlan(this.#modelOf(caller), caller).target);
   }
 
-  async findService(caller: Caller, name: string, signal: AbortSignal): Promise<Running> {
-    const running = await findRunning(this.#forRunning(caller), name, 'service', signal);
-    if (!running) throw new UserError(`nothing named "${name}" is running`, { exitCode: EXIT_NOT_FOUND });
-    return running;
+  findServiceLog(caller: Caller, name: string, signal: AbortSignal): Promise<ServiceLog> {
+    return findServiceLog(this.#forRunning(caller), name, signal);
   }
 
   async openShell(
@@ -225,6 +233,11 @@ export class Engine {
 
   restoreResults(request: Request<'cache.restore'>, progress: Progress): Promise<Result<'cache.restore'>> {
     return restoreResults(this.#forSelection(request), request.folder, progress);
+  }
+
+  /** Gives up the ports and host services that only `up` keeps here. */
+  releaseUnused(): void {
+    this.#wiring.pool.releaseUnused();
   }
 
   async close(): Promise<void> {

@@ -66,6 +66,8 @@ export class Daemon {
     trimLog(daemonLogOf(this.address));
     const { engine, sessions } = this.#server;
     const isRetired = this.#state === 'retired';
+    // No command could reach them any more.
+    if (isRetired) engine.releaseUnused();
     // A retired daemon waits for work, and for the CLIs that are still reading its output, but not for idle editors.
     const isNeeded = engine.isBusy || [...sessions].some((session) => !isRetired || session.isAtWork);
     if (isNeeded) this.#lastUsedAt = Date.now();

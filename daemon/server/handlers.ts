@@ -133,6 +133,7 @@ export const handlers: Handlers = {
 
   'services.down': (request, { engine }) => engine.down(request),
   'services.stop': (request, { engine }) => engine.stopService(request),
+  'work.restart': (request, { engine }) => engine.restart(request),
   'services.status': ({ caller }, { engine }) => engine.serviceStatus(caller),
   'services.watch'({ caller, mirror }, { server: { serviceFeeds }, session }) {
     const tell = (update: Events['services.changed']) => session.emit('services.changed', update);

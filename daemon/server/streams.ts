@@ -53,11 +53,11 @@ export class Streams {
   }
 
   async log({ caller, name, container, follow }: Request<'stream.log'>): Promise<{ id: string; log: string }> {
-    const { runtime, workload } = await this.engine.findService(caller, name, this.signal);
+    const { read, workload } = await this.engine.findServiceLog(caller, name, this.signal);
     return this.#open((log, signal) => ({
       caller,
       workload,
-      exitCode: runtime.workloads.readLog(workload, { container, follow, output: log.write, signal }).then(() => 0),
+      exitCode: read({ container, follow, output: log.write, signal }).then(() => 0),
     }));
   }
 

@@ -11,23 +11,37 @@ const LAST_RUN = 'last run';
 
 type Options = Pick<Params<'run.start'>, 'names' | 'watch' | 'force' | 'up'> & { environment?: string };
 
-/** Starts a run and shows it. If it fails, a notification offers the log and a shell. */
-export async function startRun({ terminals, projects }: Parts, project: Project, options: Options): Promise<void> {
+export async function saveBeforeRun(): Promise<void> {
+  const dirty = vscode.workspace.textDocuments.filter(({ isDirty, uri }) => isDirty && uri.scheme === 'file');
+  if (vscode.workspace.getConfiguration('swage').get('saveBeforeRun'))
+    await Promise.all(dirty.map((document) => document.save()));
+}
+
+export async function startRun(parts: Parts, project: Project, options: Options): Promise<void> {
   const { environment = project.environment, ...request } = options;
   const caller = project.caller(environment);
   const settings = vscode.workspace.getConfiguration('swage');
-  const dirty = vscode.workspace.textDocuments.filter(({ isDirty, uri }) => isDirty && uri.scheme === 'file');
-  if (settings.get('saveBeforeRun')) await Promise.all(dirty.map((document) => document.save()));
-  if (!request.up) void projects.host.state.update(LAST_RUN, { file: project.file, options });
+  await saveBeforeRun();
+  if (!request.up) void parts.projects.host.state.update(LAST_RUN, { file: project.file, options });
 
   const { id } = await project.call('run.start', {
     ...request,
     caller,
     keepFailed: !request.watch && settings.get('keepFailed'),
   });
+  await showStarted(parts, project, id, environment);
+}
+
+/** If the run fails, a notification offers the log and a shell. */
+export async function showStarted(
+  { terminals }: Parts,
+  project: Project,
+  id: string,
+  environment: string | undefined,
+): Promise<void> {
   const run = await project.call('run.get', { id });
   terminals.showRun(project, run);
-  if (request.watch) return;
+  if (run.watch) return;
   const onUpdate = (record: RunRecord | undefined) => {
     if (!record || !hasEnded(record.phase)) return;
     listener.dispose();

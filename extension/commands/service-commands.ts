@@ -6,7 +6,7 @@ import type { Project } from '../project';
 import type { CommandArgs } from '../views/tree';
 import type { Commands, Parts } from './parts';
 import { Dismissed, pick, pickContainer, pickPod, pickPort, projectOf, workOf } from './pickers';
-import { startRun } from './run-commands';
+import { saveBeforeRun, showStarted, startRun } from './run-commands';
 
 export function serviceCommands(parts: Parts): Commands {
   const { projects, terminals, servicesView } = parts;
@@ -27,12 +27,9 @@ export function serviceCommands(parts: Parts): Commands {
     restartService: withService('Restart a service', async (project, name) => {
       // A file that cannot start it again must not cost the running one.
       if (!project.listing?.loads) throw new Error(`${name} was not restarted, because the build file has an error.`);
-      const { lifetime, usedBy = [] } = project.tracker.services.get(name) ?? {};
-      if (lifetime === 'run')
-        throw new Error(`${name} was started for ${usedBy.join(', ') || 'a run'}, so running that again restarts it.`);
-      // A release is brought up to date in place.
-      if (!project.listing.services.find((service) => service.name === name)?.deploys) await stop(project, name);
-      await start(project, name);
+      await saveBeforeRun();
+      const { run } = await project.call('work.restart', { caller: project.caller(), name, kind: 'service' });
+      await showStarted(parts, project, run, project.environment);
     }),
     async removePod(args) {
       const project = await projectOf(projects, args);

@@ -128,5 +128,5 @@ it('leaves a service that a run has started to that run on down and says so, but
   await p.held('a');
   expect(await p.down(['db'])).toEqual({ stopped: [], notes: [expect.stringContaining('db was started by a run')] });
   expect((await p.engine.stopService(p.request('services.stop', [], { name: 'db' }))).stopped).toEqual(['db']);
-  expect([(await run.ended).tasks[0].error, p.containers.size]).toEqual(['service db was stopped in the editor', 0]);
+  expect([(await run.ended).tasks[0].error, p.containers.size]).toEqual(['service db was stopped', 0]);
 });

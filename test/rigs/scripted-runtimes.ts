@@ -87,7 +87,7 @@ export function scriptedRuntimes() {
       },
       async untilReady({ signal, onRunning, onUnhealthy }) {
         onRunning();
-        if (form.healthcheck?.command[0] === 'hold') {
+        if (form.healthcheck?.command?.[0] === 'hold') {
           onUnhealthy('not yet');
           await abortable(healed.promise, signal);
         }
@@ -105,7 +105,13 @@ export function scriptedRuntimes() {
   }
 
   const runtimes: Runtimes = {
-    host: { open },
+    host: {
+      kind: 'host',
+      id: 'host',
+      open,
+      services: { find },
+      workloads: { running: [], observe: () => ({ look: async () => ({ services: [], workloads: [] }) }) },
+    },
     containers: async ({ caller }) => ({
       kind: 'docker',
       id: caller.env.DOCKER_HOST ?? 'scripted',

@@ -1,4 +1,4 @@
-import { hasEnded, type RunRecord, type ServiceRecord, type TaskRecord } from '../../../schema/reports';
+import { hasEnded, isFailure, type RunRecord, type ServiceRecord, type TaskRecord } from '../../../schema/reports';
 import type { Connection } from '../connection';
 import { readLog } from '../follow';
 import { prefixLines } from './prefix';
@@ -7,6 +7,7 @@ import { summaryOf } from './summary';
 
 const NAME_COLOURS: Colour[] = ['cyan', 'magenta', 'blue', 'yellow', 'green'];
 const WIDEST_PREFIX = 24;
+const SUMMARY_WAIT_MS = 500;
 /** A short log is about a screenful. */
 export const MOST_REPLAYED_BYTES = { none: 0, short: 2048, all: Number.POSITIVE_INFINITY };
 
@@ -63,11 +64,14 @@ export class RunPrinter {
       const text = warning.includes(': warning: ') ? warning : `warning: ${warning}`;
       this.#sayOnce(warning, this.options.style('yellow', printable(text)));
     }
-    for (const { name } of update.tasks) this.#width = Math.min(WIDEST_PREFIX, Math.max(this.#width, name.length));
+    for (const { name } of [...update.tasks, ...(this.options.showsServiceLogs ? update.services : [])])
+      this.#width = Math.min(WIDEST_PREFIX, Math.max(this.#width, name.length));
     for (const service of update.services) this.#showService(service);
     for (const task of update.tasks) {
+      const isNews = run.tasks.get(task.name)?.phase !== task.phase;
       run.tasks.set(task.name, task);
       this.#showTask(task, run);
+      if (isNews && isFailure(task.phase) && !hasEnded(update.phase)) this.#tellUnlessEnded(update.id, task);
     }
     if (hasEnded(update.phase)) void this.#finish(run);
   }
@@ -88,6 +92,15 @@ export class RunPrinter {
     this.#followed.add(log);
     if (isGrouped) this.#groups = this.#groups.then(() => this.#pipeLog(name, log));
     run.logs.push(isGrouped ? this.#groups : this.#pipeLog(name, log));
+  }
+
+  /** The summary tells of a failure, but beside a continuous task there is none for a long time. */
+  #tellUnlessEnded(id: string, { name, phase, error }: TaskRecord): void {
+    setTimeout(() => {
+      const record = this.runs.get(id)?.record;
+      if (!record || hasEnded(record.phase) || this.options.signal?.aborted) return;
+      this.options.say(this.options.style('red', printable(`${name} ${phase}${error ? `: ${error}` : ''}`)));
+    }, SUMMARY_WAIT_MS).unref();
   }
 
   #showService({ name, phase, activity, log, notes = [] }: ServiceRecord): void {

@@ -44,7 +44,7 @@ export async function down(uses: Uses, request: Request<'services.down'>): Promi
 /** Stops one service, whoever has started it and whatever the build file says of it now. */
 export function stopService(uses: Uses, name: string): Promise<Removal> {
   const selected = [uses.plan.model.services.get(name) ?? []].flat();
-  return stopChosen(uses, { names: [name], selected, isNamed: true, ofRuns: true, cause: 'was stopped in the editor' });
+  return stopChosen(uses, { names: [name], selected, isNamed: true, ofRuns: true, cause: 'was stopped' });
 }
 
 async function stopChosen(uses: Uses, choice: Choice): Promise<Removal> {
@@ -53,17 +53,25 @@ async function stopChosen(uses: Uses, choice: Choice): Promise<Removal> {
   const ids = new Set<string>();
   for (const definition of choice.selected) {
     const service = plan.work(definition);
-    if (service.form.type === 'container' || !hasCluster(service, plan.target)) continue;
+    if (service.form.type === 'container' || service.form.type === 'host' || !hasCluster(service, plan.target))
+      continue;
     const own = await runtimes.containers(targetOf(service, plan.target)).catch(ignore);
     if (own) ids.add(serviceId(own, service.name));
   }
   const isWanted = (id: string, name: string) =>
     (choice.names?.includes(name) ?? true) &&
-    (ids.has(id) || id === serviceId(runtime, name) || pool.forwards.some((forward) => forward.name === name));
+    (ids.has(id) ||
+      [runtime, runtimes.host].some((each) => id === serviceId(each, name)) ||
+      pool.forwards.some((forward) => forward.name === name));
   const isEnding = (id: string, name: string) => isWanted(id, name) && !pool.isOfRun(id);
   return pool.whileStopping(isEnding, async () => {
+    const onHost = runtimes.host.workloads.running.map(({ name }) => name);
     const own = await pool.down(isWanted, choice);
-    const { stopped, notes } = await removeFromEngines(uses, runtime, choice);
+    // An engine that does not answer must not hold up the stop of what is on the host.
+    const isAllOnHost = choice.names?.every((name) => onHost.includes(name));
+    const { stopped, notes } = isAllOnHost
+      ? { stopped: [], notes: [] }
+      : await removeFromEngines(uses, runtime, choice);
     return {
       stopped: [...new Set([...own.stopped, ...stopped])],
       notes: [...own.staying.map((name) => `${name} was started by a run or a watch, and ends with that`), ...notes],

@@ -63,7 +63,12 @@ async function ofEnvironment({ plan: { model, target }, runtimes, pool }: Worklo
     return (await inTime(runtime, runtime.workloads.list())).map((workload) => ({ workload, runtime }));
   } catch (error) {
     const usesContainers = [...model.tasks.values(), ...model.services.values()].some(({ fields }) => fields.image);
-    if ((target.caller.environment || usesContainers) && !pool.forwards.length) throw error;
+    if (
+      (target.caller.environment || usesContainers) &&
+      !pool.forwards.length &&
+      !runtimes.host.workloads.running.length
+    )
+      throw error;
     return [];
   }
 }

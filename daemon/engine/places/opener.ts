@@ -6,7 +6,7 @@ import type { CleanupStack } from '../../system/cleanup';
 import type { Owner } from '../../system/owner';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import type { Need, Plan } from '../plan/plan';
-import { enforcePolicy } from '../plan/policy';
+import { enforcePolicy, refuseUnreachable } from '../plan/policy';
 import { taskIdOf } from '../plan/task-paths';
 import { variablesFor } from '../plan/variables';
 import type { PlanImages } from '../results/images';
@@ -74,6 +74,8 @@ export class PlaceOpener {
   /** This is the moment when secrets are fetched. */
   async specFor(work: Work, needs: ReadyNeed[], { signal }: Progress): Promise<Spec> {
     const { plan, files, secrets } = this.uses;
+    // An init task is given its service without naming it.
+    refuseUnreachable(work, needs, plan);
     return {
       environment: plan.target.environment,
       ...variablesFor(work, needs, plan),

@@ -7,7 +7,7 @@ import { imageOf } from '../../cache/key';
 import { realPathOf } from '../../workspace/scan/links';
 import { placementOf } from '../runtime/placement';
 import { TaskEnd } from '../runtime/task-end';
-import type { Plan } from './plan';
+import type { Need, Plan } from './plan';
 
 type Permission = 'allowPrivileged' | 'allowDockerSocket' | 'allowCapAdd' | 'allowHostPaths';
 type RequiredPermission = [setting: Permission, what: string];
@@ -25,9 +25,19 @@ const USUAL_SOCKETS = [
 export function enforcePolicy(work: Work, plan: Plan, settings: Settings): void {
   const objection = work.kind === 'task' && platformObjection(work);
   if (objection) throw new TaskEnd('scheduling-failed', objection);
+  refuseUnreachable(work, plan.needsOf(work), plan);
   const required = imageOf(work) ? permissionsForContainer(work, plan) : permissionsForBuild(work, plan);
   const refusal = refusalOf([...required], settings);
   if (refusal) throw new TaskEnd('scheduling-failed', refusal);
+}
+
+export function refuseUnreachable(work: Work, needs: Need[], { target }: Plan): void {
+  const onHost = needs.find(({ service }) => service.form.type === 'host')?.service.name;
+  if (onHost === undefined || target.environment.kind !== 'kubernetes' || !imageOf(work)) return;
+  throw new TaskEnd(
+    'scheduling-failed',
+    `it needs ${onHost}, which runs on this machine, where a pod cannot reach it. Give ${onHost} an image, or run ${work.name} on Docker or on the host`,
+  );
 }
 
 /** For the pods of manifests and charts, which would otherwise be a way round the policy. */

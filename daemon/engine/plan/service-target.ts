@@ -1,10 +1,11 @@
 import type { Service } from '../../analysis/resolved';
+import type { ContainerRuntime, Host, Runtimes } from '../runtime/runtime';
 import type { Target } from '../runtime/target';
 import { TaskEnd } from '../runtime/task-end';
 
 /** A port forward or a release goes to a cluster whatever the environment is; its own keys win over the environment's. */
 export function targetOf({ form, name }: Service, target: Target): Target {
-  if (form.type === 'container') return target;
+  if (form.type === 'container' || form.type === 'host') return target;
   const inherited = target.environment.kind === 'kubernetes' ? target.environment.cluster : undefined;
   const context = form.context ?? inherited?.context;
   if (!context)
@@ -19,5 +20,13 @@ export function targetOf({ form, name }: Service, target: Target): Target {
 }
 
 export function hasCluster({ form }: Service, { environment }: Target): boolean {
-  return environment.kind === 'kubernetes' || (form.type !== 'container' && form.context !== undefined);
+  return environment.kind === 'kubernetes' || ('context' in form && form.context !== undefined);
+}
+
+export async function runtimeOf(
+  service: Service,
+  target: Target,
+  runtimes: Runtimes,
+): Promise<ContainerRuntime | Host> {
+  return service.form.type === 'host' ? runtimes.host : runtimes.containers(targetOf(service, target));
 }

@@ -21,7 +21,7 @@ function picked(env: Caller['env'], takes: (name: string) => boolean): Record<st
 }
 
 function receiverOf(work: Work): Receiver {
-  return { isContainer: work.kind === 'service' || !!work.image, passEnv: work.passEnv };
+  return { isContainer: work.kind === 'service' ? work.form.type !== 'host' : !!work.image, passEnv: work.passEnv };
 }
 
 /** For a program on the host: what it inherits, under what is declared for it. */
@@ -93,7 +93,8 @@ function addressVariables({ hostName, service }: Need): [string, string][] {
     .replace(/^_|_$/g, '')}`;
   const published = publishedPorts(service);
   return [
-    [`${prefix}_HOST`, '127.0.0.1'],
+    // A program that listens on `localhost` may have taken the IPv6 address alone.
+    [`${prefix}_HOST`, service.form.type === 'host' ? 'localhost' : '127.0.0.1'],
     ...published.slice(0, 1).map(({ host }): [string, string] => [`${prefix}_PORT`, String(host)]),
     ...published.map(({ host, container }): [string, string] => [`${prefix}_PORT_${container}`, String(host)]),
   ];

@@ -108,7 +108,7 @@ export class PlanFiles {
 
   pathsVisibleTo(work: Work): Pick<Spec, 'paths' | 'unexportedPaths' | 'itemsAt'> {
     const { plan, scanner } = this.uses;
-    const owners = work.kind === 'task' && !work.image ? [] : plan.visibleTo(work);
+    const owners = (work.kind === 'task' ? !work.image : work.form.type === 'host') ? [] : plan.visibleTo(work);
     const tasks = owners.filter((owner) => owner.kind === 'task');
     const bases = owners.flatMap(({ sources }) => sources.includes.map(({ base }) => base));
     return {

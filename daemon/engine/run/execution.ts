@@ -6,7 +6,7 @@ import type { Doing, Run } from '../../runs/run';
 import type { Runs } from '../../runs/runs';
 import type { Audience } from '../results/cache-writer';
 import type { Progress } from '../runtime/progress';
-import type { TaskEnd } from '../runtime/task-end';
+import { TaskEnd } from '../runtime/task-end';
 import type { Outcome } from './outcome';
 import { outcomeOf } from './outcome';
 
@@ -29,7 +29,9 @@ export class Execution implements Progress, Audience {
   forceStop: (() => void) | undefined;
   /** Set if its result may be stored after its outcome is known. */
   store: (() => Promise<void>) | undefined;
-  readonly #controller = new AbortController();
+  /** For good, whereas a restart aborts only the signal of the moment. */
+  isStopped = false;
+  #controller = new AbortController();
   readonly #services = new Map<string, ServiceRecord>();
   readonly #notes: string[] = [];
   #doing: Doing | undefined;
@@ -105,7 +107,21 @@ export class Execution implements Progress, Audience {
   }
 
   stop(reason: TaskEnd): void {
+    this.isStopped = true;
     this.#controller.abort(reason);
+  }
+
+  restart(): void {
+    this.activity('restarting');
+    this.#controller.abort(new TaskEnd('canceled', ''));
+  }
+
+  /** After an outcome: whether a restart has brought it about, in which case it is ready to be performed again. */
+  renew(): boolean {
+    if (this.isStopped || this.state.phase !== 'running' || !this.signal.aborted) return false;
+    this.#controller = new AbortController();
+    this.update({ phase: 'starting', hasOutput: false });
+    return true;
   }
 
   /** How it ends if it is stopped now. */

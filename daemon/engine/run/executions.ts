@@ -10,6 +10,8 @@ export interface Ticket {
   outcome: Promise<Outcome>;
   /** Stops waiting. If no other run waits, the execution stops. It does nothing once the outcome is known. */
   leave(reason: TaskEnd): void;
+  /** Performs it again, if it is running. Returns whether it is, or is about to. */
+  restart(): boolean;
   /** Waits for the result to be stored and uploaded. On abort it leaves, and the last to leave ends the upload. */
   finish(signal: AbortSignal): Promise<void>;
 }
@@ -24,7 +26,7 @@ export class Executions {
   /** `perform` must not reject. */
   join(id: string, member: Member, perform: (execution: Execution) => Promise<Outcome>): Ticket {
     let shared = this.#byId.get(id);
-    if (shared && !shared.execution.signal.aborted) shared.execution.add(member);
+    if (shared && !shared.execution.isStopped) shared.execution.add(member);
     else shared = this.#start(id, member, perform);
 
     const { execution } = shared;
@@ -45,6 +47,11 @@ export class Executions {
         hasOutcome = true;
       }),
       leave: (reason) => hasOutcome || leave(reason),
+      restart() {
+        if (hasOutcome || execution.isStopped) return false;
+        if (execution.state.phase === 'running') execution.restart();
+        return true;
+      },
       async finish(signal) {
         if (!execution.store || !execution.members.has(member)) return;
         const stopListening = onAbort(signal, () => leave(signal.reason));
@@ -61,7 +68,8 @@ export class Executions {
   #start(id: string, member: Member, perform: (execution: Execution) => Promise<Outcome>) {
     const execution = new Execution(this.runs);
     execution.add(member);
-    const outcome = perform(execution).finally(() => {
+    const repeat = (): Promise<Outcome> => perform(execution).then((ended) => (execution.renew() ? repeat() : ended));
+    const outcome = repeat().finally(() => {
       this.#stopping.delete(execution);
       if (this.#byId.get(id)?.execution === execution) this.#byId.delete(id);
     });

@@ -107,6 +107,12 @@ export class Scheduler {
     await this.#tickets.get(task)?.outcome;
   }
 
+  /** Ends a continuous task's commands and begins again, with the run none the wiser. Returns whether it was running. */
+  restartTask(name: string): boolean {
+    const task = this.uses.plan.tasks.find((each) => each.name === name && each.continuous);
+    return (task && this.#tickets.get(task)?.restart()) ?? false;
+  }
+
   /** Its signal is the service's, so it goes on if this run is canceled and another still waits for the service. */
   async runInit(task: Task, initOf: ReadyNeed, signal: AbortSignal): Promise<void> {
     // It may be one of the run's own tasks as well, and then it needs a line of its own in the record.
@@ -204,12 +210,11 @@ export class Scheduler {
     return [task.name, fingerprint.key, usesEngine && this.#targetId, timeout, mustRun, owner, passed].join('\0');
   }
 
-  /** Only a service that was asked for starts here; others start when a task that has to run needs them. */
   async #prepareService(service: Service): Promise<Outcome> {
     const { plan, fingerprinter, services, packageService } = this.uses;
     const { goal } = plan;
     await fingerprinter.scanService(service);
-    if (!plan.targets.includes(service)) return { phase: 'succeeded' };
+    if (!services.isWanted(service)) return { phase: 'succeeded' };
     if (goal.kind === 'package') {
       const name = `package ${service.name}`;
       return this.#await(

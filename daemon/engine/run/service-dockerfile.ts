@@ -32,7 +32,7 @@ export function dockerfileOf(
       return [overrideUser && `RUN mkdir -p ${folder} && chown -R ${USER} ${folder}`, `VOLUME [${folder}]`];
     }),
     overrideUser && `USER ${USER}`,
-    healthcheck && `HEALTHCHECK CMD ${JSON.stringify(healthcheck.command)}`,
+    healthcheck && 'command' in healthcheck && `HEALTHCHECK CMD ${JSON.stringify(healthcheck.command)}`,
     entrypoint && `ENTRYPOINT ${JSON.stringify(entrypoint)}`,
     command && `CMD ${JSON.stringify(command)}`,
   ];

@@ -6,7 +6,7 @@ import type { Definition } from '../../analysis/model';
 import type { Task, Work } from '../../analysis/resolved';
 import { shownPath } from '../../analysis/shown';
 import { isSource, textsOf } from '../../analysis/sources';
-import { digestsOf } from '../../cache/key';
+import { digestsOf, imageOf } from '../../cache/key';
 import { deferred } from '../../system/async';
 import { Semaphore } from '../../system/semaphore';
 import { fetchIncludes } from '../../workspace/project/git-includes';
@@ -39,6 +39,7 @@ export interface RoundOptions {
   holds: Holds;
   semaphore: Semaphore;
   carried: Map<Work, Promise<Outcome>>;
+  restart?: string;
   onScan(work: Work, sources: Snapshot): void;
 }
 
@@ -58,6 +59,7 @@ export class Watch {
   readonly #watched = new Map<string, Watched>();
   readonly #holds: Holds = new Map();
   readonly #releases = new Map<string, () => Promise<void>>();
+  readonly #stoppedServices = new Set<string>();
   readonly #semaphore: Semaphore;
   readonly #ended = deferred();
   #plan: Plan;
@@ -105,6 +107,31 @@ export class Watch {
     const round = this.#startRound(new Set(this.#plan.order));
     this.#follow();
     return round;
+  }
+
+  /** Starts one of its services anew, or a continuous task that has ended. Returns the round, if it has such a thing. */
+  restart({ kind, name }: Work): Scheduler | undefined {
+    const { order, targets } = this.#plan;
+    const work = order.find((each) => each.kind === kind && each.name === name);
+    if (!work || this.#isStopped || (kind === 'service' && !this.#holds.has(name) && !targets.includes(work)))
+      return undefined;
+    this.#stoppedServices.delete(name);
+    const reached = withDependents(
+      [work.definition],
+      order.map(({ definition }) => definition),
+    );
+    // A container knows another by its address, which the successor need not have.
+    const losesIt = (each: Work) =>
+      !!imageOf(each) && !!imageOf(work) && this.#plan.servicesOf(each).some((need) => need === work);
+    const isAffected = (each: Work) =>
+      reached.has(each.definition) &&
+      !this.#isStoppedByUser(each) &&
+      (losesIt(each) || !this.#followsItsOwnFiles(each));
+    return this.#startOver(
+      new Set([work, ...order.filter(isAffected)]),
+      `${name} was restarted`,
+      kind === 'service' ? name : undefined,
+    );
   }
 
   async stop(): Promise<void> {
@@ -164,23 +191,35 @@ export class Watch {
       plan.order.map(({ definition }) => definition),
     );
     const affected = new Set(
-      plan.order.filter((work) => reached.has(work.definition) && !this.#followsItsOwnFiles(work)),
+      plan.order.filter(
+        (work) => reached.has(work.definition) && !this.#followsItsOwnFiles(work) && !this.#isStoppedByUser(work),
+      ),
     );
     if (![...affected].some((work) => work.kind === 'service' || !work.isGroup || !this.#watched.has(idOf(work))))
       return;
     const [cause = ''] = changed.values();
+    this.#startOver(affected, cause);
+  }
+
+  #startOver(affected: Set<Work>, cause: string, restart?: string): Scheduler {
     for (const work of affected) {
       const latest = this.#watched.get(idOf(work))?.latest;
       latest?.round.abandon(latest.work, cause);
     }
-    this.#startRound(affected);
+    return this.#startRound(affected, restart);
   }
 
   async #changeOf(work: Work, files: PlanFiles): Promise<string | undefined> {
     const watched = this.#watched.get(idOf(work));
+    if (this.#isStoppedByUser(work)) return undefined;
     if (watched?.definition !== this.#definitionOf(work)) return 'the build file changed';
-    if (!watched.sources || this.#followsItsOwnFiles(work)) return undefined;
+    if (!watched.sources) return undefined;
     const now = await files.sources(work);
+    if (this.#followsItsOwnFiles(work)) {
+      // Should it crash on these files, any other state of them is an edit, even the one that it started with.
+      if (work.kind === 'task' || watched.ended) watched.sources = now;
+      return undefined;
+    }
     const path = now
       .changedSince(watched.sources)
       .find(
@@ -206,18 +245,25 @@ export class Watch {
   #followsItsOwnFiles(work: Work): boolean {
     const watched = this.#watched.get(idOf(work));
     if (!work.continuous || watched?.definition !== this.#definitionOf(work)) return false;
-    if (work.kind === 'service') return this.#holds.has(work.name);
+    if (work.kind === 'service') return this.#holds.get(work.name)?.hasEnded === false;
     return watched.latest.round.run.task(work.name)?.phase === 'running';
   }
 
-  #startRound(affected: Set<Work>): Scheduler {
+  /** A service or a continuous task stays stopped, since the user may be running it by hand. */
+  #isStoppedByUser(work: Work): boolean {
+    if (work.kind === 'service') return this.#stoppedServices.has(work.name);
+    return work.continuous && this.#watched.get(idOf(work))?.ended?.phase === 'aborted';
+  }
+
+  #startRound(affected: Set<Work>, restart?: string): Scheduler {
     const plan = this.#plan;
     const carried = new Map<Work, Promise<Outcome>>();
     for (const task of plan.tasks) {
       const watched = this.#watched.get(idOf(task));
       // A cached result is cheap to check again, and that restores outputs that were deleted meanwhile.
       const isWorthChecking = watched?.ended && isSuccess(watched.ended.phase) && !watched.ended.result?.alwaysRuns;
-      if (watched && !affected.has(task) && !isWorthChecking && !wasStopped(watched.ended))
+      const isWorthTrying = wasStopped(watched?.ended) && !this.#isStoppedByUser(task);
+      if (watched && !affected.has(task) && !isWorthChecking && !isWorthTrying)
         carried.set(task, watched.latest.outcome);
     }
     const onScan = (work: Work, sources: Snapshot) => {
@@ -225,7 +271,13 @@ export class Watch {
       if (watched?.latest.round === round) watched.sources = sources;
     };
     const round: Scheduler = this.uses.startRound(plan, {
-      watch: { id: this.id, releases: this.#releases },
+      watch: {
+        id: this.id,
+        releases: this.#releases,
+        stopped: this.#stoppedServices,
+        onCrash: (message) => this.#isStopped || this.uses.emit({ ...this.status, message }),
+      },
+      restart,
       holds: this.#holds,
       semaphore: this.#semaphore,
       carried,
@@ -257,6 +309,8 @@ export class Watch {
       // It was stopped before it had looked at its sources, so an edit to them would go unseen.
       if (wasStopped(ended)) watched.sources ??= await round.uses.files.sources(work).catch(() => undefined);
       watched.ended = ended;
+      // Its round may go on for ever, and an edit may have come while it started.
+      if (work.continuous && isFailure(ended.phase) && !this.#isStopped) this.#review();
     });
   }
 
@@ -270,6 +324,7 @@ export class Watch {
       if (latest.work.kind === 'service') {
         await this.#holds.get(latest.work.name)?.release();
         this.#holds.delete(latest.work.name);
+        this.#stoppedServices.delete(latest.work.name);
         await this.#removeRelease(latest.work.name);
       }
     }

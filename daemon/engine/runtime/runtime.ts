@@ -12,13 +12,20 @@ import type { Services } from './services';
 import type { Target } from './target';
 
 export interface Runtimes {
-  readonly host: Places & {
-    /** The process that ends the host's commands if this one dies. */
-    supervisor?(): Owner;
-  };
+  readonly host: Host;
   /** Loaded on first use. Asking for one contacts nothing. */
   containers(target: Target): Promise<ContainerRuntime>;
   close(): Promise<void>;
+}
+
+/** This machine. Its services end with this process. */
+export interface Host extends Places {
+  readonly kind: 'host';
+  readonly id: string;
+  readonly services: Pick<Services, 'find'>;
+  readonly workloads: Pick<Workloads, 'observe'> & { readonly running: Workload[] };
+  /** The process that ends the host's commands if this one dies. */
+  supervisor?(): Owner;
 }
 
 /** What a container runtime's bundle exports. Targets with equal `id`s are served by one runtime. */

@@ -36,6 +36,8 @@ export interface ReachedService {
 
 /** How containers reach a service. */
 export type Endpoint =
+  /** A program on this machine, whose `forwarder` opens its ports to containers. */
+  | { kind: 'host'; address: string }
   | {
       kind: 'container';
       address: string;

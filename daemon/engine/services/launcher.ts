@@ -3,7 +3,7 @@ import { hostNameOf } from '../../analysis/analyse';
 import type { Service, Task } from '../../analysis/resolved';
 import type { PlaceOpener, ReadyNeed } from '../places/opener';
 import type { Plan } from '../plan/plan';
-import { targetOf } from '../plan/service-target';
+import { runtimeOf, targetOf } from '../plan/service-target';
 import type { PlanImages } from '../results/images';
 import type { PlanFiles } from '../results/plan-files';
 import type { Release } from '../runtime/deployer';
@@ -43,7 +43,8 @@ export class ServiceLauncher {
       ...given,
       items: () => files.visibleTo(service),
     };
-    const runtime = await runtimes.containers(targetOf(service, plan.target));
+    if (service.form.type === 'host') for (const { forwarder } of needs) await forwarder?.listen();
+    const runtime = await runtimeOf(service, plan.target, runtimes);
     const messages = new ImageMessages(service);
     const driver = await runtime.services
       .find({ ...spec, service: images.withPinnedImage(service) }, messages.progress(progress))

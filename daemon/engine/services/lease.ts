@@ -1,14 +1,20 @@
 import type { ServiceRecord } from '../../../schema/reports';
 import type { Service } from '../../analysis/resolved';
 import type { LogWriter } from '../../runs/log';
+import { ignore } from '../../system/async';
 import type { LoggedProgress, Progress } from '../runtime/progress';
 import type { ReadyService, ServiceDriver, ServiceLifetime } from '../runtime/services';
+
+/** With `isAsked`, it did not crash: somebody has stopped it. */
+export type CrashListener = (message: string, isAsked?: boolean) => void;
 
 /** One user's hold on a service, which runs for as long as anybody has one. */
 export interface Lease {
   readonly ready: Promise<ReadyService>;
   readonly hasEnded: boolean;
-  onCrash(listener: (message: string) => void): void;
+  onCrash(listener: CrashListener): void;
+  /** For a user that has not pinned its address. To any other, a restart is a crash, unless it runs on the host. */
+  followRestarts(): void;
   /** While `isIdle`, this lease keeps nobody from replacing the service. */
   yieldWhile(isIdle: () => boolean): void;
   /** Resolves when the service has stopped, if this was the last lease. Calling it twice is harmless. */
@@ -29,6 +35,8 @@ export interface LeaseRequest {
   watch?: string;
   /** With `--pull`, an instance that is merely up is started again. */
   pull?: boolean;
+  /** Whatever runs is replaced, even if it is equal or in use. */
+  restart?: boolean;
   /** How to start it, if it is not running. */
   recipe: ServiceRecipe;
   onChange(record: ServiceRecord): void;
@@ -44,4 +52,31 @@ export interface ServiceRecipe {
   find(progress: LoggedProgress, dependOn: (lease: Lease) => void): Promise<ServiceDriver>;
   /** After its healthcheck has passed. `isNew` says that its init task is due. */
   initialise(ready: ReadyService, isNew: boolean, progress: Progress): Promise<void>;
+}
+
+/** A lease on a service on the host, which holds the services that that one needs as well. */
+export function withNeeds(own: Lease, needs: Lease[]): Lease {
+  const all = [own, ...needs];
+  for (const need of needs) need.followRestarts();
+  const openPorts = async ({ ready }: Lease) => (await ready).forwarder?.listen();
+  // Its own failure is the one to report, and that names a need that did not start.
+  const ready = own.ready.then((service) => Promise.all(needs.map(openPorts)).then(() => service));
+  ready.catch(ignore);
+  return {
+    ready,
+    get hasEnded() {
+      return own.hasEnded;
+    },
+    onCrash(listener) {
+      for (const lease of all) lease.onCrash(listener);
+    },
+    followRestarts: () => own.followRestarts(),
+    yieldWhile(isIdle) {
+      for (const lease of all) lease.yieldWhile(isIdle);
+    },
+    async release() {
+      await own.release();
+      await Promise.all(needs.map((need) => need.release()));
+    },
+  };
 }

@@ -6,8 +6,9 @@ import { deferred, ignore } from '../../system/async';
 import { CleanupStack, logFailure } from '../../system/cleanup';
 import type { ReadyService, ServiceDriver, ServiceLifetime } from '../runtime/services';
 import { isTaskEnd, TaskEnd } from '../runtime/task-end';
-import { untilHealthy } from './health';
-import type { Lease, LeaseRequest } from './lease';
+import { healthcheckOf, untilHealthy } from './health';
+import type { CrashListener, Lease, LeaseRequest } from './lease';
+import { LogCheck } from './log-check';
 
 const LAST_LINES = 10;
 
@@ -16,16 +17,20 @@ type State = { lifetime: ServiceLifetime } & (
   | { name: 'finding' }
   /** An adopted service was complete before this start, so a failure of the start does not remove it. */
   | { name: 'starting'; driver: ServiceDriver; isAdopted: boolean }
-  /** One that serves the ports of a service that is up stays after its last user, until `down`. */
-  | { name: 'ready'; driver: ServiceDriver; servesPorts: boolean }
+  /** One that is up, and whose ports or program this process provides, stays after its last user, until `down`. */
+  | { name: 'ready'; driver: ServiceDriver; isProvided: boolean }
   /** With `stays`, this process only lets go of it. */
   | { name: 'stopping'; stays: boolean }
 );
 
 export interface Holder {
   request: LeaseRequest;
-  onCrash?: (message: string) => void;
+  /** Unset while it waits for an instance. */
+  instance?: RunningService;
+  onCrash?: CrashListener;
   isIdle?: () => boolean;
+  followsRestarts?: boolean;
+  isReleased?: boolean;
 }
 
 /** What this process does with a service, which its engine cannot tell. */
@@ -43,6 +48,13 @@ export interface Handling {
   cause?: string;
   error?: string;
   isStartFailure?: boolean;
+  log?: string;
+}
+
+/** What an instance takes over from the one that it replaces. */
+export interface Predecessor {
+  wasProvided: boolean;
+  hadPorts: boolean;
 }
 
 /** One service as this process follows it, from its start to its end, with those who hold it. */
@@ -62,8 +74,7 @@ export class RunningService {
 
   constructor(
     readonly request: LeaseRequest,
-    /** `inheritsPorts`: it replaces an instance that served the ports of a service that is up. */
-    readonly options: { inheritsPorts: boolean; onGone(): void; onChange(): void },
+    readonly options: Predecessor & { onGone(): void; onChange(): void },
   ) {
     const { name } = request.service;
     this.cleanup = new CleanupStack(`service ${name}`);
@@ -86,8 +97,16 @@ export class RunningService {
     return this.#state.name === 'stopping';
   }
 
-  get servesPorts(): boolean {
-    return this.#state.name === 'ready' && this.#state.servesPorts;
+  get isProvided(): boolean {
+    return this.#state.name === 'ready' && this.#state.isProvided;
+  }
+
+  get hasHolders(): boolean {
+    return this.#holders.size > 0;
+  }
+
+  get #isOnHost(): boolean {
+    return this.request.service.form.type === 'host';
   }
 
   get handling(): Handling {
@@ -98,27 +117,42 @@ export class RunningService {
       phase: state.name === 'finding' ? 'starting' : state.name === 'stopping' && state.stays ? 'ready' : state.name,
       activity: this.#record.activity,
       lifetime: state.lifetime,
+      log: this.#log.id,
       isForward: service.form.type === 'forward',
       forwarded: this.#reached?.forwarder?.isListening ? publishedPorts(service) : [],
       usedBy: [...new Set([...this.#holders].filter(({ isIdle }) => !isIdle?.()).map(({ request }) => request.user))],
     };
   }
 
-  suits({ identity, lifetime, pull, run }: LeaseRequest): boolean {
+  suits({ identity, lifetime, pull, restart, run }: LeaseRequest): boolean {
+    if (restart && run !== this.request.run) return false;
     if (pull && run !== this.request.run && this.#isIdle()) return false;
     // It may have been scaled down or deleted while this process only served its ports.
     if (this.#reached?.isServing?.() === false && this.#isIdle()) return false;
-    const isWhole = !this.isStopping && !this.#needs.some(({ hasEnded }) => hasEnded);
+    const isWhole = !this.isStopping && (this.#isOnHost || !this.#needs.some(({ hasEnded }) => hasEnded));
     return isWhole && identity === this.request.identity && (lifetime === 'run' || this.isUp);
   }
 
-  mayBeReplacedFor({ watch }: LeaseRequest): boolean {
+  mayBeReplacedFor({ watch, restart }: LeaseRequest): boolean {
     const yields = ({ request, isIdle }: Holder) => isIdle?.() || (watch !== undefined && request.watch === watch);
-    return this.isStopping || [...this.#holders].every(yields);
+    return this.isStopping || !!restart || [...this.#holders].every(yields);
+  }
+
+  /** Before a restart: gives up the holders that can use its successor, and tells the others that they lose it. */
+  handOver(): Holder[] {
+    if (this.isStopping) return [];
+    const heirs = [...this.#holders].filter(({ followsRestarts }) => followsRestarts || this.#isOnHost);
+    for (const heir of heirs) {
+      this.#holders.delete(heir);
+      heir.instance = undefined;
+    }
+    for (const { onCrash } of this.#holders) onCrash?.(`service ${this.#record.name} was restarted`);
+    return heirs;
   }
 
   add(holder: Holder): void {
     this.#holders.add(holder);
+    holder.instance = this;
     // The notes say what the start changed, which a later run did not do.
     const isStarter = holder.request.run === this.request.run;
     holder.request.onChange(isStarter ? this.#record : { ...this.#record, notes: undefined });
@@ -128,23 +162,23 @@ export class RunningService {
   /** The last holder stays until the service has stopped, to hear of that. */
   async remove(holder: Holder): Promise<void> {
     if (!this.#holders.has(holder)) return;
-    if (this.#holders.size === 1 && !this.servesPorts) await this.stop();
+    if (this.#holders.size === 1 && !this.isProvided) await this.stop();
     this.#holders.delete(holder);
     this.options.onChange();
   }
 
-  /** A service that is up is only let go of, unless this is `down` or its own start has failed. */
+  /** A service that is up is only let go of, unless this is `down`, its own start has failed, or it runs on the host. */
   async stop({ isDown = false, cause }: { isDown?: boolean; cause?: string } = {}): Promise<void> {
     const state = this.#state;
     if (state.name === 'stopping') return this.gone;
     const isComplete = state.name === 'ready' || (state.name === 'starting' && state.isAdopted);
-    const stays = state.lifetime === 'up' && isComplete && !isDown;
+    const stays = state.lifetime === 'up' && isComplete && !isDown && !this.#isOnHost;
     this.#state = { name: 'stopping', lifetime: state.lifetime, stays };
     this.options.onChange();
     if (cause) {
       const message = this.#fail(cause);
       if (!isDown) this.#failure = { cause, error: message };
-      for (const { onCrash } of this.#holders) onCrash?.(message);
+      for (const { onCrash } of this.#holders) onCrash?.(message, isDown);
     }
     this.#controller.abort(new TaskEnd('canceled', ''));
     await this.ready.catch(ignore);
@@ -164,15 +198,25 @@ export class RunningService {
   async #start(): Promise<ReadyService> {
     const { recipe, service } = this.request;
     const { signal } = this.#controller;
-    const progress = { signal, activity: (activity: string) => this.#update({ activity }), output: this.#log.write };
-    const driver = await recipe.find(progress, (lease) => this.#dependOn(lease));
-    const { isUp, isEqual, owesInit } = driver.found;
+    const check = healthcheckOf(service);
+    const logCheck = check && 'log' in check ? new LogCheck(check.log) : undefined;
+    const output = (data: Uint8Array) => {
+      this.#log.write(data);
+      logCheck?.take(data);
+    };
+    const progress = { signal, activity: (activity: string) => this.#update({ activity }), output };
+    const find = () => recipe.find(progress, (lease) => this.#dependOn(lease));
+    let driver = await find();
+    const { isUp } = driver.found;
+    if (this.request.restart && driver.found.isEqual) driver = await driver.remove().then(find);
+    const { isEqual, owesInit } = driver.found;
     // What `up` started stays up, also when a run has to replace it.
-    const lifetime = isUp ? 'up' : this.request.lifetime;
+    const lifetime = isUp || (this.#isOnHost && this.options.wasProvided) ? 'up' : this.request.lifetime;
     this.#enter({ name: 'starting', lifetime, driver, isAdopted: isEqual && !owesInit });
 
     if (!isEqual) await driver.create(lifetime);
-    const ready = await untilHealthy(driver, service, progress);
+    // What is adopted has printed its line long ago.
+    const ready = await untilHealthy(driver, service, progress, isEqual ? undefined : logCheck?.passed);
     this.#reached = ready;
     void ready.crashed?.then((cause) => this.stop({ cause }));
     const isNew = owesInit || !(isEqual || ready.isUnchanged);
@@ -180,9 +224,10 @@ export class RunningService {
     if (isNew) await driver.markInitialised();
 
     // A run that has replaced what `up` left must serve its ports again.
-    const owesPorts = lifetime === 'up' && (isNew || this.options.inheritsPorts || this.request.lifetime === 'up');
-    if (owesPorts || recipe.publishes) await ready.forwarder?.listen();
-    this.#enter({ name: 'ready', lifetime, driver, servesPorts: owesPorts && !!ready.forwarder?.isListening });
+    const owesPorts = lifetime === 'up' && (isNew || this.options.wasProvided || this.request.lifetime === 'up');
+    if (owesPorts || recipe.publishes || this.options.hadPorts) await ready.forwarder?.listen();
+    const isProvided = owesPorts && (this.#isOnHost || !!ready.forwarder?.isListening);
+    this.#enter({ name: 'ready', lifetime, driver, isProvided });
     this.#update({ phase: 'ready', activity: undefined, notes: ready.notes });
     return ready;
   }
@@ -204,8 +249,10 @@ export class RunningService {
 
   #dependOn(lease: Lease): void {
     this.#needs.push(lease);
-    lease.yieldWhile(() => this.#isIdle());
-    lease.onCrash((message) => this.#isIdle() || this.stop({ cause: `lost what it needs: ${message}` }));
+    // On the host it finds a need's successor at the same port. Its users hold its needs too, and hear of their crashes.
+    lease.yieldWhile(() => this.#isOnHost || this.#isIdle());
+    if (this.#isOnHost) lease.followRestarts();
+    else lease.onCrash((message) => this.#isIdle() || this.stop({ cause: `lost what it needs: ${message}` }));
   }
 
   #isIdle(): boolean {

@@ -1,5 +1,6 @@
 import { messageOf } from '../../../schema/errors';
 import type { ServiceRecord } from '../../../schema/reports';
+import { publishedPorts } from '../../analysis/ports';
 import type { Service, Task, Work } from '../../analysis/resolved';
 import type { Run } from '../../runs/run';
 import type { Runs } from '../../runs/runs';
@@ -7,7 +8,7 @@ import { abortable, ignore } from '../../system/async';
 import type { CleanupStack } from '../../system/cleanup';
 import type { PlaceOpener, ReadyNeed } from '../places/opener';
 import type { Need, Plan } from '../plan/plan';
-import { targetOf } from '../plan/service-target';
+import { runtimeOf } from '../plan/service-target';
 import type { Fingerprinter } from '../results/fingerprinter';
 import { isRelease } from '../runtime/deployer';
 import type { Progress } from '../runtime/progress';
@@ -16,7 +17,7 @@ import type { ServiceSpec } from '../runtime/services';
 import { isTaskEnd, TaskEnd } from '../runtime/task-end';
 import { untilHealthy } from './health';
 import type { ServiceLauncher } from './launcher';
-import type { Lease, LeaseRequest, ServiceRecipe } from './lease';
+import { type Lease, type LeaseRequest, type ServiceRecipe, withNeeds } from './lease';
 import { type ServicePool, serviceId } from './service-pool';
 
 /** Leases that outlast a task, by service name, so that a service is not restarted between two tasks that need it. */
@@ -27,6 +28,9 @@ export interface WatchedServices {
   id: string;
   /** How to remove each release that it has deployed, by service name. */
   releases: Map<string, () => Promise<void>>;
+  /** The services that the user has stopped. Only a task that needs one starts it again. */
+  stopped: Set<string>;
+  onCrash(message: string): void;
 }
 
 interface Uses {
@@ -41,6 +45,8 @@ interface Uses {
   /** With it, services stay until the owner of this map lets them go. */
   holds?: Holds;
   watch?: WatchedServices;
+  /** The name of a service that this run starts anew. */
+  restart?: string;
 }
 
 /** The task or sandbox that services are started for. */
@@ -77,6 +83,7 @@ export class ServiceLeases {
       const lease = await this.#lease(need.service, dependent);
       dependent.held.add(() => lease.release());
       lease.onCrash((message) => dependent.onLoss?.(new TaskEnd('failed', message)));
+      if (!task.image) lease.followRestarts();
       dependent.activity(`waiting for ${need.service.name}`);
       return { ...(await abortable(lease.ready, dependent.signal)), ...need };
     });
@@ -90,7 +97,18 @@ export class ServiceLeases {
     return needs;
   }
 
-  /** For a service that was asked for by name. */
+  /** Whether the run starts it, and does not leave that to a task that needs it and has to run. */
+  isWanted(service: Service): boolean {
+    const { plan, watch, restart } = this.uses;
+    if (watch?.stopped.has(service.name)) return false;
+    if (plan.targets.includes(service) || restart === service.name) return true;
+    // What needs it in a watch may go on running, and then never asks for it again.
+    const users = [...(this.#users.get(service) ?? [])];
+    return (
+      !!watch && this.#holds.has(service.name) && (plan.goal.kind === 'up' || users.some((user) => user.continuous))
+    );
+  }
+
   async start(service: Service, signal: AbortSignal): Promise<void> {
     const { plan, run, launcher, watch } = this.uses;
     const lease = await this.#lease(service, { signal });
@@ -124,15 +142,35 @@ export class ServiceLeases {
     await Promise.all([...this.#releasing, this.uses.holds ? undefined : releaseAll(this.#holds)]);
   }
 
+  /** A service on the host outlives a need that is replaced, so each of its users sees to those needs as well. */
   async #lease(service: Service, dependent: Pick<Dependent, 'signal' | 'onChange'>): Promise<Lease> {
+    const own = await this.#leaseAlone(service, dependent);
+    if (service.form.type !== 'host') return own;
+    const needs: Lease[] = [];
+    try {
+      for (const { service: needed } of this.uses.plan.needsOf(service))
+        if (!this.uses.watch?.stopped.has(needed.name)) needs.push(await this.#lease(needed, dependent));
+    } catch (error) {
+      await withNeeds(own, needs).release();
+      throw error;
+    }
+    return withNeeds(own, needs);
+  }
+
+  async #leaseAlone(service: Service, dependent: Pick<Dependent, 'signal' | 'onChange'>): Promise<Lease> {
     const { plan, run, pool, fingerprinter, places, runtimes, watch } = this.uses;
     plan.refuseBroken(service);
     places.enforcePolicy(service);
-    const id = serviceId(await runtimes.containers(targetOf(service, plan.target)), service.name);
+    const id = serviceId(await runtimeOf(service, plan.target, runtimes), service.name);
+    const isOnHost = service.form.type === 'host';
     // With those of its needs, or an instance that is held already would keep their old definitions.
     const identities = await Promise.all(
-      [service, ...plan.servicesOf(service)].map((each) => fingerprinter.identityOf(each, dependent)),
+      [service, ...(isOnHost ? [] : plan.servicesOf(service))].map((each) => fingerprinter.identityOf(each, dependent)),
     );
+    if (isOnHost)
+      identities.push(
+        JSON.stringify(plan.needsOf(service).map((need) => [need.hostName, publishedPorts(need.service)])),
+      );
     const lifetime = plan.goal.kind === 'up' && !watch ? 'up' : 'run';
     const request: LeaseRequest = {
       id,
@@ -143,13 +181,24 @@ export class ServiceLeases {
       lifetime,
       watch: watch?.id,
       pull: plan.request.pull,
+      // A release is brought up to date in place.
+      restart: this.uses.restart === service.name && !isRelease(service),
       recipe: this.#recipeOf(service, id, { identity: identities[0] ?? '', hasDependents: lifetime === 'run' }),
       onChange: (record) => run.updateService(record),
     };
     if (!this.#isClosed && !this.#held.has(service)) {
       this.#held.add(service);
       const earlier = this.#holds.get(service.name);
-      this.#holds.set(service.name, pool.lease(request));
+      const hold = pool.lease(request);
+      hold.followRestarts();
+      hold.onCrash((message, isAsked) => {
+        if (isAsked) watch?.stopped.add(service.name);
+        watch?.onCrash(
+          isAsked ? `service ${service.name} was stopped. "swage restart ${service.name}" starts it again.` : message,
+        );
+      });
+      watch?.stopped.delete(service.name);
+      this.#holds.set(service.name, hold);
       if (earlier) this.#releasing.push(earlier.release());
     }
     return pool.lease({ ...request, onChange: dependent.onChange ?? request.onChange });

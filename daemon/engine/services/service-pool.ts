@@ -1,10 +1,10 @@
+import { messageOf } from '../../../schema/errors';
 import type { Workload } from '../../../schema/reports';
 import { publishedPorts } from '../../analysis/ports';
 import { abortable, deferred, ignore } from '../../system/async';
-import type { ContainerRuntime } from '../runtime/runtime';
 import { TaskEnd } from '../runtime/task-end';
 import type { Lease, LeaseRequest } from './lease';
-import { type Handling, type Holder, RunningService } from './running-service';
+import { type Handling, type Holder, type Predecessor, RunningService } from './running-service';
 
 export type { Handling };
 
@@ -16,7 +16,11 @@ export function serviceId(runtime: { id: string }, name: string): string {
 }
 
 /** A cluster publishes no port, so a service's pod has only those that this process forwards. */
-export function withForwardedPorts(workload: Workload, runtime: ContainerRuntime, pool: ServicePool): Workload {
+export function withForwardedPorts(
+  workload: Workload,
+  runtime: { id: string; kind: string },
+  pool: ServicePool,
+): Workload {
   const { kind, name } = workload;
   if (runtime.kind !== 'kubernetes' || kind !== 'service') return workload;
   return { ...workload, ports: pool.handlingOf(serviceId(runtime, name), name)?.forwarded ?? [] };
@@ -71,14 +75,16 @@ export class ServicePool {
   lease(request: LeaseRequest): Lease {
     const holder: Holder = { request };
     const waiting = new AbortController();
-    let joined: RunningService | undefined;
     const ready = (async () => {
-      let inheritsPorts = false;
+      const before: Predecessor = { wasProvided: false, hadPorts: false };
+      const heirs: Holder[] = [];
       for (;;) {
         const other = this.#instances.get(request.id);
         if (!other || other.suits(request)) break;
         if (other.mayBeReplacedFor(request)) {
-          inheritsPorts ||= other.servesPorts;
+          before.wasProvided ||= other.isProvided;
+          before.hadPorts ||= other.handling.forwarded.length > 0;
+          if (request.restart) heirs.push(...other.handOver());
           void other.stop();
         } else {
           const activity = 'waiting for another run to finish with it';
@@ -86,25 +92,33 @@ export class ServicePool {
         }
         await abortable(Promise.race([other.gone, this.#nextRelease.promise]), waiting.signal);
       }
-      joined = this.#instances.get(request.id) ?? this.#start(request, inheritsPorts);
+      const joined = this.#instances.get(request.id) ?? this.#start(request, before);
       joined.add(holder);
+      for (const heir of heirs.filter(({ isReleased }) => !isReleased)) {
+        joined.add(heir);
+        joined.ready.catch((error) => heir.isReleased || heir.onCrash?.(messageOf(error)));
+      }
       return joined.ready;
     })();
     ready.catch(ignore);
     return {
       ready,
       get hasEnded() {
-        return joined?.isStopping ?? false;
+        return holder.instance?.isStopping ?? false;
       },
       onCrash: (listener) => {
         holder.onCrash = listener;
+      },
+      followRestarts: () => {
+        holder.followsRestarts = true;
       },
       yieldWhile: (isIdle) => {
         holder.isIdle = isIdle;
       },
       release: async () => {
         waiting.abort(new TaskEnd('canceled', ''));
-        await joined?.remove(holder);
+        holder.isReleased = true;
+        await holder.instance?.remove(holder);
         this.#nextRelease.resolve();
         this.#nextRelease = deferred();
       },
@@ -141,21 +155,27 @@ export class ServicePool {
     return { stopped: namesOf(ending), staying: namesOf(staying) };
   }
 
+  /** Lets go of what only `up` keeps in this process, so that another process can take its ports. */
+  releaseUnused(): void {
+    for (const instance of this.#instances.values())
+      if (instance.isProvided && !instance.hasHolders) void instance.stop();
+  }
+
   async close(): Promise<void> {
     await Promise.all([...this.#instances.values()].map((instance) => instance.stop()));
   }
 
-  #start(request: LeaseRequest, inheritsPorts: boolean): RunningService {
+  #start(request: LeaseRequest, before: Predecessor): RunningService {
     const { id, service } = request;
     const onGone = () => {
-      const { cause, error, isStartFailure, isForward } = instance.handling;
-      const handling = { cause, error, isStartFailure, isForward, forwarded: [], usedBy: [] };
+      const { cause, error, isStartFailure, isForward, log } = instance.handling;
+      const handling = { cause, error, isStartFailure, isForward, log, forwarded: [], usedBy: [] };
       if (cause) this.#failures.set(id, { name: service.name, handling });
       this.#instances.delete(id);
       this.#tell();
     };
     this.#failures.delete(id);
-    const instance = new RunningService(request, { inheritsPorts, onGone, onChange: () => this.#tell() });
+    const instance = new RunningService(request, { ...before, onGone, onChange: () => this.#tell() });
     this.#instances.set(id, instance);
     return instance;
   }

@@ -41,6 +41,7 @@ export class ServiceBoard {
   #declared = new Map<string, { service: Service; where: Where }>();
   #home: Where;
   #needsEngine = false;
+  readonly #host: Site;
   #sites = new Map<string, Site>();
   /** Those that were last seen although the build file does not name them. */
   #strays: string[] = [];
@@ -56,6 +57,8 @@ export class ServiceBoard {
     /** With it, the engines are observed until `close`. */
     readonly onReport?: (report: ServicesReport) => void,
   ) {
+    const onChange = onReport && this.#publish;
+    this.#host = new Site(uses.runtimes.host, uses.pool, { releases: [], onlyReleases: false, onChange });
     if (onReport) this.#undo.push(uses.pool.onChange(this.#publish), uses.registry.onChange(this.#publish));
   }
 
@@ -64,7 +67,7 @@ export class ServiceBoard {
     const board = new ServiceBoard(uses, caller);
     try {
       await board.arrange();
-      await orTimeout(ONE_LOOK_MS, Promise.all([...board.#sites.values()].map(({ looked }) => looked)));
+      await orTimeout(ONE_LOOK_MS, Promise.all([board.#host, ...board.#sites.values()].map(({ looked }) => looked)));
       // The first report finds the releases that there are to compare.
       board.#report();
       await orTimeout(ONE_LOOK_MS, Promise.all([...board.#drifts.values()].map((drift) => drift.compare())));
@@ -80,7 +83,7 @@ export class ServiceBoard {
       await this.#arrange().catch((error) => {
         for (const site of this.#sites.values()) site.close();
         [this.#home, this.#needsEngine, this.#sites] = [messageOf(error), true, new Map()];
-        for (const entry of this.#declared.values()) entry.where = this.#home;
+        for (const entry of this.#declared.values()) if (entry.where !== this.#host) entry.where = this.#home;
       });
       if (this.#isClosed) return this.close();
       this.compareSoon();
@@ -97,7 +100,7 @@ export class ServiceBoard {
   close(): void {
     this.#isClosed = true;
     for (const step of this.#undo) step();
-    for (const each of [...this.#sites.values(), ...this.#drifts.values()]) each.close();
+    for (const each of [this.#host, ...this.#sites.values(), ...this.#drifts.values()]) each.close();
   }
 
   async #arrange(): Promise<void> {
@@ -138,7 +141,8 @@ export class ServiceBoard {
       return site;
     };
     this.#home = siteOf(home);
-    this.#declared = new Map(services.map((service) => [service.name, { service, where: siteOf(homes.get(service)) }]));
+    const whereIs = (service: Service) => (service.form.type === 'host' ? this.#host : siteOf(homes.get(service)));
+    this.#declared = new Map(services.map((service) => [service.name, { service, where: whereIs(service) }]));
     for (const [key, site] of before) if (!this.#sites.has(key)) site.close();
   }
 
@@ -147,12 +151,13 @@ export class ServiceBoard {
   };
 
   #report(): ServicesReport {
-    const { pool, registry } = this.uses;
+    const { pool, registry, runtimes } = this.uses;
     const sites = [...this.#sites.values()];
     const atHome = this.#sightingAt(this.#home);
     if (typeof atHome !== 'string') this.#strays = atHome.services.map(({ name }) => name);
-    const names = [...new Set([...this.#declared.keys(), ...this.#strays, ...pool.forwards.map(({ name }) => name)])];
-    for (const site of sites) site.noteTransits(names);
+    const inProcess = [...pool.forwards, ...runtimes.host.workloads.running].map(({ name }) => name);
+    const names = [...new Set([...this.#declared.keys(), ...this.#strays, ...inProcess])];
+    for (const site of [this.#host, ...sites]) site.noteTransits(names);
     for (const name of this.#drifts.keys()) if (!this.#declared.has(name)) this.#dropDrift(name);
     this.#news.keepOnly(names);
 
@@ -184,7 +189,8 @@ export class ServiceBoard {
   }
 
   #statusOf(name: string): ServiceStatus {
-    const { service: declared, where } = this.#declared.get(name) ?? { where: this.#home };
+    const { service: declared, where: expected } = this.#declared.get(name) ?? { where: this.#home };
+    const where = this.uses.runtimes.host.workloads.running.some((each) => each.name === name) ? this.#host : expected;
     const site = where instanceof Site ? where : undefined;
     const sighting = this.#sightingAt(where);
     const { services, workloads } = typeof sighting === 'string' ? NOTHING : sighting;

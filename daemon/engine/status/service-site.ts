@@ -1,7 +1,7 @@
 import { messageOf } from '../../../schema/errors';
 import { backoffMs, orTimeout } from '../../system/async';
 import type { ObserveRequest, Observer, Sighting } from '../runtime/observer';
-import type { ContainerRuntime } from '../runtime/runtime';
+import type { ContainerRuntime, Host } from '../runtime/runtime';
 import { type Handling, type ServicePool, serviceId } from '../services/service-pool';
 
 /** Events come in bursts. */
@@ -30,7 +30,7 @@ export class Site {
   #failures = 0;
 
   constructor(
-    readonly runtime: ContainerRuntime,
+    readonly runtime: ContainerRuntime | Host,
     readonly pool: ServicePool,
     readonly request: Omit<ObserveRequest, 'signal'>,
   ) {

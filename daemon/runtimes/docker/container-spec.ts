@@ -77,7 +77,7 @@ export function containerSpec(
 
 /** Whether a container reaches it through a port of this machine. */
 export function isForwarded(endpoint: Endpoint): boolean {
-  return endpoint.kind === 'cluster' && endpoint.isForwarded;
+  return endpoint.kind === 'host' || (endpoint.kind === 'cluster' && endpoint.isForwarded);
 }
 
 export function containerOf({ endpoint }: ReachedService): (Endpoint & { kind: 'container' }) | undefined {

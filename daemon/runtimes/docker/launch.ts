@@ -4,6 +4,7 @@ import type { Container, ContainerCreateOptions } from 'dockerode';
 import type { Workload } from '../../../schema/reports';
 import type { Mount } from '../../analysis/fields';
 import type { ReachedService } from '../../engine/runtime/spec';
+import { TaskEnd } from '../../engine/runtime/task-end';
 import { ignore } from '../../system/async';
 import { logFailure } from '../../system/cleanup';
 import { newStagingPath } from '../../system/staging';
@@ -83,6 +84,12 @@ async function copyIn(
 /** On Linux a container reaches the host at the bridge's address, where a forward on 127.0.0.1 does not listen. */
 export async function reachForwards({ docker, engine }: Client, needs: ReachedService[]): Promise<void> {
   const forwards = needs.filter(({ endpoint }) => isForwarded(endpoint));
+  const onHost = forwards.find(({ endpoint }) => endpoint.kind === 'host')?.service.name;
+  if (onHost !== undefined && !engine.isLocal)
+    throw new TaskEnd(
+      'scheduling-failed',
+      `it needs ${onHost}, which runs on this machine, where a container on ${engine.url} cannot reach it. Give ${onHost} an image`,
+    );
   if (!forwards.length || !engine.isLocal) return;
   const bridge = (await docker.getNetwork('bridge').inspect().catch(ignore))?.IPAM?.Config?.[0];
   const gateway = bridge?.Gateway ?? bridge?.Subnet?.replace(/0\/\d+$/, '1');

@@ -77,7 +77,7 @@ export async function launchService(
     const Links = linked.map((need) => `${aliasOf(need)}:${need.hostName}`);
     options.NetworkingConfig = { EndpointsConfig: { [given.network]: { Aliases: [lastingAliasOf(service)], Links } } };
   }
-  let check = form.healthcheck?.command;
+  let check = form.healthcheck && 'command' in form.healthcheck ? form.healthcheck.command : undefined;
   if (service.definition.init && given.labels[LABEL.lifetime] === 'up') options.name += OWES_INIT;
   if (hasSecretVariables(spec)) {
     // Variables given to the engine show in `docker inspect`, so a shell reads them from a file and starts the image's program.

@@ -16,9 +16,11 @@ import { identityLabel, LABEL } from '../container/labels';
 import { containerOf, isForwarded } from './container-spec';
 import { explained } from './errors';
 import { runExec } from './exec';
+import { reachForwards } from './launch';
 import { followLog } from './logs';
 import { NetworkLimit, removeNetworkLimitsOf } from './network-limit';
 import type { DockerParts } from './parts';
+import { withPortCheck } from './port-check';
 import { withSecrets } from './secrets';
 import { hasSecretVariables, lastingAliasOf, launchService, OWES_INIT } from './service-container';
 
@@ -81,15 +83,26 @@ export class DockerService implements ServiceDriver {
     const { Id: id, Config, HostConfig, NetworkSettings } = await container.inspect();
     const network = HostConfig.NetworkMode ?? '';
     const address = NetworkSettings.Networks[network]?.IPAddress;
-    const check = this.spec.form.healthcheck?.command;
-    watcher.onRunning();
-    if (check)
-      await pollHealth(
-        container,
-        hasSecretVariables(this.spec) ? withSecrets(check, Config.Env) : check,
-        crashed,
-        watcher,
+    const { form, service, needs } = this.spec;
+    const check = form.healthcheck;
+    // The process that served those ports for it may have gone.
+    if (this.found.isEqual) await reachForwards(this.parts.client, needs);
+    const poll = (where: Container, command: string[]) => {
+      watcher.onRunning();
+      return pollHealth(where, command, crashed, watcher);
+    };
+    if (check && 'command' in check)
+      await poll(container, hasSecretVariables(this.spec) ? withSecrets(check.command, Config.Env) : check.command);
+    else if (check && 'port' in check && address) {
+      const progress = { ...this.progress, signal: watcher.signal };
+      await withPortCheck(this.parts, { name: service.name, id, address }, check, progress, poll).catch(
+        async (error) => {
+          // The helper cannot join a container that has ended.
+          const cause = watcher.signal.aborted ? undefined : await orTimeout(SETTLE_MS, crashed);
+          throw cause ? new TaskEnd('failed', `it ${cause}`) : error;
+        },
       );
+    } else watcher.onRunning();
     // Nothing else would tell `up` of a program that ends at once.
     const isUnproven = !check && !this.found.isEqual && !this.spec.hasDependents;
     if (!address || (isUnproven && (await orTimeout(SETTLE_MS, crashed))))

@@ -2,36 +2,36 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { durationMs } from '../../../schema/units';
 import type { Command } from '../../analysis/resolved';
-import type {
-  Attachment,
-  AttachRequest,
-  CommandIo,
-  Controls,
-  Exit,
-  Place,
-  PlaceSpec,
-  Places,
-} from '../../engine/runtime/places';
-import type { RuntimeContext } from '../../engine/runtime/runtime';
+import type { Attachment, AttachRequest, CommandIo, Controls, Exit, Place } from '../../engine/runtime/places';
+import type { Host, RuntimeContext } from '../../engine/runtime/runtime';
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { deferred, ignore } from '../../system/async';
 import { type Owner, ownerOf } from '../../system/owner';
 import { quoteForPowerShell, quoteForShell } from '../../system/quote';
+import type { HostSpec } from './host-service';
+import { HostServices } from './host-services';
 import type { FromSpawner, ToSpawner } from './messages';
 import { placeSecretFiles, removeMade } from './secret-files';
 
 const DEFAULT_SHELL = process.platform === 'win32' ? 'powershell.exe' : '/bin/sh';
 
 /** Runs commands on this machine, through the spawner process. */
-export class HostRuntime implements Places {
+export class HostRuntime implements Host {
+  readonly kind = 'host';
+  readonly id = 'host';
+  readonly services: HostServices;
+  readonly workloads: HostServices;
   #spawner: Spawner | undefined;
 
   constructor(
     readonly context: RuntimeContext,
     readonly spawnerScript: string,
-  ) {}
+  ) {
+    this.services = new HostServices({ isDaemon: context.isDaemon, open: (spec) => this.open(spec) });
+    this.workloads = this.services;
+  }
 
-  async open(spec: PlaceSpec): Promise<Place> {
+  async open(spec: HostSpec): Promise<Place> {
     return new HostPlace(this.prepare(), spec, placeSecretFiles(spec), () =>
       durationMs(this.context.settings().stopGrace),
     );
@@ -107,7 +107,7 @@ class HostPlace implements Place {
 
   constructor(
     readonly spawner: Spawner,
-    readonly spec: PlaceSpec,
+    readonly spec: HostSpec,
     /** What to remove when it ends, in order. */
     readonly made: string[],
     readonly graceMs: () => number,

@@ -2,14 +2,14 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { messageOf } from '../../../schema/errors';
 import { ancestorsOf } from '../../analysis/paths';
-import type { PlaceSpec } from '../../engine/runtime/places';
 import { TaskEnd } from '../../engine/runtime/task-end';
+import type { HostSpec } from './host-service';
 
 /** The files and folders that this process has made, since tasks that run at once may name the same one. */
 const inUse = new Map<string, { users: number; content?: Buffer }>();
 
 /** Writes a host task's secret files. Returns what was made, in the order to remove it. */
-export function placeSecretFiles({ task, secrets }: PlaceSpec): string[] {
+export function placeSecretFiles({ task, secrets }: HostSpec): string[] {
   const made: string[] = [];
   function use(target: string, content?: Buffer): void {
     inUse.set(target, { users: (inUse.get(target)?.users ?? 0) + 1, content });

@@ -101,7 +101,7 @@ export class ClusterRuntime implements Capabilities {
   async #findService(spec: ServiceSpec, start: LoggedProgress): Promise<ServiceDriver> {
     const { form } = spec.service;
     if (form.type === 'forward') return forwardDriver(this.cluster, spec, form);
-    if (form.type === 'release') throw new Error('a release is for the deployer');
+    if (form.type !== 'container') throw new Error(`a service of the form "${form.type}" is for another driver`);
     if (spec.service.allowedHosts)
       throw new TaskEnd(
         'scheduling-failed',

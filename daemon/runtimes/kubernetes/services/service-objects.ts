@@ -1,6 +1,13 @@
 // Pure functions from a service to its objects.
 
-import type { KubernetesObject, V1Deployment, V1Ingress, V1ObjectMeta, V1Service } from '@kubernetes/client-node';
+import type {
+  KubernetesObject,
+  V1Deployment,
+  V1Ingress,
+  V1ObjectMeta,
+  V1Probe,
+  V1Service,
+} from '@kubernetes/client-node';
 import type { Route } from '../../../../schema/environment';
 import type { Placement } from '../../../../schema/placement';
 import { publishedPorts } from '../../../analysis/ports';
@@ -63,11 +70,7 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
     command: form.entrypoint?.map(literal),
     args: form.command?.map(literal),
     workingDir: form.workdir,
-    readinessProbe: form.healthcheck && {
-      exec: { command: form.healthcheck.command.map(literal) },
-      periodSeconds: 1,
-      timeoutSeconds: 2,
-    },
+    readinessProbe: probeOf(form),
   };
   // The files are on a claim, so a pod that is made again later finds them there, with the mark that they are whole.
   const waitForFiles = `trap exit TERM; until [ -e ${MARKS}/${revision} ]; do sleep 0.1; done`;
@@ -122,6 +125,15 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
       },
     },
   };
+}
+
+/** The engine reads the log for a `log` check. */
+function probeOf({ healthcheck: check }: ContainerForm): V1Probe | undefined {
+  if (!check || 'log' in check) return undefined;
+  const pace = { periodSeconds: 1, timeoutSeconds: 2 };
+  if ('command' in check) return { exec: { command: check.command.map(literal) }, ...pace };
+  const { port, path } = check;
+  return { ...(path ? { httpGet: { port, path } } : { tcpSocket: { port } }), ...pace };
 }
 
 /** By service: the addresses that a Deployment's pods have for their needs. */

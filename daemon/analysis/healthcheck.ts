@@ -1,0 +1,42 @@
+import { durationMs } from '../../schema/units';
+import { InvalidField, parsePort } from './fields';
+import type { ServiceDefinition } from './model';
+import type { Healthcheck, PortCheck } from './resolved';
+import { parseEach } from './substitution';
+import type { Scope } from './variables';
+
+const DEFAULT_TIMEOUT = '20s';
+
+/** With `byDefault`, a service that has no healthcheck gets that one. */
+export function resolveHealthcheck(
+  { fields: { healthcheck } }: ServiceDefinition,
+  scope: Scope,
+  given: { firstPort?: number; commandOf(script: string): string[]; byDefault?: PortCheck },
+): Healthcheck | undefined {
+  const { cmd, http, port, log, timeout } = healthcheck ?? {};
+  if (cmd) scope.passMentioned(cmd.value);
+  const [check = given.byDefault] = [
+    ...(cmd ? [{ command: given.commandOf(cmd.value) }] : []),
+    ...parseEach(scope, http && [http], ({ value }) => parseUrl(value, given.firstPort)),
+    ...parseEach(scope, port && [port], ({ value }) => ({ port: parseOnePort(value) })),
+    ...(log ? [{ log: log.value }] : []),
+  ];
+  return check && { ...check, timeoutMs: durationMs(timeout?.value ?? DEFAULT_TIMEOUT) };
+}
+
+function parseOnePort(text: string): number {
+  if (!/^\d+$/.test(text))
+    throw new InvalidField('is not a port. Write the one that the service listens on, as in 5432');
+  return parsePort(text).container;
+}
+
+function parseUrl(text: string, firstPort: number | undefined): PortCheck {
+  const [whole, origin, port, path = '/'] =
+    /^(http:\/\/(?:localhost|127\.0\.0\.1)(?::(\d+))?)?(\/.*)?$/.exec(text) ?? [];
+  if (!whole) throw new InvalidField('is not an address of the service. Write /path or http://localhost:3000/path');
+  const number = origin ? parseOnePort(port ?? '80') : firstPort;
+  if (!number)
+    throw new InvalidField('names no port, and the service has no "ports". Write http://localhost:3000/path');
+  const { pathname, search } = new URL(`http://localhost${path}`);
+  return { port: number, path: pathname + search };
+}
