@@ -58,11 +58,12 @@ async function restartService(uses: Uses, plan: Plan, service: Service): Promise
   const { name } = service;
   const round = restartInWatch(uses, plan, service);
   if (round) return round;
-  const upPlan = planFor(model, { ...defaultRequest(request.caller), names: [name], up: true });
+  const id = serviceId(await runtimeOf(service, target, uses.runtimes), name);
+  const again = { ...defaultRequest(request.caller), terminal: uses.pool.handlingOf(id, name)?.terminal };
+  const upPlan = planFor(model, { ...again, names: [name], up: true });
   // One that a run has started must still end with that run.
-  const isOfRun = uses.pool.isOfRun(serviceId(await runtimeOf(service, target, uses.runtimes), name));
-  const forRun = () => new Plan(model, { ...request, names: [`restart ${name}`] }, [service.definition]);
-  return uses.startRun(isOfRun ? forRun() : upPlan, { restart: name });
+  const forRun = () => new Plan(model, { ...again, names: [`restart ${name}`] }, [service.definition]);
+  return uses.startRun(uses.pool.isOfRun(id) ? forRun() : upPlan, { restart: name });
 }
 
 function restartInWatch({ watches }: Uses, { request, target }: Plan, work: Work): Scheduler | undefined {

@@ -49,6 +49,9 @@ export interface CommandIo {
   onNoTerminal?(why: string): void;
 }
 
+/** Gives one command its terminal and input, for as long as `exec` takes. */
+export type Connect = <T>(exec: (io: Pick<CommandIo, 'terminal' | 'input' | 'onStart'>) => Promise<T>) => Promise<T>;
+
 /** They do nothing once the command has ended. */
 export interface Controls {
   /** Resolves when the bytes were taken. */

@@ -2,6 +2,7 @@
 
 import type { Service } from '../../analysis/resolved';
 import type { FileEntry } from '../../workspace/scan/snapshot';
+import type { Connect } from './places';
 import type { LoggedProgress } from './progress';
 import type { Endpoint, PortForwarder, Spec } from './spec';
 
@@ -20,6 +21,8 @@ export interface ServiceSpec extends Spec {
   identity: string;
   /** Whether a run waits on it, so that a crash must be reported even where the cluster would mend it. */
   hasDependents: boolean;
+  /** For the command of a service on the host. */
+  connect?: Connect;
   /** Its sources and what its deps give it, for an engine that cannot mount them. */
   items(): Promise<FileEntry[]>;
 }

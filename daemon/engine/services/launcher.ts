@@ -32,7 +32,7 @@ export class ServiceLauncher {
 
   async find(
     service: Service,
-    { needs, ...given }: { needs: ReadyNeed[] } & Pick<ServiceSpec, 'identity' | 'hasDependents'>,
+    { needs, ...given }: { needs: ReadyNeed[] } & Pick<ServiceSpec, 'identity' | 'hasDependents' | 'connect'>,
     progress: LoggedProgress,
   ): Promise<ServiceDriver> {
     const { plan, files, images, places, runtimes } = this.uses;

@@ -2,6 +2,7 @@ import type { ServiceRecord } from '../../../schema/reports';
 import type { Service } from '../../analysis/resolved';
 import type { LogWriter } from '../../runs/log';
 import { ignore } from '../../system/async';
+import type { Terminal } from '../places/terminals';
 import type { LoggedProgress, Progress } from '../runtime/progress';
 import type { ReadyService, ServiceDriver, ServiceLifetime } from '../runtime/services';
 
@@ -47,9 +48,10 @@ export interface ServiceRecipe {
   publishes: boolean;
   /** Whether its removal is left to somebody else, so that a stop only detaches. */
   isKept: boolean;
-  openLog(): LogWriter;
+  /** Only a service on the host has a terminal. */
+  openLog(): { log: LogWriter; terminal?: Terminal };
   /** Starts the services that it needs, hands their leases to `dependOn`, and asks the runtime what is there. */
-  find(progress: LoggedProgress, dependOn: (lease: Lease) => void): Promise<ServiceDriver>;
+  find(progress: LoggedProgress, dependOn: (lease: Lease) => void, terminal?: Terminal): Promise<ServiceDriver>;
   /** After its healthcheck has passed. `isNew` says that its init task is due. */
   initialise(ready: ReadyService, isNew: boolean, progress: Progress): Promise<void>;
 }

@@ -1,9 +1,11 @@
 import { messageOf } from '../../../schema/errors';
 import type { ServiceRecord, Workload } from '../../../schema/reports';
+import type { TerminalSize } from '../../../schema/terminal';
 import { publishedPorts } from '../../analysis/ports';
 import type { LogWriter } from '../../runs/log';
 import { deferred, ignore } from '../../system/async';
 import { CleanupStack, logFailure } from '../../system/cleanup';
+import type { Terminal } from '../places/terminals';
 import type { ReadyService, ServiceDriver, ServiceLifetime } from '../runtime/services';
 import { isTaskEnd, TaskEnd } from '../runtime/task-end';
 import { healthcheckOf, untilHealthy } from './health';
@@ -49,6 +51,7 @@ export interface Handling {
   error?: string;
   isStartFailure?: boolean;
   log?: string;
+  terminal?: TerminalSize;
 }
 
 /** What an instance takes over from the one that it replaces. */
@@ -67,6 +70,7 @@ export class RunningService {
   readonly #controller = new AbortController();
   readonly #gone = deferred();
   readonly #log: LogWriter;
+  readonly #terminal: Terminal | undefined;
   #record: ServiceRecord;
   #state: State;
   #reached: ReadyService | undefined;
@@ -78,8 +82,10 @@ export class RunningService {
   ) {
     const { name } = request.service;
     this.cleanup = new CleanupStack(`service ${name}`);
-    this.#log = request.recipe.openLog();
-    this.#record = { name, phase: 'starting', log: this.#log.id };
+    const { log, terminal } = request.recipe.openLog();
+    this.#log = log;
+    this.#terminal = terminal;
+    this.#record = { name, phase: 'starting', log: log.id, ...terminal?.connected };
     this.#state = { name: 'finding', lifetime: request.lifetime };
     this.ready = this.#start().catch((error) => this.#onStartFailed(error));
     this.ready.catch(() => this.stop());
@@ -118,6 +124,7 @@ export class RunningService {
       activity: this.#record.activity,
       lifetime: state.lifetime,
       log: this.#log.id,
+      terminal: this.#terminal?.connected.terminal,
       isForward: service.form.type === 'forward',
       forwarded: this.#reached?.forwarder?.isListening ? publishedPorts(service) : [],
       usedBy: [...new Set([...this.#holders].filter(({ isIdle }) => !isIdle?.()).map(({ request }) => request.user))],
@@ -189,6 +196,7 @@ export class RunningService {
     }
     await this.cleanup.run();
     if (!stays && this.#record.phase !== 'failed') this.#update({ phase: 'stopped', activity: undefined });
+    this.#terminal?.close();
     this.#log.end();
     await Promise.all(this.#needs.map((need) => need.release()));
     this.options.onGone();
@@ -205,7 +213,7 @@ export class RunningService {
       logCheck?.take(data);
     };
     const progress = { signal, activity: (activity: string) => this.#update({ activity }), output };
-    const find = () => recipe.find(progress, (lease) => this.#dependOn(lease));
+    const find = () => recipe.find(progress, (lease) => this.#dependOn(lease), this.#terminal);
     let driver = await find();
     const { isUp } = driver.found;
     if (this.request.restart && driver.found.isEqual) driver = await driver.remove().then(find);

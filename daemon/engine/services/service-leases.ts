@@ -7,6 +7,8 @@ import type { Runs } from '../../runs/runs';
 import { abortable, ignore } from '../../system/async';
 import type { CleanupStack } from '../../system/cleanup';
 import type { PlaceOpener, ReadyNeed } from '../places/opener';
+import type { Terminals } from '../places/terminals';
+import { connectionOf } from '../plan/connection';
 import type { Need, Plan } from '../plan/plan';
 import { runtimeOf } from '../plan/service-target';
 import type { Fingerprinter } from '../results/fingerprinter';
@@ -42,6 +44,7 @@ interface Uses {
   fingerprinter: Fingerprinter;
   places: PlaceOpener;
   runtimes: Runtimes;
+  terminals: Terminals;
   /** With it, services stay until the owner of this map lets them go. */
   holds?: Holds;
   watch?: WatchedServices;
@@ -205,15 +208,19 @@ export class ServiceLeases {
   }
 
   #recipeOf(service: Service, id: string, given: Pick<ServiceSpec, 'identity' | 'hasDependents'>): ServiceRecipe {
-    const { plan, run, runs, pool, launcher, watch } = this.uses;
+    const { plan, run, runs, pool, launcher, terminals, watch } = this.uses;
     // A watch updates a release in place and keeps it through a bad edit, so the watch removes it.
     const keeper = isRelease(service) ? watch : undefined;
     return {
       publishes: plan.goal.kind === 'up',
       isKept: keeper !== undefined,
-      openLog: () => runs.openLog(run.id),
+      openLog() {
+        const connected = service.form.type === 'host' ? connectionOf(service, plan) : undefined;
+        const log = runs.openLog(run.id, { isTerminal: !!connected?.terminal });
+        return { log, terminal: connected && terminals.open(service.name, log.id, connected) };
+      },
       initialise: (...args) => launcher.initialise(service, ...args),
-      find: async (progress, dependOn) => {
+      find: async (progress, dependOn, terminal) => {
         runs.saveBeforeWork(run);
         const leases = new Map<Need, Lease>();
         for (const need of plan.needsOf(service)) {
@@ -224,7 +231,11 @@ export class ServiceLeases {
         const needs: ReadyNeed[] = [];
         for (const [need, lease] of leases) needs.push({ ...(await abortable(lease.ready, progress.signal)), ...need });
         this.#started.add(service);
-        const driver = await launcher.find(service, { ...given, needs }, progress);
+        const driver = await launcher.find(
+          service,
+          { ...given, needs, connect: terminal?.connect.bind(terminal) },
+          progress,
+        );
         keeper?.releases.set(service.name, () => pool.afterLastUse(id, () => driver.remove()));
         return driver;
       },

@@ -61,7 +61,7 @@ export class HostService implements ServiceDriver {
   }
 
   async create(lifetime: ServiceLifetime): Promise<void> {
-    const { service } = this.spec;
+    const { service, connect = (exec) => exec({}) } = this.spec;
     if (lifetime === 'up' && !this.uses.isDaemon)
       throw new TaskEnd(
         'scheduling-failed',
@@ -72,11 +72,13 @@ export class HostService implements ServiceDriver {
       if (port && (await isListening(port)))
         throw new TaskEnd('scheduling-failed', `port ${port} is already in use on this machine`);
 
-    this.#place = await this.#open();
+    const place = await this.#open();
+    this.#place = place;
     const about = { id: service.name, name: service.name, ports: publishedPorts(service), containers: [] };
     this.#show({ ...about, kind: 'service', lifetime, phase: 'starting', ready: false, address: '127.0.0.1' });
-    void this.#place
-      .exec(this.form.command, this.progress)
+    const { output, signal } = this.progress;
+    const onNoTerminal = (why: string) => output(Buffer.from(`swage: it has pipes in place of a terminal: ${why}\r\n`));
+    void connect((io) => place.exec(this.form.command, { ...io, output, signal, onNoTerminal }))
       .then(({ code }) => `exited with code ${code}${code === 127 ? ': a program was not found' : ''}`)
       .catch((error) => `was lost: ${messageOf(error)}`)
       .then((cause) => this.#place && this.#crash.resolve(cause));
