@@ -175,6 +175,14 @@ const helm = z.strictObject({
     .describe('The values themselves, or files that hold them.'),
 });
 
+const syncRule = z.strictObject({
+  path: nameOf('path').describe('A folder or a file, relative to the task directory.'),
+  to: name().describe('Its absolute path in the container.'),
+  container: name().describe("The container's name, in whichever of the release's pods have one."),
+  workload: name().optional().describe('Only in the pods of the Deployment, or other workload, of this name.'),
+  exclude: z.array(name()).optional().describe('Files, folders and globs to leave out, relative to `path`.'),
+});
+
 export const service = z
   .strictObject({
     image: nameOf('image').describe('The image to run. Without one, `cmd` runs on the host.'),
@@ -215,6 +223,9 @@ export const service = z
     release: name().describe(
       "With `manifests` or `helm`: a name that others can manage it by. Default: this checkout's own.",
     ),
+    sync: z
+      .array(syncRule)
+      .describe('With `manifests` or `helm`: folders that watch mode keeps current in its running containers.'),
     timeout: duration().describe('With `manifests` or `helm`: how long it may take to get ready. Default `5m`.'),
     context: nameOf('context').describe(
       "Without `image` or `cmd`: the kubeconfig context. Default: the environment's.",

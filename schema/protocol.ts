@@ -244,6 +244,8 @@ export interface Events {
     environment?: string;
     targets: string[];
     state: 'running' | 'idle' | 'ended';
+    /** By task: why edits do not reach its container. */
+    outOfSync?: Record<string, string>;
     message?: string;
   };
   /** A build file changed; with `sources`, a source may have. */

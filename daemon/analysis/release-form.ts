@@ -4,8 +4,8 @@ import { durationMs } from '../../schema/units';
 import { InvalidField } from './fields';
 import type { Entry, Leaf } from './located';
 import type { ServiceDefinition } from './model';
-import type { Chart, ReleaseForm } from './resolved';
-import { literalPattern, type SourceSet, sourceSet } from './sources';
+import type { Chart, ReleaseForm, SyncRule } from './resolved';
+import { isExclusion, isGlob, literalPattern, type SourceSet, sourcePattern, sourceSet, textsOf } from './sources';
 import { clusterPlaceOf, fillEach, parseEach, textOf } from './substitution';
 import type { Filled, Scope } from './variables';
 
@@ -24,6 +24,7 @@ export function releaseForm(definition: ServiceDefinition, scope: Scope): Releas
     release,
     manifests: sourceSet(instance.directory, fillEach(scope, fields.manifests)),
     chart: chartOf(definition, scope),
+    sync: syncRulesOf(definition, scope),
     timeoutMs: durationMs(fields.timeout?.value ?? DEFAULT_TIMEOUT),
     restarts: fields.restarts?.value ?? 2,
     ...clusterPlaceOf(definition, scope),
@@ -32,6 +33,31 @@ export function releaseForm(definition: ServiceDefinition, scope: Scope): Releas
 
 export function releaseSourcesOf({ manifests, chart }: ReleaseForm): SourceSet {
   return chart ? { includes: [...(chart.local ? [chart.local] : []), ...chart.valueFiles], excludes: [] } : manifests;
+}
+
+function syncRulesOf({ fields, instance: { directory } }: ServiceDefinition, scope: Scope): SyncRule[] {
+  return (fields.sync ?? []).flatMap((rule) => {
+    const [source] = parseEach(scope, [rule.path], ({ value }) => {
+      if (isGlob(value) || isExclusion(value))
+        throw new InvalidField('is no plain path. Name a folder, and use "exclude"');
+      return path.resolve(directory, value);
+    });
+    const [to] = parseEach(scope, [rule.to], ({ value }) => {
+      if (value.startsWith('/') && path.posix.resolve(value) !== '/') return path.posix.resolve(value);
+      throw new InvalidField('must be an absolute path in the container, other than "/"');
+    });
+    if (!source || !to) return [];
+    const excludes = fillEach(scope, rule.exclude).map((each) => sourcePattern(source, each));
+    scope.problems.push(...excludes.flatMap(({ problem }) => problem ?? []));
+    const files = { includes: [literalPattern(directory, source, rule.path.at)], excludes };
+    const place = {
+      path: source,
+      to,
+      container: textOf(scope, rule.container) ?? '',
+      workload: textOf(scope, rule.workload),
+    };
+    return { ...place, files, at: rule.container.at, text: JSON.stringify([place, textsOf(files)]) };
+  });
 }
 
 function chartOf({ fields: { helm }, instance: { directory } }: ServiceDefinition, scope: Scope): Chart | undefined {

@@ -135,8 +135,21 @@ export interface ReleaseForm extends ClusterPlace {
   release?: string;
   manifests: SourceSet;
   chart?: Chart;
+  sync: SyncRule[];
   timeoutMs: number;
   restarts: number;
+}
+
+/** A folder or file that watch mode copies into some of a release's containers. */
+export interface SyncRule {
+  /** Equal for rules that do the same. */
+  text: string;
+  at: Span;
+  path: string;
+  files: SourceSet;
+  to: string;
+  container: string;
+  workload?: string;
 }
 
 export interface Chart {

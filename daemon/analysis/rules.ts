@@ -87,7 +87,7 @@ function* serviceProblems({ fields, key }: ServiceDefinition): Generator<Problem
   if (second)
     yield error('conflict', spanOf(fields[second]) ?? key.at, `a service has "${kind}" or "${second}", not both`);
   for (const releaseKey of kind === 'image' || kind === 'selector' || isOnHost
-    ? (['release', 'timeout'] as const)
+    ? (['release', 'timeout', 'sync'] as const)
     : []) {
     const at = spanOf(fields[releaseKey]);
     if (at) yield warning('no-effect', at, `"${releaseKey}" has no effect without "manifests" or "helm"`);

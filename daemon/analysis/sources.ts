@@ -72,7 +72,7 @@ export function sourcePattern(directory: string, { value: text, at, shown }: Fil
 
 const WILDCARD = /[*?[{]|[@!+]\(/;
 
-function isGlob(text: string): boolean {
+export function isGlob(text: string): boolean {
   return WILDCARD.test(text);
 }
 

@@ -24,6 +24,10 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, patch, delete]
+  # In watch mode, to restart a service's program in its pod. Without it, each edit costs a new pod.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, create, patch, delete, deletecollection]

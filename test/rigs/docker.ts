@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import http from 'node:http';
+import net from 'node:net';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { onTestFinished } from 'vitest';
@@ -57,4 +58,17 @@ export async function silentImage(): Promise<string> {
   onTestFinished(() => registry.close().closeAllConnections());
   await once(registry, 'listening');
   return `127.0.0.1:${registry.address().port}/slow`;
+}
+
+/** A `DOCKER_HOST` under which the testbed's engine counts as remote, and so gets copies in place of mounts. */
+export async function remoteEngine(): Promise<string> {
+  requireTestbed();
+  const relay = net.createServer({ allowHalfOpen: true }, (near) => {
+    const far = net.connect({ path: process.env.DOCKER_HOST.replace('unix://', ''), allowHalfOpen: true });
+    near.on('error', () => far.destroy()).pipe(far);
+    far.on('error', () => near.destroy()).pipe(near);
+  });
+  await once(relay.listen(0, '127.0.0.2'), 'listening');
+  onTestFinished(() => void relay.close());
+  return `tcp://127.0.0.2:${relay.address().port}`;
 }

@@ -1,10 +1,11 @@
 // Runtimes whose commands and services do what a test tells them, when it tells them.
 import { spawn } from 'node:child_process';
-
+import type { Copies } from '../../daemon/engine/runtime/copies';
 import type { Exit, Place, PlaceSpec } from '../../daemon/engine/runtime/places';
 import type { Runtimes } from '../../daemon/engine/runtime/runtime';
 import type { ServiceDriver, ServiceSpec } from '../../daemon/engine/runtime/services';
 import { abortable, deferred } from '../../daemon/system/async';
+import { ScriptedCopy } from './scripted-copy';
 
 /** A command that waits for the test. */
 export interface Puppet {
@@ -24,13 +25,16 @@ interface Container {
 
 /**
  * The command `hold <name>` is a puppet. Any other runs under `sh`, for its effect on the files. A service is healthy at
- * once unless its healthcheck is `hold`. `events` lists what was done, in order.
+ * once unless its healthcheck is `hold`. What has the image `remote` holds a copy of its files.
+ * `events` lists what was done, in order.
  */
 export function scriptedRuntimes() {
   const events: string[] = [];
   const puppets = new Map<string, Puppet[]>();
   const containers = new Map<string, Container>();
   const digests = new Map<string, string>();
+  const copies = new Map<string, ScriptedCopy>();
+  const newCopy = (name: string) => copies.set(name, new ScriptedCopy(name, events)).get(name);
 
   async function open({ task, env, secrets, isSandbox }: PlaceSpec): Promise<Place> {
     const running = new Set<{ stop(signal: 'SIGTERM' | 'SIGKILL'): void; exit: Promise<Exit> }>();
@@ -48,6 +52,7 @@ export function scriptedRuntimes() {
         running.add(command);
         return command.exit.finally(() => running.delete(command));
       },
+      files: task.image === 'remote' ? newCopy(task.name).asPlaceFiles() : undefined,
       attach: task.image ? async () => ({ exitCode: Promise.resolve(0) }) : undefined,
       terminate: () => signal('SIGTERM'),
       kill: () => signal('SIGKILL'),
@@ -72,18 +77,24 @@ export function scriptedRuntimes() {
     return { exit: exit.promise, stop: (signal: string) => (signal === 'SIGKILL' || !ignoresTerm) && puppet.exit(143) };
   }
 
-  async function find({ service, identity }: ServiceSpec): Promise<ServiceDriver> {
+  async function find({ service, identity, isWatched, items }: ServiceSpec): Promise<ServiceDriver> {
     const { name, form } = service;
     const standing = containers.get(name)?.lifetime === 'up' ? containers.get(name) : undefined;
     const isEqual = standing?.identity === identity;
     const [crashed, healed] = [deferred<string>(), deferred()];
     const handles = { crash: crashed.resolve, heal: healed.resolve };
     if (isEqual) Object.assign(standing, handles);
+    const running = new AbortController();
+    let live: Copies | undefined;
     return {
       found: { isUp: !!standing, isEqual, owesInit: isEqual && standing.owesInit },
       async create(lifetime) {
         events.push(`create ${name} for ${lifetime}`);
         containers.set(name, { identity, lifetime, owesInit: true, ...handles });
+        if (form.image === 'remote' && isWatched)
+          live = newCopy(name)
+            .fill(await items())
+            .asCopies(running.signal);
       },
       async untilReady({ signal, onRunning, onUnhealthy }) {
         onRunning();
@@ -91,11 +102,18 @@ export function scriptedRuntimes() {
           onUnhealthy('not yet');
           await abortable(healed.promise, signal);
         }
-        return { endpoint: { kind: 'container', id: name, network: '', address: name }, crashed: crashed.promise };
+        return {
+          endpoint: { kind: 'container', id: name, network: '', address: name },
+          crashed: crashed.promise,
+          copies: live,
+        };
       },
       markInitialised: async () => void Object.assign(containers.get(name), { owesInit: false }),
       detach: () => void events.push(`detach ${name}`),
-      remove: async () => remove(name),
+      async remove() {
+        running.abort();
+        remove(name);
+      },
     };
   }
 
@@ -137,7 +155,7 @@ export function scriptedRuntimes() {
     }),
     close: async () => {},
   };
-  return { runtimes, events, puppets, containers, digests };
+  return { runtimes, events, puppets, containers, digests, copies };
 }
 
 function shell(script: string, cwd: string, env: NodeJS.ProcessEnv, output: (data: Uint8Array) => void) {

@@ -34,6 +34,12 @@ interface Options {
   progress?: Pick<Progress, 'signal'>;
 }
 
+export interface ServiceIdentity {
+  whole: string;
+  /** Leaves out the files that can be changed in a running container. */
+  shape: string;
+}
+
 /** Makes the cache keys of one plan's tasks, and the identities of its services. */
 export class Fingerprinter {
   readonly #serviceSources = new Map<Service, Snapshot>();
@@ -72,13 +78,18 @@ export class Fingerprinter {
   }
 
   /** Equal for as long as a running instance may be kept. The runtime adds what only it knows, such as the image's id. */
-  async identityOf(service: Service, progress: Pick<Progress, 'signal'>): Promise<string> {
+  async identityOf(service: Service, progress: Pick<Progress, 'signal'>): Promise<ServiceIdentity> {
     const scanned = this.#serviceSources.get(service) ?? NO_FILES;
     const { definition, sources, deps, secrets } = await this.#ingredients(service, scanned, { progress });
     // A continuous service follows its own files.
     const built = this.uses.images.imageTaskFor(service, imageOf(service) ?? '')?.image;
-    const files = service.continuous ? (built ? [built.id] : []) : [sources, deps];
-    return sha256(JSON.stringify([definition, files, secrets, service.form, service.placement, service.mounts]));
+    const form = service.form.type === 'release' ? { ...service.form, sync: undefined } : service.form;
+    const rules = service.form.type === 'release' ? service.form.sync.map(({ text }) => text) : [];
+    const hash = (files: unknown[]) =>
+      sha256(JSON.stringify([definition, files, secrets, form, service.placement, service.mounts, ...rules]));
+    const withoutFiles = hash(built ? [built.id] : []);
+    const whole = service.continuous ? withoutFiles : hash([sources, deps]);
+    return { whole, shape: form.type === 'container' ? withoutFiles : whole };
   }
 
   #runsOn(work: Work): string {

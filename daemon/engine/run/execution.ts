@@ -5,6 +5,7 @@ import type { LogWriter } from '../../runs/log';
 import type { Doing, Run } from '../../runs/run';
 import type { Runs } from '../../runs/runs';
 import type { Audience } from '../results/cache-writer';
+import type { Copies } from '../runtime/copies';
 import type { Progress } from '../runtime/progress';
 import { TaskEnd } from '../runtime/task-end';
 import type { Outcome } from './outcome';
@@ -19,6 +20,8 @@ export interface Member {
   keepFailed?: boolean;
   /** Told when commands are about to run. */
   onStart(): void;
+  /** Told when a continuous task runs on copies of its files. */
+  onCopies?(copies: Copies): void;
 }
 
 /** One go at a task. It belongs to no run: any number may wait for it, and it goes on while one of them does. */
@@ -35,6 +38,7 @@ export class Execution implements Progress, Audience {
   readonly #services = new Map<string, ServiceRecord>();
   readonly #notes: string[] = [];
   #doing: Doing | undefined;
+  #copies: Copies | undefined;
   #upload: Promise<unknown> | undefined;
 
   constructor(readonly runs: Runs) {}
@@ -55,6 +59,7 @@ export class Execution implements Progress, Audience {
     if (this.#doing) member.run.beginSpan(member.name, this.#doing);
     for (const record of this.#services.values()) member.run.updateService(record);
     for (const note of this.#notes) member.run.addNote(member.name, note);
+    if (this.#copies) member.onCopies?.(this.#copies);
   }
 
   update(patch: Partial<TaskRecord>): void {
@@ -74,6 +79,11 @@ export class Execution implements Progress, Audience {
   updateService(record: ServiceRecord): void {
     this.#services.set(record.name, record);
     for (const { run } of this.members) run.updateService(record);
+  }
+
+  offerCopies(copies: Copies): void {
+    this.#copies = copies;
+    for (const member of this.members) member.onCopies?.(copies);
   }
 
   note(text: string): void {

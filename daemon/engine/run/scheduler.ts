@@ -16,11 +16,13 @@ import type { Fingerprinter } from '../results/fingerprinter';
 import type { PlanFiles } from '../results/plan-files';
 import type { Fingerprint, TaskResults } from '../results/task-result';
 import { resultOf } from '../results/task-result';
+import type { Copies } from '../runtime/copies';
 import { addressOfTarget } from '../runtime/target';
 import { TaskEnd } from '../runtime/task-end';
 import type { ServiceLeases } from '../services/service-leases';
+import type { LiveSync } from '../sync/live-sync';
 import { EmptySources } from './empty-sources';
-import type { Execution } from './execution';
+import type { Execution, Member } from './execution';
 import type { Executions, Ticket } from './executions';
 import type { Outcome } from './outcome';
 import { outcomeOf } from './outcome';
@@ -40,6 +42,7 @@ interface Uses {
   packageService(service: Service, goal: Goal & { kind: 'package' }, execution: Execution): Promise<Outcome>;
   /** Set for a round of a watch: the tasks that are not to run again, with their outcomes, which may still be to come. */
   carried?: Map<Work, Promise<Outcome>>;
+  sync?: LiveSync;
 }
 
 /** Carries one plan out: each task as soon as all that it depends on has succeeded. */
@@ -188,9 +191,11 @@ export class Scheduler {
       return { phase, result: resultOf(fingerprint, await files.outputs(task)) };
     }
     const id = this.#executionIdOf(task, fingerprint);
+    const onTrouble = (text?: string) => text && this.run.addNote(task.name, `it fell out of sync: ${text}`);
+    const onCopies = (copies: Copies) => this.uses.sync?.follow(task, copies, onTrouble);
     const outcome = await this.#await(
       task,
-      this.#join(id, task.name, (execution) => runTask(task, execution, { fingerprint })),
+      this.#join(id, task.name, (execution) => runTask(task, execution, { fingerprint }), onCopies),
     );
     if (outcome.phase === 'cached')
       this.run.updateTask(task.name, { durationMs: Math.round(performance.now() - startedAt) });
@@ -226,10 +231,19 @@ export class Scheduler {
     return { phase: 'succeeded' };
   }
 
-  #join(id: string, name: string, perform: (execution: Execution) => Promise<Outcome>): Ticket {
+  #join(
+    id: string,
+    name: string,
+    perform: (execution: Execution) => Promise<Outcome>,
+    onCopies?: Member['onCopies'],
+  ): Ticket {
     const { plan, run, files, shared, executions } = this.uses;
     const { keepFailed } = plan.request;
-    return executions.join(id, { run, name, shared, keepFailed, onStart: () => files.forgetAhead() }, perform);
+    return executions.join(
+      id,
+      { run, name, shared, keepFailed, onStart: () => files.forgetAhead(), onCopies },
+      perform,
+    );
   }
 
   #await(work: Work, ticket: Ticket): Promise<Outcome> {

@@ -30,6 +30,7 @@ import { readReports } from '../results/tests/read-reports';
 import { keepWithRun, recordOfCached } from '../results/tests/stored-tests';
 import type { LoggedProgress } from '../runtime/progress';
 import type { Dependent, ServiceLeases } from '../services/service-leases';
+import { offerCopies } from '../sync/task-copies';
 import { runCommands } from './commands';
 import type { Execution } from './execution';
 import type { ImageBuilder } from './image-builder';
@@ -261,10 +262,11 @@ export class TaskRunner {
     const { plan, places } = this.uses;
     if (opened.place.files) execution.beginSpan('syncing', 'its files in');
     const sent = await places.sendFiles(task, opened, execution);
+    const endOffer = task.continuous && opened.place.files && offerCopies(opened.place.files, sent, execution);
     try {
       await this.#logged((progress, terminal) =>
         runCommands(task, plan, opened, { ...progress, terminal, note: (text) => execution.note(text) }),
-      );
+      ).finally(endOffer || ignore);
     } catch (error) {
       if (task.definition.needs.length) await sleep(CRASH_LAG_MS, execution.signal).catch(ignore);
       const always = task.outputs.filter((output) => output.export === 'always');

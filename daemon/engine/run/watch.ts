@@ -21,6 +21,8 @@ import { wholeOutputPaths } from '../plan/task-paths';
 import { PlanFiles } from '../results/plan-files';
 import type { Holds, WatchedServices } from '../services/service-leases';
 import { releaseAll } from '../services/service-leases';
+import { isCoveredBySync, syncingUsersOf } from '../sync/images';
+import { LiveSync } from '../sync/live-sync';
 import type { Outcome } from './outcome';
 import type { Scheduler } from './scheduler';
 
@@ -38,6 +40,7 @@ export interface RoundOptions {
   watch: WatchedServices;
   holds: Holds;
   semaphore: Semaphore;
+  sync: LiveSync;
   carried: Map<Work, Promise<Outcome>>;
   restart?: string;
   onScan(work: Work, sources: Snapshot): void;
@@ -61,6 +64,7 @@ export class Watch {
   readonly #releases = new Map<string, () => Promise<void>>();
   readonly #stoppedServices = new Set<string>();
   readonly #semaphore: Semaphore;
+  readonly #sync: LiveSync;
   readonly #ended = deferred();
   #plan: Plan;
   #watcher: { watcher: Watcher; interest: string } | undefined;
@@ -79,6 +83,8 @@ export class Watch {
     this.id = uses.id;
     this.#plan = planFor(project.model(), request);
     this.#semaphore = new Semaphore(request.concurrency);
+    const say = (message: string) => uses.emit({ ...this.status, message });
+    this.#sync = new LiveSync({ ...uses, plan: () => this.#plan, say });
   }
 
   get ended(): Promise<void> {
@@ -94,6 +100,7 @@ export class Watch {
       title: titleOf(this.#plan),
       environment: target.environment.name,
       targets: targets.map(({ name }) => name),
+      outOfSync: this.#sync.troublesOfTasks,
     };
   }
 
@@ -137,6 +144,7 @@ export class Watch {
   async stop(): Promise<void> {
     if (!this.#isStopped) {
       this.#isStopped = true;
+      this.#sync.close();
       await this.#reviewing;
       const rounds = [...this.#rounds];
       for (const round of rounds) round.cancel();
@@ -169,6 +177,7 @@ export class Watch {
       if (model !== this.#plan.model) this.#plan = planFor(model, this.request);
     } finally {
       this.#follow();
+      this.#sync.arrange();
     }
     this.#complaint = undefined;
     const plan = this.#plan;
@@ -190,11 +199,11 @@ export class Watch {
       changed.keys(),
       plan.order.map(({ definition }) => definition),
     );
-    const affected = new Set(
-      plan.order.filter(
-        (work) => reached.has(work.definition) && !this.#followsItsOwnFiles(work) && !this.#isStoppedByUser(work),
-      ),
-    );
+    const isSpared = (work: Work) =>
+      this.#followsItsOwnFiles(work) ||
+      this.#isStoppedByUser(work) ||
+      (!changed.has(work.definition) && this.#isSyncedInstead(work, (dep) => reached.has(dep.definition)));
+    const affected = new Set(plan.order.filter((work) => reached.has(work.definition) && !isSpared(work)));
     if (![...affected].some((work) => work.kind === 'service' || !work.isGroup || !this.#watched.has(idOf(work))))
       return;
     const [cause = ''] = changed.values();
@@ -226,7 +235,8 @@ export class Watch {
         (target) =>
           !this.#isWrittenByTask(target, now, work) &&
           !files.isFolderForOutput(target, now) &&
-          !isEditorScratch(target),
+          !isEditorScratch(target) &&
+          !this.#isSynced(work, target),
       );
     return path && `${shownPath(work, path, this.#plan.workspace)} changed`;
   }
@@ -255,6 +265,23 @@ export class Watch {
     return work.continuous && this.#watched.get(idOf(work))?.ended?.phase === 'aborted';
   }
 
+  /** Whether an image need not be built again for this path, since it goes straight into all that run the image. */
+  #isSynced(work: Work, target: string): boolean {
+    return this.#isBuilt(work) && isCoveredBySync(this.#plan, work, target, this.#sync.releases);
+  }
+
+  /** The same for all that some of its deps write. */
+  #isSyncedInstead(work: Work, isRunning: (dep: Task) => boolean): boolean {
+    if (!this.#isBuilt(work)) return false;
+    const arrives = ({ outputs }: Task) => outputs.length && outputs.every(({ path }) => this.#isSynced(work, path));
+    return this.#plan.depsOf(work).filter(isRunning).every(arrives);
+  }
+
+  #isBuilt(work: Work): work is Task {
+    const ended = work.kind === 'task' && work.build && this.#watched.get(idOf(work))?.ended;
+    return !!ended && isSuccess(ended.phase);
+  }
+
   #startRound(affected: Set<Work>, restart?: string): Scheduler {
     const plan = this.#plan;
     const carried = new Map<Work, Promise<Outcome>>();
@@ -263,8 +290,8 @@ export class Watch {
       // A cached result is cheap to check again, and that restores outputs that were deleted meanwhile.
       const isWorthChecking = watched?.ended && isSuccess(watched.ended.phase) && !watched.ended.result?.alwaysRuns;
       const isWorthTrying = wasStopped(watched?.ended) && !this.#isStoppedByUser(task);
-      if (watched && !affected.has(task) && !isWorthChecking && !isWorthTrying)
-        carried.set(task, watched.latest.outcome);
+      const isKept = !isWorthChecking || syncingUsersOf(plan, task, this.#sync.releases).length > 0;
+      if (watched && !affected.has(task) && isKept && !isWorthTrying) carried.set(task, watched.latest.outcome);
     }
     const onScan = (work: Work, sources: Snapshot) => {
       const watched = this.#watched.get(idOf(work));
@@ -280,6 +307,7 @@ export class Watch {
       restart,
       holds: this.#holds,
       semaphore: this.#semaphore,
+      sync: this.#sync,
       carried,
       onScan,
     });
@@ -299,6 +327,7 @@ export class Watch {
   #track(round: Scheduler, work: Work, outcome: Promise<Outcome>): void {
     const watched: Watched = { definition: this.#definitionOf(work), latest: { round, work, outcome } };
     this.#watched.set(idOf(work), watched);
+    if (work.kind === 'task') this.#sync.noteTask(work, outcome);
     void outcome.then(async (ended) => {
       // A task that failed has not scanned its sources afterwards, and may have written to a source that is its output too.
       const hasOwnSources =

@@ -2,6 +2,7 @@
 
 import type { Caller } from '../../../schema/protocol';
 import type { ReleaseDiff, Workload } from '../../../schema/reports';
+import type { Span } from '../../analysis/problem';
 import type { ReleaseForm, Service } from '../../analysis/resolved';
 import type { LoggedProgress } from './progress';
 import type { ServiceDriver } from './services';
@@ -28,6 +29,8 @@ export interface ReleaseSpec {
   pin(image: string): string;
   /** Why the user's settings do not allow a pod, if they do not. */
   objectionTo(podSpec: unknown): string | undefined;
+  /** As `file:line:column`. */
+  placeOf(at: Span): string;
   takeOver?: boolean;
   pruneAll?: boolean;
 }

@@ -2,8 +2,10 @@
 
 import type { Workload } from '../../../schema/reports';
 import type { Input, TerminalSize } from '../../../schema/terminal';
+import type { Mount } from '../../analysis/fields';
 import type { Command, Task } from '../../analysis/resolved';
 import type { FileEntry } from '../../workspace/scan/snapshot';
+import type { Copy } from './copies';
 import type { Progress } from './progress';
 import type { Spec } from './spec';
 
@@ -72,6 +74,8 @@ export interface PlaceFiles {
   collect(request: CollectRequest, progress: Progress): Promise<CollectedFile[]>;
   /** Whether a host path is hidden by a mount, so that the place's files say nothing of it. */
   isMounted(hostPath: string): boolean;
+  /** After `syncIn`: the means to change single files while commands run, and the mounts that are copies. */
+  goLive(): { copy: Copy; mounts: Mount[] };
 }
 
 export interface CollectRequest {

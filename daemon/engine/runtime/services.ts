@@ -2,6 +2,7 @@
 
 import type { Service } from '../../analysis/resolved';
 import type { FileEntry } from '../../workspace/scan/snapshot';
+import type { Copies } from './copies';
 import type { Connect } from './places';
 import type { LoggedProgress } from './progress';
 import type { Endpoint, PortForwarder, Spec } from './spec';
@@ -23,6 +24,8 @@ export interface ServiceSpec extends Spec {
   hasDependents: boolean;
   /** For the command of a service on the host. */
   connect?: Connect;
+  /** Whether a watch wants to change its files while it runs. */
+  isWatched: boolean;
   /** Its sources and what its deps give it, for an engine that cannot mount them. */
   items(): Promise<FileEntry[]>;
 }
@@ -61,6 +64,8 @@ export interface ReadyService {
   /** Absent where the engine publishes the ports itself. */
   forwarder?: PortForwarder;
   image?: string;
+  /** `fixed` if it holds copies that cannot be changed, since no watch has started it. */
+  copies?: Copies | 'fixed';
   /** What starting it changed, for the user. */
   notes?: string[];
   /** `create` found nothing to change. */

@@ -32,7 +32,10 @@ export class ServiceLauncher {
 
   async find(
     service: Service,
-    { needs, ...given }: { needs: ReadyNeed[] } & Pick<ServiceSpec, 'identity' | 'hasDependents' | 'connect'>,
+    {
+      needs,
+      ...given
+    }: { needs: ReadyNeed[] } & Pick<ServiceSpec, 'identity' | 'hasDependents' | 'isWatched' | 'connect'>,
     progress: LoggedProgress,
   ): Promise<ServiceDriver> {
     const { plan, files, images, places, runtimes } = this.uses;

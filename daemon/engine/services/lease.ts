@@ -3,6 +3,7 @@ import type { Service } from '../../analysis/resolved';
 import type { LogWriter } from '../../runs/log';
 import { ignore } from '../../system/async';
 import type { Terminal } from '../places/terminals';
+import type { Copies } from '../runtime/copies';
 import type { LoggedProgress, Progress } from '../runtime/progress';
 import type { ReadyService, ServiceDriver, ServiceLifetime } from '../runtime/services';
 
@@ -12,12 +13,16 @@ export type CrashListener = (message: string, isAsked?: boolean) => void;
 /** One user's hold on a service, which runs for as long as anybody has one. */
 export interface Lease {
   readonly ready: Promise<ReadyService>;
+  /** Resolves when it holds an instance, ready or not, has to wait for another run, or is released. */
+  readonly joined: Promise<void>;
   readonly hasEnded: boolean;
   onCrash(listener: CrashListener): void;
   /** For a user that has not pinned its address. To any other, a restart is a crash, unless it runs on the host. */
   followRestarts(): void;
   /** While `isIdle`, this lease keeps nobody from replacing the service. */
   yieldWhile(isIdle: () => boolean): void;
+  /** For the status: why edits do not reach it, or nothing once they do. */
+  noteSyncTrouble(text: string | undefined): void;
   /** Resolves when the service has stopped, if this was the last lease. Calling it twice is harmless. */
   release(): Promise<void>;
 }
@@ -28,6 +33,9 @@ export interface LeaseRequest {
   service: Service;
   /** Equal for two requests exactly when one instance can serve both. */
   identity: string;
+  /** Its own identity without its needs', and the identity of all of them without their files. */
+  ownIdentity: string;
+  shape: string;
   run: string;
   /** The run's title. */
   user: string;
@@ -52,6 +60,10 @@ export interface ServiceRecipe {
   openLog(): { log: LogWriter; terminal?: Terminal };
   /** Starts the services that it needs, hands their leases to `dependOn`, and asks the runtime what is there. */
   find(progress: LoggedProgress, dependOn: (lease: Lease) => void, terminal?: Terminal): Promise<ServiceDriver>;
+  /** Brings the services that it needs up to date, for an instance that goes on running. */
+  renewNeeds(signal: AbortSignal): Promise<void>;
+  /** Gives it the files as they are now, and starts its program again. False if it has to be replaced instead. */
+  restartInPlace(copies: Copies, signal: AbortSignal): Promise<boolean>;
   /** After its healthcheck has passed. `isNew` says that its init task is due. */
   initialise(ready: ReadyService, isNew: boolean, progress: Progress): Promise<void>;
 }
@@ -66,6 +78,8 @@ export function withNeeds(own: Lease, needs: Lease[]): Lease {
   ready.catch(ignore);
   return {
     ready,
+    joined: own.joined,
+    noteSyncTrouble: own.noteSyncTrouble,
     get hasEnded() {
       return own.hasEnded;
     },

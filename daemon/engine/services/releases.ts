@@ -1,7 +1,7 @@
 // The engine's side of a service that is `manifests` or `helm`.
 
 import type { Settings } from '../../../schema/settings';
-import { refuseErrors } from '../../analysis/positions';
+import { locationOf, refuseErrors } from '../../analysis/positions';
 import { error } from '../../analysis/problem';
 import { shownPattern } from '../../analysis/shown';
 import { patternCovers } from '../../analysis/sources';
@@ -29,6 +29,10 @@ export async function releaseSpecFor(uses: ReleaseUses, release: Release): Promi
     env: caller.env,
     pin: (image) => images.pinnedName(release, image, 'kubernetes'),
     objectionTo: (podSpec) => objectionToPod(podSpec, settings()),
+    placeOf: (at) => {
+      const { file, line, column } = locationOf(plan.model, at);
+      return `${file}:${line}:${column}`;
+    },
     takeOver,
     pruneAll,
   };

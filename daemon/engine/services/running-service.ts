@@ -3,7 +3,7 @@ import type { ServiceRecord, Workload } from '../../../schema/reports';
 import type { TerminalSize } from '../../../schema/terminal';
 import { publishedPorts } from '../../analysis/ports';
 import type { LogWriter } from '../../runs/log';
-import { deferred, ignore } from '../../system/async';
+import { deferred, ignore, withSignals } from '../../system/async';
 import { CleanupStack, logFailure } from '../../system/cleanup';
 import type { Terminal } from '../places/terminals';
 import type { ReadyService, ServiceDriver, ServiceLifetime } from '../runtime/services';
@@ -33,6 +33,7 @@ export interface Holder {
   isIdle?: () => boolean;
   followsRestarts?: boolean;
   isReleased?: boolean;
+  syncTrouble?: string;
 }
 
 /** What this process does with a service, which its engine cannot tell. */
@@ -52,6 +53,8 @@ export interface Handling {
   isStartFailure?: boolean;
   log?: string;
   terminal?: TerminalSize;
+  /** Why a watch's edits do not reach it. */
+  syncTrouble?: string;
 }
 
 /** What an instance takes over from the one that it replaces. */
@@ -62,7 +65,8 @@ export interface Predecessor {
 
 /** One service as this process follows it, from its start to its end, with those who hold it. */
 export class RunningService {
-  readonly ready: Promise<ReadyService>;
+  /** Of its latest start. */
+  ready!: Promise<ReadyService>;
   /** Runs between its stop and the start of any successor. */
   readonly cleanup: CleanupStack;
   readonly #holders = new Set<Holder>();
@@ -74,10 +78,16 @@ export class RunningService {
   #record: ServiceRecord;
   #state: State;
   #reached: ReadyService | undefined;
+  #logCheck: LogCheck | undefined;
+  /** Ends the wait for a start that a renewal has overtaken. */
+  #overtaken = new AbortController();
+  #renewal: Promise<void> | undefined;
+  #hasBeenReady = false;
+  #isRenewable = true;
   #failure: Pick<Handling, 'cause' | 'error' | 'isStartFailure'> | undefined;
 
   constructor(
-    readonly request: LeaseRequest,
+    public request: LeaseRequest,
     readonly options: Predecessor & { onGone(): void; onChange(): void },
   ) {
     const { name } = request.service;
@@ -87,8 +97,7 @@ export class RunningService {
     this.#terminal = terminal;
     this.#record = { name, phase: 'starting', log: log.id, ...terminal?.connected };
     this.#state = { name: 'finding', lifetime: request.lifetime };
-    this.ready = this.#start().catch((error) => this.#onStartFailed(error));
-    this.ready.catch(() => this.stop());
+    this.#await(this.#start());
   }
 
   get gone(): Promise<void> {
@@ -127,12 +136,15 @@ export class RunningService {
       terminal: this.#terminal?.connected.terminal,
       isForward: service.form.type === 'forward',
       forwarded: this.#reached?.forwarder?.isListening ? publishedPorts(service) : [],
+      syncTrouble: [...this.#holders].find(({ syncTrouble }) => syncTrouble)?.syncTrouble,
       usedBy: [...new Set([...this.#holders].filter(({ isIdle }) => !isIdle?.()).map(({ request }) => request.user))],
     };
   }
 
-  suits({ identity, lifetime, pull, restart, run }: LeaseRequest): boolean {
+  suits({ identity, lifetime, pull, restart, run, watch, service }: LeaseRequest): boolean {
     if (restart && run !== this.request.run) return false;
+    if (this.#renewal || !this.#isRenewable) return false;
+    if (watch && service.continuous && this.#reached?.copies === 'fixed' && this.#isIdle()) return false;
     if (pull && run !== this.request.run && this.#isIdle()) return false;
     // It may have been scaled down or deleted while this process only served its ports.
     if (this.#reached?.isServing?.() === false && this.#isIdle()) return false;
@@ -155,6 +167,23 @@ export class RunningService {
     }
     for (const { onCrash } of this.#holders) onCrash?.(`service ${this.#record.name} was restarted`);
     return heirs;
+  }
+
+  /** Whether only files differ, its own or its needs', so that it can stay where it is. */
+  mayBeRenewedFor({ watch, restart, shape, identity }: LeaseRequest): boolean {
+    if (restart) return false;
+    const isFit =
+      this.#isRenewable && this.#hasBeenReady && !this.isStopping && typeof this.#reached?.copies === 'object';
+    return isFit && !!watch && shape === this.request.shape && (!!this.#renewal || identity !== this.request.identity);
+  }
+
+  /** Afterwards it suits the request, or has to be replaced. */
+  renewFor(request: LeaseRequest): Promise<void> {
+    this.#renewal ??= (async () => {
+      this.#isRenewable = await this.#renew(request).catch(() => false);
+      this.#renewal = undefined;
+    })();
+    return this.#renewal;
   }
 
   add(holder: Holder): void {
@@ -206,11 +235,10 @@ export class RunningService {
   async #start(): Promise<ReadyService> {
     const { recipe, service } = this.request;
     const { signal } = this.#controller;
-    const check = healthcheckOf(service);
-    const logCheck = check && 'log' in check ? new LogCheck(check.log) : undefined;
+    const logged = this.#beginLogCheck();
     const output = (data: Uint8Array) => {
       this.#log.write(data);
-      logCheck?.take(data);
+      this.#logCheck?.take(data);
     };
     const progress = { signal, activity: (activity: string) => this.#update({ activity }), output };
     const find = () => recipe.find(progress, (lease) => this.#dependOn(lease), this.#terminal);
@@ -224,7 +252,7 @@ export class RunningService {
 
     if (!isEqual) await driver.create(lifetime);
     // What is adopted has printed its line long ago.
-    const ready = await untilHealthy(driver, service, progress, isEqual ? undefined : logCheck?.passed);
+    const ready = await untilHealthy(driver, service, progress, isEqual ? undefined : logged);
     this.#reached = ready;
     void ready.crashed?.then((cause) => this.stop({ cause }));
     const isNew = owesInit || !(isEqual || ready.isUnchanged);
@@ -237,7 +265,60 @@ export class RunningService {
     const isProvided = owesPorts && (this.#isOnHost || !!ready.forwarder?.isListening);
     this.#enter({ name: 'ready', lifetime, driver, isProvided });
     this.#update({ phase: 'ready', activity: undefined, notes: ready.notes });
+    this.#hasBeenReady = true;
     return ready;
+  }
+
+  async #renew(request: LeaseRequest): Promise<boolean> {
+    const { signal } = this.#controller;
+    const { recipe, service } = request;
+    await recipe.renewNeeds(signal);
+    const [state, copies] = [this.#state, this.#reached?.copies];
+    if (!('driver' in state) || typeof copies !== 'object' || this.#needs.some(({ hasEnded }) => hasEnded))
+      return false;
+    const hasNewFiles = request.ownIdentity !== this.request.ownIdentity;
+    this.request = request;
+    if (!hasNewFiles) return true;
+
+    const { driver, lifetime } = state;
+    this.#overtaken.abort(new TaskEnd('canceled', 'it was restarted'));
+    this.#overtaken = new AbortController();
+    this.#enter({ name: 'starting', lifetime, driver, isAdopted: false });
+    this.#update({ phase: 'starting', activity: 'restarting with its new files' });
+    const logged = this.#beginLogCheck();
+    if (!(await recipe.restartInPlace(copies, signal))) return false;
+    const restarted = withSignals([signal, this.#overtaken.signal], async (either) => {
+      const progress = { signal: either, activity: (activity: string) => this.#update({ activity }) };
+      const ready = await untilHealthy(driver, service, progress, logged);
+      void ready.crashed?.then((cause) => this.stop({ cause }));
+      await recipe.initialise(ready, true, progress);
+      either.throwIfAborted();
+      this.#enter({
+        name: 'ready',
+        lifetime,
+        driver,
+        isProvided: lifetime === 'up' && !!ready.forwarder?.isListening,
+      });
+      this.#update({ phase: 'ready', activity: undefined });
+      return ready;
+    });
+    this.#await(restarted);
+    return true;
+  }
+
+  /** Resolves when the service next prints what its `log` check waits for. */
+  #beginLogCheck(): Promise<void> | undefined {
+    const check = healthcheckOf(this.request.service);
+    this.#logCheck = check && 'log' in check ? new LogCheck(check.log) : undefined;
+    return this.#logCheck?.passed;
+  }
+
+  #await(start: Promise<ReadyService>): void {
+    const { signal: overtaken } = this.#overtaken;
+    this.ready = start.catch((error) =>
+      overtaken.aborted ? Promise.reject(overtaken.reason) : this.#onStartFailed(error),
+    );
+    this.ready.catch(() => (overtaken.aborted ? undefined : this.stop()));
   }
 
   /** Nothing follows `stopping`. */

@@ -17,6 +17,7 @@ import type { Progress } from '../runtime/progress';
 import type { Runtimes } from '../runtime/runtime';
 import type { ServiceSpec } from '../runtime/services';
 import { isTaskEnd, TaskEnd } from '../runtime/task-end';
+import type { LiveSync } from '../sync/live-sync';
 import { untilHealthy } from './health';
 import type { ServiceLauncher } from './launcher';
 import { type Lease, type LeaseRequest, type ServiceRecipe, withNeeds } from './lease';
@@ -50,6 +51,7 @@ interface Uses {
   watch?: WatchedServices;
   /** The name of a service that this run starts anew. */
   restart?: string;
+  sync?: LiveSync;
 }
 
 /** The task or sandbox that services are started for. */
@@ -88,7 +90,9 @@ export class ServiceLeases {
       lease.onCrash((message) => dependent.onLoss?.(new TaskEnd('failed', message)));
       if (!task.image) lease.followRestarts();
       dependent.activity(`waiting for ${need.service.name}`);
-      return { ...(await abortable(lease.ready, dependent.signal)), ...need };
+      const ready = await abortable(lease.ready, dependent.signal);
+      await this.uses.sync?.catchUp(need.service, ready, dependent.signal);
+      return { ...ready, ...need };
     });
     for (const each of reached)
       each.catch((error) => dependent.onLoss?.(isTaskEnd(error) ? error : new TaskEnd('failed', messageOf(error))));
@@ -170,15 +174,18 @@ export class ServiceLeases {
     const identities = await Promise.all(
       [service, ...(isOnHost ? [] : plan.servicesOf(service))].map((each) => fingerprinter.identityOf(each, dependent)),
     );
-    if (isOnHost)
-      identities.push(
-        JSON.stringify(plan.needsOf(service).map((need) => [need.hostName, publishedPorts(need.service)])),
-      );
+    if (isOnHost) {
+      const ports = JSON.stringify(plan.needsOf(service).map((need) => [need.hostName, publishedPorts(need.service)]));
+      identities.push({ whole: ports, shape: ports });
+    }
     const lifetime = plan.goal.kind === 'up' && !watch ? 'up' : 'run';
+    const ownIdentity = identities[0]?.whole ?? '';
     const request: LeaseRequest = {
       id,
       service,
-      identity: identities.join(),
+      identity: identities.map(({ whole }) => whole).join(),
+      ownIdentity,
+      shape: identities.map(({ shape }) => shape).join(),
       run: run.id,
       user: run.record.title,
       lifetime,
@@ -186,7 +193,11 @@ export class ServiceLeases {
       pull: plan.request.pull,
       // A release is brought up to date in place.
       restart: this.uses.restart === service.name && !isRelease(service),
-      recipe: this.#recipeOf(service, id, { identity: identities[0] ?? '', hasDependents: lifetime === 'run' }),
+      recipe: this.#recipeOf(service, id, {
+        identity: ownIdentity,
+        hasDependents: lifetime === 'run',
+        isWatched: !!watch,
+      }),
       onChange: (record) => run.updateService(record),
     };
     if (!this.#isClosed && !this.#held.has(service)) {
@@ -202,12 +213,18 @@ export class ServiceLeases {
       });
       watch?.stopped.delete(service.name);
       this.#holds.set(service.name, hold);
-      if (earlier) this.#releasing.push(earlier.release());
+      hold.ready.then((ready) => this.uses.sync?.followService(service, ready, hold.noteSyncTrouble), ignore);
+      // Until the new hold has joined, the earlier one keeps an instance that can be renewed from stopping.
+      if (earlier) this.#releasing.push(hold.joined.then(() => earlier.release()));
     }
     return pool.lease({ ...request, onChange: dependent.onChange ?? request.onChange });
   }
 
-  #recipeOf(service: Service, id: string, given: Pick<ServiceSpec, 'identity' | 'hasDependents'>): ServiceRecipe {
+  #recipeOf(
+    service: Service,
+    id: string,
+    given: Pick<ServiceSpec, 'identity' | 'hasDependents' | 'isWatched'>,
+  ): ServiceRecipe {
     const { plan, run, runs, pool, launcher, terminals, watch } = this.uses;
     // A watch updates a release in place and keeps it through a bad edit, so the watch removes it.
     const keeper = isRelease(service) ? watch : undefined;
@@ -220,6 +237,20 @@ export class ServiceLeases {
         return { log, terminal: connected && terminals.open(service.name, log.id, connected) };
       },
       initialise: (...args) => launcher.initialise(service, ...args),
+      renewNeeds: async (signal) => {
+        for (const need of plan.needsOf(service)) {
+          const lease = await this.#lease(need.service, { signal });
+          await abortable(lease.ready, signal).finally(() => lease.release());
+        }
+      },
+      restartInPlace: async (copies, signal) => {
+        const restarting = this.uses.sync?.restart(copies, signal) ?? Promise.resolve(false);
+        return restarting.catch((error) => {
+          if (!signal.aborted)
+            run.warn(`service ${service.name} is replaced, not restarted in place: ${messageOf(error)}`);
+          return false;
+        });
+      },
       find: async (progress, dependOn, terminal) => {
         runs.saveBeforeWork(run);
         const leases = new Map<Need, Lease>();

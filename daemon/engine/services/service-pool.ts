@@ -1,7 +1,7 @@
 import { messageOf } from '../../../schema/errors';
 import type { Workload } from '../../../schema/reports';
 import { publishedPorts } from '../../analysis/ports';
-import { abortable, deferred, ignore } from '../../system/async';
+import { abortable, deferred } from '../../system/async';
 import { TaskEnd } from '../runtime/task-end';
 import type { Lease, LeaseRequest } from './lease';
 import { type Handling, type Holder, type Predecessor, RunningService } from './running-service';
@@ -75,18 +75,25 @@ export class ServicePool {
   lease(request: LeaseRequest): Lease {
     const holder: Holder = { request };
     const waiting = new AbortController();
+    const hasJoined = deferred();
     const ready = (async () => {
       const before: Predecessor = { wasProvided: false, hadPorts: false };
       const heirs: Holder[] = [];
       for (;;) {
         const other = this.#instances.get(request.id);
         if (!other || other.suits(request)) break;
+        if (other.mayBeReplacedFor(request) && other.mayBeRenewedFor(request)) {
+          await abortable(other.renewFor(request), waiting.signal);
+          continue;
+        }
         if (other.mayBeReplacedFor(request)) {
           before.wasProvided ||= other.isProvided;
           before.hadPorts ||= other.handling.forwarded.length > 0;
           if (request.restart) heirs.push(...other.handOver());
           void other.stop();
         } else {
+          // What this watch holds from its last round may be all that the other run is waiting for.
+          hasJoined.resolve();
           const activity = 'waiting for another run to finish with it';
           request.onChange({ name: request.service.name, phase: 'starting', activity });
         }
@@ -98,11 +105,13 @@ export class ServicePool {
         joined.add(heir);
         joined.ready.catch((error) => heir.isReleased || heir.onCrash?.(messageOf(error)));
       }
+      hasJoined.resolve();
       return joined.ready;
     })();
-    ready.catch(ignore);
+    ready.catch(() => hasJoined.resolve());
     return {
       ready,
+      joined: hasJoined.promise,
       get hasEnded() {
         return holder.instance?.isStopping ?? false;
       },
@@ -114,6 +123,10 @@ export class ServicePool {
       },
       yieldWhile: (isIdle) => {
         holder.isIdle = isIdle;
+      },
+      noteSyncTrouble: (text) => {
+        holder.syncTrouble = text;
+        this.#tell();
       },
       release: async () => {
         waiting.abort(new TaskEnd('canceled', ''));

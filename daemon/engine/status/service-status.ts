@@ -57,6 +57,7 @@ export function serviceStatusOf(facts: ServiceFacts): ServiceStatus {
   const moved = settled ? movedNeedsOf(settled, services) : [];
   const flaws = [
     drift,
+    handling?.syncTrouble && 'out of sync',
     lacksPorts && 'no port leads to it',
     moved.length > 0 && `restart it to reach ${moved.join(', ')}`,
   ].filter(Boolean);
@@ -66,6 +67,7 @@ export function serviceStatusOf(facts: ServiceFacts): ServiceStatus {
   const details = [
     typeof sighting === 'string' && sighting,
     handling?.error,
+    handling?.syncTrouble && `Edits do not reach it: ${handling.syncTrouble}`,
     ...pods.map(({ id, trouble }) => trouble && `${id}: ${trouble.text}${trouble.said ? `\n${trouble.said}` : ''}`),
     lifetime === 'run' && `It ends with ${handling?.usedBy.join(', ') || 'the run that has started it'}.`,
     lacksPorts && 'Start it again to publish its ports.',

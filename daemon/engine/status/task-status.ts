@@ -17,7 +17,7 @@ export interface Facts {
   isStillBlocked: boolean;
   /** Why changes on disk may go unseen. */
   trouble?: string;
-  watches: Pick<Events['watch.updated'], 'id' | 'title' | 'targets'>[];
+  watches: Pick<Events['watch.updated'], 'id' | 'title' | 'targets' | 'outOfSync'>[];
 }
 
 const TONES: Record<TaskStatus['state'], Tone> = {
@@ -38,7 +38,11 @@ export function taskStatusOf(facts: Facts): TaskStatus {
   const [state, text] = stateOf(facts);
   const outlook = forecast && outlookOf(forecast);
   const own = watches.filter(({ targets }) => targets.includes(name));
+  const syncTrouble = watches
+    .map(({ outOfSync = {} }) => Object.hasOwn(outOfSync, name) && outOfSync[name])
+    .find(Boolean);
   const details = [
+    syncTrouble && `Edits do not reach it: ${syncTrouble}`,
     last && `Last attempt: ${describePhase(last)}${last.environment ? ` on ${last.environment}` : ''}`,
     last && isFailure(last.phase) && last.error,
     !current && outlook && `Now: ${OUTLOOKS[outlook.action]} (${outlook.reason})`,
@@ -48,8 +52,8 @@ export function taskStatusOf(facts: Facts): TaskStatus {
   return {
     name,
     state,
-    tone: TONES[state],
-    text: own.length ? `${text} · watching` : text,
+    tone: syncTrouble ? 'bad' : TONES[state],
+    text: [text, syncTrouble ? 'out of sync' : own.length && 'watching'].filter(Boolean).join(' · '),
     details: details.filter((line): line is string => !!line),
     isActive: !!current || own.some(({ targets }) => targets.length === 1),
     current,

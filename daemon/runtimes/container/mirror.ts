@@ -1,40 +1,23 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { Readable, Writable } from 'node:stream';
+import { Writable } from 'node:stream';
 import { formatSize, plural } from '../../../schema/units';
+import type { Mount } from '../../analysis/fields';
 import { containerPathOf } from '../../analysis/paths';
 import type { CollectedFile, CollectRequest, PlaceFiles } from '../../engine/runtime/places';
 import type { Progress } from '../../engine/runtime/progress';
+import type { Spec } from '../../engine/runtime/spec';
 import { ignore } from '../../system/async';
-import { decodePath } from '../../system/file-names';
-import { quoteForShell } from '../../system/quote';
 import { newStagingPath } from '../../system/staging';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import { contains, hostPathOf, type Layout, outermost } from './layout';
 import type { Listed } from './listing';
 import { type Listing, listScript, parseListing } from './listing';
+import { LiveCopy } from './live-copy';
 import { withStandIns } from './stand-ins';
 import { extractor, modeInContainer, type Unpacked, type UserIds, unpack, writeTar } from './tar';
-
-const PATHS_PER_COMMAND = 200;
-/** Longer scripts go through standard input, because Kubernetes puts a command into a URL. */
-const LONGEST_INLINE_SCRIPT = 4000;
-
-/** The length is given, because not every engine can signal the end of the input. */
-export interface Input {
-  data: Readable;
-  bytes: number;
-}
-
-/** A shell with `find`, `stat`, `tar` and their kin that sees the container's volumes. */
-export interface Tools {
-  /** What stands for the container's `/` there. */
-  prefix: string;
-  /** Rejects unless the script exits with 0 and all its output has been written. It never ends `output`. */
-  run(script: string, io: { input?: Input; output: Writable; signal: AbortSignal }): Promise<void>;
-  /** Repeats an action, which must be safe to repeat, if its connection is cut. */
-  retry?<T>(action: () => Promise<T>, signal: AbortSignal): Promise<T>;
-}
+import { type Input, inBatches, LONGEST_INLINE_SCRIPT, outputOf, runScript, type Tools } from './tools';
+import { mountContents } from './uploads';
 
 /** What each file in the container held when it had that stamp. It checks itself, so a stale one only costs a resend. */
 export type Ledger = Map<string, [stamp: string, content: string]>;
@@ -50,6 +33,20 @@ interface MirrorOptions {
   stateFolder: string;
 }
 
+interface Extras extends Pick<Spec, 'itemsAt'> {
+  /** Those that the engine cannot mount, and that lie in the roots. */
+  mounts: Mount[];
+  /** Mount points that are to belong to the owner. */
+  ownedMounts?: string[];
+  /** Mounts elsewhere, which were copied in before the start, if the tools can reach them. */
+  outside?: { mounts: Mount[]; items: Map<string, FileEntry> };
+}
+
+export interface MirroredFiles extends PlaceFiles {
+  /** Through other tools, if the first end when the program starts. */
+  goLive(tools?: Tools): ReturnType<PlaceFiles['goLive']>;
+}
+
 /** Keeps a container's private volumes equal to a list of host files, sending only differences, and brings results back. */
 export class Mirror {
   /** Valid for as long as nothing else has run in the container. */
@@ -60,21 +57,35 @@ export class Mirror {
 
   constructor(readonly options: MirrorOptions) {}
 
-  /** `extras` are mounts that the engine cannot mount, by container path. */
-  filesFor(layout: Layout, extras: () => Promise<Map<string, FileEntry>>, ownedMounts: string[] = []): PlaceFiles {
+  filesFor(layout: Layout, { mounts, itemsAt, ownedMounts = [], outside }: Extras): MirroredFiles {
+    const { ledger, roots } = this.options;
     const isMounted = (containerPath: string) => layout.mounted.some((point) => contains(point, containerPath));
+    let given = new Map<string, FileEntry>();
     return {
       isMounted: (hostPath) => isMounted(containerPathOf(hostPath)),
       collect: (request, progress) => this.#retry(() => this.#collect(layout, request, progress), progress),
       syncIn: async (items, progress) => {
-        const wanted = new Map([
+        given = new Map([
           ...items.map((item): [string, FileEntry] => [containerPathOf(item.path), item]),
-          ...(await extras()),
+          ...(await mountContents(mounts, itemsAt)),
         ]);
+        const wanted = new Map(given);
         for (const folder of layout.folders) if (!wanted.has(folder)) wanted.set(folder, plainFolder(folder));
         for (const target of wanted.keys()) if (isMounted(target) || !this.#isInRoots(target)) wanted.delete(target);
         for (const point of ownedMounts) wanted.set(point, plainFolder(point));
         await this.#retry(() => this.#syncIn(layout, this.#withParents(wanted), progress), progress);
+      },
+      goLive: (tools = this.options.tools) => {
+        const held = new Map(outside?.items);
+        // The ledger knows what was really packed, of a file that changed after its scan.
+        for (const [target, item] of given) {
+          const content = item.kind === 'folder' || !this.#isInRoots(target) ? item.content : ledger.get(target)?.[1];
+          if (content !== undefined) held.set(target, content === item.content ? item : { ...item, content });
+        }
+        const more = outside?.mounts ?? [];
+        const allRoots = more.length ? [...roots, '/'] : roots;
+        const copy = new LiveCopy({ ...this.options, tools, roots: allRoots, mounted: layout.mounted, held });
+        return { copy, mounts: [...mounts, ...more] };
       },
     };
   }
@@ -207,7 +218,7 @@ export class Mirror {
     }).on('error', ignore);
     unpacking.catch((error) => output.destroy(error));
     try {
-      await this.#run(inBatches('tar -cf -', targets).join(' &&\n'), { output, signal });
+      await runScript(this.options.tools, inBatches('tar -cf -', targets).join(' &&\n'), { output, signal });
       archive.end(undefined);
     } catch (error) {
       archive.destroy(error as Error);
@@ -236,24 +247,9 @@ export class Mirror {
     return this.options.tools.retry?.(action, signal) ?? action();
   }
 
-  async #text(script: string, signal: AbortSignal, input?: Input): Promise<string> {
-    const chunks: Buffer[] = [];
-    const output = new Writable({ write: (chunk, _, done) => void (chunks.push(chunk) && done()) });
-    await this.#run(script, { input, output, signal });
-    return decodePath(Buffer.concat(chunks));
+  #text(script: string, signal: AbortSignal, input?: Input): Promise<string> {
+    return outputOf(this.options.tools, script, signal, input);
   }
-
-  #run(script: string, io: Parameters<Tools['run']>[1]): Promise<void> {
-    const { tools } = this.options;
-    const enter = `cd ${tools.prefix}/ || exit; export LC_ALL=C`;
-    if (io.input || script.length <= LONGEST_INLINE_SCRIPT) return tools.run(`${enter}; ${script}`, io);
-    const bytes = Buffer.from(script);
-    return tools.run(`${enter}; sh`, { ...io, input: inputOf(bytes) });
-  }
-}
-
-export function inputOf(bytes: Buffer): Input {
-  return { data: Readable.from([bytes]), bytes: bytes.length };
 }
 
 function plainFolder(containerPath: string): FileEntry {
@@ -272,16 +268,4 @@ function removalScript(listing: Listing, strays: [string, { kind: string }][]): 
     ...inBatches('rm -f', others),
     ...inBatches('rmdir', folders.sort().reverse()),
   ].join(' &&\n');
-}
-
-function inBatches(command: string, targets: string[]): string[] {
-  const commands: string[] = [];
-  for (let start = 0; start < targets.length; start += PATHS_PER_COMMAND) {
-    commands.push(
-      [command, ...targets.slice(start, start + PATHS_PER_COMMAND).map((target) => quoteForShell(`.${target}`))].join(
-        ' ',
-      ),
-    );
-  }
-  return commands;
 }

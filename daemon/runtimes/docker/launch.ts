@@ -21,7 +21,7 @@ interface Launch {
   needs?: ReachedService[];
   /** Those that it publishes, as the build file has them. */
   ports?: Workload['ports'];
-  /** Copied in before the start, by container path. `secretPaths` are among them. */
+  /** Copied in before the start, by container path. `secretPaths` are among them. It is corrected to what was sent. */
   files?: { items: Map<string, FileEntry>; owner: UserIds; secretPaths: string[] };
   signal: AbortSignal;
 }
@@ -74,7 +74,12 @@ async function copyIn(
 ): Promise<void> {
   const file = newStagingPath(client.context.stateFolder);
   try {
-    await writeTar(file, items, owner);
+    const contents = await writeTar(file, items, owner);
+    for (const [target, item] of items) {
+      const content = contents.get(target);
+      if (content === undefined) items.delete(target);
+      else if (content !== item.content) items.set(target, { ...item, content });
+    }
     await container.putArchive(fs.createReadStream(file), { path: '/' });
   } finally {
     fs.rmSync(file, { force: true });

@@ -7,13 +7,14 @@ export async function followLog(
   container: Container,
   {
     tail,
+    since,
     follow,
     output,
     signal,
-  }: { tail?: number; follow: boolean; output(data: Uint8Array): void; signal: AbortSignal },
+  }: { tail?: number; since?: string; follow: boolean; output(data: Uint8Array): void; signal: AbortSignal },
 ): Promise<void> {
   // The library's own call gathers a log that is not followed into one buffer.
-  const options = { stdout: true, stderr: true, follow, ...(tail && { tail }) };
+  const options = { stdout: true, stderr: true, follow, ...(tail && { tail }), ...(since && { since }) };
   const stream = await dial(container.modem, { path: `/containers/${container.id}/logs?`, method: 'GET', options });
   const stopListening = onAbort(signal, () => stream.destroy());
   try {

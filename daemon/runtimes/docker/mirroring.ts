@@ -3,9 +3,10 @@ import type { Task } from '../../analysis/resolved';
 import { shownImageOf } from '../../analysis/shown';
 import type { Progress } from '../../engine/runtime/progress';
 import { TaskEnd } from '../../engine/runtime/task-end';
-import { type Ledger, Mirror, type Tools } from '../container/mirror';
+import { type Ledger, Mirror } from '../container/mirror';
 import { HAS_TOOLS, ownShellOf } from '../container/scripts';
 import type { UserIds } from '../container/tar';
+import type { Tools } from '../container/tools';
 import { IDLE } from './container-spec';
 import { runExec } from './exec';
 import { launch } from './launch';
@@ -82,7 +83,7 @@ async function imageUser({ task, container }: Subject): Promise<UserIds> {
 }
 
 /** As root, so that files can be given to the task's user whoever that is. */
-function toolsIn(container: Container, shell: string, prefix: string): Tools {
+export function toolsIn(container: Container, shell: string, prefix: string): Tools {
   return {
     prefix,
     async run(script, { input, ...io }) {

@@ -177,11 +177,14 @@ export class DockerPlace implements Place {
       },
       progress,
     );
-    this.files = mirror.filesFor(
-      layout,
-      () => mountContents(copied.filter(isSynced), this.spec.itemsAt),
-      isSandbox ? [] : unexported.map(({ Target }) => Target),
-    );
+    const outside = { mounts: copied.filter((mount) => !isSynced(mount)), items: files.items };
+    this.files = mirror.filesFor(layout, {
+      mounts: copied.filter(isSynced),
+      itemsAt: this.spec.itemsAt,
+      ownedMounts: isSandbox ? [] : unexported.map(({ Target }) => Target),
+      // A helper container sees nothing but the volumes.
+      outside: mirror.options.tools.prefix ? undefined : outside,
+    });
   }
 
   #existingPaths(): string[] {

@@ -3,14 +3,17 @@ import type { Container, MountSettings } from 'dockerode';
 import { containerPathOf } from '../../analysis/paths';
 import { publishedPorts } from '../../analysis/ports';
 import type { ContainerForm, Service } from '../../analysis/resolved';
+import type { Copies } from '../../engine/runtime/copies';
 import type { ServiceSpec } from '../../engine/runtime/services';
 import type { ReachedService } from '../../engine/runtime/spec';
 import { LABEL, objectName } from '../container/labels';
+import { LiveCopy } from '../container/live-copy';
 import { mountContents } from '../container/uploads';
 import { bindMount, bindsInPlace, containerOf, containerSpec, distinctMounts } from './container-spec';
 import { extendedVariables } from './image-variables';
 import { refuseSecretsIn } from './lasting-mounts';
 import { launch, splitMounts } from './launch';
+import { toolsIn } from './mirroring';
 import type { DockerParts } from './parts';
 import { stageSecrets, withSecrets } from './secrets';
 
@@ -32,7 +35,7 @@ export async function launchService(
   form: ContainerForm,
   given: { image: string; labels: Record<string, string>; network: string },
   signal: AbortSignal,
-): Promise<Container> {
+): Promise<{ container: Container; copies: Pick<Copies, 'mounts' | 'current'> }> {
   const { service, env, needs } = spec;
   const { bound, copied } = splitMounts(client, service.mounts);
   const named = form.volumes.map(
@@ -98,15 +101,29 @@ export async function launchService(
     const secretPaths = secrets.mounts.map(({ containerPath }) => containerPath);
     refuseSecretsIn(mounts, secretPaths);
     for (const [path, item] of await mountContents(secrets.mounts, spec.itemsAt)) items.set(path, item);
-    return await launch(client, options, {
+    const container = await launch(client, options, {
       needs,
       ports: publishedPorts(service),
       files: { items, owner: { uid: 0, gid: 0 }, secretPaths },
       signal,
     });
+    const copy = new LiveCopy({
+      tools: toolsIn(container, '/bin/sh', ''),
+      roots: ['/'],
+      mounted: [...mounts.map(({ Target }) => Target), ...secretPaths],
+      owner: { uid: 0, gid: 0 },
+      isRoot: true,
+      stateFolder: client.context.stateFolder,
+      held: items,
+    });
+    return { container, copies: { mounts: copied, current: () => [copy] } };
   } finally {
     secrets.remove();
   }
+}
+
+export function holdsCopies({ client }: DockerParts, { paths, service }: ServiceSpec): boolean {
+  return !client.engine.isLocal && (paths.length > 0 || service.mounts.length > 0);
 }
 
 export function hasSecretVariables({ secrets }: ServiceSpec): boolean {

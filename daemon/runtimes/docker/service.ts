@@ -1,6 +1,8 @@
-import type { Container, ContainerInfo } from 'dockerode';
+import { randomUUID } from 'node:crypto';
+import type { Container, ContainerInfo, ContainerInspectInfo } from 'dockerode';
 import { durationMs } from '../../../schema/units';
 import type { ContainerForm } from '../../analysis/resolved';
+import type { Copies } from '../../engine/runtime/copies';
 import type { LoggedProgress } from '../../engine/runtime/progress';
 import type {
   HealthWatcher,
@@ -10,7 +12,7 @@ import type {
   ServiceSpec,
 } from '../../engine/runtime/services';
 import { TaskEnd } from '../../engine/runtime/task-end';
-import { backoffMs, ignore, orTimeout, sleep, withSignals } from '../../system/async';
+import { backoffMs, ignore, onAbort, orTimeout, sleep, withSignals } from '../../system/async';
 import { CleanupStack } from '../../system/cleanup';
 import { identityLabel, LABEL } from '../container/labels';
 import { containerOf, isForwarded } from './container-spec';
@@ -22,7 +24,7 @@ import { NetworkLimit, removeNetworkLimitsOf } from './network-limit';
 import type { DockerParts } from './parts';
 import { withPortCheck } from './port-check';
 import { withSecrets } from './secrets';
-import { hasSecretVariables, lastingAliasOf, launchService, OWES_INIT } from './service-container';
+import { hasSecretVariables, holdsCopies, lastingAliasOf, launchService, OWES_INIT } from './service-container';
 
 const ATTEMPT_MS = 2000;
 const LONGEST_PAUSE_MS = 1000;
@@ -37,6 +39,11 @@ export class DockerService implements ServiceDriver {
   readonly #cleanup: CleanupStack;
   #container: Container | undefined;
   #limit: NetworkLimit | undefined;
+  #copies: Copies | undefined;
+  /** Ends the following of the program's last start. */
+  #lastStart = new AbortController();
+  /** In the engine's own time. The log has earlier starts too. */
+  #restartedAt: string | undefined;
 
   private constructor(
     readonly parts: DockerParts,
@@ -45,7 +52,9 @@ export class DockerService implements ServiceDriver {
     readonly known: { image: { id: string; digest: string }; identity: string; standing: ContainerInfo[] },
   ) {
     const running = known.standing.filter(({ State }) => State === 'running');
-    const equal = running.find(({ Labels }) => Labels[LABEL.identity] === known.identity);
+    const mustFollow = spec.isWatched && spec.service.continuous && holdsCopies(parts, spec);
+    const equal = running.find(({ Labels }) => Labels[LABEL.identity] === known.identity && !mustFollow);
+    onAbort(this.#following.signal, () => this.#lastStart.abort());
     this.found = { isUp: running.length > 0, isEqual: !!equal, owesInit: !!equal?.Names[0]?.endsWith(OWES_INIT) };
     this.#cleanup = new CleanupStack(`service ${spec.service.name}`);
     if (!equal) return;
@@ -73,11 +82,11 @@ export class DockerService implements ServiceDriver {
 
   async untilReady(watcher: HealthWatcher): Promise<ReadyService> {
     const container = this.#container as Container;
-    const { signal } = this.#following;
+    const { signal } = this.#lastStart;
     const tail = this.found.isEqual ? 50 : undefined;
     const crashed = crashOf(
       container,
-      followLog(container, { tail, follow: true, output: this.progress.output, signal }),
+      followLog(container, { tail, since: this.#restartedAt, follow: true, output: this.progress.output, signal }),
       signal,
     );
     const { Id: id, Config, HostConfig, NetworkSettings } = await container.inspect();
@@ -110,7 +119,13 @@ export class DockerService implements ServiceDriver {
     const alias = NetworkSettings.Networks[network]?.Aliases?.find(
       (each: string) => each === lastingAliasOf(this.spec.service),
     );
-    return { image: this.known.image.digest, endpoint: { kind: 'container', id, network, address, alias }, crashed };
+    const copies = this.#copies ?? (holdsCopies(this.parts, this.spec) ? 'fixed' : undefined);
+    return {
+      image: this.known.image.digest,
+      endpoint: { kind: 'container', id, network, address, alias },
+      crashed,
+      copies,
+    };
   }
 
   async markInitialised(): Promise<void> {
@@ -140,12 +155,35 @@ export class DockerService implements ServiceDriver {
       ? { name: limit.network, release: () => limit.remove() }
       : await parts.networks.acquire(lifetime);
     this.#cleanup.add(network.release);
-    const labels = { ...parts.client.labels('service', service.name, lifetime), [LABEL.identity]: known.identity };
+    const isLive = spec.isWatched && holdsCopies(parts, spec);
+    // No label could say what files it will have, so nobody may adopt it.
+    const identity = isLive ? randomUUID() : known.identity;
+    const labels = { ...parts.client.labels('service', service.name, lifetime), [LABEL.identity]: identity };
     const limited = limit ? { ...spec, needs: limit.needs, env: { ...spec.env, ...limit.env } } : spec;
     const given = { image: known.image.id, labels, network: network.name };
-    const container = await launchService(parts, limited, spec.form, given, progress.signal);
+    const { container, copies } = await launchService(parts, limited, spec.form, given, progress.signal);
     this.#container = container;
     this.#cleanup.add(() => stopContainer(parts, container.id));
+    if (isLive) this.#copies = { ...copies, ended: this.#following.signal, restart: () => this.#restart(container) };
+  }
+
+  async #restart(container: Container): Promise<void> {
+    const addressesOf = ({ NetworkSettings }: ContainerInspectInfo) =>
+      Object.values(NetworkSettings.Networks)
+        .map(({ IPAddress }) => IPAddress)
+        .join();
+    const before = await container.inspect();
+    this.#following.signal.throwIfAborted();
+    this.#lastStart.abort();
+    this.#lastStart = new AbortController();
+    await container.stop({ t: graceSecondsOf(this.parts) });
+    const [, seconds, fraction = ''] = /^(.*?)(\.\d+)?Z$/.exec((await container.inspect()).State.FinishedAt) ?? [];
+    this.#restartedAt = `${Date.parse(`${seconds}Z`) / 1000}${fraction}`;
+    await container.start();
+    const after = await container.inspect();
+    // Its dependents have the address in their /etc/hosts.
+    if (after.State.Running && addressesOf(after) !== addressesOf(before))
+      throw new TaskEnd('failed', 'it got another address');
   }
 }
 
@@ -162,10 +200,16 @@ export async function removeUp(
   if (!keepNetwork) await parts.networks.removeUpIfUnused();
 }
 
-async function stopContainer({ client }: DockerParts, id: string): Promise<void> {
-  const t = Math.ceil(durationMs(client.context.settings().stopGrace) / 1000);
-  await client.docker.getContainer(id).stop({ t }).catch(ignore);
-  await client.remove(id);
+async function stopContainer(parts: DockerParts, id: string): Promise<void> {
+  await parts.client.docker
+    .getContainer(id)
+    .stop({ t: graceSecondsOf(parts) })
+    .catch(ignore);
+  await parts.client.remove(id);
+}
+
+function graceSecondsOf({ client }: DockerParts): number {
+  return Math.ceil(durationMs(client.context.settings().stopGrace) / 1000);
 }
 
 /** Never resolves once following has stopped. */

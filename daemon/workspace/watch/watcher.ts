@@ -21,6 +21,7 @@ const LONGEST_WAIT_MS = 2000;
 export function watchFiles(
   interest: Interest,
   handlers: { onChange(): void; onTrouble(message: string): void },
+  quietMs = QUIET_MS,
 ): Watcher {
   const filter = new WatchFilter(interest);
   let watcher: FSWatcher;
@@ -66,7 +67,7 @@ export function watchFiles(
         await followLinks();
         if (!isClosed) handlers.onChange();
       },
-      Math.min(QUIET_MS, firstEventAt + LONGEST_WAIT_MS - Date.now()),
+      Math.min(quietMs, firstEventAt + LONGEST_WAIT_MS - Date.now()),
     );
   }
 

@@ -6,7 +6,7 @@ import type { V1Status } from '@kubernetes/client-node';
 import WebSocket from 'ws';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { deferred, ignore, onAbort, orTimeout } from '../../../system/async';
-import type { Input } from '../../container/mirror';
+import type { Input } from '../../container/tools';
 import { RECEIVED } from '../pods/pod-scripts';
 import { type Api, asConnectionLost, ConnectionLost, type Query } from './api';
 

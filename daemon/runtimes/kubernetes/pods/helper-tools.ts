@@ -1,19 +1,20 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { TaskEnd } from '../../../engine/runtime/task-end';
-import { Mirror, type Tools } from '../../container/mirror';
+import { Mirror } from '../../container/mirror';
+import type { Tools } from '../../container/tools';
 import { runToEnd } from '../client/channels';
 import type { Cluster } from '../client/cluster';
 import { receive } from './pod-scripts';
 import { HELPER, HELPER_PREFIX } from './pod-spec';
 
-/** The helper container of a pod, as the place where syncing runs. */
-function helperTools({ api }: Cluster, podPath: string): Tools {
+/** One container of a pod, as the place where syncing runs. `podPath` is asked for each command. */
+export function podTools({ api }: Cluster, podPath: () => string, container: string, prefix: string): Tools {
   return {
-    prefix: HELPER_PREFIX,
+    prefix,
     retry: (action, signal) => api.retry(action, signal),
     async run(script, io) {
       const command = ['sh', '-c', io.input ? `${receive(io.input.bytes)} | {\n${script}\n}` : script];
-      const { code, errors } = await runToEnd(api, { podPath, container: HELPER, command }, io);
+      const { code, errors } = await runToEnd(api, { podPath: podPath(), container, command }, io);
       if (code !== 0)
         throw new TaskEnd('failed', `copying files to or from the pod failed: ${errors || `exit code ${code}`}`);
     },
@@ -24,7 +25,7 @@ function helperTools({ api }: Cluster, podPath: string): Tools {
 export function helperMirror(cluster: Cluster, pod: V1Pod, roots: string[]): Mirror {
   const { runAsUser: uid = 0, runAsGroup: gid = 0 } = pod.spec?.securityContext ?? {};
   return new Mirror({
-    tools: helperTools(cluster, cluster.path('pods', pod.metadata?.name)),
+    tools: podTools(cluster, () => cluster.path('pods', pod.metadata?.name), HELPER, HELPER_PREFIX),
     roots,
     owner: { uid, gid },
     isRoot: false,

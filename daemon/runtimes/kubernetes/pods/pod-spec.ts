@@ -18,6 +18,8 @@ import { overlaid } from './overlay';
 
 export const MAIN = 'main';
 export const HELPER = 'swage';
+/** Stays beside a service in watch mode, since the helper is only its init container. */
+export const SYNC_HELPER = 'swage-sync';
 /** Where the helper sees the main container's volumes. */
 export const HELPER_PREFIX = '/swage';
 

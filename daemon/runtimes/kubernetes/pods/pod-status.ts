@@ -5,7 +5,7 @@ import type { Workload, WorkloadTrouble } from '../../../../schema/reports';
 import { withoutImage } from '../../../analysis/image-names';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL, type Lifetime } from '../../container/labels';
-import { HELPER, MAIN } from './pod-spec';
+import { HELPER, MAIN, SYNC_HELPER } from './pod-spec';
 
 export const PORTS_ANNOTATION = 'swage.dev/ports';
 /** The image as written, where its name takes a value from outside the build file. */
@@ -107,9 +107,13 @@ export function workloadOf(pod: V1Pod, workspaceId: string, isIdle: boolean): Wo
     node: pod.spec?.nodeName,
     restarts: statuses.reduce((sum, { restartCount }) => sum + restartCount, 0),
     address: pod.status?.podIP,
-    helper: kind === 'task' ? HELPER : undefined,
+    helper: kind === 'task' ? HELPER : kind === 'service' && hasSyncHelper(pod) ? SYNC_HELPER : undefined,
     trouble: deletionTimestamp ? undefined : troubleOf(pod),
   };
+}
+
+function hasSyncHelper({ spec }: V1Pod): boolean {
+  return !!spec?.containers.some(({ name }) => name === SYNC_HELPER);
 }
 
 function troubleOf(pod: V1Pod): WorkloadTrouble | undefined {

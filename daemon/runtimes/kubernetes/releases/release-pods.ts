@@ -30,16 +30,24 @@ export class WorkloadPods {
     this.#informer = new Informer(cluster.api, podsPathOf(cluster, listed), listed.pods || undefined);
   }
 
+  get pods(): V1Pod[] {
+    return this.#informer.all.filter((pod) => isPodOf(this.listed, pod));
+  }
+
+  listen(onChange: () => void, signal: AbortSignal): Promise<void> {
+    return this.#informer.listen(() => onChange(), signal);
+  }
+
   async follow(output: (data: Uint8Array) => void, signal: AbortSignal): Promise<void> {
     await this.#informer.listen(() => this.#followLogs(output, signal), signal);
   }
 
   markOutdated(): void {
-    this.#outdated = new Set(this.#pods().map(({ metadata }) => metadata?.uid));
+    this.#outdated = new Set(this.pods.map(({ metadata }) => metadata?.uid));
   }
 
   troubleOf(mostRestarts: number): { why: string; isFinal: boolean } | undefined {
-    const troubles = this.#pods()
+    const troubles = this.pods
       .filter(({ metadata }) => !this.#outdated.has(metadata?.uid))
       .flatMap((pod) => {
         const obstacle = obstacleOf(pod)?.message;
@@ -57,12 +65,8 @@ export class WorkloadPods {
     return troubles.find(({ isFinal }) => isFinal) ?? troubles[0];
   }
 
-  #pods(): V1Pod[] {
-    return this.#informer.all.filter((pod) => isPodOf(this.listed, pod));
-  }
-
   #followLogs(output: (data: Uint8Array) => void, signal: AbortSignal): void {
-    for (const pod of this.#pods()) {
+    for (const pod of this.pods) {
       for (const { name: container } of statusesOf(pod).filter(({ containerID }) => containerID)) {
         const id = `${pod.metadata?.uid} ${container}`;
         if (this.#followed.has(id)) continue;

@@ -1,3 +1,5 @@
+import type { V1PodSpec } from '@kubernetes/client-node';
+import type { SyncRule } from '../../../analysis/resolved';
 import type { ReleaseSpec } from '../../../engine/runtime/deployer';
 import type { LoggedProgress } from '../../../engine/runtime/progress';
 import { sleep } from '../../../system/async';
@@ -14,6 +16,7 @@ import {
   isWorkload,
   JOB,
   OWNER_ANNOTATION,
+  podSpecOf,
   stageOf,
   typeOf,
 } from './objects';
@@ -52,12 +55,17 @@ export class ReleaseUpdate {
     this.#readiness = new Readiness(this.#discovery, inventory.cluster.namespace);
   }
 
+  get workloads(): WorkloadPods[] {
+    return [...this.#pods.values()];
+  }
+
   /** Returns the release's objects as they stand. */
   async run(lifetime: 'run' | 'up'): Promise<AnyObject[]> {
     const { spec, inventory, progress } = this;
     progress.activity('checking its manifests');
     const steps = await this.#planner.plan(await render(inventory.cluster, spec, inventory.owner, progress.signal));
     this.#refuseForeign(steps);
+    refuse(spec.release.form.sync.flatMap((rule) => objectionToRule(rule, steps, spec) ?? []));
 
     const before = inventory.contents.objects;
     const [known, wanted] = [before, steps].map((list) => new Set(list.map(({ ref }) => idOf(ref))));
@@ -171,6 +179,17 @@ export class ReleaseUpdate {
     this.hasChanged = true;
     this.notes.push(change);
   }
+}
+
+function objectionToRule({ container, workload, at }: SyncRule, steps: Step[], spec: ReleaseSpec): string | undefined {
+  const workloads = steps.filter(({ ref }) => isWorkload(ref));
+  const chosen = workloads.filter(({ ref }) => (workload ?? ref.name) === ref.name);
+  const namesIn = ({ object }: Step) =>
+    ((podSpecOf(object) as V1PodSpec | undefined)?.containers ?? []).map(({ name }) => name);
+  if (chosen.some((step) => namesIn(step).includes(container))) return undefined;
+  const known = workloads.flatMap((step) => namesIn(step).map((name) => `"${name}" in ${step.ref.name}`));
+  const wanted = `"${container}"${workload ? ` in ${workload}` : ''}`;
+  return `${spec.placeOf(at)}: "sync" names the container ${wanted}, but the release has ${known.join(', ') || 'none'}`;
 }
 
 /** A Job's hash says that it has completed, which nothing else tells once the Job has deleted itself. */

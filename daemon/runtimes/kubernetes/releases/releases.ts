@@ -14,6 +14,7 @@ import { Discovery } from './discovery';
 import { Inventory } from './inventory';
 import { deleteAll, keptNote, leftoversAmong } from './pruning';
 import { reachOf } from './reach';
+import { ReleaseCopies } from './release-copies';
 import { ReleaseUpdate } from './release-update';
 import { lifetimeOf, lookAtRelease, podsOfRelease } from './sighting';
 
@@ -35,6 +36,7 @@ export class Releases implements Deployer {
       await abortable(sweep, progress.signal);
     }
     const inventory = await Inventory.of(this.cluster, spec.release, progress.signal);
+    const { cluster } = this;
     const following = new AbortController();
     const update = new ReleaseUpdate(spec, inventory, progress, following.signal);
     let reach: ReturnType<typeof reachOf> = {};
@@ -60,7 +62,15 @@ export class Releases implements Deployer {
       },
       async untilReady() {
         const { notes, hasChanged } = update;
-        return { ...reach, isUnchanged: !hasChanged, notes: hasChanged ? notes : ['nothing changed', ...notes] };
+        const copies = spec.release.form.sync.length
+          ? new ReleaseCopies(cluster, update.workloads, following.signal)
+          : undefined;
+        return {
+          ...reach,
+          copies,
+          isUnchanged: !hasChanged,
+          notes: hasChanged ? notes : ['nothing changed', ...notes],
+        };
       },
       markInitialised: () => markInitialised(),
       detach,

@@ -18,11 +18,20 @@ import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL } from '../../container/labels';
 import { type Resource, UNIT_LABEL } from '../client/cluster';
 import { volumeClaimName } from '../pods/claims';
-import { basePodSpec, finished, helperContainer, literal, mainContainer, unprivilegedUser } from '../pods/pod-spec';
+import {
+  basePodSpec,
+  finished,
+  helperContainer,
+  literal,
+  mainContainer,
+  SYNC_HELPER,
+  unprivilegedUser,
+} from '../pods/pod-spec';
 import { IMAGE_ANNOTATION, PORTS_ANNOTATION } from '../pods/pod-status';
 import { FILES_VOLUME, type FilePlan } from '../pods/storage';
 
 export const MARKS = '/.swage';
+const IDLE = "trap 'exit 0' TERM; while :; do sleep 3600 & wait $!; done";
 
 export interface ServiceParts {
   spec: ServiceSpec;
@@ -35,6 +44,8 @@ export interface ServiceParts {
   identity: string;
   /** Tells its pods from those that they replace. */
   revision: string;
+  /** A watch changes its files while it runs. */
+  isLive: boolean;
   workspaceId: string;
   helperImage: string;
   pull: boolean;
@@ -94,7 +105,11 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
     ...base,
     affinity,
     terminationGracePeriodSeconds: parts.graceSeconds,
-    containers: [main],
+    containers: parts.isLive
+      ? [main, { ...helperContainer(parts.helperImage, IDLE, files.helperMounts), name: SYNC_HELPER }]
+      : [main],
+    // As the first process of its container, a program without a handler would ignore the SIGTERM of a restart.
+    shareProcessNamespace: (parts.isLive && !spec.service.continuous) || undefined,
     initContainers: hasFiles ? [helper] : undefined,
   };
   const pinned = Object.fromEntries(spec.needs.map(({ service, endpoint }) => [service.name, endpoint.address]));

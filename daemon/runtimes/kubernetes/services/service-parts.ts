@@ -14,7 +14,7 @@ export async function partsOf(
   cluster: Cluster,
   spec: ServiceSpec,
   form: ContainerForm,
-  { unit, lifetime, pull }: { unit: string; lifetime: ServiceLifetime; pull: boolean },
+  { unit, lifetime, pull, isNew = false }: { unit: string; lifetime: ServiceLifetime; pull: boolean; isNew?: boolean },
 ): Promise<ServiceParts> {
   const { service, environment, needs } = spec;
   const { workspaceId, settings } = cluster.context;
@@ -27,7 +27,11 @@ export async function partsOf(
   const mounted = [...(await mountContents(files.copied, spec.itemsAt))]
     .map(([path, { content }]) => path + content)
     .sort();
-  const identity = identityLabel(spec, placement, routes, addresses, files.secretData, spec.secrets.pepper, mounted);
+  const isLive = isNew && spec.isWatched && files.roots.length > 0;
+  // No label could say what files it will have, so nobody may adopt it.
+  const identity = isLive
+    ? randomUUID()
+    : identityLabel(spec, placement, routes, addresses, files.secretData, spec.secrets.pepper, mounted);
   const metadata = cluster.metadata(unit, { kind: 'service', name: service.name, lifetime });
   const { helperImage, stopGrace } = settings();
   return {
@@ -39,6 +43,7 @@ export async function partsOf(
     metadata,
     identity,
     revision: pull ? randomUUID() : identity,
+    isLive,
     workspaceId,
     helperImage,
     pull,

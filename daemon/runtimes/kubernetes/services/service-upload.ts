@@ -2,30 +2,30 @@ import { Writable } from 'node:stream';
 import type { V1Pod } from '@kubernetes/client-node';
 import type { Progress } from '../../../engine/runtime/progress';
 import { quoteForShell } from '../../../system/quote';
-import type { Tools } from '../../container/mirror';
-import { mountContents } from '../../container/uploads';
+import type { MirroredFiles } from '../../container/mirror';
+import type { Tools } from '../../container/tools';
 import type { Cluster } from '../client/cluster';
 import { CLOSED_CLAIM } from '../pods/claims';
 import { helperMirror } from '../pods/helper-tools';
 import { MARKS, type ServiceParts } from './service-objects';
 
-/** Fills a service's claim through the helper of `pod`, and returns that helper. */
+/** Fills a service's claim through the helper of `pod`. */
 export async function uploadSources(
   cluster: Cluster,
   { spec, files }: ServiceParts,
   pod: V1Pod,
   progress: Progress,
-): Promise<Tools> {
+): Promise<{ tools: Tools; uploaded: MirroredFiles }> {
   const mirror = helperMirror(cluster, pod, files.roots);
   const { tools } = mirror.options;
   // The node makes these folders as root with the volume's own mode, which may shut out the image's user.
   const roots = files.helperMounts.map(({ mountPath }) => quoteForShell(mountPath)).join(' ');
   const open = `chmod 777 ${roots} 2>/dev/null; [ -w ${MARKS} ] || { echo ${quoteForShell(CLOSED_CLAIM)} >&2; exit 1; }`;
   await cluster.api.retry(() => tools.run(open, quietly(progress.signal)), progress.signal);
-  await mirror
-    .filesFor(files.layout, () => mountContents(files.copied, spec.itemsAt))
-    .syncIn(await spec.items(), progress);
-  return tools;
+  const extras = { mounts: files.copied, itemsAt: spec.itemsAt };
+  const uploaded = mirror.filesFor(files.layout, extras);
+  await uploaded.syncIn(await spec.items(), progress);
+  return { tools, uploaded };
 }
 
 /** Lets the service's pods go on from their init container. */

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { V1Deployment, V1Pod, V1Service } from '@kubernetes/client-node';
 import { publishedPorts } from '../../../analysis/ports';
 import type { ContainerForm } from '../../../analysis/resolved';
+import type { Copies } from '../../../engine/runtime/copies';
 import type { LoggedProgress } from '../../../engine/runtime/progress';
 import type {
   HealthWatcher,
@@ -13,12 +14,22 @@ import type {
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { deferred, ignore, orTimeout, sleep } from '../../../system/async';
 import { LABEL, objectName } from '../../container/labels';
+import type { MirroredFiles } from '../../container/mirror';
 import { ConnectionLost } from '../client/api';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
 import { Forwarder } from '../client/forwarder';
+import { podTools } from '../pods/helper-tools';
 import { LeasedJob } from '../pods/leased-job';
 import { readPodLog } from '../pods/pod-log';
-import { finished, HELPER, helperContainer, MAIN, unprivilegedUser } from '../pods/pod-spec';
+import {
+  finished,
+  HELPER,
+  HELPER_PREFIX,
+  helperContainer,
+  MAIN,
+  SYNC_HELPER,
+  unprivilegedUser,
+} from '../pods/pod-spec';
 import { disruptionOf, exitOf, imageDigestOf, isReady, statusesOf } from '../pods/pod-status';
 import { removeServiceUnit } from '../pods/removal';
 import { awaitStartup } from '../pods/startup';
@@ -27,6 +38,7 @@ import { askImageForVariables } from './image-variables';
 import { applyService, noteStarted } from './service-apply';
 import type { ServiceParts } from './service-objects';
 import { partsOf } from './service-parts';
+import { Restarts } from './service-restart';
 import { markUploaded, uploadSources } from './service-upload';
 
 /** A crash may show in the pod's status before its last lines have arrived. */
@@ -44,6 +56,10 @@ export class ClusterService implements ServiceDriver {
   /** By pod name: resolves when its log is next read to the end. */
   readonly #logEnds = new Map<string, ReturnType<typeof deferred<void>>>();
   readonly #forwarder: Forwarder;
+  readonly #restarts: Restarts;
+  #copies: Copies | undefined;
+  /** Ends the watch for a crash of the program's last start. */
+  #lastStart = new AbortController();
   #anchor: LeasedJob | undefined;
   /** Made anew if the service turns out to be for a run, since its objects then have other names. */
   #parts: ServiceParts;
@@ -56,8 +72,10 @@ export class ClusterService implements ServiceDriver {
     readonly start: Start,
   ) {
     // One whose start was cut short has no identity yet, so it is applied again, which keeps its pods.
-    const isEqual =
-      !start.pull && standing?.metadata?.labels?.[LABEL.identity] === parts.identity && !!standing.spec?.replicas;
+    const isSame = standing?.metadata?.labels?.[LABEL.identity] === parts.identity && !!standing.spec?.replicas;
+    const mustFollow = parts.spec.isWatched && parts.spec.service.continuous && parts.files.roots.length > 0;
+    const isEqual = isSame && !start.pull && !mustFollow;
+    this.#restarts = new Restarts(cluster, () => this.#pods());
     this.found = { isUp: standing !== undefined, isEqual, owesInit: false };
     this.#parts = isEqual
       ? { ...parts, revision: standing?.spec?.template.metadata?.labels?.[LABEL.identity] ?? '' }
@@ -87,12 +105,10 @@ export class ClusterService implements ServiceDriver {
     const spec = { ...given, env: { ...given.env, ...extended } };
     this.#parts = { ...this.#parts, spec };
     this.start.activity('starting its pod');
+    const unit = lifetime === 'run' ? objectName(spec.service.name, randomUUID()) : this.#parts.metadata.name;
+    if (lifetime === 'run' || spec.isWatched)
+      this.#parts = await partsOf(cluster, spec, form, { unit, lifetime, pull, isNew: true });
     if (lifetime === 'run') {
-      this.#parts = await partsOf(cluster, spec, form, {
-        unit: objectName(spec.service.name, randomUUID()),
-        lifetime,
-        pull,
-      });
       // A Deployment has no deadline of its own, so it belongs to a Job that has one and runs nothing.
       this.#anchor = new LeasedJob(cluster, this.#parts.metadata);
       const idle = {
@@ -124,6 +140,7 @@ export class ClusterService implements ServiceDriver {
       forwarder: this.#forwarder,
       isServing: () => this.#pods().some(isReady),
       crashed: this.#crash.promise,
+      copies: this.#copies ?? (this.#parts.files.roots.length ? 'fixed' : undefined),
     };
   }
 
@@ -133,6 +150,7 @@ export class ClusterService implements ServiceDriver {
 
   detach(): void {
     this.#following.abort();
+    this.#lastStart.abort();
     this.#forwarder.close();
     this.#anchor?.stopRenewing();
   }
@@ -158,12 +176,35 @@ export class ClusterService implements ServiceDriver {
       statusesOf(pod).some(({ name, state }) => name === HELPER && state?.terminated?.exitCode === 0);
     const pod = await this.#await(() => this.#pods().find(hasFiles) ?? this.#pods().find(isWaiting), start.signal);
     if (hasFiles(pod)) return;
-    const tools = await uploadSources(cluster, this.#parts, pod, start);
+    const { tools, uploaded } = await uploadSources(cluster, this.#parts, pod, start);
+    if (this.#parts.isLive) this.#copies = this.#copiesOf(uploaded);
     // The container ends on seeing the mark, which may cut this very command short; the wait that follows tells.
     const mark = async () => {
       if (this.#pods().some(isWaiting)) await markUploaded(tools, this.#parts, start.signal);
     };
     await cluster.api.retry(mark, start.signal).catch(ignore);
+  }
+
+  /** Its pods share one claim, so any of them will do, and a new one finds all that was sent. */
+  #copiesOf(uploaded: MirroredFiles): Copies {
+    const { cluster } = this;
+    const podPath = () => {
+      const canSync = (pod: V1Pod) => statusesOf(pod).some(({ name, state }) => name === SYNC_HELPER && state?.running);
+      const pod = this.#pods().find(canSync);
+      if (!pod) throw new ConnectionLost('it has no running pod');
+      return cluster.path('pods', pod.metadata?.name);
+    };
+    const { copy, mounts } = uploaded.goLive(podTools(cluster, podPath, SYNC_HELPER, HELPER_PREFIX));
+    return {
+      ended: this.#following.signal,
+      mounts,
+      current: () => [copy],
+      restart: (signal) => {
+        this.#lastStart.abort();
+        this.#lastStart = new AbortController();
+        return this.#restarts.restart(signal);
+      },
+    };
   }
 
   async #awaitReady({ signal, onRunning }: HealthWatcher): Promise<V1Pod> {
@@ -210,7 +251,7 @@ export class ClusterService implements ServiceDriver {
 
   #crashes(): { pod: string; container: string; count: number; text: string }[] {
     return this.#pods().flatMap((pod) =>
-      statusesOf(pod).flatMap((status) => {
+      this.#restarts.statusesOf(pod).flatMap((status) => {
         const exit = exitOf(status);
         const isDoneInit = exit?.code === 0 && pod.status?.initContainerStatuses?.includes(status);
         const count = status.restartCount + (status.state?.running ? 0 : 1);
@@ -235,22 +276,25 @@ export class ClusterService implements ServiceDriver {
 
   /** While another replica serves, the loss of one is the cluster's to mend. */
   #watchForCrash(): void {
-    const crashesOf = () => this.#crashes().reduce((sum, { count }) => sum + count, 0);
-    const known = crashesOf();
+    const known = this.#crashes();
+    const isNew = ({ pod, container, count }: (typeof known)[number]) =>
+      count > (known.find((each) => each.pod === pod && each.container === container)?.count ?? 0);
     const lostBefore = new Set(this.cluster.pods.all.filter(disruptionOf).map(({ metadata }) => metadata?.uid));
     const listener = async (deleted: V1Pod | undefined) => {
       const lost = [...this.cluster.pods.all, ...(deleted ? [deleted] : [])]
         .filter((pod) => this.#isOurs(pod) && !lostBefore.has(pod.metadata?.uid))
         .map(disruptionOf)
         .find(Boolean);
-      const cause = crashesOf() > known ? this.#crashes().at(-1)?.text : lost && `lost its pod, which ${lost}`;
+      // In a watch, the pod that the cluster makes next carries on with the same files.
+      const loss = lost && !this.#parts.isLive ? `lost its pod, which ${lost}` : undefined;
+      const cause = this.#crashes().findLast(isNew)?.text ?? loss;
       const isServing = this.#parts.form.replicas > 1 && this.#pods().some(isReady);
       // Nobody depends on a service that is merely up, and its forward follows the next pod.
       if (!cause || isServing || !this.#parts.spec.hasDependents) return;
       await this.#untilLogEnds(this.#crashes().at(-1)?.pod);
       this.#crash.resolve(cause);
     };
-    this.cluster.pods.listen((deleted) => void listener(deleted), this.#following.signal).catch(ignore);
+    this.cluster.pods.listen((deleted) => void listener(deleted), this.#lastStart.signal).catch(ignore);
   }
 
   #followLogs(): void {

@@ -4,7 +4,6 @@ import { placementOf } from '../../../engine/runtime/placement';
 import type { Place, PlaceSpec } from '../../../engine/runtime/places';
 import type { Progress } from '../../../engine/runtime/progress';
 import { logFailure } from '../../../system/cleanup';
-import { mountContents } from '../../container/uploads';
 import type { Cluster } from '../client/cluster';
 import { Forwarder } from '../client/forwarder';
 import { attach } from '../pods/attach';
@@ -95,7 +94,7 @@ export class TaskPlaces {
   #placeIn(pod: TaskPod, spec: PlaceSpec, identity: string): Place & { forwarder: Forwarder } {
     const { cluster } = this;
     const { layout, copied } = pod.files;
-    const files = pod.mirror.filesFor(layout, () => mountContents(copied, spec.itemsAt));
+    const files = pod.mirror.filesFor(layout, { mounts: copied, itemsAt: spec.itemsAt });
     const forwarder = new Forwarder(cluster, spec.isSandbox ? [] : publishedPorts(spec.task), async (port) => ({
       pod: pod.name,
       port,
@@ -107,7 +106,7 @@ export class TaskPlaces {
       forwarder,
       image: pod.image,
       files: {
-        isMounted: files.isMounted,
+        ...files,
         syncIn: (items, { signal, activity }) =>
           pod.guard((each) => files.syncIn(items, { signal: each, activity }), signal),
         collect: (request, { signal, activity }) =>
