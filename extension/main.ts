@@ -1,5 +1,6 @@
 import * as vscode from 'vscode';
 import { registerCommands } from './commands/commands';
+import { registerDebugger } from './debug/debug';
 import { GraphPanels } from './graph/panels';
 import { Language } from './language';
 import { offerMcpServers } from './mcp';
@@ -42,6 +43,7 @@ export function activate(context: vscode.ExtensionContext): void {
     vscode.tasks.registerTaskProvider('swage', taskProvider),
     vscode.window.registerTerminalLinkProvider(linkProvider(parts.terminals)),
     offerMcpServers(projects, context),
+    registerDebugger(parts),
     ...registerCommands(parts),
   );
 }

@@ -72,6 +72,17 @@ const network = z.union([
   }),
 ]);
 
+const debug = z
+  .strictObject({
+    cmd: text().describe("Runs in place of a task's last command, or of a service's `cmd`."),
+    port: z.int().min(1).max(65535).describe('The port of the debug server. Without one, Node is debugged.'),
+    launch: z
+      .record(z.string(), z.unknown())
+      .describe("VS Code's launch configuration. It may use `${port}`, `${localRoot}` and `${remoteRoot}`."),
+    root: name().describe('Where the image has the files of the task directory, if they are built into it.'),
+  })
+  .partial();
+
 /** Keys that tasks and services share. */
 const work = {
   description: text().describe('Shown by `swage ls` and in the editor.'),
@@ -86,6 +97,7 @@ const work = {
   mounts: z.array(nameOf('path')).describe('Host paths to mount: `path` or `host:container`, with optional `:ro`.'),
   ports: z.array(name()).describe('`5432`, `8080:80` (host:container) or `:5432` (not published).'),
   continuous: z.boolean().describe('It watches its own files, so watch mode leaves it running.'),
+  debug: debug.describe('How to debug it. Node needs none of this.'),
   secrets: z.array(secret).describe('Values that are fetched when it runs and kept out of logs.'),
   account: name().describe('The entry of `secretAccounts` that its secrets are fetched with.'),
   network: network.describe('What the container may reach besides its needs. Default `open`.'),

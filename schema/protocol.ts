@@ -63,6 +63,8 @@ const runRequest = z.object({
   cache: z.enum(['checksum', 'modify-date', 'none']).optional(),
   /** Run the named tasks whatever the cache says. */
   force: z.boolean().optional(),
+  /** Start the one named task, or with `up` service, for a debugger. The run lasts for as long as that runs. */
+  debug: z.boolean().optional(),
   cacheReadOnly: z.boolean().optional(),
   pull: z.boolean().optional(),
   timeout: z.string().regex(DURATION).optional(),

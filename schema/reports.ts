@@ -1,5 +1,6 @@
 // What the daemon tells its clients. These shapes are also the CLI's JSON output, so they only ever gain fields.
 
+import type { DebugTarget } from './debug';
 import type { Input, TerminalSize } from './terminal';
 import type { TestCounts } from './tests';
 import { formatDuration } from './units';
@@ -31,6 +32,8 @@ interface WorkInfo {
   deps: string[];
   needs: string[];
   labels: Record<string, string[]>;
+  /** It runs code of the user's, which a debug run could attach to. */
+  debuggable: boolean;
   /** Absolute. */
   directory: string;
   location: Location;
@@ -172,6 +175,8 @@ export interface RunRecord {
   durationMs: number;
   /** Each round of a watch is a run of its own; they share this id. */
   watch?: string;
+  /** Set for a debug run: what a debugger can attach to at this moment. */
+  debug?: DebugTarget[];
   warnings: string[];
   services: ServiceRecord[];
   tasks: TaskRecord[];

@@ -1,6 +1,7 @@
 // Rules between the keys of one definition, which the schema cannot state.
 
 import type { CacheFields } from '../../schema/build-file';
+import { debugProblems } from './debug';
 import { type Leaf, type Located, listOf } from './located';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from './model';
 import { settingOf } from './names';
@@ -19,6 +20,7 @@ export function checkDefinition(definition: Definition, model: Model): void {
     ...unsupportedKeys(definition),
     ...secretProblems(definition, model),
     ...networkProblems(definition),
+    ...debugProblems(definition),
   );
 }
 

@@ -1,7 +1,7 @@
 // Builds the engine's objects. Each class declares the few that it uses, and is handed them from here.
 
 import path from 'node:path';
-import type { Task } from '../analysis/resolved';
+import type { Task, Work } from '../analysis/resolved';
 import { SharedCaches } from '../cache/shared';
 import { Store } from '../cache/store';
 import type { TaskState } from '../cache/task-states';
@@ -13,6 +13,7 @@ import { Scanner } from '../workspace/scan/scanner';
 import type { watchFolders } from '../workspace/watch/folder-watcher';
 import type { WatchedScans } from '../workspace/watch/watched-scans';
 import type { watchFiles } from '../workspace/watch/watcher';
+import { Debugging } from './places/debug/debugging';
 import { PlaceOpener } from './places/opener';
 import { PlaceRegistry } from './places/registry';
 import { Terminals } from './places/terminals';
@@ -116,11 +117,15 @@ export function wireRun(engine: EngineWiring, plan: Plan, options: Partial<Round
     targets: plan.targets.map(({ name }) => name),
     environment: plan.target.environment.name,
     watch: options.watch?.id,
+    debug: plan.request.debug ? [] : undefined,
     warnings: plan.describe(plan.problems.filter(({ severity }) => severity === 'warning')),
     tasks: plan.tasks.filter((task) => !options.carried?.has(task)).map(({ name }) => name),
   });
   const ofPlan = wirePlan(engine, plan, { onScan: options.onScan, warn: (text) => run.warn(text) });
-  const base = { ...ofPlan, ...options, run, places: new PlaceOpener(ofPlan) };
+  const [debugged] = plan.request.debug ? plan.targets : [];
+  const debugging = debugged && new Debugging({ ...ofPlan, run }, debugged);
+  const debuggingOf = (work: Work) => (work === debugged ? debugging : undefined);
+  const base = { ...ofPlan, ...options, run, debuggingOf, places: new PlaceOpener(ofPlan) };
   const launcher = new ServiceLauncher({ ...base, runInit: (...args) => scheduler.runInit(...args) });
   const workers = {
     ...base,

@@ -1,4 +1,4 @@
-// The names of tasks in VS Code's tasks.json and launch.json.
+// The names of tasks and services in VS Code's tasks.json and launch.json.
 import path from 'node:path';
 import { visit } from 'jsonc-parser';
 import type { Leaf } from '../analysis/located';
@@ -25,9 +25,9 @@ export function editorTaskEdits(
   const folder = path.dirname(path.dirname(file));
   const projects = models.filter(({ root }) => isWithin(folder, root.directory));
   const roots = projects.flatMap(({ instances }) => instances);
-  const renamed = (name: string, rootFile = projects[0]?.root.file.path) => {
+  const renamed = (name: string, rootFile = projects[0]?.root.file.path, kind: 'task' | 'service' = 'task') => {
     const root = roots.find((each) => each.file.path === rootFile && each.directory === path.dirname(rootFile));
-    const { target, via = [] } = root ? lookUp(root, 'task', name) : {};
+    const { target, via = [] } = root ? lookUp(root, kind, name) : {};
     return target ? [...via.map(({ prefix }) => prefix), target.key].map(nameOf).join(':') : name;
   };
   const relabelled = (label: string) => {
@@ -44,7 +44,8 @@ export function editorTaskEdits(
     const key = String(keys.findLast((each) => typeof each === 'string'));
     const given = beside('file');
     let next = value;
-    if (key === 'task' && beside('type') === 'swage') next = renamed(value, given && path.resolve(folder, given));
+    if ((key === 'task' || key === 'service') && beside('type') === 'swage')
+      next = renamed(value, given && path.resolve(folder, given), key);
     else if ([...LABEL_KEYS, 'label'].includes(key) && value.startsWith(LABEL)) next = relabelled(value);
     return next === value ? [] : { at, text: JSON.stringify(next) };
   });

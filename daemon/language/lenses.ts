@@ -1,6 +1,7 @@
 import type { CodeLens } from 'vscode-languageserver';
 import { asText } from '../../schema/editor-text';
 import { markedText } from '../../schema/status';
+import { offersDebug } from '../analysis/debug';
 import type { Definition, Model } from '../analysis/model';
 import type { Live } from './live';
 import { rangeOf } from './uris';
@@ -28,19 +29,24 @@ export function lensesOf(
       },
     });
     const shell = hasTerminals && definition.fields.image ? [lens('Shell', 'shell')] : [];
+    const debug = hasTerminals && offersDebug(definition) ? [lens('Debug', 'debug')] : [];
     if (definition.kind === 'service') {
       if (!hasTerminals) return [];
       const seen = live.serviceStatusOf(rootFile, definition.name);
       const [start, stop] = [lens(`Start${suffix}`, 'startService'), lens('Stop', 'stopService')];
-      if (!seen || seen.tone === 'unknown') return [start, stop, ...shell];
+      if (!seen || seen.tone === 'unknown') return [start, stop, ...debug, ...shell];
       const state = lens(asText(markedText(seen)), seen.isActive ? 'showContainerLog' : '');
-      return seen.isActive ? [lens(`Restart${suffix}`, 'restartService'), stop, ...shell, state] : [start, state];
+      return seen.isActive
+        ? [lens(`Restart${suffix}`, 'restartService'), stop, ...debug, ...shell, state]
+        : [start, ...debug, state];
     }
 
     const status = live.statusOf(rootFile, definition.name);
     const hasLog = hasTerminals && (status?.current || status?.last);
     return [
-      ...(status?.isActive ? [lens(`Stop${suffix}`, 'stop')] : [lens(`Run${suffix}`, 'run'), lens('Watch', 'watch')]),
+      ...(status?.isActive
+        ? [lens(`Stop${suffix}`, 'stop')]
+        : [lens(`Run${suffix}`, 'run'), lens('Watch', 'watch'), ...debug]),
       ...shell,
       ...(status ? [lens(asText(markedText(status)), hasLog ? 'showLog' : '')] : []),
     ];

@@ -1,3 +1,4 @@
+import type { DebugTarget } from '../../schema/debug';
 import {
   type EndPhase,
   hasEnded,
@@ -88,6 +89,12 @@ export class Run {
     const { services } = this.record;
     const index = services.findIndex(({ name }) => name === service.name);
     services[index < 0 ? services.length : index] = this.#masked(service);
+    this.onChange(this);
+  }
+
+  setDebugTargets(targets: DebugTarget[]): void {
+    if (hasEnded(this.record.phase)) return;
+    this.record.debug = targets;
     this.onChange(this);
   }
 

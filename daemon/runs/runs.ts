@@ -19,7 +19,9 @@ const LONGEST_READ_WAIT_MS = 30_000;
 const FOREIGN_POLL_MS = 200;
 const MOST_UNSTORED_LOGS = 50;
 
-export type NewRun = Pick<RunRecord, 'title' | 'targets' | 'environment' | 'watch' | 'warnings'> & { tasks: string[] };
+export type NewRun = Pick<RunRecord, 'title' | 'targets' | 'environment' | 'watch' | 'debug' | 'warnings'> & {
+  tasks: string[];
+};
 
 /** The runs of one workspace: those in progress here, and the records and logs of all others. */
 export class Runs {

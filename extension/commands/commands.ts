@@ -1,6 +1,7 @@
 import * as vscode from 'vscode';
 import { asText } from '../../schema/editor-text';
 import { messageOf } from '../../schema/errors';
+import { debugCommands } from '../debug/debug';
 import { Untrusted } from '../project';
 import type { CommandArgs } from '../views/tree';
 import type { Parts } from './parts';
@@ -10,7 +11,12 @@ import { runCommands } from './run-commands';
 import { serviceCommands } from './service-commands';
 
 export function registerCommands(parts: Parts): vscode.Disposable[] {
-  const commands = { ...runCommands(parts), ...serviceCommands(parts), ...projectCommands(parts) };
+  const commands = {
+    ...runCommands(parts),
+    ...serviceCommands(parts),
+    ...projectCommands(parts),
+    ...debugCommands(parts),
+  };
   return Object.entries(commands).map(([name, action]) =>
     vscode.commands.registerCommand(`swage.${name}`, (...given) =>
       action(argsOf(given)).then(() => noteSuccess(name), report),

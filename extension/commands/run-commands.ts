@@ -9,7 +9,9 @@ import { pickEnvironment, pickToStop, projectOf, workOf } from './pickers';
 
 const LAST_RUN = 'last run';
 
-type Options = Pick<Params<'run.start'>, 'names' | 'watch' | 'force' | 'up'> & { environment?: string };
+type Options = Pick<Params<'run.start'>, 'names' | 'watch' | 'force' | 'up' | 'debug' | 'foreground' | 'args'> & {
+  environment?: string;
+};
 
 export async function saveBeforeRun(): Promise<void> {
   const dirty = vscode.workspace.textDocuments.filter(({ isDirty, uri }) => isDirty && uri.scheme === 'file');
@@ -17,12 +19,14 @@ export async function saveBeforeRun(): Promise<void> {
     await Promise.all(dirty.map((document) => document.save()));
 }
 
-export async function startRun(parts: Parts, project: Project, options: Options): Promise<void> {
+/** Gives the id of the run. */
+export async function startRun(parts: Parts, project: Project, options: Options): Promise<string> {
   const { environment = project.environment, ...request } = options;
   const caller = project.caller(environment);
   const settings = vscode.workspace.getConfiguration('swage');
   await saveBeforeRun();
-  if (!request.up) void parts.projects.host.state.update(LAST_RUN, { file: project.file, options });
+  if (!request.up && !request.foreground)
+    void parts.projects.host.state.update(LAST_RUN, { file: project.file, options });
 
   const { id } = await project.call('run.start', {
     ...request,
@@ -30,6 +34,7 @@ export async function startRun(parts: Parts, project: Project, options: Options)
     keepFailed: !request.watch && settings.get('keepFailed'),
   });
   await showStarted(parts, project, id, environment);
+  return id;
 }
 
 /** If the run fails, a notification offers the log and a shell. */

@@ -11,7 +11,8 @@ import { saveBeforeRun, showStarted, startRun } from './run-commands';
 export function serviceCommands(parts: Parts): Commands {
   const { projects, terminals, servicesView } = parts;
   const withService =
-    (placeHolder: string, action: (project: Project, name: string) => Promise<void>) => async (args: CommandArgs) => {
+    (placeHolder: string, action: (project: Project, name: string) => Promise<unknown>) =>
+    async (args: CommandArgs) => {
       const { project, name } = await workOf(projects, args, 'service', placeHolder);
       await action(project, name);
     };
@@ -73,8 +74,9 @@ async function inView<T>(action: () => Promise<T>): Promise<T> {
 async function stop(project: Project, name: string): Promise<{ stopped: boolean; notes: string[] }> {
   const caller = project.caller();
   const { runs, services } = project.tracker;
-  const ownStarts = runs.filter(({ phase, title }) => !hasEnded(phase) && title === `up ${name}`);
-  const users = services.get(name)?.usedBy.filter((title) => title !== `up ${name}`) ?? [];
+  const isOwn = (title: string) => title === `up ${name}` || title === `debug ${name}`;
+  const ownStarts = runs.filter(({ phase, title }) => !hasEnded(phase) && isOwn(title));
+  const users = services.get(name)?.usedBy.filter((title) => !isOwn(title)) ?? [];
   if (users.length) {
     const question = asText(`${name} is in use by ${users.join(', ')}, which will fail without it.`);
     if (!(await vscode.window.showWarningMessage(question, { modal: true }, 'Stop It'))) throw new Dismissed();

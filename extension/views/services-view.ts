@@ -61,7 +61,9 @@ function serviceNode({ file, listing }: Project, status: ServiceStatus): TreeNod
     description: text,
     tooltip: linesOf(`${name}: ${text}`, info?.description, info?.image ?? info?.deploys, ...details),
     iconPath: toneIcon(tone),
-    contextValue: isDeclared ? `service ${isActive ? 'active' : 'idle'}${isRelease ? ' release' : ''}` : 'stray',
+    contextValue: isDeclared
+      ? `service ${isActive ? 'active' : 'idle'}${isRelease ? ' release' : ''}${info?.debuggable ? ' debuggable' : ''}`
+      : 'stray',
     collapsibleState: ports.length ? vscode.TreeItemCollapsibleState.Expanded : undefined,
   };
   const portNode = ({ host, container }: ServiceStatus['ports'][number]): TreeNode => ({

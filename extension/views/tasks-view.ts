@@ -91,7 +91,12 @@ export class TasksView extends Tree {
     };
   }
 
-  #taskNode(project: Project, { name, description, image, builds }: TaskInfo, label: string, group: string): TreeNode {
+  #taskNode(
+    project: Project,
+    { name, description, image, builds, debuggable }: TaskInfo,
+    label: string,
+    group: string,
+  ): TreeNode {
     const { file, tracker } = project;
     const status = tracker.tasks.get(name);
     const item: vscode.TreeItem = {
@@ -105,7 +110,7 @@ export class TasksView extends Tree {
         ...(status?.details ?? []),
       ),
       iconPath: toneIcon(status?.tone ?? 'idle'),
-      contextValue: `task ${status?.isActive ? 'active' : 'idle'}${image ? ' container' : ''}`,
+      contextValue: `task ${status?.isActive ? 'active' : 'idle'}${image ? ' container' : ''}${debuggable ? ' debuggable' : ''}`,
       command: { command: 'swage.reveal', title: 'Reveal in File', arguments: [{ file, task: name }] },
     };
     return { file, task: name, item };

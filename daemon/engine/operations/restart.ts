@@ -56,9 +56,11 @@ function restartTask(uses: Uses, plan: Plan, task: Task): Scheduler | undefined 
 async function restartService(uses: Uses, plan: Plan, service: Service): Promise<Scheduler> {
   const { model, request, target } = plan;
   const { name } = service;
+  const id = serviceId(await runtimeOf(service, target, uses.runtimes), name);
+  if (uses.pool.handlingOf(id, name)?.isDebugged)
+    throw new UserError(`${name} is being debugged. Restart it from the editor's debug toolbar.`);
   const round = restartInWatch(uses, plan, service);
   if (round) return round;
-  const id = serviceId(await runtimeOf(service, target, uses.runtimes), name);
   const again = { ...defaultRequest(request.caller), terminal: uses.pool.handlingOf(id, name)?.terminal };
   const upPlan = planFor(model, { ...again, names: [name], up: true });
   // One that a run has started must still end with that run.

@@ -17,10 +17,18 @@ import type { Runtimes } from '../runtime/runtime';
 import type { ReadyService } from '../runtime/services';
 import type { ReachedService, Spec } from '../runtime/spec';
 import type { SecretFetcher } from '../secrets/fetcher';
+import type { Debugging } from './debug/debugging';
 import { OpenPlace } from './open-place';
 
 /** A service that is ready for a dependent. Without an endpoint, no container can reach it. */
 export type ReadyNeed = Need & Pick<ReadyService, 'endpoint' | 'forwarder'>;
+
+interface OpenOptions {
+  needs: ReadyNeed[];
+  held: CleanupStack;
+  isSandbox?: boolean;
+  debugging?: Debugging;
+}
 
 interface Uses {
   plan: Plan;
@@ -48,16 +56,18 @@ export class PlaceOpener {
   /** `held` gets the step that releases it. */
   async open(
     task: Task,
-    { needs, held, isSandbox = false }: { needs: ReadyNeed[]; held: CleanupStack; isSandbox?: boolean },
+    { needs, held, isSandbox = false, debugging }: OpenOptions,
     progress: Progress,
   ): Promise<OpenPlace> {
     const { plan, images, runtimes, settings } = this.uses;
     const places = task.image ? (await runtimes.containers(plan.target)).places : runtimes.host;
-    const spec = await this.specFor(task, needs, progress);
+    const plain = { spec: await this.specFor(task, needs, progress), work: images.withPinnedImage(task) };
+    if (debugging) held.add(() => debugging.close());
+    const { spec, work } = (await debugging?.prepare(plain.spec, plain.work)) ?? plain;
     const id = isSandbox ? randomUUID() : taskIdOf(task);
     const messages = new ImageMessages(task);
     const place = await places
-      .open({ ...spec, task: images.withPinnedImage(task), id, isSandbox }, messages.progress(progress))
+      .open({ ...spec, task: work, id, isSandbox }, messages.progress(progress))
       .catch(messages.rethrow);
     const opened = new OpenPlace(place, () => durationMs(settings().stopGrace));
     held.add(() => opened.release());

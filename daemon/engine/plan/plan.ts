@@ -1,6 +1,7 @@
 import { UserError } from '../../../schema/errors';
 import type { RunRequest } from '../../../schema/protocol';
 import { formatDiagnostic } from '../../../schema/reports';
+import { withDebugCommand } from '../../analysis/debug';
 import { resolveEnvironment } from '../../analysis/environments';
 import { edgesOf, inOrder } from '../../analysis/graph';
 import type { Definition, Model } from '../../analysis/model';
@@ -46,8 +47,8 @@ export class Plan {
     const { caller, args } = request;
     this.goal = goalOf(request);
     this.target = { caller, environment: resolveEnvironment(model, caller.environment, caller) };
-    if (args.length)
-      for (const target of targets) this.#works.set(target, withArguments(resolve(model, target, caller), args));
+    if (request.debug && targets[0]?.kind === 'task') this.#works.set(targets[0], this.forDebugger(targets[0]));
+    if (args.length) for (const target of targets) this.#works.set(target, withArguments(this.work(target), args));
     this.order = inOrder(targets).map((definition) => this.work(definition));
     this.tasks = this.order.filter((work) => work.kind === 'task');
     this.targets = targets.map((definition) => this.work(definition));
@@ -65,6 +66,16 @@ export class Plan {
       this.#works.set(definition, work);
     }
     return work as D extends { kind: 'task' } ? Task : Service;
+  }
+
+  /** The work as it runs under a debugger, where a pause may last for any time. */
+  forDebugger<D extends Definition>(definition: D): D extends { kind: 'task' } ? Task : Service {
+    const work = resolve(this.model, withDebugCommand(definition), this.request.caller);
+    return { ...work, definition, timeoutMs: 0 } as unknown as D extends { kind: 'task' } ? Task : Service;
+  }
+
+  isDebugged(work: Work): boolean {
+    return !!this.request.debug && this.targets.includes(work);
   }
 
   depsOf(work: Work): Task[] {

@@ -1,5 +1,6 @@
 import { EXIT_NOT_FOUND, UserError } from '../../../schema/errors';
 import type { Caller, RunRequest } from '../../../schema/protocol';
+import { debugObstacleOf } from '../../analysis/debug';
 import type { Definition, Model } from '../../analysis/model';
 import { refuseErrors } from '../../analysis/positions';
 import { type Selection, select } from '../../analysis/select';
@@ -33,12 +34,20 @@ export function planFor(model: Model, request: RunRequest): Plan {
     const lack = `the build file has no ${kind}s${goal === 'package' ? ' with an image' : ''}`;
     throw new UserError(isFiltered ? `no ${kind} matches the filters` : lack, { exitCode: EXIT_NOT_FOUND });
   }
+  if (request.debug) refuseUndebuggable(targets, request);
   const plan = new Plan(model, request, targets);
   refuseErrors(
     model,
     plan.problems.filter(({ code }) => code !== 'unset-variable'),
   );
   return plan;
+}
+
+function refuseUndebuggable([target, ...others]: Definition[], request: RunRequest): void {
+  if (!target || others.length) throw new UserError('name one task or service to debug');
+  if (request.watch || request.package) throw new UserError('a debug run can neither watch nor package');
+  const obstacle = debugObstacleOf(target);
+  if (obstacle) throw new UserError(`${target.name} cannot be debugged, because ${obstacle}`);
 }
 
 /** For the run's record. */
@@ -48,5 +57,6 @@ export function titleOf({ request, goal }: Plan): string {
     ...(request.exclude ?? []).map((label) => `-e ${label}`),
   ];
   const selection = (request.names?.length ? request.names : filters).join(' ');
+  if (request.debug) return `debug ${selection}`;
   return goal.kind === 'run' ? selection || '--all' : `${goal.kind} ${selection}`.trim();
 }

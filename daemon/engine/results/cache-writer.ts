@@ -97,7 +97,9 @@ export class CacheWriter {
     this.uses.unsettled.delete(task.name);
     const state = states.get(task.name);
     const isCacheable = sources.hasFiles && task.cache.method !== 'none';
-    const mayContradict = isCacheable && (state?.key === key || plan.request.force || plan.request.cache === 'none');
+    const isRepeat = state?.key === key || plan.request.force || plan.request.cache === 'none';
+    // A debugger can change what a program does, so its run says nothing against a stored result.
+    const mayContradict = isCacheable && isRepeat && !plan.isDebugged(task);
     const hasEffects = isCacheable && mayHaveEffects(task);
     this.#guard(audience, () => {
       for (const path of unexportedPaths(task)) states.delete(unexportedStateName(path));

@@ -171,6 +171,7 @@ export class Fingerprinter {
   #alwaysRunsBecause(task: Task, sources: Snapshot): string | undefined {
     const { plan, results } = this.uses;
     if (!task.isGroup) {
+      if (plan.isDebugged(task)) return 'it is being debugged';
       if (task.cache.method === 'none') return 'it has "cache: none"';
       if (plan.request.cache === 'none' && !task.cache.method) return '--cache none was given';
       if (task.continuous) return 'it is continuous';

@@ -206,6 +206,7 @@ export class Scheduler {
   #executionIdOf(task: Task, fingerprint: Fingerprint): string {
     const { plan, cache } = this.uses;
     const { timeout, pull } = plan.request;
+    if (plan.isDebugged(task)) return `debug ${this.run.id}`;
     const usesEngine = task.image || task.build || task.definition.needs.length;
     if (usesEngine) this.#targetId ??= JSON.stringify([plan.target.environment, addressOfTarget(plan.target), pull]);
     const mustRun = cache.mustRunReason(task, fingerprint) !== undefined;

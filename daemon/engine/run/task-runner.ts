@@ -13,6 +13,7 @@ import type { Semaphore } from '../../system/semaphore';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import type { CopiedBack } from '../places/copy-back';
 import { copyBack } from '../places/copy-back';
+import type { Debugging, DebuggingOf } from '../places/debug/debugging';
 import type { OpenPlace } from '../places/open-place';
 import type { PlaceOpener, ReadyNeed } from '../places/opener';
 import type { PlaceRegistry } from '../places/registry';
@@ -32,6 +33,7 @@ import type { LoggedProgress } from '../runtime/progress';
 import type { Dependent, ServiceLeases } from '../services/service-leases';
 import { offerCopies } from '../sync/task-copies';
 import { runCommands } from './commands';
+import { runDebugged } from './debugged-task';
 import type { Execution } from './execution';
 import type { ImageBuilder } from './image-builder';
 import type { Outcome } from './outcome';
@@ -58,6 +60,7 @@ export interface RunnerUses {
   places: PlaceOpener;
   registry: PlaceRegistry;
   builder: ImageBuilder;
+  debuggingOf: DebuggingOf;
   stateFolder: string;
 }
 
@@ -71,6 +74,7 @@ export class TaskRunner {
   readonly #turn: CleanupStack;
   /** Its services and its place, which `--keep-failed` keeps. */
   readonly #held: CleanupStack;
+  readonly #debugging: Debugging | undefined;
   #isLocked = false;
   #place: OpenPlace | undefined;
   #reason = '';
@@ -84,6 +88,7 @@ export class TaskRunner {
     readonly occasion: Occasion,
   ) {
     this.#outputs = uses.outputsOf(task);
+    this.#debugging = occasion.initOf ? undefined : uses.debuggingOf(task);
     this.#turn = new CleanupStack(task.name);
     this.#held = new CleanupStack(task.name);
   }
@@ -101,7 +106,7 @@ export class TaskRunner {
       outcome.keptUntil = Date.now() + keptMs;
       execution.note(`its container is kept for ${formatDuration(keptMs)}: swage shell ${task.name}`);
     } else {
-      if (this.#place) this.#place.isReusable = hasCommandFailed || isSuccess(outcome.phase);
+      if (this.#place) this.#place.isReusable = !this.#debugging && (hasCommandFailed || isSuccess(outcome.phase));
       if (this.#place?.place.files) execution.beginSpan('stopping');
       await this.#held.run();
     }
@@ -185,7 +190,7 @@ export class TaskRunner {
     execution.update({ phase: 'starting', reason: this.#reason, runtime, activity: undefined });
     execution.beginSpan('starting');
     if (task.build) return;
-    const opened = await places.open(task, { needs, held: this.#held }, execution);
+    const opened = await places.open(task, { needs, held: this.#held, debugging: this.#debugging }, execution);
     this.#place = opened;
     execution.forceStop = () => opened.forceStop();
     // On a cluster, only the pod tells which image a name stands for.
@@ -264,9 +269,11 @@ export class TaskRunner {
     const sent = await places.sendFiles(task, opened, execution);
     const endOffer = task.continuous && opened.place.files && offerCopies(opened.place.files, sent, execution);
     try {
-      await this.#logged((progress, terminal) =>
-        runCommands(task, plan, opened, { ...progress, terminal, note: (text) => execution.note(text) }),
-      ).finally(endOffer || ignore);
+      const run = () =>
+        this.#logged((progress, terminal) =>
+          runCommands(task, plan, opened, { ...progress, terminal, note: (text) => execution.note(text) }),
+        ).finally(endOffer || ignore);
+      await (this.#debugging ? runDebugged(run, this.#debugging, opened.place, execution) : run());
     } catch (error) {
       if (task.definition.needs.length) await sleep(CRASH_LAG_MS, execution.signal).catch(ignore);
       const always = task.outputs.filter((output) => output.export === 'always');

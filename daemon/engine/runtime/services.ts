@@ -3,7 +3,7 @@
 import type { Service } from '../../analysis/resolved';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import type { Copies } from './copies';
-import type { Connect } from './places';
+import type { Attachment, AttachRequest, Connect } from './places';
 import type { LoggedProgress } from './progress';
 import type { Endpoint, PortForwarder, Spec } from './spec';
 
@@ -24,6 +24,8 @@ export interface ServiceSpec extends Spec {
   hasDependents: boolean;
   /** For the command of a service on the host. */
   connect?: Connect;
+  /** Added to the variables of the healthcheck of a service on the host. */
+  checkEnv?: Record<string, string>;
   /** Whether a watch wants to change its files while it runs. */
   isWatched: boolean;
   /** Its sources and what its deps give it, for an engine that cannot mount them. */
@@ -44,6 +46,8 @@ export interface ServiceDriver {
   create(lifetime: ServiceLifetime): Promise<void>;
   /** Follows what was created or found, log included. It has no deadline of its own for the healthcheck. */
   untilReady(watcher: HealthWatcher): Promise<ReadyService>;
+  /** Runs a command in its container, from the moment that its program runs. */
+  attach?(request: AttachRequest): Promise<Attachment>;
   markInitialised(): Promise<void>;
   /** Stops following it, and leaves it running. */
   detach(): void;

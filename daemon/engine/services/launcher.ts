@@ -1,6 +1,7 @@
 import type { Settings } from '../../../schema/settings';
 import { hostNameOf } from '../../analysis/analyse';
 import type { Service, Task } from '../../analysis/resolved';
+import type { DebuggingOf } from '../places/debug/debugging';
 import type { PlaceOpener, ReadyNeed } from '../places/opener';
 import type { Plan } from '../plan/plan';
 import { runtimeOf, targetOf } from '../plan/service-target';
@@ -13,6 +14,7 @@ import type { LoggedProgress, Progress } from '../runtime/progress';
 import type { Runtimes } from '../runtime/runtime';
 import { deployerFor } from '../runtime/runtime';
 import type { ReadyService, ServiceDriver, ServiceSpec } from '../runtime/services';
+import { debuggedDriver, debuggedSpec } from './debugged-service';
 import { releaseSpecFor } from './releases';
 
 interface Uses {
@@ -21,6 +23,7 @@ interface Uses {
   images: PlanImages;
   places: PlaceOpener;
   runtimes: Runtimes;
+  debuggingOf: DebuggingOf;
   settings(): Settings;
   /** Throws unless the task succeeds. */
   runInit(task: Task, of: ReadyNeed, signal: AbortSignal): Promise<void>;
@@ -41,17 +44,21 @@ export class ServiceLauncher {
     const { plan, files, images, places, runtimes } = this.uses;
     if (isRelease(service)) return this.findRelease(service, progress);
     if (images.pulledImageOf(service)) await images.identify(service, progress);
+    const debugging = this.uses.debuggingOf(service);
+    const started = debugging ? plan.forDebugger(service.definition) : service;
     const spec = {
-      ...(await places.specFor(service, needs, progress)),
+      ...(await places.specFor(started, needs, progress)),
       ...given,
+      service: images.withPinnedImage(started),
       items: () => files.visibleTo(service),
     };
     if (service.form.type === 'host') for (const { forwarder } of needs) await forwarder?.listen();
     const runtime = await runtimeOf(service, plan.target, runtimes);
     const messages = new ImageMessages(service);
-    const driver = await runtime.services
-      .find({ ...spec, service: images.withPinnedImage(service) }, messages.progress(progress))
+    const found = await runtime.services
+      .find(debugging ? await debuggedSpec(spec, debugging) : spec, messages.progress(progress))
       .catch(messages.rethrow);
+    const driver = debugging ? debuggedDriver(found, debugging) : found;
     return {
       found: driver.found,
       create: (lifetime) => driver.create(lifetime).catch(messages.rethrow),

@@ -46,6 +46,8 @@ export interface LeaseRequest {
   pull?: boolean;
   /** Whatever runs is replaced, even if it is equal or in use. */
   restart?: boolean;
+  /** It must be started for this run's debugger, and ends with this run. Others may use it meanwhile. */
+  isDebugged?: boolean;
   /** How to start it, if it is not running. */
   recipe: ServiceRecipe;
   onChange(record: ServiceRecord): void;

@@ -44,6 +44,7 @@ export interface Handling {
   lifetime?: ServiceLifetime;
   /** It is nothing but ports that lead to something of somebody else's. */
   isForward?: boolean;
+  isDebugged?: boolean;
   forwarded: Workload['ports'];
   /** The titles of the runs that hold it. */
   usedBy: string[];
@@ -135,14 +136,15 @@ export class RunningService {
       log: this.#log.id,
       terminal: this.#terminal?.connected.terminal,
       isForward: service.form.type === 'forward',
+      isDebugged: this.request.isDebugged && !this.isStopping,
       forwarded: this.#reached?.forwarder?.isListening ? publishedPorts(service) : [],
       syncTrouble: [...this.#holders].find(({ syncTrouble }) => syncTrouble)?.syncTrouble,
       usedBy: [...new Set([...this.#holders].filter(({ isIdle }) => !isIdle?.()).map(({ request }) => request.user))],
     };
   }
 
-  suits({ identity, lifetime, pull, restart, run, watch, service }: LeaseRequest): boolean {
-    if (restart && run !== this.request.run) return false;
+  suits({ identity, lifetime, pull, restart, run, watch, service, isDebugged }: LeaseRequest): boolean {
+    if ((restart || isDebugged) && run !== this.request.run) return false;
     if (this.#renewal || !this.#isRenewable) return false;
     if (watch && service.continuous && this.#reached?.copies === 'fixed' && this.#isIdle()) return false;
     if (pull && run !== this.request.run && this.#isIdle()) return false;
@@ -198,7 +200,12 @@ export class RunningService {
   /** The last holder stays until the service has stopped, to hear of that. */
   async remove(holder: Holder): Promise<void> {
     if (!this.#holders.has(holder)) return;
-    if (this.#holders.size === 1 && !this.isProvided) await this.stop();
+    const others = [...this.#holders].filter((other) => other !== holder);
+    if (holder.request.isDebugged && !others.some(({ request }) => request.isDebugged)) {
+      // Without its debugger, its next process would wait for ever.
+      const isUsed = others.some(({ isIdle }) => !isIdle?.());
+      await this.stop({ isDown: true, cause: isUsed ? 'was stopped with its debugger' : undefined });
+    } else if (!others.length && !this.isProvided) await this.stop();
     this.#holders.delete(holder);
     this.options.onChange();
   }
@@ -208,7 +215,7 @@ export class RunningService {
     const state = this.#state;
     if (state.name === 'stopping') return this.gone;
     const isComplete = state.name === 'ready' || (state.name === 'starting' && state.isAdopted);
-    const stays = state.lifetime === 'up' && isComplete && !isDown && !this.#isOnHost;
+    const stays = state.lifetime === 'up' && isComplete && !isDown && !this.#isOnHost && !this.request.isDebugged;
     this.#state = { name: 'stopping', lifetime: state.lifetime, stays };
     this.options.onChange();
     if (cause) {

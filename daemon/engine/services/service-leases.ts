@@ -6,6 +6,7 @@ import type { Run } from '../../runs/run';
 import type { Runs } from '../../runs/runs';
 import { abortable, ignore } from '../../system/async';
 import type { CleanupStack } from '../../system/cleanup';
+import type { DebuggingOf } from '../places/debug/debugging';
 import type { PlaceOpener, ReadyNeed } from '../places/opener';
 import type { Terminals } from '../places/terminals';
 import { connectionOf } from '../plan/connection';
@@ -46,6 +47,7 @@ interface Uses {
   places: PlaceOpener;
   runtimes: Runtimes;
   terminals: Terminals;
+  debuggingOf: DebuggingOf;
   /** With it, services stay until the owner of this map lets them go. */
   holds?: Holds;
   watch?: WatchedServices;
@@ -119,6 +121,7 @@ export class ServiceLeases {
   async start(service: Service, signal: AbortSignal): Promise<void> {
     const { plan, run, launcher, watch } = this.uses;
     const lease = await this.#lease(service, { signal });
+    if (plan.isDebugged(service)) return holdUntilCrash(lease, signal);
     await abortable(lease.ready, signal).finally(() => lease.release());
     if (!isRelease(service) || plan.goal.kind !== 'up' || watch || this.#started.has(service)) return;
 
@@ -147,6 +150,7 @@ export class ServiceLeases {
   async close(): Promise<void> {
     this.#isClosed = true;
     await Promise.all([...this.#releasing, this.uses.holds ? undefined : releaseAll(this.#holds)]);
+    for (const target of this.uses.plan.targets) await this.uses.debuggingOf(target)?.close();
   }
 
   /** A service on the host outlives a need that is replaced, so each of its users sees to those needs as well. */
@@ -178,7 +182,7 @@ export class ServiceLeases {
       const ports = JSON.stringify(plan.needsOf(service).map((need) => [need.hostName, publishedPorts(need.service)]));
       identities.push({ whole: ports, shape: ports });
     }
-    const lifetime = plan.goal.kind === 'up' && !watch ? 'up' : 'run';
+    const lifetime = plan.goal.kind === 'up' && !watch && !plan.request.debug ? 'up' : 'run';
     const ownIdentity = identities[0]?.whole ?? '';
     const request: LeaseRequest = {
       id,
@@ -193,6 +197,7 @@ export class ServiceLeases {
       pull: plan.request.pull,
       // A release is brought up to date in place.
       restart: this.uses.restart === service.name && !isRelease(service),
+      isDebugged: plan.isDebugged(service),
       recipe: this.#recipeOf(service, id, {
         identity: ownIdentity,
         hasDependents: lifetime === 'run',
@@ -272,6 +277,12 @@ export class ServiceLeases {
       },
     };
   }
+}
+
+async function holdUntilCrash(lease: Lease, signal: AbortSignal): Promise<never> {
+  const crashed = new Promise<string>((resolve) => lease.onCrash(resolve));
+  const ended = lease.ready.then(() => crashed);
+  throw new TaskEnd('failed', await abortable(ended, signal).finally(() => lease.release()));
 }
 
 export async function releaseAll(holds: Holds): Promise<void> {

@@ -3,6 +3,7 @@ import type { Container, ContainerInfo, ContainerInspectInfo } from 'dockerode';
 import { durationMs } from '../../../schema/units';
 import type { ContainerForm } from '../../analysis/resolved';
 import type { Copies } from '../../engine/runtime/copies';
+import type { Attachment, AttachRequest } from '../../engine/runtime/places';
 import type { LoggedProgress } from '../../engine/runtime/progress';
 import type {
   HealthWatcher,
@@ -15,6 +16,7 @@ import { TaskEnd } from '../../engine/runtime/task-end';
 import { backoffMs, ignore, onAbort, orTimeout, sleep, withSignals } from '../../system/async';
 import { CleanupStack } from '../../system/cleanup';
 import { identityLabel, LABEL } from '../container/labels';
+import { attach } from './attach';
 import { containerOf, isForwarded } from './container-spec';
 import { explained } from './errors';
 import { runExec } from './exec';
@@ -126,6 +128,10 @@ export class DockerService implements ServiceDriver {
       crashed,
       copies,
     };
+  }
+
+  attach(request: AttachRequest): Promise<Attachment> {
+    return attach(this.#container as Container, request);
   }
 
   async markInitialised(): Promise<void> {

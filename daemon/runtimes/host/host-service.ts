@@ -124,7 +124,7 @@ export class HostService implements ServiceDriver {
     const check = this.form.healthcheck;
     if (!check || 'log' in check) return undefined;
     if ('port' in check) return probe(check, signal);
-    const place = await this.#open();
+    const place = await this.#open(this.spec.checkEnv);
     let said = '';
     const output = (data: Uint8Array) => {
       said = (said + Buffer.from(data)).slice(-4000);
@@ -138,8 +138,10 @@ export class HostService implements ServiceDriver {
     return exit?.code === 0 ? undefined : said.trim();
   }
 
-  #open(): Promise<Place> {
-    return this.uses.open({ ...this.spec, task: { directory: this.spec.service.directory, shell: this.form.shell } });
+  #open(added?: Record<string, string>): Promise<Place> {
+    const { service, env } = this.spec;
+    const task = { directory: service.directory, shell: this.form.shell };
+    return this.uses.open({ ...this.spec, env: { ...env, ...added }, task });
   }
 
   #show(workload: Workload | undefined): void {

@@ -1,5 +1,6 @@
 import type { Listing } from '../../../schema/reports';
 import { allDefinitions } from '../../analysis/analyse';
+import { offersDebug } from '../../analysis/debug';
 import { listOf } from '../../analysis/located';
 import type { Definition, Model } from '../../analysis/model';
 import { diagnosticsOf, locationOf } from '../../analysis/positions';
@@ -21,6 +22,7 @@ export function listingOf(model: Model, selection: Selection, outside: Outside):
       deps: [...new Set(definition.deps.map(({ target }) => target.name))],
       needs: [...new Set(definition.needs.map(({ target }) => target.name))],
       labels: Object.fromEntries(definition.labels),
+      debuggable: offersDebug(definition),
       directory: work.directory,
       location: locationOf(model, definition.key.at),
     };

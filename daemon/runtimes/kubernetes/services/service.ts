@@ -3,6 +3,7 @@ import type { V1Deployment, V1Pod, V1Service } from '@kubernetes/client-node';
 import { publishedPorts } from '../../../analysis/ports';
 import type { ContainerForm } from '../../../analysis/resolved';
 import type { Copies } from '../../../engine/runtime/copies';
+import type { Attachment, AttachRequest } from '../../../engine/runtime/places';
 import type { LoggedProgress } from '../../../engine/runtime/progress';
 import type {
   HealthWatcher,
@@ -18,6 +19,7 @@ import type { MirroredFiles } from '../../container/mirror';
 import { ConnectionLost } from '../client/api';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
 import { Forwarder } from '../client/forwarder';
+import { attach } from '../pods/attach';
 import { podTools } from '../pods/helper-tools';
 import { LeasedJob } from '../pods/leased-job';
 import { readPodLog } from '../pods/pod-log';
@@ -142,6 +144,13 @@ export class ClusterService implements ServiceDriver {
       crashed: this.#crash.promise,
       copies: this.#copies ?? (this.#parts.files.roots.length ? 'fixed' : undefined),
     };
+  }
+
+  async attach(request: AttachRequest): Promise<Attachment> {
+    const isRunning = (pod: V1Pod) => statusesOf(pod).some(({ name, state }) => name === MAIN && state?.running);
+    const pod = this.#pods().find(isRunning)?.metadata?.name;
+    if (!pod) throw new ConnectionLost('the service has no running pod');
+    return attach(this.cluster, pod, MAIN, request);
   }
 
   async markInitialised(): Promise<void> {
