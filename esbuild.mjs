@@ -69,6 +69,16 @@ const leanDocker = {
   },
 };
 
+/** The terminal emulator is a bundle of its own, which the others load on first use. */
+const lazyEmulator = {
+  name: 'lazy-emulator',
+  setup({ onResolve }) {
+    onResolve({ filter: /\/emulator$/ }, ({ kind }) =>
+      kind === 'dynamic-import' ? { path: './emulator.js', external: true } : undefined,
+    );
+  },
+};
+
 // Not minified: Kubernetes rewrites `$$` and `$(name)` in a command, and a minifier may name a function `$`.
 const proxy = await build({
   ...common,
@@ -92,11 +102,12 @@ const results = await Promise.all([
   }),
   build({
     ...common,
-    plugins: [plainBuiltins, lazyChildProcess, leanDocker],
+    plugins: [plainBuiltins, lazyChildProcess, leanDocker, lazyEmulator],
     define: { ...common.define, __PROXY_PROGRAM__: JSON.stringify(proxy.outputFiles[0].text) },
     entryPoints: {
       cli: 'daemon/cli/main.ts',
       daemon: 'daemon/server/bin.ts',
+      emulator: 'daemon/client/terminal/emulator.ts',
       engine: 'daemon/server/main.ts',
       language: 'daemon/server/language-main.ts',
       extension: 'extension/main.ts',

@@ -76,6 +76,8 @@ const runRequest = z.object({
   terminal: z.object(terminalSize).optional(),
   /** Somebody will type or pipe with `terminal.write`. Without it, even an interactive task reads end-of-file. */
   hasInput: z.boolean().optional(),
+  /** The input is data and not keys, so the task that takes it gets no terminal, which would echo and edit it. */
+  isInputPiped: z.boolean().optional(),
   /** Take the named tasks as interactive. */
   interactive: z.boolean().optional(),
   /** Cancel the run when this connection closes. */

@@ -1,12 +1,14 @@
 import { EXIT_INTERRUPTED } from '../../schema/errors';
 import type { Params } from '../../schema/protocol';
 import type { RunRecord } from '../../schema/reports';
+import type { TerminalSize } from '../../schema/terminal';
 import { ConnectionLost } from '../client/connection';
 import { MOST_REPLAYED_BYTES } from '../client/text/run-printer';
 import { printable } from '../client/text/style';
 import { deferred, ignore } from '../system/async';
 import type { Context } from './context';
 import { type LogMode, RunView } from './run-view';
+import { printsToTerminal, terminalSize } from './terminal/size';
 
 export interface ViewOptions {
   log?: LogMode;
@@ -24,6 +26,10 @@ function logModeOf({ env, isCi }: Context, { log }: ViewOptions): LogMode {
   const canRedraw = process.stderr.isTTY && env.TERM !== 'dumb';
   if (log === 'interactive' && !canRedraw) return 'live';
   return log ?? (canRedraw && !isCi ? 'interactive' : 'live');
+}
+
+export function terminalFor(context: Context, { json }: ViewOptions): TerminalSize | undefined {
+  return printsToTerminal(context) && !json ? terminalSize() : undefined;
 }
 
 /** Starts a run or a watch, shows it, and stays until it has ended. Ctrl-C stops it gently, a second one by force. */
@@ -55,10 +61,12 @@ export async function runInForeground(
       MOST_REPLAYED_BYTES[options.replay ?? (process.stdout.isTTY && !request.watch ? 'short' : 'none')],
     showsServiceLogs: request.up && request.watch,
     onEnd,
+    control: { caller: request.caller, interrupt: () => interrupt() },
   });
   connection.on('run.updated', (update) => view.update(update));
   connection.on('watch.updated', ({ state, message }) => {
     watchState = state;
+    if (state === 'ended') view.closePanes();
     if (message) view.say(context.style('yellow', printable(message)));
     else settle();
   });
@@ -70,8 +78,15 @@ export async function runInForeground(
     view.say(context.style('dim', printable(`fetching ${url} at ${ref}`)));
   });
 
-  const starting = connection.call('run.start', { ...request, foreground: true });
+  const starting = connection.call('run.start', {
+    ...request,
+    foreground: true,
+    terminal: terminalFor(context, options),
+    hasInput: true,
+    isInputPiped: printsToTerminal(context) && !process.stdin.isTTY,
+  });
   const interrupt = () => {
+    view.closePanes();
     if (isFetching) process.exit(EXIT_INTERRUPTED);
     if (interruptions === 0 && watchState === 'idle') view.say('');
     else if (interruptions === 0) view.say(context.style('yellow', 'Stopping. Press Ctrl-C again to force it.'));
@@ -92,6 +107,7 @@ export async function runInForeground(
   } finally {
     view.close();
   }
+  if (view.wasInterrupted && last?.phase === 'failed') context.exitCode ||= EXIT_INTERRUPTED;
   if (!request.watch && last?.phase !== 'succeeded') context.exitCode ||= 1;
   return last;
 }

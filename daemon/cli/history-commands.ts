@@ -5,6 +5,7 @@ import { findingsOf, timelineOf } from '../../schema/timeline';
 import { formatAge, formatDuration } from '../../schema/units';
 import { ConnectionLost } from '../client/connection';
 import { readLog } from '../client/follow';
+import { asLines } from '../client/terminal/lines';
 import { prefixLines } from '../client/text/prefix';
 import { PHASE_LOOKS, printable, table } from '../client/text/style';
 import { countsOf, summaryOf } from '../client/text/summary';
@@ -99,7 +100,11 @@ async function logs(
     throw new UserError(`no run "${nameOrId}", and no log of a task or service of that name`, {
       exitCode: EXIT_NOT_FOUND,
     });
-  await printAll(readLog(await context.connect(), log, { wait: follow || isStream }));
+  await printAll(await read(context, log, follow || isStream));
+}
+
+async function read(context: Context, log: string, wait: boolean): Promise<AsyncIterable<Buffer>> {
+  return asLines(log, readLog(await context.connect(), log, { wait }), { isPlain: !process.stdout.isTTY });
 }
 
 /** A task of a run that has just begun has no log yet. */
@@ -123,9 +128,7 @@ async function printRun(context: Context, run: RunRecord): Promise<void> {
   const logged = [...run.services, ...run.tasks].filter(({ log }) => log);
   const width = Math.max(0, ...logged.map(({ name }) => name.length));
   for (const { name, log = '' } of logged) {
-    await printAll(
-      prefixLines(readLog(await context.connect(), log, { wait: false }), `${printable(name).padEnd(width)} | `),
-    );
+    await printAll(prefixLines(await read(context, log, false), `${printable(name).padEnd(width)} | `));
   }
   if (!logged.length) context.say(`Run ${run.id} ran no command.`);
 }

@@ -4,11 +4,20 @@ import type { Params } from '../../schema/protocol';
 import { type Explanation, OUTLOOKS } from '../../schema/reports';
 import { printable, table } from '../client/text/style';
 import type { Context } from './context';
-import { runInForeground, type ViewOptions } from './foreground';
+import { runInForeground, terminalFor, type ViewOptions } from './foreground';
 import { type CommonOptions, duration, wholeNumber, withSelection } from './options';
 
 type Passed =
-  'concurrency' | 'watch' | 'cache' | 'force' | 'cacheReadOnly' | 'pull' | 'timeout' | 'keepGoing' | 'keepFailed';
+  | 'concurrency'
+  | 'watch'
+  | 'cache'
+  | 'force'
+  | 'cacheReadOnly'
+  | 'pull'
+  | 'timeout'
+  | 'keepGoing'
+  | 'keepFailed'
+  | 'interactive';
 
 export interface RunOptions extends CommonOptions, ViewOptions, Pick<Params<'run.start'>, Passed> {
   all?: boolean;
@@ -22,6 +31,7 @@ export function addRunCommands(program: Command, context: Context): void {
     .description('run tasks with their deps; "run" may be left out. Arguments after -- go to the last command')
     .argument('[task...]')
     .option('--all', 'run every task')
+    .option('-i, --interactive', 'give the named tasks the keyboard, or what is piped in')
     .option('--keep-going', 'after a failure, let the tasks that do not depend on it finish')
     .option('--keep-failed', "keep a failed task's container for a while, for swage shell")
     .option('--dry-run', 'say what would run and why, and change nothing')
@@ -100,7 +110,7 @@ async function run(context: Context, names: string[], options: RunOptions): Prom
   }
   if (!context.usesDaemon)
     throw new UserError('--detach needs the daemon, which is off with --no-daemon and when CI is set. Add --daemon.');
-  const started = await context.call('run.start', request);
+  const started = await context.call('run.start', { ...request, terminal: terminalFor(context, options) });
   if (options.json) context.printJson({ ...(await context.call('run.get', started)), ...started });
   else context.print(started.id);
 }

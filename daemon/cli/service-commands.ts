@@ -53,6 +53,11 @@ export function addServiceCommands(program: Command, context: Context): void {
     .option('--container <name>', 'which container of the pod')
     .option('--sandbox', 'a fresh sandbox, even if the task has a container')
     .action((name, options) => shell(context, name, options));
+  program
+    .command('attach')
+    .description('show a running task or host service, and type to it')
+    .argument('<name>')
+    .action(async (name) => (await import('./attach')).attach(context, name));
 }
 
 async function up(context: Context, names: string[], options: RunOptions): Promise<void> {

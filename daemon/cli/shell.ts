@@ -2,8 +2,9 @@ import { readLog } from '../client/follow';
 import { ignore } from '../system/async';
 import type { Context } from './context';
 import type { CommonOptions } from './options';
+import { terminalSize } from './terminal/size';
 
-/** Joins this terminal, or these pipes, to a command in a container, and ends with its exit code. */
+/** Joins this terminal, or these pipes, to a command where a task or service runs, and ends with its exit code. */
 export async function shell(
   context: Context,
   name: string,
@@ -11,8 +12,8 @@ export async function shell(
 ): Promise<void> {
   const connection = await context.connect();
   const { stdin, stdout } = process;
-  const size = () => ({ columns: stdout.columns || 80, rows: stdout.rows || 24 });
-  const terminal = stdin.isTTY && stdout.isTTY ? size() : undefined;
+  const { userTerminal } = await import('./terminal/user-terminal');
+  const terminal = stdin.isTTY && stdout.isTTY ? terminalSize() : undefined;
   const { container, sandbox } = options;
   const { id, log } = await connection.call('stream.shell', {
     caller: context.caller(options),
@@ -28,22 +29,22 @@ export async function shell(
   // A write is answered once the command has started. Until then Ctrl-C ends the CLI; later it goes to the command.
   const forwardInput = async () => {
     await connection.call('stream.write', { id });
+    const send = (data: Buffer) => connection.call('stream.write', { id, data: data.toString('base64') });
     if (terminal) {
-      stdin.setRawMode(true);
-      stdout.on('resize', () => void connection.call('stream.resize', { id, ...size() }).catch(ignore));
+      userTerminal.takeKeys((keys) => void send(keys).catch(ignore));
+      stdout.on('resize', () => void connection.call('stream.resize', { id, ...terminalSize() }).catch(ignore));
+      return;
     }
-    for await (const data of stdin) await connection.call('stream.write', { id, data: data.toString('base64') });
+    for await (const data of stdin) await send(data);
     await connection.call('stream.write', { id, end: true });
   };
   forwardInput().catch(ignore);
   const ended = connection.call('stream.wait', { id });
   ended.catch(ignore);
   try {
-    for await (const data of readLog(connection, log, { isWhole: !terminal }))
-      await new Promise((resolve) => stdout.write(data, resolve));
+    for await (const data of readLog(connection, log, { isWhole: !terminal })) await userTerminal.write(data);
     context.exitCode = (await ended).exitCode;
   } finally {
-    if (terminal) stdin.setRawMode(false);
     await connection.call('stream.close', { id }).catch(ignore);
   }
 }

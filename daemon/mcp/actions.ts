@@ -1,7 +1,10 @@
+import { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
 import { stripVTControlCharacters } from 'node:util';
 import type { Caller } from '../../schema/protocol';
 import { hasEnded, isFailure, type RunRecord } from '../../schema/reports';
 import type { Connection } from '../client/connection';
+import { asLines } from '../client/terminal/lines';
 import { abortable, deferred, ignore, orTimeout } from '../system/async';
 
 const FAILURE_TAIL_BYTES = 2000;
@@ -145,6 +148,7 @@ export class Actions {
   async #read(log: string, from: number | undefined, limit: number) {
     const { data, offset, size } = await this.#call('log.read', { log, offset: from ?? -limit, limit });
     const bytes = Buffer.from(data, 'base64');
-    return { text: stripVTControlCharacters(bytes.toString()), offset, nextOffset: offset + bytes.length, size };
+    const lines = await buffer(asLines(log, Readable.from([bytes])));
+    return { text: stripVTControlCharacters(lines.toString()), offset, nextOffset: offset + bytes.length, size };
   }
 }

@@ -47,7 +47,7 @@ export function isRunning(pid: number): boolean {
 /** From Linux's /proc; undefined elsewhere, and for a process that is gone. */
 export function statusOf(
   pid: number,
-): { isRunning: boolean; parent: number; group: number; startedAt: string } | undefined {
+): { isRunning: boolean; parent: number; group: number; foregroundGroup: number; startedAt: string } | undefined {
   try {
     const stat = fs.readFileSync(`/proc/${pid}/stat`, 'latin1');
     const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
@@ -55,6 +55,7 @@ export function statusOf(
       isRunning: !'ZX'.includes(fields[0] ?? 'X'),
       parent: Number(fields[1]),
       group: Number(fields[2]),
+      foregroundGroup: Number(fields[5]),
       startedAt: fields[19] ?? '0',
     };
   } catch {

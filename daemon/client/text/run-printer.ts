@@ -1,6 +1,14 @@
-import { hasEnded, isFailure, type RunRecord, type ServiceRecord, type TaskRecord } from '../../../schema/reports';
+import {
+  type Connected,
+  hasEnded,
+  isFailure,
+  type RunRecord,
+  type ServiceRecord,
+  type TaskRecord,
+} from '../../../schema/reports';
 import type { Connection } from '../connection';
 import { readLog } from '../follow';
+import { asLines } from '../terminal/lines';
 import { prefixLines } from './prefix';
 import { type Colour, printable, type Style } from './style';
 import { summaryOf } from './summary';
@@ -11,14 +19,27 @@ const SUMMARY_WAIT_MS = 500;
 /** A short log is about a screenful. */
 export const MOST_REPLAYED_BYTES = { none: 0, short: 2048, all: Number.POSITIVE_INFINITY };
 
+export type Logged = Connected & { name: string; log: string };
+
 interface PrinterOptions {
   /** Whole lines of a task or service. The next are read when it resolves. */
   output(lines: Buffer, name: string, log: string): Promise<void> | void;
+  /** The rows of a terminal's log that are not lines yet, each behind its prefix, in place of the earlier ones. */
+  onUnfinished?(log: string, rows: string[]): void;
+  /**
+   * Offers a log that is best shown as it is, since it waits for input or nothing else is left to print. Whoever
+   * takes it reads it, and resolves at its end.
+   */
+  takeWhole?(record: Logged): Promise<void> | undefined;
+  /** Called once for a running terminal whose lines go behind a prefix of this width. */
+  onPrefixed?(record: Logged, width: number): void;
   say(text: string): void;
   onEnd(run: RunRecord): void;
   style: Style;
   /** For the names before lines; without it, lines are left bare. */
   prefixStyle?: Style;
+  /** Leave the colours out of terminals' logs. */
+  isPlain?: boolean;
   /** Print each task's log when the task has ended. */
   isGrouped?: boolean;
   /** Print a line for each activity, such as an image pull. */
@@ -43,6 +64,7 @@ export class RunPrinter {
   /** Those whose logs or summary are still to come. */
   readonly runs = new Map<string, PrintedRun>();
   readonly #followed = new Set<string>();
+  readonly #sized = new Set<string>();
   /** By task, so that the rounds of a watch do not repeat a cached log. */
   readonly #lastLogs = new Map<string, string | undefined>();
   #pipedCount = 0;
@@ -54,6 +76,10 @@ export class RunPrinter {
     readonly connection: Connection,
     readonly options: PrinterOptions,
   ) {}
+
+  get hasPrinted(): boolean {
+    return this.#pipedCount > 0;
+  }
 
   update(update: RunRecord): void {
     const previous = this.runs.get(update.id);
@@ -76,7 +102,8 @@ export class RunPrinter {
     if (hasEnded(update.phase)) void this.#finish(run);
   }
 
-  #showTask({ name, phase, activity, log, hasOutput, cachedLog }: TaskRecord, run: PrintedRun): void {
+  #showTask(task: TaskRecord, run: PrintedRun): void {
+    const { name, phase, activity, log, hasOutput, cachedLog, terminal, input } = task;
     const { isGrouped, mostReplayedBytes = 0 } = this.options;
     if (activity) this.#sayActivity(name, activity);
     const isNews = this.#lastLogs.get(name) !== cachedLog?.id;
@@ -88,10 +115,30 @@ export class RunPrinter {
       });
       run.logs.push(this.#groups);
     }
-    if (!log || !hasOutput || this.#followed.has(log) || (isGrouped && !hasEnded(phase))) return;
+    if (!log || this.#followed.has(log)) return;
+    const isWhole = input === 'keyboard' || (!!terminal && this.#isAlone(task, run));
+    if (phase === 'running' && terminal && !isWhole) this.#tellWidth({ ...task, log });
+    // Until it prints, there is only the keyboard to give it.
+    if (!hasOutput && !(isWhole && input)) return;
+    const whole =
+      isWhole &&
+      (!isGrouped || input === 'keyboard') &&
+      this.options.takeWhole?.({ ...task, log, input: hasEnded(phase) ? undefined : input });
+    if (!whole && isGrouped && !hasEnded(phase)) return;
     this.#followed.add(log);
-    if (isGrouped) this.#groups = this.#groups.then(() => this.#pipeLog(name, log));
-    run.logs.push(isGrouped ? this.#groups : this.#pipeLog(name, log));
+    const pipe = () => this.#pipeLog(name, log, task);
+    if (!whole && isGrouped) this.#groups = this.#groups.then(pipe);
+    run.logs.push(whole || (isGrouped ? this.#groups : pipe()));
+  }
+
+  /** A run's only target starts when all else has ended. */
+  #isAlone({ name }: TaskRecord, { record: { targets } }: PrintedRun): boolean {
+    return targets.length === 1 && targets[0] === name && !this.options.showsServiceLogs;
+  }
+
+  #tellWidth(record: Logged): void {
+    if (!this.#sized.has(record.log) && this.options.prefixStyle) this.options.onPrefixed?.(record, this.#width + 3);
+    this.#sized.add(record.log);
   }
 
   /** The summary tells of a failure, but beside a continuous task there is none for a long time. */
@@ -103,7 +150,7 @@ export class RunPrinter {
     }, SUMMARY_WAIT_MS).unref();
   }
 
-  #showService({ name, phase, activity, log, notes = [] }: ServiceRecord): void {
+  #showService({ name, phase, activity, log, terminal, notes = [] }: ServiceRecord): void {
     const { style, showsServiceLogs, isVerbose } = this.options;
     if (phase === 'starting') this.#sayActivity(`service ${name}`, activity ?? 'starting');
     if (phase === 'ready') {
@@ -112,7 +159,8 @@ export class RunPrinter {
     }
     if (!log || this.#followed.has(log) || !(showsServiceLogs || isVerbose)) return;
     this.#followed.add(log);
-    void this.#pipeLog(name, log);
+    if (terminal) this.#tellWidth({ name, log });
+    void this.#pipeLog(name, log, { terminal });
   }
 
   /** One line for each new activity, without its changing figures. */
@@ -127,13 +175,21 @@ export class RunPrinter {
     this.#told.set(topic, text);
   }
 
-  async #pipeLog(name: string, log: string): Promise<void> {
+  async #pipeLog(name: string, log: string, { terminal }: Connected = {}): Promise<void> {
     const { prefixStyle, output, mostBehind, signal } = this.options;
     const colour = NAME_COLOURS[this.#pipedCount++ % NAME_COLOURS.length] ?? 'cyan';
     const prefix = prefixStyle?.(colour, `${printable(name).replaceAll('\n', ' ').padEnd(this.#width)} | `) ?? '';
+    const source = asLines(log, readLog(this.connection, log, { mostBehind, signal }), {
+      size: terminal,
+      isPlain: this.options.isPlain,
+      onUnfinished: (rows) =>
+        this.options.onUnfinished?.(
+          log,
+          rows.map((row) => prefix + row),
+        ),
+    });
     try {
-      for await (const lines of prefixLines(readLog(this.connection, log, { mostBehind, signal }), prefix))
-        await output(lines, name, log);
+      for await (const lines of prefixLines(source, prefix)) await output(lines, name, log);
     } catch {
       // A lost connection is reported once, by whoever waits for the run.
     }

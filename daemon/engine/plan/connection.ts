@@ -12,10 +12,11 @@ export function isInteractive(work: Work, { request, targets }: Plan): boolean {
 
 /** Watchers such as esbuild's leave when their input ends, so what is meant to stay has one that never does. */
 export function connectionOf(work: Work, plan: Plan): Connected {
-  const { terminal, hasInput, interactive } = plan.request;
+  const { terminal, hasInput, isInputPiped, interactive } = plan.request;
   if (work.kind === 'task' && work.build) return {};
   if (work.kind === 'service' || work.continuous) return { terminal, input: 'open' };
-  return { terminal, input: (hasInput || interactive) && isInteractive(work, plan) ? 'keyboard' : undefined };
+  if (!(hasInput || interactive) || !isInteractive(work, plan)) return { terminal };
+  return { terminal: isInputPiped ? undefined : terminal, input: 'keyboard' };
 }
 
 /** On a terminal, many tools would start a pager and wait for a key that never comes. */
