@@ -1,6 +1,6 @@
 import { EXIT_INTERRUPTED } from '../../schema/errors';
 import type { Params } from '../../schema/protocol';
-import type { RunRecord } from '../../schema/reports';
+import { isFailure, type RunRecord } from '../../schema/reports';
 import type { TerminalSize } from '../../schema/terminal';
 import { ConnectionLost } from '../client/connection';
 import { MOST_REPLAYED_BYTES } from '../client/text/run-printer';
@@ -43,6 +43,7 @@ export async function runInForeground(
   let last: RunRecord | undefined;
   let watchState: 'running' | 'idle' | 'ended' = request.watch ? 'running' : 'ended';
   let interruptions = 0;
+  let hasQuit = false;
 
   const settle = () => {
     if (view.isBusy || !last) return;
@@ -61,7 +62,7 @@ export async function runInForeground(
       MOST_REPLAYED_BYTES[options.replay ?? (process.stdout.isTTY && !request.watch ? 'short' : 'none')],
     showsServiceLogs: request.up && request.watch,
     onEnd,
-    control: { caller: request.caller, interrupt: () => interrupt() },
+    control: { caller: request.caller, interrupt: (how) => interrupt(how) },
   });
   connection.on('run.updated', (update) => view.update(update));
   connection.on('watch.updated', ({ state, message }) => {
@@ -85,17 +86,18 @@ export async function runInForeground(
     hasInput: true,
     isInputPiped: printsToTerminal(context) && !process.stdin.isTTY,
   });
-  const interrupt = () => {
+  const interrupt = ({ isQuit = false } = {}) => {
+    hasQuit ||= isQuit;
     view.closePanes();
     if (isFetching) process.exit(EXIT_INTERRUPTED);
     if (interruptions === 0 && watchState === 'idle') view.say('');
     else if (interruptions === 0) view.say(context.style('yellow', 'Stopping. Press Ctrl-C again to force it.'));
-    if (interruptions === 0 && watchState !== 'idle') context.exitCode = EXIT_INTERRUPTED;
+    if (interruptions === 0 && watchState !== 'idle' && !isQuit) context.exitCode = EXIT_INTERRUPTED;
     if (interruptions >= 2) process.exit(EXIT_INTERRUPTED);
     const force = interruptions++ > 0;
     starting.then(({ id, watch }) => connection.call('run.cancel', { id: watch ?? id, force })).catch(ignore);
   };
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.on(signal, interrupt);
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.on(signal, () => interrupt());
   try {
     await starting;
     isFetching = false;
@@ -108,6 +110,7 @@ export async function runInForeground(
     view.close();
   }
   if (view.wasInterrupted && last?.phase === 'failed') context.exitCode ||= EXIT_INTERRUPTED;
-  if (!request.watch && last?.phase !== 'succeeded') context.exitCode ||= 1;
+  const isAsWished = last?.phase === 'succeeded' || (hasQuit && !last?.tasks.some(({ phase }) => isFailure(phase)));
+  if (!request.watch && !isAsWished) context.exitCode ||= 1;
   return last;
 }

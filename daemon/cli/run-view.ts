@@ -23,7 +23,7 @@ interface ViewOptions {
   mostReplayedBytes?: number;
   onEnd(run: RunRecord): void;
   /** For the view that started the run. Only that one types to it and sizes its terminals. */
-  control?: { caller: Params<'run.start'>['caller']; interrupt(): void };
+  control?: { caller: Params<'run.start'>['caller']; interrupt(how?: { isQuit: boolean }): void };
 }
 
 /** Runs on this process's streams; on a terminal, with what is in progress redrawn below the output. */

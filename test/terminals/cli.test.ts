@@ -89,7 +89,9 @@ describe.runIf(process.platform === 'linux')('in a terminal', () => {
     const settings = () => execFileSync('stty', ['-g', '-F', terminal.device()], { encoding: 'utf8' });
     const before = settings();
     const run = await terminal.run('swage api web --watch');
-    await terminal.waitFor(/› api +running │ api: running\n› web +running │[\s\S]*api has 73 columns/);
+    await terminal.waitFor(/› api +running │.*\n› web +running │[\s\S]* has 73 columns/);
+    if (terminal.text().includes('web: running')) terminal.type('k');
+    await terminal.waitFor('api has 73 columns');
     await until(() => isListening(ports[1]), 'the second server');
     const isAsBefore = () => terminal.screen.buffer.active.type === 'normal' && settings() === before;
     const isAllGone = async () => !(await p.leftovers()).some((command) => command.includes('server.js'));
@@ -112,7 +114,7 @@ describe.runIf(process.platform === 'linux')('in a terminal', () => {
     await terminal.waitFor(/api +stopped/);
     expect(await isListening(ports[0])).toBe(false);
     terminal.type('q');
-    await run.ended();
+    expect(await run.ended()).toBe(0);
     expect(terminal.text()).toContain('web | web gives up');
     expect([isAsBefore(), await isAllGone()]).toEqual([true, true]);
   });

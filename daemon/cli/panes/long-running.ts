@@ -38,7 +38,11 @@ export class LongRunning {
   }
 
   update({ tasks, services, targets }: RunRecord): void {
-    if (this.staysForServices) for (const name of targets) this.#targets.add(name);
+    for (const name of this.staysForServices ? targets : []) {
+      this.#targets.add(name);
+      // A service has no record while it waits for its deps and needs.
+      if (!this.#things.has(`service ${name}`)) this.#note({ kind: 'service', name, tone: 'waiting', text: 'waiting' });
+    }
     for (const { name, phase, activity, ...rest } of services) {
       const tone = ({ starting: 'running', ready: 'good', stopped: 'idle', failed: 'bad' } as const)[phase];
       this.#note({ ...rest, kind: 'service', name, tone, text: activity ?? phase });

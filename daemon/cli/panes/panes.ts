@@ -23,7 +23,7 @@ interface Uses {
   things: LongRunning;
   emulator: typeof Emulator;
   style: Style;
-  interrupt(): void;
+  interrupt(how: { isQuit: boolean }): void;
 }
 
 /** A list of long-running things beside the chosen one's screen. All other output is its last entry. */
@@ -35,6 +35,8 @@ export class Panes {
   readonly #undo: (() => void)[] = [];
   /** Undefined for the last entry. */
   #chosen: string | undefined;
+  /** Until the user chooses, it shows the other tasks at work, and then the first server. */
+  #hasChosen = false;
   #isTyping = false;
   #notice: string | undefined;
   #drawn: string[] = [];
@@ -43,9 +45,7 @@ export class Panes {
 
   constructor(readonly uses: Uses) {
     this.#rest = this.#newPane();
-    const { all } = uses.things;
-    const first = all.find(({ input }) => input) ?? all[0];
-    this.#chosen = first && idOf(first);
+
     const onResize = () => this.#resize();
     process.stdout.on('resize', onResize);
     this.#undo.push(
@@ -81,6 +81,7 @@ export class Panes {
       if (!thing.log || thing.log === pane.log) continue;
       pane.follow(connection, thing.log, this.#closed.signal, style('dim', '── started again ──'));
       this.#resizeTerminal(thing);
+      if (!this.#hasChosen && thing.input) [this.#chosen, this.#hasChosen] = [idOf(thing), true];
       if (thing.input === 'keyboard') [this.#chosen, this.#isTyping] = [idOf(thing), true];
     }
     this.#drawSoon();
@@ -124,7 +125,12 @@ export class Panes {
   /** A record says how a service's start went, and its status what has become of it. */
   #entryOf(thing: Thing): Entry {
     const status = thing.kind === 'service' ? this.#services.get(thing.name) : undefined;
-    return status ?? { ...thing, text: thing.error ? `${thing.text}: ${thing.error}` : thing.text };
+    return (
+      (thing.tone !== 'waiting' && status) || {
+        ...thing,
+        text: thing.error ? `${thing.text}: ${thing.error}` : thing.text,
+      }
+    );
   }
 
   #onKeys(keys: string): void {
@@ -145,7 +151,7 @@ export class Panes {
   #command(key: string): void {
     const { connection, caller } = this.uses;
     const thing = this.#thing;
-    if (key === 'q' || key === CTRL_C) this.uses.interrupt();
+    if (key === 'q' || key === CTRL_C) this.uses.interrupt({ isQuit: key === 'q' });
     else if (['k', '\x1b[A', '\x1bOA', '\x1b[Z'].includes(key)) this.#move(-1);
     else if (['j', '\x1b[B', '\x1bOB', '\t'].includes(key)) this.#move(1);
     else if (key === 'u' || key === '\x1b[5~') this.#pane.terminal.scrollPages(-1);
@@ -163,6 +169,7 @@ export class Panes {
   }
 
   #move(step: number): void {
+    this.#hasChosen = true;
     const ids = [...this.uses.things.all.map(idOf), undefined];
     this.#chosen = ids[(ids.indexOf(this.#chosen) + step + ids.length) % ids.length];
   }
