@@ -53,7 +53,7 @@ export function terminalIn(p: Pick<ReturnType<typeof project>, 'dir' | 'env'>, {
     type: (keys: string) => shell.write(keys),
     /** The process that the shell has started. */
     job: () => Number.parseInt(fs.readFileSync(`/proc/${shell.pid}/task/${shell.pid}/children`, 'utf8'), 10),
-    device: () => fs.readlinkSync(`/proc/${shell.pid}/fd/0`),
+    device: (shell as unknown as { ptsName: string }).ptsName,
     /** As when its window is closed. */
     close: () => (shell as unknown as { destroy(): void }).destroy(),
     resize(newColumns: number, newRows: number) {

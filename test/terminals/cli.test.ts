@@ -86,7 +86,7 @@ describe.runIf(process.platform === 'linux')('in a terminal', () => {
     const server = (name: string, port: number) => ({ continuous: true, cmds: [`node server.js ${name} ${port}`] });
     const p = tasks({ api: server('api', ports[0]), web: server('web', ports[1]) }, { 'server.js': SERVER });
     const terminal = terminalIn(p);
-    const settings = () => execFileSync('stty', ['-g', '-F', terminal.device()], { encoding: 'utf8' });
+    const settings = () => execFileSync('stty', ['-g', '-F', terminal.device], { encoding: 'utf8' });
     const before = settings();
     const run = await terminal.run('swage api web --watch');
     await terminal.waitFor(/› api +running │.*\n› web +running │[\s\S]* has 73 columns/);
