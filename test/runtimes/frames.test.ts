@@ -1,8 +1,8 @@
 import { Readable } from 'node:stream';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
+import { splitAtExits } from '../../daemon/runtimes/container/exit-marks';
 import { frames } from '../../daemon/runtimes/docker/exec';
-import { splitAtExits } from '../../daemon/runtimes/docker/task-shell';
 
 it("Docker's frames are split into clean streams wherever the chunks fall", async () => {
   const messages = fc.array(fc.tuple(fc.boolean(), fc.string({ unit: 'grapheme' })));

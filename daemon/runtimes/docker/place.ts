@@ -3,13 +3,22 @@ import type { Container } from 'dockerode';
 import { containerPathOf } from '../../analysis/paths';
 import { publishedPorts } from '../../analysis/ports';
 import type { Command } from '../../analysis/resolved';
-import type { Attachment, AttachRequest, Exit, Place, PlaceFiles, PlaceSpec } from '../../engine/runtime/places';
+import type {
+  Attachment,
+  AttachRequest,
+  CommandIo,
+  Exit,
+  Place,
+  PlaceFiles,
+  PlaceSpec,
+} from '../../engine/runtime/places';
 import type { Progress } from '../../engine/runtime/progress';
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { ignore, orTimeout, sleep } from '../../system/async';
 import { CleanupStack } from '../../system/cleanup';
 import { contains, layoutOf } from '../container/layout';
 import { COUNT_OOM_KILLS, ownShellOf } from '../container/scripts';
+import { ownLinesTo } from '../container/terminal';
 import { mountContents } from '../container/uploads';
 import { attach } from './attach';
 import { bindMount, bindsInPlace, containerOf, containerSpec, distinctMounts, IDLE } from './container-spec';
@@ -22,7 +31,7 @@ import { mirrorOf } from './mirroring';
 import { NetworkLimit } from './network-limit';
 import type { DockerParts } from './parts';
 import { stageSecrets } from './secrets';
-import { TaskShell } from './task-shell';
+import { TaskCommands } from './task-commands';
 import { volumeMount } from './volumes';
 
 /** One container for a task. Its commands are executed in it one by one. */
@@ -31,7 +40,7 @@ export class DockerPlace implements Place {
   files: PlaceFiles | undefined;
   readonly #cleanup = new CleanupStack('a container');
   #container!: Container;
-  #shell: TaskShell | undefined;
+  #commands!: TaskCommands;
   #output: ((data: Uint8Array) => void) | undefined;
 
   private constructor(
@@ -50,14 +59,12 @@ export class DockerPlace implements Place {
     }
   }
 
-  async exec({ script, directory }: Command, { output, signal }: Parameters<Place['exec']>[1]): Promise<Exit> {
+  async exec({ script, directory }: Command, io: CommandIo): Promise<Exit> {
     const { task } = this.spec;
-    this.#output = output;
+    this.#output = ownLinesTo(io);
     try {
-      this.#shell ??= await TaskShell.start(this.#container, ownShellOf(task));
-      signal.throwIfAborted();
-      const code = await this.#shell.run([task.shell ?? '/bin/sh', '-c', script], containerPathOf(directory), output);
-      return code === 0 || signal.aborted ? { code } : { code, outOfMemory: await this.#ranOutOfMemory() };
+      const code = await this.#commands.run([task.shell ?? '/bin/sh', '-c', script], containerPathOf(directory), io);
+      return code === 0 || io.signal.aborted ? { code } : { code, outOfMemory: await this.#ranOutOfMemory() };
     } catch (error) {
       throw explained(error, this.parts.client.engine.url, 'unknown');
     }
@@ -69,8 +76,8 @@ export class DockerPlace implements Place {
 
   async terminate(signal: AbortSignal): Promise<void> {
     await runExec(this.#container, { Cmd: [ownShellOf(this.spec.task), '-c', 'kill -TERM -1'], User: '0' });
-    // The init process, the idle shell and the one that runs the commands stay.
-    const staying = () => (this.#shell?.hasEnded ? 2 : 3);
+    // The init process and the idle shell stay too.
+    const staying = () => 2 + this.#commands.ownProcesses;
     while ((await this.#container.top()).Processes.length > staying()) await sleep(100, signal);
   }
 
@@ -160,6 +167,8 @@ export class DockerPlace implements Place {
       signal: progress.signal,
     });
     this.#container = container;
+    this.#commands = new TaskCommands(container, ownShellOf(task));
+    this.#cleanup.add(() => this.#commands.close());
     this.#cleanup.add(() => client.remove(container.id));
 
     if (!root) return;

@@ -1,11 +1,18 @@
-import { randomUUID } from 'node:crypto';
 import type { Container } from 'dockerode';
 import { ignore } from '../../system/async';
 import { quoteForShell } from '../../system/quote';
+import { newMark, splitAtExits } from '../container/exit-marks';
 import { connectionCut, frames, type Started, startExec } from './exec';
 import { execWithVariables } from './secrets';
 
 type Output = (data: Uint8Array) => void;
+
+/** Paths in the container. */
+interface Streams {
+  input?: string;
+  /** It gets the output, and then the mark with the exit code. */
+  terminal?: { path: string; mark: string };
+}
 
 /**
  * One exec that runs all commands of a task. The engine closes an exec's output two seconds after its end, which would
@@ -13,8 +20,7 @@ type Output = (data: Uint8Array) => void;
  */
 export class TaskShell {
   hasEnded = false;
-  /** Begins with a control character, so that the end of a chunk is seldom held back as its possible start. */
-  readonly #mark = `\x1e${randomUUID()}`;
+  readonly #mark = newMark();
   readonly #ended: Promise<number>;
   #output: Output = ignore;
   #onExit: (code: number) => void = ignore;
@@ -35,16 +41,34 @@ export class TaskShell {
   }
 
   /** Gives the exit code. `output` also gets what is printed after that, until the next command. */
-  run(command: string[], directory: string, output: Output): Promise<number> {
+  run(
+    command: string[],
+    directory: string,
+    output: Output,
+    { input = '/dev/null', terminal }: Streams,
+  ): Promise<number> {
     this.#output = output;
-    const exited = new Promise<number>((resolve) => {
+    const words = command.map(quoteForShell).join(' ');
+    const script = `set -- ${words}; ${enterAndRun(directory, this.variables)}`;
+    // All through one pipe, so that the two streams and the end keep their order.
+    if (!terminal) return this.#ask(`(${script}) <${input} 2>&1; echo "${this.#mark}$?"`);
+    const { path, mark } = terminal;
+    return this.#ask(
+      `(${script}) <${input} >${path} 2>&1; set -- $?; echo "${mark}$1" >${path}; echo "${this.#mark}$1"`,
+    );
+  }
+
+  /** The process group of its commands. It cannot be asked while one runs. */
+  group(): Promise<number> {
+    return this.#ask(`echo "${this.#mark}$$"`);
+  }
+
+  #ask(line: string): Promise<number> {
+    const answered = new Promise<number>((resolve) => {
       this.#onExit = resolve;
     });
-    const words = command.map(quoteForShell).join(' ');
-    const script = `cd ${quoteForShell(directory)} || exit; set -- ${words}; ${execWithVariables(this.variables)}`;
-    // All through one pipe, so that the two streams and the end keep their order.
-    this.exec.stream.write(`(${script}) </dev/null 2>&1; echo "${this.#mark}$?"\n`);
-    return Promise.race([exited, this.#ended]);
+    this.exec.stream.write(`${line}\n`);
+    return Promise.race([answered, this.#ended]);
   }
 
   async #read(): Promise<number> {
@@ -63,32 +87,7 @@ export class TaskShell {
   }
 }
 
-/** Output as it is, and a number for each line end that `mark` and an exit code come before. */
-export async function* splitAtExits(
-  chunks: AsyncIterable<{ data: Buffer }>,
-  mark: string,
-): AsyncGenerator<Buffer | number> {
-  let rest: Buffer = Buffer.alloc(0);
-  for await (const { data } of chunks) {
-    rest = rest.length ? Buffer.concat([rest, data]) : data;
-    while (rest.length) {
-      const start = startOf(mark, rest);
-      if (start > 0) yield rest.subarray(0, start);
-      rest = rest.subarray(start);
-      const end = rest.indexOf('\n');
-      if (end < 0) break;
-      yield Number(rest.toString('latin1', mark.length, end));
-      rest = rest.subarray(end + 1);
-    }
-  }
-  if (rest.length) yield rest;
-}
-
-/** Of the mark, or of as much of it as the data ends with. */
-function startOf(mark: string, data: Buffer): number {
-  const whole = data.indexOf(mark);
-  if (whole >= 0) return whole;
-  let start = Math.max(0, data.length - mark.length);
-  while (!mark.startsWith(data.toString('latin1', start))) start++;
-  return start;
+/** A script that becomes the command in its arguments. */
+export function enterAndRun(directory: string, variables: string[]): string {
+  return `cd ${quoteForShell(directory)} || exit; ${execWithVariables(variables)}`;
 }

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import net from 'node:net';
 import type { Readable, Writable } from 'node:stream';
 import { messageOf } from '../../../schema/errors';
-import type { Input, TerminalSize } from '../../../schema/terminal';
+import { END_OF_FILE, type Input, type TerminalSize } from '../../../schema/terminal';
 import type { Controls } from '../../engine/runtime/places';
 import { ignore, tryOrUndefined } from '../../system/async';
 import { takePipe } from './pipes';
@@ -35,7 +35,6 @@ export interface Shared {
 }
 
 type Stdio = number | 'ignore' | 'pipe';
-const END_OF_FILE = Uint8Array.of(4);
 
 /** Starts a script under a shell, in a process group of its own where the system has them. */
 export function startShell(request: ShellRequest, shared: Shared): Shell {
@@ -61,12 +60,11 @@ function startOnTerminal(request: ShellRequest, pty: Pty): Shell {
   const { shell, script, input } = request;
   // A session's leader that opens a terminal by name makes it the session's own: `/dev/tty`, and the source of signals.
   const prelude = input === 'keyboard' ? ['/bin/sh', '-c', ': <>"$0"; exec "$@"', pty.slavePath] : [];
+  let output: number | undefined;
   try {
-    const child = start([...prelude, shell, '-c', script], request, [
-      input ? pty.slave : 'ignore',
-      pty.slave,
-      pty.slave,
-    ]);
+    // A pager that finds no `/dev/tty` reads its keys from standard error, if it can.
+    output = fs.openSync(pty.slavePath, fs.constants.O_NOCTTY | fs.constants[prelude.length ? 'O_RDWR' : 'O_WRONLY']);
+    const child = start([...prelude, shell, '-c', script], request, [input ? pty.slave : 'ignore', output, output]);
     const resize = (size: TerminalSize) => {
       pty.resize(size);
       const { pid, exitCode, signalCode } = child;
@@ -76,6 +74,7 @@ function startOnTerminal(request: ShellRequest, pty: Pty): Shell {
     const endInput = () => void pty.write(END_OF_FILE);
     return { child, outputs: [pty.output], controls: { write: (data) => pty.write(data), endInput, resize } };
   } finally {
+    if (output !== undefined) fs.closeSync(output);
     pty.closeSlave();
   }
 }

@@ -15,7 +15,7 @@ const V4 = 'v4.channel.k8s.io';
 const [STDIN, STDOUT, STDERR, STATUS, RESIZE, CLOSE] = [0, 1, 2, 3, 4, 255];
 const HANDSHAKE_MS = 15_000;
 const PING_MS = 10_000;
-const WORKED_MS = 1000;
+export const WORKED_MS = 1000;
 /** How long a command may take to read the end of an input that has reached its node. */
 const RECEIPT_MS = 10_000;
 

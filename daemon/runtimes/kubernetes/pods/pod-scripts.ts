@@ -41,8 +41,17 @@ export function commandScript(directory: string, shell: string, script: string):
 /**
  * Starts the script on standard input unless that has been done, prints its output from `offset` on, and ends by
  * printing `status <code> <kills for memory>` on standard error. It is safe to repeat after a cut.
+ * A terminal outlasts its command, and so ends the command's output with `mark`.
  */
-export function startAndFollow(order: number, scriptBytes: number, offset: number): string {
+export function startAndFollow(
+  order: number,
+  scriptBytes: number,
+  offset: number,
+  { mark, isTypedTo }: { mark?: string; isTypedTo?: boolean } = {},
+): string {
+  const isWhole = mark
+    ? `tail -c 65536 out | grep -qF ${quoteForShell(mark)} || [ $polls -ge 400 ]`
+    : '[ $polls -ge 30 ]';
   return `cd ${CONTROL} || exit
 ${receive(scriptBytes)} >script.$$ && [ "$(stat -c %s script.$$)" = ${scriptBytes} ] || exit
 if mkdir -m 777 ${order} 2>/dev/null; then
@@ -55,16 +64,31 @@ polls=0
 until [ -s status ]; do
   [ -e out ] && cat <&3 || exit
   polls=$((polls + 1))
-  if [ $polls -lt 100 ]; then sleep 0.005; else sleep 0.05; fi
+  if [ $polls -lt 100 ]; then sleep 0.005; else sleep ${isTypedTo ? 0.015 : 0.05}; fi
 done
 polls=0
-until [ -e drained ] || [ $polls -ge 30 ]; do sleep 0.005; polls=$((polls + 1)); done
+until [ -e drained ] || ${isWhole}; do sleep 0.005; polls=$((polls + 1)); done
 cat <&3 && echo "status $(cat status)" >&2`;
 }
 
-/** Kills what the last run left, and forgets its output. A pod's containers share /dev/shm. */
-export const RESET = `(cd ${CONTROL} && rm -f reset && echo reset >orders && until [ -e reset ]; do sleep 0.005; done && rm -rf [0-9]* script.* /dev/shm/* /dev/shm/.[!.]* /dev/shm/..?*)`;
+/** Kills what the last run left, and forgets its output and input. A pod's containers share /dev/shm. */
+export const RESET = `(cd ${CONTROL} && rm -f reset && echo reset >orders && until [ -e reset ]; do sleep 0.005; done && for f in *.input/group; do [ ! -e $f ] || kill -KILL -$(cat $f) || :; done && rm -rf [0-9]* script.* /dev/shm/* /dev/shm/.[!.]* /dev/shm/..?*)`;
 
-/** In the main container. The second succeeds once only the first process and itself are left. */
-export const STOP_GENTLY = 'kill -TERM -1';
-export const IS_QUIET = `n=0; for p in /proc/[0-9]*; do read -r line <$p/stat && case $line in *") Z "*) ;; *) n=$((n + 1));; esac; done 2>/dev/null; [ $n -le 2 ]`;
+/** Lists the processes that keep terminals open. */
+const FIND_HOLDERS = `holders=; for f in ${CONTROL}/*/holders; do read -r ids <$f && holders="$holders $ids "; done 2>/dev/null`;
+
+/** In the main container. A terminal has to last for the last words, and the pause keeps new processes from slipping by. */
+export const STOP_GENTLY = `${FIND_HOLDERS}
+if [ -z "$holders" ]; then kill -TERM -1; exit; fi
+kill -STOP -1
+for p in /proc/[0-9]*; do case " 1 $$ $holders" in *" \${p#/proc/} "*) ;; *) kill -TERM \${p#/proc/};; esac; done
+kill -CONT -1`;
+
+/** In the main container. It succeeds once only the first process, the holders and itself are left. */
+export const IS_QUIET = `${FIND_HOLDERS}
+n=0
+for p in /proc/[0-9]*; do
+  case $holders in *" \${p#/proc/} "*) continue;; esac
+  read -r line <$p/stat && case $line in *") Z "*) ;; *) n=$((n + 1));; esac
+done 2>/dev/null
+[ $n -le 2 ]`;

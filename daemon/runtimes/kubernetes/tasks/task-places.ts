@@ -4,6 +4,7 @@ import { placementOf } from '../../../engine/runtime/placement';
 import type { Place, PlaceSpec } from '../../../engine/runtime/places';
 import type { Progress } from '../../../engine/runtime/progress';
 import { logFailure } from '../../../system/cleanup';
+import { ownLinesTo } from '../../container/terminal';
 import type { Cluster } from '../client/cluster';
 import { Forwarder } from '../client/forwarder';
 import { attach } from '../pods/attach';
@@ -112,9 +113,9 @@ export class TaskPlaces {
         collect: (request, { signal, activity }) =>
           pod.guard((each) => files.collect(request, { signal: each, activity }), signal),
       },
-      async exec(command, { output }) {
-        pod.limit?.logTo(output);
-        const exit = await pod.run(command, spec.task.shell ?? '/bin/sh', output);
+      async exec(command, io) {
+        pod.limit?.logTo(ownLinesTo(io));
+        const exit = await pod.run(command, spec.task.shell ?? '/bin/sh', io);
         ranOutOfMemory ||= exit.outOfMemory === true;
         return exit;
       },

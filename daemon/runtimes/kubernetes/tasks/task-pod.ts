@@ -1,11 +1,10 @@
 import { randomUUID } from 'node:crypto';
-import { Writable } from 'node:stream';
 import type { V1Pod } from '@kubernetes/client-node';
 import { containerPathOf } from '../../../analysis/paths';
 import { publishedPorts } from '../../../analysis/ports';
 import type { Command } from '../../../analysis/resolved';
 import { placementOf } from '../../../engine/runtime/placement';
-import type { Exit, PlaceSpec } from '../../../engine/runtime/places';
+import type { CommandIo, Exit, PlaceSpec } from '../../../engine/runtime/places';
 import type { Progress } from '../../../engine/runtime/progress';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { abortable, sleep, withSignals } from '../../../system/async';
@@ -15,13 +14,12 @@ import { quoteForShell } from '../../../system/quote';
 import { objectName } from '../../container/labels';
 import type { Mirror } from '../../container/mirror';
 import { ownShellOf } from '../../container/scripts';
-import { inputOf } from '../../container/tools';
 import { runToEnd } from '../client/channels';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
 import { CLOSED_CLAIM, ensureOutputClaims } from '../pods/claims';
 import { helperMirror } from '../pods/helper-tools';
 import { LeasedJob } from '../pods/leased-job';
-import { commandScript, exportsOf, IS_QUIET, RESET, STOP_GENTLY, startAndFollow } from '../pods/pod-scripts';
+import { exportsOf, IS_QUIET, RESET, STOP_GENTLY } from '../pods/pod-scripts';
 import { HELPER, MAIN } from '../pods/pod-spec';
 import {
   EXPORTS_ANNOTATION,
@@ -34,6 +32,7 @@ import { removeTaskUnit } from '../pods/removal';
 import { awaitStartup } from '../pods/startup';
 import type { FilePlan } from '../pods/storage';
 import { NetworkLimit } from './network-limit';
+import { PodCommands } from './pod-commands';
 import { lossOf, OutOfMemory } from './pod-loss';
 import { taskPodSpec } from './task-job';
 
@@ -54,7 +53,7 @@ export class TaskPod {
   readonly lost: AbortSignal;
   readonly #loss = new AbortController();
   readonly #job: LeasedJob;
-  #orders = 0;
+  #commands: PodCommands | undefined;
   #removal: Promise<void> | undefined;
 
   constructor(
@@ -175,30 +174,10 @@ export class TaskPod {
     }
   }
 
-  async run({ script, directory }: Command, shell: string, onOutput: (data: Uint8Array) => void): Promise<Exit> {
-    const { api } = this.cluster;
-    const order = ++this.#orders;
-    const bytes = Buffer.from(commandScript(containerPathOf(directory), shell, script));
-    let offset = 0;
-    const follow = async (each: AbortSignal) => {
-      const output = new Writable({
-        write(data, _, done) {
-          offset += data.length;
-          onOutput(data);
-          done();
-        },
-      });
-      const command = ['sh', '-c', startAndFollow(order, bytes.length, offset)];
-      const { errors } = await runToEnd(
-        api,
-        { podPath: this.path, container: HELPER, command },
-        { input: inputOf(bytes), output, signal: each, isResumable: true },
-      );
-      const [, code, kills] = /status (\d+) ?(\d*)/.exec(errors) ?? [];
-      if (code === undefined) throw new TaskEnd('unknown', `lost track of the command in the pod: ${errors}`);
-      return { code: Number(code), outOfMemory: Number(kills) > 0 };
-    };
-    return this.guard((each) => api.retry(() => follow(each), each), this.lost).catch((error) => {
+  run(command: Command, shell: string, io: CommandIo): Promise<Exit> {
+    this.#commands ??= new PodCommands(this.cluster.api, this.path, ownShellOf(this.spec.task));
+    const commands = this.#commands;
+    return this.guard((each) => commands.run(command, shell, io, each), this.lost).catch((error) => {
       // Newer kernels end the whole container when one of its processes is killed for memory.
       if (error instanceof OutOfMemory) return { code: 137, outOfMemory: true };
       throw error;
@@ -218,6 +197,7 @@ export class TaskPod {
 
   /** Makes it as good as new, and takes the listing that the next run will start from. */
   reset(): Promise<void> {
+    this.#commands?.closeInput();
     return withSignals([this.lost, 60_000], (signal) => this.mirror.prepare(this.files.layout, RESET, signal));
   }
 
@@ -229,6 +209,7 @@ export class TaskPod {
   async #remove(): Promise<void> {
     const wasUp = this.name !== '' && !this.lost.aborted;
     this.#loss.abort(new TaskEnd('unknown', 'its pod was removed'));
+    this.#commands?.closeInput();
     this.#job.stopRenewing();
     // A pod's processes outlive its object for a moment, and one left in the background would then have no limit.
     if (this.limit && wasUp) await this.#killAll();
