@@ -14,6 +14,8 @@ export interface Shell {
   /** They close when the last process that holds them has ended. */
   outputs: Readable[];
   controls: Controls;
+  /** Where the exit code is told, if `child` outlasts the command. */
+  status?: Readable;
   /** Set if it was to have a terminal. */
   whyNoTerminal?: string;
 }
@@ -35,6 +37,13 @@ export interface Shared {
 }
 
 type Stdio = number | 'ignore' | 'pipe';
+
+/**
+ * A session's leader that opens a terminal by name makes it the session's own: `/dev/tty`, and the source of signals. Its
+ * end would hang up on what the command left in the background, so it tells the exit code on descriptor 3 and stays.
+ */
+const LEAD_SESSION = `: <>"$0"; exec 2>/dev/null; trap : INT QUIT TERM; (exec "$@" 2>&1 3>&-); code=$?
+trap - TERM; exec <&- >&-; echo $code >&3; read -r _ <&3`;
 
 /** Starts a script under a shell, in a process group of its own where the system has them. */
 export function startShell(request: ShellRequest, shared: Shared): Shell {
@@ -58,13 +67,18 @@ export function closeInput({ input }: Shared): void {
 
 function startOnTerminal(request: ShellRequest, pty: Pty): Shell {
   const { shell, script, input } = request;
-  // A session's leader that opens a terminal by name makes it the session's own: `/dev/tty`, and the source of signals.
-  const prelude = input === 'keyboard' ? ['/bin/sh', '-c', ': <>"$0"; exec "$@"', pty.slavePath] : [];
+  const prelude = input === 'keyboard' ? ['/bin/sh', '-c', LEAD_SESSION, pty.slavePath] : [];
   let output: number | undefined;
   try {
     // A pager that finds no `/dev/tty` reads its keys from standard error, if it can.
     output = fs.openSync(pty.slavePath, fs.constants.O_NOCTTY | fs.constants[prelude.length ? 'O_RDWR' : 'O_WRONLY']);
-    const child = start([...prelude, shell, '-c', script], request, [input ? pty.slave : 'ignore', output, output]);
+    const child = start([...prelude, shell, '-c', script], request, [
+      input ? pty.slave : 'ignore',
+      output,
+      output,
+      ...(prelude.length ? (['pipe'] as const) : []),
+    ]);
+    const status = prelude.length ? (child.stdio[3] as Readable | undefined)?.on('error', ignore) : undefined;
     const resize = (size: TerminalSize) => {
       pty.resize(size);
       const { pid, exitCode, signalCode } = child;
@@ -72,7 +86,7 @@ function startOnTerminal(request: ShellRequest, pty: Pty): Shell {
         tryOrUndefined(() => process.kill(-pid, 'SIGWINCH'));
     };
     const endInput = () => void pty.write(END_OF_FILE);
-    return { child, outputs: [pty.output], controls: { write: (data) => pty.write(data), endInput, resize } };
+    return { child, status, outputs: [pty.output], controls: { write: (data) => pty.write(data), endInput, resize } };
   } finally {
     if (output !== undefined) fs.closeSync(output);
     pty.closeSlave();
@@ -111,7 +125,7 @@ function start([program = '', ...args]: string[], { cwd, env }: ShellRequest, st
   // The command would inherit the terminals of other tasks, so it gets /dev/null under their numbers.
   const hide = () => (nullFd ??= fs.openSync('/dev/null', 'r'));
   const stdio = Array.from(
-    { length: Math.max(2, ...Pty.descriptors) + 1 },
+    { length: Math.max(standard.length - 1, ...Pty.descriptors) + 1 },
     (_, fd) => standard[fd] ?? (Pty.descriptors.has(fd) ? hide() : 'ignore'),
   );
   return spawn(program, args, { cwd, env, detached: true, stdio });

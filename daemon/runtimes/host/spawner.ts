@@ -71,11 +71,15 @@ function start({ place: name, id, made, ...request }: ToSpawner & { type: 'spawn
   const closings = outputs.map((stream) => new Promise((resolve) => stream.on('close', resolve)));
   const closed = Promise.all(closings).then(() => void place.open.delete(started));
   place.open.set(started, closed);
-  child.on('exit', async (code, signal) => {
+  const exited = new Promise<number>((resolve) => {
+    child.on('exit', (code, signal) => resolve(signal ? 128 + os.constants.signals[signal] : (code ?? 1)));
+    started.status?.on('data', (code) => resolve(Number(String(code))));
+  });
+  void exited.then(async (code) => {
     await orTimeout(DRAIN_MS, closed);
     place.tree.forgetEnded();
     guardAll();
-    send({ type: 'exit', id, code: signal ? 128 + os.constants.signals[signal] : (code ?? 1) });
+    send({ type: 'exit', id, code });
   });
 }
 
