@@ -6,6 +6,7 @@ import { apiProxy, type Faults } from '../rigs/api-proxy';
 import { clusterProject, linesOf, namespace, podGate, succeed } from '../rigs/cluster';
 import { until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
+import { clientOf, SIZE } from '../rigs/terminals';
 
 const image = 'busybox';
 const [STDIN, STDOUT] = [0, 1];
@@ -51,6 +52,28 @@ describeWith('cluster', 'a bad connection to the cluster', () => {
     expect([lines.length, lines.find((line, index) => line !== `${index + 1}`)]).toEqual([40_000, undefined]);
     expect(output.match(/(?<=^db +\| ).*/gm)).toEqual(['1', '2', '3', '4', '5', '6']);
     expect([p.read('out'), cuts.left]).toEqual(['x\n', 0]);
+  });
+
+  it("loses and repeats nothing of a task's terminal or its input", async () => {
+    const [down, up] = [strike('cut', 'status', STDOUT, 2), strike('cut', 'part.', STDIN, 2)];
+    const message: Faults['message'] = (...both) => down.message(...both) ?? up.message(...both);
+    const { p, proxy, isCopied } = await behindProxy({ message });
+    const ask = { image, cmds: ['seq 30000; read x; seq $x 40000; exit 3'] };
+    p.define({ tasks: { ask, pipe: { image, generates: ['out'], cmds: ['cat > out'] } } });
+    const { run } = await clientOf(p);
+    const asking = await run('ask', { terminal: SIZE, interactive: true });
+    await asking.shows('30000\r\n');
+    await asking.type('300');
+    await asking.shows('30000\r\n300');
+    proxy.cutAll();
+    await asking.type('02\r');
+    const { exitCode, screen } = await asking.ended();
+    const lines = Array.from({ length: 40_000 }, (_, index) => `${index + 1}\r\n`).with(30_000, '30002\r\n');
+    expect([exitCode, screen === lines.join('')]).toEqual([3, true]);
+
+    const piping = await run('pipe', { interactive: true });
+    await piping.type(fs.readFileSync(path.join(p.dir, 'in')), { end: true });
+    expect([(await piping.ended()).phase, isCopied(), down.left, up.left]).toEqual(['succeeded', true, 0, 0]);
   });
 
   it('is borne when it throttles, fails, forgets a watch and speaks only v4', async () => {

@@ -17,7 +17,7 @@ async function task(on: RuntimeRig, fields: object, files = {}) {
 
 describeEverywhere('a task on a terminal', (on) => {
   it('prints to one, finds nothing to read or wait for, and keeps its exit code', async () => {
-    const reads = 'read x || echo no input; read x <&2 2>&- || echo no keys; (: </dev/tty) 2>&- || echo no tty';
+    const reads = 'read x || echo no input; head -c 1 <&2 2>&- || echo no keys; (: </dev/tty) 2>&- || echo no tty';
     const bytes = "printf 'a\\tb\\377\\377\\0c\\n' >&2";
     const { run } = await task(on, { cmds: [STREAMS, reads, bytes, 'seq 20000; exit 7'] });
     const lines = Array.from({ length: 20_000 }, (_, index) => index + 1);

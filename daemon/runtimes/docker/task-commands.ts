@@ -2,7 +2,7 @@ import type { Container } from 'dockerode';
 import { END_OF_FILE } from '../../../schema/terminal';
 import type { CommandIo } from '../../engine/runtime/places';
 import { ignore } from '../../system/async';
-import { resizing } from '../container/terminal';
+import { resizing, tellOfSize } from '../container/terminal';
 import { connectionCut, runExec } from './exec';
 import { Holder, NotHeld } from './holder';
 import { enterAndRun, TaskShell } from './task-shell';
@@ -67,7 +67,7 @@ export class TaskCommands {
     const [shell, terminal] = await Promise.all([this.#startShell(), held ?? this.#hold({ terminal: io.terminal })]);
     this.#terminal = terminal;
     // The size may have changed between two commands.
-    const [group] = await Promise.all([shell.group(), io.terminal && held?.exec.resize(io.terminal).catch(ignore)]);
+    if (io.terminal) await held?.exec.resize(io.terminal).catch(ignore);
     io.signal.throwIfAborted();
     const exit = shell.run(words, directory, io.output, { input: io.input && terminal.path, terminal });
     io.onStart?.({
@@ -75,8 +75,7 @@ export class TaskCommands {
       endInput: ignore,
       resize: resizing(async (size) => {
         await terminal.exec.resize(size);
-        // The kernel tells only those whose `/dev/tty` it is.
-        await runExec(this.container, { Cmd: [this.ownShell, '-c', `kill -WINCH -${group}`] });
+        await runExec(this.container, { Cmd: [this.ownShell, '-c', tellOfSize(terminal.path)] });
       }),
     });
     const code = await exit;

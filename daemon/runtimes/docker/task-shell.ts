@@ -51,24 +51,19 @@ export class TaskShell {
     const words = command.map(quoteForShell).join(' ');
     const script = `set -- ${words}; ${enterAndRun(directory, this.variables)}`;
     // All through one pipe, so that the two streams and the end keep their order.
-    if (!terminal) return this.#ask(`(${script}) <${input} 2>&1; echo "${this.#mark}$?"`);
+    if (!terminal) return this.#untilExit(`(${script}) <${input} 2>&1; echo "${this.#mark}$?"`);
     const { path, mark } = terminal;
-    return this.#ask(
+    return this.#untilExit(
       `(${script}) <${input} >${path} 2>&1; set -- $?; echo "${mark}$1" >${path}; echo "${this.#mark}$1"`,
     );
   }
 
-  /** The process group of its commands. It cannot be asked while one runs. */
-  group(): Promise<number> {
-    return this.#ask(`echo "${this.#mark}$$"`);
-  }
-
-  #ask(line: string): Promise<number> {
-    const answered = new Promise<number>((resolve) => {
+  #untilExit(line: string): Promise<number> {
+    const exited = new Promise<number>((resolve) => {
       this.#onExit = resolve;
     });
     this.exec.stream.write(`${line}\n`);
-    return Promise.race([answered, this.#ended]);
+    return Promise.race([exited, this.#ended]);
   }
 
   async #read(): Promise<number> {

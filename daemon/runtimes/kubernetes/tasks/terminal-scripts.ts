@@ -3,7 +3,7 @@
 // its standard input and output and opens no port. `script` would do too, but not every build has it.
 import type { Input, TerminalSize } from '../../../../schema/terminal';
 import { quoteForShell } from '../../../system/quote';
-import { OUTLIVE_SIGNALS, STAY } from '../../container/terminal';
+import { OUTLIVE_SIGNALS, STAY, tellOfSize } from '../../container/terminal';
 import { CONTROL } from '../pods/pod-scripts';
 
 /** The number after the mark that ends a command's output. */
@@ -56,15 +56,14 @@ export function onTerminal(command: string, { order, ownShell, size, input, mark
   const start = `"$own" ${folder}/script command`;
   const apart = `$busybox setsid ${start} ${input ? '' : '</dev/null'} >/proc/$$/fd/0`;
   return `if [ "$1" = command ]; then
-echo $$ >${folder}/group
 ${command}
 exit
 fi
 ${findTools(ownShell)}
 if [ "$1" = holder ]; then
   ${OUTLIVE_SIGNALS}
-  echo $$ $PPID >${folder}/holders
   $busybox stty tab0 cols ${size.columns} rows ${size.rows}
+  echo $$ $PPID >${folder}/holders
   echo ${quoteForShell(mark)}0
   (exec ${input === 'keyboard' ? start : apart} 2>&1 3>&-)
   code=$?
@@ -79,12 +78,12 @@ exec 4>&1
 `;
 }
 
-/** In the main container. The kernel tells of a new size only those whose `/dev/tty` the terminal is. */
+/** In the main container. */
 export function resizeTerminal({ order, ownShell, size, input }: OnTerminal): string {
   return `${findTools(ownShell)}
 polls=0
-until [ -s ${CONTROL}/${order}/group ]; do [ $((polls += 1)) -lt 500 ] && $busybox sleep 0.02 || exit; done
-cd ${CONTROL}/${order} && read -r holder _ <holders && read -r group <group || exit
+until [ -s ${CONTROL}/${order}/holders ]; do [ $((polls += 1)) -lt 500 ] && $busybox sleep 0.02 || exit; done
+cd ${CONTROL}/${order} && read -r holder _ <holders || exit
 $busybox stty -F /proc/$holder/fd/0 cols ${size.columns} rows ${size.rows}
-${input === 'keyboard' ? '' : 'kill -WINCH -$group'}`;
+${input === 'keyboard' ? '' : tellOfSize('/proc/$holder/fd/0')}`;
 }
