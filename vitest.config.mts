@@ -15,7 +15,7 @@ export default defineConfig({
         test: {
           name: 'core',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/{editor,restarts}/**'],
+          exclude: ['test/{bench,editor,restarts}/**'],
           // Much of a container test is waiting, so it takes four to keep two cores busy.
           maxWorkers: 4,
           isolate: false,

@@ -15,6 +15,16 @@ export function installPeers(...packages) {
     execFileSync('npm', ['install', '--prefix', path.dirname(MODULES), '--ignore-scripts', ...missing]);
 }
 
+/** `shop/` with its packages, beside the scratch data. The first call needs a registry, which the testbed does not reach. */
+export function installedShop() {
+  const folder = path.join(WORK, 'shop');
+  if (fs.existsSync(path.join(folder, 'node_modules/.package-lock.json'))) return folder;
+  if (process.env.SWAGE_TESTBED === '1') throw new Error('Run "node test/bench/install-shop.mjs" first.');
+  fs.cpSync(path.join(import.meta.dirname, 'shop'), folder, { recursive: true });
+  execFileSync('npm', ['install', '--ignore-scripts', '--no-audit', '--no-fund'], { cwd: folder, stdio: 'inherit' });
+  return folder;
+}
+
 /** An empty folder, with a private home beside it and few variables. */
 export function scratch(name, more = {}) {
   const base = path.join(WORK, name);
