@@ -1,6 +1,6 @@
 import { expect, it, vi } from 'vitest';
 import { Scanner } from '../../daemon/workspace/scan/scanner';
-import { advance, engineRig, until } from '../rigs/engine';
+import { advance, advanceUntil, engineRig, until } from '../rigs/engine';
 
 const FILES = { 'src/a': '1', 'src/b': '1', 'lib/in': '1' };
 const LIB = { src: ['lib'], generates: ['dist'], cmds: ['mkdir -p dist; cp lib/in dist/lib'] };
@@ -125,4 +125,29 @@ it('runs no task against a continuous service that has older files', async () =>
     name: 'test',
     error: 'service api is out of sync: the disk is full',
   });
+});
+
+it("holds back another run's task as well, also where it needs the service through a second one", async () => {
+  const p = watching(
+    { test: { needs: ['web'], cmds: ['true'] } },
+    { api: { image: 'remote', continuous: true, src: ['src'] }, web: { image: 'nginx', needs: ['api'] } },
+  );
+  await p.opened('test', 1);
+  p.copies.get('api').failure = 'the disk is full';
+  p.write('src/a', '2');
+  const { tasks } = await advanceUntil(p.start(['test']).ended);
+  expect(tasks).toMatchObject([{ phase: 'failed', error: 'service api is out of sync: the disk is full' }]);
+});
+
+it('goes on syncing a service that the user has restarted', async () => {
+  const p = watching(
+    { test: { needs: ['api'], cmds: ['true'] } },
+    { api: { image: 'remote', continuous: true, src: ['src'] } },
+  );
+  await p.opened('test', 1);
+  await p.engine.restart(p.request('work.restart', [], { name: 'api' }));
+  await p.opened('test', 2);
+  p.write('src/a', '2');
+  await until(() => p.text('api', 'src/a') === '2');
+  expect(p.trace(/^(create|remove|sync)/)).toBe('create api for run, remove api, create api for run, sync api +a');
 });

@@ -18,7 +18,7 @@ const FILES = {
 const LIB = { src: ['lib'], generates: ['dist'], cmds: ['mkdir -p dist; cp lib/index.js dist/lib.js'] };
 const NODE = { image: 'node:20', src: ['src'], deps: ['lib'], mounts: ['conf:/etc/app'] };
 const DEV = { ...NODE, continuous: true, cmds: ['echo own > src/own; node --watch src/main.js'] };
-const SERVER = { ...NODE, cmd: 'node src/main.js' };
+const SERVER = { ...NODE, cmd: 'node src/main.js', healthcheck: { log: 'says' } };
 const CHECKSUM = 'find src/burst -type f | sort | xargs md5sum | md5sum';
 
 type Project = ReturnType<typeof project>;
@@ -89,6 +89,7 @@ describeWith('cluster', 'live sync on a cluster', () => {
     await exec('echo own > src/own');
     await editThrice(p, watch, exec);
     expect((await pods()).map((pod) => pod.metadata.uid)).toEqual([metadata.uid]);
+    await until(async () => (await p.json(['ps'])).services[0].state === 'ready');
 
     await p.ns.kubectl('delete', 'pod', metadata.name, '--wait=false');
     await watch.waitFor(/(says 3 b[\s\S]*){2}/);

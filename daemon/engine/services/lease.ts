@@ -21,6 +21,8 @@ export interface Lease {
   followRestarts(): void;
   /** While `isIdle`, this lease keeps nobody from replacing the service. */
   yieldWhile(isIdle: () => boolean): void;
+  /** Resolves when any watch that syncs the service, or what it needs, has sent all edits so far. */
+  catchUp(signal: AbortSignal): Promise<void>;
   /** For the status: why edits do not reach it, or nothing once they do. */
   noteSyncTrouble(text: string | undefined): void;
   /** Resolves when the service has stopped, if this was the last lease. Calling it twice is harmless. */
@@ -64,6 +66,8 @@ export interface ServiceRecipe {
   find(progress: LoggedProgress, dependOn: (lease: Lease) => void, terminal?: Terminal): Promise<ServiceDriver>;
   /** Brings the services that it needs up to date, for an instance that goes on running. */
   renewNeeds(signal: AbortSignal): Promise<void>;
+  /** Resolves when this request's watch, if it has one, has sent all edits so far. */
+  catchUp(ready: ReadyService, signal: AbortSignal): Promise<void>;
   /** Gives it the files as they are now, and starts its program again. False if it has to be replaced instead. */
   restartInPlace(copies: Copies, signal: AbortSignal): Promise<boolean>;
   /** After its healthcheck has passed. `isNew` says that its init task is due. */
@@ -82,6 +86,7 @@ export function withNeeds(own: Lease, needs: Lease[]): Lease {
     ready,
     joined: own.joined,
     noteSyncTrouble: own.noteSyncTrouble,
+    catchUp: async (signal) => void (await Promise.all(all.map((lease) => lease.catchUp(signal)))),
     get hasEnded() {
       return own.hasEnded;
     },

@@ -188,6 +188,15 @@ export class RunningService {
     return this.#renewal;
   }
 
+  async catchUp(signal: AbortSignal): Promise<void> {
+    const reached = this.#reached;
+    const recipesByWatch = new Map([...this.#holders].map(({ request }) => [request.watch, request.recipe]));
+    await Promise.all([
+      ...[...recipesByWatch.values()].map((recipe) => reached && recipe.catchUp(reached, signal)),
+      ...this.#needs.map((need) => need.catchUp(signal)),
+    ]);
+  }
+
   add(holder: Holder): void {
     this.#holders.add(holder);
     holder.instance = this;

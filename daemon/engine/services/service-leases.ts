@@ -93,7 +93,7 @@ export class ServiceLeases {
       if (!task.image) lease.followRestarts();
       dependent.activity(`waiting for ${need.service.name}`);
       const ready = await abortable(lease.ready, dependent.signal);
-      await this.uses.sync?.catchUp(need.service, ready, dependent.signal);
+      await lease.catchUp(dependent.signal);
       return { ...ready, ...need };
     });
     for (const each of reached)
@@ -248,6 +248,7 @@ export class ServiceLeases {
           await abortable(lease.ready, signal).finally(() => lease.release());
         }
       },
+      catchUp: async (ready, signal) => this.uses.sync?.catchUp(service, ready, signal),
       restartInPlace: async (copies, signal) => {
         const restarting = this.uses.sync?.restart(copies, signal) ?? Promise.resolve(false);
         return restarting.catch((error) => {

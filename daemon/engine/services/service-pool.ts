@@ -124,6 +124,7 @@ export class ServicePool {
       yieldWhile: (isIdle) => {
         holder.isIdle = isIdle;
       },
+      catchUp: async (signal) => holder.instance?.catchUp(signal),
       noteSyncTrouble: (text) => {
         holder.syncTrouble = text;
         this.#tell();
