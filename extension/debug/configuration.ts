@@ -15,8 +15,7 @@ export function configurationFor(target: DebugTarget, asKnown: (path: string) =>
     cwd: asKnown(target.directory),
     // A mapping would hide what lies outside it, so there is none where the paths are equal.
     ...(localRoot !== remoteRoot && { localRoot, remoteRoot }),
-    // Or a short script would end before its source map has been read.
-    pauseForSourceMap: true,
+    // No `pauseForSourceMap`: Node never pauses for a CommonJS file, and with it maps are not read ahead from the disk.
     resolveSourceMapLocations: ['**', '!**/node_modules/**'],
     skipFiles: ['<node_internals>/**'],
     // The daemon reports child processes as targets of their own.

@@ -27,7 +27,7 @@ async function debug(p: ReturnType<typeof project>, request: object) {
     async nextTarget(): Promise<DebugTarget> {
       const target = await until(async () => {
         const run = await record();
-        if (hasEnded(run.phase)) throw new Error(JSON.stringify(run));
+        if (hasEnded(run.phase)) throw new Error(JSON.stringify(run, null, 1));
         return run.debug.find((each) => !seen.has(each.id));
       }, 'a debug target');
       seen.add(target.id);
@@ -157,7 +157,7 @@ describeEverywhere('A debug run of a service', (on) => {
       healthcheck: { port: await freePort() },
       debug: debugged,
     };
-    const p = on.project({ 'swage.yaml': { services: { api } }, 'write.js': WRITE });
+    const p = on.project({ 'swage.yaml': { services: { api } }, 'write.js': WRITE }, { claims: 1 });
     const run = await debug(p, { names: ['api'], up: true });
     const [{ url }] = await (await fetch(`http://127.0.0.1:${(await run.nextTarget()).port}/json/list`)).json();
     expect(url).toContain('write.js');
