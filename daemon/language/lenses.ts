@@ -42,11 +42,15 @@ export function lensesOf(
     }
 
     const status = live.statusOf(rootFile, definition.name);
+    // A task that wanted an answer has read end-of-file, and failed.
+    const mayWantKeys = hasTerminals && status?.tone === 'bad' && definition.fields.cmds?.length;
+    const isTyped = definition.fields.interactive?.value || definition.fields.continuous?.value;
+    const withKeys = mayWantKeys && !isTyped ? [lens('Run Interactively', 'runInteractively')] : [];
     const hasLog = hasTerminals && (status?.current || status?.last);
     return [
       ...(status?.isActive
         ? [lens(`Stop${suffix}`, 'stop')]
-        : [lens(`Run${suffix}`, 'run'), lens('Watch', 'watch'), ...debug]),
+        : [lens(`Run${suffix}`, 'run'), lens('Watch', 'watch'), ...debug, ...withKeys]),
       ...shell,
       ...(status ? [lens(asText(markedText(status)), hasLog ? 'showLog' : '')] : []),
     ];

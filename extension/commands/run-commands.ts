@@ -9,7 +9,10 @@ import { pickEnvironment, pickToStop, projectOf, workOf } from './pickers';
 
 const LAST_RUN = 'last run';
 
-type Options = Pick<Params<'run.start'>, 'names' | 'watch' | 'force' | 'up' | 'debug' | 'foreground' | 'args'> & {
+type Options = Pick<
+  Params<'run.start'>,
+  'names' | 'watch' | 'force' | 'interactive' | 'up' | 'debug' | 'foreground' | 'args'
+> & {
   environment?: string;
 };
 
@@ -28,25 +31,19 @@ export async function startRun(parts: Parts, project: Project, options: Options)
   if (!request.up && !request.foreground)
     void parts.projects.host.state.update(LAST_RUN, { file: project.file, options });
 
-  const { id } = await project.call('run.start', {
-    ...request,
-    caller,
-    keepFailed: !request.watch && settings.get('keepFailed'),
+  const title = [request.debug ? 'debug' : request.up ? 'up' : [], request.names ?? []].flat().join(' ');
+  const run = await parts.terminals.start(project, { title, watch: request.watch }, async (terminal) => {
+    const keepFailed = !request.watch && settings.get<boolean>('keepFailed');
+    const { id } = await project.call('run.start', { ...request, caller, keepFailed, terminal, hasInput: true });
+    return project.call('run.get', { id });
   });
-  await showStarted(parts, project, id, environment);
-  return id;
+  offerLogOnFailure(project, run, environment);
+  return run.id;
 }
 
-/** If the run fails, a notification offers the log and a shell. */
-export async function showStarted(
-  { terminals }: Parts,
-  project: Project,
-  id: string,
-  environment: string | undefined,
-): Promise<void> {
-  const run = await project.call('run.get', { id });
-  terminals.showRun(project, run);
-  if (run.watch) return;
+/** In a notification, with a shell if its container is kept. */
+export function offerLogOnFailure(project: Project, { id, watch }: RunRecord, environment: string | undefined): void {
+  if (watch) return;
   const onUpdate = (record: RunRecord | undefined) => {
     if (!record || !hasEnded(record.phase)) return;
     listener.dispose();
@@ -78,6 +75,7 @@ export function runCommands(parts: Parts): Commands {
   return {
     run,
     watch: runner('Watch a task', { watch: true }),
+    runInteractively: runner('Run a task with the keyboard', { interactive: true }),
     runWithoutCache: runner('Run a task without the cache', { force: true }),
     async runOn(args) {
       const { project, name } = await workOf(projects, args, 'task', 'Run a task');

@@ -6,7 +6,7 @@ import type { Project } from '../project';
 import type { CommandArgs } from '../views/tree';
 import type { Commands, Parts } from './parts';
 import { Dismissed, pick, pickContainer, pickPod, pickPort, projectOf, workOf } from './pickers';
-import { saveBeforeRun, showStarted, startRun } from './run-commands';
+import { offerLogOnFailure, saveBeforeRun, startRun } from './run-commands';
 
 export function serviceCommands(parts: Parts): Commands {
   const { projects, terminals, servicesView } = parts;
@@ -29,8 +29,10 @@ export function serviceCommands(parts: Parts): Commands {
       // A file that cannot start it again must not cost the running one.
       if (!project.listing?.loads) throw new Error(`${name} was not restarted, because the build file has an error.`);
       await saveBeforeRun();
-      const { run } = await project.call('work.restart', { caller: project.caller(), name, kind: 'service' });
-      await showStarted(parts, project, run, project.environment);
+      const { run: id } = await project.call('work.restart', { caller: project.caller(), name, kind: 'service' });
+      const run = await project.call('run.get', { id });
+      terminals.showRun(project, run, { isOwn: true });
+      offerLogOnFailure(project, run, project.environment);
     }),
     async removePod(args) {
       const project = await projectOf(projects, args);

@@ -1,5 +1,5 @@
 // What the user has made of the graph: the focus, the open packages, the selection and the view.
-import { centredOn, centreOf, leastBy, opening, type Size, type View } from './geometry';
+import { centredOn, centreOf, fitted, leastBy, opening, type Size, type View } from './geometry';
 import { around, type GraphNode, idOf } from './model';
 import { type Box, packagesOf, type Scene, sceneOf } from './scene';
 
@@ -12,6 +12,8 @@ interface Perspective {
   /** Settled when the graph is first drawn, so that one more task does not close every package. */
   areOpen?: boolean;
   view?: View;
+  /** How the view was made, for as long as the user has not moved it. It is made anew when the screen is resized. */
+  framing?: 'opening' | 'fitted';
 }
 
 /** Plain data, which the editor keeps across reloads. */
@@ -41,7 +43,23 @@ export class Explorer {
   }
 
   set view(view: View) {
-    this.#perspective.view = view;
+    const { x, y, scale } = this.view;
+    if (view.x !== x || view.y !== y || view.scale !== scale)
+      Object.assign(this.#perspective, { view, framing: undefined });
+  }
+
+  fit(): void {
+    this.#perspective.framing = 'fitted';
+    this.reframe();
+  }
+
+  /** After a resize. */
+  reframe(): void {
+    const [perspective, screen] = [this.#perspective, this.screen()];
+    const start = this.box(this.saved.focused?.id) ?? leastBy(this.scene.boxes, ({ x }) => x);
+    if (!start || !perspective.framing) return;
+    perspective.view =
+      perspective.framing === 'fitted' ? fitted(this.scene, screen) : opening(this.scene, screen, start);
   }
 
   box(id: string | undefined): Box | undefined {
@@ -64,6 +82,7 @@ export class Explorer {
     this.saved.focused = node && { id: node.id, open: { [idOf('package', node.package)]: true } };
     if (node) this.saved.selected = node.id;
     this.#layOut();
+    this.reframe();
     if (!this.box(this.saved.selected)) this.saved.selected = this.scene.boxOf.get(this.saved.selected ?? '');
   }
 
@@ -71,6 +90,7 @@ export class Explorer {
   toggle(id: string): void {
     const before = this.box(id);
     this.#perspective.open[id] = !before?.frame;
+    this.#perspective.framing = undefined;
     this.#layOut();
     this.#holdStill(before);
   }
@@ -106,8 +126,9 @@ export class Explorer {
       perspective.areOpen ??= this.shown.length <= MOST_OPEN_NODES || packagesOf(this.shown).size < 2;
     this.scene = sceneOf(this.shown, (id) => perspective.open[id] ?? perspective.areOpen ?? false);
     this.#boxes = new Map(this.scene.boxes.map((box) => [box.id, box]));
-    const start = this.box(focused?.id) ?? leastBy(this.scene.boxes, ({ x }) => x);
-    if (start) perspective.view ??= opening(this.scene, this.screen(), start);
+    if (perspective.view) return;
+    perspective.framing = 'opening';
+    this.reframe();
   }
 
   /** Of the boxes that are still there. */
@@ -124,6 +145,6 @@ export class Explorer {
     const after = this.box(before?.id);
     if (!before || !after) return;
     const { x, y, scale } = this.view;
-    this.view = { scale, x: x + (before.x - after.x) * scale, y: y + (before.y - after.y) * scale };
+    this.#perspective.view = { scale, x: x + (before.x - after.x) * scale, y: y + (before.y - after.y) * scale };
   }
 }

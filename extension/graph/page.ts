@@ -5,7 +5,7 @@ import { byId, connectToHost } from '../pages/dom';
 import { Details } from './details';
 import { Drawing, type Look } from './drawing';
 import { Explorer, type Saved } from './explorer';
-import { fitted, nextTowards, type Point, showing, type View, zoomed } from './geometry';
+import { nextTowards, type Point, showing, type View, zoomed } from './geometry';
 import { followGestures } from './gestures';
 import type { Action, FromPage, ToPage } from './messages';
 import { type GraphNode, search } from './model';
@@ -48,6 +48,11 @@ window.addEventListener('message', ({ data: message }: MessageEvent<ToPage>) => 
 });
 
 followGestures(canvas, move);
+// Not the canvas, which shrinks when a click opens the details: the box would leave the pointer before a second click.
+window.addEventListener('resize', () => {
+  explorer.reframe();
+  move((view) => view);
+});
 canvas.addEventListener('click', ({ target, detail }) => {
   const box = boxAt(target);
   const isOnAction = (target as Element).matches('.action');
@@ -181,7 +186,8 @@ function zoom(factor: number): void {
 }
 
 function fit(): void {
-  move(() => fitted(explorer.scene, screen()));
+  explorer.fit();
+  move((view) => view);
 }
 
 function move(next: (view: View) => View): void {

@@ -35,6 +35,13 @@ export async function endOfLog(project: Project, log: string, runId: string | un
   }).finally(() => listener?.dispose());
 }
 
+/** One that is up outlasts the record of its run. */
+export async function endOfHostService(project: Project, name: string): Promise<string> {
+  const { services } = await project.call('services.status', { caller: project.passiveCaller });
+  const status = services.find((each) => each.name === name);
+  return status?.tone === 'bad' ? `${name}: ${status.text}` : `${name} was stopped.`;
+}
+
 function endIn({ phase, tasks, services }: RunRecord, log: string): string | undefined {
   const task = tasks.find((each) => each.log === log || each.cachedLog?.id === log);
   if (task?.phase === 'cached') return `${task.name} is cached. This is what it printed when it ran.`;

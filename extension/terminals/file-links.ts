@@ -12,7 +12,8 @@ export function linkProvider(terminals: LogTerminals): vscode.TerminalLinkProvid
     provideTerminalLinks({ terminal, line }) {
       const pty = terminals.ptyOf(terminal);
       if (!pty) return [];
-      const task = pty.task ?? /^(.*?) *\| /.exec(line)?.[1];
+      const prefix = /^(.*?) *\| /.exec(line)?.[1];
+      const task = pty.project.listing?.tasks.some(({ name }) => name === prefix) ? prefix : (pty.task ?? prefix);
       return [...filesIn(line, foldersFor(pty.project, task, pty.folders.of(line)))].map((place) => ({
         startIndex: place.start,
         length: place.end - place.start,

@@ -2,14 +2,19 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import * as vscode from 'vscode';
 import type { Connection } from '../../daemon/client/connection';
 import { mergeUpdate, readLog } from '../../daemon/client/follow';
-import { MOST_REPLAYED_BYTES, RunPrinter } from '../../daemon/client/text/run-printer';
+import { asLines } from '../../daemon/client/terminal/lines';
+import { type Logged, MOST_REPLAYED_BYTES, RunPrinter } from '../../daemon/client/text/run-printer';
 import { coloured, printable } from '../../daemon/client/text/style';
 import { messageOf } from '../../schema/errors';
-import { hasEnded, type RunRecord } from '../../schema/reports';
+import { hasEnded, type RunRecord, type TaskRecord } from '../../schema/reports';
+import { isTerminalLog, type TerminalSize } from '../../schema/terminal';
 import type { Project } from '../project';
+import { Controls } from './controls';
 import { lastLine, untilEnd } from './endings';
+import { hasOwnTerminal } from './long-running';
 import { PrintedFolders } from './printed-folders';
 import type { ProblemFeed } from './problem-feed';
+import { Screen } from './screen';
 
 /** A terminal cannot say "slow down", so output is paced, and a flood is skipped through to its newest part. */
 export const BYTES_PER_MS = 2000;
@@ -17,6 +22,8 @@ export const MOST_BEHIND = 2 * 2 ** 20;
 const LONGEST_LINE = 1000;
 
 interface RunDisplay {
+  /** This window has started the run. Only then does the terminal type to its tasks and size them. */
+  isOwn?: boolean;
   /** If set, lines get no task name as a prefix, and pass through this with the folder that they were printed in. */
   bare?(line: string, task: string, folder: string): string;
   /** For a watch that a problem matcher reads. */
@@ -27,10 +34,10 @@ interface RunDisplay {
   onEnd?(run: RunRecord | undefined): void;
 }
 
-interface LogDisplay {
-  log: string;
-  task: string;
+interface LogDisplay extends Logged {
   runId?: string;
+  /** Set to join it: its bytes pass as they are, it gets the keys and the size, and Ctrl-C calls this. */
+  stop?(): Promise<unknown>;
   /** Asked when the log has ended. */
   ending(): Promise<string>;
 }
@@ -49,7 +56,12 @@ export class RunTerminal implements vscode.Pseudoterminal {
   /** Whether the run or the watch that it shows is still at work. */
   isLive = false;
   folders = new PrintedFolders();
-  #isUsed = false;
+  isUsed = false;
+  readonly #screen = new Screen((text) => this.#written.fire(text));
+  #controls: Controls | undefined;
+  #stop: LogDisplay['stop'];
+  /** Set while a task has the keyboard, whose screen nothing else may write to. */
+  #keyboard: Promise<void> | undefined;
   #showing = new AbortController();
   #markOpen!: () => void;
   readonly #opened = new Promise<void>((resolve) => {
@@ -58,26 +70,49 @@ export class RunTerminal implements vscode.Pseudoterminal {
 
   constructor(
     readonly project: Project,
-    readonly hooks: { onOpen?(): void; onClose?(): void } = {},
+    readonly hooks: { onOpen?(): void; onClose?(): void; onKeyboard?(): void } = {},
   ) {}
 
-  open(): void {
+  /** The task or service that gets its keys. */
+  get reader(): Logged | undefined {
+    return this.#controls?.reader;
+  }
+
+  async size(): Promise<TerminalSize> {
+    await this.#opened;
+    return this.#screen.size;
+  }
+
+  open(size: vscode.TerminalDimensions | undefined): void {
+    if (size) this.setDimensions(size);
     this.#markOpen();
     this.hooks.onOpen?.();
   }
 
   close(): void {
     this.#showing.abort();
+    this.#markOpen();
     this.hooks.onClose?.();
   }
 
+  setDimensions({ columns, rows }: vscode.TerminalDimensions): void {
+    if (!columns || !rows) return;
+    this.#screen.size = { columns, rows };
+    this.#controls?.resize();
+  }
+
   handleInput(data: string): void {
-    if (data.includes('\x03')) this.cancel();
+    // To a prompt or a shell, Ctrl-C is a key like any other.
+    const takesCtrlC = this.reader?.input === 'keyboard' && this.reader.terminal;
+    if (data.includes('\x03') && !takesCtrlC) this.cancel();
+    else this.#controls?.type(data);
   }
 
   cancel(): void {
+    if (!this.isLive) return;
     const id = this.watch ?? this.runId;
-    if (id && this.isLive) this.project.call('run.cancel', { id }).catch((error) => this.say(messageOf(error)));
+    const stopped = this.#stop?.() ?? (id ? this.project.call('run.cancel', { id }) : undefined);
+    stopped?.catch((error) => this.say(messageOf(error)));
   }
 
   exit(code: number): void {
@@ -85,12 +120,13 @@ export class RunTerminal implements vscode.Pseudoterminal {
   }
 
   say(text: string): void {
-    this.#write(`${text}\n`);
+    void this.#print(`${text}\n`, this.#showing.signal);
   }
 
-  async showRun(first: RunRecord, { bare, feed, earlier = [], onEnd }: RunDisplay = {}): Promise<void> {
+  async showRun(first: RunRecord, { isOwn, bare, feed, earlier = [], onEnd }: RunDisplay = {}): Promise<void> {
     const { id, watch } = first;
-    const signal = await this.#begin(id, watch);
+    const { signal, controls } = await this.#begin(id, watch);
+    this.#screen.isMatched = !!bare;
     const { project } = this;
     const connection = await project.connection();
     if (signal.aborted) return;
@@ -103,8 +139,18 @@ export class RunTerminal implements vscode.Pseudoterminal {
           return bare?.(line, task, folder) ?? line;
         });
         feed?.printed(task, log, text);
-        return this.#pace(text, signal);
+        return this.#print(text, signal);
       },
+      onUnfinished: (log, rows) => signal.aborted || this.#screen.showUnfinished(log, rows),
+      takeWhole: (record) => {
+        // A problem matcher needs lines, with their paths rewritten.
+        if (!isOwn || (bare && record.input !== 'keyboard')) return undefined;
+        this.task = record.name;
+        if (printer.hasPrinted) this.say(coloured('cyan', printable(record.name)));
+        // A lost connection is reported once, below.
+        return this.#join(connection, record, signal).catch(() => {});
+      },
+      onPrefixed: (record, width) => isOwn && controls.add(record, width),
       say: (text) => signal.aborted || this.say(text),
       onEnd: (run) => {
         if (signal.aborted) return;
@@ -120,11 +166,23 @@ export class RunTerminal implements vscode.Pseudoterminal {
       mostBehind: MOST_BEHIND,
       signal,
     });
+    const followed = new Set<string>();
+    const follow = ({ log, phase, ...task }: TaskRecord) => {
+      if (!log) return;
+      if (hasEnded(phase)) controls.remove(log);
+      else if (!followed.has(log)) controls.add({ ...task, log });
+      followed.add(log);
+    };
     const print = (run: RunRecord) => {
       if (printed.has(run.id) || (run.id !== id && (!run.watch || run.watch !== watch))) return;
       if (hasEnded(run.phase)) printed.add(run.id);
       feed?.update(run);
-      printer.update(run);
+      if (isOwn && bare) for (const task of run.tasks) follow(task);
+      const isElsewhere = (task: TaskRecord) => isOwn && !bare && hasOwnTerminal(task, run);
+      printer.update({
+        ...run,
+        tasks: run.tasks.map((task) => (isElsewhere(task) ? { ...task, log: undefined } : task)),
+      });
     };
     const listener = project.onEvent((event) => {
       if (event.what === 'runs' && event.run) print(event.run);
@@ -141,57 +199,102 @@ export class RunTerminal implements vscode.Pseudoterminal {
       stopHearing();
       if (signal.aborted) return;
       this.isLive = false;
-      if (lastWords) this.#written.fire(lastLine(lastWords));
+      if (lastWords) this.#screen.print(lastLine(lastWords));
       onEnd?.(run);
     };
     signal.addEventListener('abort', () => finish(undefined));
     void connection.closed.then(() =>
       finish({ ...first, phase: 'unknown' }, 'The daemon has gone, and the run with it.'),
     );
+    // After a reload, a continuous task may belong to an earlier round.
+    for (const round of project.tracker.runs.toReversed()) if (round.id < id && !hasEnded(round.phase)) print(round);
     const newest = project.tracker.run(id) ?? first;
     const results = earlier.toReversed().flatMap(({ tasks }) => tasks.filter(({ phase }) => hasEnded(phase)));
     print(mergeUpdate({ ...newest, tasks: results }, newest));
   }
 
   /** Never rejects. */
-  async showLog({ log, task, runId, ending }: LogDisplay): Promise<void> {
-    this.task = task;
-    const signal = await this.#begin(runId);
-    const decoder = new TextDecoder();
-    let rest = '';
+  async showLog({ runId, stop, ending, ...record }: LogDisplay): Promise<void> {
+    const { signal } = await this.#begin(runId);
+    this.task = record.name;
+    this.#stop = stop;
     const read = async (connection: Connection) => {
-      for await (const data of readLog(connection, log, { mostBehind: MOST_BEHIND, signal })) {
-        const text = decoder.decode(data, { stream: true });
-        const lines = (rest + text).split('\n');
-        rest = lines.pop()?.slice(0, LONGEST_LINE) ?? '';
-        for (const line of lines) this.folders.take(log, line);
-        await this.#pace(text, signal);
-      }
+      await (stop ? this.#join(connection, record, signal) : this.#printLog(connection, record, signal));
       return signal.aborted ? '' : ending();
     };
     const reason = await this.project.connection().then((each) => untilEnd(each, () => read(each)), messageOf);
-    if (!signal.aborted) this.#written.fire(lastLine(reason));
+    if (signal.aborted) return;
+    if (stop) this.isLive = false;
+    this.#screen.print(lastLine(reason));
   }
 
   /** Stops the previous display and waits for `open`, since VS Code drops what is written before that. */
-  async #begin(runId: string | undefined, watch?: string): Promise<AbortSignal> {
-    const isReused = this.#isUsed;
-    this.#isUsed = true;
+  async #begin(runId: string | undefined, watch?: string): Promise<{ signal: AbortSignal; controls: Controls }> {
+    const isReused = this.isUsed;
     this.#showing.abort();
     this.#showing = new AbortController();
     const { signal } = this.#showing;
-    Object.assign(this, { runId, watch, isLive: true, folders: new PrintedFolders() });
+    const controls = new Controls(this.project, () => this.#screen.size);
+    [this.#controls, this.#keyboard] = [controls, undefined];
+    Object.assign(this, { runId, watch, isLive: true, isUsed: true, task: undefined, folders: new PrintedFolders() });
     await this.#opened;
-    if (isReused) this.#written.fire('\x1bc');
-    return signal;
+    if (isReused) this.#screen.clear();
+    return { signal, controls };
   }
 
-  async #pace(text: string, signal: AbortSignal): Promise<void> {
-    if (!signal.aborted) this.#write(text);
+  /** A terminal's log is printed as lines, since what it cleared or drew for another size would be lost. */
+  async #printLog(connection: Connection, { log, terminal }: Logged, signal: AbortSignal): Promise<void> {
+    const onUnfinished = (rows: string[]) => signal.aborted || this.#screen.showUnfinished(log, rows);
+    const bytes = readLog(connection, log, { mostBehind: MOST_BEHIND, signal });
+    const isLines = isTerminalLog(log);
+    for await (const text of this.#texts(log, asLines(log, bytes, { size: terminal, onUnfinished })))
+      await (isLines ? this.#print(text, signal) : this.#pass(log, text, signal));
+  }
+
+  /** Gives one program the terminal, with nothing in between, until its log ends. */
+  #join(connection: Connection, record: Logged, signal: AbortSignal): Promise<void> {
+    const { log, input } = record;
+    const [controls, before] = [this.#controls, this.#keyboard];
+    const join = async () => {
+      await before;
+      if (signal.aborted) return;
+      this.#screen.lend();
+      controls?.add(record);
+      if (input === 'keyboard') this.hooks.onKeyboard?.();
+      for await (const text of this.#texts(log, readLog(connection, log, { mostBehind: MOST_BEHIND, signal })))
+        await this.#pass(log, text, signal);
+    };
+    const joined = join().finally(() => {
+      controls?.remove(log);
+      if (this.#keyboard === released) this.#keyboard = undefined;
+      if (!signal.aborted) this.#screen.takeBack();
+    });
+    const released: Promise<void> = joined.catch(() => {});
+    if (input === 'keyboard') this.#keyboard = released;
+    return joined;
+  }
+
+  /** Notes on the way which folder each line was printed in. */
+  async *#texts(log: string, chunks: AsyncIterable<Buffer>): AsyncGenerator<string> {
+    const decoder = new TextDecoder();
+    let rest = '';
+    for await (const data of chunks) {
+      const text = decoder.decode(data, { stream: true });
+      const lines = (rest + text).split(/\r*\n/);
+      rest = lines.pop()?.slice(0, LONGEST_LINE) ?? '';
+      for (const line of lines) this.folders.take(log, line);
+      yield text;
+    }
+  }
+
+  async #print(lines: string, signal: AbortSignal): Promise<void> {
+    while (this.#keyboard) await this.#keyboard;
+    if (!signal.aborted) this.#screen.print(lines);
+    await sleep(lines.length / BYTES_PER_MS);
+  }
+
+  async #pass(log: string, text: string, signal: AbortSignal): Promise<void> {
+    if (!signal.aborted) this.#screen.pass(isTerminalLog(log) ? text : text.replace(/\r?\n/g, '\r\n'));
     await sleep(text.length / BYTES_PER_MS);
-  }
-
-  #write(text: string): void {
-    this.#written.fire(text.replace(/\r?\n/g, '\r\n'));
   }
 }

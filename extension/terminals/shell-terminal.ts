@@ -8,9 +8,7 @@ import type { Params } from '../../schema/protocol';
 import type { Project } from '../project';
 import { endOfStream, lastLine, untilEnd } from './endings';
 import { BYTES_PER_MS, MOST_BEHIND } from './run-terminal';
-
-/** A program that is cut off, such as `top`, leaves its screen over the scrollback, and the mouse and colours its own. */
-const USUAL_MODES = '\x1b[?1047l\x1b[?1000l\x1b[0m';
+import { USUAL_MODES } from './screen';
 
 type Stream = { connection: Connection; id: string; log: string };
 

@@ -5,14 +5,11 @@ import { messageOf } from '../../schema/errors';
 import { hasEnded, type RunRecord } from '../../schema/reports';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
-import type { LogTerminals } from './log-terminals';
+import { type LogTerminals, STOP_DELAY_MS } from './log-terminals';
 import { foldersFor, withLeadingPath } from './printed-paths';
 import { ProblemFeed, SWAGE_WORDS, TSC_WORDS } from './problem-feed';
 import { RunTerminal } from './run-terminal';
 import { Unfinished } from './unfinished';
-
-/** Closing a task's terminal stops its run after this delay. A reload closes it too, but exits before the timer. */
-const STOP_DELAY_MS = 1000;
 
 interface Definition extends vscode.TaskDefinition {
   task: string;
@@ -87,7 +84,7 @@ export class TaskProvider implements vscode.TaskProvider, vscode.Disposable {
     const task = tasks.find(
       ({ definition, scope }) => typeof scope === 'object' && identityOf(definition as Definition, scope) === identity,
     );
-    if (!task) return this.terminals.showRun(project, run);
+    if (!task) return this.terminals.showRun(project, run, { isOwn: true });
     this.#toAdopt.set(identity, run);
     await vscode.tasks.executeTask(task);
   }
@@ -101,7 +98,15 @@ export class TaskProvider implements vscode.TaskProvider, vscode.Disposable {
     if (!project) throw new Error(`${folder.name} has no build file.`);
     const start = async () => {
       const caller = project.caller(environment);
-      const { id } = await project.call('run.start', { caller, names: [task], args, force, watch });
+      const { id } = await project.call('run.start', {
+        caller,
+        names: [task],
+        args,
+        force,
+        watch,
+        terminal: await pty.size(),
+        hasInput: true,
+      });
       return project.call('run.get', { id });
     };
     const shownAs = (found: string) => path.relative(folder.uri.fsPath, project.uriOf(found).fsPath);
@@ -109,12 +114,15 @@ export class TaskProvider implements vscode.TaskProvider, vscode.Disposable {
       const run = this.#toAdopt.get(identity) ?? (await start());
       this.#toAdopt.delete(identity);
       this.#unfinished.add(project, run, identity);
+      // Its continuous tasks stay here, where the problem matchers read them.
+      this.terminals.own(project, run, ['service']);
       const matchers = matchersOf(identity, folder);
       if (watch && matchers.includes('$tsc'))
         pty.say(coloured('yellow', '$tsc keeps errors that were fixed. With "watch", use $tsc-watch or $swage.'));
       const words = matchers.includes('$tsc-watch') ? TSC_WORDS : SWAGE_WORDS;
       const feed = watch ? new ProblemFeed(words, (text) => pty.say(text)) : undefined;
       await pty.showRun(run, {
+        isOwn: true,
         // After a reload, the newest round alone would lack the problems that earlier ones found.
         earlier: project.tracker.runs.filter((each) => run.watch && each.watch === run.watch && each.id < run.id),
         bare: (line, name, printedIn) =>

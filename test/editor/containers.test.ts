@@ -150,9 +150,9 @@ for (const need of ENGINES) {
       );
 
       await vs.inline('Tasks', 'serve', 'Run Task', () => vs.rowShows('Tasks', 'serve', 'running'));
-      await vs.waitForTerminal('| before');
+      await vs.waitForTerminal(/^before$/m);
       await vs.reload();
-      await vs.waitForTerminal(/migrated[\s\S]*\| before|\| before[\s\S]*migrated/);
+      await vs.waitForTerminal(/migrated[\s\S]*before|before[\s\S]*migrated/);
       await vs.status('1 running').waitFor();
       await vs.openView('Swage');
       if (need === 'cluster') {
@@ -171,7 +171,7 @@ for (const need of ENGINES) {
       }, 'the resize');
       await vs.runCommand('View: Toggle Maximized Panel');
 
-      await vs.inline('Runs', 'serve', 'Show Log', () => vs.waitForTerminal('| after'));
+      await vs.inline('Runs', 'serve', 'Show Log', () => vs.waitForTerminal(/^after$/m));
       await vs.openFile('swage.yaml');
       await vs.runCommand('View: Split Editor Right');
       await vs.command('Show Graph');

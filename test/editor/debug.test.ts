@@ -41,7 +41,7 @@ describeWith(['editor', 'cluster'], 'Debugging', () => {
 
     await vs.command('Debug Task or Service', 'sum');
     await pausedAt42();
-    await toolbar.getByRole('button', { name: /^Stop/ }).click();
+    await toolbar.getByRole('button', { name: /^Stop/ }).first().click();
     await toolbar.waitFor({ state: 'hidden' });
     await until(async () => (await lastRun()).phase === 'aborted', 'the run to end');
     expect((await p.swage(['logs', 'sum'])).stdout).not.toContain('sum 42');

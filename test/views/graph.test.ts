@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { Explorer } from '../../extension/graph/explorer';
-import { nextTowards, type Point, type Rect } from '../../extension/graph/geometry';
+import { fitted, nextTowards, type Point, type Rect } from '../../extension/graph/geometry';
 import { around, type GraphNode, nodesOf, search } from '../../extension/graph/model';
 import type { Link } from '../../extension/graph/order';
 import { sceneOf } from '../../extension/graph/scene';
@@ -158,6 +158,23 @@ describe('the view', () => {
 
   it('opens on a small project with its packages open', () => {
     expect(explore(MONOREPO.slice(0, 11)).scene.boxes.filter(({ frame }) => frame)).toHaveLength(2);
+  });
+
+  it('fits a resized screen, until the user moves it', () => {
+    let screen = SCREEN;
+    const explorer = new Explorer({}, () => screen);
+    const resizedTo = (width: number) => {
+      screen = { ...SCREEN, width };
+      explorer.reframe();
+      return explorer.view;
+    };
+    explorer.setNodes([task('a'), task('b', 'a')]);
+    expect(resizedTo(2000)).toEqual(fitted(explorer.scene, screen));
+    const panned = { ...explorer.view, x: 7 };
+    explorer.view = panned;
+    expect(resizedTo(1000)).toEqual(panned);
+    explorer.fit();
+    expect(resizedTo(200)).toEqual(fitted(explorer.scene, screen));
   });
 
   it('holds a package still while it opens and closes', () => {
