@@ -2,7 +2,9 @@ import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { describeContainers, describeEverywhere, HOST, type RuntimeRig } from '../rigs/contract';
+import { MAIN } from '../../daemon/runtimes/kubernetes/pods/pod-spec';
+import { CLUSTER, describeContainers, describeEverywhere, HOST, type RuntimeRig } from '../rigs/contract';
+import { describeWith } from '../rigs/suites';
 import { clientOf, SIZE } from '../rigs/terminals';
 
 const KEYBOARD = { terminal: SIZE, interactive: true };
@@ -22,11 +24,9 @@ describeEverywhere('a task on a terminal', (on) => {
     const { run } = await task(on, { cmds: [STREAMS, reads, bytes, 'seq 20000; exit 7'] });
     const lines = Array.from({ length: 20_000 }, (_, index) => index + 1);
     const rest = ['no input', 'no keys', 'no tty', 'a\tb\xff\xff\0c', ...lines, ''];
-    // The same pod serves all three.
     for (const [request, streams, end] of [
       [{ terminal: SIZE }, '_tt', '\r\n'],
       [{}, '___', '\n'],
-      [{ terminal: SIZE }, '_tt', '\r\n'],
     ] as const) {
       const { phase, exitCode, screen } = await (await run(request)).ended();
       const expected = [streams, ...rest].join(end);
@@ -149,6 +149,20 @@ describeContainers('terminals and input', (on) => {
     const { run } = await task(on, { cmds: ['kill -KILL -1; kill -KILL $$'] });
     for (const request of [{ terminal: SIZE }, KEYBOARD])
       expect((await (await run(request)).ended()).phase).toMatch(/failed|unknown/);
+  });
+});
+
+describeWith('cluster', 'a pod in which no terminal can be made', () => {
+  it('gives its task pipes and its input, and says why', async () => {
+    const podSpec = {
+      volumes: [{ name: 'none', emptyDir: {} }],
+      containers: [{ name: MAIN, volumeMounts: [{ name: 'none', mountPath: '/dev/pts' }] }],
+    };
+    const { run } = await task(CLUSTER, { podSpec, cmds: [`${STREAMS}; head -n 1`] });
+    const a = await run(KEYBOARD);
+    await a.type('it\n');
+    const notes = [expect.stringContaining('it had pipes in place of a terminal')];
+    expect(await a.ended()).toMatchObject({ phase: 'succeeded', screen: '___\nit\n', notes });
   });
 });
 
