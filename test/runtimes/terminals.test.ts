@@ -152,6 +152,16 @@ describeContainers('terminals and input', (on) => {
   });
 });
 
+describeWith('cluster', 'a warm pod', () => {
+  it('serves runs with a terminal and without, and each has its own variables', async () => {
+    const { run } = await task(CLUSTER, { cmds: ['echo "$(hostname) $GIT_PAGER."'] });
+    const first = (await (await run()).ended()).screen;
+    expect(first).toMatch(/ cat\.\r\n$/);
+    expect((await (await run({})).ended()).screen).toBe(first.replace('cat.\r', '.'));
+    expect((await (await run()).ended()).screen).toBe(first);
+  });
+});
+
 describeWith('cluster', 'a pod in which no terminal can be made', () => {
   it('gives its task pipes and its input, and says why', async () => {
     const podSpec = {

@@ -37,6 +37,7 @@ export class TaskCommands {
         : this.#onTerminal(words, directory, io));
     } catch (error) {
       if (!(error instanceof NotHeld)) throw error;
+      io.signal.throwIfAborted();
       io.onNoTerminal?.(error.message);
       return this.#withPipes(words, directory, io);
     }

@@ -5,6 +5,7 @@ import type { Command } from '../../../analysis/resolved';
 import type { CommandIo, Exit } from '../../../engine/runtime/places';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { ignore } from '../../../system/async';
+import { quoteForShell } from '../../../system/quote';
 import { newMark, splitAtExits } from '../../container/exit-marks';
 import { resizing } from '../../container/terminal';
 import { inputOf } from '../../container/tools';
@@ -15,6 +16,12 @@ import { HELPER, MAIN } from '../pods/pod-spec';
 import { PodInput } from './pod-input';
 import { fromTelnet, toTelnet } from './telnet';
 import { ENDED, LEND_BUSYBOX, onTerminal, resizeTerminal, tryTerminal } from './terminal-scripts';
+
+export interface PodCommand extends Command {
+  shell: string;
+  /** On top of the pod's. */
+  variables: Record<string, string>;
+}
 
 /** Gives a task's pod its orders, on pipes or on a terminal, and follows each to its end across cut connections. */
 export class PodCommands {
@@ -29,16 +36,20 @@ export class PodCommands {
     readonly ownShell: string,
   ) {}
 
-  async run({ script, directory }: Command, shell: string, io: CommandIo, signal: AbortSignal): Promise<Exit> {
-    const order = ++this.#orders;
-    const command = commandScript(containerPathOf(directory), shell, script);
+  /** Makes what the next command needs, unless the pod has it. */
+  async prepare(io: CommandIo, signal: AbortSignal): Promise<void> {
     if (io.terminal) this.#whyNoTerminal ??= await this.#prepareTerminals(signal);
     if (io.terminal && this.#whyNoTerminal) io.onNoTerminal?.(this.#whyNoTerminal);
-    const size = this.#whyNoTerminal ? undefined : io.terminal;
     // Pipes share one input, so that what a command leaves unread is the next one's.
-    if (io.input) this.#input ??= await this.#createInput(order, signal);
+    if (io.input) this.#input ??= await this.#createInput(++this.#orders, signal);
+  }
+
+  async run({ script, directory, shell, variables }: PodCommand, io: CommandIo, signal: AbortSignal): Promise<Exit> {
+    const order = ++this.#orders;
+    const exports = Object.entries(variables).map(([name, value]) => `export ${name}=${quoteForShell(value)}\n`);
+    const command = exports.join('') + commandScript(containerPathOf(directory), shell, script);
+    const size = this.#whyNoTerminal ? undefined : io.terminal;
     const input = this.#input;
-    io.signal.throwIfAborted();
     const write = async (data: Uint8Array) => input?.write(data);
     if (!size) {
       io.onStart?.({ write, endInput: () => input?.end(), resize: ignore });

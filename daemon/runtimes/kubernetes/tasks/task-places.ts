@@ -1,3 +1,4 @@
+import { TERMINAL_VARIABLES } from '../../../../schema/terminal';
 import { durationMs } from '../../../../schema/units';
 import { publishedPorts } from '../../../analysis/ports';
 import { placementOf } from '../../../engine/runtime/placement';
@@ -37,13 +38,14 @@ export class TaskPlaces {
     return [...this.#warm.values()].some(({ pod }) => pod.name === podName);
   }
 
-  async open(spec: PlaceSpec, { pull }: { pull: boolean }, progress: Progress): Promise<Place> {
+  async open(given: PlaceSpec, { pull }: { pull: boolean }, progress: Progress): Promise<Place> {
+    const { spec, variables } = withoutTerminalVariables(given);
     const identity = TaskPod.identityOf(this.cluster, spec);
     const pod =
       (await this.#takeWarm(spec.id, pull ? undefined : identity)) ??
       (await this.#start(spec, { pull, opensClaims: false }, progress));
     this.#busy.add(pod);
-    const place = this.#placeIn(pod, spec, identity);
+    const place = this.#placeIn(pod, spec, identity, variables);
     await place.forwarder.listen().catch(async (error) => {
       await place.release({ reusable: false });
       throw error;
@@ -92,7 +94,12 @@ export class TaskPlaces {
     return undefined;
   }
 
-  #placeIn(pod: TaskPod, spec: PlaceSpec, identity: string): Place & { forwarder: Forwarder } {
+  #placeIn(
+    pod: TaskPod,
+    spec: PlaceSpec,
+    identity: string,
+    variables: Record<string, string>,
+  ): Place & { forwarder: Forwarder } {
     const { cluster } = this;
     const { layout, copied } = pod.files;
     const files = pod.mirror.filesFor(layout, { mounts: copied, itemsAt: spec.itemsAt });
@@ -115,7 +122,7 @@ export class TaskPlaces {
       },
       async exec(command, io) {
         pod.limit?.logTo(ownLinesTo(io));
-        const exit = await pod.run(command, spec.task.shell ?? '/bin/sh', io);
+        const exit = await pod.run({ ...command, shell: spec.task.shell ?? '/bin/sh', variables }, io);
         ranOutOfMemory ||= exit.outOfMemory === true;
         return exit;
       },
@@ -170,4 +177,15 @@ export class TaskPlaces {
       .finally(() => this.#removals.delete(removal));
     this.#removals.add(removal);
   }
+}
+
+/** They go to each command and not to the pod, so that runs with a terminal and without one share a warm pod. */
+function withoutTerminalVariables(spec: PlaceSpec): { spec: PlaceSpec; variables: Record<string, string> } {
+  const [env, variables]: [Record<string, string>, Record<string, string>] = [{}, {}];
+  for (const [name, value] of Object.entries(spec.env)) {
+    // A sandbox runs no command, and a secret of that name wins.
+    const isMoved = TERMINAL_VARIABLES[name] === value && !spec.isSandbox && !(name in spec.secrets.env);
+    (isMoved ? variables : env)[name] = value;
+  }
+  return { spec: { ...spec, env }, variables };
 }

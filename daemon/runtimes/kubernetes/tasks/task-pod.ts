@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import type { V1Pod } from '@kubernetes/client-node';
 import { containerPathOf } from '../../../analysis/paths';
 import { publishedPorts } from '../../../analysis/ports';
-import type { Command } from '../../../analysis/resolved';
 import { placementOf } from '../../../engine/runtime/placement';
 import type { CommandIo, Exit, PlaceSpec } from '../../../engine/runtime/places';
 import type { Progress } from '../../../engine/runtime/progress';
@@ -32,7 +31,7 @@ import { removeTaskUnit } from '../pods/removal';
 import { awaitStartup } from '../pods/startup';
 import type { FilePlan } from '../pods/storage';
 import { NetworkLimit } from './network-limit';
-import { PodCommands } from './pod-commands';
+import { type PodCommand, PodCommands } from './pod-commands';
 import { lossOf, OutOfMemory } from './pod-loss';
 import { taskPodSpec } from './task-job';
 
@@ -174,10 +173,11 @@ export class TaskPod {
     }
   }
 
-  run(command: Command, shell: string, io: CommandIo): Promise<Exit> {
+  async run(command: PodCommand, io: CommandIo): Promise<Exit> {
     this.#commands ??= new PodCommands(this.cluster.api, this.path, ownShellOf(this.spec.task));
     const commands = this.#commands;
-    return this.guard((each) => commands.run(command, shell, io, each), this.lost).catch((error) => {
+    await this.guard((each) => commands.prepare(io, each), io.signal);
+    return this.guard((each) => commands.run(command, io, each), this.lost).catch((error) => {
       // Newer kernels end the whole container when one of its processes is killed for memory.
       if (error instanceof OutOfMemory) return { code: 137, outOfMemory: true };
       throw error;
