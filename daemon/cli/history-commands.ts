@@ -31,11 +31,12 @@ export function addHistoryCommands(program: Command, context: Context): void {
     .option('-f, --follow', 'keep printing until it ends')
     .option('--container <name>', 'which container of the pod')
     .action((nameOrId, options) => logs(context, nameOrId, options));
-  withJson(program.command('cancel'))
+  withCaller(withJson(program.command('cancel')))
     .description('stop a run, the runs of a task, or all runs')
     .argument('[run-or-task]')
     .option('--force', 'kill at once')
-    .action((nameOrId, options) => cancel(context, nameOrId, options));
+    .option('--alone', 'stop just that task or service, and let the rest of its run or watch go on')
+    .action((nameOrId, options) => (options.alone ? stopAlone : cancel)(context, nameOrId, options));
 }
 
 async function runs(
@@ -159,4 +160,19 @@ async function cancel(
     await context.call('project.list', { caller: context.caller(), names: [nameOrId] });
   if (json) context.printJson(result);
   else context.say(result.canceled.length ? `Canceled ${result.canceled.join(', ')}.` : 'Nothing to cancel.');
+}
+
+async function stopAlone(
+  context: Context,
+  name: string | undefined,
+  options: CommonOptions & { force?: boolean },
+): Promise<void> {
+  if (!name) throw new UserError('--alone needs the name of a task or a service');
+  const caller = context.caller(options);
+  const { services } = await context.call('services.status', { caller });
+  if (services.some((each) => each.name === name && each.isActive))
+    await context.call('services.stop', { caller, name });
+  else await context.call('run.cancel', { task: name, alone: true, force: options.force });
+  if (options.json) context.printJson({ stopped: [name] });
+  else context.say(`Stopped ${printable(name)}.`);
 }

@@ -26,8 +26,8 @@ export function addServiceCommands(program: Command, context: Context): void {
     .action((names, options) => down(context, names, options));
   withCaller(withJson(program.command('restart')))
     .description('start a service anew, or a continuous task of a run or a watch')
-    .argument('<name>')
-    .action((name, options) => restart(context, name, options));
+    .argument('[name]')
+    .action((name, options) => (name ? restart(context, name, options) : runOwnRestart(context, options)));
   withSelection(program.command('diff'))
     .description('show what up would change in releases, and what was changed by hand; exits with 1 if anything')
     .argument('[service...]')
@@ -65,6 +65,15 @@ async function up(context: Context, names: string[], options: RunOptions): Promi
   if (options.json) context.printJson(record);
   else if (!options.watch && record?.phase === 'succeeded')
     context.say(record.targets.length ? 'They keep running until "swage down".' : 'The build file has no services.');
+}
+
+/** A build file may have a task of that name. */
+async function runOwnRestart(context: Context, options: CommonOptions): Promise<void> {
+  const { tasks } = await context.call('project.list', { caller: context.caller(options) });
+  if (!tasks.some(({ name }) => name === 'restart'))
+    throw new UserError('name the service or the continuous task to restart');
+  const record = await runInForeground(context, requestOf(context, ['restart'], options), options);
+  if (options.json) context.printJson(record);
 }
 
 async function down(

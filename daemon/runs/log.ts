@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import { stripVTControlCharacters } from 'node:util';
 import { messageOf } from '../../schema/errors';
 import { type Deferred, deferred } from '../system/async';
 import { inFolderOf } from '../system/files';
@@ -96,7 +97,12 @@ export class LogWriter {
 
   lastLines(count: number): string[] {
     const { data } = this.recall(this.size - LAST_LINES_BYTES, LAST_LINES_BYTES);
-    return data.toString().split(/\r?\n/).filter(Boolean).slice(-count);
+    // Of a line that was drawn over, the last state.
+    const lines = stripVTControlCharacters(data.toString()).split(/\r*\n/);
+    return lines
+      .map((line) => line.split('\r').findLast(Boolean) ?? '')
+      .filter(Boolean)
+      .slice(-count);
   }
 
   /** Resolves at the next write, or at the end. */

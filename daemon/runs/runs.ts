@@ -100,10 +100,10 @@ export class Runs {
   }
 
   /** A log that belongs to no run, such as a terminal's. */
-  openScratch(): { id: string; log: LogWriter } {
+  openScratch(options?: { isTerminal?: boolean }): { id: string; log: LogWriter } {
     const id = this.newId();
     this.#scratch.add(id);
-    return { id, log: this.openLog(id) };
+    return { id, log: this.openLog(id, options) };
   }
 
   removeScratch(id: string): Promise<void> {

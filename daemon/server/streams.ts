@@ -53,12 +53,15 @@ export class Streams {
   }
 
   async log({ caller, name, container, follow }: Request<'stream.log'>): Promise<{ id: string; log: string }> {
-    const { read, workload } = await this.engine.findServiceLog(caller, name, this.signal);
-    return this.#open((log, signal) => ({
-      caller,
-      workload,
-      exitCode: read({ container, follow, output: log.write, signal }).then(() => 0),
-    }));
+    const { read, workload, isTerminal } = await this.engine.findServiceLog(caller, name, this.signal);
+    return this.#open(
+      (log, signal) => ({
+        caller,
+        workload,
+        exitCode: read({ container, follow, output: log.write, signal }).then(() => 0),
+      }),
+      { isTerminal },
+    );
   }
 
   async attachment(id: string): Promise<Attachment> {
@@ -97,12 +100,15 @@ export class Streams {
     await Promise.all([...this.#streams.keys()].map((id) => this.close(id)));
   }
 
-  #open(start: (log: LogWriter, signal: AbortSignal) => Omit<Stream, 'log' | 'controller'>): {
+  #open(
+    start: (log: LogWriter, signal: AbortSignal) => Omit<Stream, 'log' | 'controller'>,
+    options?: { isTerminal?: boolean },
+  ): {
     id: string;
     log: string;
   } {
     this.signal.throwIfAborted();
-    const { id, log } = this.engine.runs.openScratch();
+    const { id, log } = this.engine.runs.openScratch(options);
     const controller = new AbortController();
     const stream = { log, controller, ...start(log, controller.signal) };
     void stream.exitCode.catch(ignore).then(() => log.end());

@@ -99,3 +99,17 @@ it('does not take an unfinished environment for Docker, nor a cache backend for 
   p.write('swage.yaml', 'envs: {NS: $NOPE}\nenvironments: {default: {kubernetes: {context: c, namespace: $NS}}}');
   expect((await p.swage(['ps'])).stderr).toContain('variable NOPE is not set');
 });
+
+it.each([
+  [{ cmd: 'x', ports: ['80:8080'] }, 'opens its ports itself'],
+  [{ cmd: 'x', volumes: ['v:/v'] }, 'has no effect on a service that runs on the host'],
+  [{ cmd: 'x', healthcheck: { timeout: '1s' } }, 'a healthcheck needs "cmd", "http", "port" or "log"'],
+  [{ cmd: 'x', healthcheck: { port: 1, log: 'up' } }, 'has "port" or "log", not both'],
+  [{ cmd: 'x', healthcheck: { http: '/health' } }, 'names no port'],
+  [{ image: 'x', healthcheck: { http: 'http://other.example/' } }, 'is not an address of the service'],
+  [{ image: 'x', healthcheck: { port: '80:80' } }, 'is not a port'],
+  [{ cmd: 'x', deps: ['all'] }, 'all waits for the continuous task dev and never ends, so s would never start'],
+])('locates the one mistake of the service %j', (s, message) => {
+  const tasks = { dev: { continuous: true, cmds: ['x'] }, all: { deps: ['dev'] } };
+  expect(analysed({ services: { s }, tasks }).messages()).toEqual([expect.stringContaining(message)]);
+});

@@ -49,7 +49,28 @@ it.each([
   for (const dress of [String, (text: string) => text.replaceAll('\n', '\r\n')]) {
     const text = dress(HEAD + before);
     const fix = fixesOf(analysed(text)).find((each) => each.title.startsWith(title));
-    expect(fix && applyEdits(text, [fix.edit])).toBe(after && dress(HEAD + after));
+    expect(fix && applyEdits(text, fix.edits)).toBe(after && dress(HEAD + after));
+  }
+});
+
+it.each([
+  [
+    'tasks:\n  dev:\n    continuous: true # own\n    cmds:\n      - npx vite\n  e2e:\n    deps: [dev]\n    cmds: [x]\n',
+    'tasks:\n  e2e:\n    cmds: [x]\n    needs: [dev]\nservices:\n  dev:\n    continuous: true # own\n    cmd: npx vite\n',
+  ],
+  [
+    'services:\n  db: {image: i}\ntasks:\n  a: {}\n  dev: {continuous: true, cache: none, cmds: [cd x, y]}\n  e2e: {deps: [a, dev], needs: [db], cmds: [x]}\n',
+    "services:\n  db: {image: i}\n  dev: {continuous: true, cmd: '(cd x) && y'}\ntasks:\n  a: {}\n  e2e: {deps: [a], needs: [db, dev], cmds: [x]}\n",
+  ],
+  ['tasks:\n  dev: {continuous: true, cmds: [{cmd: x, path: y}]}\n  e2e: {deps: [dev], cmds: [x]}\n', undefined],
+  ['tasks:\n  dev: {continuous: true, cmds: [x]}\n  all: {deps: [dev]}\n  e2e: {deps: [all], cmds: [x]}\n', undefined],
+])('makes a service of the endless dep in %j', (before, after) => {
+  for (const dress of [String, (text: string) => text.replaceAll('\n', '\r\n')]) {
+    const analysis = analysed(dress(before));
+    expect(analysis.codes()).toEqual(['error never-ends']);
+    const [fix] = fixesOf(analysis);
+    expect(fix && applyEdits(dress(before), fix.edits)).toBe(after && dress(after));
+    if (after) expect(analysed(dress(after)).codes()).toEqual([]);
   }
 });
 

@@ -1,5 +1,6 @@
 import { EXIT_NOT_FOUND, UserError } from '../../../schema/errors';
 import type { Workload } from '../../../schema/reports';
+import { isTerminalLog } from '../../../schema/terminal';
 import { lookUp } from '../../analysis/names';
 import type { Runs } from '../../runs/runs';
 import { abortable } from '../../system/async';
@@ -12,6 +13,7 @@ const CHUNK_BYTES = 2 ** 18;
 
 export interface ServiceLog {
   workload?: Workload;
+  isTerminal?: boolean;
   read(request: LogRequest): Promise<void>;
 }
 
@@ -27,7 +29,7 @@ export async function findServiceLog(
   const onHost = runtimes.host.workloads.running.find((each) => each.name === name);
   const isOfHost = onHost || (declared && plan.work(declared).form.type === 'host');
   const log = isOfHost && pool.handlingOf(serviceId(runtimes.host, name), name)?.log;
-  if (log) return { workload: onHost, read: (request) => copyLog(runs, log, request) };
+  if (log) return { workload: onHost, isTerminal: isTerminalLog(log), read: (request) => copyLog(runs, log, request) };
   const running = isOfHost ? undefined : await findRunning(uses, written, 'service', signal);
   if (!running) throw new UserError(`nothing named "${written}" is running`, { exitCode: EXIT_NOT_FOUND });
   const { runtime, workload } = running;

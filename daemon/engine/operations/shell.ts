@@ -50,6 +50,11 @@ export async function openShell(
   if (isOnHost && sandbox)
     throw new UserError(`"${name}" runs on the host, so it has no container to make a sandbox of`);
 
+  const { workloads } = uses.runtimes.host;
+  const hostService =
+    sandbox || task?.fields.image ? undefined : workloads.running.find((each) => each.name === (service?.name ?? name));
+  if (hostService && kind !== 'task') return workloads.attach(hostService, container, { command, terminal, output });
+
   const running = sandbox || isOnHost ? undefined : await findRunning(uses, name, kind, progress.signal);
   const trouble = running?.workload.trouble;
   // In a pod, the other containers run while one crashes, unless that is an init container.

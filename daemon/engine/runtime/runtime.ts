@@ -23,7 +23,7 @@ export interface Host extends Places {
   readonly kind: 'host';
   readonly id: string;
   readonly services: Pick<Services, 'find'>;
-  readonly workloads: Pick<Workloads, 'observe'> & { readonly running: Workload[] };
+  readonly workloads: Pick<Workloads, 'observe' | 'attach'> & { readonly running: Workload[] };
   /** The process that ends the host's commands if this one dies. */
   supervisor?(): Owner;
 }

@@ -6,7 +6,8 @@ import { IDLE } from './container-spec';
 import { launch } from './launch';
 import type { DockerParts } from './parts';
 
-const PORT_SCRIPT = 'nc -z -w 1 "$1" "$2"';
+/** Not every BusyBox has `-z`. */
+const PORT_SCRIPT = 'nc -w 1 "$1" "$2" -e true 2>/dev/null';
 /** The first status counts, so that a redirect to somewhere else passes. */
 const HTTP_SCRIPT = `
 said=$(wget -Y off -S -O /dev/null --header 'Accept: */*' "http://$1:$2$3" 2>&1 | grep -m 1 -e '^ *HTTP/' -e '^wget:')

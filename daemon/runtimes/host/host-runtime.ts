@@ -31,7 +31,7 @@ export class HostRuntime implements Host {
     this.workloads = this.services;
   }
 
-  async open(spec: HostSpec): Promise<Place> {
+  async open(spec: HostSpec): Promise<HostPlace> {
     return new HostPlace(this.prepare(), spec, placeSecretFiles(spec), () =>
       durationMs(this.context.settings().stopGrace),
     );

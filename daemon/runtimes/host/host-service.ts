@@ -2,7 +2,7 @@ import { messageOf } from '../../../schema/errors';
 import type { Workload } from '../../../schema/reports';
 import { publishedPorts } from '../../analysis/ports';
 import type { HostForm, Task } from '../../analysis/resolved';
-import type { Place } from '../../engine/runtime/places';
+import type { Attachment, AttachRequest, Place } from '../../engine/runtime/places';
 import type { LoggedProgress } from '../../engine/runtime/progress';
 import type {
   HealthWatcher,
@@ -24,9 +24,11 @@ const SETTLE_MS = 500;
 /** What a place on the host has to know of a task or a service. */
 export type HostSpec = Spec & { task: Pick<Task, 'directory' | 'shell'> };
 
+export type HostPlace = Place & Required<Pick<Place, 'attach' | 'kill'>>;
+
 interface Uses {
   isDaemon: boolean;
-  open(spec: HostSpec): Promise<Place>;
+  open(spec: HostSpec): Promise<HostPlace>;
   /** Those at which containers have been told to find it. */
   relayAddresses: Set<string>;
   onChange(service: HostService): void;
@@ -104,6 +106,17 @@ export class HostService implements ServiceDriver {
     return { endpoint: { kind: 'host', address: '127.0.0.1' }, forwarder: this.#relay, crashed };
   }
 
+  /** In its folder and with its variables, but apart from its processes, so that a restart does not end it. */
+  async attach(request: AttachRequest): Promise<Attachment> {
+    const place = await this.#open();
+    const release = () => place.release({ reusable: false });
+    const attachment = await place.attach(request).catch(async (error) => {
+      await release();
+      throw error;
+    });
+    return { ...attachment, exitCode: attachment.exitCode.finally(release) };
+  }
+
   async markInitialised(): Promise<void> {}
 
   detach(): void {
@@ -133,12 +146,12 @@ export class HostService implements ServiceDriver {
     const exit = await withSignals([signal, COMMAND_MS], (each) =>
       abortable(place.exec(command, { output, signal: each }), each),
     ).catch(ignore);
-    if (!exit) await place.kill?.();
+    if (!exit) await place.kill();
     await place.release({ reusable: false });
     return exit?.code === 0 ? undefined : said.trim();
   }
 
-  #open(added?: Record<string, string>): Promise<Place> {
+  #open(added?: Record<string, string>): Promise<HostPlace> {
     const { service, env } = this.spec;
     const task = { directory: service.directory, shell: this.form.shell };
     return this.uses.open({ ...this.spec, env: { ...env, ...added }, task });

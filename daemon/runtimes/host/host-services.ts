@@ -1,10 +1,11 @@
+import { UserError } from '../../../schema/errors';
 import type { Workload } from '../../../schema/reports';
 import type { ObserveRequest, Observer } from '../../engine/runtime/observer';
-import type { Place } from '../../engine/runtime/places';
+import type { Attachment, AttachRequest } from '../../engine/runtime/places';
 import type { LoggedProgress } from '../../engine/runtime/progress';
 import type { ServiceDriver, ServiceSpec } from '../../engine/runtime/services';
 import { onAbort } from '../../system/async';
-import { HostService, type HostSpec } from './host-service';
+import { type HostPlace, HostService, type HostSpec } from './host-service';
 import { isListening } from './loopback';
 
 /** A server may close its port and live on, as under `node --watch`, and no event tells of that. */
@@ -18,7 +19,7 @@ export class HostServices {
   readonly #relayAddresses = new Map<string, Set<string>>();
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(readonly uses: { isDaemon: boolean; open(spec: HostSpec): Promise<Place> }) {}
+  constructor(readonly uses: { isDaemon: boolean; open(spec: HostSpec): Promise<HostPlace> }) {}
 
   get running(): Workload[] {
     return [...this.#running].flatMap(({ workload }) => workload ?? []);
@@ -30,6 +31,12 @@ export class HostServices {
     const relayAddresses = this.#relayAddresses.get(name) ?? new Set();
     this.#relayAddresses.set(name, relayAddresses);
     return new HostService({ ...this.uses, relayAddresses, onChange: this.#note }, spec, form, progress);
+  }
+
+  async attach({ name }: Workload, _container: string | undefined, request: AttachRequest): Promise<Attachment> {
+    const service = [...this.#running].find(({ workload }) => workload?.name === name);
+    if (!service) throw new UserError(`${name} is no longer running`);
+    return service.attach(request);
   }
 
   observe({ onChange, signal }: ObserveRequest): Observer {
