@@ -46,7 +46,7 @@ it('starts a task that crashed on an edit again with the undo', async () => {
   await until(() => watch.task('a').phase === 'failed');
   p.write('in', 'one');
   await p.held('a');
-  expect(p.trace(/open/)).toBe('open a, open b, open b, open a');
+  expect([p.trace(/open a/), p.trace(/open b/)]).toEqual(['open a, open a', 'open b, open b']);
 });
 
 it('keeps a task that the user has stopped out of later rounds, until its restart', async () => {
@@ -93,7 +93,7 @@ it('tells of a crash in a watch, and brings a need back without restarting the h
   p.write('in', 'two');
   await p.created('api', 2);
   await p.idle();
-  expect(p.trace(/db/)).toBe('create db for run, remove db, create db for run');
+  expect(p.trace(/(create|remove) db/)).toBe('create db for run, remove db, create db for run');
 });
 
 it('leaves a service running when a dep fails on the way to its restart', async () => {

@@ -60,7 +60,7 @@ it.each([
   ],
   [
     'services:\n  db: {image: i}\ntasks:\n  a: {}\n  dev: {continuous: true, cache: none, cmds: [cd x, y]}\n  e2e: {deps: [a, dev], needs: [db], cmds: [x]}\n',
-    "services:\n  db: {image: i}\n  dev: {continuous: true, cmd: '(cd x) && y'}\ntasks:\n  a: {}\n  e2e: {deps: [a], needs: [db, dev], cmds: [x]}\n",
+    'services:\n  db: {image: i}\n  dev: {continuous: true, cmd: "(cd x) && y"}\ntasks:\n  a: {}\n  e2e: {deps: [a], needs: [db, dev], cmds: [x]}\n',
   ],
   ['tasks:\n  dev: {continuous: true, cmds: [{cmd: x, path: y}]}\n  e2e: {deps: [dev], cmds: [x]}\n', undefined],
   ['tasks:\n  dev: {continuous: true, cmds: [x]}\n  all: {deps: [dev]}\n  e2e: {deps: [all], cmds: [x]}\n', undefined],

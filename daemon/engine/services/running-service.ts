@@ -226,6 +226,8 @@ export class RunningService {
     const isComplete = state.name === 'ready' || (state.name === 'starting' && state.isAdopted);
     const stays = state.lifetime === 'up' && isComplete && !isDown && !this.#isOnHost && !this.request.isDebugged;
     this.#state = { name: 'stopping', lifetime: state.lifetime, stays };
+    // Before anybody hears of it, or a crash would first look like a stop that was asked for.
+    if (cause && !isDown) this.#failure = { cause };
     this.options.onChange();
     if (cause) {
       const message = this.#fail(cause);
