@@ -11,6 +11,9 @@ import { ProblemFeed, SWAGE_WORDS, TSC_WORDS } from './problem-feed';
 import { RunTerminal } from './run-terminal';
 import { Unfinished } from './unfinished';
 
+/** VS Code drops the problems whose files it has not looked up 100 ms after a task's exit. */
+const MATCHING_MS = 500;
+
 interface Definition extends vscode.TaskDefinition {
   task: string;
   /** Relative to the workspace folder. Default: the folder's first project. */
@@ -121,14 +124,21 @@ export class TaskProvider implements vscode.TaskProvider, vscode.Disposable {
         pty.say(coloured('yellow', '$tsc keeps errors that were fixed. With "watch", use $tsc-watch or $swage.'));
       const words = matchers.includes('$tsc-watch') ? TSC_WORDS : SWAGE_WORDS;
       const feed = watch ? new ProblemFeed(words, (text) => pty.say(text)) : undefined;
+      let hasProblems = false;
       await pty.showRun(run, {
         isOwn: true,
         // After a reload, the newest round alone would lack the problems that earlier ones found.
         earlier: project.tracker.runs.filter((each) => run.watch && each.watch === run.watch && each.id < run.id),
-        bare: (line, name, printedIn) =>
-          /[:(]/.test(line) ? withLeadingPath(line, foldersFor(project, name, printedIn), shownAs) : line,
+        bare(line, name, printedIn) {
+          if (!/[:(]/.test(line)) return line;
+          hasProblems ||= /error|warning/i.test(line);
+          return withLeadingPath(line, foldersFor(project, name, printedIn), shownAs);
+        },
         feed,
-        onEnd: (record) => pty.exit((record ? record.phase === 'succeeded' : !feed?.hasFailure) ? 0 : 1),
+        onEnd(record) {
+          const code = (record ? record.phase === 'succeeded' : !feed?.hasFailure) ? 0 : 1;
+          setTimeout(() => pty.exit(code), hasProblems ? MATCHING_MS : 0);
+        },
       });
     };
     const fail = (error: unknown) => {
