@@ -28,6 +28,14 @@ describe.each([1, 7, 1000])("readings of a pod's log, in chunks of %i bytes,", (
     const output = outputOf(at(1, 'a'), 'unable to retrieve container logs for containerd://1', at(3, 'c\n'));
     expect(output).toMatch(/^a\n\[lines may be missing here.*\]\nc\n$/);
   });
+
+  it("mark none before a container's next life", () => {
+    const passed: Uint8Array[] = [];
+    const lines = new LogLines((data) => passed.push(data));
+    lines.reading()(Buffer.from(at(1, 'a\n')));
+    lines.reading({ isSequel: true })(Buffer.from(at(3, 'c\n')));
+    expect(Buffer.concat(passed).toString()).toBe('a\nc\n');
+  });
 });
 
 describeWith('cluster', "a service's log", () => {

@@ -14,6 +14,8 @@ export interface Copies {
   current(rule?: SyncRule): Copy[];
   /** Told when there may be a new one. */
   onChange?(listener: () => void, signal: AbortSignal): void;
+  /** Resolves at once, unless a lost pod's successor is on its way. Rejects if that cannot start. */
+  untilReachable?(signal: AbortSignal): Promise<void>;
   /** Starts a service's program again, with the same files and address. Its driver's `untilReady` then follows that. */
   restart?(signal: AbortSignal): Promise<void>;
 }

@@ -62,6 +62,7 @@ export class Follower {
   /** Resolves when the copies have all that the host has now, and rejects where a failure would be said. */
   async catchUp({ isRestart }: { isRestart: boolean }, signal: AbortSignal): Promise<void> {
     for (let attempt = 0; ; attempt++) {
+      await withSignals([signal, this.uses.signal], async (either) => this.copies.untilReachable?.(either));
       const isLast = attempt === SILENT_FAILURES;
       const pass = abortable(this.#pass(isRestart ? this.#all : this.#live), signal);
       // A file that never stops changing, such as a log, is not waited for.

@@ -14,11 +14,11 @@ export class LogLines {
 
   constructor(readonly output: (data: Uint8Array) => void) {}
 
-  /** Returns what takes the chunks of a new reading. */
-  reading(): (chunk: Buffer) => void {
+  /** Returns what takes the chunks of a new reading. With `isSequel`, it is known to begin where the last one ended. */
+  reading({ isSequel = false } = {}): (chunk: Buffer) => void {
     const resumedAt = this.time;
     let toSkip = this.#bytes;
-    let hasMetLast = !resumedAt;
+    let hasMetLast = !resumedAt || isSequel;
     let head: Buffer = Buffer.alloc(0);
     /** Of the current line: undefined until its start has come, and empty for a complaint of the node's own. */
     let time: string | undefined;

@@ -18,16 +18,19 @@ interface LogRequest {
   output(data: Uint8Array): void;
   /** Told each time that the log has been read to its end, as when its container has exited. */
   onEnd?(): void;
+  /** With it, no gap is marked between a life that was read to its end and the next. */
+  restartCount?(): number | undefined;
   signal: AbortSignal;
 }
 
 /** Resumes by the server's timestamps. */
 export async function readPodLog(
   cluster: Cluster,
-  { pod, container, follow, tail, previous, output, onEnd, signal }: LogRequest,
+  { pod, container, follow, tail, previous, output, onEnd, restartCount, signal }: LogRequest,
 ): Promise<void> {
   const podPath = cluster.path('pods', pod);
   const lines = new LogLines(output);
+  let finishedLife: number | undefined;
   const readOnce = async () => {
     const query = {
       container,
@@ -38,9 +41,12 @@ export async function readPodLog(
       tailLines: lines.time ? undefined : tail,
     };
     const response = await cluster.api.open(`${podPath}/log`, { query, signal, silenceMs: SILENCE_MS });
-    const take = lines.reading();
+    const life = restartCount?.();
+    const take = lines.reading({ isSequel: finishedLife !== undefined && life === finishedLife + 1 });
+    finishedLife = undefined;
     try {
       for await (const chunk of response) take(chunk);
+      finishedLife = life;
       onEnd?.();
     } catch (error) {
       if (!follow) asConnectionLost(error);

@@ -63,6 +63,6 @@ export class Restarts {
   }
 }
 
-function mainOf(pod: V1Pod): V1ContainerStatus | undefined {
+export function mainOf(pod: V1Pod): V1ContainerStatus | undefined {
   return statusesOf(pod).find(({ name }) => name === MAIN);
 }

@@ -40,7 +40,7 @@ import { askImageForVariables } from './image-variables';
 import { applyService, noteStarted } from './service-apply';
 import type { ServiceParts } from './service-objects';
 import { partsOf } from './service-parts';
-import { Restarts } from './service-restart';
+import { mainOf, Restarts } from './service-restart';
 import { markUploaded, uploadSources } from './service-upload';
 
 /** A crash may show in the pod's status before its last lines have arrived. */
@@ -197,8 +197,8 @@ export class ClusterService implements ServiceDriver {
   /** Its pods share one claim, so any of them will do, and a new one finds all that was sent. */
   #copiesOf(uploaded: MirroredFiles): Copies {
     const { cluster } = this;
+    const canSync = (pod: V1Pod) => statusesOf(pod).some(({ name, state }) => name === SYNC_HELPER && state?.running);
     const podPath = () => {
-      const canSync = (pod: V1Pod) => statusesOf(pod).some(({ name, state }) => name === SYNC_HELPER && state?.running);
       const pod = this.#pods().find(canSync);
       if (!pod) throw new ConnectionLost('it has no running pod');
       return cluster.path('pods', pod.metadata?.name);
@@ -208,6 +208,7 @@ export class ClusterService implements ServiceDriver {
       ended: this.#following.signal,
       mounts,
       current: () => [copy],
+      untilReachable: async (signal) => void (await this.#await(() => this.#pods().find(canSync), signal)),
       restart: (signal) => {
         this.#lastStart.abort();
         this.#lastStart = new AbortController();
@@ -324,6 +325,8 @@ export class ClusterService implements ServiceDriver {
         tail: this.found.isEqual ? 50 : undefined,
         output: this.start.output,
         onEnd,
+        restartCount: () =>
+          this.#pods().flatMap((each) => (each.metadata?.name === pod && mainOf(each)) || [])[0]?.restartCount,
         signal: this.#following.signal,
       };
       readPodLog(this.cluster, request).catch(ignore);
