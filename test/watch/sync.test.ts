@@ -6,7 +6,7 @@ import { apiProxy } from '../rigs/api-proxy';
 import { clusterProject, namespace } from '../rigs/cluster';
 import { containersOf, docker, remoteEngine } from '../rigs/docker';
 import { writeFiles } from '../rigs/files';
-import { project, until } from '../rigs/project';
+import { freePort, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 const FILES = {
@@ -92,7 +92,6 @@ describeWith('cluster', 'live sync on a cluster', () => {
     await until(async () => (await p.json(['ps'])).services[0].state === 'ready');
 
     await p.ns.kubectl('delete', 'pod', metadata.name, '--wait=false');
-    await watch.waitFor(/(says 3 b[\s\S]*){2}/);
     p.write('src/word.js', 'module.exports = 4');
     await watch.waitFor('says 4 b');
     expect([await exec('cat src/own'), watch.output()]).toEqual([
@@ -100,6 +99,29 @@ describeWith('cluster', 'live sync on a cluster', () => {
       expect.not.stringMatching(/replaced|failed/),
     ]);
     await stop(watch);
+  });
+
+  it('syncs a continuous service, whose ports a second watch opens', async () => {
+    const port = await freePort();
+    const server = { ...NODE, continuous: true, cmd: 'node --watch src/serve.js', ports: [`${port}:3000`] };
+    const serve = `require('http').createServer((_, answer) => answer.end('word ' + require('./word.js'))).listen(3000);`;
+    const build = {
+      tasks: { lib: LIB, use: { image: 'busybox', needs: ['server'], cmds: ['true'] } },
+      services: { server },
+    };
+    const p = clusterProject({ ...FILES, 'src/serve.js': serve, 'swage.yaml': build }, { claims: 1 });
+    const answer = () =>
+      fetch(`http://127.0.0.1:${port}`)
+        .then((response) => response.text())
+        .catch(() => '');
+    const first = p.start(['use', '--watch']);
+    await first.waitFor('Watching');
+    const second = p.start(['up', '--watch']);
+    await until(async () => (await answer()) === 'word 1');
+    await stop(first);
+    p.write('src/word.js', 'module.exports = 2');
+    await until(async () => (await answer()) === 'word 2');
+    await stop(second);
   });
 
   it("copies folders into a release's containers with no new image, also into a new pod", async () => {

@@ -122,7 +122,9 @@ export class ServiceLeases {
     const { plan, run, launcher, watch } = this.uses;
     const lease = await this.#lease(service, { signal });
     if (plan.isDebugged(service)) return holdUntilCrash(lease, signal);
-    await abortable(lease.ready, signal).finally(() => lease.release());
+    const { forwarder } = await abortable(lease.ready, signal).finally(() => lease.release());
+    // It may have joined what a run has started, which opens no ports.
+    if (watch && plan.goal.kind === 'up' && !lease.hasEnded) await forwarder?.listen();
     if (!isRelease(service) || plan.goal.kind !== 'up' || watch || this.#started.has(service)) return;
 
     // This process was holding the release already, and it may have been edited by hand since.
