@@ -66,7 +66,7 @@ async function until(what, isSo) {
   const start = performance.now();
   while (!(await isSo())) {
     if (/ failed: /.test(output) || performance.now() - start > PATIENCE_MS) throw new Error(`No ${what}:\n${output}`);
-    await sleep(250);
+    await sleep(1000);
   }
   return ((performance.now() - start) / 1000).toFixed(1);
 }
