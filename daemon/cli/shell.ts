@@ -31,7 +31,7 @@ export async function shell(
     await connection.call('stream.write', { id });
     const send = (data: Buffer) => connection.call('stream.write', { id, data: data.toString('base64') });
     if (terminal) {
-      userTerminal.takeKeys((keys) => void send(keys).catch(ignore));
+      userTerminal.takeKeys((keys) => void send(keys).catch(ignore), { isExact: true });
       stdout.on('resize', () => void connection.call('stream.resize', { id, ...terminalSize() }).catch(ignore));
       return;
     }

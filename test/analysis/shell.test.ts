@@ -61,7 +61,7 @@ it.each([
   const text = `tasks:\n  a:\n    image: i\n    cmds:\n      - ${written}`;
   const a = analysed(text);
   const [fix] = problemsIn(a).flatMap((problem) => fixesFor(a.model, problem));
-  const fixed = analysed(applyEdits(text, [fix.edit]));
+  const fixed = analysed(applyEdits(text, fix.edits));
   expect([fixed.scripts('a'), problemsIn(fixed)]).toEqual([[script], []]);
 });
 

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { expect, it } from 'vitest';
-import { shownImageOf } from '../../daemon/workspace/project/listing';
+import { shownImageOf } from '../../daemon/analysis/shown';
 import { analysed } from '../rigs/analysis';
 
 const withEnvs = (envs: object, more = {}) => ({ tasks: { a: { envs, ...more } } });

@@ -50,7 +50,8 @@ describe.runIf(process.platform === 'linux')('in a terminal', () => {
     terminal.type('you\r');
     await terminal.waitFor('Name? you\nhello you');
     await held.reached();
-    terminal.type(CTRL_C);
+    expect(terminal.bytes()).toContain('hello you\r\n');
+terminal.type(CTRL_C);
     expect(await run.ended()).toBe(130);
     expect(await (await terminal.run('echo piped | swage run -i upper')).ended()).toBe(0);
     expect(terminal.text()).toMatch(/^PIPED$/m);

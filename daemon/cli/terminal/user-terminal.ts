@@ -40,10 +40,13 @@ class UserTerminal {
     return group === foreground;
   }
 
-  /** The listener gets every key, Ctrl-C too, until the result is called or another listener comes. */
-  takeKeys(listener: Listener): () => void {
+  /**
+ * The listener gets every key, Ctrl-C too, until the result is called or another listener comes. With `isExact`,
+ * output is not translated either: a full-screen program moves down with a line feed.
+ */
+takeKeys(listener: Listener, { isExact = false } = {}): () => void {
     if (this.#listeners.push(listener) === 1) {
-      this.#setRaw(true);
+      this.#setRaw(true, isExact);
       process.stdin.on('error', ignore).on('data', this.#onKeys).resume();
     }
     return () => {
@@ -87,12 +90,13 @@ class UserTerminal {
     return this.#guard;
   }
 
-  #setRaw(isRaw: boolean): void {
+  #setRaw(isRaw: boolean, isExact = false): void {
     if (!isRaw && !this.#guard && process.platform !== 'win32') return;
     const guard = this.#guarded;
     // It fails once the terminal has been closed.
     if (process.stdin.isTTY && process.stdin.isRaw !== isRaw) tryOrUndefined(() => process.stdin.setRawMode(isRaw));
-    guard?.noteRawMode(isRaw);
+    if (isExact && guard) spawnSync('stty', ['-onlcr'], { stdio: [0, 'ignore', 'ignore'] });
+guard?.noteRawMode(isRaw);
   }
 }
 
