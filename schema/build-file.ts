@@ -13,6 +13,8 @@ const RESETTABLE_KEYS = [
   'mounts',
   'envs',
   'passEnv',
+  'inputEnv',
+  'bin',
   'labels',
 ] as const;
 
@@ -93,6 +95,15 @@ const work = {
   passEnv: z
     .array(name().regex(/^[\w.*()-]+$/, 'must be a name such as TOKEN, or a pattern such as AWS_*'))
     .describe("Variables of the caller to pass on, outside the cache key: `NAME` or `'AWS_*'`."),
+  inputEnv: z
+    .array(name().regex(/^!?[\w.*()-]+$/, 'must be a name such as MODE, or a pattern such as VITE_*'))
+    .describe(
+      "Variables of the caller to pass on if they are set, inside the cache key: `NAME`, `'VITE_*'` or `'!NAME'`.",
+    ),
+  bin: z.array(nameOf('path')).describe('Folders of programs, such as `node_modules/.bin`, to put before `PATH`.'),
+  gitignore: z
+    .boolean()
+    .describe("`src` leaves out what git ignores, unless an entry names it. Default: the file's `gitignore`."),
   labels: labels().describe('Labels to select by, with `--filter` and `--exclude`.'),
   mounts: z.array(nameOf('path')).describe('Host paths to mount: `path` or `host:container`, with optional `:ro`.'),
   ports: z.array(name()).describe('`5432`, `8080:80` (host:container) or `:5432` (not published).'),
@@ -263,6 +274,14 @@ const link = z.union([
     .partial(),
 ]);
 
+const imported = z.union([
+  nameOf('path'),
+  z.strictObject({
+    path: nameOf('path').describe('A `package.json` or a Compose file.'),
+    prefix: name().optional().describe('Put before the names of its tasks and services, with a colon.'),
+  }),
+]);
+
 const cacheBackend = z.strictObject({
   type: z.enum(['local', 's3', 'registry']).describe('A folder or an S3 bucket. `registry` is not supported.'),
   path: nameOf('path').optional().describe('`local`: the folder.'),
@@ -306,10 +325,16 @@ const secretAccount = z.strictObject({
 
 export const buildFile = z
   .strictObject({
-    tasks: z.record(z.string(), task).describe('Things to run, by name.'),
+    imports: z
+      .array(imported)
+      .describe("`package.json` and Compose files, whose scripts and services become this file's."),
+    tasks: z
+      .record(z.string(), task)
+      .describe('Things to run, by name. The name of an imported one, or a pattern with `*`, overrides it.'),
     services: z.record(z.string(), service).describe('Things that keep running while tasks need them, by name.'),
     envs: variables().describe('Variables for every task and service of this file.'),
     labels: labels().describe('Labels for every task and service of this file.'),
+    gitignore: z.boolean().describe('Every `src` of this file leaves out what git ignores.'),
     references: z
       .record(z.string(), link)
       .describe('Other build files, by prefix. Their tasks run in their own folder.'),
@@ -327,6 +352,7 @@ export const buildFile = z
   .partial();
 
 export type BuildFile = z.infer<typeof buildFile>;
+export type ImportEntry = z.infer<typeof imported>;
 export type TaskFields = z.infer<typeof task>;
 export type ServiceFields = z.infer<typeof service>;
 export type CacheFields = z.infer<typeof cache>;

@@ -3,6 +3,7 @@ import { reportEndlessDeps } from './endless';
 import { addRootEntries, applyExtends } from './extend';
 import { reportCycles } from './graph';
 import { readContext } from './image-build';
+import { Importer } from './imports/importer';
 import { InstanceLoader } from './instances';
 import type { Leaf } from './located';
 import { type Miss, reportMisses } from './misses';
@@ -20,20 +21,25 @@ export function analyse(rootFile: string, texts: Texts): Model {
   const instances = [...loader.instances.values()];
   const model: Model = {
     root,
-    instances,
+    instances: [...instances],
     files: loader.files,
+    importedFiles: new Map(),
     otherFiles: loader.dotenvFiles,
     tasks: new Map(),
     services: new Map(),
+    transits: [],
     environments: new Map(),
+    ignoreRules: texts.ignoreRulesOf(root.directory),
     caches: new Map(),
     checkouts: [...loader.checkouts.values()],
     folders: [...new Set([...gitRootOf(root.directory, texts), ...instances.map(({ directory }) => directory)])],
     problems,
+    importProblems: [],
     mentions: [],
   };
   const misses: Miss[] = [];
-  for (const instance of instances) declare(instance, model);
+  const importer = new Importer(model, texts);
+  for (const instance of instances) declare(instance, importer, model);
   // Of two environments or caches with one name, the file nearer the root wins.
   for (const instance of instances.toReversed()) declareSettings(instance, model, misses);
 
@@ -56,7 +62,7 @@ export function analyse(rootFile: string, texts: Texts): Model {
 export function allDefinitions(model: Model): Definition[] {
   const services = [...model.services.values()];
   const inits = services.flatMap(({ init }) => init?.target ?? []);
-  return [...new Set([...model.tasks.values(), ...services, ...inits])];
+  return [...new Set([...model.tasks.values(), ...model.transits, ...services, ...inits])];
 }
 
 function gitRootOf(folder: string, texts: Texts): string[] {
@@ -69,8 +75,8 @@ function blank(instance: Instance, key: Leaf) {
   return { name, key, instance, deps: [], needs: [], variables: new Map(), labels: new Map(), problems: [] };
 }
 
-function declare(instance: Instance, model: Model): void {
-  const { tasks = [], services = [] } = instance.file.content;
+function declare(instance: Instance, importer: Importer, model: Model): void {
+  const { tasks, services, imported } = importer.load(instance);
   for (const { key, value } of tasks) {
     const task: TaskDefinition = { kind: 'task', ...blank(instance, key), fields: value };
     instance.tasks.set(key.value, task);
@@ -80,14 +86,28 @@ function declare(instance: Instance, model: Model): void {
     const service: ServiceDefinition = { kind: 'service', ...blank(instance, key), fields: value };
     instance.services.set(key.value, service);
     register(service, model.services);
-    if (value.init && !('value' in value.init)) {
-      const written = { value: `${key.value}:init`, at: key.at };
-      const fields = { image: value.image, ...value.init };
-      const target: TaskDefinition = { kind: 'task', ...blank(instance, written), fields };
-      target.needs.push({ written, target: service, hostName: hostNameOf(key.value) });
-      service.init = { written, target };
-    }
+    declareInit(service);
   }
+  for (const definition of imported) {
+    if (definition.kind === 'service') {
+      register(definition, model.services);
+      declareInit(definition);
+    } else if (definition.imported?.transit) model.transits.push(definition);
+    else register(definition, model.tasks);
+  }
+}
+
+function declareInit(service: ServiceDefinition): void {
+  const {
+    key,
+    fields: { init, image },
+    instance,
+  } = service;
+  if (!init || 'value' in init) return;
+  const written = { value: `${key.value}:init`, at: key.at };
+  const target: TaskDefinition = { kind: 'task', ...blank(instance, written), fields: { image, ...init } };
+  target.needs.push({ written, target: service, hostName: hostNameOf(key.value) });
+  service.init = { written, target };
 }
 
 /** A local `p:t` keeps its name; the `t` behind the prefix `p` stays reachable from its own file only. */
@@ -129,7 +149,8 @@ function declareSettings(instance: Instance, model: Model, misses: Miss[]): void
 }
 
 function connect(definition: Definition, model: Model, misses: Miss[]): void {
-  const { instance, fields, problems } = definition;
+  const { fields, problems } = definition;
+  const instance = definition.imported?.by ?? definition.instance;
   const use = { from: instance, problems, waiter: definition };
   addRootEntries(definition);
   for (const written of fields.deps ?? []) {

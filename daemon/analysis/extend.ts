@@ -4,7 +4,17 @@ import type { Definition, TaskDefinition, Variable } from './model';
 import { error, type Problem, warning } from './problem';
 import { isExtending } from './references';
 
-const JOINED_LISTS = ['cmds', 'src', 'generates', 'reports', 'mounts', 'secrets', 'passEnv'] as const;
+export const JOINED_LISTS = [
+  'cmds',
+  'src',
+  'generates',
+  'reports',
+  'mounts',
+  'secrets',
+  'passEnv',
+  'inputEnv',
+  'bin',
+] as const;
 
 /** Lays each task over its base, bases first. Afterwards a definition holds all that it inherits. */
 export function applyExtends(tasks: Iterable<TaskDefinition>): void {
@@ -66,6 +76,8 @@ function inherit(task: TaskDefinition, base: TaskDefinition): void {
   task.fields = fields as typeof own;
 
   if (!reset.has('deps')) task.deps = [...base.deps, ...task.deps];
+  // It lacks the sources that stand in for such a dep in the key.
+  if (base.imported && !task.imported) task.deps = task.deps.map(({ isOrderOnly: _, ...edge }) => edge);
   if (!reset.has('needs')) task.needs = [...base.needs, ...task.needs];
   if (!reset.has('envs')) {
     const variables = new Map(base.variables);

@@ -107,3 +107,25 @@ export function reach(seeds: Iterable<Definition>, edges: Map<Definition, Defini
   for (const definition of reached) for (const next of edges.get(definition) ?? []) reached.add(next);
   return reached;
 }
+
+/** Gives a definition's deps, with those of a transit task in its place. */
+export function shownDeps(): (definition: Definition) => Set<Definition> {
+  const known = new Map<Definition, Set<Definition>>();
+  const direct = ({ deps }: Definition) =>
+    new Set(deps.flatMap(({ target }) => (target.imported?.transit ? [...(known.get(target) ?? [])] : target)));
+  return (definition) => {
+    // Deps first, on a stack of its own.
+    const stack = [definition];
+    const begun = new Set<Definition>();
+    for (let top = stack.at(-1); top; top = stack.at(-1)) {
+      if (begun.has(top) || known.has(top)) {
+        if (!known.has(top)) known.set(top, direct(top));
+        stack.pop();
+        continue;
+      }
+      begun.add(top);
+      for (const { target } of top.deps) if (target.imported?.transit && !begun.has(target)) stack.push(target);
+    }
+    return known.get(definition) ?? new Set();
+  };
+}

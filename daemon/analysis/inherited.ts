@@ -37,13 +37,26 @@ export function isInherited(name: string, receiver: Receiver): boolean {
 
 /** By `passEnv`, or as `CI`, which everything gets. */
 export function isPassed(name: string, { isContainer, passEnv }: Receiver): boolean {
-  const takes = (pattern: string) =>
-    !(isContainer && pattern.includes('*') && MACHINE.test(name)) &&
-    (FLAGS ? fits(pattern.toUpperCase(), name.toUpperCase()) : fits(pattern, name));
-  return name === 'CI' || passEnv.some(takes);
+  return name === 'CI' || passEnv.some((pattern) => takes(pattern, name, isContainer));
 }
 
-function fits(pattern: string, name: string): boolean {
+/** Of some variables, those that a pattern takes and no `!pattern` excludes. */
+export function namesFitting(patterns: string[], variables: object, { isContainer }: Receiver): string[] {
+  const excluded = patterns.filter((pattern) => pattern.startsWith('!')).map((pattern) => pattern.slice(1));
+  return Object.keys(variables).filter(
+    (name) =>
+      patterns.some((pattern) => takes(pattern, name, isContainer)) &&
+      !excluded.some((pattern) => takes(pattern, name, false)),
+  );
+}
+
+function takes(pattern: string, name: string, isContainer: boolean): boolean {
+  if (isContainer && pattern.includes('*') && MACHINE.test(name)) return false;
+  return FLAGS ? fits(pattern.toUpperCase(), name.toUpperCase()) : fits(pattern, name);
+}
+
+/** In the pattern, `*` stands for any text. */
+export function fits(pattern: string, name: string): boolean {
   const [first = '', ...parts] = pattern.split('*');
   const last = parts.pop();
   if (last === undefined || !name.startsWith(first)) return pattern === name;

@@ -1,11 +1,17 @@
 import path from 'node:path';
 import type { BuildFile } from '../../schema/build-file';
-import { BUILD_FILE_NAMES, looksLikeBuildFile } from '../../schema/discovery';
+import {
+  BUILD_FILE_NAMES,
+  importsAmong,
+  looksLikeBuildFile,
+  PACKAGE_MANIFEST,
+  standsForBuildFile,
+} from '../../schema/discovery';
 import { type Dotenv, parseDotenv } from './dotenv';
 import { LIMITS } from './limits';
 import type { Entry, Leaf, Located } from './located';
 import type { Checkout, Instance, Link, Texts, Variable } from './model';
-import type { ParsedFile } from './parse';
+import { type ParsedFile, parseBuildFile } from './parse';
 import { isWithin } from './paths';
 import { error, type Problem, type Span, unknownName, warning } from './problem';
 import { referencesOf } from './references';
@@ -33,7 +39,7 @@ export class InstanceLoader {
 
   loadRoot(rootFile: string): Instance {
     const directory = path.dirname(rootFile);
-    const file = this.#file(rootFile);
+    const file = standsForBuildFile(path.basename(rootFile)) ? this.#impliedFile(rootFile) : this.#file(rootFile);
     if (this.#buildFilesIn(directory)[0] === rootFile) this.#discover(directory, { file: rootFile, start: 0, end: 0 });
     return this.#instantiate({ file, directory, prefix: '', overrides: [] }, 0);
   }
@@ -175,11 +181,21 @@ export class InstanceLoader {
   #file(filePath: string): ParsedFile {
     let file = this.files.get(filePath);
     if (!file) {
-      file = this.texts.parse(filePath, this.#read(filePath));
+      file = this.texts.parse(filePath, this.#read(filePath), parseBuildFile);
       this.files.set(filePath, file);
       for (const problem of file.problems) this.problems.push(problem);
     }
     return file;
+  }
+
+  /** The build file that a folder without one is taken to have. */
+  #impliedFile(standIn: string): ParsedFile {
+    const at = { file: standIn, start: 0, end: 0 };
+    const exists = (name: string) => this.texts.find(path.join(path.dirname(standIn), name))?.isFolder === false;
+    const isOther = (name: string) => (name === PACKAGE_MANIFEST) !== (path.basename(standIn) === PACKAGE_MANIFEST);
+    const names = importsAmong((name) => name === path.basename(standIn) || (isOther(name) && exists(name)));
+    const imports = names.map((value) => ({ value, at }));
+    return { ...parseBuildFile(standIn, ''), content: { at, imports } };
   }
 
   #dotenv(directory: string): Dotenv {

@@ -19,7 +19,9 @@ type Writers = Map<string, { task: Task; output: Output }[]>;
 export function lint(works: Work[]): Problem[] {
   const writers: Writers = new Map();
   for (const task of works.filter((work) => work.kind === 'task')) {
-    for (const output of task.outputs) if (!output.pattern.glob) addToGroup(writers, output.path, { task, output });
+    for (const output of task.outputs)
+      if (!output.pattern.glob && !task.definition.imported?.install)
+        addToGroup(writers, output.path, { task, output });
   }
   const definitions = works.map(({ definition }) => definition);
   const reaches = reachability(definitions);
@@ -55,7 +57,7 @@ function lostFailures({ definition: { fields }, shell, image }: Task): Problem[]
   const message = 'the shell goes on when a command in the middle of this block fails. Start it with "set -e"';
   return (fields.cmds ?? [])
     .map((command) => ('cmd' in command ? command.cmd : command))
-    .filter(({ value }) => losesFailure(value))
+    .filter(({ value, isLiteral }) => !isLiteral && losesFailure(value))
     .map(({ at }) => warning('lost-failure', at, message));
 }
 
@@ -116,7 +118,7 @@ function* missingDeps(works: Work[], writers: Writers, reaches: Reaches): Genera
     return names.get(definition);
   };
   for (const { definition, sources } of writers.size ? works : []) {
-    for (const pattern of sources.includes) {
+    for (const pattern of sources.includes.filter(({ isImplied }) => !isImplied)) {
       const { base, at } = pattern;
       const found = [base, ...ancestorsOf(base)].map((candidate) => writers.get(candidate) ?? []);
       // What its writer reads too, such as a lock file, exists without it.

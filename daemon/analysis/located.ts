@@ -13,7 +13,15 @@ import {
 export interface Leaf<T = string> {
   value: T;
   at: Span;
+  /** It comes from a file in which `$` is no reference. */
+  isLiteral?: boolean;
 }
+/** A field with its variables replaced. */
+export interface Filled extends Leaf {
+  /** Set if it holds a value from outside the build files: the text for messages, in which that is still a reference. */
+  shown?: string;
+}
+
 export interface Entry<V> {
   key: Leaf;
   value: V;
@@ -31,8 +39,13 @@ export type Located<T> = unknown extends T
         : { [Key in keyof T]: Located<Exclude<T[Key], undefined>> | Extract<T[Key], undefined> } & { at: Span };
 
 /** Reads a tree along a schema. What does not fit is reported and left out, so a half-typed file keeps the rest. */
-export function readLocated<T>(schema: z.ZodType<T>, tree: YamlNode, problems: Problem[]): Located<T> | undefined {
-  return read(schema, tree, { label: 'the build file', at: tree.at, problems }) as Located<T> | undefined;
+export function readLocated<T>(
+  schema: z.ZodType<T>,
+  tree: YamlNode,
+  problems: Problem[],
+  label = 'the build file',
+): Located<T> | undefined {
+  return read(schema, tree, { label, at: tree.at, problems }) as Located<T> | undefined;
 }
 
 /** The plain value again, for parts that need no places. */

@@ -1,9 +1,11 @@
 import type { CacheFields, ServiceFields, TaskFields } from '../../schema/build-file';
 import type { ClusterDefinition } from '../../schema/environment';
 import type { Dotenv } from './dotenv';
+import type { Imported } from './imports/imported';
 import type { Entry, Leaf, Located } from './located';
-import type { ParsedFile } from './parse';
+import type { ParsedFile, SourceFile } from './parse';
 import type { Problem } from './problem';
+import type { IgnoreRules } from './sources';
 
 /** The analysis does no I/O: whoever calls it brings the files. Paths are absolute. */
 export interface Texts {
@@ -11,7 +13,16 @@ export interface Texts {
   find(path: string): { path: string; isFolder: boolean } | undefined;
   /** The text of a file that `find` gave, or why there is none. */
   read(path: string): string | Error;
-  parse(path: string, text: string): ParsedFile;
+  /** What `parser` makes of a text. The result may be that of an earlier analysis. */
+  parse<Parsed extends { text: string }>(
+    path: string,
+    text: string,
+    parser: (path: string, text: string) => Parsed,
+  ): Parsed;
+  /** The names of the folders in a folder. */
+  foldersIn(path: string): string[];
+  /** For the project in this folder. They look at the disk when they are asked, and not before. */
+  ignoreRulesOf(folder: string): IgnoreRules;
   /** Where a repository is kept once it has been fetched. */
   checkoutOf(url: string, ref: string): string;
 }
@@ -21,18 +32,25 @@ export interface Model {
   root: Instance;
   instances: Instance[];
   files: Map<string, ParsedFile>;
+  /** The `package.json`, `turbo.json` and Compose files that are imported. */
+  importedFiles: Map<string, SourceFile>;
   /** The `.env` and ignore files, in which problems have places too. */
   otherFiles: Map<string, { text: string }>;
   /** By canonical name. */
   tasks: Map<string, TaskDefinition>;
   services: Map<string, ServiceDefinition>;
+  /** Tasks without a name that anyone can use. See `Imported.transit`. */
+  transits: TaskDefinition[];
   environments: Map<string, EnvironmentDefinition>;
+  ignoreRules: IgnoreRules;
   caches: Map<string, { instance: Instance; fields: Located<CacheFields> }>;
   checkouts: Checkout[];
   /** Outputs must lie inside one of these. */
   folders: string[];
   /** Problems of whole files; an error among them stops every run. Others sit on their task or service. */
   problems: Problem[];
+  /** Problems of imported files. They stop only the work that has them among its own too. */
+  importProblems: Problem[];
   /** Every name written in a file, with what it stands for. */
   mentions: Mention[];
 }
@@ -93,6 +111,7 @@ interface DefinitionBase {
   labels: Map<string, string[]>;
   /** An error here stops only the runs that reach it. */
   problems: Problem[];
+  imported?: Imported & { by: Instance };
 }
 
 export interface TaskDefinition extends DefinitionBase {
@@ -115,6 +134,8 @@ export type Definition = TaskDefinition | ServiceDefinition;
 export interface Edge<Target> {
   written: Leaf;
   target: Target;
+  /** The dep comes first and its files are there, but it has no part in the cache key. */
+  isOrderOnly?: boolean;
 }
 
 export interface Need extends Edge<ServiceDefinition> {

@@ -2,6 +2,7 @@
 
 import path from 'node:path';
 import { InvalidField } from './fields';
+import type { Filled } from './located';
 import { listOf } from './located';
 import type { Model, TaskDefinition } from './model';
 import { isWithin, portablePath } from './paths';
@@ -10,7 +11,7 @@ import type { Output, Task } from './resolved';
 import type { SourcePattern, SourceSet } from './sources';
 import { addPattern, isExcluded, isExclusion, isSource, literalPattern, patternCovers, sourcePattern } from './sources';
 import { parseEach } from './substitution';
-import type { Filled, Scope } from './variables';
+import type { Scope } from './variables';
 
 /** Brackets alone make no glob here, since folders such as `[id]` are named as they are. */
 const GLOB = /[*?]|\{.*,.*\}/;

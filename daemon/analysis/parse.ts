@@ -5,12 +5,15 @@ import { error, type Problem } from './problem';
 import { parseYaml, type YamlNode } from './yaml-tree';
 
 /** One file, read without regard to any other. Immutable, so it is reused for as long as the text is the same. */
-export interface ParsedFile {
+export interface SourceFile {
   path: string;
   text: string;
   tree: YamlNode;
-  content: Located<BuildFile>;
   problems: Problem[];
+}
+
+export interface ParsedFile extends SourceFile {
+  content: Located<BuildFile>;
 }
 
 export function parseBuildFile(path: string, text: string): ParsedFile {

@@ -38,7 +38,7 @@ function lineStartsOf(file: Text): number[] {
 }
 
 export function fileOf(model: Model, at: Span): Text | undefined {
-  return model.files.get(at.file) ?? model.otherFiles.get(at.file);
+  return model.files.get(at.file) ?? model.importedFiles.get(at.file) ?? model.otherFiles.get(at.file);
 }
 
 export function locationOf(model: Model, at: Span): Location {

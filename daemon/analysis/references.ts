@@ -94,6 +94,7 @@ export function countsIn({ key }: Variable, { name, isBraced, isWhole }: Referen
 /** The references in a value of `envs` or `with`, those in fallbacks included. */
 export function referencesOf(variable: Variable): Reference[] {
   const references: Reference[] = [];
+  if (variable.value.isLiteral) return references;
   replaceReferences(variable.value.value, (reference) => {
     if (countsIn(variable, reference)) references.push(reference);
     return '';

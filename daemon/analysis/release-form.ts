@@ -2,12 +2,12 @@
 import path from 'node:path';
 import { durationMs } from '../../schema/units';
 import { InvalidField } from './fields';
-import type { Entry, Leaf } from './located';
+import type { Entry, Filled, Leaf } from './located';
 import type { ServiceDefinition } from './model';
 import type { Chart, ReleaseForm, SyncRule } from './resolved';
 import { isExclusion, isGlob, literalPattern, type SourceSet, sourcePattern, sourceSet, textsOf } from './sources';
 import { clusterPlaceOf, fillEach, parseEach, textOf } from './substitution';
-import type { Filled, Scope } from './variables';
+import type { Scope } from './variables';
 
 const DEFAULT_TIMEOUT = '5m';
 /** What Helm allows, which Kubernetes does too. */

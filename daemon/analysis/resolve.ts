@@ -28,7 +28,8 @@ export function resolve(model: Model, definition: Definition, outside: Outside):
   const known = constant.get(definition);
   if (known) return known;
   const scope = scopeOf(model, definition, outside);
-  const work = definition.kind === 'task' ? resolveTask(model, definition, scope) : resolveService(definition, scope);
+  const work =
+    definition.kind === 'task' ? resolveTask(model, definition, scope) : resolveService(model, definition, scope);
   work.problems.push(...patternsOf(work).flatMap(({ problem }) => problem ?? []));
   if (!scope.usedOutside && !definition.fields.mounts) constant.set(definition, work);
   return work;
@@ -50,8 +51,9 @@ function resolveTask(model: Model, definition: TaskDefinition, scope: Scope): Ta
   const { fields, instance } = definition;
   const commands = (fields.cmds ?? []).map((command) => {
     const [script, folder] = 'cmd' in command ? [command.cmd, command.path] : [command];
-    scope.passMentioned(script.value);
-    return { script: script.value, directory: path.resolve(instance.directory, textOf(scope, folder) ?? '.') };
+    if (!script.isLiteral) scope.passMentioned(script.value);
+    const directory = path.resolve(instance.directory, textOf(scope, folder) ?? '.');
+    return { script: script.value, directory, ...(script === definition.imported?.mainCommand && { isMain: true }) };
   });
   const { outputs, outputSet } = resolveOutputs(model, definition, scope);
   const cache = fields.cache && 'value' in fields.cache ? { method: fields.cache, name: undefined } : fields.cache;
@@ -72,19 +74,19 @@ function resolveTask(model: Model, definition: TaskDefinition, scope: Scope): Ta
     isPure: fields.pure?.value ?? false,
     cache: { name: cacheName, method: method === 'modify-date' ? 'checksum' : method },
     timeoutMs: fields.timeout && durationMs(fields.timeout.value),
-    ...resolveShared(definition, scope, sources, portsOf(definition, scope)),
+    ...resolveShared(model, definition, scope, sources, portsOf(definition, scope)),
   };
   excludeReports(task.sources, outputs);
   return task;
 }
 
-function resolveService(definition: ServiceDefinition, scope: Scope): Service {
+function resolveService(model: Model, definition: ServiceDefinition, scope: Scope): Service {
   const { selector, manifests, helm, image, cmd } = definition.fields;
   const ports = portsOf(definition, scope);
   const ownForm = cmd && !image ? hostForm : containerForm;
   const form = (selector ? forwardForm : manifests || helm ? releaseForm : ownForm)(definition, scope, ports);
   const implied = form.type === 'release' ? releaseSourcesOf(form) : undefined;
-  return { kind: 'service', definition, form, ...resolveShared(definition, scope, implied, ports) };
+  return { kind: 'service', definition, form, ...resolveShared(model, definition, scope, implied, ports) };
 }
 
 function hostForm(definition: ServiceDefinition, scope: Scope, ports: Work['ports']): HostForm {
@@ -155,13 +157,18 @@ function portsOf({ fields }: Definition, scope: Scope): Work['ports'] {
 
 /** Called last, because replacing variables in other fields may add `.env` entries to `env`. */
 function resolveShared(
-  { name, fields, instance }: Definition,
+  { ignoreRules }: Model,
+  { name, fields, instance, imported }: Definition,
   scope: Scope,
-  implied: SourceSet | undefined,
+  ofForm: SourceSet | undefined,
   ports: Work['ports'],
 ) {
+  const implied = ofForm ?? imported?.sources;
   const { directory } = instance;
   const declared = sourceSet(directory, fillEach(scope, fields.src));
+  if ((fields.gitignore ?? instance.file.content.gitignore)?.value)
+    for (const pattern of declared.includes) pattern.skips = ignoreRules;
+  scope.takeInputs((fields.inputEnv ?? []).map(({ value }) => value));
   const { network } = fields;
   const placed = withoutPlaces(placement, fields);
   if (fields.resources)
@@ -184,6 +191,7 @@ function resolveShared(
     ports,
     placement: placed,
     continuous: fields.continuous?.value ?? false,
+    bin: fillEach(scope, fields.bin).map(({ value }) => path.resolve(directory, value)),
     secrets: (fields.secrets ?? []).map(({ from, account, env, path: file, cache }) => ({
       ...secretSourceOf(scope, from),
       account: (account ?? fields.account)?.value,

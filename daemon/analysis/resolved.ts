@@ -3,10 +3,10 @@ import type { ClusterDefinition, Route } from '../../schema/environment';
 import type { Placement } from '../../schema/placement';
 import type { Extension } from './extension';
 import type { Mount, Port, Volume } from './fields';
+import type { Filled } from './located';
 import type { ServiceDefinition, TaskDefinition } from './model';
 import type { Problem, Span } from './problem';
 import type { SourcePattern, SourceSet } from './sources';
-import type { Filled } from './variables';
 
 interface WorkBase {
   name: string;
@@ -17,6 +17,8 @@ interface WorkBase {
   /** Those of `env` that add to the host's or the image's value. */
   extensions: Record<string, Extension>;
   passEnv: string[];
+  /** Folders to put before `PATH`. */
+  bin: string[];
   sources: SourceSet;
   mounts: Mount[];
   ports: (Port & Pick<Filled, 'at' | 'shown'>)[];
@@ -52,6 +54,8 @@ export interface Task extends WorkBase {
 export interface Command {
   script: string;
   directory: string;
+  /** Arguments after `--` go to this one, and otherwise to the last. */
+  isMain?: boolean;
 }
 
 export interface ImageBuild {

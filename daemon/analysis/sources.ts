@@ -2,9 +2,9 @@
 import path from 'node:path';
 import { InvalidField } from './fields';
 import { globMatcher } from './glob';
+import type { Filled } from './located';
 import { ancestorsOf, isWithin, portablePath } from './paths';
 import { error, type Problem, type Span } from './problem';
-import type { Filled } from './variables';
 
 export interface SourcePattern {
   /** As written, with variables replaced. Messages take `shownPattern` instead. */
@@ -26,7 +26,29 @@ export interface SourcePattern {
   isLeading?: boolean;
   /** Why its glob is refused, and matches nothing. */
   problem?: Problem;
+  /** It leaves out what these ignore, unless they ignore its own base. */
+  skips?: IgnoreRules;
+  /** Only this much of the file counts. */
+  part?: Part;
+  /** Nobody wrote it, so it may well match nothing. */
+  isImplied?: boolean;
 }
+
+/** Those of git. */
+export interface IgnoreRules {
+  ignores(absolutePath: string): boolean;
+  /** Changes when anything changes that decides for this folder from outside it. */
+  stateAbove(folder: string): string;
+}
+
+export type Part =
+  | { of: 'manifest' }
+  | {
+      of: 'lock';
+      /** The package's, from the lock file's. */
+      folder: string;
+      dependencies: Record<string, string>;
+    };
 
 export interface SourceSet {
   includes: SourcePattern[];
@@ -104,8 +126,13 @@ export function patternCovers({ base, glob }: SourcePattern, absolutePath: strin
 }
 
 /** Whether a path is left out of what one of the set's includes takes. */
-export function isExcluded(sources: SourceSet, { overrides }: SourcePattern, absolutePath: string): boolean {
+export function isExcluded(
+  sources: SourceSet,
+  { overrides, skips, base }: SourcePattern,
+  absolutePath: string,
+): boolean {
   return (
+    (!!skips?.ignores(absolutePath) && !skips.ignores(base)) ||
     sources.excludes.some((pattern) => !overrides?.includes(pattern) && patternCovers(pattern, absolutePath)) ||
     (sources.ignore?.leavesOut(absolutePath) ?? false)
   );
@@ -114,7 +141,12 @@ export function isExcluded(sources: SourceSet, { overrides }: SourcePattern, abs
 /** Equal for two sets of one folder exactly when they take the same files. */
 export function textsOf({ includes, excludes, ignore }: SourceSet): string[] {
   const overridden = includes.flatMap((pattern) => (pattern.overrides ? [pattern, ...pattern.overrides] : []));
-  return [...includes, ...excludes, ...(ignore ? [ignore] : []), ...overridden].map(({ text }) => text);
+  const texts = [...includes, ...excludes, ...(ignore ? [ignore] : []), ...overridden].map(({ text }) => text);
+  return [...texts, ...includes.flatMap(({ text, skips }) => (skips ? `${text} as git sees it` : []))];
+}
+
+export function hasExclusions({ includes, excludes, ignore }: SourceSet): boolean {
+  return excludes.length > 0 || ignore !== undefined || includes.some(({ skips }) => skips);
 }
 
 /** A path that is no glob, whatever characters it holds. */

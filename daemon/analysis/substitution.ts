@@ -2,11 +2,11 @@
 
 import path from 'node:path';
 import { InvalidField } from './fields';
-import type { Leaf } from './located';
+import type { Filled, Leaf } from './located';
 import type { ServiceDefinition } from './model';
 import { error } from './problem';
 import type { ClusterPlace } from './resolved';
-import type { Filled, Scope } from './variables';
+import type { Scope } from './variables';
 
 export function textOf(scope: Scope, field: Leaf | undefined): string | undefined {
   return field && (scope.substitute(field) ?? field).value;

@@ -1,8 +1,8 @@
 import { DotenvValues } from './dotenv';
 import { type Extension, expansionOf, extend, extensionOf, gapFor } from './extension';
-import { isInherited, type Receiver } from './inherited';
+import { isInherited, namesFitting, type Receiver } from './inherited';
 import { LIMITS } from './limits';
-import type { Leaf } from './located';
+import type { Filled, Leaf } from './located';
 import type { Instance, Variable } from './model';
 import { error, type Problem, type Span, warning } from './problem';
 import {
@@ -29,12 +29,6 @@ export interface Value {
   origin: Origin;
   /** The entry of `.env` or `envs` that a look-up found. */
   at?: Span;
-}
-
-/** A field with its variables replaced. */
-export interface Filled extends Leaf {
-  /** Set if it holds a value from outside the build files: the text for messages, in which that is still a reference. */
-  shown?: string;
 }
 
 /** A value, or why there is none. */
@@ -108,9 +102,24 @@ export class Scope {
     }
   }
 
+  /** Adds the caller's variables that `inputEnv` names. What is declared, or is a secret, comes first. */
+  takeInputs(patterns: string[]): void {
+    if (!patterns.length) return;
+    this.usedOutside = true;
+    for (const [given, origin] of [
+      [this.outside.set, '--set'],
+      [this.outside.env, 'host'],
+    ] as const)
+      for (const name of namesFitting(patterns, given, this.user)) {
+        const text = own(given, name);
+        const isSet = this.values.has(name) || this.declared.has(name) || this.user.secretNames.includes(name);
+        if (text !== undefined && !isSet) this.values.set(name, { text, origin });
+      }
+  }
+
   /** A field with its variables replaced, once; undefined if one of them is not set. */
   substitute(field: Leaf): Filled | undefined {
-    if (!field.value.includes('$')) return field;
+    if (field.isLiteral || !field.value.includes('$')) return field;
     const fault = faultIn(field.value);
     if (fault) {
       this.problems.push(error('invalid-value', field.at, fault));
@@ -196,8 +205,8 @@ export class Scope {
   }
 
   #evaluate(variable: Variable, view: View): Outcome {
-    const { value, at } = variable.value;
-    if (!value.includes('$')) return { text: value, origin: 'build file' };
+    const { value, at, isLiteral } = variable.value;
+    if (isLiteral || !value.includes('$')) return { text: value, origin: 'build file' };
     const fault = faultIn(value);
     if (fault) return new Set([error('invalid-value', at, fault)]);
     if (/\$\$\{[A-Za-z_]/.test(value))

@@ -62,6 +62,7 @@ export function digestsOf(work: Work, workspace: string): DefinitionDigests {
     // Where a fetched repository is kept differs from one checkout to the next.
     const anywhere = (target: string, within: Checkout | undefined) =>
       within ? `${within.written.value}#${portablePath(within.folder, target)}` : portablePath(workspace, target);
+    const commands = work.kind === 'task' ? taskCommands(work, local) : serviceCommands(work, local);
     digests = {
       identity: digest([
         work.kind,
@@ -69,7 +70,7 @@ export function digestsOf(work: Work, workspace: string): DefinitionDigests {
         anywhere(file.path, checkout),
         definition.key.value,
       ]),
-      commands: digest(work.kind === 'task' ? taskCommands(work, local) : serviceCommands(work, local)),
+      commands: digest(work.bin.length ? [commands, work.bin.map(local)] : commands),
       image: imageOf(work) ?? '',
       paths: digest([
         textsOf(sources),

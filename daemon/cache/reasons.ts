@@ -28,9 +28,10 @@ export function describeChange(task: Task, before: Inputs, now: Inputs): string 
   reasons.push(...sourceChanges(task, before.files, now.files));
   for (const [name, dep] of Object.entries(is.deps)) {
     const old = Object.hasOwn(was.deps, name) ? was.deps[name] : undefined;
+    const { transit } = task.definition.deps.find(({ target }) => target.name === name)?.target.imported ?? {};
     if (!old) reasons.push(`dep ${name} was added`);
     else if (old.outputs !== dep.outputs) reasons.push(`the outputs of dep ${name} changed`);
-    else if (old.key !== dep.key) reasons.push(`dep ${name} changed`);
+    else if (old.key !== dep.key) reasons.push(`${transit ?? `dep ${name}`} changed`);
   }
   for (const name of Object.keys(was.deps)) if (!Object.hasOwn(is.deps, name)) reasons.push(`dep ${name} was removed`);
   if (String(was.sharedOutputs) !== String(is.sharedOutputs)) reasons.push('the outputs of an indirect dep changed');
@@ -58,7 +59,12 @@ export function fileDifferences(
   now: Record<string, string>,
   prefix: string,
 ): string[] {
-  return [...new Set(differences(before, now, prefix, (name) => shownPath(task, path.resolve(task.directory, name))))];
+  const show = (name: string) => {
+    const file = path.resolve(task.directory, name);
+    const isSliced = !prefix && task.sources.includes.some(({ base, part }) => part?.of === 'lock' && base === file);
+    return isSliced ? `its dependencies in ${path.basename(file)}` : shownPath(task, file);
+  };
+  return [...new Set(differences(before, now, prefix, show))];
 }
 
 function differences(

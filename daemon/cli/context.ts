@@ -8,7 +8,7 @@ import type { Caller } from '../../schema/protocol';
 import { type Address, addressOf } from '../client/address';
 import { connect } from '../client/connect';
 import { Connection } from '../client/connection';
-import { buildFileIn, nearestBuildFile, nearestSkippedFile } from '../client/discover';
+import { nearestRootFile, nearestSkippedFile, rootFileIn } from '../client/discover';
 import { type Style, styleFor } from '../client/text/style';
 import { loadBundle } from '../system/load-bundle';
 
@@ -57,7 +57,7 @@ export class Context {
     if (!this.#file) {
       const advice = this.#skippedHint(nearestSkippedFile(this.cwd));
       throw new UserError(
-        `no build file here or above (${BUILD_FILE_NAMES.join(', ')}). "swage init" writes one.${advice}`,
+        `no build file here or above (${BUILD_FILE_NAMES.join(', ')}), and no package.json or Compose file. "swage init" writes one.${advice}`,
       );
     }
     return this.#file;
@@ -74,11 +74,11 @@ export class Context {
 
   findFile(): string | undefined {
     const given: string | undefined = this.program.opts().file;
-    if (given === undefined) return nearestBuildFile(this.cwd);
+    if (given === undefined) return nearestRootFile(this.cwd);
     const target = path.resolve(this.cwd, given);
     const stats = fs.statSync(target, { throwIfNoEntry: false });
     const file = stats?.isDirectory()
-      ? buildFileIn(target)
+      ? rootFileIn(target)
       : stats && path.join(fs.realpathSync.native(path.dirname(target)), path.basename(target));
     if (file) return file;
     const skipped = stats && nearestSkippedFile(target);

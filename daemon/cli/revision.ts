@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { UserError } from '../../schema/errors';
-import { buildFileIn } from '../client/discover';
+import { rootFileIn } from '../client/discover';
 import { printable } from '../client/text/style';
 import { ignore } from '../system/async';
 import { listIfPresent, removeFile, removeTree } from '../system/files';
@@ -27,7 +27,7 @@ export async function moveToRevision(context: Context, ref: string): Promise<voi
 
   const folder = path.join(checkout, await git.run(workspace, 'rev-parse', '--show-prefix'));
   const same = path.join(folder, path.basename(context.file));
-  const file = fs.existsSync(same) ? same : buildFileIn(folder);
+  const file = fs.existsSync(same) ? same : rootFileIn(folder);
   if (!file) throw new UserError(`there is no build file here at ${ref}`);
   context.say(context.style('dim', printable(`Running ${commit.slice(0, 12)} in ${path.dirname(file)}`)));
   context.moveTo(file);

@@ -1,6 +1,13 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { BUILD_FILE_NAMES, looksLikeBuildFile } from '../../schema/discovery';
+import {
+  BUILD_FILE_NAMES,
+  importsAmong,
+  LOCK_FILE_NAMES,
+  looksLikeBuildFile,
+  PACKAGE_MANIFEST,
+} from '../../schema/discovery';
+import { tryOrUndefined } from '../system/async';
 
 /** The build file of a folder, under the folder's real path. */
 export function buildFileIn(folder: string): string | undefined {
@@ -15,10 +22,39 @@ export function buildFileIn(folder: string): string | undefined {
   return undefined;
 }
 
-/** The nearest build file at or above a folder. */
-export function nearestBuildFile(folder: string): string | undefined {
-  const parent = path.dirname(folder);
-  return buildFileIn(folder) ?? (parent === folder ? undefined : nearestBuildFile(parent));
+/** Its build file, or else the file that stands for one. */
+export function rootFileIn(folder: string): string | undefined {
+  return buildFileIn(folder) ?? standInOf(folder);
+}
+
+/** The nearest build file at or above a folder. Without any, the nearest project that can be imported. */
+export function nearestRootFile(folder: string): string | undefined {
+  const folders = [folder];
+  for (const each of folders) {
+    const file = buildFileIn(each);
+    if (file) return file;
+    if (path.dirname(each) !== each) folders.push(path.dirname(each));
+  }
+  let nearest: string | undefined;
+  for (const each of folders) {
+    const standIn = standInOf(each);
+    if (standIn && isWorkspaceRoot(each)) return standIn;
+    nearest ??= standIn;
+    // A package with a lock file or a repository of its own is no member of a workspace further up.
+    if (nearest && [...LOCK_FILE_NAMES, '.git'].some((name) => fs.existsSync(path.join(each, name)))) break;
+  }
+  return nearest;
+}
+
+function standInOf(folder: string): string | undefined {
+  const [name] = importsAmong((each) => !!fs.statSync(path.join(folder, each), { throwIfNoEntry: false })?.isFile());
+  return name && path.join(fs.realpathSync.native(folder), name);
+}
+
+/** By a look at the text, which may be half typed. */
+function isWorkspaceRoot(folder: string): boolean {
+  const manifest = tryOrUndefined(() => fs.readFileSync(path.join(folder, PACKAGE_MANIFEST), 'utf8'));
+  return !!manifest && (/"workspaces"\s*:/.test(manifest) || fs.existsSync(path.join(folder, 'pnpm-workspace.yaml')));
 }
 
 /** Where no build file was found: the nearest file at or above a folder that has the name of one. */

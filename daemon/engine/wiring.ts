@@ -18,6 +18,7 @@ import { PlaceOpener } from './places/opener';
 import { PlaceRegistry } from './places/registry';
 import { Terminals } from './places/terminals';
 import type { Plan } from './plan/plan';
+import { isShown } from './plan/plan';
 import { titleOf } from './plan/requests';
 import { CacheLookup } from './results/cache-lookup';
 import type { UnsettledStates } from './results/cache-writer';
@@ -119,7 +120,7 @@ export function wireRun(engine: EngineWiring, plan: Plan, options: Partial<Round
     watch: options.watch?.id,
     debug: plan.request.debug ? [] : undefined,
     warnings: plan.describe(plan.problems.filter(({ severity }) => severity === 'warning')),
-    tasks: plan.tasks.filter((task) => !options.carried?.has(task)).map(({ name }) => name),
+    tasks: plan.tasks.filter((task) => isShown(task) && !options.carried?.has(task)).map(({ name }) => name),
   });
   const ofPlan = wirePlan(engine, plan, { onScan: options.onScan, warn: (text) => run.warn(text) });
   const [debugged] = plan.request.debug ? plan.targets : [];

@@ -5,6 +5,11 @@ import { runProgram } from './programs';
 /** Inside a git hook these are set, and would turn every command on the user's own repository. */
 const REPOSITORY_VARIABLES = /^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX|NAMESPACE)$/;
 
+export function gitVariables(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  const kept = Object.entries(env).filter(([name]) => !REPOSITORY_VARIABLES.test(name));
+  return { ...Object.fromEntries(kept), GIT_TERMINAL_PROMPT: '0' };
+}
+
 /** The user's git, with their configuration and credentials. It never waits for a password. */
 export class Git {
   readonly #env: NodeJS.ProcessEnv;
@@ -13,8 +18,7 @@ export class Git {
     env: NodeJS.ProcessEnv,
     readonly signal?: AbortSignal,
   ) {
-    const kept = Object.entries(env).filter(([name]) => !REPOSITORY_VARIABLES.test(name));
-    this.#env = { ...Object.fromEntries(kept), GIT_TERMINAL_PROMPT: '0' };
+    this.#env = gitVariables(env);
   }
 
   async run(cwd: string, ...args: string[]): Promise<string> {

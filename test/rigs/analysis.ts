@@ -17,6 +17,7 @@ export function analysisOf(rootFile: string, given: Partial<Outside> = {}) {
   const diagnostics = () =>
     diagnosticsOf(model, [
       ...model.problems,
+      ...model.importProblems,
       ...allDefinitions(model).flatMap((definition) => resolve(model, definition, outside).problems),
     ]);
   const task = (name: string) => resolve(model, findByName(model, 'task', name), outside);

@@ -9,6 +9,9 @@ import { SKIP_MARK } from './skip-reporter.mts';
 export const CORPUS = path.resolve(
   process.env.SWAGE_CORPUS || path.join(import.meta.dirname, '../../../shared/corpus'),
 );
+export const REAL_PROJECTS = path.resolve(
+  process.env.SWAGE_REAL_PROJECTS || path.join(import.meta.dirname, '../../../shared/real-projects'),
+);
 export const IN_TESTBED = process.env.SWAGE_TESTBED === '1';
 
 const TESTBED_ADVICE = 'run "test/testbed/testbed up", then "test/testbed/testbed run npm test"';
@@ -23,6 +26,7 @@ const NEEDS = {
     !(findCodeServer() && findChromium()) &&
     'no editor: put code-server and chromium on PATH, or set CODE_SERVER and CHROMIUM',
   corpus: () => !fs.existsSync(path.join(CORPUS, 'expected.json')) && 'no corpus of build files: set SWAGE_CORPUS',
+  projects: () => !fs.existsSync(path.join(REAL_PROJECTS, 'monorepos')) && 'no real projects: set SWAGE_REAL_PROJECTS',
   minio: () => !findProgram('minio') && 'no S3 server: put minio on PATH',
   helm: () => !findProgram('helm') && 'no Helm: put helm on PATH',
   // In a user namespace of its own, a process can lower a limit or mount a small disk without touching the machine.

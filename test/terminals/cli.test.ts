@@ -51,7 +51,7 @@ describe.runIf(process.platform === 'linux')('in a terminal', () => {
     await terminal.waitFor('Name? you\nhello you');
     await held.reached();
     expect(terminal.bytes()).toContain('hello you\r\n');
-terminal.type(CTRL_C);
+    terminal.type(CTRL_C);
     expect(await run.ended()).toBe(130);
     expect(await (await terminal.run('echo piped | swage run -i upper')).ended()).toBe(0);
     expect(terminal.text()).toMatch(/^PIPED$/m);

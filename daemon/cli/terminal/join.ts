@@ -32,7 +32,9 @@ export async function join(
   }
   let letGo: (() => void) | undefined;
   if (input && terminal && userTerminal.hasKeyboard)
-    letGo = userTerminal.takeKeys((keys) => onKeys(keys) || void send(keys).catch(ignore), { isExact: input === 'keyboard' });
+    letGo = userTerminal.takeKeys((keys) => onKeys(keys) || void send(keys).catch(ignore), {
+      isExact: input === 'keyboard',
+    });
   else if (input) letGo = forwardInput(send, () => connection.call('terminal.write', { log, end: true }));
   const show = async () => {
     for await (const data of readLog(connection, log, { offset, signal })) await write(data);

@@ -41,10 +41,10 @@ class UserTerminal {
   }
 
   /**
- * The listener gets every key, Ctrl-C too, until the result is called or another listener comes. With `isExact`,
- * output is not translated either: a full-screen program moves down with a line feed.
- */
-takeKeys(listener: Listener, { isExact = false } = {}): () => void {
+   * The listener gets every key, Ctrl-C too, until the result is called or another listener comes. With `isExact`,
+   * output is not translated either: a full-screen program moves down with a line feed.
+   */
+  takeKeys(listener: Listener, { isExact = false } = {}): () => void {
     if (this.#listeners.push(listener) === 1) {
       this.#setRaw(true, isExact);
       process.stdin.on('error', ignore).on('data', this.#onKeys).resume();
@@ -96,7 +96,7 @@ takeKeys(listener: Listener, { isExact = false } = {}): () => void {
     // It fails once the terminal has been closed.
     if (process.stdin.isTTY && process.stdin.isRaw !== isRaw) tryOrUndefined(() => process.stdin.setRawMode(isRaw));
     if (isExact && guard) spawnSync('stty', ['-onlcr'], { stdio: [0, 'ignore', 'ignore'] });
-guard?.noteRawMode(isRaw);
+    guard?.noteRawMode(isRaw);
   }
 }
 

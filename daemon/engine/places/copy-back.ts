@@ -47,7 +47,7 @@ export async function copyBack(
   const asSent = new Map(sent.map((item) => [item.path, item]));
   const isOutput = (target: string) => outputHolding({ ...task, outputs: wanted }, target) !== undefined;
   const globs = wanted.flatMap(({ pattern }) => (pattern.glob ? pattern : []));
-  const sources = await files.sources(task);
+  const sources = await files.wholeSources(task);
   const isOwnSource = (target: string) => asSent.get(target)?.kind === 'file' && sources.get(target)?.kind === 'file';
   const staging = newStagingPath(stateFolder);
   try {
@@ -78,7 +78,7 @@ export async function copyBack(
     const inContainer = new Map([...made, ...edited].map((item) => [item.path, item]));
     const [hostOutputs, hostSources, ownership] = [
       await outputs.scan(),
-      await files.sources(task),
+      await files.wholeSources(task),
       outputs.ownership(),
     ];
     const onHost = (target: string) => hostOutputs.get(target) ?? hostSources.get(target);

@@ -2,10 +2,10 @@ import { groupBy } from '../../../schema/groups';
 import { allDefinitions } from '../../analysis/analyse';
 import type { Definition, Model } from '../../analysis/model';
 import { outputHolding } from '../../analysis/outputs';
-import { ancestorsOf, foldersAbove } from '../../analysis/paths';
+import { ancestorsOf, foldersAbove, isWithin } from '../../analysis/paths';
 import { resolve } from '../../analysis/resolve';
 import type { Task, Work } from '../../analysis/resolved';
-import { isSource, mayHoldSources } from '../../analysis/sources';
+import { isSource, mayHoldSources, type SourcePattern } from '../../analysis/sources';
 import type { Outside } from '../../analysis/variables';
 
 /** Which of some tasks and services read or write a path. */
@@ -41,7 +41,12 @@ export class PathIndex {
   sharersOf({ definition, outputs }: Task): Task[] {
     let sharers = this.#sharers.get(definition);
     if (!sharers) {
-      const near = outputs.flatMap(({ path }) => [...this.#writersAround(path), ...(this.#below.get(path) ?? [])]);
+      const near = outputs.flatMap(({ path, pattern }) => [
+        ...this.#writersAround(path).filter((other) => this.#mayWrite(other, pattern)),
+        ...(this.#below.get(path) ?? []).filter(
+          (other) => !pattern.glob || other.outputs.some((inner) => mayReach(pattern, inner.path)),
+        ),
+      ]);
       sharers = [...new Set(near)].filter((other) => other.definition !== definition);
       this.#sharers.set(definition, sharers);
     }
@@ -72,9 +77,18 @@ export class PathIndex {
     );
   }
 
+  #mayWrite({ outputs }: Task, { base }: SourcePattern): boolean {
+    return outputs.some(({ pattern }) => isWithin(pattern.base, base) && mayReach(pattern, base));
+  }
+
   #writersAround(path: string): Task[] {
     return [path, ...ancestorsOf(path)].flatMap((candidate) => this.#byOutput.get(candidate) ?? []);
   }
+}
+
+/** `*.log` has nothing to do with the folders beside those files. */
+function mayReach(pattern: SourcePattern, path: string): boolean {
+  return isWithin(pattern.base, path) && mayHoldSources({ includes: [pattern], excludes: [] }, path);
 }
 
 const lastIndexes = new WeakMap<Model, PathIndex>();

@@ -82,6 +82,11 @@ export class Plan {
     return work.definition.deps.map(({ target }) => this.work(target));
   }
 
+  /** The deps that count in its key. */
+  keyedDepsOf(work: Work): Task[] {
+    return work.definition.deps.flatMap(({ target, isOrderOnly }) => (isOrderOnly ? [] : this.work(target)));
+  }
+
   needsOf(work: Work): Need[] {
     return work.definition.needs.map(({ hostName, target }) => ({ hostName, service: this.work(target) }));
   }
@@ -104,6 +109,12 @@ export class Plan {
   inheritedBy(work: Work): Task[] {
     const reached = new Set(this.depsOf(work));
     for (const task of reached) for (const dep of this.depsOf(task)) reached.add(dep);
+    return [...reached];
+  }
+
+  keyedInheritedBy(work: Work): Task[] {
+    const reached = new Set(this.keyedDepsOf(work));
+    for (const task of reached) for (const dep of this.keyedDepsOf(task)) reached.add(dep);
     return [...reached];
   }
 
@@ -148,11 +159,16 @@ export class Plan {
 }
 
 function withArguments(work: Work, args: string[]): Work {
-  const last = work.kind === 'task' ? work.commands.at(-1) : undefined;
+  const last = work.kind === 'task' ? (work.commands.find(({ isMain }) => isMain) ?? work.commands.at(-1)) : undefined;
   if (work.kind !== 'task' || !last) throw new UserError(`"${work.name}" has no command to pass arguments to`);
   if (work.definition.fields.args?.value === false)
     throw new UserError(`"${work.name}" takes no arguments: it has "args: false"`);
   const usesPowerShell = work.shell ? /pwsh|powershell/i.test(work.shell) : process.platform === 'win32' && !work.image;
   const script = [last.script.trimEnd(), ...args.map(usesPowerShell ? quoteForPowerShell : quoteForShell)].join(' ');
-  return { ...work, commands: [...work.commands.slice(0, -1), { ...last, script }] };
+  return { ...work, commands: work.commands.map((each) => (each === last ? { ...last, script } : each)) };
+}
+
+/** Whether it is a task with a line in a run's record. */
+export function isShown({ kind, definition }: Work): boolean {
+  return kind === 'task' && !definition.imported?.transit;
 }

@@ -1,9 +1,11 @@
 // The variables that a task or service gets.
 
+import path from 'node:path';
 import type { Caller } from '../../../schema/protocol';
 import { extend, extendAll } from '../../analysis/extension';
 import { parseResources } from '../../analysis/fields';
 import { isInherited, isPassed, type Receiver } from '../../analysis/inherited';
+import { containerPathOf } from '../../analysis/paths';
 import { publishedPorts } from '../../analysis/ports';
 import type { Task, Work } from '../../analysis/resolved';
 import { placementOf } from '../runtime/placement';
@@ -57,16 +59,23 @@ export function passedValues(task: Task, { env }: Caller): string {
 export function variablesFor(work: Work, needs: Need[], plan: Plan): Pick<Spec, 'env' | 'extensions'> {
   const { caller } = plan.request;
   const receiver = receiverOf(work);
+  const { locations = {} } = work.definition.imported ?? {};
   if (!receiver.isContainer) {
     const env = {
       ...Object.fromEntries(needs.flatMap(addressVariables)),
       ...terminalVariables(work, plan),
+      ...locations,
       ...work.env,
     };
-    return { env: hostVariables({ ...work, env }, caller), extensions: {} };
+    const all = hostVariables({ ...work, env }, caller);
+    const name =
+      Object.keys(all).find((each) => (process.platform === 'win32' ? each.toUpperCase() : each) === 'PATH') ?? 'PATH';
+    if (work.bin.length) all[name] = [...work.bin, all[name] ?? []].flat().join(path.delimiter);
+    return { env: all, extensions: {} };
   }
   const passed = picked(caller.env, (name) => isPassed(name, receiver));
   const env = { ...terminalVariables(work, plan), ...passed, ...work.env };
+  for (const [name, location] of Object.entries(locations)) env[name] ??= containerPathOf(location);
   const extensions: Spec['extensions'] = {};
   for (const [name, extension] of Object.entries(work.extensions)) {
     if (name in passed) env[name] = extend(extension, passed[name]);
@@ -75,6 +84,10 @@ export function variablesFor(work: Work, needs: Need[], plan: Plan): Pick<Spec, 
       delete env[name];
     }
   }
+  const bin = work.bin.map(containerPathOf).join(':');
+  if (bin && env.PATH !== undefined) env.PATH = `${bin}:${env.PATH}`;
+  else if (bin)
+    extensions.PATH = extensions.PATH ? [`${bin}:`, ...extensions.PATH] : [bin, { separator: ':' }, { fallback: '' }];
   const { nodeHeap, resources } = placementOf(work, plan.target.environment);
   const { memoryBytes } = parseResources(resources).limits;
   if (nodeHeap && memoryBytes) {

@@ -9,6 +9,7 @@ import type { StateFiles, TaskState } from '../../cache/task-states';
 import { unexportedStateName } from '../../cache/task-states';
 import { sha256 } from '../../system/hash';
 import { Semaphore } from '../../system/semaphore';
+import { isInstalled } from '../../workspace/packages/installed';
 import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
 import { signatureOf } from '../../workspace/scan/snapshot';
 import type { Changes } from '../../workspace/write/rewrite';
@@ -28,6 +29,7 @@ import type { Fingerprinter } from './fingerprinter';
 import { isLegacyEntryPortable, isLegacyResultSound } from './legacy';
 import type { Outputs, OutputsOf } from './outputs';
 import type { PlanFiles } from './plan-files';
+import { NO_FILES } from './plan-files';
 import type { Fingerprint, TaskResult } from './task-result';
 import { damageTo, inputsOf, resultOf, stateOf } from './task-result';
 
@@ -119,6 +121,9 @@ export class CacheLookup {
     if (mustRunReason) return { action: 'run', reason: mustRunReason };
 
     if (state?.failed?.includes(key)) return { action: 'run', reason: 'its last run did not succeed' };
+    const { install } = task.definition.imported ?? {};
+    if (install && (await isInstalled(install, fingerprint.sources, task.image ? 'linux' : process.platform)))
+      return { action: 'skip', reason: 'all is installed', result: resultOf(fingerprint, NO_FILES) };
     const outputs = await files.outputs(task);
     const damage = state ? damageTo(task, state, outputs) : [];
     const isSound = state?.lineage || isLegacyResultSound(task, fingerprint.sources, outputs.items);

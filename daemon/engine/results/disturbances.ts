@@ -5,8 +5,8 @@ import { outputHolding } from '../../analysis/outputs';
 import { isWithin } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
 import { shownPath } from '../../analysis/shown';
-import type { SourceSet } from '../../analysis/sources';
-import { isSource, mayHoldSources } from '../../analysis/sources';
+
+import { hasExclusions, isSource, mayHoldSources } from '../../analysis/sources';
 import { ignore } from '../../system/async';
 import { isTemporary, lstatIfPresent } from '../../system/files';
 import type { Snapshot } from '../../workspace/scan/snapshot';
@@ -58,7 +58,7 @@ export class DepCheck {
   /** Names a file of a dep, however indirect, that is no longer as the task's key has it. */
   async disturbanceOf(task: Task, { depOutputs }: Fingerprint): Promise<string | undefined> {
     const { plan, results } = this.uses;
-    const deps = plan.inheritedBy(task);
+    const deps = plan.keyedInheritedBy(task).filter(({ definition }) => !definition.imported?.install);
     for (const dep of deps) this.#scan(dep).catch(ignore);
     for (const dep of deps) {
       const result = results.get(dep);
@@ -102,10 +102,6 @@ export class DepCheck {
     this.#scans.set(dep, scans);
     return scans;
   }
-}
-
-function hasExclusions({ excludes, ignore }: SourceSet): boolean {
-  return excludes.length > 0 || ignore !== undefined;
 }
 
 /** Whether the run's tasks, or their secret files, make things come and go at or below a path. */

@@ -125,9 +125,14 @@ export class Fingerprinter {
       return outputs;
     };
     const outputsOf = async (dep: Task) => (!afresh && !isShared(dep) && results.get(dep)?.outputs) || rescan(dep);
-    const direct = plan.depsOf(work);
+    const direct = plan.keyedDepsOf(work);
     for (const dep of direct) {
       const result = results.get(dep);
+      // What is installed differs from one hand-made install to the next, and the lock file speaks for it.
+      if (dep.definition.imported?.install) {
+        ingredients.deps[dep.name] = { key: result?.key ?? '', outputs: '' };
+        continue;
+      }
       const outputs = afresh || isShared(dep) ? await rescan(dep) : result?.outputs;
       const digest = outputs && provenance.seenBy(work, dep, outputs).digest;
       ingredients.deps[dep.name] = {
@@ -137,7 +142,7 @@ export class Fingerprinter {
     }
     // By the project and not the plan, so that a key does not depend on what else was asked for.
     const contested = direct.length ? plan.projectPaths.contested : undefined;
-    const indirect = contested?.size ? plan.inheritedBy(work).filter((dep) => !direct.includes(dep)) : [];
+    const indirect = contested?.size ? plan.keyedInheritedBy(work).filter((dep) => !direct.includes(dep)) : [];
     for (const dep of indirect.filter(({ definition }) => contested?.has(definition))) {
       const { digest } = provenance.seenBy(work, dep, await outputsOf(dep));
       ingredients.sharedOutputs = [...(ingredients.sharedOutputs ?? []), `${results.get(dep)?.key} ${digest}`].sort();
@@ -172,6 +177,7 @@ export class Fingerprinter {
     const { plan, results } = this.uses;
     if (!task.isGroup) {
       if (plan.isDebugged(task)) return 'it is being debugged';
+      if (task.definition.imported?.uncachedBecause) return task.definition.imported.uncachedBecause;
       if (task.cache.method === 'none') return 'it has "cache: none"';
       if (plan.request.cache === 'none' && !task.cache.method) return '--cache none was given';
       if (task.continuous) return 'it is continuous';
@@ -179,8 +185,8 @@ export class Fingerprinter {
       if (!task.sources.includes.length) return 'it has no src';
       if (!sources.hasFiles) return 'its src matches no file';
     }
-    const deps = [task, ...plan.servicesOf(task)].flatMap((work) => plan.depsOf(work));
-    const uncached = deps.find((dep) => results.get(dep)?.alwaysRuns);
+    const deps = [task, ...plan.servicesOf(task)].flatMap((work) => plan.keyedDepsOf(work));
+    const uncached = deps.find((dep) => results.get(dep)?.alwaysRuns && !dep.definition.imported?.isRepeatable);
     return uncached && `its dep ${uncached.name} always runs`;
   }
 }

@@ -11,6 +11,7 @@ import type { CacheLookup } from './cache-lookup';
 import type { UnsettledStates } from './cache-writer';
 import type { Fingerprinter } from './fingerprinter';
 import type { PlanFiles } from './plan-files';
+import { NO_FILES } from './plan-files';
 import type { Fingerprint, TaskResult, TaskResults } from './task-result';
 import { damageTo, resultOf } from './task-result';
 
@@ -45,8 +46,8 @@ export interface ForecastUses {
 
 /** What a run would do with each task, in order. */
 export async function explain(uses: ForecastUses): Promise<Explanation[]> {
-  return [...(await forecast(uses))].flatMap(([{ kind, name }, each]) =>
-    kind === 'task' ? { name, ...outlookOf(each) } : [],
+  return [...(await forecast(uses))].flatMap(([{ kind, name, definition }, each]) =>
+    kind === 'task' && !definition.imported?.transit ? { name, ...outlookOf(each) } : [],
   );
 }
 
@@ -93,12 +94,20 @@ export class Forecaster {
     const obstacle = this.#obstacleTo(work);
     if (obstacle) return { action: 'run', reason: `it would fail: ${obstacle}`, obstacle };
     const sources = await files.sources(work);
-    const running = plan.prerequisitesOf(work).filter((before) => this.forecasts.get(before)?.action === 'run');
+    const keyed = [
+      ...plan.keyedDepsOf(work),
+      ...plan.prerequisitesOf(work).filter(({ kind }) => work.kind === 'service' || kind === 'service'),
+    ];
+    const running = keyed.filter((before) => this.#willChange(before));
     // A dep that is out of date says more than one that always runs.
     const outdated = running.find((before) => isOutdated(this.forecasts.get(before)));
     const cause = outdated ?? running[0];
-    const reason =
-      cause?.kind === 'task' ? `its dep ${cause.name} will run` : `a dep of service ${cause?.name} will run`;
+    const through = cause?.definition.imported?.transit && this.forecasts.get(cause)?.reason;
+    const reason = through
+      ? through
+      : cause?.kind === 'task'
+        ? `its dep ${cause.name} will run`
+        : `a dep of service ${cause?.name} will run`;
     const blocked: Forecast | undefined = cause && {
       action: 'run',
       reason,
@@ -108,6 +117,12 @@ export class Forecaster {
     if (work.kind === 'task') return { sources, ...(await this.#ofTask(work, sources, blocked)) };
     await fingerprinter.scanService(work, sources);
     return { sources, ...(blocked ?? { action: 'skip', reason: '' }) };
+  }
+
+  /** A repeatable task runs every time, but changes something only when its files have changed. */
+  #willChange(work: Work): boolean {
+    const made = this.forecasts.get(work);
+    return made?.action === 'run' && (!work.definition.imported?.isRepeatable || !made.hasRun || isOutdated(made));
   }
 
   #obstacleTo(work: Work): string | undefined {
@@ -121,7 +136,7 @@ export class Forecaster {
   async #ofTask(task: Task, sources: Snapshot, blocked: Forecast | undefined): Promise<Forecast> {
     const { plan, files, fingerprinter, cache, states, unsettled } = this.uses;
     const fingerprint = await fingerprinter.of(task, { sources });
-    const result = resultOf(fingerprint, await files.outputs(task));
+    const result = resultOf(fingerprint, task.definition.imported?.install ? NO_FILES : await files.outputs(task));
     if (task.isGroup) return { result, ...(blocked ?? { action: 'skip', reason: 'up to date' }) };
     const state = unsettled.get(task.name) ?? states.get(task.name);
     const hasRun = state !== undefined;

@@ -87,7 +87,7 @@ export class Outputs {
     // A continuous task would hold its locks for ever, and it expects files to change under it.
     const paths = task.continuous
       ? { writes: [], reads: [] }
-      : { writes: pathsOf(task), reads: this.uses.plan.inheritedBy(task).flatMap(pathsOf) };
+      : { writes: pathsOf(task), reads: this.uses.plan.inheritedBy(task).flatMap(readPathsOf) };
     return this.uses.locks.acquire({ task: task.name, id: taskIdOf(task), supervisor, ...paths }, progress);
   }
 
@@ -217,4 +217,9 @@ export class Outputs {
 
 function pathsOf({ outputs }: Task): string[] {
   return outputs.map((output) => output.path);
+}
+
+/** An install has a folder in each package, and locks them all, so one of them is enough to keep it out. */
+function readPathsOf(dep: Task): string[] {
+  return dep.definition.imported?.install ? [dep.outputs[0]?.path ?? dep.directory] : pathsOf(dep);
 }

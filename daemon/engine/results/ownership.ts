@@ -44,7 +44,7 @@ export class Ownership {
   /** Swage never changes a build file, or a source of any task. A task's untouched output is no source in this sense. */
   isProtected(item: FileEntry): boolean {
     const { model, projectPaths } = this.uses.plan;
-    if (model.files.has(item.path) || this.isOwnSource(item.path)) return true;
+    if (model.files.has(item.path) || model.importedFiles.has(item.path) || this.isOwnSource(item.path)) return true;
     return (this.markOf(item)?.origin ?? 'edited') === 'edited' && projectPaths.isSource(item.path);
   }
 

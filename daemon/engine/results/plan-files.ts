@@ -6,6 +6,7 @@ import { shownError } from '../../analysis/shown';
 import type { SourcePattern, SourceSet } from '../../analysis/sources';
 import { isSource, mayHoldSources } from '../../analysis/sources';
 import { ignore } from '../../system/async';
+import { withParts } from '../../workspace/packages/parts';
 import type { Scanner } from '../../workspace/scan/scanner';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import { Snapshot } from '../../workspace/scan/snapshot';
@@ -42,7 +43,13 @@ export class PlanFiles {
 
   constructor(readonly uses: Uses) {}
 
+  /** As its key sees them. */
   async sources(work: Work): Promise<Snapshot> {
+    return withParts(await this.wholeSources(work), work.sources);
+  }
+
+  /** As a container gets them. */
+  async wholeSources(work: Work): Promise<Snapshot> {
     const [{ directory, sources }, { scanner, scans = scanner }] = [work, this.uses];
     if (!sources.includes.length) return NO_FILES;
     return this.#asPretended(await scans.sources(scanIdsOf(work)[0], directory, sources).catch(failFor(work)), sources);
@@ -100,7 +107,7 @@ export class PlanFiles {
   async visibleTo(work: Work): Promise<FileEntry[]> {
     const items = new Map<string, FileEntry>();
     for (const owner of this.uses.plan.visibleTo(work)) {
-      const snapshots = [await this.sources(owner), ...(owner.kind === 'task' ? [await this.outputs(owner)] : [])];
+      const snapshots = [await this.wholeSources(owner), ...(owner.kind === 'task' ? [await this.outputs(owner)] : [])];
       for (const snapshot of snapshots) for (const item of snapshot.items) items.set(item.path, item);
     }
     return [...items.values()];

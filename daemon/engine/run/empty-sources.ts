@@ -17,11 +17,13 @@ export class EmptySources {
 
   note(task: Task, scanned: Snapshot): void {
     const { sources } = task;
-    if (!sources.includes.length) return;
+    if (sources.includes.every(({ isImplied }) => isImplied)) return;
     let empty = emptyBySnapshot.get(scanned);
     if (!empty) {
       const isEmpty = (pattern: SourcePattern) =>
-        !scanned.items.some(({ path }) => patternCovers(pattern, path)) && !isExcluded(sources, pattern, pattern.base);
+        !pattern.isImplied &&
+        !scanned.items.some(({ path }) => patternCovers(pattern, path)) &&
+        !isExcluded(sources, pattern, pattern.base);
       empty = new Set(sources.includes.filter(isEmpty).map(({ text }) => text));
       emptyBySnapshot.set(scanned, empty);
     }

@@ -9,7 +9,7 @@ import type { Run } from '../../runs/run';
 import { abortable, onAbort } from '../../system/async';
 import type { ReadyNeed } from '../places/opener';
 import { isInteractive } from '../plan/connection';
-import type { Goal, Plan } from '../plan/plan';
+import { type Goal, isShown, type Plan } from '../plan/plan';
 import { passedValues } from '../plan/variables';
 import type { CacheLookup } from '../results/cache-lookup';
 import type { Fingerprinter } from '../results/fingerprinter';
@@ -142,11 +142,12 @@ export class Scheduler {
       outcome = outcomeOf(error);
       if (outcome.phase === 'canceled') outcome.blockedBy = this.#blockers.get(work.definition);
     }
-    if (work.kind === 'task') this.#report(work.name, outcome);
-    else if (plan.goal.kind === 'package' && plan.targets.includes(work)) this.#report(`package ${work.name}`, outcome);
+    if (isShown(work) || (work.kind === 'task' && isFailure(outcome.phase))) this.#report(work.name, outcome);
+    else if (work.kind === 'service' && plan.goal.kind === 'package' && plan.targets.includes(work))
+      this.#report(`package ${work.name}`, outcome);
     else if (isFailure(outcome.phase))
       this.run.updateService({ name: work.name, phase: 'failed', error: outcome.error });
-    if (work.kind === 'task') this.#ends.set(work, { task: work.name, order: this.#ends.size });
+    if (isShown(work)) this.#ends.set(work, { task: work.name, order: this.#ends.size });
     this.#learn(work, outcome);
     if (isFailure(outcome.phase)) this.#onFailure(work);
     services.onTaskEnd(work);
@@ -174,7 +175,7 @@ export class Scheduler {
   #noteReady(work: Work): void {
     const ends = this.uses.plan.prerequisitesOf(work).flatMap((each) => this.#ends.get(each) ?? []);
     const [last] = ends.sort((a, b) => b.order - a.order);
-    if (work.kind === 'task') {
+    if (isShown(work)) {
       this.run.updateTask(work.name, { waitedFor: last?.task });
       this.run.beginSpan(work.name, { kind: 'checking' });
     } else if (last) this.#ends.set(work, last);
@@ -187,7 +188,7 @@ export class Scheduler {
     const fingerprint = await fingerprinter.of(task, { sources, progress: this.#controllerOf(task) });
     this.#emptySources.note(task, fingerprint.sources);
     if (task.isGroup) {
-      const phase = ranSomething || !task.definition.deps.length ? 'succeeded' : 'cached';
+      const phase = ranSomething || (!task.definition.deps.length && isShown(task)) ? 'succeeded' : 'cached';
       return { phase, result: resultOf(fingerprint, await files.outputs(task)) };
     }
     const id = this.#executionIdOf(task, fingerprint);

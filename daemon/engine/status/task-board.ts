@@ -126,7 +126,7 @@ export class TaskBoard {
     const { runs, states } = this.uses;
     if (path.dirname(target) === states.folder) return task !== undefined;
     const isRead = this.#newest?.touch(target) ?? false;
-    const isAtOrAbove = (file: string) => isWithin(target, file);
+    const isAtOrAbove = (file: string) => isWithin(target, file) || file === path.join(target, '..', '*');
     return isRead || isWithin(runs.folder, target) || [states.folder, ...this.project.files].some(isAtOrAbove);
   }
 

@@ -59,7 +59,7 @@ export class HostFiles {
     const files = new PlanFiles({ plan, scanner: this.scanner });
     const owners = plan.visibleTo(work);
     const snapshots: Snapshot[] = [];
-    for (const owner of owners) snapshots.push(await files.sources(owner));
+    for (const owner of owners) snapshots.push(await files.wholeSources(owner));
     for (const dep of owners.slice(1).filter((owner) => owner.kind === 'task')) {
       const outputs = this.#outputs.get(dep.name) ?? (await files.outputs(dep));
       if (!this.#outputs.has(dep.name)) this.#outputs.set(dep.name, outputs);

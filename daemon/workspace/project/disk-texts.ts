@@ -1,20 +1,24 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import type { Texts } from '../../analysis/model';
-import { type ParsedFile, parseBuildFile } from '../../analysis/parse';
+import { tryOrUndefined } from '../../system/async';
+import { ignoreRulesOf } from '../scan/git-ignore';
 import { isSettled, type Stamp, sameStamp } from '../scan/stamps';
 import { readText } from './read-text';
 
 type Found = { stats: fs.Stats | undefined; result: ReturnType<Texts['find']> };
+type Parsed = { parser: unknown; result: { text: string } };
 type Read = { stamp: Stamp | undefined; text: string | Error };
 
 /** The files for one analysis. It remembers what it saw, so that it can tell when the analysis is out of date. */
 export class DiskTexts implements Texts {
-  readonly parsed = new Map<string, ParsedFile>();
+  readonly parsed = new Map<string, Parsed>();
+  readonly ignoreRulesOf = ignoreRulesOf;
+  readonly #listed = new Map<string, string[]>();
   readonly #found = new Map<string, Found>();
   readonly #read = new Map<string, Read>();
 
-  readonly #parsedBefore: ReadonlyMap<string, ParsedFile>;
+  readonly #parsedBefore: ReadonlyMap<string, Parsed>;
   readonly #seenBefore: { found: Map<string, Found>; read: Map<string, Read> } | undefined;
 
   constructor(
@@ -29,12 +33,13 @@ export class DiskTexts implements Texts {
     this.#seenBefore = before && isDiskUnchanged ? { found: before.#found, read: before.#read } : undefined;
   }
 
-  /** The files that were read, and those that would be if they existed. */
+  /** The files that were read, and those that would be if they existed. `folder/*` stands for any folder in one. */
   get files(): string[] {
     // The search for a git repository goes up to `/`, which is too much to watch.
-    return [...this.#found].flatMap(([file, { result }]) =>
+    const files = [...this.#found].flatMap(([file, { result }]) =>
       result?.isFolder || path.basename(file) === '.git' ? [] : file,
     );
+    return [...files, ...[...this.#listed.keys()].map((folder) => path.join(folder, '*'))];
   }
 
   find(target: string): ReturnType<Texts['find']> {
@@ -63,15 +68,27 @@ export class DiskTexts implements Texts {
     return text;
   }
 
-  parse(file: string, text: string): ParsedFile {
-    const before = this.#parsedBefore.get(file);
-    const parsed = before?.text === text ? before : parseBuildFile(file, text);
-    this.parsed.set(file, parsed);
-    return parsed;
+  parse<Result extends { text: string }>(
+    file: string,
+    text: string,
+    parser: (file: string, text: string) => Result,
+  ): Result {
+    const before = this.parsed.get(file) ?? this.#parsedBefore.get(file);
+    const result =
+      before?.parser === parser && before.result.text === text ? (before.result as Result) : parser(file, text);
+    this.parsed.set(file, { parser, result });
+    return result;
+  }
+
+  foldersIn(folder: string): string[] {
+    const names = this.#listed.get(folder) ?? foldersIn(folder);
+    this.#listed.set(folder, names);
+    return names;
   }
 
   /** Looks at the disk again. Changes to buffers are for their owner to track. */
   isCurrent(): boolean {
+    for (const [folder, names] of this.#listed) if (foldersIn(folder).join('/') !== names.join('/')) return false;
     for (const [target, { stats: before }] of this.#found) {
       const now = statOf(target);
       const read = this.#read.get(target);
@@ -91,4 +108,14 @@ function statOf(target: string): fs.Stats | undefined {
   } catch {
     return undefined;
   }
+}
+
+function foldersIn(folder: string): string[] {
+  const isFolder = (entry: fs.Dirent) =>
+    entry.isDirectory() || (entry.isSymbolicLink() && statOf(path.join(folder, entry.name))?.isDirectory());
+  const entries = tryOrUndefined(() => fs.readdirSync(folder, { withFileTypes: true })) ?? [];
+  return entries
+    .filter(isFolder)
+    .map(({ name }) => name)
+    .sort();
 }

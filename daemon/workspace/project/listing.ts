@@ -1,6 +1,7 @@
 import type { Listing } from '../../../schema/reports';
 import { allDefinitions } from '../../analysis/analyse';
 import { offersDebug } from '../../analysis/debug';
+import { shownDeps } from '../../analysis/graph';
 import { listOf } from '../../analysis/located';
 import type { Definition, Model } from '../../analysis/model';
 import { diagnosticsOf, locationOf } from '../../analysis/positions';
@@ -12,6 +13,7 @@ import type { Outside } from '../../analysis/variables';
 
 /** What `swage ls` and the editor's tree show. */
 export function listingOf(model: Model, selection: Selection, outside: Outside): Listing {
+  const depsOf = shownDeps();
   const describe = (definition: Definition) => {
     const work = resolve(model, definition, outside);
     return {
@@ -19,7 +21,7 @@ export function listingOf(model: Model, selection: Selection, outside: Outside):
       prefix: definition.instance.prefix,
       description: work.description,
       image: shownImageOf(definition),
-      deps: [...new Set(definition.deps.map(({ target }) => target.name))],
+      deps: [...depsOf(definition)].map(({ name }) => name),
       needs: [...new Set(definition.needs.map(({ target }) => target.name))],
       labels: Object.fromEntries(definition.labels),
       debuggable: offersDebug(definition),
@@ -29,6 +31,7 @@ export function listingOf(model: Model, selection: Selection, outside: Outside):
   };
   const problems = [
     ...model.problems,
+    ...model.importProblems,
     ...allDefinitions(model).flatMap((definition) => resolve(model, definition, outside).problems),
   ];
   const diagnostics = diagnosticsOf(

@@ -32,7 +32,13 @@ export function problemsOf(
   const works = definitions.map((definition) => resolve(model, definition, outside));
   // Whether a variable is set depends on who asks, and is no fault of the file.
   const own = works.flatMap(({ problems }) => problems).filter(({ code }) => code !== 'unset-variable');
-  return distinctProblems([...model.problems, ...own, ...emptySources(works, seen), ...lint(works)]);
+  return distinctProblems([
+    ...model.problems,
+    ...model.importProblems,
+    ...own,
+    ...emptySources(works, seen),
+    ...lint(works),
+  ]);
 }
 
 function emptySources(works: Work[], seen: Seen | undefined): Problem[] {
@@ -47,7 +53,7 @@ function emptySources(works: Work[], seen: Seen | undefined): Problem[] {
   // An entry of an included or extended task is at fault only if it finds nothing wherever it is used.
   const uses = new Map<string, { pattern: SourcePattern; isFound: boolean }>();
   for (const work of works) {
-    for (const pattern of work.sources.includes) {
+    for (const pattern of work.sources.includes.filter(({ isImplied }) => !isImplied)) {
       const place = `${pattern.at.file}:${pattern.at.start}`;
       if (!uses.get(place)?.isFound)
         uses.set(place, {

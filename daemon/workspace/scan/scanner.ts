@@ -1,7 +1,7 @@
 import { isNeverOutput } from '../../analysis/outputs';
 import { foldersAbove, isWithin } from '../../analysis/paths';
 import type { SourcePattern } from '../../analysis/sources';
-import { isExcluded, type SourceSet, textsOf } from '../../analysis/sources';
+import { hasExclusions, isExcluded, type SourceSet, textsOf } from '../../analysis/sources';
 import { HashCache } from './hash-cache';
 import { isFollowed, targetOf } from './links';
 import { ManifestChecker } from './manifest-checker';
@@ -36,7 +36,8 @@ export class Scanner {
 
   /** If nothing changed since the last scan with this `id`, returns the same snapshot, whose digest is cached. */
   sources(id: string, base: string, sources: SourceSet): Promise<Snapshot> {
-    return this.#scan(id, base, textsOf(sources).join('\0'), () => this.#walkSources(sources));
+    const rules = sources.includes.flatMap((pattern) => pattern.skips?.stateAbove(pattern.base) ?? []);
+    return this.#scan(id, base, [...textsOf(sources), ...rules].join('\0'), () => this.#walkSources(sources));
   }
 
   /** Links are not followed. What a glob finds comes with the folders that lead to it. */
@@ -110,11 +111,11 @@ export class Scanner {
     const { isOurs } = this.options;
     const walk = new Walk(this.#hashes, isOurs);
     for (const pattern of sources.includes) {
-      if (sources.excludes.length || sources.ignore)
-        walk.isLeftOut = (target) => isOurs(target) || isExcluded(sources, pattern, target);
+      if (hasExclusions(sources)) walk.isLeftOut = (target) => isOurs(target) || isExcluded(sources, pattern, target);
       if (pattern.glob) await walk.matches(pattern, pattern.glob);
       else await walk.tree(pattern.base);
     }
+    if (sources.includes.some(({ skips }) => skips)) walk.noteIgnoreFiles();
     // A task reads through a link, so what it points to is a source as well. The loop sees what it appends.
     const followed = new Set<string>();
     const { isLeftOut } = walk;

@@ -18,6 +18,7 @@ type Listed = Pick<fs.Dirent, 'name' | 'isDirectory' | 'isSymbolicLink'>;
 export class Walk {
   readonly entries: ScannedEntry[] = [];
   readonly links: string[] = [];
+  readonly #startedAt = Date.now();
   readonly gaps: Gaps = { searched: [], leftOut: [] };
   /** Dropped if equal stamps would not prove that nothing changed, as after a very recent write. */
   manifest: StatManifest | undefined = { paths: [], stamps: [], folders: [] };
@@ -87,6 +88,16 @@ export class Walk {
           pending.push({ folder: target, prefix: `${next.prefix}${entry.name}/`, depth: next.depth + 1 });
         }
       }
+    }
+  }
+
+  /** A `.gitignore` decides what a walk takes, even if it is not taken itself. */
+  noteIgnoreFiles(): void {
+    for (const folder of this.manifest?.folders.filter(({ names }) => names.includes('.gitignore')) ?? []) {
+      const file = path.join(folder.path, '.gitignore');
+      const stats = lstatIfPresent(file);
+      if (!stats || !isSettled(stats, this.#startedAt)) this.manifest = undefined;
+      if (this.manifest) addToManifest(this.manifest, file, stats);
     }
   }
 

@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import nodePath from 'node:path';
 import { groupBy } from '../../../schema/groups';
 import { ancestorsOf, foldersAbove, isWithin } from '../../analysis/paths';
 import { isSource, mayHoldSources, type SourceSet } from '../../analysis/sources';
@@ -6,7 +7,7 @@ import { tryOrUndefined } from '../../system/async';
 import { isFollowed, type LinkTarget, realPathOf, targetOf } from '../scan/links';
 
 export interface Interest {
-  /** Single files, which need not exist. */
+  /** Single files, which need not exist. `folder/*` stands for any folder in one. */
   files: string[];
   sources: SourceSet[];
   /** Left out although they match, because tasks write them. */
@@ -74,6 +75,7 @@ export class WatchFilter {
 
   #takes(name: string, mayBeFolder: boolean): boolean {
     if (this.#files.has(name) || this.#aboveNames.has(name)) return true;
+    if (mayBeFolder && this.#files.has(nodePath.join(name, '..', '*'))) return true;
     return this.#setsAround(name).some((set) => isSource(set, name) || (mayBeFolder && mayHoldSources(set, name)));
   }
 

@@ -1,6 +1,7 @@
 // The terminal of an exec is lost with its connection. So a task's terminal is made inside its container, and what it
 // prints goes into the same file as any other output. It is made by the helper's BusyBox with `telnetd -i`, which works on
 // its standard input and output and opens no port. `script` would do too, but not every build has it.
+
 import type { Input, TerminalSize } from '../../../../schema/terminal';
 import { quoteForShell } from '../../../system/quote';
 import { OUTLIVE_SIGNALS, STAY, tellOfSize } from '../../container/terminal';

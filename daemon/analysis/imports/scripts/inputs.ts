@@ -1,0 +1,116 @@
+// The files that a workspace's tasks read.
+import path from 'node:path';
+import { PACKAGE_MANIFEST } from '../../../../schema/discovery';
+import type { Leaf } from '../../located';
+import { portablePath } from '../../paths';
+import type { Span } from '../../problem';
+import {
+  type IgnoreRules,
+  isExclusion,
+  literalPattern,
+  type SourcePattern,
+  type SourceSet,
+  sourcePattern,
+} from '../../sources';
+import type { Manager } from './manager';
+import type { Package, Workspace } from './packages';
+import type { Turbo, TurboTask } from './turbo';
+
+const DEFAULT_INPUTS = '$TURBO_DEFAULT$';
+/** Tools look for these upwards. Turborepo leaves them to `globalDependencies`, and is wrong where that is forgotten. */
+const ROOT_SETTINGS = '{[tj]sconfig*.json,*.config.*,.*rc,.*rc.*,.editorconfig,.*ignore,biome.json*,patches}';
+const INSTALL_SETTINGS = [
+  '{.npmrc,.yarnrc,.yarnrc.yml,pnpm-workspace.yaml,.pnpmfile.*,bunfig.toml,patches}',
+  '.yarn/{patches,plugins,releases}',
+];
+
+export class Inputs {
+  constructor(
+    readonly workspace: Workspace,
+    readonly manager: Manager,
+    readonly ignoreRules: IgnoreRules,
+  ) {}
+
+  /** With `isBare`, only what stands for its dependencies. */
+  ofTask(owner: Package, task: TurboTask | undefined, at: Span, isBare = false): SourceSet {
+    const { directory, linked } = owner;
+    const { inputs = [], dotEnv = [] } = isBare ? {} : (task ?? {});
+    const globs = inputs.filter(({ value }) => value !== DEFAULT_INPUTS);
+    const takesAll = !isBare && (globs.length < inputs.length || globs.every(({ value }) => isExclusion(value)));
+    return setOf([
+      takesAll ? this.#folder(directory, directory, at) : literalPattern(directory, owner.manifest.path, at),
+      ...[...globs, ...dotEnv].map((glob) => this.#glob(owner, glob)),
+      ...linked.map(({ value, at: place }) => this.#folder(directory, path.resolve(directory, value), place)),
+      this.#lockSlice(owner, at),
+    ]);
+  }
+
+  /** What every task of the workspace reads. */
+  shared(turbo: Turbo | undefined, at: Span): SourceSet {
+    const { root, members } = this.workspace;
+    const { globalDependencies = [], globalDotEnv = [] } = turbo?.root.content ?? {};
+    const used = new Set(root.uses.map(({ target }) => target));
+    for (const each of used) for (const { target } of each.uses) used.add(target);
+    const settings = { ...sourcePattern(root.directory, { value: ROOT_SETTINGS, at }), skips: this.ignoreRules };
+    const globs = [...globalDependencies, ...globalDotEnv].filter(
+      ({ value }) => !value.startsWith('$') || value.startsWith('$TURBO_'),
+    );
+    return setOf([
+      ...(members.length ? [settings, this.#manifest(root, at), this.#lockSlice(root, at)] : []),
+      ...[...used].map(({ directory }) => this.#folder(root.directory, directory, at)),
+      ...globs.map((glob) => this.#glob(root, glob)),
+    ]);
+  }
+
+  ofInstall(at: Span): SourceSet {
+    const { root, members } = this.workspace;
+    return setOf([
+      ...[root, ...members].map((each) => this.#manifest(each, at)),
+      literalPattern(root.directory, this.manager.lockFile, at),
+      ...INSTALL_SETTINGS.map((value) => sourcePattern(root.directory, { value, at })),
+    ]);
+  }
+
+  /** A glob of `turbo.json`, from the package's folder. */
+  globFrom(owner: Package, { value, at }: Leaf): Leaf {
+    const up = portablePath(owner.directory, this.workspace.root.directory) || '.';
+    return { value: value.replace(/^(!?)\$TURBO_ROOT\$/, (_, negation) => negation + up), at, isLiteral: true };
+  }
+
+  #glob(owner: Package, glob: Leaf): SourcePattern {
+    const pattern = sourcePattern(owner.directory, this.globFrom(owner, glob));
+    // A glob may ask for ignored files, such as `.env*`, but no `**` means those of installed packages.
+    return pattern.glob && !pattern.isExclusion && !glob.value.includes('node_modules')
+      ? { ...pattern, skips: INSTALLED }
+      : pattern;
+  }
+
+  #folder(from: string, folder: string, at: Span): SourcePattern {
+    return { ...literalPattern(from, folder, at), skips: this.ignoreRules };
+  }
+
+  #manifest({ directory }: Package, at: Span): SourcePattern {
+    const pattern = literalPattern(this.workspace.root.directory, path.join(directory, PACKAGE_MANIFEST), at);
+    return { ...pattern, part: { of: 'manifest' } };
+  }
+
+  #lockSlice({ directory, folder, external: dependencies }: Package, at: Span): SourcePattern {
+    return { ...literalPattern(directory, this.manager.lockFile, at), part: { of: 'lock', folder, dependencies } };
+  }
+}
+
+const INSTALLED: IgnoreRules = {
+  ignores: (target) => /[/\\](node_modules|\.git|\.turbo)([/\\]|$)/.test(target),
+  stateAbove: () => '',
+};
+
+/** In `turbo.json`, an exclusion holds wherever it stands. */
+function setOf(patterns: SourcePattern[]): SourceSet {
+  const implied = patterns.map((pattern) => ({ ...pattern, isImplied: true }));
+  const excludes = implied.filter(({ isExclusion: excludes }) => excludes);
+  const includes = implied.filter(({ isExclusion: excludes }) => !excludes);
+  return {
+    includes: includes.map((each) => (each.part && excludes.length ? { ...each, overrides: excludes } : each)),
+    excludes,
+  };
+}

@@ -1,0 +1,78 @@
+// Sources of which only a part counts: a package's slice of the lock file, and a manifest without its scripts.
+import type { Part, SourceSet } from '../../analysis/sources';
+import { patternCovers } from '../../analysis/sources';
+import { tryOrUndefined } from '../../system/async';
+import { sha256 } from '../../system/hash';
+import { type ScannedEntry, Snapshot } from '../scan/snapshot';
+import type { Lock, Locked } from './lock';
+import { readIfSame, readLock } from './read-lock';
+
+const bySnapshot = new WeakMap<Snapshot, { sources: SourceSet['includes']; parted: Promise<Snapshot> }>();
+const ofManifests = new WeakMap<ScannedEntry, string | undefined>();
+const ofClosures = new WeakMap<Locked, string | undefined>();
+
+/** With the digest of each part in place of its file's. A file that cannot be taken apart counts whole. */
+export function withParts(snapshot: Snapshot, { includes }: SourceSet): Promise<Snapshot> | Snapshot {
+  const patterns = includes.filter(({ part }) => part);
+  if (!patterns.length) return snapshot;
+  const known = bySnapshot.get(snapshot);
+  if (known?.sources.every((pattern, index) => pattern === patterns[index])) return known.parted;
+  // A file that the user has named too is meant whole.
+  const named = includes.filter(({ isImplied }) => !isImplied);
+  const parts = new Map(
+    patterns
+      .filter(({ base }) => !named.some((each) => patternCovers(each, base)))
+      .map(({ base, part }) => [base, part]),
+  );
+  const partOf = async (item: ScannedEntry) => {
+    const part = item.kind === 'file' ? parts.get(item.path) : undefined;
+    const content = part && (await digestOf(item, part));
+    return content ? { ...item, content } : item;
+  };
+  const parted = Promise.all(snapshot.items.map((item) => (parts.has(item.path) ? partOf(item) : item))).then((items) =>
+    Object.assign(new Snapshot(snapshot.base, items), { gaps: snapshot.gaps }),
+  );
+  bySnapshot.set(snapshot, { sources: patterns, parted });
+  return parted;
+}
+
+async function digestOf(item: ScannedEntry, part: Part): Promise<string | undefined> {
+  if (part.of === 'lock') {
+    const lock = await readLock(item.path, item.content);
+    return lock && tryOrUndefined(() => sliceOf(lock, part));
+  }
+  if (!ofManifests.has(item)) {
+    const withoutScripts = () =>
+      JSON.stringify({ ...JSON.parse(`${readIfSame(item.path, item.content)}`.trim()), scripts: undefined });
+    ofManifests.set(
+      item,
+      tryOrUndefined(() => sha256(withoutScripts())),
+    );
+  }
+  return ofManifests.get(item);
+}
+
+function sliceOf(lock: Lock, { folder, dependencies }: Part & { of: 'lock' }): string | undefined {
+  const lines = Object.entries(dependencies).map(([name, range]) => {
+    const locked = lock.resolve(folder, name, range);
+    const closure = locked && closureOf(locked);
+    return closure && `${name} ${closure}`;
+  });
+  return lines.every(Boolean) ? sha256([lock.common, ...lines.sort()].join('\n')) : undefined;
+}
+
+/** Of a package and all that it brings. Undefined if some of that is missing from the lock file. */
+function closureOf(start: Locked): string | undefined {
+  if (ofClosures.has(start)) return ofClosures.get(start);
+  const reached = new Set([start]);
+  const lines = new Set([start.id]);
+  let isWhole = true;
+  for (const each of reached)
+    for (const { name, target, isOptional } of each.dependencies()) {
+      if (target) reached.add(target);
+      isWhole &&= !!target || isOptional;
+      lines.add(`${each.id} > ${name} ${target?.id}`);
+    }
+  ofClosures.set(start, isWhole ? sha256([...lines].sort().join('\n')) : undefined);
+  return ofClosures.get(start);
+}
