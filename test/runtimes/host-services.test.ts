@@ -5,6 +5,7 @@ import { CLUSTER, DOCKER, describeContainers, HOST } from '../rigs/contract';
 import { freePort, isAlive, isListening, STACK_TRACE, until } from '../rigs/project';
 import { watchServices } from '../rigs/services';
 import { describeWith } from '../rigs/suites';
+import { terminalIn } from '../rigs/terminal';
 
 /** Answers with `src/text` as it was at its start, and with its pid. It leaves when its input ends, as watchers do. */
 const SERVER = `
@@ -117,6 +118,47 @@ describe('a service on the host', () => {
     else watch.child.kill(signal);
     await watch.done;
     await until(async () => !(await p.leftovers()).length && !(await isListening(p.port)));
+  });
+
+  it("is typed to in the CLI's list and with attach, and is stopped and restarted there", async () => {
+    const p = await withApi({}, { services: { other: { cmd: 'sleep 300' } } });
+    const [terminal, second] = [terminalIn(p), terminalIn(p)];
+    const run = await terminal.run('swage up --watch');
+    await terminal.waitFor(/✓ api +ready/);
+    await terminal.waitFor('tty true');
+    terminal.type('\rfirst\r');
+    await terminal.waitFor('got first');
+    await second.run('swage attach api');
+    await second.waitFor('got first');
+    second.type('again\r');
+    await terminal.waitFor('got again');
+    terminal.type('\x1as');
+    await terminal.waitFor(/api +stopped/);
+    expect(await isListening(p.port)).toBe(false);
+    terminal.type('r');
+    await terminal.waitFor(/✓ api +ready/);
+    process.kill((await p.ask()).pid);
+    await terminal.waitFor('api: exited with code 143');
+    terminal.type('q');
+    expect([await run.ended(), await isListening(p.port)]).toEqual([0, false]);
+  });
+
+  it('that is continuous is left alone by an edit, until it has crashed', async () => {
+    const cmd = 'echo >> starts; until grep -q bad src/text; do sleep 0.05; done; exit 1';
+    const seer = { src: ['src'], cmd: 'cp src/text seen; sleep 300' };
+    const p = await withApi({ continuous: true, cmd, ports: [] }, { services: { seer } });
+    const watch = p.start(['up', '--watch']);
+    await watch.waitFor('Watching for changes');
+    p.write('src/text', 'two');
+    await until(() => p.exists('seen') && p.exists('starts') && p.read('seen') === 'two');
+    expect(p.read('starts')).toBe('\n');
+    p.write('src/text', 'bad');
+    await watch.waitFor('service api exited with code 1');
+    await until(() => p.read('seen') === 'bad');
+    const starts = p.read('starts');
+    p.write('src/text', 'two');
+    await until(() => p.read('starts') !== starts);
+    await until(async () => (await p.json(['ps'])).services[0].state === 'ready');
   });
 
   it('in a watch restarts on an edit, tells of a crash, comes back with the undo, and stops alone', async () => {
