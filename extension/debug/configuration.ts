@@ -6,11 +6,11 @@ export function configurationFor(target: DebugTarget, asKnown: (path: string) =>
   const { title: name, port, url, remoteRoot, launch } = target;
   const localRoot = asKnown(target.localRoot);
   const own = filled(launch ?? {}, { port, localRoot, remoteRoot }) as DebugConfiguration;
-  if (!url) return { ...{ name, request: 'attach' }, ...own };
+  const common = { name, request: 'attach', internalConsoleOptions: 'neverOpen' };
+  if (!url) return { ...common, ...own };
   const node = {
+    ...common,
     type: 'node',
-    request: 'attach',
-    name,
     websocketAddress: url,
     cwd: asKnown(target.directory),
     // A mapping would hide what lies outside it, so there is none where the paths are equal.

@@ -39,6 +39,8 @@ export function debugCommands({ projects }: Parts): Commands {
         service,
         file,
         environment,
+        // It would hide the terminal, which has the deps' output and all that the program prints.
+        internalConsoleOptions: 'neverOpen',
       };
       await vscode.debug.startDebugging(vscode.workspace.getWorkspaceFolder(project.uri), launch, {
         suppressSaveBeforeStart: true,

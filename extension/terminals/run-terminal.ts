@@ -6,7 +6,7 @@ import { asLines } from '../../daemon/client/terminal/lines';
 import { type Logged, MOST_REPLAYED_BYTES, RunPrinter } from '../../daemon/client/text/run-printer';
 import { coloured, printable } from '../../daemon/client/text/style';
 import { messageOf } from '../../schema/errors';
-import { hasEnded, type RunRecord, type TaskRecord } from '../../schema/reports';
+import { hasEnded, type RunRecord, type ServiceRecord, type TaskRecord } from '../../schema/reports';
 import { isTerminalLog, type TerminalSize } from '../../schema/terminal';
 import type { Project } from '../project';
 import { Controls } from './controls';
@@ -161,6 +161,7 @@ export class RunTerminal implements vscode.Pseudoterminal {
       style: coloured,
       prefixStyle: bare ? undefined : coloured,
       tellsActivity: true,
+      showsServiceLogs: !!first.debug && !first.tasks.some(({ name }) => first.targets.includes(name)),
       // A problem matcher needs every warning again, or a cached run would clear those that still hold.
       mostReplayedBytes: MOST_REPLAYED_BYTES[bare ? 'all' : 'short'],
       mostBehind: MOST_BEHIND,
@@ -179,8 +180,11 @@ export class RunTerminal implements vscode.Pseudoterminal {
       feed?.update(run);
       if (isOwn && bare) for (const task of run.tasks) follow(task);
       const isElsewhere = (task: TaskRecord) => isOwn && !bare && hasOwnTerminal(task, run);
+      // Only a debugged container's log is printed. A service on the host has a terminal of its own.
+      const isPrinted = ({ name, input }: ServiceRecord) => run.targets.includes(name) && !input;
       printer.update({
         ...run,
+        services: run.services.map((service) => (isPrinted(service) ? service : { ...service, log: undefined })),
         tasks: run.tasks.map((task) => (isElsewhere(task) ? { ...task, log: undefined } : task)),
       });
     };

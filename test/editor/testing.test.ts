@@ -76,7 +76,7 @@ async function matchesProblems(p, vs) {
   await start('Lint', 'Unused');
   await problemsIn('(auth)/a.ts');
   expect((await p.json(['runs'])).runs[0].tasks[0].phase).toBe('cached');
-  await start('Compile', 'TS2322');
+  await start('Compile', '1 failed');
   await problemsIn('(auth)/a.ts', 'two/a.ts');
 
   // A round leaves out the task that an edit does not affect, whose error must stay.
@@ -158,6 +158,8 @@ describeWith(['editor', 'docker'], "VS Code's own views", () => {
       }),
     });
     const vs = await editorOn(p, {
+      // On a terminal, tsc words its errors in another way.
+      env: { ...p.env, NO_COLOR: undefined },
       settings: { 'files.associations': { '*.ts': 'plaintext', '*.mjs': 'plaintext' } },
     });
     await vs.status('Swage: Docker').waitFor();

@@ -4,6 +4,7 @@ import { replaceReferences } from '../../analysis/references';
 import type { Service } from '../../analysis/resolved';
 import { deferred, withSignals } from '../../system/async';
 import { ADDRESS_VARIABLE, type Debugging } from '../places/debug/debugging';
+import type { Progress } from '../runtime/progress';
 import type { ServiceDriver, ServiceSpec } from '../runtime/services';
 
 export async function debuggedSpec(given: ServiceSpec, debugging: Debugging): Promise<ServiceSpec> {
@@ -29,9 +30,10 @@ function debuggedForm({ form, definition }: Service, { port }: Debugging, addres
   };
 }
 
-export function debuggedDriver(driver: ServiceDriver, debugging: Debugging): ServiceDriver {
+export function debuggedDriver(driver: ServiceDriver, debugging: Debugging, { activity }: Progress): ServiceDriver {
   const failed = new AbortController();
   const crashed = deferred<string>();
+  let isRunning = false;
   const follow = () =>
     debugging.follow(driver.attach?.bind(driver), (error) => {
       failed.abort(error);
@@ -42,7 +44,11 @@ export function debuggedDriver(driver: ServiceDriver, debugging: Debugging): Ser
     create: (lifetime) => driver.create(lifetime),
     async untilReady(watcher) {
       // The watcher is not told that the program runs, so the healthcheck's deadline never begins.
-      const onRunning = () => (debugging.port && debugging.isContainer) || follow();
+      const onRunning = () => {
+        if (!isRunning) activity('starting under its debugger');
+        isRunning = true;
+        if (!debugging.port || !debugging.isContainer) follow();
+      };
       const ready = await withSignals([watcher.signal, failed.signal], (signal) =>
         driver.untilReady({ ...watcher, signal, onRunning }),
       );

@@ -58,7 +58,7 @@ export class ServiceLauncher {
     const found = await runtime.services
       .find(debugging ? await debuggedSpec(spec, debugging) : spec, messages.progress(progress))
       .catch(messages.rethrow);
-    const driver = debugging ? debuggedDriver(found, debugging) : found;
+    const driver = debugging ? debuggedDriver(found, debugging, progress) : found;
     return {
       found: driver.found,
       create: (lifetime) => driver.create(lifetime).catch(messages.rethrow),
