@@ -25,6 +25,15 @@ const filesIn = (folder: string, pattern: RegExp) =>
 
 const PAGES = ['README.md', ...filesIn('docs', /\.md$/)];
 
+/** What a block with `imports` is read beside. */
+function shopManifests() {
+  const names = filesIn('test/bench/shop', /package\.json$/).map((file) => [
+    path.relative('test/bench/shop', file),
+    read(file),
+  ]);
+  return { ...Object.fromEntries(names), 'compose.yaml': read('test/bench/shop/docker-compose.yml') };
+}
+
 /** A first line such as `# api/swage.yaml` names a block, so that others on its page can link to it. */
 function yamlBlocksOf(page: string) {
   return [...read(page).matchAll(FENCE)]
@@ -51,9 +60,11 @@ for (const add of [addRunCommands, addOtherCommands]) add(program, {} as Context
 
 /** A first word that is no command is a task, and must be one that an example declares. */
 const TASKS = new Set(
-  [...PAGES.flatMap(yamlBlocksOf).map(({ text }) => text), ...filesIn('examples', /swage\.yaml$/).map(read)].flatMap(
-    (text) => Object.keys(parse(text)?.tasks ?? {}),
-  ),
+  [
+    JSON.stringify({ tasks: JSON.parse(read('test/bench/shop/package.json')).scripts }),
+    ...PAGES.flatMap(yamlBlocksOf).map(({ text }) => text),
+    ...filesIn('examples', /swage\.yaml$/).map(read),
+  ].flatMap((text) => Object.keys(parse(text)?.tasks ?? {})),
 );
 
 function mistakesIn(line: string): string[] {
@@ -89,7 +100,8 @@ describe.each(PAGES)('%s', (page) => {
       if (name.endsWith('settings.yaml')) expect(settings.safeParse(content).error).toBeUndefined();
       if (!Object.keys(content).some((key) => key in buildFile.shape)) continue;
       const folder = tempFolder();
-      writeFiles(folder, { ...named, [name]: text });
+      const shop = content.imports ? shopManifests() : {};
+      writeFiles(folder, { ...shop, ...named, [name]: text });
       // Variables and repositories are a run's concern; the file loads.
       const problems = analysisOf(path.join(folder, name))
         .diagnostics()

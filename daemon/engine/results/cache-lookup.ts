@@ -136,7 +136,9 @@ export class CacheLookup {
 
     const reason = (state?.key === key && summarise(damage)) || whatChanged(task, fingerprint, state);
     let decision: CacheDecision = { action: 'run', reason };
-    if (!this.#takesEntries(task)) return decision;
+    // Only the package manager knows which of the packages that are there would be in the way.
+    const isUpdate = install && outputs.items.some(({ path }) => !isSource(task.sources, path));
+    if (isUpdate || !this.#takesEntries(task)) return decision;
     for (const entryKey of offered ? [key] : [key, localKeyOf(key, plan.workspace)]) {
       const entry = offered ?? store.entry(entryKey);
       const lineage = damage.length ? undefined : state?.lineage;

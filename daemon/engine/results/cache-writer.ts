@@ -145,7 +145,9 @@ export class CacheWriter {
         state.log = await captureBlob(store, log?.tail);
         if (state.log && log?.isTerminal) state.log.isTerminal = true;
         state.tests = await keepWithResult(store, tests);
-        if (!staysOnEngine(task)) Object.assign(candidate, await capture(this.uses, task, fingerprint, outputs, state));
+        const isUpdate = task.definition.imported?.install && !outputs.isFromNothing;
+        if (!staysOnEngine(task) && !isUpdate)
+          Object.assign(candidate, await capture(this.uses, task, fingerprint, outputs, state));
       } catch (error) {
         audience.note(`its outputs were not stored: ${shownError(task, error)}`);
       }
@@ -239,7 +241,8 @@ export class CacheWriter {
   }
 
   #withhold(candidate: Candidate, flaw: string | undefined): void {
-    if (flaw) candidate.audience.note(`not cached, because ${flaw}`);
+    // A package manager may reformat a manifest, and the next run finds its install in place all the same.
+    if (flaw && !candidate.task.definition.imported?.install) candidate.audience.note(`not cached, because ${flaw}`);
     const caveat = flaw && `its last result was not kept, because ${flaw.replace(/\. [A-Z].*/s, '')}`;
     this.#save(candidate, { ...candidate.state, key: undefined, caveat });
   }

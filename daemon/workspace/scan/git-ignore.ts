@@ -12,7 +12,8 @@ import { sha256 } from '../../system/hash';
 import { isSettled, type Stamp, sameStamp } from './stamps';
 
 /** Even a project without a `.gitignore` does not mean these. */
-const ALWAYS_IGNORED = ['.git', 'node_modules/', '.turbo/'];
+const ALWAYS_IGNORED = ['node_modules/', '.turbo/'];
+const IN_REPOSITORY = /(^|\/)\.git(\/|$)/;
 
 interface Rules {
   matcher: Ignore;
@@ -55,6 +56,7 @@ class GitIgnore implements IgnoreRules {
     const { folder } = this.#findTop();
     if (target === folder || !isWithin(folder, target)) return false;
     const relative = portablePath(folder, target);
+    if (IN_REPOSITORY.test(relative)) return true;
     const { matcher } = this.#rulesIn(path.dirname(target));
     const [asFile, asFolder] = [matcher.ignores(relative), matcher.ignores(`${relative}/`)];
     const isMatched = asFile !== asFolder && lstatIfPresent(target)?.isDirectory() ? asFolder : asFile;

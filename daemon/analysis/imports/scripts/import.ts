@@ -55,6 +55,7 @@ class TaskGraph {
       ...this.#blank(root, { value: 'shared inputs', at }, "the workspace's root"),
       imported: { transit: "the root's settings or dependencies", sources: inputs.shared(turbo, at) },
     };
+    this.#putAfterInstall(this.#shared);
     for (const { scripts } of members)
       for (const [name, { key }] of scripts) if (!this.#groupNames.has(name)) this.#groupNames.set(name, key);
     for (const [name, key] of turbo?.names ?? [])
@@ -119,10 +120,15 @@ class TaskGraph {
       task.fields.deps = task.fields.deps?.filter((dep) => !isUpward(dep));
       isSourceReset = overridden.resets('src');
       task.deps?.push({ written: key, target: this.#shared });
-      if (this.#install) task.deps?.push({ written: key, target: this.#install, isOrderOnly: true });
     } else task.imported.transit = `the files of ${owner.name}`;
+    this.#putAfterInstall(task);
     task.imported.sources = inputs.ofTask(owner, config, key.at, isSourceReset);
     return { owner, name, config, task, dependsOn };
+  }
+
+  /** Its slice of the lock file speaks for what is installed, and an install may change that. */
+  #putAfterInstall({ deps, key }: ImportedTask): void {
+    if (this.#install) deps?.push({ written: key, target: this.#install, isOrderOnly: true });
   }
 
   #connect({ owner, config, task, dependsOn }: Node): void {
