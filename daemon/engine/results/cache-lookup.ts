@@ -126,8 +126,8 @@ export class CacheLookup {
       return { action: 'skip', reason: 'all is installed', result: resultOf(fingerprint, NO_FILES) };
     const outputs = await files.outputs(task);
     const damage = state ? damageTo(task, state, outputs) : [];
-    const isSound = state?.lineage || isLegacyResultSound(task, fingerprint.sources, outputs.items);
-    if (state?.key === key && !damage.length && isSound) {
+    const isSound = () => state?.lineage || isLegacyResultSound(task, fingerprint.sources, outputs.items);
+    if (state?.key === key && !damage.length && isSound()) {
       const reason = await this.#objectionToState(task, state);
       return reason
         ? { action: 'run', reason }

@@ -24,8 +24,6 @@ const VARIABLES: Record<string, string[]> = {
 
 export function frameworkVariables(dependencies: Record<string, string>): string[] {
   return [
-    ...new Set(
-      Object.entries(VARIABLES).flatMap(([name, patterns]) => (Object.hasOwn(dependencies, name) ? patterns : [])),
-    ),
+    ...new Set(Object.keys(dependencies).flatMap((name) => (Object.hasOwn(VARIABLES, name) && VARIABLES[name]) || [])),
   ];
 }

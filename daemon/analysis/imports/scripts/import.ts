@@ -47,7 +47,7 @@ class TaskGraph {
     const manager = managerOf(source, root.manifest);
     const turbo = Turbo.of(source, workspace);
     const inputs = new Inputs(workspace, manager, source.ignoreRules);
-    this.#uses = { root, manager, turbo, inputs };
+    this.#uses = { manager, turbo, inputs };
     this.#problems = [...problems, ...(turbo?.root.problems ?? [])];
     this.#install = installTaskOf(source, workspace, manager, inputs);
     const { at } = root.manifest.content;

@@ -1,8 +1,5 @@
-// How one script runs: its commands, its variables, and whether it is cached.
-import path from 'node:path';
 import type { TaskFields } from '../../../../schema/build-file';
 import type { Entry, Leaf, Located } from '../../located';
-import { ancestorsOf, isWithin, portablePath } from '../../paths';
 import { type Imported, type ImportedTask, literal, type Overridden } from '../imported';
 import { frameworkVariables } from './frameworks';
 import type { Inputs } from './inputs';
@@ -14,7 +11,6 @@ import type { Turbo, TurboTask } from './turbo';
 const ENDLESS = /^(dev|start|serve|watch|preview|storybook)$|^(dev|start|serve|watch):|:(dev|watch)$/;
 
 export interface ScriptUses {
-  root: Package;
   manager: Manager;
   turbo: Turbo | undefined;
   inputs: Inputs;
@@ -25,7 +21,7 @@ export function seemsEndless(name: string): boolean {
 }
 
 export function scriptOf(
-  { root, manager, turbo, inputs }: ScriptUses,
+  { manager, turbo, inputs }: ScriptUses,
   owner: Package,
   { key, value: script }: Entry<Leaf>,
   config: TurboTask | undefined,
@@ -41,7 +37,7 @@ export function scriptOf(
     const other = manager.runsPreAndPost ? owner.scripts.get(prefix + name)?.value : undefined;
     return other ? [literal(other.value, other.at)] : [];
   };
-  const folders = [owner.directory, ...ancestorsOf(owner.directory)].filter((each) => isWithin(root.directory, each));
+  const levels = owner.folder && !owner.folder.startsWith('..') ? owner.folder.split('/').length : 0;
   const global = turbo?.root.content;
   // Before version 2, `$NAME` among the dependencies was a variable.
   const dollars = [config?.dependsOn, global?.globalDependencies].flatMap((list) =>
@@ -54,7 +50,7 @@ export function scriptOf(
     at,
     description: literal(config?.description?.value ?? script.value, script.at),
     cmds: [...around('pre'), main, ...around('post')],
-    bin: folders.map((folder) => literal(portablePath(owner.directory, path.join(folder, 'node_modules', '.bin')), at)),
+    bin: Array.from({ length: levels + 1 }, (_, up) => literal(`${'../'.repeat(up)}node_modules/.bin`, at)),
     envs: Object.entries(variablesOf(owner, name, manager)).map(([each, value]) => ({
       key: literal(each, at),
       value: literal(value, at),
