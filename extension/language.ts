@@ -49,6 +49,8 @@ export class Language implements vscode.Disposable {
       // An included file may have any name, so the server decides which are ours.
       documentSelector: [
         { scheme: 'file', language: 'yaml' },
+        { scheme: 'file', language: 'dockercompose' },
+        { scheme: 'file', pattern: '**/{package.json,turbo.json,turbo.jsonc}' },
         // A rename edits these too, so the server needs their unsaved text.
         { scheme: 'file', pattern: '**/.vscode/{tasks,launch}.json' },
       ],
@@ -69,7 +71,10 @@ export class Language implements vscode.Disposable {
     this.#client.start().catch((error) => log.error(error));
   }
 
-  /** A status depends on the caller's variables and environment, and the lenses must show the one that the views do. */
+  /**
+   * A status depends on the caller's variables and environment, and the lenses must show the one that the views do.
+   * The server also stays out of a project without a build file until it hears this.
+   */
   #tellCaller({ passiveCaller }: Project): void {
     if (this.#client?.isRunning()) this.#client.sendNotification('swage/caller', passiveCaller).catch(() => {});
   }

@@ -1,8 +1,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import * as vscode from 'vscode';
-import { findBuildFiles, isBelowSkippedFolder } from '../daemon/client/find-projects';
-import { isBuildFileName } from '../schema/discovery';
+import { buildFileIn } from '../daemon/client/discover';
+import { findProjects, isBelowSkippedFolder } from '../daemon/client/find-projects';
+import { isBuildFileName, standsForBuildFile } from '../schema/discovery';
 import { Project, type ProjectEvent, type ProjectHost } from './project';
 
 /** One search for a burst of file events. */
@@ -10,7 +11,10 @@ const SEARCH_DELAY_MS = 300;
 /** Each project starts a daemon. Beyond this many in a folder, a project is opened only when it is used. */
 const MOST_PROJECTS_A_FOLDER = 8;
 
-/** The outermost build files of the window's folders, and any other that a task was run from. */
+/**
+ * The outermost build files of the window's folders, and any other that a task was run from. Projects without a build
+ * file join them at `wake`, since most people who open a package.json have not asked for Swage.
+ */
 export class Projects implements vscode.Disposable {
   readonly #byFile = new Map<string, Project>();
   readonly #events = new vscode.EventEmitter<
@@ -23,6 +27,7 @@ export class Projects implements vscode.Disposable {
   readonly #listed = new WeakMap<Project, Set<string>>();
   /** By the last search. */
   #found: string[] = [];
+  #isAwake = false;
   #timer: NodeJS.Timeout | undefined;
   readonly #disposables: vscode.Disposable[];
   /** Resolves when the folders have been searched. */
@@ -49,6 +54,13 @@ export class Projects implements vscode.Disposable {
     return this.ready;
   }
 
+  /** The user has turned to Swage. Resolves as `ready` does. */
+  wake(): Promise<void> {
+    if (this.#isAwake) return this.ready;
+    this.#isAwake = true;
+    return this.search();
+  }
+
   get all(): Project[] {
     return [...this.#byFile.values()];
   }
@@ -56,12 +68,16 @@ export class Projects implements vscode.Disposable {
   /** The project that the active editor's file is in, or else the first. */
   get current(): Project | undefined {
     const file = vscode.window.activeTextEditor?.document.uri.fsPath ?? '';
-    return this.all.find(({ uri }) => file.startsWith(uri.fsPath + path.sep)) ?? this.all[0];
+    const around = this.all.filter(({ uri }) => file.startsWith(uri.fsPath + path.sep));
+    return around.sort((a, b) => b.directory.length - a.directory.length)[0] ?? this.all[0];
   }
 
   of(file: string): Project {
     const existing = this.#byFile.get(file);
     if (existing) return existing;
+    // A command may be from before the folder got its build file.
+    const successor = standsForBuildFile(path.basename(file)) && buildFileIn(path.dirname(file));
+    if (successor) return this.of(successor);
     const folder = folders().find(({ real }) => file.startsWith(real + path.sep));
     const uri = folder
       ? vscode.Uri.joinPath(folder.uri, path.relative(folder.real, path.dirname(file)))
@@ -89,8 +105,12 @@ export class Projects implements vscode.Disposable {
   #onDiskEvent({ fsPath }: vscode.Uri): void {
     const folder = vscode.workspace.getWorkspaceFolder(vscode.Uri.file(fsPath));
     if (this.#timer || (folder && isBelowSkippedFolder(path.relative(folder.uri.fsPath, fsPath)))) return;
+    const name = path.basename(fsPath);
     const matters =
-      isBuildFileName(path.basename(fsPath)) || isFolder(fsPath) || this.all.some(({ file }) => !fs.existsSync(file));
+      isBuildFileName(name) ||
+      standsForBuildFile(name) ||
+      isFolder(fsPath) ||
+      this.all.some(({ file }) => !fs.existsSync(file));
     if (!matters) return;
     this.#timer = setTimeout(() => {
       this.#timer = undefined;
@@ -100,8 +120,11 @@ export class Projects implements vscode.Disposable {
 
   async #search(): Promise<void> {
     const open = folders();
-    const searches = open.map(({ real }) => findBuildFiles(real, { outermost: true }).catch(() => []));
-    const found = (await Promise.all(searches)).flatMap((files) => files.slice(0, MOST_PROJECTS_A_FOLDER));
+    const searches = open.map(({ real }) => findProjects(real, { outermost: true }).catch(() => []));
+    const results = (await Promise.all(searches)).flat();
+    const found = results.flatMap(({ buildFiles, implied }) =>
+      [...buildFiles, ...(this.#isAwake ? implied : [])].slice(0, MOST_PROJECTS_A_FOLDER),
+    );
     const added = found.filter((file) => !this.#found.includes(file));
     const before = this.all;
     // As in a new window, a build file that is new takes the place of those beside and below it.
@@ -111,7 +134,8 @@ export class Projects implements vscode.Disposable {
     for (const { file } of before) if (!found.includes(file) && (isReplaced(file) || !isThere(file))) this.#drop(file);
     this.#found = found;
     for (const file of found) this.of(file);
-    await vscode.commands.executeCommand('setContext', 'swage.state', this.#byFile.size ? 'ready' : 'empty');
+    const idle = results.some(({ implied }) => implied.length) ? 'quiet' : 'empty';
+    await vscode.commands.executeCommand('setContext', 'swage.state', this.#byFile.size ? 'ready' : idle);
     if (!before.length || before.some((project) => !this.all.includes(project)))
       this.#events.fire({ what: 'projects' });
     this.#searched.fire();

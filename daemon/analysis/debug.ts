@@ -12,7 +12,7 @@ export function debugObstacleOf({ kind, fields }: Definition): string | undefine
 export function offersDebug(definition: Definition): boolean {
   const { kind, fields, deps } = definition;
   const hasOwnCode = kind === 'task' || fields.debug || fields.cmd || fields.src || fields.mounts || deps.length;
-  return !!hasOwnCode && !debugObstacleOf(definition);
+  return !!hasOwnCode && !definition.imported?.install && !debugObstacleOf(definition);
 }
 
 /** With `debug.cmd` in place of a task's last command, or of a service's. */

@@ -111,7 +111,8 @@ interface DefinitionBase {
   labels: Map<string, string[]>;
   /** An error here stops only the runs that reach it. */
   problems: Problem[];
-  imported?: Imported & { by: Instance };
+  /** `written` is the entry of `imports`. */
+  imported?: Imported & { by: Instance; written: Leaf };
 }
 
 export interface TaskDefinition extends DefinitionBase {

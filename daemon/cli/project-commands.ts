@@ -4,10 +4,10 @@ import { type Command, Option } from 'commander';
 import { BUILD_FILE_NAMES } from '../../schema/discovery';
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
 import { type Diagnostic, formatDiagnostic, type GitInclude, type Listing } from '../../schema/reports';
-import { STARTER_FILE } from '../../schema/starter';
+import { starterFile } from '../../schema/starter';
 import { markedText } from '../../schema/status';
 import { plural } from '../../schema/units';
-import { buildFileIn } from '../client/discover';
+import { buildFileIn, placeForBuildFile } from '../client/discover';
 import { printable, TONE_COLOURS, table } from '../client/text/style';
 import type { Context } from './context';
 import { GRAPH_FORMATS, graphOf } from './graph-formats';
@@ -135,11 +135,21 @@ async function graph(
 }
 
 function init(context: Context): void {
-  const target = path.resolve(context.cwd, context.program.opts().file ?? BUILD_FILE_NAMES[0]);
-  const existing = fs.existsSync(target) ? target : context.program.opts().file ? undefined : buildFileIn(context.cwd);
+  const given: string | undefined = context.program.opts().file;
+  const named = given === undefined ? undefined : path.resolve(context.cwd, given);
+  if (named && !fs.existsSync(path.dirname(named))) throw new UserError(`no folder at ${path.dirname(given ?? '')}`);
+  const place = placeForBuildFile(named ? path.dirname(named) : context.cwd);
+  const target = named ?? path.join(place.folder, BUILD_FILE_NAMES[0]);
+  const existing = fs.existsSync(target) ? target : !named && buildFileIn(place.folder);
   if (existing) throw new UserError(`${path.basename(existing)} is already here`);
-  fs.writeFileSync(target, STARTER_FILE, { flag: 'wx' });
-  context.say(`Wrote ${path.basename(target)}. Try "swage example".`);
+  const imports = fs.realpathSync.native(path.dirname(target)) === place.folder ? place.imports : [];
+  fs.writeFileSync(target, starterFile(imports), { flag: 'wx' });
+  const shown = given ?? path.relative(fs.realpathSync.native(context.cwd), target);
+  context.say(
+    imports.length
+      ? `Wrote ${shown}, which imports ${imports.join(' and ')}. Try "swage ls".`
+      : `Wrote ${shown}. Try "swage example".`,
+  );
 }
 
 async function pullIncludes(context: Context, options: CommonOptions): Promise<void> {

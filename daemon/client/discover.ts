@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import os from 'node:os';
 import path from 'node:path';
 import {
   BUILD_FILE_NAMES,
@@ -29,14 +30,35 @@ export function rootFileIn(folder: string): string | undefined {
 
 /** The nearest build file at or above a folder. Without any, the nearest project that can be imported. */
 export function nearestRootFile(folder: string): string | undefined {
-  const folders = [folder];
-  for (const each of folders) {
+  for (const each of foldersFrom(folder)) {
     const file = buildFileIn(each);
     if (file) return file;
-    if (path.dirname(each) !== each) folders.push(path.dirname(each));
   }
+  return nearestStandIn(folder);
+}
+
+/** Where a first build file for a folder goes, and what it imports. That is the root of the project that the folder is in. */
+export function placeForBuildFile(folder: string): { folder: string; imports: string[] } {
+  const here = fs.realpathSync.native(folder);
+  const standIn = nearestStandIn(here);
+  const root = standIn && path.dirname(standIn);
+  const folders = foldersFrom(here);
+  const between = folders.slice(0, folders.indexOf(root ?? here));
+  // A stray package.json above a repository, or in the home folder, is not what the user means.
+  const isStray =
+    between.some((each) => fs.existsSync(path.join(each, '.git'))) || (root === os.homedir() && root !== here);
+  return root && !isStray && ![...between, root].some(buildFileIn)
+    ? { folder: root, imports: importsIn(root) }
+    : { folder: here, imports: [] };
+}
+
+function foldersFrom(folder: string): string[] {
+  return path.dirname(folder) === folder ? [folder] : [folder, ...foldersFrom(path.dirname(folder))];
+}
+
+function nearestStandIn(folder: string): string | undefined {
   let nearest: string | undefined;
-  for (const each of folders) {
+  for (const each of foldersFrom(folder)) {
     const standIn = standInOf(each);
     if (standIn && isWorkspaceRoot(each)) return standIn;
     nearest ??= standIn;
@@ -46,8 +68,12 @@ export function nearestRootFile(folder: string): string | undefined {
   return nearest;
 }
 
+function importsIn(folder: string): string[] {
+  return importsAmong((each) => !!fs.statSync(path.join(folder, each), { throwIfNoEntry: false })?.isFile());
+}
+
 function standInOf(folder: string): string | undefined {
-  const [name] = importsAmong((each) => !!fs.statSync(path.join(folder, each), { throwIfNoEntry: false })?.isFile());
+  const [name] = importsIn(folder);
   return name && path.join(fs.realpathSync.native(folder), name);
 }
 

@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { type CompletionItem, CompletionItemKind } from 'vscode-languageserver';
 import { parse } from 'yaml';
+import { PACKAGE_MANIFEST } from '../../schema/discovery';
 import type { Role } from '../../schema/values';
 import { allDefinitions } from '../analysis/analyse';
 import { withDependents } from '../analysis/graph';
@@ -34,11 +35,12 @@ export function candidatesFor(role: Role, document: AnalysedDocument, cursor: Cu
     [...new Set(labels)].map((label) => ({ label, kind: CompletionItemKind.Value }));
   switch (role) {
     case 'task':
+      return [...names(role, document, cursor.path), ...values(upwardNames(document, cursor.path))];
     case 'service':
       return names(role, document, cursor.path);
     case 'path':
     case 'build-file':
-      return paths(role, document, cursor.whole?.typed ?? cursor.typed);
+      return paths(cursor.path[0] === 'imports' ? 'import' : role, document, cursor.whole?.typed ?? cursor.typed);
     case 'image':
       return values(
         models
@@ -90,6 +92,37 @@ export function variableKeys({ instances, model }: AnalysedDocument, keys: strin
   return [...new Set(names)];
 }
 
+/** The keys of `tasks` or `services` that would override what the file imports: names, and then patterns. */
+export function overrideCandidates(document: AnalysedDocument, section: string | undefined): Candidate[] {
+  if (section !== 'tasks' && section !== 'services') return [];
+  const imported = importedBy(document, section);
+  const patterns = imported.length ? ['*', ...scriptNamesOf(imported).map((name) => `*:${name}`)] : [];
+  return [
+    ...imported.map(({ name, fields, imported }) => ({
+      label: name.slice(imported?.by.prefix.length),
+      kind: section === 'tasks' ? CompletionItemKind.Function : CompletionItemKind.Module,
+      detail: (fields.description ?? fields.image)?.value.trim(),
+    })),
+    ...patterns.map((label) => ({ label, kind: CompletionItemKind.Operator, detail: 'Overrides all that it fits' })),
+  ];
+}
+
+/** In the `deps` of a script's override, `^build` is that script of the packages that it depends on. */
+function upwardNames(document: AnalysedDocument, keys: string[]): string[] {
+  const isScript = keys[2] === 'deps' && definitionsAt(document, keys).some(({ imported }) => imported?.mainCommand);
+  return isScript ? scriptNamesOf(importedBy(document, 'tasks')).map((name) => `^${name}`) : [];
+}
+
+function importedBy({ model, instances }: AnalysedDocument, section: 'tasks' | 'services'): Definition[] {
+  return [...model[section].values()].filter(({ imported }) => imported && imported.by === instances[0]);
+}
+
+/** Of the scripts that go by their package's name. */
+function scriptNamesOf(definitions: Definition[]): string[] {
+  const scripts = definitions.filter(({ imported, name, key }) => imported?.mainCommand && name !== key.value);
+  return [...new Set(scripts.map(({ key }) => key.value))];
+}
+
 function names(kind: Definition['kind'], document: AnalysedDocument, keys: string[]): Candidate[] {
   const owners = definitionsAt(document, keys);
   const barred = keys[2] === 'init' ? new Set<Definition>() : wouldCloseCycle(owners, allDefinitions(document.model));
@@ -119,7 +152,11 @@ function wouldCloseCycle(owners: Definition[], all: Definition[]): Set<Definitio
   return withDependents(heirs, all);
 }
 
-function paths(role: 'path' | 'build-file', { file, instances }: AnalysedDocument, typed: string): Candidate[] {
+function paths(
+  role: 'path' | 'build-file' | 'import',
+  { file, instances }: AnalysedDocument,
+  typed: string,
+): Candidate[] {
   const [, lead = '', folder = ''] = /^(!?)((?:.*\/)?)/.exec(typed) ?? [];
   const base = role === 'build-file' ? path.dirname(file.path) : (instances[0]?.directory ?? path.dirname(file.path));
   const entries = tryOrUndefined(() => fs.readdirSync(path.resolve(base, folder), { withFileTypes: true })) ?? [];
@@ -127,6 +164,7 @@ function paths(role: 'path' | 'build-file', { file, instances }: AnalysedDocumen
     entry.name !== '.git' &&
     (role === 'path' ||
       entry.isDirectory() ||
+      (role === 'import' && entry.name === PACKAGE_MANIFEST) ||
       (/\.ya?ml$/.test(entry.name) && path.resolve(base, folder, entry.name) !== file.path));
   return entries
     .filter(isOffered)

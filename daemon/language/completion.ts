@@ -4,7 +4,14 @@ import * as z from 'zod';
 import { hiddenKeys, roles } from '../../schema/values';
 import { alternatives, kindOf, unwrap } from '../analysis/located';
 import { childOf, type YamlNode } from '../analysis/yaml-tree';
-import { type Candidate, candidatesFor, labelCandidates, variableCandidates, variableKeys } from './candidates';
+import {
+  type Candidate,
+  candidatesFor,
+  labelCandidates,
+  overrideCandidates,
+  variableCandidates,
+  variableKeys,
+} from './candidates';
 import { type Cursor, cursorAt } from './cursor';
 import type { AnalysedDocument } from './document';
 import { documentationOf } from './scalar-context';
@@ -110,12 +117,18 @@ function keyCandidates(document: AnalysedDocument, cursor: Cursor): Candidate[] 
         ...(isPassedOn ? { insert: `${label}: $${label}`, detail: '.env' } : withColon(label)),
       }));
     const snippets = path.length === 1 && !isFlow && !hasColon ? (SNIPPETS[path[0] ?? ''] ?? []) : [];
-    return snippets.map(([label, lines]) => ({
-      label,
-      kind: CompletionItemKind.Snippet,
-      insert: lines.join('\n'),
-      insertTextFormat: InsertTextFormat.Snippet,
-    }));
+    const overrides = path.length === 1 ? overrideCandidates(document, path[0]) : [];
+    return [
+      ...snippets.map(([label, lines]) => ({
+        label,
+        kind: CompletionItemKind.Snippet,
+        insert: lines.join('\n'),
+        insertTextFormat: InsertTextFormat.Snippet,
+      })),
+      ...overrides
+        .filter(({ label }) => !present.has(label))
+        .map((each) => ({ ...each, ...withColon(cursor.isQuoted ? each.label : scalarText(each.label)) })),
+    ];
   }
   const object = alternatives(schema).find((option) => option instanceof z.ZodObject);
   return Object.entries<z.ZodType>(object?.shape ?? {})

@@ -24,7 +24,9 @@ export class Diagnostics {
 
   publish(models: Model[], versionOf: (file: string) => number | undefined): Seen {
     const seen: Seen = { paths: new Set(), listed: new Set() };
-    const touched = [...this.#touched].filter((file) => models.some(({ files }) => files.has(file)));
+    const touched = [...this.#touched].filter((file) =>
+      models.some(({ files, importedFiles }) => files.has(file) || importedFiles.has(file)),
+    );
     const byFile = new Map([...this.#published.keys(), ...touched].map((file): [string, Diagnostic[]] => [file, []]));
     for (const { model, problem } of this.problemsOf(models, seen))
       addToGroup(byFile, problem.at.file, this.diagnosticOf(model, problem));

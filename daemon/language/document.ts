@@ -1,28 +1,43 @@
 import type { Definition, Instance, Model } from '../analysis/model';
 import { definitionsOf } from '../analysis/names';
-import type { ParsedFile } from '../analysis/parse';
+import type { ParsedFile, SourceFile } from '../analysis/parse';
 import { isWithin } from '../analysis/paths';
 import type { Outside } from '../analysis/variables';
 
-/** The file that a request is about. */
-export interface AnalysedDocument {
+/** The file that a request is about: a build file, or one that is imported. */
+export interface SourceDocument {
   /** The outermost project that reaches it. */
   model: Model;
   /** Every project that does. */
   models: Model[];
-  file: ParsedFile;
-  /** One for each folder that the file is included from. */
-  instances: Instance[];
-  outside: Outside;
+  file: SourceFile;
   /** The editor's folder that holds it, which paths are shown relative to. */
   folder: string;
 }
 
-/** The task or service that a path of keys leads into, once for each instance of the file. */
-export function definitionsAt({ instances }: AnalysedDocument, [section, name = '']: string[]): Definition[] {
+/** A build file. */
+export interface AnalysedDocument extends SourceDocument {
+  file: ParsedFile;
+  /** One for each folder that the file is included from. */
+  instances: Instance[];
+  outside: Outside;
+}
+
+export function isBuildFile(document: SourceDocument): document is AnalysedDocument {
+  return 'instances' in document;
+}
+
+/** The task or service that a path of keys leads into, once for each instance of the file. A pattern leads into all that it fits. */
+export function definitionsAt(
+  { model, file, instances }: AnalysedDocument,
+  [section, name = '']: string[],
+): Definition[] {
   if (section !== 'tasks' && section !== 'services') return [];
-  return instances.flatMap(
-    (instance) => definitionsOf(instance, section === 'tasks' ? 'task' : 'service').get(name) ?? [],
+  const kind = section === 'tasks' ? 'task' : 'service';
+  const named = instances.flatMap((instance) => definitionsOf(instance, kind).get(name) ?? []);
+  if (named.length) return named;
+  return [...model[section].values()].filter(({ imported }) =>
+    imported?.configuredAt?.some(({ value, at }) => value === name && at.file === file.path),
   );
 }
 

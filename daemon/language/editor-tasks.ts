@@ -28,7 +28,9 @@ export function editorTaskEdits(
   const renamed = (name: string, rootFile = projects[0]?.root.file.path, kind: 'task' | 'service' = 'task') => {
     const root = roots.find((each) => each.file.path === rootFile && each.directory === path.dirname(rootFile));
     const { target, via = [] } = root ? lookUp(root, kind, name) : {};
-    return target ? [...via.map(({ prefix }) => prefix), target.key].map(nameOf).join(':') : name;
+    if (!target) return name;
+    const last = target.imported ? name.split(':').slice(via.length).join(':') : nameOf(target.key);
+    return [...via.map(({ prefix }) => nameOf(prefix)), last].join(':');
   };
   const relabelled = (label: string) => {
     const suffixOf = ({ root }: Model) => ` - ${portablePath(folder, root.directory)}`;

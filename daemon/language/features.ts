@@ -14,19 +14,20 @@ import {
 import { TextDocument } from 'vscode-languageserver-textdocument';
 import { asText } from '../../schema/editor-text';
 import { offsetAt, positionAt } from '../analysis/positions';
+import type { Span } from '../analysis/problem';
 import { completionsAt } from './completion';
 import { differsOnlyOnLine } from './cursor';
 import type { Diagnostics } from './diagnostics';
-import type { AnalysedDocument } from './document';
+import { type AnalysedDocument, isBuildFile, type SourceDocument } from './document';
 import { hoverAt } from './hover';
 import { lensesOf } from './lenses';
 import type { Live } from './live';
 import { documentSymbolsOf, linksOf, workspaceSymbolsOf } from './outline';
 import type { Projects } from './projects';
 import { fixesFor } from './quick-fixes';
-import { type Rename, rename } from './rename';
+import { type Rename, refuseImported, rename } from './rename';
 import { touches } from './scalar-context';
-import { isDeclaration, occurrenceAt, occurrencesOf } from './symbols';
+import { isDeclaration, occurrenceAt, occurrencesAt, occurrencesOf } from './symbols';
 import { rangeOf, type Uris } from './uris';
 import { declarationsOf, variableAt } from './variables';
 
@@ -54,6 +55,7 @@ interface ServerState {
   diagnostics: Diagnostics;
   ready: Promise<void>;
   folders: Set<string>;
+  imported(uri: string): Promise<SourceDocument | undefined>;
   draftOf(uri: string, line: number): AnalysedDocument | undefined;
   analysed(uri: string, options?: { beforeEdit: boolean }): Promise<AnalysedDocument | undefined>;
 }
@@ -62,15 +64,19 @@ export function addFeatures(server: ServerState, live: Live): void {
   const { connection, uris, projects, diagnostics } = server;
 
   /** A file that is not ours gets no answer. */
-  const withDocument =
+  const answering =
+    <Document extends SourceDocument>(find: (uri: string) => Promise<Document | undefined>) =>
     <Params extends { textDocument: TextDocumentIdentifier; position?: Position }, Result>(
-      answer: (document: AnalysedDocument, offset: number, params: Params) => Result,
+      answer: (document: Document, offset: number, params: Params) => Result,
     ) =>
     async (params: Params): Promise<Awaited<Result> | null> => {
-      const document = await server.analysed(params.textDocument.uri);
+      const document = await find(params.textDocument.uri);
       if (!document) return null;
       return await answer(document, params.position ? offsetAt(document.file, params.position) : 0, params);
     };
+  const withDocument = answering((uri) => server.analysed(uri));
+  /** An imported file is another tool's, so it gets only the features that change nothing and hide nothing of that tool's. */
+  const withAnyDocument = answering(async (uri) => (await server.analysed(uri)) ?? server.imported(uri));
   const workspaceEditOf = (edits: Rename['edits']): WorkspaceEdit => {
     const changes: WorkspaceEdit['changes'] = {};
     for (const { source, edit } of edits) {
@@ -92,26 +98,20 @@ export function addFeatures(server: ServerState, live: Live): void {
     return completionsAt(document, text, position, { hasSnippets, canReopen: server.isOurExtension });
   });
   connection.onHover(
-    withDocument(async (document, offset) => {
+    withAnyDocument(async (document, offset) => {
       const hover = await hoverAt(document, offset, live);
       if (!hover) return undefined;
       return { contents: { kind: 'markdown', value: hover.markdown }, range: rangeOf(document.model, hover.at) };
     }),
   );
   connection.onDefinition(
-    withDocument((document, offset) => {
-      const variable = variableAt(document, offset);
-      if (variable) return declarationsOf(document, variable).map((at) => uris.locationOf(document.model, at));
-      const declaration = occurrenceAt(document, offset)?.declaration;
-      const linked = linksOf(document).find(({ at }) => touches(at, offset));
-      const at = declaration?.at ?? (linked && { file: linked.file, start: 0, end: 0 });
-      return at ? [uris.locationOf(document.model, at)] : [];
+    withAnyDocument((document, offset) => {
+      return declaredPlacesAt(document, offset).map((at) => uris.locationOf(document.model, at));
     }),
   );
   connection.onReferences(
-    withDocument((document, offset, { context }) => {
-      const declaration = occurrenceAt(document, offset)?.declaration;
-      return (declaration ? occurrencesOf(declaration, projects.models) : [])
+    withAnyDocument((document, offset, { context }) => {
+      return occurrencesOf(occurrencesAt(document, offset), projects.models)
         .filter(({ occurrence }) => context?.includeDeclaration || !isDeclaration(occurrence))
         .map(({ model, occurrence }) => uris.locationOf(model, occurrence.at));
     }),
@@ -119,6 +119,7 @@ export function addFeatures(server: ServerState, live: Live): void {
   connection.onPrepareRename(
     withDocument((document, offset) => {
       const occurrence = occurrenceAt(document, offset);
+      if (occurrence) refuseImported(occurrence);
       return occurrence && { range: rangeOf(document.model, occurrence.at), placeholder: occurrence.declaration.value };
     }),
   );
@@ -163,7 +164,7 @@ export function addFeatures(server: ServerState, live: Live): void {
     ),
   );
   connection.onCodeLens(
-    withDocument(({ model, file }) => lensesOf(model, file.path, live, { hasTerminals: server.isOurExtension })),
+    withAnyDocument(({ model, file }) => lensesOf(model, file.path, live, { hasTerminals: server.isOurExtension })),
   );
   connection.onWorkspaceSymbol(async ({ query }) => {
     await server.ready;
@@ -173,4 +174,14 @@ export function addFeatures(server: ServerState, live: Live): void {
       location: uris.locationOf(model, definition.key.at),
     }));
   });
+}
+
+function declaredPlacesAt(document: SourceDocument, offset: number): Span[] {
+  const declared = new Set(occurrencesAt(document, offset).map(({ declaration }) => declaration.at));
+  if (!isBuildFile(document)) return [...declared];
+  const variable = variableAt(document, offset);
+  if (variable) return declarationsOf(document, variable);
+  if (declared.size) return [...declared];
+  const linked = linksOf(document).find(({ at }) => touches(at, offset));
+  return linked ? [{ file: linked.file, start: 0, end: 0 }] : [];
 }

@@ -1,13 +1,27 @@
 import type { CodeLens } from 'vscode-languageserver';
 import { asText } from '../../schema/editor-text';
+import { groupBy } from '../../schema/groups';
 import { markedText } from '../../schema/status';
 import { offersDebug } from '../analysis/debug';
 import type { Definition, Model } from '../analysis/model';
+import { fileOf, positionAt } from '../analysis/positions';
+import type { Span } from '../analysis/problem';
+import { headOf, importedNamesIn } from './imported-names';
 import type { Live } from './live';
 import { rangeOf } from './uris';
 
 /** A file that is included from several places gets lenses for each, up to this many. */
 const MOST_INSTANCES = 3;
+const STATUS_COMMANDS = ['', 'swage.showLog', 'swage.showContainerLog'];
+
+interface Anchor {
+  definition: Definition;
+  at: Span;
+  /** Its first lens says whose it is, since the place does not. */
+  isNamed: boolean;
+  /** It shares its line, so it gets only its first lens and its status. */
+  isCrowded?: boolean;
+}
 
 /** Each command takes `{ file, task }` or `{ file, service }`, where `file` is the root build file. */
 export function lensesOf(
@@ -16,12 +30,11 @@ export function lensesOf(
   live: Live,
   { hasTerminals }: { hasTerminals: boolean },
 ): CodeLens[] {
-  const instances = model.instances.filter((instance) => instance.file.path === file).slice(0, MOST_INSTANCES);
   const rootFile = model.root.file.path;
-  const lensesFor = (definition: Definition): CodeLens[] => {
-    const suffix = instances.length > 1 ? ` ${asText(definition.name)}` : '';
+  const lensesFor = ({ definition, at, isNamed }: Anchor): CodeLens[] => {
+    const suffix = isNamed ? ` ${asText(definition.name)}` : '';
     const lens = (title: string, command: string): CodeLens => ({
-      range: rangeOf(model, definition.key.at),
+      range: rangeOf(model, at),
       command: {
         title,
         command: command && `swage.${command}`,
@@ -55,5 +68,40 @@ export function lensesOf(
       ...(status ? [lens(asText(markedText(status)), hasLog ? 'showLog' : '')] : []),
     ];
   };
-  return instances.flatMap(({ tasks, services }) => [...tasks.values(), ...services.values()].flatMap(lensesFor));
+  const isEssential = ({ command }: CodeLens, index: number) =>
+    !index || STATUS_COMMANDS.includes(command?.command ?? '');
+  return [...writtenAnchorsIn(model, file), ...importedAnchorsIn(model, file)].flatMap((anchor) =>
+    anchor.isCrowded ? lensesFor(anchor).filter(isEssential) : lensesFor(anchor),
+  );
+}
+
+function writtenAnchorsIn(model: Model, file: string): Anchor[] {
+  const instances = model.instances.filter((instance) => instance.file.path === file).slice(0, MOST_INSTANCES);
+  return instances
+    .flatMap(({ tasks, services }) => [...tasks.values(), ...services.values()])
+    .filter(({ imported }) => !imported)
+    .map((definition) => ({ definition, at: definition.key.at, isNamed: instances.length > 1 }));
+}
+
+/** Scripts, Compose services, the tasks of `turbo.json`, and overrides of one name. */
+function importedAnchorsIn(model: Model, file: string): Anchor[] {
+  const anchors = importedNamesIn(model)
+    .filter(({ written, role }) => written.at.file === file && role !== 'edge')
+    .flatMap(({ written: { at, value }, role, targets }) => {
+      const definitions = role === 'key' ? [...targets].slice(0, MOST_INSTANCES) : [headOf(targets) ?? []].flat();
+      const isNamed = role === 'configuration' && value.includes('*');
+      return definitions.map((definition) => ({
+        definition,
+        at,
+        isNamed,
+        isInstall: role === 'key' && !!definition.imported?.install,
+      }));
+    });
+  const byLine = groupBy(anchors, ({ at }) => [positionAt(fileOf(model, at), at.start).line]);
+  return [...byLine.values()].flatMap((line) =>
+    line.map(({ isInstall, ...anchor }) =>
+      // No key of the manifest is the install's.
+      line.length > 1 || isInstall ? { ...anchor, isNamed: true, isCrowded: true } : anchor,
+    ),
+  );
 }

@@ -1,5 +1,5 @@
 import path from 'node:path';
-import { isBuildFileName, looksLikeBuildFile } from '../../schema/discovery';
+import { isBuildFileName, looksLikeBuildFile, standsForBuildFile } from '../../schema/discovery';
 import { groupBy } from '../../schema/groups';
 import type { Model } from '../analysis/model';
 import { isWithin } from '../analysis/paths';
@@ -9,7 +9,7 @@ import { readText } from '../workspace/project/read-text';
 
 /** A file that no project reaches is ours only if its name says so too: Compose files have `services` as well. */
 const LIBRARY_NAME = /^(build[.-].+|.*\b(swage|hammerkit)\b.*)\.ya?ml$/;
-const OTHER_TOOLS = /[/\\]\.github[/\\]|(compose|taskfile)[^/\\]*$/i;
+const OTHER_TOOLS = /[/\\]\.github[/\\]|(compose|taskfile)[^/\\]*$|\.jsonc?$/i;
 
 /** The projects that the editor can see, with its unsaved buffers laid over the disk. */
 export class Projects {
@@ -37,10 +37,16 @@ export class Projects {
     return this.models.filter(({ files }) => files.has(file));
   }
 
+  modelsImporting(file: string): Model[] {
+    return this.models.filter(({ importedFiles }) => importedFiles.has(file));
+  }
+
   /** The models as last analysed, if they are behind in this one file at most. It analyses nothing. */
   modelsBeforeEditOf(file: string): Model[] {
-    const isBehindElsewhere = ({ files }: Model) =>
-      [...this.#buffers].some(([other, text]) => other !== file && (files.get(other)?.text ?? text) !== text);
+    const isBehindElsewhere = ({ files, importedFiles }: Model) =>
+      [...this.#buffers].some(
+        ([other, text]) => other !== file && ((files.get(other) ?? importedFiles.get(other))?.text ?? text) !== text,
+      );
     const models = [...this.#byRoot.values()]
       .filter((project) => !this.#libraries.has(project))
       .map((project) => project.modelBeforeEdits);
@@ -92,7 +98,7 @@ export class Projects {
    * all its keys are ours. That is a guess, good enough to offer completion and not to report problems.
    */
   draftOf(file: string, line: number): Model | undefined {
-    if (!this.#buffers.has(file) || OTHER_TOOLS.test(file)) return undefined;
+    if (!this.#buffers.has(file) || OTHER_TOOLS.test(file) || this.modelsImporting(file).length) return undefined;
     const model = new Project(file, this.stateFolderOf(path.dirname(file)), this.#buffers).lastModel();
     const parsed = model.root.file;
     const isForeign = parsed.problems.some(
@@ -106,13 +112,24 @@ export class Projects {
   #choose(): Project[] {
     const chosen: Project[] = [];
     const reached = new Set<string>();
-    for (const root of [...this.#found, ...[...this.#buffers.keys()].filter((file) => this.#standsAlone(file))]) {
+    const isImplied = (file: string) => standsForBuildFile(path.basename(file));
+    const open = [...this.#buffers.keys()].filter((file) => this.#standsAlone(file));
+    // A new build file counts before the search has found it, and an imported file may be named like a library.
+    const isBuildFile = (file: string) => isBuildFileName(path.basename(file));
+    const roots = [
+      ...this.#found.filter((file) => !isImplied(file)),
+      ...open.filter(isBuildFile),
+      ...this.#found.filter(isImplied),
+      ...open.filter((file) => !isBuildFile(file)),
+    ];
+    for (const root of roots) {
       if (reached.has(root)) continue;
       const project =
         this.#byRoot.get(root) ?? new Project(root, this.stateFolderOf(path.dirname(root)), this.#buffers);
       if (!project.exists) continue;
       chosen.push(project);
-      for (const file of project.lastModel().files.keys()) reached.add(file);
+      const { files, importedFiles } = project.lastModel();
+      for (const file of [...files.keys(), ...importedFiles.keys()]) reached.add(file);
     }
     this.#byRoot.clear();
     for (const project of chosen) this.#byRoot.set(project.rootFile, project);

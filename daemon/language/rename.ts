@@ -4,6 +4,7 @@ import { allDefinitions } from '../analysis/analyse';
 import { escapeExpression } from '../analysis/glob';
 import type { Leaf } from '../analysis/located';
 import type { Model } from '../analysis/model';
+import { portablePath } from '../analysis/paths';
 import { locationOf } from '../analysis/positions';
 import type { Span } from '../analysis/problem';
 import { isFromGit } from './document';
@@ -11,7 +12,7 @@ import { editorTaskEdits, editorTaskFilesIn } from './editor-tasks';
 import { describeNewHostNames, usedHostNameOf } from './host-names';
 import type { Projects } from './projects';
 import { touches } from './scalar-context';
-import { isSamePlace, type Occurrence, occurrencesOf, scalarIdOf } from './symbols';
+import { isImported, isSamePlace, type Occurrence, occurrencesOf, scalarIdOf } from './symbols';
 import { applyEdits, type Edit, isPlain, scalarText, sourceOf } from './yaml-edits';
 
 type Found = { model: Model; occurrence: Occurrence };
@@ -24,19 +25,16 @@ export interface Rename {
 }
 
 /** Refuses a name that would change what any name stands for. `folders` are the editor's. */
-export function rename(
-  { declaration, meaning }: Occurrence,
-  typed: string,
-  projects: Projects,
-  folders: string[],
-): Rename {
+export function rename(symbol: Occurrence, typed: string, projects: Projects, folders: string[]): Rename {
   const { models } = projects;
+  const { declaration, meaning } = symbol;
+  refuseImported(symbol);
   const newName = typed.trim();
   if (!newName || /\p{Cc}/u.test(newName)) throw refusal('A name must be one line of text.');
   if (!('key' in meaning) && newName.includes(':')) throw refusal('A prefix cannot hold a colon.');
   if (newName === declaration.value) return { edits: [], warnings: [] };
 
-  const found = occurrencesOf(declaration, models);
+  const found = occurrencesOf([symbol], models);
   for (const model of models) refuseUnreadUses(model, declaration, found);
   for (const each of found) refuseIndirection(each, found);
   // A name that passes through one prefix twice has two parts to change.
@@ -49,11 +47,18 @@ export function rename(
 
   if (edits.some(({ model, edit }) => isFromGit(model, edit.at.file)))
     throw refusal('It is named in a file from git, which cannot be changed from here.');
+  const foreign = edits.find(({ model, edit }) => !model.files.has(edit.at.file));
+  if (foreign)
+    throw refusal(
+      `It is named at ${placeOf(foreign.model, foreign.edit.at)}, which is no build file. Change it by hand.`,
+    );
   const warnings = models
     .filter(({ files }) => edits.some(({ edit }) => files.has(edit.at.file)))
     .flatMap((model) => {
       const editsOf = (file: string) => edits.map(({ edit }) => edit).filter(({ at }) => at.file === file);
-      const texts = new Map([...model.files].map(([file, { text }]) => [file, applyEdits(text, editsOf(file))]));
+      const texts = new Map(
+        [...model.importedFiles, ...model.files].map(([file, { text }]) => [file, applyEdits(text, editsOf(file))]),
+      );
       const after = projects.modelWith(model, texts);
       if (shapeOf(after, model) !== shapeOf(model, model))
         throw refusal(`"${newName}" is taken, or would make another name stand for something else.`);
@@ -69,6 +74,14 @@ export function rename(
     edit,
   }));
   return { edits: [...inBuildFiles, ...inEditorFiles], warnings: [...new Set(warnings)] };
+}
+
+export function refuseImported({ meaning }: Occurrence): void {
+  if (!isImported(meaning)) return;
+  const { name, key, imported } = meaning;
+  throw refusal(
+    `"${name}" is imported from ${portablePath(imported.by.directory, key.at.file)}, where other tools use it too. Rename it there by hand.`,
+  );
 }
 
 function refusal(why: string): ResponseError {

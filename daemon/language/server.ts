@@ -8,6 +8,7 @@ import {
   TextDocuments,
 } from 'vscode-languageserver';
 import { TextDocument } from 'vscode-languageserver-textdocument';
+import { BUILD_FILE_NAMES, standsForBuildFile } from '../../schema/discovery';
 import type { Caller } from '../../schema/protocol';
 import type { Model } from '../analysis/model';
 import { isWithin } from '../analysis/paths';
@@ -15,7 +16,7 @@ import type { Outside } from '../analysis/variables';
 import { ignore } from '../system/async';
 import { Diagnostics } from './diagnostics';
 import { DiskWatch } from './disk-watch';
-import type { AnalysedDocument } from './document';
+import type { AnalysedDocument, SourceDocument } from './document';
 import { addFeatures, CAPABILITIES } from './features';
 import type { Live } from './live';
 import { Projects } from './projects';
@@ -30,7 +31,7 @@ interface Surroundings {
   live: Live;
   outside: Outside;
   stateFolderOf(workspace: string): string;
-  findBuildFiles(folder: string): Promise<string[]>;
+  findProjects(folder: string): Promise<{ buildFiles: string[]; implied: string[] }>;
 }
 
 /** Keeps the projects in step with the editor, and hands each request to its feature. */
@@ -45,6 +46,9 @@ export class LanguageServer {
   client!: InitializeParams;
   /** Resolves once the workspace has been searched, so that a file is seen as part of its project from the start. */
   ready: Promise<void> = Promise.resolve();
+  /** The root files that our extension shows. */
+  readonly #shown = new Set<string>();
+  #hasSearched = false;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -67,6 +71,16 @@ export class LanguageServer {
     return this.#documentOf(path, models);
   }
 
+  /** A `package.json`, `turbo.json` or Compose file that a project imports. */
+  async imported(uri: string): Promise<SourceDocument | undefined> {
+    await this.ready;
+    const path = this.uris.pathOf(uri) ?? '';
+    const models = this.projects.modelsImporting(path);
+    const [model] = models;
+    const file = model?.importedFiles.get(path);
+    return model && file && { model, models, file, folder: this.#folderOf(path, model) };
+  }
+
   draftOf(uri: string, line: number): AnalysedDocument | undefined {
     const path = this.uris.pathOf(uri) ?? '';
     const model = this.projects.draftOf(path, line);
@@ -83,8 +97,12 @@ export class LanguageServer {
       file,
       instances: model.instances.filter((instance) => instance.file === file),
       outside: this.surroundings.outside,
-      folder: [...this.folders].find((folder) => isWithin(folder, path)) ?? model.root.directory,
+      folder: this.#folderOf(path, model),
     };
+  }
+
+  #folderOf(path: string, { root }: Model): string {
+    return [...this.folders].find((folder) => isWithin(folder, path)) ?? root.directory;
   }
 
   listen(): void {
@@ -97,7 +115,12 @@ export class LanguageServer {
     documents.onDidClose(({ document }) => this.#setBuffer(document.uri, undefined));
     documents.onDidSave(() => this.#onDiskChange());
     addFeatures(this, live);
-    connection.onNotification('swage/caller', (caller: Caller) => live.setCaller(caller));
+    connection.onNotification('swage/caller', (caller: Caller) => {
+      live.setCaller(caller);
+      if (this.#shown.has(caller.file)) return;
+      this.#shown.add(caller.file);
+      if (!this.projects.found.includes(caller.file)) this.#discover();
+    });
     connection.onExecuteCommand(async ({ command, arguments: [{ file, task } = {}] = [] }) => {
       await (command === 'swage.stop'
         ? live.stop(file, task)
@@ -125,11 +148,7 @@ export class LanguageServer {
 
   #onInitialized(): void {
     const { workspace } = this.client.capabilities;
-    if (workspace?.codeLens?.refreshSupport) {
-      this.surroundings.live.onChange(
-        () => void this.connection.sendRequest('workspace/codeLens/refresh').catch(ignore),
-      );
-    }
+    this.surroundings.live.onChange(() => this.#refreshLenses());
     if (!workspace?.workspaceFolders) return;
     this.connection.workspace.onDidChangeWorkspaceFolders(({ added, removed }) => {
       for (const { uri } of removed) this.folders.delete(this.uris.folderOf(uri) ?? '');
@@ -138,13 +157,23 @@ export class LanguageServer {
     });
   }
 
+  #refreshLenses(): void {
+    if (this.client.capabilities.workspace?.codeLens?.refreshSupport)
+      this.connection.sendRequest('workspace/codeLens/refresh').catch(ignore);
+  }
+
   #discover(): void {
     this.ready = this.ready.then(async () => {
       const found = await Promise.all(
-        [...this.folders].map((folder) => this.surroundings.findBuildFiles(folder).catch(() => [])),
+        [...this.folders].map((folder) => this.surroundings.findProjects(folder).catch(() => [])),
       );
-      this.projects.setFound(found.flat());
+      const isWanted = (file: string) => !this.isOurExtension || this.#shown.has(file);
+      const roots = found.flat().flatMap(({ buildFiles, implied }) => [...buildFiles, ...implied.filter(isWanted)]);
+      const isNew = this.#hasSearched && roots.join('\0') !== this.projects.found.join('\0');
+      this.#hasSearched = true;
+      this.projects.setFound(roots);
       this.projects.refresh();
+      if (isNew) this.#refreshLenses();
       this.#publishSoon();
     });
   }
@@ -157,8 +186,11 @@ export class LanguageServer {
   }
 
   #onDiskChange(): void {
-    // A build file that has gone may be elsewhere now.
-    if (!this.projects.found.every((file) => fs.existsSync(file))) this.#discover();
+    // A build file that has gone may be elsewhere now, and a new one takes the place of a file that stood for it.
+    const isReplaced = (file: string) =>
+      standsForBuildFile(nodePath.basename(file)) &&
+      BUILD_FILE_NAMES.some((name) => fs.existsSync(nodePath.join(nodePath.dirname(file), name)));
+    if (this.projects.found.some((file) => !fs.existsSync(file) || isReplaced(file))) this.#discover();
     this.projects.refresh();
     this.#publishSoon();
   }

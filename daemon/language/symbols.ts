@@ -3,7 +3,8 @@ import type { Leaf } from '../analysis/located';
 import type { Definition, Link, Mention, Model, Variable } from '../analysis/model';
 import type { Span } from '../analysis/problem';
 import { declaredName, outermostIn, withLiterals } from '../analysis/references';
-import type { AnalysedDocument } from './document';
+import type { SourceDocument } from './document';
+import { importedNamesIn } from './imported-names';
 import { touches } from './scalar-context';
 
 /** One place where a name stands. The instances of a file share their keys, so a key's place identifies a symbol. */
@@ -22,13 +23,29 @@ export interface Occurrence {
 
 const occurrencesByModel = new WeakMap<Model, Occurrence[]>();
 
-export function occurrenceAt({ model, file }: AnalysedDocument, offset: number): Occurrence | undefined {
-  return occurrencesIn(model).find(({ at }) => at.file === file.path && touches(at, offset));
+export function occurrenceAt(document: SourceDocument, offset: number): Occurrence | undefined {
+  return occurrencesAt(document, offset)[0];
+}
+
+/** Several where one name stands for several imported tasks, as a pattern or `^build` does. */
+export function occurrencesAt({ model, file }: SourceDocument, offset: number): Occurrence[] {
+  const here = occurrencesIn(model).filter(({ at }) => at.file === file.path && touches(at, offset));
+  const [first] = here;
+  if (!first || !isImported(first.meaning)) return here.slice(0, 1);
+  return here.filter(({ meaning }) => isImported(meaning));
+}
+
+export function isImported(meaning: Definition | Link): meaning is Definition & Required<Pick<Definition, 'imported'>> {
+  return 'key' in meaning && !!meaning.imported;
 }
 
 /** In all projects, each place once. */
-export function occurrencesOf(declared: Leaf, models: Model[]): { model: Model; occurrence: Occurrence }[] {
-  const isSameSymbol = ({ declaration }: Occurrence) => isSamePlace(declaration, declared);
+export function occurrencesOf(symbols: Occurrence[], models: Model[]): { model: Model; occurrence: Occurrence }[] {
+  // A group may have the place of one of its scripts.
+  const idOf = ({ declaration: { at }, meaning }: Occurrence) =>
+    `${at.file} ${at.start} ${isImported(meaning) ? meaning.name : ''}`;
+  const ids = new Set(symbols.map(idOf));
+  const isSameSymbol = (occurrence: Occurrence) => ids.has(idOf(occurrence));
   const byPosition = new Map<string, { model: Model; occurrence: Occurrence }>();
   for (const model of models) {
     for (const occurrence of occurrencesIn(model).filter(isSameSymbol))
@@ -58,7 +75,8 @@ function occurrencesIn(model: Model): Occurrence[] {
       ...links.values(),
     ]);
     occurrences = [
-      ...declared.map((meaning) => occurrence(model, meaning, keyOf(meaning), 0)),
+      ...declared.flatMap((meaning) => (isImported(meaning) ? [] : occurrence(model, meaning, keyOf(meaning), 0))),
+      ...importedNamesIn(model).flatMap(({ written, targets }) => [...targets].map((each) => whole(each, written))),
       ...model.mentions.flatMap((mention) => partsOf(model, mention)),
     ];
     occurrencesByModel.set(model, occurrences);
@@ -71,6 +89,7 @@ function partsOf(model: Model, mention: Mention): Occurrence[] {
   const pieces = piecesOf(mention);
   let next = 0;
   return [...via, ...(target ? [target] : [])].flatMap((meaning) => {
+    if (isImported(meaning)) return whole(meaning, written);
     const [start, end] = [next, next + keyOf(meaning).value.length];
     next = end + 1;
     const piece = pieces.find((each) => each.start <= start && end <= each.end);
@@ -117,6 +136,11 @@ function occurrence(model: Model, meaning: Definition | Link, written: Leaf, fro
   const start = written.at.start + quote + from;
   const at = isExact ? { ...written.at, start, end: start + declaration.value.length } : written.at;
   return { declaration, meaning, written, from, isExact, at };
+}
+
+/** An imported name is not made of keys, and is never edited. */
+function whole(meaning: Definition, written: Leaf): Occurrence {
+  return { declaration: meaning.key, meaning, written, from: 0, isExact: false, at: written.at };
 }
 
 function keyOf(meaning: Definition | Link): Leaf {

@@ -6,7 +6,7 @@ import path from 'node:path';
 import { isMainThread, parentPort, workerData } from 'node:worker_threads';
 import { createConnection } from 'vscode-languageserver/node';
 import { addressOf } from '../client/address';
-import { findBuildFiles } from '../client/find-projects';
+import { findProjects } from '../client/find-projects';
 import { LanguageServer } from '../language/server';
 import { LiveState } from './live-state';
 
@@ -23,7 +23,7 @@ function serve(input: NodeJS.ReadableStream, output: NodeJS.WritableStream): voi
     live: new LiveState(process.env, path.join(__dirname, 'daemon.js')),
     outside: { set: {}, env: process.env, home: os.homedir() },
     stateFolderOf: (workspace) => addressOf(workspace, process.env).stateFolder,
-    findBuildFiles: (folder) => findBuildFiles(folder, { outermost: false }),
+    findProjects: (folder) => findProjects(folder, { outermost: false }),
   }).listen();
 }
 

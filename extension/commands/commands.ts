@@ -19,7 +19,10 @@ export function registerCommands(parts: Parts): vscode.Disposable[] {
   };
   return Object.entries(commands).map(([name, action]) =>
     vscode.commands.registerCommand(`swage.${name}`, (...given) =>
-      action(argsOf(given)).then(() => noteSuccess(name), report),
+      parts.projects
+        .wake()
+        .then(() => action(argsOf(given)))
+        .then(() => noteSuccess(name), report),
     ),
   );
 }

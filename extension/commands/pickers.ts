@@ -13,7 +13,7 @@ export class Dismissed extends Error {}
 
 export class NoBuildFile extends Error {
   constructor() {
-    super('There is no build file in this workspace.');
+    super('There is no build file, package.json or Compose file in this workspace.');
   }
 }
 

@@ -1,10 +1,11 @@
+import fs from 'node:fs';
 import path from 'node:path';
 import * as vscode from 'vscode';
-import { buildFileIn } from '../../daemon/client/discover';
+import { buildFileIn, placeForBuildFile } from '../../daemon/client/discover';
 import { BUILD_FILE_NAMES } from '../../schema/discovery';
 import { asText } from '../../schema/editor-text';
 import { OUTLOOKS } from '../../schema/reports';
-import { STARTER_FILE } from '../../schema/starter';
+import { starterFile } from '../../schema/starter';
 import type { Commands, Parts } from './parts';
 import { Dismissed, pick, pickEnvironment, pickRun, projectOf, workOf } from './pickers';
 
@@ -78,21 +79,29 @@ export function projectCommands({ projects, graph, timelines }: Parts): Commands
     },
     openWalkthrough: async () =>
       vscode.commands.executeCommand('workbench.action.openWalkthrough', 'swage.swage#start'),
-    async createBuildFile() {
-      const folders = vscode.workspace.workspaceFolders ?? [];
-      if (!folders.length) throw new Error('Open a folder first.');
-      const folder = folders.length > 1 ? await vscode.window.showWorkspaceFolderPick() : folders[0];
-      if (!folder) throw new Dismissed();
+    async createBuildFile({ file }) {
+      const opened = file ? projects.of(file).uri : await pickFolder();
+      const { folder, imports } = placeForBuildFile(opened.fsPath);
       // A new swage.yaml would hide a build file of another name.
-      const existing = buildFileIn(folder.uri.fsPath);
-      const uri = vscode.Uri.joinPath(folder.uri, path.basename(existing ?? BUILD_FILE_NAMES[0]));
+      const existing = buildFileIn(folder);
+      const target = existing ?? path.join(folder, BUILD_FILE_NAMES[0]);
+      const uri = vscode.Uri.joinPath(opened, path.relative(fs.realpathSync.native(opened.fsPath), target));
       if (!existing) {
         const edit = new vscode.WorkspaceEdit();
-        edit.createFile(uri, { ignoreIfExists: true, contents: Buffer.from(STARTER_FILE) });
+        edit.createFile(uri, { ignoreIfExists: true, contents: Buffer.from(starterFile(imports)) });
         await vscode.workspace.applyEdit(edit);
       }
+      await projects.search();
       projects.at(uri);
       await vscode.window.showTextDocument(uri);
     },
   };
+}
+
+async function pickFolder(): Promise<vscode.Uri> {
+  const folders = vscode.workspace.workspaceFolders ?? [];
+  if (!folders.length) throw new Error('Open a folder first.');
+  const folder = folders.length > 1 ? await vscode.window.showWorkspaceFolderPick() : folders[0];
+  if (!folder) throw new Dismissed();
+  return folder.uri;
 }

@@ -54,7 +54,7 @@ async function start(parts: Parts, { configuration, workspaceFolder }: vscode.De
   const name = task ?? service;
   if (!name || (task && service)) throw new Error('A launch configuration of Swage takes "task" or "service".');
   const { projects } = parts;
-  await projects.ready;
+  await projects.wake();
   const project = file
     ? projects.at(vscode.Uri.file(path.resolve(workspaceFolder?.uri.fsPath ?? '', file)))
     : projects.all.find(({ uri }) => !workspaceFolder || vscode.workspace.getWorkspaceFolder(uri) === workspaceFolder);

@@ -44,7 +44,7 @@ export class GraphPanels implements vscode.Disposable {
   ) {
     this.#serializer = vscode.window.registerWebviewPanelSerializer(VIEW_TYPE, {
       deserializeWebviewPanel: async (panel, saved: { file?: string } | undefined) => {
-        await projects.ready;
+        await projects.wake();
         const project = projects.all.find(({ file }) => file === saved?.file);
         if (project && !this.#panels.has(project)) this.#attach(panel, project);
         else panel.dispose();

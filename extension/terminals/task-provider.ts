@@ -96,7 +96,7 @@ export class TaskProvider implements vscode.TaskProvider, vscode.Disposable {
     { task, file, environment, args, force, watch }: Definition,
     { folder, identity }: { folder: vscode.WorkspaceFolder; identity: string },
   ): Promise<vscode.Pseudoterminal> {
-    await this.projects.ready;
+    await this.projects.wake();
     const project = file ? this.projects.at(vscode.Uri.joinPath(folder.uri, file)) : this.#projectsIn(folder)[0];
     if (!project) throw new Error(`${folder.name} has no build file.`);
     const start = async () => {

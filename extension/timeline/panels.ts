@@ -37,7 +37,7 @@ export class TimelinePanels implements vscode.Disposable {
   ) {
     this.#serializer = vscode.window.registerWebviewPanelSerializer(VIEW_TYPE, {
       deserializeWebviewPanel: async (panel, saved: Saved | undefined) => {
-        await projects.ready;
+        await projects.wake();
         const project = projects.all.find(({ file }) => file === saved?.file);
         if (project && saved?.run && !this.#panels.has(saved.run)) this.#attach(panel, project, saved.run);
         else panel.dispose();

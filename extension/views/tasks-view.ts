@@ -1,4 +1,6 @@
+import path from 'node:path';
 import * as vscode from 'vscode';
+import { standsForBuildFile } from '../../schema/discovery';
 import { groupBy } from '../../schema/groups';
 import type { TaskInfo } from '../../schema/reports';
 import { summarise } from '../../schema/status';
@@ -28,7 +30,14 @@ export class TasksView extends Tree {
     if (!listing) return [remark('Loading…', 'loading~spin')];
     const errors = listing.diagnostics.filter(({ severity }) => severity === 'error').length;
     const showProblems = { command: 'workbench.actions.view.problems', title: 'Show Problems' };
-    const remarks = errors ? [remark(`${plural(errors, 'error')} in the build files`, 'error', showProblems)] : [];
+    const name = path.basename(project.file);
+    const isImplied = standsForBuildFile(name);
+    const where = isImplied ? "the project's files" : 'the build files';
+    const remarks = errors ? [remark(`${plural(errors, 'error')} in ${where}`, 'error', showProblems)] : [];
+    if (!listing.tasks.length && !errors && isImplied) {
+      const create = { command: 'swage.createBuildFile', title: 'Create', arguments: [{ file: project.file }] };
+      return [remark(`${name} has no tasks. Create a build file to add some`, 'info', create)];
+    }
     if (!listing.tasks.length && !errors)
       return [
         remark('The build file has no tasks', 'info', {

@@ -43,7 +43,13 @@ export abstract class Tree implements vscode.TreeDataProvider<TreeNode>, vscode.
     readonly projects: Projects,
   ) {
     this.view = vscode.window.createTreeView(id, { treeDataProvider: this });
-    this.disposables = [this.view, this.#changed, projects.onEvent(() => this.redraw())];
+    this.disposables = [
+      this.view,
+      this.#changed,
+      projects.onEvent(() => this.redraw()),
+      this.view.onDidChangeVisibility(({ visible }) => visible && projects.wake()),
+    ];
+    if (this.view.visible) void projects.wake();
   }
 
   protected abstract nodesOf(project: Project): TreeNode[];

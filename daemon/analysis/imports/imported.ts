@@ -24,6 +24,8 @@ export interface Imported {
   transit?: string;
   /** It installs packages, and is done if they are there, whoever installed them. */
   install?: Install;
+  /** The keys that say more of it, for the editor: those of `turbo.json`, and overrides. */
+  configuredAt?: Leaf[];
 }
 
 export interface Install {

@@ -99,7 +99,7 @@ export class Importer {
         fields,
         ...blank,
         problems: [...problems],
-        imported: { ...work.imported, by },
+        imported: { ...work.imported, by, written },
       } as Definition;
       definitions.set(work, definition);
       if (work.imported.transit) continue;

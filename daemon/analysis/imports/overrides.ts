@@ -36,6 +36,7 @@ export class Overrides<F extends Fields> {
       ...(takesPatterns ? this.#patterns.filter(({ key }) => names.some((name) => fits(key.value, name))) : []),
       ...names.flatMap((name) => this.#byName.get(name) ?? []),
     ];
+    work.imported.configuredAt = [...(work.imported.configuredAt ?? []), ...fitting.map(({ key }) => key)];
     const fields: Record<string, unknown> = work.fields;
     const resets = new Set<string>();
     for (const entry of fitting) {

@@ -113,6 +113,7 @@ class TaskGraph {
     let isSourceReset = false;
     if (script) {
       Object.assign(task, scriptOf(this.#uses, owner, script, config));
+      task.imported.configuredAt = turbo?.keysOf(owner, name);
       const overridden = this.source.override(task);
       finishScript(this.#uses, task, config, overridden);
       const isUpward = ({ value }: Leaf) => value.startsWith('^');
@@ -194,7 +195,9 @@ class TaskGraph {
     const add = (name: string, place: Leaf, targets: ImportedTask[]) => {
       const key = { value: name, at: (root.scripts.get(name)?.key ?? place).at };
       const deps = targets.map((target) => ({ written: key, target }));
-      groups.set(name, { ...this.#blank(root, key, name), deps, problems });
+      const configured = turbo?.root.tasks.get(name)?.key;
+      const imported = { configuredAt: configured && [configured] };
+      groups.set(name, { ...this.#blank(root, key, name), deps, problems, imported });
     };
     for (const [name, place] of this.#groupNames) {
       const nodes = nodesByName.get(name) ?? [];

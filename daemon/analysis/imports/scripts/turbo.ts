@@ -90,16 +90,26 @@ export class Turbo {
 
   /** Undefined if Turborepo would not run it in this package. */
   taskOf(owner: Package, name: string): TurboTask | undefined {
-    const { root, members } = this.workspace;
-    const { tasks: shared } = this.root;
-    if (owner === root) return (shared.get(`//#${name}`) ?? (members.length ? undefined : shared.get(name)))?.value;
-    let merged = (shared.get(`${owner.name}#${name}`) ?? shared.get(name))?.value;
+    let merged = this.#sharedEntryOf(owner, name)?.value;
     for (const file of this.#chainOf(owner)) {
       const own = file.tasks.get(name)?.value;
       if (own?.extends?.value === false) merged = Object.keys(own).length > 2 ? own : undefined;
       else if (own) merged = laidOver(own, merged);
     }
     return merged;
+  }
+
+  /** The keys that `taskOf` reads. */
+  keysOf(owner: Package, name: string): Leaf[] {
+    const entries = [this.#sharedEntryOf(owner, name), ...this.#chainOf(owner).map(({ tasks }) => tasks.get(name))];
+    return entries.flatMap((entry) => entry?.key ?? []);
+  }
+
+  #sharedEntryOf(owner: Package, name: string) {
+    const { root, members } = this.workspace;
+    const { tasks: shared } = this.root;
+    if (owner === root) return shared.get(`//#${name}`) ?? (members.length ? undefined : shared.get(name));
+    return shared.get(`${owner.name}#${name}`) ?? shared.get(name);
   }
 
   /** Its own file last, after those of the packages that it extends. */

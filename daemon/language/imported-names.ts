@@ -1,0 +1,57 @@
+// The places that name imported tasks and services. Unlike a written one's, such a place may stand for many.
+import { allDefinitions } from '../analysis/analyse';
+import type { Leaf } from '../analysis/located';
+import type { Definition, Model } from '../analysis/model';
+
+export interface ImportedName {
+  written: Leaf;
+  /** Its own key, a key that says more of it (in `turbo.json`, or an override), or an importer's edge to it. */
+  role: 'key' | 'configuration' | 'edge';
+  targets: Set<Definition>;
+}
+
+const namesByModel = new WeakMap<Model, ImportedName[]>();
+
+/** Each place once. What `Model.mentions` has is left out. */
+export function importedNamesIn(model: Model): ImportedName[] {
+  const known = namesByModel.get(model);
+  if (known) return known;
+  const byPlace = new Map<string, ImportedName>();
+  const add = (role: ImportedName['role'], written: Leaf, target: Definition) => {
+    const name = byPlace.get(placeOf(written)) ?? { written, role, targets: new Set() };
+    // An edge that nobody wrote has the place of a key.
+    if (target.imported?.transit || (role === 'edge' && name.role !== 'edge')) return;
+    name.targets.add(target);
+    byPlace.set(placeOf(written), name);
+  };
+  const definitions = allDefinitions(model).filter(({ imported }) => imported);
+  for (const definition of definitions) {
+    if (hasOwnKey(definition)) add('key', definition.key, definition);
+    for (const key of definition.imported?.configuredAt ?? []) add('configuration', key, definition);
+  }
+  const mentioned = new Set(model.mentions.map(({ written }) => written));
+  for (const { key, deps, needs } of definitions)
+    for (const { written, target } of [...deps, ...needs])
+      if (!mentioned.has(written) && placeOf(written) !== placeOf(key)) add('edge', written, target);
+  namesByModel.set(model, [...byPlace.values()]);
+  return importedNamesIn(model);
+}
+
+/** The one that a key stands for as a whole: its only target, or the group over the others. */
+export function headOf(targets: Iterable<Definition>): Definition | undefined {
+  const all = [...new Set(targets)];
+  return all.length === 1 ? all[0] : all.find((each) => isGroup(each) && all.filter(isGroup).length === 1);
+}
+
+/** A group that the root's manifest does not name borrows the place of one member's script, or of `turbo.json`. */
+function hasOwnKey(definition: Definition): boolean {
+  return !isGroup(definition) || definition.key.at.file === definition.instance.file.path;
+}
+
+function isGroup({ kind, fields }: Definition): boolean {
+  return kind === 'task' && !fields.cmds && !fields.build;
+}
+
+function placeOf({ at }: Leaf): string {
+  return `${at.file} ${at.start}`;
+}
