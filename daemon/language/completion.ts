@@ -14,7 +14,7 @@ import {
 } from './candidates';
 import { type Cursor, cursorAt } from './cursor';
 import type { AnalysedDocument } from './document';
-import { documentationOf } from './scalar-context';
+import { documentationOf, fieldOf } from './scalar-context';
 import { indentStepOf, isPlain, scalarText } from './yaml-edits';
 
 const SNIPPETS: Record<string, [label: string, lines: string[]][]> = {
@@ -127,7 +127,10 @@ function keyCandidates(document: AnalysedDocument, cursor: Cursor): Candidate[] 
       })),
       ...overrides
         .filter(({ label }) => !present.has(label))
-        .map((each) => ({ ...each, ...withColon(cursor.isQuoted ? each.label : scalarText(each.label)) })),
+        .map((each) => ({
+          ...each,
+          ...withColon(cursor.isQuoted ? each.label : scalarText(each.label), fieldOf(unwrap(schema), each.label)),
+        })),
     ];
   }
   const object = alternatives(schema).find((option) => option instanceof z.ZodObject);

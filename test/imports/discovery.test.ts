@@ -46,5 +46,8 @@ it("writes the implied build file in the project's root, with examples that are 
 it('writes no build file above a repository', async () => {
   const p = project({ 'package.json': '{}', 'repository/.git/HEAD': '' });
   await p.swage(['init'], { cwd: 'repository' });
-  expect([p.exists('swage.yaml'), p.read('repository/swage.yaml')]).toEqual([false, expect.stringContaining('example:')]);
+  expect([p.exists('swage.yaml'), p.read('repository/swage.yaml')]).toEqual([
+    false,
+    expect.stringContaining('example:'),
+  ]);
 });

@@ -80,12 +80,13 @@ it('navigates between scripts, turbo.json and overrides', async () => {
 
 it('completes imported names, patterns and the paths of imports', async () => {
   const { ask } = await languageServer({ ...WORKSPACE, 'swage.yaml': BUILD });
-  const offered = async (text: string) => (await ask('completion', text)).map(({ textEdit }) => textEdit.newText.trim());
+  const offered = async (text: string) =>
+    (await ask('completion', text)).map(({ textEdit }) => textEdit.newText.trim());
   const keys = await offered(`${BUILD}  ‸`);
   expect(keys).toEqual(expect.arrayContaining(['"@x/lib:build":\n  $0', '"*:test":\n  $0', 'install:\n  $0']));
   expect(keys.join()).not.toMatch(/\*:build|app:test|shared|workspace/);
   const deps = await offered(BUILD.replace('[own]', '[‸]'));
-  expect(deps).toEqual(expect.arrayContaining(['own', '^build']));
+  expect(deps).toEqual(expect.arrayContaining(['own', '"^build"']));
   expect(deps.join()).not.toContain('@x/app:test');
   expect(await offered('imports: [‸]')).toEqual(['package.json', 'packages']);
 });
