@@ -2,7 +2,7 @@ import { transformSync } from 'esbuild';
 import { expect, it } from 'vitest';
 import { clusterProject } from '../rigs/cluster';
 import { editorOn } from '../rigs/editor';
-import { until } from '../rigs/project';
+import { project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 const SOURCE = `type Sum = number;
@@ -46,5 +46,26 @@ describeWith(['editor', 'cluster'], 'Debugging', () => {
     await until(async () => (await lastRun()).phase === 'aborted', 'the run to end');
     expect((await p.swage(['logs', 'sum'])).stdout).not.toContain('sum 42');
     await until(async () => !(await p.ns.objects()).length, 'the pod to be gone');
+  });
+});
+
+describeWith(['editor', 'docker'], 'A launch configuration', () => {
+  it('debugs a service whose files are mounted elsewhere, and shows its log', async () => {
+    const api = { image: 'node:20', mounts: ['app:/srv'], cmd: 'node /srv/api.js' };
+    const launch = { configurations: [{ type: 'swage', request: 'launch', name: 'API', service: 'api' }] };
+    const p = project({
+      'swage.yaml': { services: { api } },
+      'app/api.js': "console.log('serving');\nsetInterval(() => {}, 1000);\n",
+      '.vscode/launch.json': JSON.stringify(launch),
+    });
+    const vs = await editorOn(p, { settings: { 'debug.internalConsoleOptions': 'neverOpen' } });
+    await vs.status('Swage: Docker').waitFor();
+    await vs.openFile('app/api.js');
+    for (const key of ['ArrowDown', 'F9']) await vs.page.keyboard.press(key);
+    await vs.runCommand('Debug: Start Debugging');
+    await vs.page.locator('.monaco-editor[data-uri$="/app/api.js"] .debug-top-stack-frame-line').waitFor();
+    await vs.waitForTerminal('api | serving');
+    await vs.runCommand('Debug: Stop');
+    await until(async () => (await p.json(['runs'])).runs[0].phase === 'canceled', 'the run to end');
   });
 });
