@@ -16,7 +16,7 @@ describeWith(['editor', 'docker'], 'clicking Run', () => {
     await vs.waitForTerminal('1 task: 1 succeeded');
     expect(p.read('out/visits.txt').trim()).toBe('5');
     await until(async () => /\d(ms|s)/.test(await vs.row('Tasks', 'visit').innerText()), 'the result in the tree');
-    await vs.page.locator('.codelens-decoration a', { hasText: '✓ succeeded' }).waitFor();
+    await vs.page.locator('.codelens-decoration a', { hasText: '✓ up to date' }).waitFor();
     await vs.shoot('run');
     expect(await leftovers(p.dir)).toEqual([]);
 
