@@ -88,7 +88,9 @@ const debug = z
 /** Keys that tasks and services share. */
 const work = {
   description: text().describe('Shown by `swage ls` and in the editor.'),
-  deps: z.array(nameOf('task')).describe('Tasks that must succeed first.'),
+  deps: z
+    .array(nameOf('task'))
+    .describe("Tasks that must succeed first. In a name, `*` stands for any text: `'*:build'`."),
   needs: z.array(need).describe('Services that must be ready first.'),
   src: z.array(nameOf('path')).describe("Input files, folders and globs. `'!pattern'` excludes."),
   envs: variables().describe('Variables. `$NAME` as a whole value, or `${NAME}` in one, takes it from outside.'),
@@ -154,6 +156,11 @@ export const task = z
       .boolean()
       .describe('It has no effect but its outputs, like a test or a linter, so any earlier result will do.'),
     extend: nameOf('task').describe('A task to copy from. Lists are joined, base first.'),
+    template: z.boolean().describe('It is only there to be extended: it is not listed, and never runs.'),
+    matrix: z
+      .record(variableName, z.array(text()))
+      .describe('Variables, each with its values. It makes a task for each combination, and a group over them.'),
+    retries: z.int().min(0).max(10).describe('Run it again this often after a failure. A pass then counts as flaky.'),
     reset: z.array(z.enum(RESETTABLE_KEYS)).describe('Keys not to inherit through `extend`.'),
     cache: z
       .union([
@@ -337,7 +344,7 @@ export const buildFile = z
     gitignore: z.boolean().describe('Every `src` of this file leaves out what git ignores.'),
     references: z
       .record(z.string(), link)
-      .describe('Other build files, by prefix. Their tasks run in their own folder.'),
+      .describe('Other build files, by prefix. Their tasks run in their own folder. A glob names many folders.'),
     includes: z
       .record(z.string(), link)
       .describe("Other build files, by prefix. Their tasks run in this file's folder."),

@@ -3,6 +3,7 @@
 
 import * as z from 'zod';
 import type {
+  Affected,
   Build,
   CacheEntryInfo,
   Check,
@@ -42,6 +43,8 @@ const terminalSize = { columns: z.int().min(1).max(10_000), rows: z.int().min(1)
 
 const runRequest = z.object({
   ...selection,
+  /** What `project.affected` gave: of the selected tasks and the members of selected groups, only these. */
+  only: strings.optional(),
   /** Start services and leave them running, in place of running tasks. */
   up: z.boolean().optional(),
   /** Take over objects of a release that are somebody else's. */
@@ -61,7 +64,7 @@ const runRequest = z.object({
   concurrency: z.int().min(0).default(4),
   /** `none` applies to tasks that set no `cache` of their own. */
   cache: z.enum(['checksum', 'modify-date', 'none']).optional(),
-  /** Run the named tasks whatever the cache says. */
+  /** Run the named tasks, and the members of named groups, whatever the cache says. */
   force: z.boolean().optional(),
   /** Start the one named task, or with `up` service, for a debugger. The run lasts for as long as that runs. */
   debug: z.boolean().optional(),
@@ -122,6 +125,12 @@ export const methods = {
   /** With `status`, each task has its own, for which its files are looked at. */
   'project.list': method<ListingWithStatus>()(z.object({ ...selection, status: z.boolean().optional() })),
   'project.validate': method<{ diagnostics: Diagnostic[] }>()(z.object(selection)),
+  /** What the changes in git can reach. With `isToRun`, it fetches build files from git as a run does. */
+  'project.affected': method<Affected>()(
+    z.object({ ...selection, base: z.string().optional(), isToRun: z.boolean().optional() }),
+  ),
+  /** The tasks and services that a name or a glob stands for. */
+  'project.match': method<{ names: string[] }>()(z.object({ caller, name: z.string() })),
   /** What a run would do, for each task in order. It records nothing. */
   'project.explain': method<{ tasks: Explanation[] }>()(runRequest.extend({ tolerant: z.boolean().optional() })),
   /** `shown` has the written form of each removed path that takes a value from outside the build file. */

@@ -97,12 +97,12 @@ export interface Span {
 
 /** `running`, `pulling node:20`, `failed in 1.2s` */
 export function describePhase(
-  task: Pick<TaskRecord, 'phase' | 'activity' | 'startedAt' | 'durationMs' | 'blockedBy'>,
+  task: Pick<TaskRecord, 'phase' | 'activity' | 'startedAt' | 'durationMs' | 'blockedBy' | 'flaky'>,
 ): string {
   const { phase, activity, startedAt, durationMs, blockedBy } = task;
   if (!hasEnded(phase)) return activity ?? phase;
   if (blockedBy) return `blocked by ${blockedBy}`;
-  return startedAt ? `${phase} in ${formatDuration(durationMs)}` : phase;
+  return startedAt ? `${phase} in ${formatDuration(durationMs)}${task.flaky ? ' · flaky' : ''}` : phase;
 }
 
 /** How a task or service is connected while it runs. `terminal.*` reaches it by the id of its log. */
@@ -111,6 +111,15 @@ export interface Connected {
   terminal?: TerminalSize;
   /** Without it, it reads end-of-file. */
   input?: Input;
+}
+
+/** One after which `retries` had the task run again. */
+export interface FailedAttempt {
+  phase: 'failed' | 'timed-out';
+  error: string;
+  exitCode?: number;
+  durationMs: number;
+  log: string;
 }
 
 export interface TaskRecord extends Connected {
@@ -127,6 +136,10 @@ export interface TaskRecord extends Connected {
   /** Why it did not succeed. */
   error?: string;
   exitCode?: number;
+  /** Oldest first. The last attempt is the record itself. */
+  failedAttempts?: FailedAttempt[];
+  /** It succeeded after a failed attempt. */
+  flaky?: boolean;
   /** The task or service whose failure kept it from running. */
   blockedBy?: string;
   /** Things to know although nothing failed, such as where replaced files went. */
@@ -276,6 +289,14 @@ export const OUTLOOKS: Record<Explanation['action'], string> = {
   restore: 'will be restored',
   skip: 'cached',
 };
+
+export interface Affected {
+  /** What was compared with, and the commit where HEAD left it. */
+  base: string;
+  commit: string;
+  /** Of the selected tasks, and of the members of selected groups. */
+  tasks: { name: string; reason: string }[];
+}
 
 export interface CacheEntryInfo {
   key: string;

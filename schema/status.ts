@@ -40,7 +40,7 @@ export interface TaskStatus extends Status {
 }
 
 export interface Attempt
-  extends Pick<TaskRecord, 'startedAt' | 'durationMs' | 'error' | 'log' | 'blockedBy' | 'keptUntil'> {
+  extends Pick<TaskRecord, 'startedAt' | 'durationMs' | 'error' | 'log' | 'blockedBy' | 'keptUntil' | 'flaky'> {
   run: string;
   environment?: string;
   phase: EndPhase;

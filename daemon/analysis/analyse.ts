@@ -5,10 +5,12 @@ import { reportCycles } from './graph';
 import { readContext } from './image-build';
 import { Importer } from './imports/importer';
 import { InstanceLoader } from './instances';
+import { LIMITS } from './limits';
 import type { Leaf } from './located';
+import { expandMatrices } from './matrix';
 import { type Miss, reportMisses } from './misses';
 import type { Definition, Edge, Instance, Model, ServiceDefinition, TaskDefinition, Texts } from './model';
-import { type DefinitionOf, lookUp } from './names';
+import { type DefinitionOf, isTemplate, lookUp, matching, visibleFrom } from './names';
 import { error, type Problem, warning } from './problem';
 import { withLiterals } from './references';
 import { cacheProblems, checkDefinition, reportSharedReleases } from './rules';
@@ -28,6 +30,7 @@ export function analyse(rootFile: string, texts: Texts): Model {
     tasks: new Map(),
     services: new Map(),
     transits: [],
+    templates: [],
     environments: new Map(),
     ignoreRules: texts.ignoreRulesOf(root.directory),
     caches: new Map(),
@@ -43,10 +46,14 @@ export function analyse(rootFile: string, texts: Texts): Model {
   // Of two environments or caches with one name, the file nearer the root wins.
   for (const instance of instances.toReversed()) declareSettings(instance, model, misses);
 
+  expandMatrices(model);
   const definitions = allDefinitions(model);
-  for (const definition of definitions) connect(definition, model, misses);
+  for (const definition of [...definitions, ...model.templates]) connect(definition, model, misses);
+  reportMisses(misses.splice(0), [...definitions, ...model.templates]);
+  applyExtends([...model.tasks.values(), ...model.templates]);
+  for (const task of model.tasks.values()) connectOpenDeps(task, model, misses);
   reportMisses(misses, definitions);
-  applyExtends(model.tasks.values());
+  for (const { problems } of model.templates) model.importProblems.push(...problems);
   for (const task of model.tasks.values()) {
     readContext(task, texts);
     if (task.context) model.otherFiles.set(task.context.ignoreFile, { text: task.context.ignoreText });
@@ -80,7 +87,8 @@ function declare(instance: Instance, importer: Importer, model: Model): void {
   for (const { key, value } of tasks) {
     const task: TaskDefinition = { kind: 'task', ...blank(instance, key), fields: value };
     instance.tasks.set(key.value, task);
-    register(task, model.tasks);
+    if (value.template?.value) model.templates.push(Object.assign(task, { isTemplate: true }));
+    else register(task, model.tasks);
   }
   for (const { key, value } of services) {
     const service: ServiceDefinition = { kind: 'service', ...blank(instance, key), fields: value };
@@ -153,10 +161,8 @@ function connect(definition: Definition, model: Model, misses: Miss[]): void {
   const instance = definition.imported?.by ?? definition.instance;
   const use = { from: instance, problems, waiter: definition };
   addRootEntries(definition);
-  for (const written of fields.deps ?? []) {
-    const edge = follow(model, misses, { ...use, kind: 'task', written });
-    if (edge) definition.deps.push(edge);
-  }
+  for (const written of fields.deps ?? [])
+    if (!isOpen(definition, written)) addDep(definition, written, instance, model, misses);
   for (const need of fields.needs ?? []) {
     const edge = follow(model, misses, { ...use, kind: 'service', written: 'service' in need ? need.service : need });
     if (edge)
@@ -164,7 +170,8 @@ function connect(definition: Definition, model: Model, misses: Miss[]): void {
   }
   if (definition.kind === 'task') {
     const { extend } = definition.fields;
-    definition.base = extend && follow(model, misses, { ...use, kind: 'task', written: extend })?.target;
+    const base = extend && follow(model, misses, { ...use, kind: 'task', written: extend }, { isBase: true })?.target;
+    definition.base = base?.matrix?.written ?? base;
   } else if (definition.fields.init && 'value' in definition.fields.init) {
     // An init task may need its own service.
     definition.init = follow(model, misses, {
@@ -176,6 +183,55 @@ function connect(definition: Definition, model: Model, misses: Miss[]): void {
   }
 }
 
+/** A template's dep may name a variable of a matrix, which only the tasks that extend it can fill in. */
+function isOpen(definition: Definition, { value }: Leaf): boolean {
+  return isTemplate(definition) && value.includes('$');
+}
+
+function connectOpenDeps(task: TaskDefinition, model: Model, misses: Miss[]): void {
+  const resetsDeps = ({ fields }: TaskDefinition) => fields.reset?.some(({ value }) => value === 'deps');
+  const seen = new Set<Leaf>();
+  for (let heir = task, depth = 0; heir.base && !resetsDeps(heir) && depth < LIMITS.extendDepth; depth++) {
+    heir = heir.base;
+    const { fields, base, imported, instance } = heir;
+    // Without deps of its own, it has its base's list.
+    if (!heir.isTemplate || fields.deps === base?.fields.deps) continue;
+    for (const written of fields.deps ?? [])
+      if (isOpen(heir, written) && !seen.has(written)) {
+        seen.add(written);
+        addDep(task, written, imported?.by ?? instance, model, misses);
+      }
+  }
+}
+
+const visibleTasks = new WeakMap<Instance, Map<string, TaskDefinition>>();
+
+/** A name with `*` is a glob, unless a task has just that name. */
+function addDep(waiter: Definition, written: Leaf, from: Instance, model: Model, misses: Miss[]): void {
+  const { problems } = waiter;
+  const name = filledName(written, from, waiter);
+  if (!name.includes('*') || lookUp(from, 'task', name).target) {
+    const edge = follow(model, misses, { from, problems, waiter, kind: 'task', written });
+    if (edge) waiter.deps.push(edge);
+    return;
+  }
+  const visible = visibleTasks.get(from) ?? visibleFrom(from, 'task');
+  visibleTasks.set(from, visible);
+  // The tasks of a matrix share their key.
+  const others = matching(name, visible).filter(
+    ({ key, instance }) => key !== waiter.key || instance !== waiter.instance,
+  );
+  for (const target of others) waiter.deps.push({ written, target });
+  if (!others.length && [...from.links.values()].every(({ target }) => target))
+    problems.push(error('no-match', written.at, `no other task matches "${name}"`));
+}
+
+/** hammerkit 1.5 replaces root variables in the names of deps. Those of a matrix come first. */
+function filledName({ value }: Leaf, { variables }: Instance, waiter: Definition | undefined): string {
+  const own = waiter?.kind === 'task' && waiter.combination?.map((each) => [each.key.value, each] as const);
+  return withLiterals(value, own && value.includes('$') ? new Map([...variables, ...own]) : variables);
+}
+
 export function hostNameOf(needName: string): string {
   return needName.replaceAll(':', '-');
 }
@@ -184,12 +240,20 @@ function follow<K extends Definition['kind']>(
   model: Model,
   misses: Miss[],
   use: Miss & { kind: K },
+  { isBase = false } = {},
 ): Edge<DefinitionOf<K>> | undefined {
   const { from, kind, written } = use;
-  // hammerkit 1.5 replaces root variables in the names of deps.
-  const { target, via } = lookUp<K>(from, kind, withLiterals(written.value, from.variables));
+  const name = filledName(written, from, kind === 'task' && !isBase ? use.waiter : undefined);
+  const { target, via } = lookUp<K>(from, kind, name);
   model.mentions.push({ kind, written, from, via, target });
+  if (target && isTemplate(target) && !isBase) {
+    use.problems.push(error('conflict', written.at, `"${name}" is a template, which only "extend" can name`));
+    return undefined;
+  }
   // A file that could not be loaded has been reported; the names behind it are not at fault.
-  if (!target && via.every((link) => link.target)) misses.push(use);
+  if (!target && via.every((link) => link.target))
+    misses.push(
+      name === withLiterals(written.value, from.variables) ? use : { ...use, written: { ...written, value: name } },
+    );
   return target && { written, target };
 }

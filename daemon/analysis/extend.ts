@@ -43,6 +43,8 @@ export function addRootEntries(definition: Definition): void {
   definition.variables = new Map(instance.variables);
   for (const own of variablesOf(fields.envs ?? [], instance))
     definition.variables.set(own.key.value, laidOver(own, instance.variables.get(own.key.value)));
+  if (definition.kind === 'task')
+    for (const each of definition.combination ?? []) definition.variables.set(each.key.value, each);
   for (const { key, value } of [...(instance.file.content.labels ?? []), ...(fields.labels ?? [])]) {
     const values = definition.labels.get(key.value) ?? [];
     if (!values.includes(value.value)) definition.labels.set(key.value, [...values, value.value]);
@@ -68,7 +70,9 @@ function breakCircle(last: TaskDefinition, chain: TaskDefinition[]): void {
 function inherit(task: TaskDefinition, base: TaskDefinition): void {
   const own = task.fields;
   const reset = new Set<string>(own.reset?.map(({ value }) => value));
-  const inherited = Object.entries(base.fields).filter(([key]) => !reset.has(key) && key !== 'reset');
+  const inherited = Object.entries(base.fields).filter(
+    ([key]) => !reset.has(key) && key !== 'reset' && key !== 'template',
+  );
   const fields: Record<string, unknown> = { ...Object.fromEntries(inherited), ...own };
   for (const key of JOINED_LISTS) {
     if (own[key] && base.fields[key] && !reset.has(key)) fields[key] = [...base.fields[key], ...own[key]];

@@ -8,13 +8,16 @@ import {
   standsForBuildFile,
 } from '../../schema/discovery';
 import { type Dotenv, parseDotenv } from './dotenv';
+import { InvalidField } from './fields';
 import { LIMITS } from './limits';
+import { linksMatching } from './link-glob';
 import type { Entry, Leaf, Located } from './located';
 import type { Checkout, Instance, Link, Texts, Variable } from './model';
 import { type ParsedFile, parseBuildFile } from './parse';
-import { isWithin } from './paths';
+import { isWithin, portablePath } from './paths';
 import { error, type Problem, type Span, unknownName, warning } from './problem';
 import { referencesOf } from './references';
+import { isGlob } from './sources';
 
 type LinkEntry = NonNullable<Located<BuildFile>['references']>[number];
 type Placed = Pick<Instance, 'file' | 'directory' | 'prefix' | 'checkout' | 'directoryCheckout'>;
@@ -65,12 +68,58 @@ export class InstanceLoader {
     this.#definitions += tasks.length + services.length;
     for (const variable of [...variablesOf(envs, instance), ...overrides])
       instance.variables.set(variable.key.value, variable);
-    for (const entry of references) this.#link(instance, 'reference', entry, depth);
+    for (const entry of references) {
+      const matches = this.#matchesOf(instance, entry);
+      for (const each of matches ?? [entry]) this.#link(instance, 'reference', each, depth, { isOfGlob: !!matches });
+    }
     for (const entry of includes) this.#link(instance, 'include', entry, depth);
     return instance;
   }
 
-  #link(from: Instance, kind: Link['kind'], { key: prefix, value: source }: LinkEntry, depth: number): void {
+  /** An entry for each build file that a glob names. Undefined for a path, which may look like a glob. */
+  #matchesOf(from: Instance, { key, value: source }: LinkEntry): LinkEntry[] | undefined {
+    const fields = 'value' in source ? { at: source.at, path: source } : source;
+    const { path: written, git } = fields;
+    const base = path.dirname(from.file.path);
+    if (!written || git || !isGlob(written.value)) return undefined;
+    if ([base, from.directory].some((each) => this.texts.find(path.resolve(each, written.value)))) return undefined;
+    const { references = [], includes = [] } = from.file.content;
+    const explicit = new Set([...references, ...includes].map((entry) => entry.key.value));
+    const files = new Map<string, string>();
+    try {
+      for (const { prefix, target } of linksMatching(this.texts, base, key.value, written.value)) {
+        const found = this.texts.find(target);
+        const file = found?.isFolder ? this.#discover(found.path, written.at) : found?.path;
+        if (!file || file === from.file.path) continue;
+        const other =
+          files.get(prefix) ?? (explicit.has(prefix) ? undefined : from.links.get(prefix)?.target?.file.path);
+        if (other && other !== file) {
+          const both = [other, file].map((each) => portablePath(base, each)).join(' and ');
+          const message = `${both} would both get the prefix "${prefix}". Give each glob a key of its own`;
+          this.problems.push(error('conflict', written.at, message));
+        } else files.set(prefix, file);
+      }
+      if (!files.size)
+        this.problems.push(warning('no-match', written.at, `"${written.value}" matches no folder with a build file`));
+    } catch (thrown) {
+      if (!(thrown instanceof InvalidField)) throw thrown;
+      this.problems.push(error('invalid-value', written.at, thrown.message));
+    }
+    return [...files]
+      .filter(([prefix]) => !explicit.has(prefix) && !from.links.has(prefix))
+      .map(([prefix, file]) => ({
+        key: { ...key, value: prefix },
+        value: { ...fields, path: { ...written, value: file } },
+      }));
+  }
+
+  #link(
+    from: Instance,
+    kind: Link['kind'],
+    { key: prefix, value: source }: LinkEntry,
+    depth: number,
+    { isOfGlob = false } = {},
+  ): void {
     const taken = from.links.get(prefix.value);
     if (taken) {
       const related = [{ at: taken.prefix.at, message: 'the reference' }];
@@ -79,7 +128,7 @@ export class InstanceLoader {
       );
       return;
     }
-    const link: Link = { kind, prefix, target: undefined };
+    const link: Link = { kind, prefix, isOfGlob, target: undefined };
     from.links.set(prefix.value, link);
     const excess = this.#excessAt(depth);
     if (excess) {

@@ -11,4 +11,5 @@ export const LIMITS = {
   instances: 20_000,
   linkedDefinitions: 100_000,
   extendDepth: 256,
+  combinations: 256,
 } as const;

@@ -41,6 +41,8 @@ export interface Model {
   services: Map<string, ServiceDefinition>;
   /** Tasks without a name that anyone can use. See `Imported.transit`. */
   transits: TaskDefinition[];
+  /** They are only extended, so nothing but `extend` reaches them. */
+  templates: TaskDefinition[];
   environments: Map<string, EnvironmentDefinition>;
   ignoreRules: IgnoreRules;
   caches: Map<string, { instance: Instance; fields: Located<CacheFields> }>;
@@ -49,7 +51,7 @@ export interface Model {
   folders: string[];
   /** Problems of whole files; an error among them stops every run. Others sit on their task or service. */
   problems: Problem[];
-  /** Problems of imported files. They stop only the work that has them among its own too. */
+  /** Problems of imported files and of templates. They stop only the work that has them among its own too. */
   importProblems: Problem[];
   /** Every name written in a file, with what it stands for. */
   mentions: Mention[];
@@ -88,6 +90,8 @@ export interface Checkout {
 export interface Link {
   kind: 'reference' | 'include';
   prefix: Leaf;
+  /** The prefix is made from a folder's name. */
+  isOfGlob?: boolean;
   /** Undefined when the file could not be loaded. */
   target: Instance | undefined;
 }
@@ -97,6 +101,8 @@ export interface Variable extends Entry<Leaf> {
   scope: Instance;
   /** It comes from `with`, so `scope` is the file that passes it, and nothing else is looked at. */
   isInput?: boolean;
+  /** Nothing from outside takes its place. */
+  isOfMatrix?: boolean;
   /** The one of the file or of a base that it is laid over. */
   hides?: Variable;
 }
@@ -120,6 +126,11 @@ export interface TaskDefinition extends DefinitionBase {
   /** With what `extend` brings. */
   fields: Located<TaskFields>;
   base?: TaskDefinition;
+  isTemplate?: boolean;
+  /** Of the group over a matrix: the task as it was written, and those that were made of it. */
+  matrix?: { written: TaskDefinition; members: TaskDefinition[] };
+  /** Of a task that a matrix has made: its values. */
+  combination?: Variable[];
   /** Of an image task. Paths are absolute. */
   context?: { folder: string; dockerfile: string; ignoreFile: string; ignoreText: string };
 }

@@ -1,3 +1,4 @@
+import { fits } from './inherited';
 import type { Definition, Instance, Link, Model, ServiceDefinition, TaskDefinition } from './model';
 
 type Kind = Definition['kind'];
@@ -16,13 +17,33 @@ export function lookUp<K extends Kind>(from: Instance, kind: K, name: string): L
   while (instance) {
     const target = definitionsOf(instance, kind).get(rest);
     if (target) return { target, via };
-    const colon = rest.indexOf(':');
-    const link: Link | undefined = colon < 0 ? undefined : instance.links.get(rest.slice(0, colon));
-    if (link) via.push(link);
-    instance = link?.target;
-    rest = rest.slice(colon + 1);
+    const link = linkAtStartOf(rest, instance);
+    if (!link) break;
+    via.push(link);
+    instance = link.target;
+    rest = rest.slice(link.prefix.value.length + 1);
   }
   return { target: undefined, via };
+}
+
+/** The prefix of a glob's match may hold a colon. */
+function linkAtStartOf(name: string, { links }: Instance): Link | undefined {
+  for (let colon = name.indexOf(':'); colon >= 0; colon = name.indexOf(':', colon + 1)) {
+    const link = links.get(name.slice(0, colon));
+    if (link) return link;
+  }
+  return undefined;
+}
+
+export function isTemplate(definition: Definition): boolean {
+  return definition.kind === 'task' && !!definition.isTemplate;
+}
+
+/** Those whose names fit a pattern, in which `*` stands for any text. Templates never do. */
+export function matching<D extends Definition>(pattern: string, byName: Iterable<[string, D]>): D[] {
+  const found = new Set<D>();
+  for (const [name, definition] of byName) if (fits(pattern, name) && !isTemplate(definition)) found.add(definition);
+  return [...found];
 }
 
 /** Everything that `from` can name, each under its shortest name. */

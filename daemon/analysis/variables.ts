@@ -257,6 +257,8 @@ export class Scope {
     asker: Pick<Variable, 'scope' | 'isInput'>,
     { skipsHost = false } = {},
   ): Outcome | undefined {
+    const declared = view.variables.get(name);
+    if (declared?.isOfMatrix) return { text: declared.value.value, origin: 'build file', at: declared.key.at };
     this.usedOutside = true;
     const set = own(this.outside.set, name);
     if (set !== undefined) return { text: set, origin: '--set' };

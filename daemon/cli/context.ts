@@ -11,6 +11,7 @@ import { Connection } from '../client/connection';
 import { nearestRootFile, nearestSkippedFile, rootFileIn } from '../client/discover';
 import { type Style, styleFor } from '../client/text/style';
 import { loadBundle } from '../system/load-bundle';
+import { defused, defuser, isOnActions } from './github-actions';
 
 export interface CallerOptions {
   env?: string;
@@ -132,16 +133,23 @@ export class Context {
 
   /** A result. */
   print(text: string): void {
-    process.stdout.write(`${text}\n`);
+    process.stdout.write(`${isOnActions(this.env) ? defused(text) : text}\n`);
   }
 
   printJson(document: unknown): void {
-    this.print(JSON.stringify(document, null, 2));
+    const text = JSON.stringify(document, null, 2);
+    // An escape keeps the value as it is.
+    this.print(isOnActions(this.env) ? text.replaceAll('#', '\\u0023') : text);
   }
 
   /** Progress, warnings and errors. */
-  say(text: string): void {
-    process.stderr.write(`${text}\n`);
+  readonly say = (text: string): void => {
+    process.stderr.write(`${isOnActions(this.env) ? defused(text) : text}\n`);
+  };
+
+  /** For one stream of a task's output, which must not command the runner of a CI job. */
+  outputFilter(): (data: Buffer) => Buffer {
+    return isOnActions(this.env) ? defuser() : (data) => data;
   }
 
   async close(): Promise<void> {

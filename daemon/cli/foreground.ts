@@ -7,6 +7,7 @@ import { MOST_REPLAYED_BYTES } from '../client/text/run-printer';
 import { printable } from '../client/text/style';
 import { deferred, ignore } from '../system/async';
 import type { Context } from './context';
+import { addToSummary, isOnActions, summaryPageOf } from './github-actions';
 import { type LogMode, RunView } from './run-view';
 import { printsToTerminal, terminalSize } from './terminal/size';
 
@@ -22,7 +23,9 @@ export function hasShownRun(): boolean {
   return isRunShown;
 }
 
-function logModeOf({ env, isCi }: Context, { log }: ViewOptions): LogMode {
+function logModeOf({ env, isCi }: Context, { log }: ViewOptions, isWatch = false): LogMode {
+  // A fold holds the lines of one task.
+  if (!log && isOnActions(env) && !isWatch) return 'grouped';
   const canRedraw = process.stderr.isTTY && env.TERM !== 'dumb';
   if (log === 'interactive' && !canRedraw) return 'live';
   return log ?? (canRedraw && !isCi ? 'interactive' : 'live');
@@ -56,7 +59,7 @@ export async function runInForeground(
     settle();
   };
   const view = new RunView(context, connection, {
-    mode: logModeOf(context, options),
+    mode: logModeOf(context, options, request.watch),
     json: options.json,
     mostReplayedBytes:
       MOST_REPLAYED_BYTES[options.replay ?? (process.stdout.isTTY && !request.watch ? 'short' : 'none')],
@@ -109,6 +112,7 @@ export async function runInForeground(
   } finally {
     view.close();
   }
+  if (last && isOnActions(context.env)) addToSummary(context, summaryPageOf(last));
   if (view.wasInterrupted && last?.phase === 'failed') context.exitCode ||= EXIT_INTERRUPTED;
   const isAsWished = last?.phase === 'succeeded' || (hasQuit && !last?.tasks.some(({ phase }) => isFailure(phase)));
   if (!request.watch && !isAsWished) context.exitCode ||= 1;

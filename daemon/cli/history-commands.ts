@@ -9,8 +9,9 @@ import { asLines } from '../client/terminal/lines';
 import { prefixLines } from '../client/text/prefix';
 import { PHASE_LOOKS, printable, table } from '../client/text/style';
 import { countsOf, summaryOf } from '../client/text/summary';
-import { deferred, ignore, orTimeout } from '../system/async';
+import { deferred, ignore, orTimeout, sleep } from '../system/async';
 import type { Context } from './context';
+import { forEachName, namesFor } from './names';
 import { type CommonOptions, wholeNumber, withCaller, withJson } from './options';
 import { RunView } from './run-view';
 import { traceOf } from './trace';
@@ -73,35 +74,82 @@ async function trace(context: Context, id: string | undefined): Promise<void> {
 
 const findRun = (context: Context, id: string) => context.call('run.get', { id }).catch(ignore);
 
-async function logs(
-  context: Context,
-  nameOrId: string | undefined,
-  options: CommonOptions & { follow?: boolean; container?: string },
-): Promise<void> {
-  const { follow = false, container } = options;
+type LogOptions = CommonOptions & { follow?: boolean; container?: string };
+
+async function logs(context: Context, nameOrId: string | undefined, options: LogOptions): Promise<void> {
+  const { follow = false } = options;
   const run =
     nameOrId === undefined ? (await context.call('run.list', { limit: 1 })).runs[0] : await findRun(context, nameOrId);
   if (run) return follow && !hasEnded(run.phase) ? followRun(context, run.id) : printRun(context, run);
   if (nameOrId === undefined) return context.say('No runs yet.');
+  const names = await namesFor(context, nameOrId);
+  if (names.length === 1) return printLast(context, names[0] ?? nameOrId, options);
+  const width = Math.max(...names.map((name) => name.length));
+  let count = 0;
+  const print = (name: string) =>
+    printLast(context, name, options, `${printable(name).padEnd(width)} | `).then(
+      () => count++,
+      (error) => {
+        if (error.exitCode !== EXIT_NOT_FOUND) throw error;
+      },
+    );
+  if (follow) await Promise.all(names.map(print));
+  else for (const name of names) await print(name);
+  if (!count) throw new UserError(`nothing that matches "${nameOrId}" has a log`, { exitCode: EXIT_NOT_FOUND });
+}
 
+async function printLast(context: Context, nameOrId: string, options: LogOptions, prefix = ''): Promise<void> {
+  const { follow = false, container } = options;
   const [latest] = (await context.call('run.list', { limit: 1 })).runs;
   if (follow && latest) await untilStarted(context, latest, nameOrId);
   const [holder] = (await context.call('run.list', { limit: 1, task: nameOrId })).runs;
   const hasItsLog = ({ name, log }: { name: string; log?: string }) => name === nameOrId && log;
-  let log = holder?.tasks.find(hasItsLog)?.log;
+  if (holder?.tasks.some(hasItsLog)) return printAll(context, attemptsOf(context, holder, nameOrId, follow), prefix);
   // A running service's own log is more complete than the part that a run recorded.
-  log ??= (
+  let log = (
     await context
       .call('stream.log', { caller: context.caller(options), name: nameOrId, container, follow })
       .catch(ignore)
   )?.log;
-  const isStream = log !== undefined && !holder?.tasks.some(hasItsLog);
+  const isStream = log !== undefined;
   log ??= holder?.services.find(hasItsLog)?.log;
   if (!log)
     throw new UserError(`no run "${nameOrId}", and no log of a task or service of that name`, {
       exitCode: EXIT_NOT_FOUND,
     });
-  await printAll(await read(context, log, follow || isStream));
+  await printAll(context, await read(context, log, follow || isStream), prefix);
+}
+
+/** The log of each attempt of a task, with a line on how it ended if there are several. */
+async function* attemptsOf(context: Context, first: RunRecord, name: string, follow: boolean): AsyncGenerator<Buffer> {
+  const printed = new Set<string>();
+  let isMidLine = false;
+  async function* once(log: string): AsyncGenerator<Buffer> {
+    if (printed.has(log)) return;
+    printed.add(log);
+    for await (const data of await read(context, log, follow)) {
+      isMidLine = data.at(-1) !== 0x0a;
+      yield data;
+    }
+  }
+  const line = (text: string) => {
+    const start = isMidLine ? '\n' : '';
+    isMidLine = false;
+    return Buffer.from(`${start}── attempt ${printable(text)} ──\n`);
+  };
+  for (let run = first, told = 0; ; run = await context.call('run.get', { id: run.id })) {
+    const task = run.tasks.find((each) => each.name === name);
+    if (!task?.log) return;
+    const countBefore = printed.size;
+    for (const { log, error } of task.failedAttempts?.slice(told) ?? []) {
+      yield* once(log);
+      yield line(`${++told} failed: ${error}`);
+    }
+    yield* once(task.log);
+    if (hasEnded(task.phase) && told) yield line(`${told + 1} ${task.phase}${task.flaky ? ', so it is flaky' : ''}`);
+    if (hasEnded(task.phase) || !follow) return;
+    if (printed.size === countBefore) await sleep(FOREIGN_RUN_POLL_MS / 4);
+  }
 }
 
 async function read(context: Context, log: string, wait: boolean): Promise<AsyncIterable<Buffer>> {
@@ -121,15 +169,19 @@ async function untilStarted(context: Context, run: RunRecord, name: string): Pro
   }
 }
 
-async function printAll(chunks: AsyncIterable<Buffer>): Promise<void> {
-  for await (const data of chunks) await new Promise((resolve) => process.stdout.write(data, resolve));
+async function printAll(context: Context, chunks: AsyncIterable<Buffer>, prefix: string): Promise<void> {
+  const filter = context.outputFilter();
+  for await (const data of prefix ? prefixLines(chunks, prefix) : chunks)
+    await new Promise((resolve) => process.stdout.write(filter(data), resolve));
 }
 
 async function printRun(context: Context, run: RunRecord): Promise<void> {
   const logged = [...run.services, ...run.tasks].filter(({ log }) => log);
   const width = Math.max(0, ...logged.map(({ name }) => name.length));
-  for (const { name, log = '' } of logged) {
-    await printAll(prefixLines(await read(context, log, false), `${printable(name).padEnd(width)} | `));
+  for (const record of logged) {
+    const { name, log = '' } = record;
+    const chunks = 'failedAttempts' in record ? attemptsOf(context, run, name, false) : await read(context, log, false);
+    await printAll(context, chunks, `${printable(name).padEnd(width)} | `);
   }
   if (!logged.length) context.say(`Run ${run.id} ran no command.`);
 }
@@ -154,9 +206,12 @@ async function cancel(
   { force, json }: { force?: boolean; json?: boolean },
 ): Promise<void> {
   const isRun = nameOrId !== undefined && (await findRun(context, nameOrId)) !== undefined;
-  const result = await context.call('run.cancel', isRun ? { id: nameOrId, force } : { task: nameOrId, force });
+  const tasks = nameOrId === undefined || isRun ? [undefined] : await namesFor(context, nameOrId);
+  const id = isRun ? nameOrId : undefined;
+  const answers = await Promise.all(tasks.map((task) => context.call('run.cancel', { id, task, force })));
+  const result = { canceled: [...new Set(answers.flatMap(({ canceled }) => canceled))] };
   // Fails for a name that is no task either.
-  if (nameOrId && !isRun && !result.canceled.length)
+  if (nameOrId && tasks[0] === nameOrId && !result.canceled.length)
     await context.call('project.list', { caller: context.caller(), names: [nameOrId] });
   if (json) context.printJson(result);
   else context.say(result.canceled.length ? `Canceled ${result.canceled.join(', ')}.` : 'Nothing to cancel.');
@@ -170,9 +225,11 @@ async function stopAlone(
   if (!name) throw new UserError('--alone needs the name of a task or a service');
   const caller = context.caller(options);
   const { services } = await context.call('services.status', { caller });
-  if (services.some((each) => each.name === name && each.isActive))
-    await context.call('services.stop', { caller, name });
-  else await context.call('run.cancel', { task: name, alone: true, force: options.force });
-  if (options.json) context.printJson({ stopped: [name] });
-  else context.say(`Stopped ${printable(name)}.`);
+  const stopped = await forEachName(context, name, async (each) => {
+    if (services.some((service) => service.name === each && service.isActive))
+      await context.call('services.stop', { caller, name: each });
+    else await context.call('run.cancel', { task: each, alone: true, force: options.force });
+  });
+  if (options.json) context.printJson({ stopped });
+  else context.say(`Stopped ${printable(stopped.join(', '))}.`);
 }

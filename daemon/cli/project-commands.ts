@@ -9,6 +9,7 @@ import { markedText } from '../../schema/status';
 import { plural } from '../../schema/units';
 import { buildFileIn, placeForBuildFile } from '../client/discover';
 import { printable, TONE_COLOURS, table } from '../client/text/style';
+import { type AffectedOptions, findAffected, withAffected } from './affected';
 import type { Context } from './context';
 import { GRAPH_FORMATS, graphOf } from './graph-formats';
 import { type CommonOptions, selectionOf, withJson, withSelection } from './options';
@@ -16,7 +17,7 @@ import { type CommonOptions, selectionOf, withJson, withSelection } from './opti
 const MOST_STATUS_COLUMNS = 44;
 
 export function addProjectCommands(program: Command, context: Context): void {
-  withSelection(program.command('ls'))
+  withAffected(withSelection(program.command('ls')))
     .description('list tasks and services')
     .option('--no-status', 'leave out whether each task is up to date, which takes a look at its files')
     .action((options) => list(context, options));
@@ -41,13 +42,21 @@ export function addProjectCommands(program: Command, context: Context): void {
     .action((options) => doctor(context, options));
 }
 
-export async function list(context: Context, options: CommonOptions & { status?: boolean }): Promise<void> {
+export async function list(
+  context: Context,
+  options: CommonOptions & AffectedOptions & { status?: boolean },
+): Promise<void> {
   const selection = selectionOf(context, undefined, options);
-  const listing = await context.call('project.list', { ...selection, status: options.status ?? true });
+  const affected = await findAffected(context, undefined, options);
+  const all = await context.call('project.list', { ...selection, status: options.status ?? true });
+  const names = new Set(affected?.tasks.map(({ name }) => name));
+  const listing = affected
+    ? { ...all, tasks: all.tasks.filter(({ name }) => names.has(name)), services: [], affected }
+    : all;
   const { tasks, services } = listing;
   const { outStyle: style } = context;
   sayErrors(context, listing);
-  if (listing.loads && !tasks.length && !services.length && (options.filter || options.exclude)) {
+  if (listing.loads && !affected && !tasks.length && !services.length && (options.filter || options.exclude)) {
     context.say('swage: nothing matches the filters');
     context.exitCode = EXIT_NOT_FOUND;
   }

@@ -5,12 +5,23 @@ import { ConnectionLost } from '../client/connection';
 import { printable } from '../client/text/style';
 import { deferred } from '../system/async';
 import type { Context } from './context';
+import { forEachName } from './names';
 import type { CommonOptions } from './options';
 
-/** Returns when it runs again. What it prints stays with the run that it belongs to, which need never end. */
 export async function restart(context: Context, name: string, options: CommonOptions): Promise<void> {
+  const restarted: Result<'work.restart'>[] = [];
+  const caller = context.caller(options);
+  await forEachName(context, name, async (each) => {
+    restarted.push(await context.call('work.restart', { caller, name: each }));
+  });
+  for (const started of restarted) await untilBack(context, started);
+  if (options.json) context.printJson({ ...restarted[0], ...(restarted.length > 1 && { restarted }) });
+  else context.say(`Restarted ${printable(restarted.map((each) => each.name).join(', '))}.`);
+}
+
+/** Returns when it runs again. What it prints stays with the run that it belongs to, which need never end. */
+async function untilBack(context: Context, started: Result<'work.restart'>): Promise<void> {
   const connection = await context.connect();
-  const started = await context.call('work.restart', { caller: context.caller(options), name });
   // An update has only the tasks that changed, so each one just prompts a look at the whole record.
   let updated = deferred<boolean>();
   connection.on('run.updated', () => updated.resolve(true));
@@ -18,8 +29,6 @@ export async function restart(context: Context, name: string, options: CommonOpt
     if (!(await Promise.race([updated.promise, connection.closed]))) throw new ConnectionLost();
     updated = deferred();
   }
-  if (options.json) context.printJson(started);
-  else context.say(`Restarted ${printable(started.name)}.`);
 }
 
 /** Throws once it is clear that it will not be. */

@@ -3,6 +3,7 @@ import { UserError } from '../../schema/errors';
 import type { Params } from '../../schema/protocol';
 import { type Explanation, OUTLOOKS } from '../../schema/reports';
 import { printable, table } from '../client/text/style';
+import { type AffectedOptions, findAffected, withAffected } from './affected';
 import type { Context } from './context';
 import { runInForeground, terminalFor, type ViewOptions } from './foreground';
 import { type CommonOptions, duration, wholeNumber, withSelection } from './options';
@@ -19,7 +20,7 @@ type Passed =
   | 'keepFailed'
   | 'interactive';
 
-export interface RunOptions extends CommonOptions, ViewOptions, Pick<Params<'run.start'>, Passed> {
+export interface RunOptions extends CommonOptions, AffectedOptions, ViewOptions, Pick<Params<'run.start'>, Passed> {
   all?: boolean;
   dryRun?: boolean;
   detach?: boolean;
@@ -27,7 +28,7 @@ export interface RunOptions extends CommonOptions, ViewOptions, Pick<Params<'run
 }
 
 export function addRunCommands(program: Command, context: Context): void {
-  withRunOptions(program.command('run', { isDefault: true }).alias('exec'))
+  withAffected(withRunOptions(program.command('run', { isDefault: true }).alias('exec')))
     .description('run tasks with their deps; "run" may be left out. Arguments after -- go to the last command')
     .argument('[task...]')
     .option('--all', 'run every task')
@@ -39,7 +40,7 @@ export function addRunCommands(program: Command, context: Context): void {
     .option('-d, --detach', 'leave the run to the daemon, and print its id')
     .action((names: string[], options: RunOptions) => run(context, names, options));
 
-  withCacheOptions(withSelection(program.command('explain')))
+  withAffected(withCacheOptions(withSelection(program.command('explain'))))
     .description('say whether tasks would run, and why')
     .argument('[task...]')
     .action((names: string[], options: RunOptions) => explain(context, names, options));
@@ -85,6 +86,8 @@ export function requestOf(context: Context, names: string[], options: RunOptions
     dryRun: _dryRun,
     detach: _detach,
     ref: _ref,
+    affected: _affected,
+    base: _base,
     ...passed
   } = options;
   return { ...passed, caller: context.caller(options), names, args: context.args };
@@ -95,17 +98,23 @@ async function run(context: Context, names: string[], options: RunOptions): Prom
     if (options.watch || options.detach) throw new UserError('--ref goes with neither --watch nor --detach');
     await (await import('./revision')).moveToRevision(context, options.ref);
   }
-  if (!names.length && !options.all && !options.filter && !options.exclude) {
+  if (!names.length && !options.all && !options.affected && !options.filter && !options.exclude) {
     await (await import('./project-commands')).list(context, options);
     // hammerkit ran everything here, and a CI job that was moved over must not pass having done nothing.
     if (!process.stdout.isTTY) context.exitCode = 1;
     return context.say('\nNothing was run. Name a task, or use --all.');
   }
   if (options.dryRun) return explain(context, names, options);
-  const request = requestOf(context, names, options);
+  const affected = await findAffected(context, names, options, { isToRun: true });
+  if (affected && !affected.tasks.length) {
+    if (options.json)
+      context.printJson({ phase: 'succeeded', durationMs: 0, warnings: [], services: [], tasks: [], affected });
+    return;
+  }
+  const request = { ...requestOf(context, names, options), only: affected?.tasks.map(({ name }) => name) };
   if (!options.detach) {
     const record = await runInForeground(context, request, options);
-    if (options.json) context.printJson(record);
+    if (options.json) context.printJson(record && { ...record, affected });
     return;
   }
   if (!context.usesDaemon)
@@ -116,13 +125,18 @@ async function run(context: Context, names: string[], options: RunOptions): Prom
 }
 
 async function explain(context: Context, names: string[], options: RunOptions): Promise<void> {
-  const result = await context.call('project.explain', requestOf(context, names, options));
-  if (options.json) return context.printJson(result);
+  const affected = await findAffected(context, names, options);
+  const only = affected?.tasks.map(({ name }) => name);
+  const result = await context.call('project.explain', { ...requestOf(context, names, options), only });
+  if (options.json) return context.printJson({ ...result, affected });
+  if (only?.length === 0) return;
+  const changes = new Map(affected?.tasks.map(({ name, reason }) => [name, `affected: ${reason}`]));
   const { outStyle: style } = context;
   const row = ({ name, action, reason }: Explanation) => [
     printable(name),
     style(action === 'run' ? 'yellow' : 'green', OUTLOOKS[action]),
     printable(reason),
+    printable(changes.get(name) ?? ''),
   ];
   context.print(table(result.tasks.map(row)));
 }

@@ -1,11 +1,12 @@
 import type { Params } from '../../schema/protocol';
-import { hasEnded, type RunRecord } from '../../schema/reports';
+import { hasEnded, isFailure, type RunRecord, type TaskRecord } from '../../schema/reports';
 import { formatDuration } from '../../schema/units';
 import type { Connection } from '../client/connection';
 import { type Logged, RunPrinter } from '../client/text/run-printer';
 import { printable } from '../client/text/style';
 import { ignore } from '../system/async';
 import type { Context } from './context';
+import { defused, FOLD_END, foldStart, isOnActions } from './github-actions';
 import { LongRunning } from './panes/long-running';
 import type { Panes } from './panes/panes';
 import { Screen } from './screen';
@@ -62,7 +63,9 @@ export class RunView {
     this.#mayOpenPanes = hasTerminals && mode === 'interactive' && !!control;
     this.#printer = new RunPrinter(connection, {
       ...passed,
-      output: (lines, name) => (this.#panes?.has(name) ? undefined : this.#write(stream, lines)),
+      output: (lines, name) =>
+        this.#panes?.has(name) ? undefined : this.#write(stream, context.outputFilter()(lines)),
+      around: isOnActions(context.env) ? (task, print) => this.#fold(stream, task, print) : undefined,
       say: (text) => this.say(text),
       onUnfinished: (log, rows) =>
         rows.length && hasTerminals ? this.#unfinished.set(log, rows) : this.#unfinished.delete(log),
@@ -102,7 +105,7 @@ export class RunView {
   }
 
   say(text: string): void {
-    void this.#write(process.stderr, `${text}\n`);
+    void this.#write(process.stderr, `${isOnActions(this.context.env) ? defused(text) : text}\n`);
   }
 
   /** Goes back to lines, for good. */
@@ -122,6 +125,14 @@ export class RunView {
     if (this.#panes) return this.#panes.print(data);
     this.#endLine();
     return this.#screen.write(stream, data);
+  }
+
+  /** The log of a failure stays open. */
+  async #fold(stream: NodeJS.WriteStream, task: TaskRecord, print: () => Promise<void>): Promise<void> {
+    if (isFailure(task.phase)) return print();
+    await this.#write(stream, foldStart(task));
+    await print();
+    await this.#write(stream, FOLD_END);
   }
 
   #endLine(): void {
@@ -148,7 +159,9 @@ export class RunView {
       this.#screen.erase();
       if (this.#printer.hasPrinted && stream.isTTY)
         this.context.say(this.context.style('cyan', printable(record.name)));
-      const write = (data: Buffer) => {
+      const filter = this.context.outputFilter();
+      const write = (printed: Buffer) => {
+        const data = filter(printed);
         if (stream !== process.stdout) return this.#screen.write(stream, data);
         this.#isMidLine = stream.isTTY && !/\n(\r|\p{Cc}\[[\d;?]*\w)*$/u.test(data.subarray(-200).toString());
         return userTerminal.write(data);

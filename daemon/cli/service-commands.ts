@@ -5,6 +5,7 @@ import { printable, table } from '../client/text/style';
 import type { Context } from './context';
 import { diff, exitWithTrouble } from './diff';
 import { runInForeground } from './foreground';
+import { onlyNameFor } from './names';
 import { type CommonOptions, selectionOf, withCaller, withJson, withSelection } from './options';
 import { restart } from './restart';
 import { type RunOptions, requestOf, withRunOptions } from './run-commands';
@@ -52,12 +53,12 @@ export function addServiceCommands(program: Command, context: Context): void {
     .argument('<name>')
     .option('--container <name>', 'which container of the pod')
     .option('--sandbox', 'a fresh sandbox, even if the task has a container')
-    .action((name, options) => shell(context, name, options));
+    .action(async (name, options) => shell(context, await onlyNameFor(context, name), options));
   program
     .command('attach')
     .description('show a running task or host service, and type to it')
     .argument('<name>')
-    .action(async (name) => (await import('./attach')).attach(context, name));
+    .action(async (name) => (await import('./attach')).attach(context, await onlyNameFor(context, name)));
 }
 
 async function up(context: Context, names: string[], options: RunOptions): Promise<void> {

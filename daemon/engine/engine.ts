@@ -24,6 +24,7 @@ import { openShell } from './operations/shell';
 import { restoreResults, storeResults } from './operations/store-restore';
 import { listRunning } from './operations/workloads';
 import type { Terminals } from './places/terminals';
+import { findAffected } from './plan/affected';
 import { Plan } from './plan/plan';
 import { defaultRequest, emptyPlan, planFor, planOfSelection } from './plan/requests';
 import { explain, Forecaster, forecast } from './results/forecast';
@@ -153,6 +154,10 @@ export class Engine {
     const model = this.#modelOf(request.caller);
     const plan = tolerant ? new Plan(model, request, select(model, 'task', request)) : planFor(model, request);
     return explain(wirePlan(this.#wiring, plan, { isOffline: tolerant }));
+  }
+
+  affected(request: Request<'project.affected'>, signal: AbortSignal): Promise<Result<'project.affected'>> {
+    return findAffected(this.project(request.caller.file), request, signal);
   }
 
   clean(request: Request<'project.clean'>, progress: Progress): Promise<Result<'project.clean'>> {

@@ -34,6 +34,7 @@ import type { TaskResults } from './results/task-result';
 import { Executions } from './run/executions';
 import { ImageBuilder } from './run/image-builder';
 import { packageService } from './run/packaging';
+import { withRetries } from './run/retries';
 import { Scheduler } from './run/scheduler';
 import { TaskRunner } from './run/task-runner';
 import type { RoundOptions } from './run/watch';
@@ -138,7 +139,8 @@ export function wireRun(engine: EngineWiring, plan: Plan, options: Partial<Round
   };
   const scheduler: Scheduler = new Scheduler({
     ...workers,
-    runTask: (...args) => new TaskRunner(workers, ...args).run(),
+    runTask: (task, execution, occasion) =>
+      withRetries(plan, task, execution, () => new TaskRunner(workers, task, execution, occasion).run()),
     packageService: (...args) => packageService(workers, ...args),
   });
   return { ...workers, scheduler };

@@ -8,7 +8,7 @@ import type { Role } from '../../schema/values';
 import { allDefinitions } from '../analysis/analyse';
 import { withDependents } from '../analysis/graph';
 import type { Definition } from '../analysis/model';
-import { visibleFrom } from '../analysis/names';
+import { isTemplate, visibleFrom } from '../analysis/names';
 import { childOf } from '../analysis/yaml-tree';
 import { tryOrUndefined } from '../system/async';
 import { kubeconfigFiles } from '../system/kubeconfig-files';
@@ -131,6 +131,7 @@ function names(kind: Definition['kind'], document: AnalysedDocument, keys: strin
     (instance): Map<string, Definition> => visibleFrom(instance, kind),
   );
   return [...first]
+    .filter(([, definition]) => keys[2] === 'extend' || !isTemplate(definition))
     .filter(
       ([name, definition]) =>
         ![definition, ...others.flatMap((visible) => visible.get(name) ?? [])].some((each) => barred.has(each)),

@@ -35,7 +35,10 @@ export function definitionsAt(
   if (section !== 'tasks' && section !== 'services') return [];
   const kind = section === 'tasks' ? 'task' : 'service';
   const named = instances.flatMap((instance) => definitionsOf(instance, kind).get(name) ?? []);
-  if (named.length) return named;
+  // The variables of a matrix are those of its tasks, and not of the group over them.
+  const tasksOf = (each: Definition) =>
+    each.kind === 'task' && each.matrix?.members.length ? each.matrix.members : each;
+  if (named.length) return named.flatMap<Definition>(tasksOf);
   return [...model[section].values()].filter(({ imported }) =>
     imported?.configuredAt?.some(({ value, at }) => value === name && at.file === file.path),
   );

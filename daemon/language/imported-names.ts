@@ -45,6 +45,8 @@ export function headOf(targets: Iterable<Definition>): Definition | undefined {
 
 /** A group that the root's manifest does not name borrows the place of one member's script, or of `turbo.json`. */
 function hasOwnKey(definition: Definition): boolean {
+  // The key of a matrix's tasks is their group's.
+  if (definition.kind === 'task' && definition.combination) return false;
   return !isGroup(definition) || definition.key.at.file === definition.instance.file.path;
 }
 

@@ -32,6 +32,8 @@ export function lensesOf(
 ): CodeLens[] {
   const rootFile = model.root.file.path;
   const lensesFor = ({ definition, at, isNamed }: Anchor): CodeLens[] => {
+    // The group over a matrix stands at the same place as its tasks.
+    if (definition.kind === 'task' && (definition.isTemplate || definition.combination)) return [];
     const suffix = isNamed ? ` ${asText(definition.name)}` : '';
     const lens = (title: string, command: string): CodeLens => ({
       range: rangeOf(model, at),

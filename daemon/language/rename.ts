@@ -31,6 +31,7 @@ export function rename(symbol: Occurrence, typed: string, projects: Projects, fo
   refuseImported(symbol);
   const newName = typed.trim();
   if (!newName || /\p{Cc}/u.test(newName)) throw refusal('A name must be one line of text.');
+  if (!('key' in meaning) && meaning.isOfGlob) throw refusal('This prefix comes from a glob. Rename the folder.');
   if (!('key' in meaning) && newName.includes(':')) throw refusal('A prefix cannot hold a colon.');
   if (newName === declaration.value) return { edits: [], warnings: [] };
 
@@ -154,6 +155,7 @@ function shapeOf(model: Model, before: Model): string {
     numbers.size,
     model.instances.map(({ links }) => links.size),
     targets,
+    [...numbers.keys()].map(({ deps }) => deps.filter(({ written }) => written.value.includes('*')).length),
     model.problems.filter(({ severity }) => severity === 'error').length,
   ]);
 }

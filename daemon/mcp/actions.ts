@@ -15,7 +15,12 @@ export interface Link {
   connect(): Promise<Connection>;
 }
 
-interface Selected {
+interface Narrowed {
+  affected?: boolean;
+  base?: string;
+}
+
+interface Selected extends Narrowed {
   tasks: string[];
   environment?: string;
 }
@@ -26,7 +31,8 @@ export class Actions {
 
   readonly #call: Connection['call'] = async (method, params) => (await this.link.connect()).call(method, params);
 
-  async list() {
+  async list(input: Narrowed = {}) {
+    const { affected, only } = await this.#narrow(input);
     const { tasks, services, environments, diagnostics } = await this.#call('project.list', {
       caller: this.link.caller(),
       status: true,
@@ -39,7 +45,10 @@ export class Actions {
       needs,
     });
     return {
-      tasks: tasks.map((task) => ({ ...brief(task), state: task.status?.state, status: task.status?.text })),
+      affected,
+      tasks: tasks
+        .filter(({ name }) => only?.includes(name) ?? true)
+        .map((task) => ({ ...brief(task), state: task.status?.state, status: task.status?.text })),
       services: services.map(brief),
       environments,
       errors: diagnostics.filter(({ severity }) => severity === 'error'),
@@ -56,8 +65,10 @@ export class Actions {
     return this.#call('project.validate', { caller: this.link.caller() });
   }
 
-  explain({ tasks, environment }: Selected) {
-    return this.#call('project.explain', { caller: this.link.caller({ env: environment }), names: tasks });
+  async explain(input: Selected) {
+    const { affected, only } = await this.#narrow(input);
+    const caller = this.link.caller({ env: input.environment });
+    return { ...(await this.#call('project.explain', { caller, names: input.tasks, only })), affected };
   }
 
   async run(
@@ -65,11 +76,19 @@ export class Actions {
       tasks,
       environment,
       waitSeconds,
+      affected: isNarrowed,
+      base,
       ...options
     }: Selected & { args?: string[]; force?: boolean; waitSeconds: number },
     signal: AbortSignal,
   ) {
+    const { affected, only } = await this.#narrow(
+      { tasks, environment, affected: isNarrowed, base },
+      { isToRun: true },
+    );
+    if (only?.length === 0) return { phase: 'succeeded', message: 'Nothing is affected.', tasks: [], affected };
     const { id } = await this.#call('run.start', {
+      only,
       ...options,
       caller: this.link.caller({ env: environment }),
       names: tasks,
@@ -126,6 +145,14 @@ export class Actions {
     } finally {
       await this.#call('stream.close', { id }).catch(ignore);
     }
+  }
+
+  async #narrow({ tasks: names, environment, affected: isWanted, base }: Partial<Selected>, { isToRun = false } = {}) {
+    if (!isWanted && base !== undefined) throw new Error('"base" goes with "affected"');
+    if (!isWanted) return {};
+    const caller = this.link.caller({ env: environment });
+    const affected = await this.#call('project.affected', { caller, names, base, isToRun });
+    return { affected, only: affected.tasks.map(({ name }) => name) };
   }
 
   async #awaitEnd(id: string, seconds: number, signal: AbortSignal): Promise<RunRecord> {

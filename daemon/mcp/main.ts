@@ -8,7 +8,11 @@ import { Actions, type Link } from './actions';
 const MOST_LOG_BYTES = 64 * 1024;
 
 const environment = z.string().optional().describe('The environment that containers run in.');
-const tasks = z.array(z.string()).min(1).describe('Task names, as `list` gives them.');
+const tasks = z.array(z.string()).min(1).describe('Task names, as `list` gives them. `*` stands for any text.');
+const affected = {
+  affected: z.boolean().optional().describe('Only the tasks that the changes in git can reach.'),
+  base: z.string().optional().describe('What `affected` compares with. Default: the main branch.'),
+};
 const seconds = (initial: number) => z.number().min(0).max(3600).default(initial);
 const READ_ONLY = { readOnlyHint: true, openWorldHint: false };
 
@@ -22,8 +26,12 @@ export async function serve(link: Link): Promise<void> {
 
   server.registerTool(
     'list',
-    { description: 'Lists the tasks, services and environments of the build file.', annotations: READ_ONLY },
-    () => answer(actions.list()),
+    {
+      description: 'Lists the tasks, services and environments of the build file.',
+      inputSchema: affected,
+      annotations: READ_ONLY,
+    },
+    (input) => answer(actions.list(input)),
   );
   server.registerTool(
     'validate',
@@ -34,7 +42,7 @@ export async function serve(link: Link): Promise<void> {
     'explain',
     {
       description: 'Says whether tasks and their deps would run, and why. Runs nothing.',
-      inputSchema: { tasks, environment },
+      inputSchema: { tasks, environment, ...affected },
       annotations: READ_ONLY,
     },
     (input) => answer(actions.explain(input)),
@@ -47,6 +55,7 @@ export async function serve(link: Link): Promise<void> {
       inputSchema: {
         tasks,
         environment,
+        ...affected,
         args: z.array(z.string()).optional().describe('Appended to the last command.'),
         force: z.boolean().optional().describe('Run them whatever the cache says.'),
         waitSeconds: seconds(50),

@@ -74,9 +74,9 @@ export class Attempts {
 
 /** Being canceled before it ran says nothing of a task, unless a failure kept it from running. */
 function attemptOf(
-  { phase, startedAt, durationMs, error, log, blockedBy, keptUntil }: TaskRecord,
+  { phase, startedAt, durationMs, error, log, blockedBy, keptUntil, flaky }: TaskRecord,
   about: Pick<Attempt, 'run' | 'environment' | 'endedAt'>,
 ): Attempt | undefined {
   if (!hasEnded(phase) || (phase === 'canceled' && !blockedBy)) return undefined;
-  return { ...about, phase, startedAt, durationMs, error, log, blockedBy, keptUntil };
+  return { ...about, phase, startedAt, durationMs, error, log, blockedBy, keptUntil, flaky };
 }

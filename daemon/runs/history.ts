@@ -81,7 +81,10 @@ export class History {
 
   #linksOf(id: string): { logFolders: string[]; watch?: string } {
     const { tasks = [], services = [], watch } = this.#stored(id)?.run ?? {};
-    const logFolders = new Set([...tasks, ...services].flatMap(({ log }) => (log ? path.posix.dirname(log) : [])));
+    const attempts = tasks.flatMap(({ failedAttempts = [] }) => failedAttempts);
+    const logFolders = new Set(
+      [...tasks, ...attempts, ...services].flatMap(({ log }) => (log ? path.posix.dirname(log) : [])),
+    );
     return { logFolders: [...logFolders], watch };
   }
 

@@ -146,7 +146,11 @@ export class Runs {
   /** A `--no-daemon` run, or an older daemon that is finishing its work. */
   #isWrittenElsewhere(runId: string, log: string): boolean {
     if (this.#active.has(runId) || !this.history.ownerOf(runId)) return false;
-    return !this.history.load(runId)?.tasks.some((task) => task.log === log && hasEnded(task.phase));
+    return !this.history
+      .load(runId)
+      ?.tasks.some(
+        (task) => (task.log === log && hasEnded(task.phase)) || task.failedAttempts?.some((each) => each.log === log),
+      );
   }
 
   #onChange(run: Run): void {

@@ -4,7 +4,7 @@ import { hasEnded, type RunRecord } from '../../schema/reports';
 import { checkEnvironmentName } from '../analysis/environments';
 import type { Model } from '../analysis/model';
 import { diagnosticsOf } from '../analysis/positions';
-import { selectWithDeps } from '../analysis/select';
+import { namesMatching, selectWithDeps } from '../analysis/select';
 import type { Engine } from '../engine/engine';
 import { BUILD } from '../system/build';
 import { fetchIncludes } from '../workspace/project/git-includes';
@@ -38,6 +38,11 @@ function modelToShow(engine: Engine, caller: Caller): Model {
 function fetchFor({ engine, session }: Context, caller: Caller, { renew }: { renew: boolean }) {
   const onFetch = (source: Events['includes.fetching']) => session.emit('includes.fetching', source);
   return fetchIncludes(engine.project(caller.file), { caller, renew, signal: session.signal, onFetch });
+}
+
+async function fetchMissing(context: Context, caller: Caller): Promise<void> {
+  const { checkouts } = context.engine.project(caller.file).model();
+  if (checkouts.some(({ isFetched }) => !isFetched)) await fetchFor(context, caller, { renew: false });
 }
 
 function runOf(engine: Engine, id: string): RunRecord {
@@ -79,6 +84,11 @@ export const handlers: Handlers = {
       throw new UserError('nothing matches the filters', { exitCode: EXIT_NOT_FOUND });
     return { diagnostics: diagnosticsOf(model, problemsOf(model, caller, selected)) };
   },
+  async 'project.affected'(request, context) {
+    if (request.isToRun) await fetchMissing(context, request.caller);
+    return context.engine.affected(request, context.session.signal);
+  },
+  'project.match': ({ caller, name }, { engine }) => ({ names: namesMatching(modelToShow(engine, caller), name) }),
   'project.explain': async (request, { engine }) => ({ tasks: await engine.explain(request) }),
   'project.clean': (request, { engine, session }) => engine.clean(request, quietly(session)),
   'tasks.status': async ({ caller }, { engine }) => ({ tasks: await engine.taskStatuses(caller) }),
@@ -94,8 +104,7 @@ export const handlers: Handlers = {
   async 'run.start'(request, context) {
     const { engine, session } = context;
     const project = engine.project(request.caller.file);
-    if (project.model().checkouts.some(({ isFetched }) => !isFetched))
-      await fetchFor(context, request.caller, { renew: false });
+    await fetchMissing(context, request.caller);
     session.signal.throwIfAborted();
     const started = engine.start(project.lastModel(), request);
     session.following.add(started.watch ?? started.id);

@@ -25,6 +25,15 @@ export class Git {
     return (await runProgram('git', args, { cwd, env: this.#env, signal: this.signal })).replace(/\n$/, '');
   }
 
+  /** Spelt as `folder` is, which git's own answer need not be. */
+  async topOf(folder: string): Promise<string> {
+    return path.resolve(folder, await this.run(folder, 'rev-parse', '--show-cdup'));
+  }
+
+  blob(repository: string, object: string): Promise<string> {
+    return runProgram('git', ['cat-file', 'blob', object], { cwd: repository, env: this.#env, signal: this.signal });
+  }
+
   commitOf(repository: string, ref: string): Promise<string | undefined> {
     return this.run(repository, 'rev-parse', '--verify', '--end-of-options', `${ref}^{commit}`).catch(ignore);
   }

@@ -56,9 +56,18 @@ export class Overrides<F extends Fields> {
   *problems(importedNames: string[]): Generator<Problem> {
     for (const entry of this.entries.filter((each) => !this.#used.has(each))) {
       const { key, value } = entry;
-      const standsAlone = ['cmds', 'deps', 'build', 'extend', 'image', 'cmd', 'selector', 'manifests', 'helm'].some(
-        (each) => each in value,
-      );
+      const standsAlone = [
+        'template',
+        'cmds',
+        'deps',
+        'build',
+        'extend',
+        'image',
+        'cmd',
+        'selector',
+        'manifests',
+        'helm',
+      ].some((each) => each in value);
       const suggestion = isPattern(entry) || standsAlone ? undefined : closest(key.value, importedNames);
       if (isPattern(entry) || suggestion)
         yield warning(

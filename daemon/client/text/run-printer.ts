@@ -42,6 +42,8 @@ interface PrinterOptions {
   isPlain?: boolean;
   /** Print each task's log when the task has ended. */
   isGrouped?: boolean;
+  /** With `isGrouped`: calls `print` for a task's log, and may put something around it. */
+  around?(task: TaskRecord, print: () => Promise<void>): Promise<void>;
   /** Print a line for each activity, such as an image pull. */
   tellsActivity?: boolean;
   showsServiceLogs?: boolean;
@@ -67,6 +69,9 @@ export class RunPrinter {
   readonly #sized = new Set<string>();
   /** By task, so that the rounds of a watch do not repeat a cached log. */
   readonly #lastLogs = new Map<string, string | undefined>();
+  /** By task: the end of the last log that is being printed, which that of its next attempt waits for. */
+  readonly #printing = new Map<string, Promise<void>>();
+  readonly #retried = new Set<string>();
   #pipedCount = 0;
   readonly #told = new Map<string, string>();
   #width = 0;
@@ -104,7 +109,7 @@ export class RunPrinter {
 
   #showTask(task: TaskRecord, run: PrintedRun): void {
     const { name, phase, activity, log, hasOutput, cachedLog, terminal, input } = task;
-    const { isGrouped, mostReplayedBytes = 0 } = this.options;
+    const { isGrouped, around, mostReplayedBytes = 0 } = this.options;
     if (activity) this.#sayActivity(name, activity);
     const isNews = this.#lastLogs.get(name) !== cachedLog?.id;
     if (log || cachedLog || phase === 'cached') this.#lastLogs.set(name, log ?? cachedLog?.id);
@@ -115,8 +120,9 @@ export class RunPrinter {
       });
       run.logs.push(this.#groups);
     }
+    this.#showFailedAttempts(task, run);
     if (!log || this.#followed.has(log)) return;
-    const isWhole = input === 'keyboard' || (!!terminal && this.#isAlone(task, run));
+    const isWhole = input === 'keyboard' || (!!terminal && !task.failedAttempts && this.#isAlone(task, run));
     if (phase === 'running' && terminal && !isWhole) this.#tellWidth({ ...task, log });
     // Until it prints, there is only the keyboard to give it.
     if (!hasOutput && !(isWhole && input)) return;
@@ -127,8 +133,37 @@ export class RunPrinter {
     if (!whole && isGrouped && !hasEnded(phase)) return;
     this.#followed.add(log);
     const pipe = () => this.#pipeLog(name, log, task);
-    if (!whole && isGrouped) this.#groups = this.#groups.then(pipe);
-    run.logs.push(whole || (isGrouped ? this.#groups : pipe()));
+    if (whole) this.#notePrinting(name, run, whole);
+    else this.#inTurn(task, run, () => (isGrouped && around ? around(task, pipe) : pipe()));
+  }
+
+  /** An attempt may have come and gone between two updates. */
+  #showFailedAttempts(task: TaskRecord, run: PrintedRun): void {
+    const { name, failedAttempts = [] } = task;
+    const { say, style } = this.options;
+    for (const [index, { log, error }] of failedAttempts.entries()) {
+      if (this.#retried.has(log)) continue;
+      const isPrinted = this.#followed.has(log);
+      this.#retried.add(log);
+      this.#followed.add(log);
+      this.#inTurn(task, run, async () => {
+        if (!isPrinted) await this.#pipeLog(name, log, task);
+        say(style('yellow', printable(`${name}: attempt ${index + 1} failed, so it runs again: ${error}`)));
+      });
+    }
+  }
+
+  #inTurn({ name, failedAttempts }: TaskRecord, run: PrintedRun, print: () => Promise<void>): void {
+    const { isGrouped } = this.options;
+    const before = isGrouped ? this.#groups : failedAttempts && this.#printing.get(name);
+    const printing = before ? before.then(print) : print();
+    if (isGrouped) this.#groups = printing;
+    this.#notePrinting(name, run, printing);
+  }
+
+  #notePrinting(name: string, run: PrintedRun, printing: Promise<void>): void {
+    this.#printing.set(name, printing);
+    run.logs.push(printing);
   }
 
   /** A run's only target starts when all else has ended. */

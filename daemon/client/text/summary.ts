@@ -12,14 +12,14 @@ export function summaryOf(run: RunRecord, style: Style, isVerbose: boolean): str
   const hidesIdle = !isVerbose && run.tasks.filter(isIdle).length > MOST_IDLE_ROWS;
   const rows = run.tasks
     .filter((task) => !(hidesIdle && isIdle(task)))
-    .map(({ name, phase, durationMs, reason, error, startedAt, tests }) => {
+    .map((task) => {
+      const { name, phase, durationMs, startedAt, flaky } = task;
       const [mark, colour] = PHASE_LOOKS[phase];
-      const remark = isFailure(phase) ? '' : (error ?? reason ?? '');
       return [
         `${style(colour, mark)} ${printable(name)}`,
         style(colour, phase),
         startedAt ? formatDuration(durationMs) : '',
-        style('dim', printable([tests && `tests: ${describeCounts(tests)}`, remark].filter(Boolean).join('; '))),
+        style(flaky ? 'yellow' : 'dim', printable(remarkOf(task))),
       ];
     });
 
@@ -29,6 +29,14 @@ export function summaryOf(run: RunRecord, style: Style, isVerbose: boolean): str
   return [table(rows), ...notes, ...errorsOf(run).map((error) => style('red', printable(error))), totalsOf(run, style)]
     .filter(Boolean)
     .join('\n');
+}
+
+/** All but the error of a failure. */
+export function remarkOf({ phase, reason, error, tests, flaky, failedAttempts }: TaskRecord): string {
+  const count = (failedAttempts?.length ?? 0) + 1;
+  const attempts = flaky ? `flaky: passed on attempt ${count}` : count > 1 && `${count} attempts`;
+  const why = !isFailure(phase) && !flaky && (error ?? reason);
+  return [attempts, tests && `tests: ${describeCounts(tests)}`, why].filter(Boolean).join('; ');
 }
 
 /** An error that many tasks share is listed once. */
@@ -46,7 +54,9 @@ function errorsOf({ tasks, services }: RunRecord): string[] {
 export function countsOf({ tasks }: RunRecord): string {
   const counts = new Map<string, number>();
   for (const { phase } of tasks) counts.set(phase, (counts.get(phase) ?? 0) + 1);
-  return [...counts].map(([phase, count]) => `${count} ${phase}`).join(', ');
+  const flaky = tasks.filter((task) => task.flaky).length;
+  const more = (phase: string) => (flaky && phase === 'succeeded' ? ` (${flaky} flaky)` : '');
+  return [...counts].map(([phase, count]) => `${count} ${phase}${more(phase)}`).join(', ');
 }
 
 function totalsOf(run: RunRecord, style: Style): string {

@@ -5,8 +5,8 @@ import { TERM, TERMINAL_VARIABLES } from '../../../schema/terminal';
 import type { Work } from '../../analysis/resolved';
 import type { Plan } from './plan';
 
-export function isInteractive(work: Work, { request, targets }: Plan): boolean {
-  return work.kind === 'task' && (work.isInteractive || (!!request.interactive && targets.includes(work)));
+export function isInteractive(work: Work, plan: Plan): boolean {
+  return work.kind === 'task' && (work.isInteractive || (!!plan.request.interactive && plan.isAskedFor(work)));
 }
 
 /** Watchers such as esbuild's leave when their input ends, so what is meant to stay has one that never does. */

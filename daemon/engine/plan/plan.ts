@@ -4,6 +4,7 @@ import { formatDiagnostic } from '../../../schema/reports';
 import { withDebugCommand } from '../../analysis/debug';
 import { resolveEnvironment } from '../../analysis/environments';
 import { edgesOf, inOrder } from '../../analysis/graph';
+import { membersOf, withoutGroups } from '../../analysis/members';
 import type { Definition, Model } from '../../analysis/model';
 import { diagnosticsOf } from '../../analysis/positions';
 import type { Problem } from '../../analysis/problem';
@@ -36,19 +37,24 @@ export class Plan {
   readonly target: Target;
   readonly hasImageTasks: boolean;
   readonly #works = new Map<Definition, Work>();
+  readonly #selected: Definition[];
+  #members: Set<Definition> | undefined;
   #paths: PathIndex | undefined;
   #projectPaths: PathIndex | undefined;
 
   constructor(
     readonly model: Model,
     readonly request: RunRequest,
-    targets: Definition[],
+    selected: Definition[],
   ) {
     const { caller, args } = request;
+    const only = request.only && new Set(request.only);
+    const targets = only ? withoutGroups(selected).filter(({ name }) => only.has(name)) : selected;
+    this.#selected = selected;
     this.goal = goalOf(request);
     this.target = { caller, environment: resolveEnvironment(model, caller.environment, caller) };
     if (request.debug && targets[0]?.kind === 'task') this.#works.set(targets[0], this.forDebugger(targets[0]));
-    if (args.length) for (const target of targets) this.#works.set(target, withArguments(this.work(target), args));
+    if (args.length) this.#passArguments(args);
     this.order = inOrder(targets).map((definition) => this.work(definition));
     this.tasks = this.order.filter((work) => work.kind === 'task');
     this.targets = targets.map((definition) => this.work(definition));
@@ -72,6 +78,25 @@ export class Plan {
   forDebugger<D extends Definition>(definition: D): D extends { kind: 'task' } ? Task : Service {
     const work = resolve(this.model, withDebugCommand(definition), this.request.caller);
     return { ...work, definition, timeoutMs: 0 } as unknown as D extends { kind: 'task' } ? Task : Service;
+  }
+
+  /** Whether it was selected, by itself or as a member of a group. */
+  isAskedFor({ definition }: Work): boolean {
+    this.#members ??= new Set(membersOf(this.#selected));
+    return this.#members.has(definition);
+  }
+
+  /** A group passes over the members that take none. */
+  #passArguments(args: string[]): void {
+    const takers = new Set<Definition>();
+    for (const selected of this.#selected) {
+      const members = membersOf([selected]).filter(
+        (each) =>
+          each === selected || (each.kind === 'task' && each.fields.cmds?.length && each.fields.args?.value !== false),
+      );
+      for (const taker of members.length ? members : [selected]) takers.add(taker);
+    }
+    for (const taker of takers) this.#works.set(taker, withArguments(this.work(taker), args));
   }
 
   isDebugged(work: Work): boolean {

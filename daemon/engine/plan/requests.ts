@@ -58,5 +58,6 @@ export function titleOf({ request, goal }: Plan): string {
   ];
   const selection = (request.names?.length ? request.names : filters).join(' ');
   if (request.debug) return `debug ${selection}`;
+  if (request.only) return `${selection} --affected`.trim();
   return goal.kind === 'run' ? selection || '--all' : `${goal.kind} ${selection}`.trim();
 }

@@ -150,10 +150,11 @@ export class CacheLookup {
   }
 
   mustRunReason(task: Task, fingerprint: Fingerprint): string | undefined {
-    const { request, targets } = this.uses.plan;
+    const { plan } = this.uses;
+    const { request } = plan;
     if (task.build && request.pull) return '--pull was given';
     return (
-      fingerprint.alwaysRunsBecause ?? (request.force && targets.includes(task) ? 'the cache was bypassed' : undefined)
+      fingerprint.alwaysRunsBecause ?? (request.force && plan.isAskedFor(task) ? 'the cache was bypassed' : undefined)
     );
   }
 

@@ -34,6 +34,8 @@ export class Execution implements Progress, Audience {
   store: (() => Promise<void>) | undefined;
   /** For good, whereas a restart aborts only the signal of the moment. */
   isStopped = false;
+  /** Whether another attempt follows if this one fails. */
+  mayRetry = false;
   #controller = new AbortController();
   readonly #services = new Map<string, ServiceRecord>();
   readonly #notes: string[] = [];
@@ -49,7 +51,7 @@ export class Execution implements Progress, Audience {
   }
 
   get keepsFailed(): boolean {
-    return [...this.members].some(({ keepFailed }) => keepFailed);
+    return !this.mayRetry && [...this.members].some(({ keepFailed }) => keepFailed);
   }
 
   /** A run that comes late is told what it has missed. */
@@ -121,6 +123,11 @@ export class Execution implements Progress, Audience {
     this.#controller.abort(reason);
   }
 
+  timeOut(reason: TaskEnd): void {
+    if (this.mayRetry) this.#controller.abort(reason);
+    else this.stop(reason);
+  }
+
   restart(): void {
     this.activity('restarting');
     this.#controller.abort(new TaskEnd('canceled', ''));
@@ -129,9 +136,13 @@ export class Execution implements Progress, Audience {
   /** After an outcome: whether a restart has brought it about, in which case it is ready to be performed again. */
   renew(): boolean {
     if (this.isStopped || this.state.phase !== 'running' || !this.signal.aborted) return false;
-    this.#controller = new AbortController();
-    this.update({ phase: 'starting', hasOutput: false });
+    this.beginAgain();
     return true;
+  }
+
+  beginAgain(patch?: Partial<TaskRecord>): void {
+    this.#controller = new AbortController();
+    this.update({ ...patch, phase: 'starting', hasOutput: false });
   }
 
   /** How it ends if it is stopped now. */

@@ -6,7 +6,7 @@ import { isTaskEnd } from '../runtime/task-end';
 export interface Outcome
   extends Pick<
     TaskRecord,
-    'error' | 'blockedBy' | 'exitCode' | 'reason' | 'keptUntil' | 'cachedLog' | 'savedMs' | 'tests'
+    'error' | 'blockedBy' | 'exitCode' | 'reason' | 'keptUntil' | 'cachedLog' | 'savedMs' | 'tests' | 'flaky'
   > {
   phase: EndPhase;
   /** For its dependents; set on success. */

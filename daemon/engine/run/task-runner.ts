@@ -297,7 +297,7 @@ export class TaskRunner {
     this.#turn.add(() => log.end());
     execution.update({ phase: 'running', reason: this.#reason, log: log.id, activity: undefined, ...connected });
     execution.beginSpan('running');
-    const callOff = startTimeout(this.uses.plan, task.timeoutMs, (end) => execution.stop(end));
+    const callOff = startTimeout(this.uses.plan, task.timeoutMs, (end) => execution.timeOut(end));
     const output = (data: Uint8Array) => {
       log.write(data);
       if (!execution.state.hasOutput) execution.update({ hasOutput: true });

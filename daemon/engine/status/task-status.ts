@@ -69,7 +69,10 @@ function stateOf({ current, last, forecast, isStillBlocked }: Facts): [TaskStatu
   if (forecast?.obstacle) return ['broken', `cannot run: ${forecast.obstacle.split('\n')[0]}`];
   if (forecast?.action === 'skip') {
     const hasRun = last?.phase === 'succeeded' && last.startedAt;
-    return ['up-to-date', hasRun ? `up to date · ${formatDuration(last.durationMs)}` : 'up to date'];
+    return [
+      'up-to-date',
+      hasRun ? `up to date · ${last.flaky ? 'flaky' : formatDuration(last.durationMs)}` : 'up to date',
+    ];
   }
   // A result in the cache outweighs a failure, which must have had other inputs.
   if (last && forecast?.action !== 'restore') {

@@ -5,7 +5,7 @@ import { tryOrUndefined } from '../../system/async';
 import { sha256 } from '../../system/hash';
 import { type ScannedEntry, Snapshot } from '../scan/snapshot';
 import type { Lock, Locked } from './lock';
-import { readIfSame, readLock } from './read-lock';
+import { parseLock, readIfSame, readLock } from './read-lock';
 
 const bySnapshot = new WeakMap<Snapshot, { sources: SourceSet['includes']; parted: Promise<Snapshot> }>();
 const ofManifests = new WeakMap<ScannedEntry, string | undefined>();
@@ -17,13 +17,7 @@ export function withParts(snapshot: Snapshot, { includes }: SourceSet): Promise<
   if (!patterns.length) return snapshot;
   const known = bySnapshot.get(snapshot);
   if (known?.sources.every((pattern, index) => pattern === patterns[index])) return known.parted;
-  // A file that the user has named too is meant whole.
-  const named = includes.filter(({ isImplied }) => !isImplied);
-  const parts = new Map(
-    patterns
-      .filter(({ base }) => !named.some((each) => patternCovers(each, base)))
-      .map(({ base, part }) => [base, part]),
-  );
+  const parts = partsOf({ includes });
   const partOf = async (item: ScannedEntry) => {
     const part = item.kind === 'file' ? parts.get(item.path) : undefined;
     const content = part && (await digestOf(item, part));
@@ -36,17 +30,38 @@ export function withParts(snapshot: Snapshot, { includes }: SourceSet): Promise<
   return parted;
 }
 
+/** By path. */
+export function partsOf({ includes }: Pick<SourceSet, 'includes'>): Map<string, Part | undefined> {
+  const patterns = includes.filter(({ part }) => part);
+  // A file that the user has named too is meant whole.
+  const named = includes.filter(({ isImplied }) => !isImplied);
+  return new Map(
+    patterns
+      .filter(({ base }) => !named.some((each) => patternCovers(each, base)))
+      .map(({ base, part }) => [base, part]),
+  );
+}
+
+/** For a text that is not on disk. A digest is undefined if the text cannot be taken apart. */
+export async function partDigester(file: string, text: string, of: Part['of']) {
+  const lock = of === 'lock' && text ? await parseLock(file, text) : undefined;
+  return (part: Part) =>
+    tryOrUndefined(() => (part.of === 'lock' ? lock && sliceOf(lock, part) : withoutScripts(text)));
+}
+
+function withoutScripts(manifest: string): string {
+  return sha256(JSON.stringify({ ...JSON.parse(manifest.trim()), scripts: undefined }));
+}
+
 async function digestOf(item: ScannedEntry, part: Part): Promise<string | undefined> {
   if (part.of === 'lock') {
     const lock = await readLock(item.path, item.content);
     return lock && tryOrUndefined(() => sliceOf(lock, part));
   }
   if (!ofManifests.has(item)) {
-    const withoutScripts = () =>
-      JSON.stringify({ ...JSON.parse(`${readIfSame(item.path, item.content)}`.trim()), scripts: undefined });
     ofManifests.set(
       item,
-      tryOrUndefined(() => sha256(withoutScripts())),
+      tryOrUndefined(() => withoutScripts(`${readIfSame(item.path, item.content)}`)),
     );
   }
   return ofManifests.get(item);

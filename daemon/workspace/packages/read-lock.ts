@@ -22,11 +22,14 @@ export function readLock(file: string, content: string): Promise<Lock | undefine
   if (last?.content === content) return last.lock;
   const bytes = readIfSame(file, content);
   if (!bytes) return Promise.resolve(undefined);
-  const lock = Promise.resolve(READERS[path.basename(file)]?.()).then((read) =>
-    tryOrUndefined(() => read?.(bytes.toString())),
-  );
+  const lock = parseLock(file, bytes.toString());
   lastByFile.set(file, { content, lock });
   return lock;
+}
+
+export async function parseLock(file: string, text: string): Promise<Lock | undefined> {
+  const read = await READERS[path.basename(file)]?.();
+  return tryOrUndefined(() => read?.(text));
 }
 
 export function readIfSame(file: string, content: string): Buffer | undefined {

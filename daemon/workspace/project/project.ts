@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { analyse } from '../../analysis/analyse';
-import type { Model } from '../../analysis/model';
+import type { Model, Texts } from '../../analysis/model';
 import { shortHash } from '../../system/hash';
 import { DiskTexts } from './disk-texts';
 
@@ -30,14 +30,21 @@ export class Project {
   /** The analysis without checking the disk, for callers that hear of changes and call `invalidate`. */
   lastModel(): Model {
     if (!this.#current || this.#staleness) {
-      const checkoutOf = (url: string, ref: string) => path.join(this.stateFolder, 'git', shortHash(`${url}\0${ref}`));
-      const texts = new DiskTexts(this.buffers, checkoutOf, this.#current?.texts, {
-        isDiskUnchanged: this.#staleness === 'buffers',
-      });
+      const texts = this.#newTexts({ isDiskUnchanged: this.#staleness === 'buffers' });
       this.#current = { model: analyse(this.rootFile, texts), texts };
       this.#staleness = undefined;
     }
     return this.#current.model;
+  }
+
+  /** The analysis of other texts, which lie over those on disk. It is not kept. */
+  modelOver(layOver: (disk: Texts) => Texts): Model {
+    return analyse(this.rootFile, layOver(this.#newTexts({ isDiskUnchanged: false })));
+  }
+
+  #newTexts(options: { isDiskUnchanged: boolean }): DiskTexts {
+    const checkoutOf = (url: string, ref: string) => path.join(this.stateFolder, 'git', shortHash(`${url}\0${ref}`));
+    return new DiskTexts(this.buffers, checkoutOf, this.#current?.texts, options);
   }
 
   /** The analysis from before the latest edits to buffers, if nothing else has happened since. */
