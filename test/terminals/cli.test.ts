@@ -91,7 +91,7 @@ describe.runIf(process.platform === 'linux')('in a terminal', () => {
     const before = settings();
     const run = await terminal.run('swage api web --watch');
     await terminal.waitFor(/› api +running │.*\n› web +running │[\s\S]* has 73 columns/);
-    if (terminal.text().includes('web: running')) terminal.type('k');
+
     await terminal.waitFor('api has 73 columns');
     await until(() => isListening(ports[1]), 'the second server');
     const isAsBefore = () => terminal.screen.buffer.active.type === 'normal' && settings() === before;

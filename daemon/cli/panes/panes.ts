@@ -81,9 +81,11 @@ export class Panes {
       if (!thing.log || thing.log === pane.log) continue;
       pane.follow(connection, thing.log, this.#closed.signal, style('dim', '── started again ──'));
       this.#resizeTerminal(thing);
-      if (!this.#hasChosen && thing.input) [this.#chosen, this.#hasChosen] = [idOf(thing), true];
-      if (thing.input === 'keyboard') [this.#chosen, this.#isTyping] = [idOf(thing), true];
+
+      if (thing.input === 'keyboard') [this.#chosen, this.#isTyping, this.#hasChosen] = [idOf(thing), true, true];
     }
+    const first = things.all.find(({ input }) => input);
+    if (first && !this.#hasChosen) this.#chosen = idOf(first);
     this.#drawSoon();
   }
 
@@ -135,6 +137,7 @@ export class Panes {
 
   #onKeys(keys: string): void {
     this.#notice = undefined;
+    this.#hasChosen = true;
     const [typed = '', ...after] = keys.split(CTRL_Z);
     if (this.#isTyping) {
       this.#isTyping = !after.length;
@@ -169,7 +172,6 @@ export class Panes {
   }
 
   #move(step: number): void {
-    this.#hasChosen = true;
     const ids = [...this.uses.things.all.map(idOf), undefined];
     this.#chosen = ids[(ids.indexOf(this.#chosen) + step + ids.length) % ids.length];
   }
