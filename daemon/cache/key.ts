@@ -69,6 +69,7 @@ export function digestsOf(work: Work, workspace: string): DefinitionDigests {
         anywhere(directory, directoryCheckout),
         anywhere(file.path, checkout),
         definition.key.value,
+        ...(work.kind === 'task' ? (work.definition.combination ?? []).map(({ value }) => value.value) : []),
       ]),
       commands: digest(work.bin.length ? [commands, work.bin.map(local)] : commands),
       image: imageOf(work) ?? '',

@@ -29,6 +29,16 @@ describe('a group', () => {
   });
 });
 
+it("a matrix's tasks run side by side, and each has its own result", async () => {
+  const meet = 'touch at$N; until [ -e at1 ] && [ -e at2 ]; do sleep 0.05; done; echo $N > out$N';
+  const t = { matrix: { N: [1, 2] }, src: ['in'], generates: ['out$N'], timeout: '20s', cmds: [meet] };
+  const p = project({ 'swage.yaml': { tasks: { t } }, in: '' });
+  expect((await p.json(['t'])).phase).toBe('succeeded');
+  p.remove('out2');
+  expect(phasesOf(await p.json(['t']))).toEqual({ 't:1': 'cached', 't:2': 'cached', t: 'cached' });
+  expect([p.read('out1'), p.read('out2')]).toEqual(['1\n', '2\n']);
+});
+
 describe('retries', () => {
   it('keep each log, and mark a late pass as flaky', async () => {
     const p = project({ 'swage.yaml': { tasks: { t: { retries: 5, src: ['in'], cmds: [passingOn(3)] } } }, in: '' });

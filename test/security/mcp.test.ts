@@ -2,6 +2,7 @@ import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
 import { expect, it, onTestFinished } from 'vitest';
 import { leftovers } from '../rigs/docker';
+import { repository } from '../rigs/git';
 import { CLI, gate, isAlive, phasesOf, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
@@ -23,6 +24,17 @@ async function agent(tasks: object, args: string[] = []) {
   }
   return { p, client, call };
 }
+
+it('narrows to what is affected', async () => {
+  const { p, client, call } = await agent({ a: { src: ['in'], cmds: ['true'] }, b: { src: ['b'], cmds: ['true'] } });
+  repository(p.dir).commit({ b: '' });
+  expect(await call('run', { tasks: ['*'], affected: true })).toMatchObject({ phase: 'succeeded', tasks: [] });
+  p.write('in', 'other');
+  expect((await call('list', { affected: true, base: 'HEAD' })).tasks).toMatchObject([{ name: 'a' }]);
+  expect(phasesOf(await call('run', { tasks: ['*'], affected: true }))).toEqual({ a: 'succeeded' });
+  // A client may leave the arguments out.
+  expect((await client.callTool({ name: 'list' })).isError).toBeFalsy();
+});
 
 it('lists, validates, explains and runs, on the daemon of the command line', async () => {
   const { p, client, call } = await agent({ a: { description: 'Greets', src: ['in'], cmds: ['echo hello'] } });

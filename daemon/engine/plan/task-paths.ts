@@ -54,7 +54,8 @@ export function staysOnEngine(task: Task): boolean {
 }
 
 /** The same for a task under any prefix and from any root file. */
-export function taskIdOf({ directory, definition: { instance, key } }: Task): string {
+export function taskIdOf({ directory, definition: { instance, key, combination } }: Task): string {
   // `with` makes several tasks of one definition.
-  return JSON.stringify([directory, instance.file.path, key.value, ...instance.inputs]);
+  const values = (combination ?? []).map(({ value }) => value.value);
+  return JSON.stringify([directory, instance.file.path, key.value, ...instance.inputs, ...values]);
 }
