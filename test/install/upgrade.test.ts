@@ -1,4 +1,5 @@
 // Each release's own build stores something, and this checkout's has to carry on with it.
+
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
@@ -6,6 +7,7 @@ import path from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { clusterProject, succeed } from '../rigs/cluster';
 import { leftovers } from '../rigs/docker';
+import { writeFiles } from '../rigs/files';
 import { project, tempFolder } from '../rigs/project';
 import { RELEASES } from '../rigs/releases';
 import { describeWith } from '../rigs/suites';
@@ -46,13 +48,23 @@ for (const [version, commit] of Object.entries(RELEASES)) {
   describeWith('history', `what ${version} left`, () => {
     let source: string;
     beforeAll(() => {
-      source = fs.mkdtempSync(path.join(os.tmpdir(), 'swage-release-'));
+      source = path.join(fs.mkdtempSync(path.join(os.tmpdir(), 'swage-release-')), 'source');
+      fs.mkdirSync(source);
       execFileSync('git', ['archive', '--output', path.join(source, 'source.tar'), commit], { cwd: ROOT });
       execFileSync('tar', ['-xf', 'source.tar'], { cwd: source });
       fs.symlinkSync(path.join(ROOT, 'node_modules'), path.join(source, 'node_modules'));
+      // A library that we have dropped since is empty. None of them has a part in what is stored.
+      const { devDependencies } = JSON.parse(fs.readFileSync(path.join(source, 'package.json'), 'utf8'));
+      for (const name of Object.keys(devDependencies).filter(
+        (each) => !fs.existsSync(path.join(ROOT, 'node_modules', each)),
+      ))
+        writeFiles(path.join(source, '../node_modules', name), {
+          'index.js': 'module.exports = {};',
+          'package.json': JSON.stringify({ name }),
+        });
       execFileSync(process.execPath, ['esbuild.mjs'], { cwd: source });
     });
-    afterAll(() => fs.rmSync(source, { recursive: true, force: true }));
+    afterAll(() => fs.rmSync(path.dirname(source), { recursive: true, force: true }));
 
     /** Runs commands with the release, and gives their documents. Its daemon must not answer later ones. */
     async function released(p: Project, ...commands: string[][]) {
