@@ -45,8 +45,8 @@ export class Project implements vscode.Disposable {
   #isDisposed = false;
 
   constructor(
-    /** Under its real path. */
-    readonly file: string,
+    /** Under its real path. Only `moveTo` changes it. */
+    public file: string,
     /** The same folder as the editor knows it, which may be through a link. */
     readonly uri: vscode.Uri,
     readonly host: ProjectHost,
@@ -117,6 +117,18 @@ export class Project implements vscode.Disposable {
     // The listing tells whether the chosen environment is still there.
     await this.#followTasks();
     this.#events.fire({ what: 'listing' });
+  }
+
+  /** Another root file of the same folder has the same daemon, so the terminals and panels stay as they are. */
+  async moveTo(file: string): Promise<void> {
+    const { environment } = this;
+    this.file = file;
+    await this.host.state.update(`environment ${file}`, environment);
+    await this.call('subscribe', { caller: this.passiveCaller });
+    this.tracker.tasks.clear();
+    this.#followed = undefined;
+    await this.refresh();
+    this.#events.fire({ what: 'connected' });
   }
 
   dispose(): void {

@@ -131,7 +131,13 @@ export class Projects implements vscode.Disposable {
     const isReplaced = (file: string) =>
       this.#found.includes(file) || added.some((outer) => file.startsWith(path.dirname(outer) + path.sep));
     const isThere = (file: string) => fs.existsSync(file) && open.some(({ real }) => file.startsWith(real + path.sep));
-    for (const { file } of before) if (!found.includes(file) && (isReplaced(file) || !isThere(file))) this.#drop(file);
+    for (const project of before) {
+      const { file, directory } = project;
+      if (found.includes(file) || (isThere(file) && !isReplaced(file))) continue;
+      const successor = added.find((each) => path.dirname(each) === directory && !this.#byFile.has(each));
+      if (successor) this.#move(project, successor);
+      else this.#drop(file);
+    }
     this.#found = found;
     for (const file of found) this.of(file);
     const idle = results.some(({ implied }) => implied.length) ? 'quiet' : 'empty';
@@ -153,6 +159,13 @@ export class Projects implements vscode.Disposable {
       this.#drop(file);
       this.#events.fire({ what: 'projects' });
     }
+  }
+
+  #move(project: Project, file: string): void {
+    this.#byFile.delete(project.file);
+    this.#byFile.set(file, project);
+    project.moveTo(file).catch((error) => this.host.log.error(error));
+    this.#events.fire({ what: 'projects' });
   }
 
   #drop(file: string): void {

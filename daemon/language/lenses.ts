@@ -17,8 +17,8 @@ const STATUS_COMMANDS = ['', 'swage.showLog', 'swage.showContainerLog'];
 interface Anchor {
   definition: Definition;
   at: Span;
-  /** Its first lens says whose it is, since the place does not. */
-  isNamed: boolean;
+  /** For its first lens, where the place does not say whose that is. */
+  name: string | undefined;
   /** It shares its line, so it gets only its first lens and its status. */
   isCrowded?: boolean;
 }
@@ -31,10 +31,10 @@ export function lensesOf(
   { hasTerminals }: { hasTerminals: boolean },
 ): CodeLens[] {
   const rootFile = model.root.file.path;
-  const lensesFor = ({ definition, at, isNamed }: Anchor): CodeLens[] => {
+  const lensesFor = ({ definition, at, name }: Anchor): CodeLens[] => {
     // The group over a matrix stands at the same place as its tasks.
     if (definition.kind === 'task' && (definition.isTemplate || definition.combination)) return [];
-    const suffix = isNamed ? ` ${asText(definition.name)}` : '';
+    const suffix = name ? ` ${asText(name)}` : '';
     const lens = (title: string, command: string): CodeLens => ({
       range: rangeOf(model, at),
       command: {
@@ -82,28 +82,27 @@ function writtenAnchorsIn(model: Model, file: string): Anchor[] {
   return instances
     .flatMap(({ tasks, services }) => [...tasks.values(), ...services.values()])
     .filter(({ imported }) => !imported)
-    .map((definition) => ({ definition, at: definition.key.at, isNamed: instances.length > 1 }));
+    .map((definition) => ({
+      definition,
+      at: definition.key.at,
+      name: instances.length > 1 ? definition.name : undefined,
+    }));
 }
 
 /** Scripts, Compose services, the tasks of `turbo.json`, and overrides of one name. */
 function importedAnchorsIn(model: Model, file: string): Anchor[] {
-  const anchors = importedNamesIn(model)
-    .filter(({ written, role }) => written.at.file === file && role !== 'edge')
-    .flatMap(({ written: { at, value }, role, targets }) => {
+  const names = importedNamesIn(model).filter(({ written, role }) => written.at.file === file && role !== 'edge');
+  const lines = groupBy(names, ({ written: { at } }) => [positionAt(fileOf(model, at), at.start).line]);
+  return [...lines.values()].flatMap((line) =>
+    line.flatMap(({ written: { at, value }, role, targets }) => {
       const definitions = role === 'key' ? [...targets].slice(0, MOST_INSTANCES) : [headOf(targets) ?? []].flat();
-      const isNamed = role === 'configuration' && value.includes('*');
-      return definitions.map((definition) => ({
-        definition,
-        at,
-        isNamed,
-        isInstall: role === 'key' && !!definition.imported?.install,
-      }));
-    });
-  const byLine = groupBy(anchors, ({ at }) => [positionAt(fileOf(model, at), at.start).line]);
-  return [...byLine.values()].flatMap((line) =>
-    line.map(({ isInstall, ...anchor }) =>
-      // No key of the manifest is the install's.
-      line.length > 1 || isInstall ? { ...anchor, isNamed: true, isCrowded: true } : anchor,
-    ),
+      return definitions.map((definition) => {
+        // No key of the manifest is the install's.
+        const isInstall = role === 'key' && !!definition.imported?.install;
+        const isUnclear = isInstall || definitions.length > 1 || (role === 'configuration' && value.includes('*'));
+        const name = isUnclear ? definition.name : line.length > 1 ? value : undefined;
+        return { definition, at, name, isCrowded: isInstall || line.length > 1 };
+      });
+    }),
   );
 }

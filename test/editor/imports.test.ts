@@ -7,11 +7,14 @@ import { describeWith } from '../rigs/suites';
 
 describeWith('editor', 'a project without a build file', () => {
   it('is left alone until the view opens, and then runs with no file written', async () => {
-    const scripts = { greet: 'echo Hello from $(basename $PWD)', fail: 'echo broken.js:1:1 is wrong; exit 1' };
+    const scripts = {
+      greet: 'echo Hello from $(basename $PWD)',
+      fail: 'exit 1',
+      dev: 'echo waiting; until [ -e go ]; do sleep 0.1; done; echo went on',
+    };
     const p = project({
       'package.json': '{"workspaces": ["packages/*"]}',
       'packages/web/package.json': JSON.stringify({ name: '@x/web', scripts }, null, 2),
-      'packages/web/broken.js': '',
       'other.yaml': 'a: 1\n',
     });
     const files = () => fs.readdirSync(p.dir, { recursive: true }).sort();
@@ -32,12 +35,16 @@ describeWith('editor', 'a project without a build file', () => {
     await vs.page.locator('.codelens-decoration', { hasText: '✓' }).waitFor();
     expect(files()).toEqual(before);
 
+    await vs.command('Run Task', 'dev');
+    await vs.waitForTerminal('waiting');
     await vs.command('Create Build File');
     await vs.page.locator('.view-line', { hasText: 'imports:' }).waitFor();
     p.write('swage.yaml', `${p.read('swage.yaml')}tasks: { own: {} }\n`);
     await vs.row('Tasks', 'own').waitFor();
+    p.write('packages/web/go', '');
+    await vs.waitForTerminal('went on');
     fs.rmSync(path.join(p.dir, 'swage.yaml'));
     await vs.row('Tasks', 'own').waitFor({ state: 'detached' });
-    await vs.inline('Tasks', 'fail', 'Run Task', () => vs.waitForTerminal('broken.js:1:1 is wrong'));
+    await vs.inline('Tasks', 'fail', 'Run Task', () => vs.rowShows('Tasks', 'fail', 'failed'));
   });
 });

@@ -33,9 +33,12 @@ it('puts lenses on scripts and on the tasks of turbo.json, with no build file an
   expect(await lensesIn('turbo.json')).toEqual(['3 Run: build', '8 Run: @x/app:test']);
   expect(await lensesIn(APP)).toEqual(['4 Run: @x/app:build', '5 Run: @x/app:test']);
   expect(await lensesIn(APP, '{"name": "@x/app", "scripts": {"a": "1", "b": "2"}}')).toEqual([
-    '1 Run @x/app:a: @x/app:a',
-    '1 Run @x/app:b: @x/app:b',
+    '1 Run a: @x/app:a',
+    '1 Run b: @x/app:b',
   ]);
+  const halfTyped =
+    '{"name": "@x/app", "scripts": {"a": "1",\n"hal"b":"2"},\n"dependencies":{"c":"*","d":"1","e":"1"} }';
+  expect(await lensesIn(APP, halfTyped)).toEqual(['1 Run: @x/app:a']);
 });
 
 it('reports a half-typed manifest and a wrong name in turbo.json, until they are mended', async () => {

@@ -91,9 +91,12 @@ export function workspaceOf(source: ImportSource, manifest: Manifest): Workspace
 function packageOf(manifest: Manifest, root: string): Package {
   const directory = path.dirname(manifest.path);
   const folder = portablePath(root, directory);
-  const scripts = (manifest.content.scripts ?? []).filter(
-    (entry): entry is Entry<Leaf> => typeof entry.value.value === 'string' && !entry.value.value.includes('\0'),
-  );
+  const end = endOfScriptsIn(manifest);
+  const scripts = (manifest.content.scripts ?? [])
+    .filter(({ key }) => key.at.start < end)
+    .filter(
+      (entry): entry is Entry<Leaf> => typeof entry.value.value === 'string' && !entry.value.value.includes('\0'),
+    );
   return {
     name: manifest.content.name?.value || folder || '//',
     directory,
@@ -106,6 +109,14 @@ function packageOf(manifest: Manifest, root: string): Package {
     linked: [],
     problems: [...manifest.problems],
   };
+}
+
+/** A stray quote hides the brace that closes `scripts`, and the dependencies after it would be read as scripts. */
+function endOfScriptsIn({ text, problems, content }: Manifest): number {
+  const broken = problems.find(({ code }) => code === 'syntax')?.at.start ?? text.length;
+  const from = Math.max(broken, content.scripts?.[0]?.key.at.start ?? 0);
+  const brace = text.slice(from).search(/\}\s*[,}]/);
+  return brace < 0 ? text.length : from + brace;
 }
 
 /** A peer dependency is its dependent's to install, and sets no order. */
