@@ -25,7 +25,7 @@ import type { Live } from './live';
 import { documentSymbolsOf, linksOf, workspaceSymbolsOf } from './outline';
 import type { Projects } from './projects';
 import { fixesFor } from './quick-fixes';
-import { type Rename, refuseImported, rename } from './rename';
+import { type Rename, refuseFixedName, rename } from './rename';
 import { touches } from './scalar-context';
 import { isDeclaration, occurrenceAt, occurrencesAt, occurrencesOf } from './symbols';
 import { rangeOf, type Uris } from './uris';
@@ -119,7 +119,7 @@ export function addFeatures(server: ServerState, live: Live): void {
   connection.onPrepareRename(
     withDocument((document, offset) => {
       const occurrence = occurrenceAt(document, offset);
-      if (occurrence) refuseImported(occurrence);
+      if (occurrence) refuseFixedName(occurrence);
       return occurrence && { range: rangeOf(document.model, occurrence.at), placeholder: occurrence.declaration.value };
     }),
   );

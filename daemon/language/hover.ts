@@ -31,10 +31,10 @@ export async function hoverAt(
 
   const occurrences = occurrencesAt(document, offset);
   if (occurrences[0]) {
-    const { meaning, at } = occurrences[0];
+    const { meaning, at, written } = occurrences[0];
     if ('key' in meaning) {
       const all = occurrences.flatMap((each) => ('key' in each.meaning ? each.meaning : []));
-      const head = headOf(all);
+      const head = all.length > 1 && written.value.includes('*') ? undefined : headOf(all);
       return { at, markdown: head ? await describeDefinition(document, head, live) : `Stands for ${listOf(all)}` };
     }
     const linked = meaning.target && portablePath(document.folder, meaning.target.file.path);

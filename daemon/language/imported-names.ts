@@ -1,11 +1,11 @@
-// The places that name imported tasks and services. Unlike a written one's, such a place may stand for many.
+// The places that name imported tasks and services, and the globs in `deps`. Such a place may stand for many.
 import { allDefinitions } from '../analysis/analyse';
 import type { Leaf } from '../analysis/located';
 import type { Definition, Model } from '../analysis/model';
 
 export interface ImportedName {
   written: Leaf;
-  /** Its own key, a key that says more of it (in `turbo.json`, or an override), or an importer's edge to it. */
+  /** Its own key, a key that says more of it (in `turbo.json`, or an override), or an edge to it. */
   role: 'key' | 'configuration' | 'edge';
   targets: Set<Definition>;
 }
@@ -24,15 +24,16 @@ export function importedNamesIn(model: Model): ImportedName[] {
     name.targets.add(target);
     byPlace.set(placeOf(written), name);
   };
-  const definitions = allDefinitions(model).filter(({ imported }) => imported);
-  for (const definition of definitions) {
+  const definitions = allDefinitions(model);
+  for (const definition of definitions.filter(({ imported }) => imported)) {
     if (hasOwnKey(definition)) add('key', definition.key, definition);
     for (const key of definition.imported?.configuredAt ?? []) add('configuration', key, definition);
   }
   const mentioned = new Set(model.mentions.map(({ written }) => written));
-  for (const { key, deps, needs } of definitions)
+  for (const { key, deps, needs, imported } of definitions)
     for (const { written, target } of [...deps, ...needs])
-      if (!mentioned.has(written) && placeOf(written) !== placeOf(key)) add('edge', written, target);
+      if ((imported || written.value.includes('*')) && !mentioned.has(written) && placeOf(written) !== placeOf(key))
+        add('edge', written, target);
   namesByModel.set(model, [...byPlace.values()]);
   return importedNamesIn(model);
 }

@@ -114,14 +114,7 @@ export class Projects {
     const reached = new Set<string>();
     const isImplied = (file: string) => standsForBuildFile(path.basename(file));
     const open = [...this.#buffers.keys()].filter((file) => this.#standsAlone(file));
-    // A new build file counts before the search has found it, and an imported file may be named like a library.
-    const isBuildFile = (file: string) => isBuildFileName(path.basename(file));
-    const roots = [
-      ...this.#found.filter((file) => !isImplied(file)),
-      ...open.filter(isBuildFile),
-      ...this.#found.filter(isImplied),
-      ...open.filter((file) => !isBuildFile(file)),
-    ];
+    const roots = [...this.#found.filter((file) => !isImplied(file)), ...this.#found.filter(isImplied), ...open];
     for (const root of roots) {
       if (reached.has(root)) continue;
       const project =

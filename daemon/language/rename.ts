@@ -28,14 +28,14 @@ export interface Rename {
 export function rename(symbol: Occurrence, typed: string, projects: Projects, folders: string[]): Rename {
   const { models } = projects;
   const { declaration, meaning } = symbol;
-  refuseImported(symbol);
+  refuseFixedName(symbol);
   const newName = typed.trim();
   if (!newName || /\p{Cc}/u.test(newName)) throw refusal('A name must be one line of text.');
   if (!('key' in meaning) && meaning.isOfGlob) throw refusal('This prefix comes from a glob. Rename the folder.');
   if (!('key' in meaning) && newName.includes(':')) throw refusal('A prefix cannot hold a colon.');
   if (newName === declaration.value) return { edits: [], warnings: [] };
 
-  const found = occurrencesOf([symbol], models);
+  const found = occurrencesOf([symbol], models).filter(({ occurrence }) => !occurrence.isWhole);
   for (const model of models) refuseUnreadUses(model, declaration, found);
   for (const each of found) refuseIndirection(each, found);
   // A name that passes through one prefix twice has two parts to change.
@@ -77,7 +77,8 @@ export function rename(symbol: Occurrence, typed: string, projects: Projects, fo
   return { edits: [...inBuildFiles, ...inEditorFiles], warnings: [...new Set(warnings)] };
 }
 
-export function refuseImported({ meaning }: Occurrence): void {
+export function refuseFixedName({ meaning, isWhole, written }: Occurrence): void {
+  if (isWhole && written.value.includes('*')) throw refusal('This is a pattern, and no name of its own.');
   if (!isImported(meaning)) return;
   const { name, key, imported } = meaning;
   throw refusal(

@@ -19,6 +19,8 @@ export interface Occurrence {
   isExact: boolean;
   /** The name is not written here. It stands in this variable's value, or is put together from several texts. */
   indirection?: Variable | 'pieces';
+  /** The text is not the key, as with an imported name or a glob. It may stand for others too, and is never edited. */
+  isWhole?: boolean;
 }
 
 const occurrencesByModel = new WeakMap<Model, Occurrence[]>();
@@ -27,12 +29,10 @@ export function occurrenceAt(document: SourceDocument, offset: number): Occurren
   return occurrencesAt(document, offset)[0];
 }
 
-/** Several where one name stands for several imported tasks, as a pattern or `^build` does. */
+/** Several where one name stands for several tasks, as a pattern or `^build` does. */
 export function occurrencesAt({ model, file }: SourceDocument, offset: number): Occurrence[] {
   const here = occurrencesIn(model).filter(({ at }) => at.file === file.path && touches(at, offset));
-  const [first] = here;
-  if (!first || !isImported(first.meaning)) return here.slice(0, 1);
-  return here.filter(({ meaning }) => isImported(meaning));
+  return here[0]?.isWhole ? here.filter(({ isWhole }) => isWhole) : here.slice(0, 1);
 }
 
 export function isImported(meaning: Definition | Link): meaning is Definition & Required<Pick<Definition, 'imported'>> {
@@ -138,9 +138,8 @@ function occurrence(model: Model, meaning: Definition | Link, written: Leaf, fro
   return { declaration, meaning, written, from, isExact, at };
 }
 
-/** An imported name is not made of keys, and is never edited. */
 function whole(meaning: Definition, written: Leaf): Occurrence {
-  return { declaration: meaning.key, meaning, written, from: 0, isExact: false, at: written.at };
+  return { declaration: meaning.key, meaning, written, from: 0, isExact: false, isWhole: true, at: written.at };
 }
 
 function keyOf(meaning: Definition | Link): Leaf {

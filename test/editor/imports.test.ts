@@ -45,6 +45,6 @@ describeWith('editor', 'a project without a build file', () => {
     await vs.waitForTerminal('went on');
     fs.rmSync(path.join(p.dir, 'swage.yaml'));
     await vs.row('Tasks', 'own').waitFor({ state: 'detached' });
-    await vs.inline('Tasks', 'fail', 'Run Task', () => vs.rowShows('Tasks', 'fail', 'failed'));
+    await vs.inline('Tasks', 'fail', 'Run Task', () => vs.rowShows('Tasks', 'fail', 'blocked by @x/web:fail'));
   });
 });

@@ -81,6 +81,19 @@ it('navigates between scripts, turbo.json and overrides', async () => {
   expect(runLenses(await ask('codeLens', BUILD))).toEqual(['5 Run: own', '6 Run: all', '4 Run: @x/app:test']);
 });
 
+it('follows a glob in deps, and leaves it alone in a rename', async () => {
+  const text = `${BUILD}  my:test: {}\n  tests: { deps: ["*:test"] }\n`;
+  const { ask, shown, applied } = await languageServer({ ...WORKSPACE, 'swage.yaml': text });
+  expect((await ask('definition', at(text, '*:test'))).map(shown).sort()).toEqual([
+    `${APP}:5 "test"`,
+    'swage.yaml:7 my:test',
+  ]);
+  await expect(ask('prepareRename', at(text, '*:test'))).rejects.toThrow('pattern');
+  expect(applied(await ask('rename', at(text, 'my:test'), { newName: 'our:test' }))).toEqual({
+    'swage.yaml': text.replace('my:test', 'our:test'),
+  });
+});
+
 it('completes imported names, patterns and the paths of imports', async () => {
   const { ask } = await languageServer({ ...WORKSPACE, 'swage.yaml': BUILD });
   const offered = async (text: string) =>
