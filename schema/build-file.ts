@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { containerOptions } from './container';
 import { environment } from './environment';
 import { placement } from './placement';
 import { duration, hidden, labels, name, nameOf, size, text, variableName, variables } from './values';
@@ -108,7 +109,9 @@ const work = {
     .describe("`src` leaves out what git ignores, unless an entry names it. Default: the file's `gitignore`."),
   labels: labels().describe('Labels to select by, with `--filter` and `--exclude`.'),
   mounts: z.array(nameOf('path')).describe('Host paths to mount: `path` or `host:container`, with optional `:ro`.'),
-  ports: z.array(name()).describe('`5432`, `8080:80` (host:container) or `:5432` (not published).'),
+  ports: z
+    .array(name())
+    .describe('`5432`, `8080:80` (host:container), `any:80` or `:5432` (not published). Ranges and `/udp` work too.'),
   continuous: z.boolean().describe('It watches its own files, so watch mode leaves it running.'),
   debug: debug.describe('How to debug it. Node needs none of this.'),
   secrets: z.array(secret).describe('Values that are fetched when it runs and kept out of logs.'),
@@ -133,6 +136,7 @@ const imageBuild = z
   .strictObject({
     context: nameOf('path').describe('The folder to build. Default: the task directory.'),
     dockerfile: nameOf('path').describe('Default: `Dockerfile` in the context.'),
+    target: name().describe('The stage to build. Default: the last.'),
     tags: oneOrMore(nameOf('image')).describe('Names for the image. What depends on the task names it by one of them.'),
     push: z.boolean().describe('Push every tag.'),
     digest: nameOf('path').describe('Write `<image>@<digest>` to this file.'),
@@ -216,26 +220,36 @@ const syncRule = z.strictObject({
 export const service = z
   .strictObject({
     image: nameOf('image').describe('The image to run. Without one, `cmd` runs on the host.'),
-    cmd: text().describe(
-      "On the host, a command for the shell. With `image`, it replaces the image's, split at spaces; quotes group an argument.",
+    cmd: oneOrMore(text()).describe(
+      "On the host, a command for the shell. With `image`, it replaces the image's: a list, or split at spaces outside quotes.",
     ),
+    entrypoint: z.array(text()).describe("Replaces the image's entrypoint, and with it the image's command."),
+    profiles: z.array(name()).describe('`swage up` starts it only if it is named, needed, or chosen with `--profile`.'),
     healthcheck: z
       .strictObject({
-        cmd: name().describe(
-          'Run where the service runs, until it exits with 0. With a shell operator, it runs in `/bin/sh`.',
-        ),
+        cmd: z
+          .union([name(), z.array(text())])
+          .describe('Run where the service runs, until it exits with 0. With a shell operator, it runs in `/bin/sh`.'),
         http: name().describe(
           'Ask until the status is 2xx or 3xx: `/path` on the first of `ports`, or `http://localhost:3000/path`.',
         ),
         port: name().describe('Connect to this port of the service until it accepts.'),
         log: name().describe('Wait until the service has printed this text.'),
+        image: z.boolean().describe("Docker: use the image's own `HEALTHCHECK`. `false` turns that off."),
         timeout: duration().describe('How long the service may take to get healthy. Default `20s`.'),
+        attemptTimeout: duration().describe('How long one check may take. Default `2s`.'),
+        interval: duration().describe('Docker: the pause between checks once it is ready. Default `3s`.'),
+        retries: z.int().min(1).describe('Failed checks in a row that make a ready service unhealthy.'),
       })
       .partial()
       .describe(
         'How to tell that the service is ready. Without one, started means ready; on the host, its first port must be open.',
       ),
-    volumes: z.array(name()).describe('Named volumes: `name:containerPath`, with optional `:ro`.'),
+    volumes: z
+      .array(name())
+      .describe(
+        '`name:containerPath`, with optional `:ro`, and `:keep` to never delete it. A path alone ends with the container.',
+      ),
     workdir: name().describe('The working directory. On the host, relative to the task directory.'),
     shell: name().describe('Run `cmd` and the healthcheck through this shell.'),
     init: z.union([nameOf('task'), inlineInit]).describe('A task that runs at each start, after the healthcheck.'),
@@ -262,6 +276,7 @@ export const service = z
     ),
     kubeconfig: nameOf('path').describe('Without `image` or `cmd`: the kubeconfig file.'),
     namespace: name().describe("Without `image` or `cmd`: the namespace. Default: the environment's."),
+    ...containerOptions.shape,
     ...work,
   })
   .partial();
@@ -285,6 +300,10 @@ const imported = z.union([
   nameOf('path'),
   z.strictObject({
     path: nameOf('path').describe('A `package.json` or a Compose file.'),
+    merge: z
+      .array(nameOf('path'))
+      .optional()
+      .describe('Compose files to lay over it, in place of `compose.override.yaml`.'),
     prefix: name().optional().describe('Put before the names of its tasks and services, with a colon.'),
   }),
 ]);

@@ -47,6 +47,8 @@ const runRequest = z.object({
   only: strings.optional(),
   /** Start services and leave them running, in place of running tasks. */
   up: z.boolean().optional(),
+  /** With `up`, the profiles whose services start too. Default: the caller's COMPOSE_PROFILES. */
+  profiles: strings.optional(),
   /** Take over objects of a release that are somebody else's. */
   takeOver: z.boolean().optional(),
   /** Prune a release's claims, namespaces and resource definitions too. */

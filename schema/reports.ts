@@ -51,7 +51,10 @@ export interface TaskInfo extends WorkInfo {
 
 export interface ServiceInfo extends WorkInfo {
   /** `shown` is the written form of one that takes a value from outside the build file. Text shows that instead. */
-  ports: { container: number; host?: number; shown?: string }[];
+  ports: { container: number; host?: number; protocol?: 'udp'; shown?: string }[];
+  /** The written form of an imported `image` that takes a value from outside. Text shows that instead. */
+  shownImage?: string;
+  profiles?: string[];
   /** Set for a release. */
   deploys?: 'manifests' | 'helm';
 }
@@ -220,7 +223,7 @@ export interface Workload {
   lifetime?: 'run' | 'warm' | 'up';
   phase: string;
   ready: boolean;
-  ports: { container: number; host: number }[];
+  ports: { container: number; host: number; protocol?: 'udp' }[];
   containers: string[];
   /** Set for a release's pod, which may be in any. */
   namespace?: string;

@@ -9,18 +9,37 @@ export class InvalidField extends Error {}
 
 export interface Port {
   container: number;
-  /** Undefined when the port is not published. */
+  /** Undefined when the port is not published, and 0 when the engine picks one. */
   host?: number;
+  protocol?: 'udp';
 }
 
-export function parsePort(text: string): Port {
-  const [, host, container] = /^(?:(\d*):)?(\d+)$/.exec(text) ?? [];
-  if (!container) throw new InvalidField(`is not a port. Write 5432, 8080:80 or :5432; one TCP port each`);
-  const port = { container: Number(container), host: host === '' ? undefined : Number(host ?? container) };
-  if ([port.container, port.host ?? 1].some((number) => number < 1 || number > 65535)) {
-    throw new InvalidField(`is not a port. Ports go from 1 to 65535`);
-  }
-  return port;
+const LONGEST_RANGE = 16_384;
+
+export function parsePorts(text: string): Port[] {
+  const [, host, container, protocol] = /^(?:(any|\d+-\d+|\d*):)?(\d+(?:-\d+)?)(?:\/(tcp|udp))?$/.exec(text) ?? [];
+  if (!container) throw new InvalidField(`is not a port. Write 5432, 8080:80, :5432, 8000-8010 or 53/udp`);
+  const inner = rangeOf(container);
+  const outer = host === '' || host === 'any' ? undefined : rangeOf(host ?? container);
+  if (outer && outer.length !== inner.length)
+    throw new InvalidField('is not a port range: its two sides differ in length');
+  return inner.map((port, index) => ({
+    container: port,
+    host: host === 'any' ? 0 : outer?.[index],
+    ...(protocol === 'udp' && { protocol }),
+  }));
+}
+
+export function portNumberOf(text: string): number {
+  if (Number(text) < 1 || Number(text) > 65535) throw new InvalidField(`is not a port. Ports go from 1 to 65535`);
+  return Number(text);
+}
+
+function rangeOf(text: string): number[] {
+  const [first = 0, last = first] = text.split('-').map(portNumberOf);
+  if (last < first || last - first >= LONGEST_RANGE)
+    throw new InvalidField(`is not a port range. One goes upwards, over ${LONGEST_RANGE} ports at most`);
+  return Array.from({ length: last - first + 1 }, (_, index) => first + index);
 }
 
 export interface Mount {
@@ -48,18 +67,23 @@ export function parseMount(text: string, directory: string, home: string): Mount
 }
 
 export interface Volume {
+  /** Empty for one that ends with its container. */
   name: string;
   containerPath: string;
   readOnly: boolean;
+  /** It is somebody else's, and is never deleted. */
+  isKept?: boolean;
 }
 
 export function parseVolume(text: string, directory: string): Volume {
-  const { parts, readOnly } = splitAtColons(text);
+  if (/^\/[^:]*$/.test(text)) return { name: '', containerPath: path.posix.resolve(text), readOnly: false };
+  const isKept = /:.+:keep$/.test(text) || undefined;
+  const { parts, readOnly } = splitAtColons(isKept ? text.slice(0, -':keep'.length) : text);
   const [name = '', container] = parts;
   if (!/^[A-Za-z0-9][\w.-]*$/.test(name) || !container || parts.length > 2) {
     throw new InvalidField(`is not a volume. Write name:containerPath; a host path belongs in "mounts"`);
   }
-  return { name, containerPath: path.posix.resolve(containerPathOf(directory), container), readOnly };
+  return { name, containerPath: path.posix.resolve(containerPathOf(directory), container), readOnly, isKept };
 }
 
 function splitAtColons(text: string): { parts: string[]; readOnly: boolean } {

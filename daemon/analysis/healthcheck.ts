@@ -1,8 +1,9 @@
 import { durationMs } from '../../schema/units';
-import { InvalidField, parsePort } from './fields';
+import { InvalidField, portNumberOf } from './fields';
+import type { Leaf } from './located';
 import type { ServiceDefinition } from './model';
 import type { Healthcheck, PortCheck } from './resolved';
-import { parseEach } from './substitution';
+import { fillEach, parseEach } from './substitution';
 import type { Scope } from './variables';
 
 const DEFAULT_TIMEOUT = '20s';
@@ -13,21 +14,38 @@ export function resolveHealthcheck(
   scope: Scope,
   given: { firstPort?: number; commandOf(script: string): string[]; byDefault?: PortCheck },
 ): Healthcheck | undefined {
-  const { cmd, http, port, log, timeout } = healthcheck ?? {};
-  if (cmd) scope.passMentioned(cmd.value);
+  const { cmd, http, port, log, image, timeout, attemptTimeout, interval, retries } = healthcheck ?? {};
+  if (cmd && !Array.isArray(cmd)) scope.passMentioned(cmd.value);
   const [check = given.byDefault] = [
-    ...(cmd ? [{ command: given.commandOf(cmd.value) }] : []),
+    ...(cmd ? [Array.isArray(cmd) ? listedCommand(cmd, scope) : { command: given.commandOf(cmd.value) }] : []),
+    ...(image?.value ? [{ isOfImage: true as const }] : []),
     ...parseEach(scope, http && [http], ({ value }) => parseUrl(value, given.firstPort)),
     ...parseEach(scope, port && [port], ({ value }) => ({ port: parseOnePort(value) })),
     ...(log ? [{ log: log.value }] : []),
   ];
-  return check && { ...check, timeoutMs: durationMs(timeout?.value ?? DEFAULT_TIMEOUT) };
+  return (
+    check && {
+      ...check,
+      timeoutMs: durationMs(timeout?.value ?? DEFAULT_TIMEOUT),
+      ...(attemptTimeout && { attemptMs: durationMs(attemptTimeout.value) }),
+      ...(interval && { intervalMs: durationMs(interval.value) }),
+      ...(retries && { retries: retries.value }),
+    }
+  );
+}
+
+function listedCommand(words: Leaf[], scope: Scope): { command: string[]; shown: string } {
+  const filled = fillEach(scope, words);
+  return {
+    command: filled.map(({ value }) => value),
+    shown: filled.map(({ value, shown }) => shown ?? value).join(' '),
+  };
 }
 
 function parseOnePort(text: string): number {
   if (!/^\d+$/.test(text))
     throw new InvalidField('is not a port. Write the one that the service listens on, as in 5432');
-  return parsePort(text).container;
+  return portNumberOf(text);
 }
 
 function parseUrl(text: string, firstPort: number | undefined): PortCheck {

@@ -17,8 +17,8 @@ export function readContext(task: TaskDefinition, texts: Texts): void {
   const { build } = task.fields;
   if (!build) return;
   const pathOf = (field: Leaf) => {
-    const text = withLiterals(field.value, task.variables);
-    if (/\$[{\w]/.test(text))
+    const text = field.isLiteral ? field.value : withLiterals(field.value, task.variables);
+    if (!field.isLiteral && /\$[{\w]/.test(text))
       task.problems.push(error('invalid-value', field.at, 'this path takes only variables that the build file sets'));
     const absolute = path.resolve(task.instance.directory, text);
     return texts.find(absolute)?.path ?? absolute;
@@ -53,6 +53,7 @@ export function resolveBuild(
     push: fields.push?.value ?? false,
     digestFile: digestFile?.path,
     platform: textOf(scope, listOf(fields.platforms)[0]),
+    target: textOf(scope, fields.target) || undefined,
     logins: (fields.login ?? []).map(({ registry, user, password }) => ({
       registry: textOf(scope, registry) ?? '',
       user: textOf(scope, user) ?? '',

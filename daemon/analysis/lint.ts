@@ -66,12 +66,12 @@ function* portClashes(works: Work[], reaches: Reaches): Generator<Problem> {
   const byPort = new Map<number, { work: Work; port: Work['ports'][number] }[]>();
   for (const work of works.toSorted((a, b) => Number(a.kind === 'task') - Number(b.kind === 'task'))) {
     for (const port of work.ports) {
-      if (port.host === undefined) continue;
+      if (!port.host) continue;
       const others = byPort.get(port.host) ?? [];
       const runsBeside = (other: Work) =>
         other === work ||
         (other.kind === 'service' && (work.kind === 'service' || reaches(work.definition, other.definition)));
-      const other = others.find((candidate) => runsBeside(candidate.work));
+      const other = others.find((candidate) => candidate.port.protocol === port.protocol && runsBeside(candidate.work));
       addToGroup(byPort, port.host, { work, port });
       if (!other) continue;
       // Naming the other's number would give this one's value away too.

@@ -15,6 +15,13 @@ export interface Leaf<T = string> {
   at: Span;
   /** It comes from a file in which `$` is no reference. */
   isLiteral?: boolean;
+  /** It has references of another tool's kind. Gives the values, none or several, that it stands for. */
+  fill?(filling: Filling): Filled[];
+}
+export interface Filling {
+  /** From `--set` or the caller's environment. */
+  given(name: string): string | undefined;
+  problems: Problem[];
 }
 /** A field with its variables replaced. */
 export interface Filled extends Leaf {

@@ -121,6 +121,6 @@ export function declaredName(variables: Map<string, Variable>, written: string):
 export function withLiterals(text: string, variables: Map<string, Variable>): string {
   return replaceReferences(text, ({ name }) => {
     const variable = variables.get(declaredName(variables, name));
-    return variable && !referencesOf(variable).length ? variable.value.value : undefined;
+    return variable && !variable.value.fill && !referencesOf(variable).length ? variable.value.value : undefined;
   });
 }

@@ -2,11 +2,12 @@ import path from 'node:path';
 import { parseArgsStringToArgv as splitArguments } from 'string-argv';
 import { placement } from '../../schema/placement';
 import { durationMs } from '../../schema/units';
-import { parseMount, parsePort, parseResources, parseVolume } from './fields';
+import { peersOf, resolveOptions } from './container-options';
+import { parseMount, parsePorts, parseResources, parseVolume } from './fields';
 import { resolveHealthcheck } from './healthcheck';
 import { resolveBuild } from './image-build';
 import { isPassed } from './inherited';
-import { withoutPlaces } from './located';
+import { type Leaf, listOf, withoutPlaces } from './located';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from './model';
 import { excludeReports, resolveOutputs } from './outputs';
 import { containerPathOf } from './paths';
@@ -85,13 +86,23 @@ function resolveService(model: Model, definition: ServiceDefinition, scope: Scop
   const ports = portsOf(definition, scope);
   const ownForm = cmd && !image ? hostForm : containerForm;
   const form = (selector ? forwardForm : manifests || helm ? releaseForm : ownForm)(definition, scope, ports);
+  if (form.type === 'container') {
+    // A peer's problems are its own.
+    const peerScope = ({ fields, variables, instance }: ServiceDefinition) => {
+      const isPlain = fields.hostNames?.every(({ isLiteral, fill }) => isLiteral && !fill);
+      scope.usedOutside ||= !isPlain;
+      return new Scope(isPlain ? new Map() : variables, { instance, root: model.root }, scope.outside, []);
+    };
+    form.peers = peersOf(model, definition, peerScope);
+  }
+  fillEach(scope, definition.imported?.checks);
   const implied = form.type === 'release' ? releaseSourcesOf(form) : undefined;
   return { kind: 'service', definition, form, ...resolveShared(model, definition, scope, implied, ports) };
 }
 
 function hostForm(definition: ServiceDefinition, scope: Scope, ports: Work['ports']): HostForm {
   const { fields, instance } = definition;
-  const script = fields.cmd?.value ?? '';
+  const script = listOf(fields.cmd)[0]?.value ?? '';
   scope.passMentioned(script);
   for (const { at } of ports.filter(({ host, container }) => host !== container))
     scope.problems.push(
@@ -114,15 +125,19 @@ function containerForm(definition: ServiceDefinition, scope: Scope, ports: Work[
   const { fields, instance, deps } = definition;
   const shell = textOf(scope, fields.shell);
   const { cmd } = fields;
-  if (cmd) scope.passMentioned(cmd.value);
+  const script = Array.isArray(cmd) ? undefined : cmd;
+  if (script) scope.passMentioned(script.value);
+  const wordsOf = (words: Leaf[]) => fillEach(scope, words).map(({ value }) => value);
   // A service that is given nothing of the project keeps its image's directory, which databases rely on.
   const hasFileDeps = deps.some(({ target }) => !target.fields.build);
-  const seesProject = fields.src?.length || hasFileDeps || fields.mounts?.some(({ value }) => !/:\//.test(value));
+  const seesProject =
+    !definition.imported?.keepsWorkdir &&
+    (fields.src?.length || hasFileDeps || fields.mounts?.some(({ value }) => !/:\//.test(value)));
   return {
     type: 'container',
     image: textOf(scope, fields.image) ?? '',
-    entrypoint: shell && cmd ? [shell, '-c'] : undefined,
-    command: cmd && (shell ? [cmd.value] : splitArguments(cmd.value)),
+    entrypoint: shell && script ? [shell, '-c'] : fields.entrypoint && wordsOf(fields.entrypoint),
+    command: Array.isArray(cmd) ? wordsOf(cmd) : cmd && (shell ? [cmd.value] : splitArguments(cmd.value)),
     workdir: textOf(scope, fields.workdir) ?? (seesProject ? containerPathOf(instance.directory) : undefined),
     healthcheck: resolveHealthcheck(definition, scope, {
       firstPort: ports[0]?.container,
@@ -131,7 +146,8 @@ function containerForm(definition: ServiceDefinition, scope: Scope, ports: Work[
     volumes: parseEach(scope, fields.volumes, ({ value }) => parseVolume(value, instance.directory)),
     replicas: fields.replicas?.value ?? 1,
     spread: fields.spread?.value ?? false,
-    restarts: fields.restarts?.value ?? 2,
+    restarts: fields.restarts?.value ?? (fields.completes?.value ? 0 : 2),
+    options: resolveOptions(definition, scope),
   };
 }
 
@@ -152,7 +168,9 @@ function forwardForm(definition: ServiceDefinition, scope: Scope): ForwardForm {
 }
 
 function portsOf({ fields }: Definition, scope: Scope): Work['ports'] {
-  return parseEach(scope, fields.ports, ({ value, at, shown }) => ({ ...parsePort(value), at, shown }));
+  return parseEach(scope, fields.ports, ({ value, at, shown }) =>
+    parsePorts(value).map((port) => ({ ...port, at, shown })),
+  ).flat();
 }
 
 /** Called last, because replacing variables in other fields may add `.env` entries to `env`. */

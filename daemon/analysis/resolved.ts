@@ -1,4 +1,5 @@
 // Tasks and services as one request sees them: variables replaced, paths absolute, values parsed.
+import type { ContainerOptions } from '../../schema/container';
 import type { ClusterDefinition, Route } from '../../schema/environment';
 import type { Placement } from '../../schema/placement';
 import type { Extension } from './extension';
@@ -68,6 +69,7 @@ export interface ImageBuild {
   push: boolean;
   digestFile?: string;
   platform?: string;
+  target?: string;
   logins: { registry: string; user: string; password: SecretUse }[];
 }
 
@@ -93,7 +95,12 @@ export interface Service extends WorkBase {
 }
 
 /** With a `path`, the port must answer HTTP. On the host, `command` is one script for the service's shell. */
-export type Healthcheck = ({ command: string[] } | PortCheck | { log: string }) & { timeoutMs: number };
+export type Healthcheck = (
+  | { command: string[]; shown?: string }
+  | PortCheck
+  | { log: string }
+  | { isOfImage: true }
+) & { timeoutMs: number; attemptMs?: number; intervalMs?: number; retries?: number };
 
 export interface PortCheck {
   port: number;
@@ -115,6 +122,9 @@ export interface ContainerForm {
   workdir?: string;
   healthcheck?: Healthcheck;
   volumes: Volume[];
+  options?: ContainerOptions;
+  /** The services that it reaches without `needs`, itself included. */
+  peers?: { name: string; hostNames: string[] }[];
   replicas: number;
   spread: boolean;
   restarts: number;

@@ -1,6 +1,7 @@
 // Rules between the keys of one definition, which the schema cannot state.
 
 import type { CacheFields } from '../../schema/build-file';
+import { CONTAINER_OPTIONS } from './container-options';
 import { debugProblems } from './debug';
 import { type Leaf, type Located, listOf } from './located';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from './model';
@@ -25,8 +26,9 @@ export function checkDefinition(definition: Definition, model: Model): void {
 }
 
 /** The place of a field, whatever its shape. */
-function spanOf(field: { at: Span } | { at: Span }[] | undefined): Span | undefined {
-  return Array.isArray(field) ? field[0]?.at : field?.at;
+function spanOf(field: { at: Span } | ({ at: Span } | { key: Leaf })[] | undefined): Span | undefined {
+  const first = Array.isArray(field) ? field[0] : field;
+  return first && 'key' in first ? first.key.at : first?.at;
 }
 
 /** Ignoring such a key would change what runs or what it may reach, so a task that has one refuses to run. */
@@ -94,10 +96,19 @@ function* serviceProblems({ fields, key }: ServiceDefinition): Generator<Problem
     const at = spanOf(fields[releaseKey]);
     if (at) yield warning('no-effect', at, `"${releaseKey}" has no effect without "manifests" or "helm"`);
   }
-  for (const engineKey of isOnHost ? ENGINE_KEYS : []) {
+  for (const engineKey of isOnHost ? [...ENGINE_KEYS, ...CONTAINER_OPTIONS, 'entrypoint' as const] : []) {
     const at = spanOf(fields[engineKey]);
     if (at) yield warning('no-effect', at, `"${engineKey}" has no effect on a service that runs on the host`);
   }
+  if (isOnHost && fields.healthcheck?.image)
+    yield error(
+      'conflict',
+      fields.healthcheck.image.at,
+      'a service on the host has no image to take a healthcheck from',
+    );
+  for (const words of isOnHost ? [fields.cmd, fields.healthcheck?.cmd] : [])
+    if (Array.isArray(words))
+      yield error('invalid-value', spanOf(words) ?? key.at, 'on the host, "cmd" is one text for the shell');
   if (kind === 'image' || !kind) return yield* healthcheckProblems(fields);
   for (const containerKey of ['healthcheck', 'cmd', 'volumes', 'mounts', 'secrets'] as const) {
     const at = spanOf(fields[containerKey]);
@@ -107,12 +118,14 @@ function* serviceProblems({ fields, key }: ServiceDefinition): Generator<Problem
 
 function* healthcheckProblems({ healthcheck }: ServiceDefinition['fields']): Generator<Problem> {
   if (!healthcheck) return;
-  const [kind, second] = (['cmd', 'http', 'port', 'log'] as const).filter((candidate) => healthcheck[candidate]);
+  const [kind, second] = (['cmd', 'http', 'port', 'log', 'image'] as const).filter(
+    (candidate) => healthcheck[candidate],
+  );
   if (!kind) yield error('missing-key', healthcheck.at, 'a healthcheck needs "cmd", "http", "port" or "log"');
   if (second)
     yield error(
       'conflict',
-      (healthcheck[second] ?? healthcheck).at,
+      spanOf(healthcheck[second]) ?? healthcheck.at,
       `a healthcheck has "${kind}" or "${second}", not both`,
     );
 }

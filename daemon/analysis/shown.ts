@@ -8,7 +8,8 @@ import type { Work } from './resolved';
 import { patternCovers, type SourcePattern } from './sources';
 
 export function shownImageOf({ fields, variables }: Definition): string | undefined {
-  return fields.image && withLiterals(fields.image.value, variables);
+  const { image } = fields;
+  return image && (image.isLiteral ? image.value : withLiterals(image.value, variables));
 }
 
 export function shownPattern({ shown, text }: SourcePattern): string {

@@ -13,7 +13,7 @@ export function textOf(scope: Scope, field: Leaf | undefined): string | undefine
 }
 
 export function fillEach(scope: Scope, fields: Leaf[] | undefined): Filled[] {
-  return (fields ?? []).flatMap((field) => scope.substitute(field) ?? []);
+  return (fields ?? []).flatMap((field) => scope.expand(field));
 }
 
 export function hostPathOf(scope: Scope, field: Leaf | undefined, directory: string): string | undefined {
@@ -27,17 +27,17 @@ export function hostPathOf(scope: Scope, field: Leaf | undefined, directory: str
 }
 
 export function parseEach<T>(scope: Scope, fields: Leaf[] | undefined, parse: (filled: Filled) => T): T[] {
-  return (fields ?? []).flatMap((field) => {
-    const filled = scope.substitute(field);
-    if (!filled) return [];
-    try {
-      return [parse(filled)];
-    } catch (thrown) {
-      if (!(thrown instanceof InvalidField)) throw thrown;
-      scope.problems.push(error('invalid-value', field.at, `"${filled.shown ?? filled.value}" ${thrown.message}`));
-      return [];
-    }
-  });
+  return (fields ?? [])
+    .flatMap((field) => scope.expand(field))
+    .flatMap((filled) => {
+      try {
+        return [parse(filled)];
+      } catch (thrown) {
+        if (!(thrown instanceof InvalidField)) throw thrown;
+        scope.problems.push(error('invalid-value', filled.at, `"${filled.shown ?? filled.value}" ${thrown.message}`));
+        return [];
+      }
+    });
 }
 
 export function clusterPlaceOf({ fields, instance }: ServiceDefinition, scope: Scope): ClusterPlace {

@@ -71,7 +71,8 @@ export class Scope {
     readonly user = HOST_PROGRAM,
   ) {
     for (const [name, variable] of declared) {
-      const outcome = this.#evaluateDeclared(variable);
+      const outcome = variable.value.fill ? this.#imported(variable) : this.#evaluateDeclared(variable);
+      if (!outcome) continue;
       if (outcome instanceof Set) {
         this.#unset.add(name);
         problems.push(...outcome);
@@ -117,8 +118,17 @@ export class Scope {
       }
   }
 
+  /** Like `substitute`, for an entry of a list, which may stand for several if it is imported. */
+  expand(field: Leaf): Filled[] {
+    if (!field.fill) return [this.substitute(field) ?? []].flat();
+    this.usedOutside = true;
+    const given = (name: string) => own(this.outside.set, name) ?? own(this.outside.env, name);
+    return field.fill({ given, problems: this.problems });
+  }
+
   /** A field with its variables replaced, once; undefined if one of them is not set. */
   substitute(field: Leaf): Filled | undefined {
+    if (field.fill) return this.expand(field)[0];
     if (field.isLiteral || !field.value.includes('$')) return field;
     const fault = faultIn(field.value);
     if (fault) {
@@ -182,6 +192,11 @@ export class Scope {
   /** For a use that cannot wait until the command runs. */
   #completed(name: string, extension: Extension): string {
     return extend(extension, isInherited(name, this.user) ? own(this.outside.env, name) : undefined);
+  }
+
+  #imported({ value: field }: Variable): Value | undefined {
+    const [filled] = this.expand(field);
+    return filled && { text: filled.value, origin: filled.shown === undefined ? 'build file' : 'host' };
   }
 
   #evaluateDeclared(variable: Variable): Outcome {
@@ -275,6 +290,7 @@ export class Scope {
     for (const variables of [view.variables, asker.scope.variables, this.place.root.variables]) {
       const variable = variables.get(name);
       if (!variable) continue;
+      if (variable.value.fill) return this.#imported(variable);
       if (!referencesOf(variable).length)
         return { text: variable.value.value, origin: 'build file', at: variable.key.at };
       // References are followed only across `with`, which leads towards the root and so never in a circle.

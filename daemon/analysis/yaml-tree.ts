@@ -22,9 +22,11 @@ export interface YamlScalar {
   /** The value as typed, without quotes. */
   text: string;
   at: Span;
+  tag?: string;
 }
 interface YamlCollection {
   flow: boolean;
+  tag?: string;
   at: Span;
   /** Where its last entry ends as it is written, even if that is an alias. */
   lastEnd?: number;
@@ -50,9 +52,9 @@ const MISTAKEN_TAG = /(?:[^\s,[\]{}]|\{[^\s{}]*\}|\[[^\s[\]]*\]|[ \t]+(?=[^\s#,[
 const TOO_DEEP = `values are nested more than ${LIMITS.nesting} deep`;
 const MOST_STRAY_TOKENS = 100;
 
-/** Always gives a tree, however broken the text. */
-export function parseYaml(file: string, text: string): { tree: YamlNode; problems: Problem[] } {
-  const builder = new TreeBuilder(file);
+/** Always gives a tree, however broken the text. A value may have one of `tags`. */
+export function parseYaml(file: string, text: string, tags: string[] = []): { tree: YamlNode; problems: Problem[] } {
+  const builder = new TreeBuilder(file, tags);
   try {
     // YAML takes a lone CR for a line break, and the library does not. Offsets stay as they are.
     return { tree: readTree(text.replace(/\r(?!\n)/g, '\n'), builder), problems: builder.problems };
@@ -87,7 +89,7 @@ function readTree(lines: string, builder: TreeBuilder): YamlNode {
   // Other errors inside such a value only follow from it.
   const inTags = new Set<number>();
   for (const { code, pos } of document.warnings) {
-    if (code !== 'TAG_RESOLVE_FAILED' || inTags.has(pos[0])) continue;
+    if (code !== 'TAG_RESOLVE_FAILED' || inTags.has(pos[0]) || builder.tags.includes(lines.slice(...pos))) continue;
     MISTAKEN_TAG.lastIndex = pos[0];
     const word = MISTAKEN_TAG.exec(lines)?.[0] ?? '';
     const suggestion = `'${word.replaceAll("'", "''")}'`;
@@ -155,7 +157,10 @@ class TreeBuilder {
   #values = 0;
   #characters = 0;
 
-  constructor(readonly file: string) {}
+  constructor(
+    readonly file: string,
+    readonly tags: string[],
+  ) {}
 
   span([start, end]: readonly [number, number, ...number[]]): Span {
     return { file: this.file, start, end };
@@ -185,6 +190,7 @@ class TreeBuilder {
       const lastEnd = (last?.value ?? last?.key)?.range?.[1];
       node = { kind: 'map', pairs: this.#pairs(source, depth), flow: !!source.flow, at, lastEnd };
     }
+    if (source.tag && this.tags.includes(source.tag)) node.tag = source.tag;
     const [values, characters] = [this.#values - valuesBefore, this.#characters - charactersBefore];
     if (source.anchor) this.#anchors.set(source.anchor, { node, values, characters });
     return node;

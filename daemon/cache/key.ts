@@ -77,7 +77,7 @@ export function digestsOf(work: Work, workspace: string): DefinitionDigests {
         textsOf(sources),
         work.kind === 'task' && outputsOf(work, local),
         work.mounts.map(({ text }) => text),
-        work.ports.map(({ host, container }) => [host, container]),
+        work.ports.map(({ host, container, protocol }) => [host, container, ...(protocol ? [protocol] : [])]),
         [work.secrets, work.allowedHosts, work.capabilities, work.privileged],
       ]),
       variables: Object.fromEntries(sorted(work.env).map(([name, value]) => [name, digest([name, value])])),
@@ -105,7 +105,15 @@ function outputsOf({ outputs, outputSet }: Task, local: (target: string) => stri
 }
 
 function taskCommands({ build, shell, commands }: Task, local: (target: string) => string): unknown {
-  if (build) return [local(build.context), local(build.dockerfile), build.tags, build.push, build.platform];
+  if (build)
+    return [
+      local(build.context),
+      local(build.dockerfile),
+      build.tags,
+      build.push,
+      build.platform,
+      ...(build.target ? [build.target] : []),
+    ];
   return [shell, commands.map(({ script, directory }) => [script, local(directory)])];
 }
 
@@ -116,7 +124,10 @@ function serviceCommands({ form, definition }: Service, local: (target: string) 
     return [form.release, form.context, form.namespace, name, version, repo, values];
   }
   if (form.type === 'forward') return [form.selector, form.context, form.namespace];
-  return [form.entrypoint, form.command, definition.fields.workdir?.value, form.volumes.map(({ name }) => name)];
+  const { workdir } = definition.fields;
+  const volumes = form.volumes.map(({ name, containerPath }) => name || containerPath);
+  const described = [form.entrypoint, form.command, workdir?.fill ? form.workdir : workdir?.value, volumes];
+  return form.options ? [...described, form.options] : described;
 }
 
 function sorted(record: Record<string, string>): [string, string][] {

@@ -66,11 +66,15 @@ export async function list(
     const ports =
       'ports' in info
         ? info.ports.map(
-            ({ host, container, shown }) => shown ?? (host ? `127.0.0.1:${host} → ${container}` : `:${container}`),
+            ({ host, container, protocol, shown }) =>
+              shown ??
+              `${host === undefined ? ':' : `127.0.0.1:${host || 'any'} → `}${container}${protocol ? '/udp' : ''}`,
           )
         : [];
     const made = 'ports' in info ? info.deploys : info.builds && `builds ${info.builds[0] ?? 'an image'}`;
-    const where = [info.image ?? made ?? [], ...ports].flat().join(', ');
+    const where = [('ports' in info ? info.shownImage : undefined) ?? info.image ?? made ?? [], ...new Set(ports)]
+      .flat()
+      .join(', ');
     return [
       `  ${style('bold', printable(info.name))}`,
       'status' in info && info.status

@@ -16,6 +16,11 @@ export function addServiceCommands(program: Command, context: Context): void {
     .description('start services, and leave them running; with --watch, keep them current until Ctrl-C')
     .argument('[service...]')
     .option('-d, --detach', 'accepted, since this is what up does')
+    .option(
+      '--profile <name>',
+      'start the services of this profile too (default: COMPOSE_PROFILES)',
+      (name, names: string[] = []) => [...names, name],
+    )
     .option('--take-over', 'let a release take objects that exist and are not its own')
     .option('--prune-all', 'prune claims, namespaces and resource definitions too')
     .action((names, options) => up(context, names, options));
@@ -61,8 +66,12 @@ export function addServiceCommands(program: Command, context: Context): void {
     .action(async (name) => (await import('./attach')).attach(context, await onlyNameFor(context, name)));
 }
 
-async function up(context: Context, names: string[], options: RunOptions): Promise<void> {
-  const record = await runInForeground(context, { ...requestOf(context, names, options), up: true }, options);
+async function up(
+  context: Context,
+  names: string[],
+  { profile: profiles, ...options }: RunOptions & { profile?: string[] },
+): Promise<void> {
+  const record = await runInForeground(context, { ...requestOf(context, names, options), up: true, profiles }, options);
   if (options.json) context.printJson(record);
   else if (!options.watch && record?.phase === 'succeeded')
     context.say(record.targets.length ? 'They keep running until "swage down".' : 'The build file has no services.');
@@ -146,5 +155,9 @@ async function ps(context: Context, options: CommonOptions): Promise<void> {
 }
 
 function describePorts(ports: Workload['ports']): string {
-  return ports.map(({ host, container }) => `127.0.0.1:${host} → ${container}`).join(', ') || '-';
+  return (
+    ports
+      .map(({ host, container, protocol }) => `127.0.0.1:${host} → ${container}${protocol ? '/udp' : ''}`)
+      .join(', ') || '-'
+  );
 }

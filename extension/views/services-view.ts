@@ -59,7 +59,12 @@ function serviceNode({ file, listing }: Project, status: ServiceStatus): TreeNod
     id: `${file} service ${name} ${ports.length}`,
     label: name,
     description: text,
-    tooltip: linesOf(`${name}: ${text}`, info?.description, info?.image ?? info?.deploys, ...details),
+    tooltip: linesOf(
+      `${name}: ${text}`,
+      info?.description,
+      info?.shownImage ?? info?.image ?? info?.deploys,
+      ...details,
+    ),
     iconPath: toneIcon(tone),
     contextValue: isDeclared
       ? `service ${isActive ? 'active' : 'idle'}${isRelease ? ' release' : ''}${info?.debuggable ? ' debuggable' : ''}`

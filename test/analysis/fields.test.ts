@@ -14,9 +14,12 @@ it('reads the three forms of a port', () => {
   ]);
 });
 
-it.each(['53/udp', '8000-8010', '127.0.0.1:80:80', '0', '70000', '80:', 'http'])('refuses the port %s', (port) => {
-  expect(service({ ports: [port] }).messages()).toEqual([expect.stringContaining(`"${port}" is not a port`)]);
-});
+it.each(['53/sctp', '8010-8000', '1-3:1-2', '127.0.0.1:80:80', '0', '70000', '80:', 'http'])(
+  'refuses the port %s',
+  (port) => {
+    expect(service({ ports: [port] }).messages()).toEqual([expect.stringContaining(`"${port}" is not a port`)]);
+  },
+);
 
 it('reads mounts, where $PWD is the home on the host side and the task directory on the other', () => {
   const a = task({ mounts: ['data', 'a:/b:ro', '$PWD/.npm:$PWD/.npm', '~/.ssh:/root/.ssh'] });

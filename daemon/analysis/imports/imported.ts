@@ -1,5 +1,7 @@
 // What an importer makes of another tool's files: tasks and services with a build file's keys, placed in those files.
+
 import type { ServiceFields, TaskFields } from '../../../schema/build-file';
+import type { Dotenv } from '../dotenv';
 import type { Leaf, Located } from '../located';
 import type { SourceFile } from '../parse';
 import type { Problem, Span } from '../problem';
@@ -22,6 +24,10 @@ export interface Imported {
    * lacks a script. This text names those files in messages.
    */
   transit?: string;
+  /** It starts in its image's directory, whatever it is given of the project. */
+  keepsWorkdir?: boolean;
+  /** Filled for each caller, only for the problems that they report. */
+  checks?: Leaf[];
   /** It installs packages, and is done if they are there, whoever installed them. */
   install?: Install;
   /** The keys that say more of it, for the editor: those of `turbo.json`, and overrides. */
@@ -63,6 +69,10 @@ export interface ImportSource {
   path: string;
   /** Where it does. */
   at: Span;
+  /** The entry's `merge`, with absolute paths. */
+  merge?: Leaf[];
+  /** Undefined if there is no such file. */
+  dotenv(path: string): Dotenv | undefined;
   find(path: string): { path: string; isFolder: boolean } | undefined;
   foldersIn(path: string): string[];
   ignoreRules: IgnoreRules;

@@ -1,12 +1,14 @@
 import path from 'node:path';
 import type { ServiceFields, TaskFields } from '../../../schema/build-file';
 import { PACKAGE_MANIFEST } from '../../../schema/discovery';
+import { type Dotenv, parseDotenv } from '../dotenv';
 import type { Entry, Leaf, Located } from '../located';
 import type { Definition, Instance, Model, ServiceDefinition, TaskDefinition, Texts } from '../model';
 import { definitionsOf } from '../names';
 import type { SourceFile } from '../parse';
 import { isWithin } from '../paths';
 import { error } from '../problem';
+import { importCompose } from './compose/import';
 import type { ImportedWork, ImportSource } from './imported';
 import { Overrides } from './overrides';
 import { importWorkspace } from './scripts/import';
@@ -34,7 +36,7 @@ export class Importer {
       const { path: written, prefix: given } = 'path' in entry ? entry : { path: entry, prefix: undefined };
       const prefix = given ? `${given.value}:` : '';
       const override = (work: ImportedWork) => overrides[work.kind].layOver(work, namesOf(work, prefix));
-      const works = this.#import(by, written, override);
+      const works = this.#import(by, written, override, 'path' in entry ? entry.merge : undefined);
       for (const definition of this.#declare(by, works, prefix, written)) imported.push(definition);
     }
     for (const kind of ['task', 'service'] as const)
@@ -42,7 +44,7 @@ export class Importer {
     return { tasks: overrides.task.others, services: overrides.service.others, imported };
   }
 
-  #import(by: Instance, written: Leaf, override: ImportSource['override']): ImportedWork[] {
+  #import(by: Instance, written: Leaf, override: ImportSource['override'], merge?: Leaf[]): ImportedWork[] {
     const { model, texts } = this;
     const file = path.resolve(by.directory, written.value);
     const folder = texts.find(path.dirname(file))?.path;
@@ -53,6 +55,8 @@ export class Importer {
     const source: ImportSource = {
       path: path.join(folder, path.basename(file)),
       at: written.at,
+      merge: merge?.map(({ value, at }) => ({ value: path.resolve(by.directory, value), at })),
+      dotenv: (target) => this.#dotenv(target),
       find: (target) => texts.find(target),
       foldersIn: (target) => texts.foldersIn(target),
       ignoreRules: model.ignoreRules,
@@ -61,6 +65,7 @@ export class Importer {
       override,
     };
     if (path.basename(file) === PACKAGE_MANIFEST) return importWorkspace(source);
+    if (/\.ya?ml$/.test(file)) return importCompose(source);
     source.report(error('invalid-value', written.at, 'an import is a package.json or a Compose file'));
     return [];
   }
@@ -79,6 +84,15 @@ export class Importer {
       for (const problem of file.problems) this.model.importProblems.push(problem);
     this.model.importedFiles.set(target, file);
     return file;
+  }
+
+  #dotenv(target: string): Dotenv | undefined {
+    const text = this.texts.find(target)?.isFolder === false ? this.texts.read(target) : undefined;
+    if (typeof text !== 'string') return undefined;
+    const { entries, problems } = parseDotenv(target, text);
+    if (!this.model.otherFiles.has(target)) this.model.importProblems.push(...problems);
+    this.model.otherFiles.set(target, { text });
+    return entries;
   }
 
   #declare(by: Instance, works: ImportedWork[], prefix: string, written: Leaf): Definition[] {

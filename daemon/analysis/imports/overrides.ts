@@ -8,7 +8,16 @@ import type { ImportedWork, Overridden } from './imported';
 type Fields = Located<TaskFields> | Located<ServiceFields>;
 
 /** An override's commands take the place of a script. Its other lists add to what was imported. */
-const JOINED = new Set<string>([...JOINED_LISTS.filter((key) => key !== 'cmds'), 'deps', 'needs', 'envs', 'labels']);
+const JOINED = new Set<string>([
+  ...JOINED_LISTS.filter((key) => key !== 'cmds'),
+  'deps',
+  'needs',
+  'envs',
+  'labels',
+  'volumes',
+  'hostNames',
+  'capDrop',
+]);
 
 /** The entries of `tasks` or of `services` in a file with imports, some of which change what is imported. */
 export class Overrides<F extends Fields> {
@@ -46,6 +55,8 @@ export class Overrides<F extends Fields> {
         resets.add(key);
         delete fields[key];
       }
+      // So that `tags` and `push` can be added to what a Compose file builds.
+      if (own.build && fields.build) own.build = { ...(fields.build as typeof own.build), ...own.build };
       for (const [key, value] of Object.entries(own))
         fields[key] = JOINED.has(key) ? [...((fields[key] as unknown[]) ?? []), ...(value as unknown[])] : value;
     }

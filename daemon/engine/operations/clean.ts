@@ -98,5 +98,7 @@ export async function clean(
 
 export function namedVolumes(plan: Plan, services: ServiceDefinition[]): string[] {
   const forms = services.map((definition) => plan.work(definition).form);
-  return forms.flatMap((form) => (form.type === 'container' ? form.volumes.map(({ name }) => name) : []));
+  return forms.flatMap((form) =>
+    form.type === 'container' ? form.volumes.flatMap(({ name, isKept }) => (name && !isKept ? name : [])) : [],
+  );
 }

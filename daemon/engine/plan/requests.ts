@@ -28,7 +28,10 @@ export function planFor(model: Model, request: RunRequest): Plan {
   const goal = goalOf(request).kind;
   const kind = goal === 'run' ? 'task' : 'service';
   const isWanted = ({ fields }: Definition) => goal !== 'package' || request.names?.length || fields.image;
-  const targets = select(model, kind, request).filter(isWanted);
+  const isChosen = goal === 'up' && !request.names?.length ? byProfiles(model, request) : () => true;
+  const targets = select(model, kind, request).filter(isWanted).filter(isChosen);
+  // A file that is too broken to name a service must not pass for one that has none.
+  if (goal === 'up' && !targets.length) refuseErrors(model, model.importProblems);
   const isFiltered = request.filter?.length || request.exclude?.length;
   if (!targets.length && (isFiltered || goal !== 'up')) {
     const lack = `the build file has no ${kind}s${goal === 'package' ? ' with an image' : ''}`;
@@ -41,6 +44,16 @@ export function planFor(model: Model, request: RunRequest): Plan {
     plan.problems.filter(({ code }) => code !== 'unset-variable'),
   );
   return plan;
+}
+
+function byProfiles({ root }: Model, { profiles, caller }: RunRequest): (definition: Definition) => boolean {
+  const name = 'COMPOSE_PROFILES';
+  const listed = caller.set[name] ?? caller.env[name] ?? root.dotenv.get(name)?.text ?? '';
+  const chosen = profiles ?? listed.split(',').map((each) => each.trim());
+  return (definition) => {
+    const own = definition.kind === 'service' ? definition.fields.profiles : undefined;
+    return !own?.length || chosen.includes('*') || own.some(({ value }) => chosen.includes(value));
+  };
 }
 
 function refuseUndebuggable([target, ...others]: Definition[], request: RunRequest): void {

@@ -39,7 +39,8 @@ export class ImageBuilder {
   /** From the very files that the task's key was made from. */
   async build(task: Task, sources: Snapshot, progress: LoggedProgress): Promise<BuiltImage> {
     const { plan, secrets } = this.uses;
-    const { context, dockerfile, tags, digestFile, push, platform, isIgnored, logins } = task.build as ImageBuild;
+    const { context, dockerfile, tags, digestFile, push, platform, target, isIgnored, logins } =
+      task.build as ImageBuild;
     for (const [what, wanted] of Object.entries({ context, Dockerfile: dockerfile })) {
       if (!sources.get(wanted))
         throw new TaskEnd('failed', `its ${what} is not at ${portablePath(plan.workspace, wanted)}`);
@@ -59,6 +60,7 @@ export class ImageBuilder {
       tags,
       push,
       platform,
+      target,
       variables: buildVariables(task, this.uses.plan.request.caller),
       isOffline: task.allowedHosts !== undefined,
     };

@@ -7,7 +7,7 @@ const USER = '1000:1000';
 /** The user's texts go in as build arguments or as JSON, so that none can be read as an instruction. */
 export function dockerfileOf(
   { ports, extensions }: Service,
-  { image, workdir, volumes, entrypoint, command, healthcheck }: ContainerForm,
+  { image, workdir, volumes, entrypoint, command, healthcheck, options }: ContainerForm,
   { env, destination, overrideUser }: { env: [string, string][]; destination?: string; overrideUser?: boolean },
 ): { text: string; variables: Record<string, string> } {
   const odd = [image, ...env.map(([name]) => name)].find((word) => !/^[\w.:/@-]+$/.test(word));
@@ -26,12 +26,12 @@ export function dockerfileOf(
     }),
     destination && `COPY ${chown}["files/", ${argument(`${destination}/`)}]`,
     workdir && `WORKDIR ${argument(workdir)}`,
-    ...ports.map(({ container }) => `EXPOSE ${container}`),
+    ...ports.map(({ container, protocol }) => `EXPOSE ${container}${protocol ? '/udp' : ''}`),
     ...volumes.flatMap(({ containerPath }) => {
       const folder = argument(containerPath);
       return [overrideUser && `RUN mkdir -p ${folder} && chown -R ${USER} ${folder}`, `VOLUME [${folder}]`];
     }),
-    overrideUser && `USER ${USER}`,
+    overrideUser ? `USER ${USER}` : options?.user && `USER ${argument(options.user)}`,
     healthcheck && 'command' in healthcheck && `HEALTHCHECK CMD ${JSON.stringify(healthcheck.command)}`,
     entrypoint && `ENTRYPOINT ${JSON.stringify(entrypoint)}`,
     command && `CMD ${JSON.stringify(command)}`,

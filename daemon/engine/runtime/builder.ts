@@ -18,6 +18,7 @@ export interface ImageSpec {
   tags: string[];
   push: boolean;
   platform?: string;
+  target?: string;
   /** For the Dockerfile's `ARG`s. */
   variables: Record<string, string>;
   isOffline: boolean;

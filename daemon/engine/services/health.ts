@@ -6,6 +6,7 @@ import type { ReadyService, ServiceDriver } from '../runtime/services';
 import { TaskEnd } from '../runtime/task-end';
 
 export function healthcheckOf({ form }: Service): Healthcheck | undefined {
+  if (form.type === 'container' && form.options?.completes) return undefined;
   return 'healthcheck' in form ? form.healthcheck : undefined;
 }
 
@@ -44,7 +45,8 @@ export async function untilHealthy(
 }
 
 function failureOf(check: Healthcheck): string {
-  if ('command' in check) return `its healthcheck \`${check.command.join(' ')}\` did not pass`;
+  if ('command' in check) return `its healthcheck \`${check.shown ?? check.command.join(' ')}\` did not pass`;
+  if ('isOfImage' in check) return "its image's healthcheck did not pass";
   if ('log' in check) return `it did not print "${check.log}"`;
   // The port and the path may hold values from outside the build file, which are not shown.
   return check.path ? 'its "http" healthcheck did not pass' : 'its port did not accept a connection';

@@ -49,6 +49,7 @@ export async function build(
       dockerfile: dockerfile.path ?? STOWED,
       buildargs: args,
       platform: spec.platform,
+      target: spec.target,
       networkmode: spec.isOffline ? 'none' : undefined,
       forcerm: true,
     } as const;

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { ContainerCreateOptions, MountSettings } from 'dockerode';
-import { type Mount, parseResources } from '../../analysis/fields';
+import { type Mount, type Port, parseResources } from '../../analysis/fields';
 import { containerPathOf } from '../../analysis/paths';
 import { publishedPorts } from '../../analysis/ports';
 import type { Work } from '../../analysis/resolved';
@@ -39,10 +39,11 @@ export function containerSpec(
 ): ContainerCreateOptions {
   const { requests, limits } = parseResources(work.placement.resources);
   const bindings: Record<string, { HostIp: string; HostPort: string }[]> = {};
-  for (const { host, container } of publishes ? publishedPorts(work) : []) {
-    bindings[`${container}/tcp`] = [
-      ...(bindings[`${container}/tcp`] ?? []),
-      { HostIp: '127.0.0.1', HostPort: String(host) },
+  const nameOf = ({ container, protocol }: Port) => `${container}/${protocol ?? 'tcp'}`;
+  for (const port of work.ports.filter(({ host }) => publishes && host !== undefined)) {
+    bindings[nameOf(port)] = [
+      ...(bindings[nameOf(port)] ?? []),
+      { HostIp: '127.0.0.1', HostPort: String(port.host || '') },
     ];
   }
   return {
@@ -50,7 +51,7 @@ export function containerSpec(
     Image: image,
     Labels: work.allowedHosts ? { ...labels, [RELAYED_PORTS]: JSON.stringify(publishedPorts(work)) } : labels,
     Env: Object.entries(env).map(([name, value]) => `${name}=${value}`),
-    ExposedPorts: Object.fromEntries(work.ports.map(({ container }) => [`${container}/tcp`, {}])),
+    ExposedPorts: Object.fromEntries(work.ports.map((port) => [nameOf(port), {}])),
     NetworkingConfig:
       work.allowedHosts && network ? { EndpointsConfig: { [network]: { Aliases: [INSIDE] } } } : undefined,
     HostConfig: {

@@ -19,6 +19,8 @@ import { refuseLinkedSecretsIn } from './lasting-mounts';
 
 interface Launch {
   needs?: ReachedService[];
+  /** One more network, which it joins with the names that it has on its own. */
+  alsoOn?: string;
   /** Those that it publishes, as the build file has them. */
   ports?: Workload['ports'];
   /** Copied in before the start, by container path. `secretPaths` are among them. It is corrected to what was sent. */
@@ -30,16 +32,18 @@ interface Launch {
 export async function launch(
   client: Client,
   spec: ContainerCreateOptions,
-  { needs = [], ports = [], files, signal }: Launch,
+  { needs = [], alsoOn, ports = [], files, signal }: Launch,
 ): Promise<Container> {
   signal.throwIfAborted();
   // By its name it can be removed even if the answer to its creation is lost.
   const name = spec.name ?? objectName('helper', randomUUID());
   try {
     const container = await client.docker.createContainer({ ...spec, name });
-    for (const network of new Set(needs.map((need) => containerOf(need)?.network))) {
+    for (const network of new Set([alsoOn, ...needs.map((need) => containerOf(need)?.network)])) {
+      const EndpointConfig =
+        network === alsoOn ? spec.NetworkingConfig?.EndpointsConfig?.[spec.HostConfig?.NetworkMode ?? ''] : undefined;
       if (network && network !== spec.HostConfig?.NetworkMode)
-        await client.docker.getNetwork(network).connect({ Container: container.id });
+        await client.docker.getNetwork(network).connect({ Container: container.id, EndpointConfig });
     }
     await reachForwards(client, needs);
     if (files?.items.size) {

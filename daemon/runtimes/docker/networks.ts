@@ -35,6 +35,11 @@ export class Networks {
     return { name, release };
   }
 
+  /** The network for `up`, if anything is up. */
+  async findUp(): Promise<string | undefined> {
+    return (await this.client.docker.getNetwork(this.#upName).inspect().catch(ifMissing)) && this.#upName;
+  }
+
   async removeUpIfUnused(): Promise<void> {
     if (!(await this.client.containers({ [LABEL.lifetime]: 'up' })).length) await this.remove(this.#upName);
   }
@@ -73,7 +78,6 @@ export class Networks {
   }
 
   async #ensureUp(): Promise<string> {
-    const found = await this.client.docker.getNetwork(this.#upName).inspect().catch(ifMissing);
-    return found ? this.#upName : this.create(this.#upName, 'up');
+    return (await this.findUp()) ?? this.create(this.#upName, 'up');
   }
 }

@@ -1,5 +1,6 @@
 import fs from 'node:fs';
-import type { Container, MountSettings } from 'dockerode';
+import type { Container, ContainerCreateOptions, MountSettings } from 'dockerode';
+import { sizeBytes } from '../../../schema/units';
 import { containerPathOf } from '../../analysis/paths';
 import { publishedPorts } from '../../analysis/ports';
 import type { ContainerForm, Service } from '../../analysis/resolved';
@@ -22,15 +23,13 @@ export const OWES_INIT = '-before-init';
 
 const NANOSECONDS_PER_MS = 1e6;
 const LONGEST_START_MS = 3_600_000;
-/** After the start the engine repeats the healthcheck, and sends an event when the outcome changes. */
-const LATER_CHECKS = { Interval: 3000 * NANOSECONDS_PER_MS, Timeout: 5000 * NANOSECONDS_PER_MS, Retries: 2 };
 
-export function lastingAliasOf({ name }: Service): string {
+export function lastingAliasOf({ name }: Pick<Service, 'name'>): string {
   return objectName(name, 'alias');
 }
 
 export async function launchService(
-  { client, volumes }: DockerParts,
+  { client, volumes, networks }: DockerParts,
   spec: ServiceSpec,
   form: ContainerForm,
   given: { image: string; labels: Record<string, string>; network: string },
@@ -75,9 +74,17 @@ export async function launchService(
     mounts: distinctMounts(mounts),
     publishes: !service.allowedHosts,
   });
-  const options = { ...base, Entrypoint: form.entrypoint, Cmd: form.command, WorkingDir: form.workdir };
-  if (isLasting) {
-    const Links = linked.map((need) => `${aliasOf(need)}:${need.hostName}`);
+  // The engine takes an empty list for none given.
+  const Entrypoint = form.entrypoint?.length === 0 ? [''] : form.entrypoint;
+  const options = { ...withOptions(base, form), Entrypoint, Cmd: form.command, WorkingDir: form.workdir };
+  if (service.definition.fields.healthcheck?.image?.value === false) options.Healthcheck = { Test: ['NONE'] };
+  const peers = (!service.allowedHosts && form.peers) || [];
+  if (isLasting || peers.length) {
+    const targets = new Map([
+      ...peers.flatMap((peer) => peer.hostNames.map((hostName) => [hostName, lastingAliasOf(peer)] as const)),
+      ...linked.map((need) => [need.hostName, aliasOf(need)] as const),
+    ]);
+    const Links = [...targets].map(([hostName, alias]) => `${alias}:${hostName}`);
     options.NetworkingConfig = { EndpointsConfig: { [given.network]: { Aliases: [lastingAliasOf(service)], Links } } };
   }
   let check = form.healthcheck && 'command' in form.healthcheck ? form.healthcheck.command : undefined;
@@ -93,7 +100,10 @@ export async function launchService(
   }
   if (check) {
     const StartPeriod = Math.min(Math.ceil(form.healthcheck?.timeoutMs ?? 0), LONGEST_START_MS) * NANOSECONDS_PER_MS;
-    options.Healthcheck = { ...LATER_CHECKS, Test: ['CMD', ...check], StartPeriod };
+    const { intervalMs = 3000, attemptMs = 5000, retries: Retries = 2 } = form.healthcheck ?? {};
+    const [Interval, Timeout] = [intervalMs, attemptMs].map((ms) => Math.ceil(ms) * NANOSECONDS_PER_MS);
+    // After the start the engine repeats the healthcheck, and sends an event when the outcome changes.
+    options.Healthcheck = { Interval, Timeout, Retries, Test: ['CMD', ...check], StartPeriod };
   }
   // Copied, not mounted: a service that is up outlives this process and its files.
   const secrets = stageSecrets(service, spec.secrets, client.context.runtimeFolder);
@@ -103,6 +113,7 @@ export async function launchService(
     for (const [path, item] of await mountContents(secrets.mounts, spec.itemsAt)) items.set(path, item);
     const container = await launch(client, options, {
       needs,
+      alsoOn: peers.length && !isLasting ? await networks.findUp() : undefined,
       ports: publishedPorts(service),
       files: { items, owner: { uid: 0, gid: 0 }, secretPaths },
       signal,
@@ -120,6 +131,30 @@ export async function launchService(
   } finally {
     secrets.remove();
   }
+}
+
+function withOptions(base: ContainerCreateOptions, { options }: ContainerForm): ContainerCreateOptions {
+  if (!options) return base;
+  // Ours say whose container it is, and who may remove it.
+  const labels = Object.entries(options.containerLabels ?? {}).filter(([name]) => !name.startsWith('swage.dev/'));
+  return {
+    ...base,
+    User: options.user,
+    Hostname: options.hostname,
+    StopSignal: options.stopSignal,
+    OpenStdin: options.openStdin,
+    Labels: { ...Object.fromEntries(labels), ...base.Labels },
+    HostConfig: {
+      ...base.HostConfig,
+      Init: options.initProcess ?? true,
+      ReadonlyRootfs: options.readOnly,
+      CapDrop: options.capDrop,
+      SecurityOpt: options.noNewPrivileges ? ['no-new-privileges'] : undefined,
+      Tmpfs: Object.fromEntries((options.tmpfs ?? []).map((folder) => [folder, 'exec'])),
+      ShmSize: options.shmSize ? sizeBytes(options.shmSize) : undefined,
+      ExtraHosts: [...(base.HostConfig?.ExtraHosts ?? []), ...(options.extraHosts ?? [])],
+    },
+  };
 }
 
 export function holdsCopies({ client }: DockerParts, { paths, service }: ServiceSpec): boolean {

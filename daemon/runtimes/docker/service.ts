@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { Container, ContainerInfo, ContainerInspectInfo } from 'dockerode';
+import type { Container, ContainerInfo, ContainerInspectInfo, HealthConfig } from 'dockerode';
 import { durationMs } from '../../../schema/units';
 import type { ContainerForm } from '../../analysis/resolved';
 import type { Copies } from '../../engine/runtime/copies';
@@ -13,7 +13,7 @@ import type {
   ServiceSpec,
 } from '../../engine/runtime/services';
 import { TaskEnd } from '../../engine/runtime/task-end';
-import { backoffMs, ignore, onAbort, orTimeout, sleep, withSignals } from '../../system/async';
+import { abortable, backoffMs, ignore, onAbort, orTimeout, sleep, withSignals } from '../../system/async';
 import { CleanupStack } from '../../system/cleanup';
 import { identityLabel, LABEL } from '../container/labels';
 import { attach } from './attach';
@@ -29,6 +29,7 @@ import { withSecrets } from './secrets';
 import { hasSecretVariables, holdsCopies, lastingAliasOf, launchService, OWES_INIT } from './service-container';
 
 const ATTEMPT_MS = 2000;
+const IMAGE_ATTEMPT_MS = 30_000;
 const LONGEST_PAUSE_MS = 1000;
 const SETTLE_MS = 1000;
 
@@ -75,7 +76,11 @@ export class DockerService implements ServiceDriver {
     ]);
     const standing = await parts.client.containers({ ...UP_SERVICES, [LABEL.name]: name });
     const identity = identityLabel(spec, image.id, reached);
-    return new DockerService(parts, { ...spec, form }, progress, { image, identity, standing });
+    return new DockerService(parts, { ...spec, form: await withImageCheck(parts, form, image.id) }, progress, {
+      image,
+      identity,
+      standing,
+    });
   }
 
   async create(lifetime: ServiceLifetime): Promise<void> {
@@ -95,12 +100,19 @@ export class DockerService implements ServiceDriver {
     const network = HostConfig.NetworkMode ?? '';
     const address = NetworkSettings.Networks[network]?.IPAddress;
     const { form, service, needs } = this.spec;
+    if (form.options?.completes) {
+      const end = await abortable(crashed, watcher.signal);
+      if (end !== 'exited with code 0') throw new TaskEnd('failed', `it ${end}`);
+      // Not its network, on which those that wait for it are about to start.
+      await this.parts.client.remove(id);
+      return { image: this.known.image.digest, notes: ['ran to its end'] };
+    }
     const check = form.healthcheck;
     // The process that served those ports for it may have gone.
     if (this.found.isEqual) await reachForwards(this.parts.client, needs);
     const poll = (where: Container, command: string[]) => {
       watcher.onRunning();
-      return pollHealth(where, command, crashed, watcher);
+      return pollHealth(where, command, crashed, watcher, check?.attemptMs);
     };
     if (check && 'command' in check)
       await poll(container, hasSecretVariables(this.spec) ? withSecrets(check.command, Config.Env) : check.command);
@@ -193,6 +205,16 @@ export class DockerService implements ServiceDriver {
   }
 }
 
+async function withImageCheck({ client }: DockerParts, form: ContainerForm, image: string): Promise<ContainerForm> {
+  if (!form.healthcheck || !('isOfImage' in form.healthcheck)) return form;
+  const { Config } = await client.docker.getImage(image).inspect();
+  const { Test: [kind, ...words] = [], Timeout } = (Config as { Healthcheck?: HealthConfig }).Healthcheck ?? {};
+  if (!words.length) throw new TaskEnd('failed', 'its image has no healthcheck to wait for. Give it a "healthcheck"');
+  const { isOfImage: _, ...pace } = form.healthcheck;
+  const command = kind === 'CMD' ? words : ['/bin/sh', '-c', ...words];
+  return { ...form, healthcheck: { attemptMs: Timeout ? Timeout / 1e6 : IMAGE_ATTEMPT_MS, ...pace, command } };
+}
+
 /** Removes containers that `up` left, in the order given, with their networks. */
 export async function removeUp(
   parts: DockerParts,
@@ -234,9 +256,10 @@ async function pollHealth(
   Cmd: string[],
   crashed: Promise<string>,
   { signal, onUnhealthy }: HealthWatcher,
+  attemptMs = ATTEMPT_MS,
 ): Promise<void> {
   for (let attempt = 0; ; attempt++) {
-    const result = await withSignals([signal, ATTEMPT_MS], (each) =>
+    const result = await withSignals([signal, attemptMs], (each) =>
       runExec(container, { Cmd }, { signal: each }),
     ).catch(ignore);
     if (result?.code === 0) return;

@@ -36,7 +36,11 @@ function serviceOf({ Id, Config: { Labels } }: ContainerInspectInfo): SeenServic
 function workloadOf({ Name, Config: { Labels }, State, NetworkSettings }: ContainerInspectInfo): Workload {
   const relayed = Labels[RELAYED_PORTS];
   const bound = Object.entries(NetworkSettings.Ports ?? {}).flatMap(([port, bindings]) =>
-    (bindings ?? []).map(({ HostPort }) => ({ host: Number(HostPort), container: Number.parseInt(port, 10) })),
+    (bindings ?? []).map(({ HostPort }) => ({
+      host: Number(HostPort),
+      container: Number.parseInt(port, 10),
+      ...(port.endsWith('/udp') && { protocol: 'udp' as const }),
+    })),
   );
   const trouble = troubleOf(State);
   return {

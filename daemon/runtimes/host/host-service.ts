@@ -135,7 +135,7 @@ export class HostService implements ServiceDriver {
   /** Undefined if it passes, and otherwise what it said. */
   async #check(signal: AbortSignal): Promise<string | undefined> {
     const check = this.form.healthcheck;
-    if (!check || 'log' in check) return undefined;
+    if (!check || 'log' in check || 'isOfImage' in check) return undefined;
     if ('port' in check) return probe(check, signal);
     const place = await this.#open(this.spec.checkEnv);
     let said = '';

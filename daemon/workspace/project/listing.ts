@@ -6,7 +6,8 @@ import { listOf } from '../../analysis/located';
 import type { Definition, Model } from '../../analysis/model';
 import { diagnosticsOf, locationOf } from '../../analysis/positions';
 import { referencesOf, withLiterals } from '../../analysis/references';
-import { resolve } from '../../analysis/resolve';
+import { resolve, scopeOf } from '../../analysis/resolve';
+import type { Service } from '../../analysis/resolved';
 import { type Selection, select } from '../../analysis/select';
 import { shownImageOf } from '../../analysis/shown';
 import type { Outside } from '../../analysis/variables';
@@ -51,7 +52,9 @@ export function listingOf(model: Model, selection: Selection, outside: Outside):
     services: select(model, 'service', { ...selection, names: undefined }).map((service) => ({
       ...describe(service),
       deploys: service.fields.helm ? 'helm' : service.fields.manifests && 'manifests',
-      ports: resolve(model, service, outside).ports.map(({ host, container, shown }) => ({ host, container, shown })),
+      ...importedImageOf(resolve(model, service, outside), outside, model),
+      ports: resolve(model, service, outside).ports.map(({ at: _, ...port }) => port),
+      profiles: service.fields.profiles?.map(({ value }) => value),
     })),
     environments: [...model.environments].map(([name, { kind }]) => ({ name, kind })),
     diagnostics,
@@ -59,4 +62,14 @@ export function listingOf(model: Model, selection: Selection, outside: Outside):
       ({ severity, code }) => severity !== 'error' || code === 'cycle' || code === 'not-supported',
     ),
   };
+}
+
+function importedImageOf(
+  { definition, form }: Service,
+  outside: Outside,
+  model: Model,
+): { image?: string; shownImage?: string } {
+  const { image } = definition.fields;
+  if (!image?.fill || form.type !== 'container') return {};
+  return { image: form.image, shownImage: scopeOf(model, definition, outside).substitute(image)?.shown };
 }

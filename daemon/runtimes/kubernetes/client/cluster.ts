@@ -26,6 +26,9 @@ export type Resource = keyof typeof GROUPS;
 /** On all objects that make up one task's place or one service, with the name that they share. */
 export const UNIT_LABEL = 'swage.dev/unit';
 
+/** On the pods and Deployments of services with `hostNames`, with the subdomain that they share. */
+export const PEERS_LABEL = 'swage.dev/peers';
+
 /** One namespace of one cluster, seen from one workspace. */
 export class Cluster {
   /** This workspace's pods. */

@@ -62,10 +62,20 @@ export function mainContainer(
       work.privileged || work.capabilities.length
         ? { privileged: work.privileged, capabilities: { add: work.capabilities } }
         : undefined,
-    ports: [...new Set(work.ports.map(({ container }) => container))].map((containerPort) => ({ containerPort })),
+    ports: distinctPortsOf(work).map(({ port: containerPort, protocol }) => ({
+      containerPort,
+      ...(protocol && { protocol }),
+    })),
     resources: resourcesOf(placement),
     volumeMounts: [...storage.mounts, ...claims],
   };
+}
+
+export function distinctPortsOf({ ports }: Work): { port: number; protocol?: 'UDP' }[] {
+  const distinct = new Map(ports.map((port) => [`${port.container}/${port.protocol}`, port]));
+  return [...distinct.values()].map(({ container: port, protocol }) =>
+    protocol ? { port, protocol: 'UDP' } : { port },
+  );
 }
 
 export function helperContainer(
@@ -147,7 +157,7 @@ export function finished(
   const { uid, gid } = restrictedTo;
   const lock = (container: V1Container) => ({
     ...container,
-    securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
+    securityContext: { ...container.securityContext, allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
   });
   const securityContext = {
     ...spec.securityContext,

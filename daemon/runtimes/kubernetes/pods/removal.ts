@@ -1,8 +1,8 @@
 import type { KubernetesObject } from '@kubernetes/client-node';
 import { ignore, sleep } from '../../../system/async';
-import { isOrphan } from '../../container/labels';
+import { isOrphan, LABEL } from '../../container/labels';
 import { hasStatus } from '../client/api';
-import { type Cluster, type Resource, UNIT_LABEL } from '../client/cluster';
+import { type Cluster, PEERS_LABEL, type Resource, UNIT_LABEL } from '../client/cluster';
 
 const GONE_TIMEOUT_MS = 60_000;
 const BESIDE_A_SERVICE: Resource[] = ['services', 'secrets', 'ingresses', 'httproutes', 'persistentvolumeclaims'];
@@ -26,7 +26,17 @@ export async function removeServiceUnit(cluster: Cluster, unit: string): Promise
     cluster.api.delete(cluster.path('jobs', unit)),
     ...BESIDE_A_SERVICE.map((resource) => removeOptional(cluster, resource, labelSelector)),
   ]);
+  await removeUnusedSubdomains(cluster);
   await untilGone(cluster, unit, ['pods', 'persistentvolumeclaims']);
+}
+
+async function removeUnusedSubdomains(cluster: Cluster): Promise<void> {
+  const subdomains = await cluster.list<KubernetesObject>('services', { [LABEL.kind]: 'peers' }).catch(ignore);
+  for (const { metadata: { name = '' } = {} } of subdomains ?? []) {
+    const users = await cluster.list<KubernetesObject>('deployments', { [PEERS_LABEL]: name });
+    if (users.every(({ metadata }) => metadata?.deletionTimestamp))
+      await cluster.api.delete(cluster.path('services', name));
+  }
 }
 
 export async function removeOrphans(cluster: Cluster): Promise<void> {

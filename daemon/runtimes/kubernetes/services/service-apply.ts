@@ -5,18 +5,20 @@ import { hasStatus } from '../client/api';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
 import { ensureClaim, ensureOutputClaims, ensureVolumeClaim } from '../pods/claims';
 import { removeOptional } from '../pods/removal';
+import { applyNames, refuseHiddenName } from './peers';
 import { deploymentOf, pinnedBy, routesOf, type ServiceParts, serviceOf } from './service-objects';
 
-/** Writes all of a service's objects. */
+/** Writes all of a service's objects. Returns notes for the user. */
 export async function applyService(
   cluster: Cluster,
   given: ServiceParts,
   { ownerReferences, replaces }: { ownerReferences?: V1OwnerReference[]; replaces: boolean },
-): Promise<void> {
+): Promise<string[]> {
   const { api } = cluster;
   const parts = { ...given, metadata: { ...given.metadata, ownerReferences } };
   const { spec, form, placement, files, metadata } = parts;
   const routes = routesOf(parts);
+  await refuseHiddenName(cluster, spec);
 
   // Many images start as root and then drop it, so a service is restricted only where the namespace insists.
   let isRestricted = false;
@@ -30,7 +32,7 @@ export async function applyService(
     }),
   );
 
-  for (const { name } of form.volumes) await ensureVolumeClaim(cluster, name, placement);
+  for (const { name } of form.volumes) if (name) await ensureVolumeClaim(cluster, name, placement);
   await ensureOutputClaims(cluster, spec.unexportedPaths, placement);
   if (files.roots.length) await ensureClaim(cluster, metadata, placement);
   if (Object.keys(files.secretData).length)
@@ -56,6 +58,7 @@ export async function applyService(
         : error;
     });
   }
+  return applyNames(cluster, spec, metadata);
 }
 
 /** Services that are up may still have the address from before a stop. False if none has, or it is taken by now. */

@@ -11,15 +11,16 @@ import type {
 import type { Route } from '../../../../schema/environment';
 import type { Placement } from '../../../../schema/placement';
 import { publishedPorts } from '../../../analysis/ports';
-import type { ContainerForm } from '../../../analysis/resolved';
+import type { ContainerForm, Service } from '../../../analysis/resolved';
 import { shownImageOf } from '../../../analysis/shown';
 import type { ServiceSpec } from '../../../engine/runtime/services';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL } from '../../container/labels';
-import { type Resource, UNIT_LABEL } from '../client/cluster';
+import { PEERS_LABEL, type Resource, UNIT_LABEL } from '../client/cluster';
 import { volumeClaimName } from '../pods/claims';
 import {
   basePodSpec,
+  distinctPortsOf,
   finished,
   helperContainer,
   literal,
@@ -29,6 +30,8 @@ import {
 } from '../pods/pod-spec';
 import { IMAGE_ANNOTATION, PORTS_ANNOTATION } from '../pods/pod-status';
 import { FILES_VOLUME, type FilePlan } from '../pods/storage';
+import { passingStorageOf, securityOf, withExtraHosts } from './container-options';
+import { peerPodSpec, pinnedNeedsOf, subdomainOf } from './peers';
 
 export const MARKS = '/.swage';
 const IDLE = "trap 'exit 0' TERM; while :; do sleep 3600 & wait $!; done";
@@ -47,6 +50,7 @@ export interface ServiceParts {
   /** A watch changes its files while it runs. */
   isLive: boolean;
   workspaceId: string;
+  namespace: string;
   helperImage: string;
   pull: boolean;
   graceSeconds: number;
@@ -55,33 +59,43 @@ export interface ServiceParts {
 export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestricted: boolean }): V1Deployment {
   const { spec, form, placement, files, metadata, revision, workspaceId } = parts;
   const hasFiles = files.roots.length > 0;
+  const named = form.volumes.filter(({ name }) => name);
+  const passing = passingStorageOf(form, files.roots);
   const storage = {
     volumes: [
       ...(hasFiles ? [{ name: FILES_VOLUME, persistentVolumeClaim: { claimName: metadata.name } }] : []),
       ...files.storage.volumes,
-      ...form.volumes.map(({ name }, index) => ({
+      ...passing.volumes,
+      ...named.map(({ name }, index) => ({
         name: `volume-${index}`,
         persistentVolumeClaim: { claimName: volumeClaimName(name, workspaceId) },
       })),
     ],
     mounts: [
       ...files.storage.mounts,
-      ...form.volumes.map(({ containerPath, readOnly }, index) => ({
+      ...passing.mounts,
+      ...named.map(({ containerPath, readOnly }, index) => ({
         name: `volume-${index}`,
         mountPath: containerPath,
         readOnly,
       })),
     ],
   };
+  const plain = mainContainer(spec.service, { env: spec.env, secretEnv: files.secretEnv }, placement, storage, {
+    name: form.image,
+    pull: parts.pull,
+  });
+  const { completes, openStdin } = form.options ?? {};
+  // A cluster takes an empty entrypoint for none given.
+  const [command, args] = form.entrypoint?.length === 0 ? [form.command] : [form.entrypoint, form.command];
   const main = {
-    ...mainContainer(spec.service, { env: spec.env, secretEnv: files.secretEnv }, placement, storage, {
-      name: form.image,
-      pull: parts.pull,
-    }),
-    command: form.entrypoint?.map(literal),
-    args: form.command?.map(literal),
+    ...plain,
+    securityContext: securityOf(form, plain.securityContext),
+    stdin: openStdin,
+    command: command?.map(literal),
+    args: args?.map(literal),
     workingDir: form.workdir,
-    readinessProbe: probeOf(form),
+    readinessProbe: completes ? undefined : probeOf(spec.service, form),
   };
   // The files are on a claim, so a pod that is made again later finds them there, with the mark that they are whole.
   const waitForFiles = `trap exit TERM; until [ -e ${MARKS}/${revision} ]; do sleep 0.1; done`;
@@ -91,7 +105,13 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
   ]);
 
   const matchLabels = { [UNIT_LABEL]: metadata.name };
-  const base = basePodSpec(spec, placement, storage);
+  const needs = pinnedNeedsOf(spec);
+  const base = basePodSpec({ needs }, placement, storage);
+  const subdomain = subdomainOf(spec, workspaceId);
+  const peerLabels = subdomain ? { [PEERS_LABEL]: subdomain } : undefined;
+  const idle = { ...helperContainer(parts.helperImage, IDLE, files.helperMounts), name: SYNC_HELPER };
+  // A Deployment would start a main container again when it ends, but not an init container.
+  const initContainers = [...(hasFiles ? [helper] : []), ...passing.fillers, ...(completes ? [main] : [])];
   const onOneNode = { topologyKey: 'kubernetes.io/hostname', labelSelector: { matchLabels } };
   // Its claims are ReadWriteOnce, so a replica on another node could never mount them.
   const mustShareNode = form.replicas > 1 && storage.volumes.some((volume) => volume.persistentVolumeClaim);
@@ -103,22 +123,22 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
     mustShareNode || form.spread ? { ...base.affinity, ...(mustShareNode ? together : apart) } : base.affinity;
   const pod = {
     ...base,
+    ...(subdomain && peerPodSpec(spec, subdomain, parts.namespace)),
+    ...(form.options?.extraHosts && { hostAliases: withExtraHosts(form, base.hostAliases) }),
     affinity,
     terminationGracePeriodSeconds: parts.graceSeconds,
-    containers: parts.isLive
-      ? [main, { ...helperContainer(parts.helperImage, IDLE, files.helperMounts), name: SYNC_HELPER }]
-      : [main],
+    containers: completes ? [idle] : parts.isLive ? [main, idle] : [main],
     // As the first process of its container, a program without a handler would ignore the SIGTERM of a restart.
     shareProcessNamespace: (parts.isLive && !spec.service.continuous) || undefined,
-    initContainers: hasFiles ? [helper] : undefined,
+    initContainers: initContainers.length ? initContainers : undefined,
   };
-  const pinned = Object.fromEntries(spec.needs.map(({ service, endpoint }) => [service.name, endpoint.address]));
+  const pinned = Object.fromEntries(needs.map(({ service, endpoint }) => [service.name, endpoint.address]));
   return {
     apiVersion: 'apps/v1',
     kind: 'Deployment',
     metadata: {
       ...metadata,
-      labels: { ...metadata.labels, [LABEL.identity]: 'starting' },
+      labels: { ...metadata.labels, ...peerLabels, [LABEL.identity]: 'starting' },
       annotations: { ...metadata.annotations, [LABEL.pinned]: JSON.stringify(pinned) },
     },
     spec: {
@@ -129,23 +149,31 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
       selector: { matchLabels },
       template: {
         metadata: {
-          labels: { ...placement.podLabels, ...metadata.labels, [LABEL.identity]: revision },
+          labels: { ...placement.podLabels, ...metadata.labels, ...peerLabels, [LABEL.identity]: revision },
           annotations: {
             ...metadata.annotations,
             [PORTS_ANNOTATION]: JSON.stringify(publishedPorts(spec.service)),
             ...imageAnnotationOf(spec),
           },
         },
-        spec: finished(pod, placement.podSpec, isRestricted && !main.securityContext ? unprivilegedUser() : undefined),
+        spec: finished(pod, placement.podSpec, isRestricted && !plain.securityContext ? unprivilegedUser() : undefined),
       },
     },
   };
 }
 
 /** The engine reads the log for a `log` check. */
-function probeOf({ healthcheck: check }: ContainerForm): V1Probe | undefined {
+function probeOf({ ports }: Service, { healthcheck: check }: ContainerForm): V1Probe | undefined {
   if (!check || 'log' in check) return undefined;
-  const pace = { periodSeconds: 1, timeoutSeconds: 2 };
+  const pace = {
+    periodSeconds: 1,
+    timeoutSeconds: Math.ceil((check.attemptMs ?? 2000) / 1000),
+    ...(check.retries && { failureThreshold: check.retries }),
+  };
+  if ('isOfImage' in check) {
+    const port = ports.find(({ protocol }) => !protocol)?.container;
+    return port ? { tcpSocket: { port }, ...pace } : undefined;
+  }
   if ('command' in check) return { exec: { command: check.command.map(literal) }, ...pace };
   const { port, path } = check;
   return { ...(path ? { httpGet: { port, path } } : { tcpSocket: { port } }), ...pace };
@@ -156,16 +184,22 @@ export function pinnedBy({ metadata }: KubernetesObject): Record<string, string>
   return JSON.parse(metadata?.annotations?.[LABEL.pinned] ?? '{}');
 }
 
-export function serviceOf({ spec, metadata }: ServiceParts): V1Service {
-  const ports = [...new Set(spec.service.ports.map(({ container }) => container))].map((port) => ({
-    name: `tcp-${port}`,
-    port,
+export function serviceOf({ spec, form, metadata }: ServiceParts): V1Service {
+  const ports = distinctPortsOf(spec.service).map((each) => ({
+    name: `${each.protocol ? 'udp' : 'tcp'}-${each.port}`,
+    ...each,
   }));
+  // An address of its own would lead only to the declared ports, and a peer may use any.
+  const isHeadless = !ports.length || !!form.peers;
   return {
     apiVersion: 'v1',
     kind: 'Service',
     metadata,
-    spec: { selector: { [UNIT_LABEL]: metadata.name }, ...(ports.length ? { ports } : { clusterIP: 'None' }) },
+    spec: {
+      selector: { [UNIT_LABEL]: metadata.name },
+      ...(ports.length > 0 && { ports }),
+      ...(isHeadless && { clusterIP: 'None' }),
+    },
   };
 }
 

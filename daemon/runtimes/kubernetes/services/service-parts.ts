@@ -7,6 +7,7 @@ import { identityLabel } from '../../container/labels';
 import { mountContents } from '../../container/uploads';
 import type { Cluster } from '../client/cluster';
 import { planFiles } from '../pods/storage';
+import { pinnedNeedsOf } from './peers';
 import type { ServiceParts } from './service-objects';
 
 /** All that a service's objects are made from. */
@@ -16,13 +17,13 @@ export async function partsOf(
   form: ContainerForm,
   { unit, lifetime, pull, isNew = false }: { unit: string; lifetime: ServiceLifetime; pull: boolean; isNew?: boolean },
 ): Promise<ServiceParts> {
-  const { service, environment, needs } = spec;
+  const { service, environment } = spec;
   const { workspaceId, settings } = cluster.context;
   const placement = placementOf(service, environment);
   const files = planFiles(service, spec, { unit, workspaceId, placement, extraRoots: [] });
   const routes =
     environment.kind === 'kubernetes' ? environment.routes.filter((route) => route.service === service.name) : [];
-  const addresses = needs.map(({ endpoint }) => endpoint.address);
+  const addresses = pinnedNeedsOf(spec).map(({ endpoint }) => endpoint.address);
   // Mounts are copies here, so their content is part of what the service is.
   const mounted = [...(await mountContents(files.copied, spec.itemsAt))]
     .map(([path, { content }]) => path + content)
@@ -45,6 +46,7 @@ export async function partsOf(
     revision: pull ? randomUUID() : identity,
     isLive,
     workspaceId,
+    namespace: cluster.namespace,
     helperImage,
     pull,
     graceSeconds: Math.ceil(durationMs(stopGrace) / 1000),

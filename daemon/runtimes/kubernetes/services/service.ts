@@ -35,6 +35,7 @@ import {
 import { disruptionOf, exitOf, imageDigestOf, isReady, statusesOf } from '../pods/pod-status';
 import { removeServiceUnit } from '../pods/removal';
 import { awaitStartup } from '../pods/startup';
+import { notesOn } from './container-options';
 import { clusterAddressOf } from './forward-service';
 import { askImageForVariables } from './image-variables';
 import { applyService, noteStarted } from './service-apply';
@@ -65,6 +66,7 @@ export class ClusterService implements ServiceDriver {
   #anchor: LeasedJob | undefined;
   /** Made anew if the service turns out to be for a run, since its objects then have other names. */
   #parts: ServiceParts;
+  #notes: string[] = [];
   #listening: Promise<void> | undefined;
 
   private constructor(
@@ -121,7 +123,7 @@ export class ClusterService implements ServiceDriver {
       await this.#anchor.create({ spec: finished(idle, undefined, unprivilegedUser()) }, 0);
     }
     await this.#followPods();
-    await applyService(cluster, this.#parts, {
+    this.#notes = await applyService(cluster, this.#parts, {
       ownerReferences: this.#anchor?.ownerReferences,
       replaces: this.found.isUp,
     });
@@ -133,6 +135,13 @@ export class ClusterService implements ServiceDriver {
     const unit = this.#parts.metadata.name;
     await this.#followPods();
     const pod = await this.#awaitReady(watcher);
+    const { spec, form } = this.#parts;
+    if (form.options?.completes) {
+      await this.#untilLogEnds(pod.metadata?.name);
+      await this.remove();
+      return { notes: ['ran to its end'] };
+    }
+    const notes = [...this.#notes, ...notesOn(spec.service, form)];
     const address =
       clusterAddressOf(await cluster.api.get<V1Service>(cluster.path('services', unit))) ?? pod.status?.podIP ?? '';
     const pods = { namespace: cluster.namespace, labels: { [UNIT_LABEL]: unit } };
@@ -140,6 +149,7 @@ export class ClusterService implements ServiceDriver {
       image: imageDigestOf(pod),
       endpoint: { kind: 'cluster', address, pods, isForwarded: false },
       forwarder: this.#forwarder,
+      notes: notes.length ? notes : undefined,
       isServing: () => this.#pods().some(isReady),
       crashed: this.#crash.promise,
       copies: this.#copies ?? (this.#parts.files.roots.length ? 'fixed' : undefined),
@@ -154,7 +164,7 @@ export class ClusterService implements ServiceDriver {
   }
 
   async markInitialised(): Promise<void> {
-    if (!this.#anchor) await noteStarted(this.cluster, this.#parts);
+    if (!this.#anchor && !this.#parts.form.options?.completes) await noteStarted(this.cluster, this.#parts);
   }
 
   detach(): void {
@@ -227,7 +237,8 @@ export class ClusterService implements ServiceDriver {
     try {
       let pod = await this.#await(result, signal);
       // Without a healthcheck a pod is ready once its program has started, even if that ends at once.
-      const isUnproven = !this.#parts.form.healthcheck && !this.found.isEqual && !this.#parts.spec.hasDependents;
+      const { healthcheck, options } = this.#parts.form;
+      const isUnproven = !healthcheck && !options?.completes && !this.found.isEqual && !this.#parts.spec.hasDependents;
       while (isUnproven) {
         const before = JSON.stringify(this.#crashes());
         await sleep(SETTLE_MS, signal);
@@ -240,6 +251,8 @@ export class ClusterService implements ServiceDriver {
       const crash = this.#crashes().at(0);
       if (!crash || this.start.signal.aborted) throw error;
       await this.#readLastWords(crash.pod, crash.container);
+      if (crash.container === MAIN && this.#parts.form.options?.completes)
+        throw new TaskEnd('failed', `it ${crash.text}`);
       throw new TaskEnd(
         'failed',
         `${crash.container === MAIN ? 'it' : `its init container ${crash.container}`} is in a crash loop: it ${crash.text}`,
