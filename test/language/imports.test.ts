@@ -143,3 +143,28 @@ it('stays out of a project without a build file until our extension shows it', a
   const lenses = await ask('codeLens', WORKSPACE[APP], {}, APP);
   expect(lenses.map(({ command }) => command.title)).toEqual(expect.arrayContaining(['Run', 'Debug']));
 });
+
+it('serves a Compose file, and shows no value of its env_file', async () => {
+  const text =
+    'services:\n  db:\n    image: redis:7\n  api:\n    image: node:20\n    env_file: api.env\n    depends_on: [db]\n';
+  const file = 'compose.yaml';
+  const initialize = { initializationOptions: { hasCommands: true } };
+  const files = { [file]: text, 'api.env': 'TOKEN=hunter2\n', 'swage.yaml': `imports: [${file}]\n` };
+  const { ask, shown, type, diagnostics } = await languageServer(files, { initialize });
+  const lenses = await ask('codeLens', text, {}, file);
+  const starts = lenses.filter(({ command }) => command.title === 'Start');
+  expect(starts.map(({ range, command }) => `${range.start.line + 1} ${command.arguments[0].service}`)).toEqual([
+    '2 db',
+    '4 api',
+  ]);
+  expect((await ask('definition', at(text, '[db'), {}, file)).map(shown)).toEqual(['compose.yaml:2 db']);
+  expect((await ask('references', at(text, 'db'), {}, file)).map(shown)).toEqual([
+    'compose.yaml:2 db',
+    'compose.yaml:7 db',
+  ]);
+  const hover = (await ask('hover', at(text, 'api'), {}, file)).contents.value;
+  expect([hover.includes('TOKEN'), hover.includes('hunter2')]).toEqual([true, false]);
+  expect(await ask('completion', `${text}    ‸`, {}, file)).toBeNull();
+  type(text.replace('[db]', '[bd]'), file);
+  expect(await diagnostics(file)).toMatchObject([{ code: 'unknown-name', range: { start: { line: 6 } } }]);
+});
