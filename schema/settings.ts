@@ -15,6 +15,10 @@ export const settings = z
     warmPodIdle: duration().describe('How long an unused pod is kept.'),
     unschedulableWait: duration().describe('How long a pod that no node can take is waited for.'),
     volumeIdle: duration().describe("How long a task's unused Docker volume is kept."),
+    shareFromFiles: z
+      .int()
+      .min(1)
+      .describe("From how many files a dep's output folder is shared by containers. Each 64 KiB counts as one more."),
     proxyImage: name().describe('A Node image, for the proxy that enforces `network` limits.'),
     allowPrivileged: z
       .boolean()
@@ -40,6 +44,7 @@ export const DEFAULT_SETTINGS: Settings = {
   warmPodIdle: '5m',
   unschedulableWait: '3s',
   volumeIdle: '7d',
+  shareFromFiles: 1000,
   proxyImage: 'node:20',
   allowPrivileged: false,
   allowDockerSocket: false,

@@ -1,7 +1,7 @@
 import nodePath from 'node:path';
 import { messageOf } from '../../../schema/errors';
 import type { Request, Result } from '../../../schema/protocol';
-import type { ServiceDefinition } from '../../analysis/model';
+import type { ServiceDefinition, TaskDefinition } from '../../analysis/model';
 import { portablePath } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
 import { select } from '../../analysis/select';
@@ -14,7 +14,7 @@ import type { StateFiles, TaskState } from '../../cache/task-states';
 import { NO_RESULT } from '../../cache/task-states';
 import type { PlaceRegistry } from '../places/registry';
 import type { Plan } from '../plan/plan';
-import { unexportedPaths } from '../plan/task-paths';
+import { exportedPaths, unexportedPaths } from '../plan/task-paths';
 import { localKeyOf } from '../results/entries';
 import type { OutputsOf } from '../results/outputs';
 import type { Progress } from '../runtime/progress';
@@ -81,19 +81,31 @@ export async function clean(
           : select(plan.model, 'service', request),
       )
     : [];
-  if (inContainers.length || named.length) {
+  const seen = seenInContainers(plan);
+  const trees = tasks.filter(({ definition }) => seen.has(definition)).flatMap(exportedPaths);
+  if (inContainers.length || named.length || trees.length) {
     try {
       const runtime = await runtimes.containers(plan.target);
       await runtime.volumes.remove({
         tasks: inContainers.map(({ name }) => name),
         unexportedPaths: tasks.flatMap(unexportedPaths),
         named,
+        trees,
       });
     } catch (error) {
       result.notes.push(`volumes were not removed: ${messageOf(error)}`);
     }
   }
   return result;
+}
+
+/** The tasks of the project whose outputs a container may have been given. */
+function seenInContainers({ projectPaths }: Plan): Set<TaskDefinition> {
+  const seen = new Set(
+    projectPaths.works.flatMap((work) => (work.kind === 'task' && work.image ? work.definition : [])),
+  );
+  for (const each of seen) for (const { target } of each.deps) seen.add(target);
+  return seen;
 }
 
 export function namedVolumes(plan: Plan, services: ServiceDefinition[]): string[] {

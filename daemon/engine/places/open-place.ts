@@ -1,6 +1,7 @@
 import type { Command } from '../../analysis/resolved';
 import { abortable, deferred, ignore, orTimeout, withSignals } from '../../system/async';
 import { logFailure } from '../../system/cleanup';
+import type { Trees } from '../results/plan-files';
 import type { CommandIo, Exit, Place } from '../runtime/places';
 
 /** A runtime's place, with the one way to stop what runs in it. */
@@ -12,7 +13,13 @@ export class OpenPlace {
   constructor(
     readonly place: Place,
     readonly graceMs: () => number,
+    readonly offered: Trees,
   ) {}
+
+  /** The trees that it has without being sent them. */
+  get shared(): Trees {
+    return { trees: this.place.files?.shared ?? [], scans: this.offered.scans };
+  }
 
   /** On abort it stops everything in the place, gently first, and then rejects with the signal's reason. */
   async exec(command: Command, io: CommandIo): Promise<Exit> {

@@ -59,24 +59,25 @@ export class PlaceOpener {
     { needs, held, isSandbox = false, debugging }: OpenOptions,
     progress: Progress,
   ): Promise<OpenPlace> {
-    const { plan, images, runtimes, settings } = this.uses;
+    const { plan, files, images, runtimes, settings } = this.uses;
     const places = task.image ? (await runtimes.containers(plan.target)).places : runtimes.host;
     const plain = { spec: await this.specFor(task, needs, progress), work: images.withPinnedImage(task) };
     if (debugging) held.add(() => debugging.close());
     const { spec, work } = (await debugging?.prepare(plain.spec, plain.work)) ?? plain;
     const id = isSandbox ? randomUUID() : taskIdOf(task);
+    const offered = await files.treesFor(task, settings().shareFromFiles);
     const messages = new ImageMessages(task);
     const place = await places
-      .open({ ...spec, task: work, id, isSandbox }, messages.progress(progress))
+      .open({ ...spec, task: work, id, isSandbox, trees: offered.trees }, messages.progress(progress))
       .catch(messages.rethrow);
-    const opened = new OpenPlace(place, () => durationMs(settings().stopGrace));
+    const opened = new OpenPlace(place, () => durationMs(settings().stopGrace), offered);
     held.add(() => opened.release());
     return opened;
   }
 
-  /** Gives a container the files that the task sees, and returns them. */
-  async sendFiles(task: Task, { place }: OpenPlace, progress: Progress): Promise<FileEntry[]> {
-    const sent = place.files ? await this.uses.files.visibleTo(task) : [];
+  /** Gives a container the files that the task sees, and returns those that are not in a shared tree. */
+  async sendFiles(task: Task, { place, shared }: OpenPlace, progress: Progress): Promise<FileEntry[]> {
+    const sent = place.files ? await this.uses.files.visibleTo(task, shared) : [];
     await place.files?.syncIn(sent, progress);
     return sent;
   }

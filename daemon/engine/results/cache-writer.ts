@@ -20,7 +20,7 @@ import { capture, captureBlob } from './capture';
 import { DepCheck, followSources } from './disturbances';
 import type { Fingerprinter } from './fingerprinter';
 import type { RunOutputs } from './outputs';
-import type { PlanFiles } from './plan-files';
+import type { PlanFiles, Trees } from './plan-files';
 import { NO_FILES } from './plan-files';
 import type { Fingerprint, TaskResult, TaskResults } from './task-result';
 import { resultOf, stateOf } from './task-result';
@@ -55,6 +55,8 @@ export interface Success {
   /** Set if the result is already known not to match its key. */
   notCacheableBecause?: string;
   image?: BuiltImage;
+  /** What its place showed whatever happened on the host. */
+  shared?: Trees;
 }
 
 /** By task: the states of successes that still wait for their last check. A forecast takes them as good. */
@@ -80,6 +82,7 @@ interface Candidate extends Attempt {
   previous: TaskState | undefined;
   entry?: Entry;
   restriction?: Restriction;
+  shared?: Trees;
 }
 
 /** Turns successes into cache entries, once it is sure that nothing they could read changed while they ran. */
@@ -118,7 +121,10 @@ export class CacheWriter {
   }
 
   /** The caller still holds the task's locks. */
-  async succeed(attempt: Attempt, { outputs, log, tests, notCacheableBecause, image }: Success): Promise<TaskResult> {
+  async succeed(
+    attempt: Attempt,
+    { outputs, log, tests, notCacheableBecause, image, shared }: Success,
+  ): Promise<TaskResult> {
     const { plan, store, states } = this.uses;
     const { task, audience } = attempt;
     const tookMs = Date.now() - attempt.startedAt;
@@ -130,7 +136,7 @@ export class CacheWriter {
       image,
       tookMs,
     };
-    const candidate: Candidate = { ...attempt, fingerprint, state, previous };
+    const candidate: Candidate = { ...attempt, fingerprint, state, previous, shared };
     const missing = missingOutputOf(task, outputs.all.items);
     const ofOutputs = missing
       ? `it did not write its output ${shownPattern(missing.pattern)}. If it need not, give that "optional: true"`
@@ -171,7 +177,8 @@ export class CacheWriter {
     this.#settling = this.#settling.then(async () => {
       const check = new DepCheck(this.uses);
       for (const candidate of batch) {
-        const flaw = await check.disturbanceOf(candidate.task, candidate.fingerprint).catch(messageOf);
+        const { task, fingerprint, shared } = candidate;
+        const flaw = await check.disturbanceOf(task, fingerprint, shared).catch(messageOf);
         if (flaw) this.#withhold(candidate, flaw);
         else this.#store(candidate);
         const { unsettled } = this.uses;

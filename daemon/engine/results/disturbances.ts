@@ -12,7 +12,8 @@ import { isTemporary, lstatIfPresent } from '../../system/files';
 import type { Snapshot } from '../../workspace/scan/snapshot';
 import { foldersWithTransients, isEditorScratch, watchNames } from '../../workspace/scan/transients';
 import type { Plan } from '../plan/plan';
-import type { PlanFiles } from './plan-files';
+import { outside } from './large-trees';
+import { NO_TREES, type PlanFiles } from './plan-files';
 import type { Fingerprint, TaskResults } from './task-result';
 
 interface Uses {
@@ -51,20 +52,27 @@ export function followSources(
 
 /** Scans the files of deps, each once, for any number of tasks that have ended. */
 export class DepCheck {
-  readonly #scans = new Map<Task, Promise<[sources: Snapshot, outputs: Snapshot]>>();
+  readonly #sources = new Map<Task, Promise<Snapshot>>();
+  readonly #outputs = new Map<Task, Promise<Snapshot>>();
 
   constructor(readonly uses: Uses) {}
 
   /** Names a file of a dep, however indirect, that is no longer as the task's key has it. */
-  async disturbanceOf(task: Task, { depOutputs }: Fingerprint): Promise<string | undefined> {
+  async disturbanceOf(task: Task, { depOutputs }: Fingerprint, shared = NO_TREES): Promise<string | undefined> {
     const { plan, results } = this.uses;
     const deps = plan.keyedInheritedBy(task).filter(({ definition }) => !definition.imported?.install);
-    for (const dep of deps) this.#scan(dep).catch(ignore);
-    for (const dep of deps) {
+    const checks = deps.flatMap((dep) => {
       const result = results.get(dep);
-      if (!result) continue;
-      const [sources, outputs] = await this.#scan(dep);
+      if (!result) return [];
       const before = depOutputs.get(dep) ?? result.outputs;
+      // Nothing on the host reaches a shared tree.
+      const isSafe = shared.scans.get(dep) === before && before.hasFiles && !outside(shared.trees, before).length;
+      const scans = Promise.all([this.#scanSources(dep), isSafe ? before : this.#scanOutputs(dep)]);
+      scans.catch(ignore);
+      return { dep, result, before, scans };
+    });
+    for (const { dep, result, before, scans } of checks) {
+      const [sources, outputs] = await scans;
       if (sources === result.sources && outputs === before) continue;
 
       const isOwn = (path: string) =>
@@ -96,11 +104,16 @@ export class DepCheck {
     return undefined;
   }
 
-  #scan(dep: Task): Promise<[Snapshot, Snapshot]> {
-    const { files } = this.uses;
-    const scans = this.#scans.get(dep) ?? Promise.all([files.sources(dep), files.outputs(dep)]);
-    this.#scans.set(dep, scans);
-    return scans;
+  #scanSources(dep: Task): Promise<Snapshot> {
+    const scan = this.#sources.get(dep) ?? this.uses.files.sources(dep);
+    this.#sources.set(dep, scan);
+    return scan;
+  }
+
+  #scanOutputs(dep: Task): Promise<Snapshot> {
+    const scan = this.#outputs.get(dep) ?? this.uses.files.outputs(dep);
+    this.#outputs.set(dep, scan);
+    return scan;
   }
 }
 

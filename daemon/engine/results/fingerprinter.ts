@@ -30,6 +30,8 @@ interface Options {
   sources?: Snapshot;
   /** Scan the deps' outputs again, since time has passed since they were made. */
   afresh?: boolean;
+  /** With `afresh`: a scan of a moment ago will do. */
+  isRecent?: boolean;
   /** Without it, as in `explain`, the secrets that count in the key are not fetched. */
   progress?: Pick<Progress, 'signal'>;
 }
@@ -103,7 +105,7 @@ export class Fingerprinter {
   async #ingredients(
     work: Work,
     sources: Snapshot,
-    { afresh, progress, depOutputs }: Options & Partial<Pick<Fingerprint, 'depOutputs'>>,
+    { afresh, isRecent, progress, depOutputs }: Options & Partial<Pick<Fingerprint, 'depOutputs'>>,
     serviceKeys = new Map<Service, string>(),
   ): Promise<Ingredients> {
     const { plan, files, results, provenance } = this.uses;
@@ -120,7 +122,7 @@ export class Fingerprinter {
     // Another task of the plan may have written to a dep's outputs since, and that is what this one will read.
     const isShared = (dep: Task) => plan.paths.sharersOf(dep).length > 0;
     const rescan = async (dep: Task) => {
-      const outputs = await files.outputs(dep);
+      const outputs = await (isRecent ? files.recentOutputs(dep) : files.outputs(dep));
       depOutputs?.set(dep, outputs);
       return outputs;
     };

@@ -1,5 +1,6 @@
 import { messageOf, UserError } from '../../../schema/errors';
 import { addToGroup } from '../../../schema/groups';
+import { outputHolding } from '../../analysis/outputs';
 import { ancestorsOf } from '../../analysis/paths';
 import type { Task, Work } from '../../analysis/resolved';
 import { shownError } from '../../analysis/shown';
@@ -14,14 +15,32 @@ import type { Changes } from '../../workspace/write/rewrite';
 import type { Plan } from '../plan/plan';
 import { exportedPaths, unexportedPaths } from '../plan/task-paths';
 import type { Release } from '../runtime/deployer';
+import type { Tree } from '../runtime/places';
 import type { Spec } from '../runtime/spec';
+import { largeTrees, outside } from './large-trees';
 
 export const NO_FILES = new Snapshot('', []);
+
+/** A scan this recent is not repeated before a task runs. The one after the run still notices any edit. */
+export const RECENT_MS = 250;
 
 /** Under which the scanner remembers its sources, and a task's outputs. */
 export function scanIdsOf({ kind, name }: Work): [sources: string, outputs: string] {
   return [`${kind} ${name}`, `outputs of ${kind} ${name}`];
 }
+
+interface Scan {
+  snapshot: Promise<Snapshot>;
+  endedAt?: number;
+}
+
+/** The large trees that a task sees, and the scans of its deps' outputs that they are from. */
+export interface Trees {
+  trees: readonly Tree[];
+  scans: Map<Task, Snapshot>;
+}
+
+export const NO_TREES: Trees = { trees: [], scans: new Map() };
 
 interface Uses {
   plan: Plan;
@@ -33,6 +52,7 @@ interface Uses {
 /** Scans the sources and outputs of one plan's tasks and services. */
 export class PlanFiles {
   readonly #ahead = new Map<Task, Promise<Snapshot | undefined>>();
+  readonly #lastScans = new Map<Task, Scan>();
 
   /** For a forecast: what restores would do to the disk. */
   readonly #pretended = {
@@ -55,7 +75,28 @@ export class PlanFiles {
     return this.#asPretended(await scans.sources(scanIdsOf(work)[0], directory, sources).catch(failFor(work)), sources);
   }
 
-  async outputs(task: Task): Promise<Snapshot> {
+  outputs(task: Task): Promise<Snapshot> {
+    const scan: Scan = { snapshot: this.#scanOutputs(task) };
+    this.#lastScans.set(task, scan);
+    const end = () => {
+      scan.endedAt = Date.now();
+    };
+    scan.snapshot.then(end, end);
+    return scan.snapshot;
+  }
+
+  /** For a container, which is given what the scan saw, or else is caught by the check after its run. */
+  recentOutputs(dep: Task): Promise<Snapshot> {
+    const last = this.uses.plan.paths.sharersOf(dep).length ? undefined : this.#lastScans.get(dep);
+    return last && Date.now() - (last.endedAt ?? Date.now()) < RECENT_MS ? last.snapshot : this.outputs(dep);
+  }
+
+  /** After a task has run, since its dependents must see what it wrote, declared or not. */
+  forgetRecent(): void {
+    this.#lastScans.clear();
+  }
+
+  async #scanOutputs(task: Task): Promise<Snapshot> {
     const [{ directory, outputSet }, { scanner, scans = scanner }] = [task, this.uses];
     if (!outputSet.includes.length) return NO_FILES;
     return this.#asPretended(
@@ -103,12 +144,28 @@ export class PlanFiles {
     return sources.get(path)?.kind === 'folder' && this.uses.plan.paths.isAboveOutput(path);
   }
 
-  /** A container sees its sources and its outputs, and those of all its deps. */
-  async visibleTo(work: Work): Promise<FileEntry[]> {
+  /** A watch changes single files under a continuous task, so that has copies of its own. */
+  async treesFor(task: Task, fewestFiles: number): Promise<Trees> {
+    if (!task.image || task.continuous) return NO_TREES;
+    const owners = this.uses.plan.visibleTo(task);
+    const scans = new Map<Task, Snapshot>();
+    for (const dep of owners.slice(1)) if (dep.kind === 'task') scans.set(dep, await this.recentOutputs(dep));
+    return { trees: largeTrees(task, owners, scans, fewestFiles), scans };
+  }
+
+  /** A container sees its sources and its outputs, and those of all its deps. This leaves out the trees that it has. */
+  async visibleTo(work: Work, { trees, scans }: Trees = NO_TREES): Promise<FileEntry[]> {
     const items = new Map<string, FileEntry>();
+    const add = (found: readonly FileEntry[]) => {
+      for (const item of found) items.set(item.path, item);
+    };
     for (const owner of this.uses.plan.visibleTo(work)) {
-      const snapshots = [await this.wholeSources(owner), ...(owner.kind === 'task' ? [await this.outputs(owner)] : [])];
-      for (const snapshot of snapshots) for (const item of snapshot.items) items.set(item.path, item);
+      add(outside(trees, await this.wholeSources(owner)));
+      if (owner.kind !== 'task') continue;
+      const scan = trees.some(({ path }) => exportedPaths(owner).includes(path)) && scans.get(owner);
+      if (!scan) add(outside(trees, await this.outputs(owner)));
+      // The task's own outputs may have been reset since that scan.
+      else add(outside(trees, scan).filter(({ path }) => work.kind !== 'task' || !outputHolding(work, path)));
     }
     return [...items.values()];
   }

@@ -124,6 +124,7 @@ export class Scheduler {
       this.uses.runTask(task, execution, { initOf }),
     );
     const outcome = await ticket.outcome.finally(onAbort(signal, () => ticket.leave(signal.reason)));
+    this.uses.files.forgetRecent();
     this.#report(name, outcome);
     if (!isSuccess(outcome.phase)) throw new TaskEnd('failed', `its init task ${task.name} failed: ${outcome.error}`);
   }
@@ -200,6 +201,7 @@ export class Scheduler {
     );
     if (outcome.phase === 'cached')
       this.run.updateTask(task.name, { durationMs: Math.round(performance.now() - startedAt) });
+    else files.forgetRecent();
     return outcome;
   }
 

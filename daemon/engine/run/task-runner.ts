@@ -25,7 +25,7 @@ import type { CacheWriter } from '../results/cache-writer';
 import type { Fingerprinter } from '../results/fingerprinter';
 import type { PlanImages } from '../results/images';
 import type { Outputs, OutputsOf, RunOutputs } from '../results/outputs';
-import type { PlanFiles } from '../results/plan-files';
+import { type PlanFiles, RECENT_MS } from '../results/plan-files';
 import type { Fingerprint } from '../results/task-result';
 import { readReports } from '../results/tests/read-reports';
 import { keepWithRun, recordOfCached } from '../results/tests/stored-tests';
@@ -39,8 +39,6 @@ import type { ImageBuilder } from './image-builder';
 import type { Outcome } from './outcome';
 import { startTimeout } from './timeout';
 
-/** A scan this recent is not repeated before the task runs. The one after the run still notices any edit. */
-const RECENT_MS = 250;
 /** A service's crash breaks its dependent before the runtime tells of it, and the crash is the better explanation. */
 const CRASH_LAG_MS = 500;
 
@@ -181,6 +179,7 @@ export class TaskRunner {
     const isRecent = Date.now() - scannedAt < RECENT_MS && execution.state.activity === activity;
     const locked = await fingerprinter.of(task, {
       afresh: true,
+      isRecent: isRecent && !!task.image,
       sources: isRecent ? first?.sources : undefined,
       progress: execution,
     });
@@ -242,7 +241,14 @@ export class TaskRunner {
     const log = this.#log && { tail: this.#log.tail(), isTerminal: isTerminalLog(this.#log.id) };
     return {
       phase: 'succeeded',
-      result: await writer.succeed(attempt, { outputs, image, tests, notCacheableBecause, log }),
+      result: await writer.succeed(attempt, {
+        outputs,
+        image,
+        tests,
+        notCacheableBecause,
+        log,
+        shared: this.#place?.shared,
+      }),
     };
   }
 

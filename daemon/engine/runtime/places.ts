@@ -4,7 +4,7 @@ import type { Workload } from '../../../schema/reports';
 import type { Input, TerminalSize } from '../../../schema/terminal';
 import type { Mount } from '../../analysis/fields';
 import type { Command, Task } from '../../analysis/resolved';
-import type { FileEntry } from '../../workspace/scan/snapshot';
+import type { FileEntry, ScannedEntry } from '../../workspace/scan/snapshot';
 import type { Copy } from './copies';
 import type { Progress } from './progress';
 import type { Spec } from './spec';
@@ -20,6 +20,17 @@ export interface PlaceSpec extends Spec {
   id: string;
   /** A sandbox shares nothing with the task's own runs. */
   isSandbox: boolean;
+  /** What the runtime may keep once for all places. None lies in another, or holds a file of the task's own. */
+  trees: readonly Tree[];
+}
+
+/** A large output folder of a dep. */
+export interface Tree {
+  path: string;
+  /** Of the names below `path`, their content and their modes. */
+  readonly digest: string;
+  /** The folder itself, then all in it, parents first. A file may have changed since, so check what is read. */
+  items: readonly ScannedEntry[];
 }
 
 export interface Place {
@@ -68,7 +79,12 @@ export interface Exit {
 }
 
 export interface PlaceFiles {
-  /** Makes the place hold exactly these items. */
+  /**
+   * Those of the spec's trees that the place shows exactly as their digests say. What a task writes there is seen by no
+   * other run. The items of all other trees are among those of `syncIn`.
+   */
+  readonly shared?: readonly Tree[];
+  /** Makes the place hold exactly these items, and the shared trees. */
   syncIn(items: readonly FileEntry[], progress: Progress): Promise<void>;
   /** Lists what the place holds, and brings the files that `request` wants into its staging folder. */
   collect(request: CollectRequest, progress: Progress): Promise<CollectedFile[]>;

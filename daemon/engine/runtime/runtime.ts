@@ -69,8 +69,16 @@ interface Images {
   identify(name: string, options: { pull: boolean }, progress: Progress): Promise<string | undefined>;
 }
 
+export interface VolumeSelection {
+  tasks: string[];
+  unexportedPaths: string[];
+  named: string[];
+  /** The outputs whose shared copies are to go. */
+  trees?: string[];
+}
+
 interface Volumes {
-  remove(selection: { tasks: string[]; unexportedPaths: string[]; named: string[] }): Promise<void>;
+  remove(selection: VolumeSelection): Promise<void>;
   /** Changes whenever the volume of one of these `export: false` outputs is made anew; undefined if one is missing. */
   stampOf(unexportedPaths: string[]): Promise<string | undefined>;
 }

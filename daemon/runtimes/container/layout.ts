@@ -4,6 +4,7 @@ import type { Mount } from '../../analysis/fields';
 import { containerPathOf } from '../../analysis/paths';
 import type { Work } from '../../analysis/resolved';
 import { shownPath } from '../../analysis/shown';
+import type { Tree } from '../../engine/runtime/places';
 import { TaskEnd } from '../../engine/runtime/task-end';
 
 const { posix } = path;
@@ -49,6 +50,24 @@ export function layoutOf(
       ),
       ...mounted.map((point) => posix.dirname(point)),
     ],
+  };
+}
+
+/** The trees that lie in the private volume, and have nothing mounted in or over them. */
+export function shareableIn({ root, mounted }: Layout, trees: readonly Tree[]): Tree[] {
+  return trees.filter(({ path: hostPath }) => {
+    const target = containerPathOf(hostPath);
+    return root && !mounted.some((point) => contains(point, target) || contains(target, point));
+  });
+}
+
+/** With the trees out of a sync's reach, and the folders above them kept. */
+export function aroundTrees(layout: Layout, trees: readonly Tree[]): Layout {
+  const targets = trees.map((tree) => containerPathOf(tree.path));
+  return {
+    ...layout,
+    mounted: [...layout.mounted, ...targets],
+    folders: [...layout.folders, ...targets.map((target) => posix.dirname(target))],
   };
 }
 
