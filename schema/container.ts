@@ -4,7 +4,7 @@ import { name, size, textMap } from './values';
 /** How a service's container is set up. */
 export const containerOptions = z
   .strictObject({
-    user: name().describe("`user` or `user:group`, in place of the image's. Kubernetes takes only numbers."),
+    user: name().describe("`user` or `user:group`, in place of the image's."),
     hostNames: z
       .array(name())
       .describe("Names by which the file's other services with `hostNames` reach it, even without `needs`."),

@@ -29,7 +29,7 @@ describeContainers('Compose services', ({ kind }) => {
             early: {
               image: 'redis:7',
               entrypoint: IDLE,
-              user: '1234:1234',
+              user: 'nobody',
               volumes: ['./conf:/conf', '/conf/own'],
               secrets: ['key'],
               cap_drop: ['ALL'],
@@ -62,7 +62,7 @@ describeContainers('Compose services', ({ kind }) => {
     await succeed(p, 'up');
     const look =
       'redis-cli -h db --raw get runs; redis-cli -h store ping; id -u; cat /conf/a.txt; ls /conf/own; wc -c </run/secrets/key';
-    expect((await inside(p, 'early', look)).split(/\s+/)).toEqual(['1', 'PONG', '1234', 'mounted', '5']);
+    expect((await inside(p, 'early', look)).split(/\s+/)).toEqual(['1', 'PONG', '65534', 'mounted', '5']);
     expect(await inside(p, 'late', 'touch /scratch/a && touch /a')).toContain('Read-only file system');
     expect(await ping(port)).toContain('PONG');
     const { services } = await p.json(['ps']);

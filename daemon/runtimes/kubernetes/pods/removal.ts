@@ -1,6 +1,6 @@
 import type { KubernetesObject } from '@kubernetes/client-node';
 import { ignore, sleep } from '../../../system/async';
-import { isOrphan, LABEL } from '../../container/labels';
+import { isOrphan } from '../../container/labels';
 import { hasStatus } from '../client/api';
 import { type Cluster, PEERS_LABEL, type Resource, UNIT_LABEL } from '../client/cluster';
 
@@ -21,22 +21,21 @@ export async function removeTaskUnit(cluster: Cluster, unit: string, gracePeriod
 /** Lasting claims are units of their own, and stay. */
 export async function removeServiceUnit(cluster: Cluster, unit: string): Promise<void> {
   const labelSelector = cluster.selector({ [UNIT_LABEL]: unit });
+  const deployment = await cluster.api.get<KubernetesObject>(cluster.path('deployments', unit));
+  const subdomain = deployment?.metadata?.labels?.[PEERS_LABEL];
   await cluster.api.delete(cluster.path('deployments', unit));
   await Promise.all([
     cluster.api.delete(cluster.path('jobs', unit)),
     ...BESIDE_A_SERVICE.map((resource) => removeOptional(cluster, resource, labelSelector)),
   ]);
-  await removeUnusedSubdomains(cluster);
+  if (subdomain) await removeIfUnused(cluster, subdomain);
   await untilGone(cluster, unit, ['pods', 'persistentvolumeclaims']);
 }
 
-async function removeUnusedSubdomains(cluster: Cluster): Promise<void> {
-  const subdomains = await cluster.list<KubernetesObject>('services', { [LABEL.kind]: 'peers' }).catch(ignore);
-  for (const { metadata: { name = '' } = {} } of subdomains ?? []) {
-    const users = await cluster.list<KubernetesObject>('deployments', { [PEERS_LABEL]: name });
-    if (users.every(({ metadata }) => metadata?.deletionTimestamp))
-      await cluster.api.delete(cluster.path('services', name));
-  }
+async function removeIfUnused(cluster: Cluster, subdomain: string): Promise<void> {
+  const users = await cluster.list<KubernetesObject>('deployments', { [PEERS_LABEL]: subdomain });
+  if (users.every(({ metadata }) => metadata?.deletionTimestamp))
+    await removeOptional(cluster, 'services', cluster.selector({ [UNIT_LABEL]: subdomain }));
 }
 
 export async function removeOrphans(cluster: Cluster): Promise<void> {

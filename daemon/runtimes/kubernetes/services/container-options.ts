@@ -2,7 +2,6 @@
 import type { V1Container, V1HostAlias, V1SecurityContext } from '@kubernetes/client-node';
 import { publishedPorts } from '../../../analysis/ports';
 import type { ContainerForm, Service } from '../../../analysis/resolved';
-import { TaskEnd } from '../../../engine/runtime/task-end';
 import { contains } from '../../container/layout';
 import { quantity } from '../pods/claims';
 import { HELPER_PREFIX, helperContainer, type Storage } from '../pods/pod-spec';
@@ -11,9 +10,7 @@ const HOST_GATEWAY = ':host-gateway';
 
 export function securityOf({ options = {} }: ContainerForm, base?: V1SecurityContext): V1SecurityContext | undefined {
   const { user, readOnly, capDrop, noNewPrivileges } = options;
-  const [runAsUser, runAsGroup] = user?.split(':').map((id) => (id === 'root' ? 0 : Number(id))) ?? [];
-  if (Number.isNaN(runAsUser) || Number.isNaN(runAsGroup))
-    throw new TaskEnd('scheduling-failed', 'a cluster takes "user" only as numbers, as in "999:999"');
+  const [runAsUser, runAsGroup] = user?.split(':').map(Number) ?? [];
   if (!user && !readOnly && !capDrop?.length && !noNewPrivileges) return base;
   return {
     ...base,

@@ -37,7 +37,7 @@ import { removeServiceUnit } from '../pods/removal';
 import { awaitStartup } from '../pods/startup';
 import { notesOn } from './container-options';
 import { clusterAddressOf } from './forward-service';
-import { askImageForVariables } from './image-variables';
+import { askImageForUser, askImageForVariables } from './image-questions';
 import { applyService, noteStarted } from './service-apply';
 import type { ServiceParts } from './service-objects';
 import { partsOf } from './service-parts';
@@ -104,10 +104,11 @@ export class ClusterService implements ServiceDriver {
 
   async create(lifetime: ServiceLifetime): Promise<void> {
     const { cluster } = this;
-    const { spec: given, form, pull, helperImage } = this.#parts;
+    const { spec: given, pull, helperImage } = this.#parts;
+    const form = await askImageForUser(cluster, this.#parts, this.start);
     const extended = await askImageForVariables(cluster, this.#parts, this.start);
     const spec = { ...given, env: { ...given.env, ...extended } };
-    this.#parts = { ...this.#parts, spec };
+    this.#parts = { ...this.#parts, spec, form };
     this.start.activity('starting its pod');
     const unit = lifetime === 'run' ? objectName(spec.service.name, randomUUID()) : this.#parts.metadata.name;
     if (lifetime === 'run' || spec.isWatched)

@@ -1,3 +1,5 @@
+import type { ContainerForm } from '../../../analysis/resolved';
+import { quoteForShell } from '../../../system/quote';
 import { randomUUID } from 'node:crypto';
 import { extendAll } from '../../../analysis/extension';
 import type { Progress } from '../../../engine/runtime/progress';
@@ -13,18 +15,48 @@ import { removeTaskUnit } from '../pods/removal';
 import { awaitStartup } from '../pods/startup';
 import type { ServiceParts } from './service-objects';
 
-/**
- * The variables that add to the image's values, made complete. A cluster tells nothing about an image, not even the
- * entrypoint that a shell could be put in front of, so a short-lived pod is asked.
- */
-export async function askImageForVariables(
-  cluster: Cluster,
-  { spec: { service, extensions }, form, placement, pull }: ServiceParts,
-  start: Progress & { makeRoom(): boolean },
-): Promise<Record<string, string>> {
+type Start = Progress & { makeRoom(): boolean };
+
+/** The variables that add to the image's values, made complete. */
+export async function askImageForVariables(cluster: Cluster, parts: ServiceParts, start: Start): Promise<Record<string, string>> {
+  const { extensions } = parts.spec;
   const names = Object.keys(extensions);
   if (!names.length) return {};
-  const script = `printf '%s\\0' ${names.map((name) => `"$${name}"`).join(' ')} end >/dev/termination-log`;
+  const values = await askImage(cluster, parts, names.map((name) => `"$${name}"`), start);
+  if (!values) {
+    const why = `the image's ${names.join(' and ')} cannot be read. On Kubernetes that takes an image with sh`;
+    throw new TaskEnd('failed', `${why}, and values of 4 KiB at most. Write out the whole value instead`);
+  }
+  return extendAll(extensions, Object.fromEntries(names.map((name, index) => [name, values[index]])));
+}
+
+/** The service's form with its `user` in numbers, which is all that a cluster takes. */
+export async function askImageForUser(cluster: Cluster, parts: ServiceParts, start: Start): Promise<ContainerForm> {
+  const { form } = parts;
+  const [user, group] = form.options?.user?.split(':') ?? [];
+  if (!user || /^\d+(:\d+)?$/.test(form.options?.user ?? '')) return form;
+  const field = (file: string, name: string, variable: string) =>
+    /^\d+$/.test(name)
+      ? name
+      : `"$(while IFS=: read -r name _ id group _; do [ "$name" != ${quoteForShell(name)} ] || echo "$${variable}"; done </etc/${file})"`;
+  const words = [field('passwd', user, 'id'), group ? field('group', group, 'id') : field('passwd', user, 'group')];
+  const ids = (await askImage(cluster, parts, words, start))?.join(':') ?? '';
+  if (!/^\d+:\d+$/.test(ids))
+    throw new TaskEnd('failed', 'its "user" cannot be found in its image. Write it in numbers, as in "999:999"');
+  return { ...form, options: { ...form.options, user: ids } };
+}
+
+/**
+ * What the image's shell makes of some words; undefined if it cannot tell. A cluster tells nothing about an image, not
+ * even the entrypoint that a shell could be put in front of, so a short-lived pod is asked.
+ */
+async function askImage(
+  cluster: Cluster,
+  { spec: { service }, form, placement, pull }: ServiceParts,
+  words: string[],
+  start: Start,
+): Promise<string[] | undefined> {
+  const script = `printf '%s\\0' ${words.join(' ')} end >/dev/termination-log`;
   const helper = helperContainer(form.image, script, []);
   const container = { ...helper, name: MAIN, imagePullPolicy: pull ? 'Always' : 'IfNotPresent' };
   const base = basePodSpec({ needs: [] }, { ...placement, claims: [] }, { volumes: [], mounts: [] });
@@ -48,11 +80,7 @@ export async function askImageForVariables(
       return awaitStartup(cluster, { ...start, signal, owner: { resource: 'jobs', name: unit }, pods, result });
     });
     const values = message.split('\0');
-    if (values[names.length] !== 'end') {
-      const why = `the image's ${names.join(' and ')} cannot be read. On Kubernetes that takes an image with sh`;
-      throw new TaskEnd('failed', `${why}, and values of 4 KiB at most. Write out the whole value instead`);
-    }
-    return extendAll(extensions, Object.fromEntries(names.map((name, index) => [name, values[index]])));
+    return values[words.length] === 'end' ? values.slice(0, words.length) : undefined;
   } finally {
     job.stopRenewing();
     if (job.wasSent)
