@@ -1,11 +1,11 @@
-import type { ContainerForm } from '../../../analysis/resolved';
-import { quoteForShell } from '../../../system/quote';
 import { randomUUID } from 'node:crypto';
 import { extendAll } from '../../../analysis/extension';
+import type { ContainerForm } from '../../../analysis/resolved';
 import type { Progress } from '../../../engine/runtime/progress';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { withSignals } from '../../../system/async';
 import { logFailure } from '../../../system/cleanup';
+import { quoteForShell } from '../../../system/quote';
 import { objectName } from '../../container/labels';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
 import { LeasedJob } from '../pods/leased-job';
@@ -18,11 +18,20 @@ import type { ServiceParts } from './service-objects';
 type Start = Progress & { makeRoom(): boolean };
 
 /** The variables that add to the image's values, made complete. */
-export async function askImageForVariables(cluster: Cluster, parts: ServiceParts, start: Start): Promise<Record<string, string>> {
+export async function askImageForVariables(
+  cluster: Cluster,
+  parts: ServiceParts,
+  start: Start,
+): Promise<Record<string, string>> {
   const { extensions } = parts.spec;
   const names = Object.keys(extensions);
   if (!names.length) return {};
-  const values = await askImage(cluster, parts, names.map((name) => `"$${name}"`), start);
+  const values = await askImage(
+    cluster,
+    parts,
+    names.map((name) => `"$${name}"`),
+    start,
+  );
   if (!values) {
     const why = `the image's ${names.join(' and ')} cannot be read. On Kubernetes that takes an image with sh`;
     throw new TaskEnd('failed', `${why}, and values of 4 KiB at most. Write out the whole value instead`);
