@@ -41,6 +41,8 @@ export interface ServiceParts {
   form: ContainerForm;
   placement: Placement;
   files: FilePlan;
+  /** The room that its mounts take. On a claim that is kept in memory, it counts against the helper that fills it. */
+  mountedBytes: number;
   routes: Route[];
   metadata: V1ObjectMeta & { name: string };
   /** Goes on the Deployment only when its start is complete, so that a start that was cut short is done again. */
@@ -99,10 +101,12 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
   };
   // The files are on a claim, so a pod that is made again later finds them there, with the mark that they are whole.
   const waitForFiles = `trap exit TERM; until [ -e ${MARKS}/${revision} ]; do sleep 0.1; done`;
-  const helper = helperContainer(parts.helperImage, waitForFiles, [
-    ...files.helperMounts,
-    { name: FILES_VOLUME, mountPath: MARKS, subPath: 'marks' },
-  ]);
+  const helper = helperContainer(
+    parts.helperImage,
+    waitForFiles,
+    [...files.helperMounts, { name: FILES_VOLUME, mountPath: MARKS, subPath: 'marks' }],
+    parts.mountedBytes,
+  );
 
   const matchLabels = { [UNIT_LABEL]: metadata.name };
   const needs = pinnedNeedsOf(spec);

@@ -10,6 +10,9 @@ import { planFiles } from '../pods/storage';
 import { pinnedNeedsOf } from './peers';
 import type { ServiceParts } from './service-objects';
 
+/** A file's last page, and what the kernel keeps about it. */
+const BYTES_PER_ENTRY = 8192;
+
 /** All that a service's objects are made from. */
 export async function partsOf(
   cluster: Cluster,
@@ -25,9 +28,8 @@ export async function partsOf(
     environment.kind === 'kubernetes' ? environment.routes.filter((route) => route.service === service.name) : [];
   const addresses = pinnedNeedsOf(spec).map(({ endpoint }) => endpoint.address);
   // Mounts are copies here, so their content is part of what the service is.
-  const mounted = [...(await mountContents(files.copied, spec.itemsAt))]
-    .map(([path, { content }]) => path + content)
-    .sort();
+  const items = await mountContents(files.copied, spec.itemsAt);
+  const mounted = [...items].map(([path, { content }]) => path + content).sort();
   const isLive = isNew && spec.isWatched && files.roots.length > 0;
   // No label could say what files it will have, so nobody may adopt it.
   const identity = isLive
@@ -40,6 +42,7 @@ export async function partsOf(
     form,
     placement,
     files,
+    mountedBytes: [...items.values()].reduce((bytes, { size }) => bytes + size + BYTES_PER_ENTRY, 0),
     routes,
     metadata,
     identity,
