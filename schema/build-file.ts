@@ -46,6 +46,12 @@ const output = z.union([
       .optional()
       .describe('The task may leave it out. Otherwise a result without it is not cached.'),
     relocatable: z.boolean().optional().describe("It works in another checkout, even if it holds this one's path."),
+    lazy: z
+      .boolean()
+      .optional()
+      .describe(
+        'Look at it, restore it or download it only when a task that runs needs it, or its own task is asked for.',
+      ),
     resetOnChange: z.boolean().optional().describe('Empty it before each run. Default false.'),
     export: z
       .union([z.boolean(), z.enum(['always'])])

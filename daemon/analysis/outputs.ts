@@ -56,6 +56,7 @@ export function resolveOutputs(
           at,
           isOptional: options.optional?.value ?? isReport,
           isRelocatable: options.relocatable?.value ?? isReport,
+          isLazy: options.lazy?.value ?? false,
           isReport,
           isFolder: text.endsWith('/') && !pattern.glob,
           reset: options.resetOnChange?.value ?? false,

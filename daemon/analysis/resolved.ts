@@ -80,6 +80,7 @@ export interface Output {
   at: Span;
   isOptional: boolean;
   isRelocatable: boolean;
+  isLazy: boolean;
   /** Named in `reports`. */
   isReport: boolean;
   /** Written with a trailing slash, so it is made before the task runs. */

@@ -37,6 +37,7 @@ import { packageService } from './run/packaging';
 import { withRetries } from './run/retries';
 import { Scheduler } from './run/scheduler';
 import { TaskRunner } from './run/task-runner';
+import { Turns } from './run/turns';
 import type { RoundOptions } from './run/watch';
 import { Watches } from './run/watches';
 import type { RuntimeContext, Runtimes } from './runtime/runtime';
@@ -129,13 +130,16 @@ export function wireRun(engine: EngineWiring, plan: Plan, options: Partial<Round
   const debuggingOf = (work: Work) => (work === debugged ? debugging : undefined);
   const base = { ...ofPlan, ...options, run, debuggingOf, places: new PlaceOpener(ofPlan) };
   const launcher = new ServiceLauncher({ ...base, runInit: (...args) => scheduler.runInit(...args) });
+  const { semaphore = new Semaphore(plan.request.concurrency) } = options;
   const workers = {
     ...base,
     services: new ServiceLeases({ ...base, launcher }),
     writer: new CacheWriter(base),
     builder: new ImageBuilder(base),
     keyboard: new Semaphore(1),
-    semaphore: options.semaphore ?? new Semaphore(plan.request.concurrency),
+    semaphore,
+    turns: new Turns({ ...base, semaphore }),
+    lazyDeps: () => scheduler.lazyDeps,
   };
   const scheduler: Scheduler = new Scheduler({
     ...workers,

@@ -50,7 +50,7 @@ export class Run {
       task.activity = undefined;
       this.#endSpan(task, this.#elapsedMs);
 
-      task.endedAt = Date.now();
+      task.endedAt ??= Date.now();
       if (task.startedAt) task.durationMs = task.endedAt - task.startedAt;
     }
     this.#touch(task);

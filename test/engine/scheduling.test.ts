@@ -17,6 +17,25 @@ it('starts a task when its deps are done, and no more at once than allowed', asy
   expect((await run.ended).phase).toBe('succeeded');
 });
 
+it('starts the task with the longest way to the end first, by the last durations', async () => {
+  const cached = (deps = []) => ({ src: ['in'], cmds: ['true'], deps });
+  const p = engineRig({ quick: cached(), slow: cached(), first: cached(), second: cached(['first']) });
+  const orderOfRun = async () => {
+    p.scripted.events.length = 0;
+    await p.run([], { concurrency: 1, force: true });
+    return p.trace(/open/).replaceAll('open ', '');
+  };
+  expect(await orderOfRun()).toBe('first, quick, slow, second');
+  const tasks = Object.entries({ quick: 10, slow: 900, first: 300, second: 400 }).map(([name, durationMs]) => ({
+    name,
+    durationMs,
+    phase: 'succeeded',
+    endedAt: Date.now() + 1,
+  }));
+  p.engine.runs.attempts.note({ id: 'earlier', phase: 'succeeded', startedAt: 0, tasks });
+  expect(await orderOfRun()).toBe('slow, first, second, quick');
+});
+
 it('lets no waiting task slip into the turn of one that has failed', async () => {
   const p = engineRig({ a: held('a'), b: held('b'), c: held('c') });
   const run = p.start([], { concurrency: 2 });

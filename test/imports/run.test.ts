@@ -41,10 +41,9 @@ it('installs, accepts an install by hand, and reruns only what a change reaches'
   execFileSync('npm', ['install', '--no-audit', '-w', 'app', './tool.tgz'], { cwd: p.dir, env: p.env });
   expect(await ran()).toEqual(['app:build', 'app:lint']);
   p.remove('node_modules/tool');
-  expect((await p.json(['explain', 'build'])).tasks.filter(({ willRun }) => willRun).map(({ name }) => name)).toEqual([
-    'install',
-  ]);
-  expect([ranIn(await p.json(['install'])), p.exists('node_modules/tool')]).toEqual([['install'], true]);
+  expect([await ran(), p.exists('node_modules/tool')]).toEqual([[], false]);
+  p.write('packages/app/index.js', 'edited');
+  expect([await ran(), p.exists('node_modules/tool')]).toEqual([['app:build', 'app:lint', 'install'], true]);
 });
 
 it('runs a lone package with its programs, variables and arguments, and says why it is not cached', async () => {

@@ -36,6 +36,7 @@ export class Plan {
   readonly goal: Goal;
   readonly target: Target;
   readonly hasImageTasks: boolean;
+  readonly hasLazyOutputs: boolean;
   readonly #works = new Map<Definition, Work>();
   readonly #selected: Definition[];
   #members: Set<Definition> | undefined;
@@ -59,6 +60,7 @@ export class Plan {
     this.tasks = this.order.filter((work) => work.kind === 'task');
     this.targets = targets.map((definition) => this.work(definition));
     this.hasImageTasks = this.tasks.some(({ build }) => build);
+    this.hasLazyOutputs = this.tasks.some(({ outputs }) => outputs.some(({ isLazy }) => isLazy));
   }
 
   get workspace(): string {

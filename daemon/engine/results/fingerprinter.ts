@@ -135,7 +135,7 @@ export class Fingerprinter {
         ingredients.deps[dep.name] = { key: result?.key ?? '', outputs: '' };
         continue;
       }
-      const outputs = afresh || isShared(dep) ? await rescan(dep) : result?.outputs;
+      const outputs = (afresh && !result?.isDeferred) || isShared(dep) ? await rescan(dep) : result?.outputs;
       const digest = outputs && provenance.seenBy(work, dep, outputs).digest;
       ingredients.deps[dep.name] = {
         key: result?.key ?? '',

@@ -1,14 +1,17 @@
 import { messageOf } from '../../../schema/errors';
 import type { Explanation } from '../../../schema/reports';
+import { outputHolding } from '../../analysis/outputs';
 import type { Task, Work } from '../../analysis/resolved';
 import { sourceChanges, summarise } from '../../cache/reasons';
 import type { SharedCaches } from '../../cache/shared';
 import type { StateFiles, TaskState } from '../../cache/task-states';
+import { isLocked } from '../../workspace/packages/installed';
 import type { Snapshot } from '../../workspace/scan/snapshot';
 import type { Changes } from '../../workspace/write/rewrite';
 import type { Plan } from '../plan/plan';
 import type { CacheLookup } from './cache-lookup';
 import type { UnsettledStates } from './cache-writer';
+import { isLazyIn, NOT_NEEDED } from './deferral';
 import type { Fingerprinter } from './fingerprinter';
 import type { PlanFiles } from './plan-files';
 import { NO_FILES } from './plan-files';
@@ -27,6 +30,8 @@ export interface Forecast extends Pick<Explanation, 'action' | 'reason'> {
   sources?: Snapshot;
   /** What it would hand to its dependents. */
   result?: TaskResult;
+  /** A run would leave this undone, if its outputs are lazy and nothing needs them. */
+  mayWait?: boolean;
   /** What restoring it would do to the disk. */
   changes?: Changes;
 }
@@ -46,7 +51,16 @@ export interface ForecastUses {
 
 /** What a run would do with each task, in order. */
 export async function explain(uses: ForecastUses): Promise<Explanation[]> {
-  return [...(await forecast(uses))].flatMap(([{ kind, name, definition }, each]) =>
+  const { plan } = uses;
+  const forecasts = await forecast(uses);
+  const needed = new Set<Work>();
+  for (const [work, made] of [...forecasts].reverse()) {
+    const isDeferred = work.kind === 'task' && !needed.has(work) && made.mayWait && isLazyIn(plan, work);
+    if (isDeferred) forecasts.set(work, { ...made, action: 'skip', reason: NOT_NEEDED });
+    const runs = !isDeferred && made.action === 'run' && work.kind === 'task' && !work.isGroup;
+    if (runs || needed.has(work)) for (const each of plan.prerequisitesOf(work)) needed.add(each);
+  }
+  return [...forecasts].flatMap(([{ kind, name, definition }, each]) =>
     kind === 'task' && !definition.imported?.transit ? { name, ...outlookOf(each) } : [],
   );
 }
@@ -161,11 +175,19 @@ export class Forecaster {
       if (offered?.action === 'restore')
         decision = { ...offered, reason: `${decision.reason}; the shared cache "${task.cache.name}" has the result` };
     }
+    const { install } = task.definition.imported ?? {};
+    if (install)
+      return {
+        ...decision,
+        changes: undefined,
+        mayWait: decision.action !== 'skip' && (await isLocked(install, fingerprint.sources)),
+      };
     if (decision.action !== 'restore') return decision;
     // The keys of its dependents rest on the files that the entry lists.
     const { action, reason, changes } = decision;
     files.pretend(task, changes);
-    return { action, reason, changes, result: resultOf(fingerprint, await files.outputs(task)) };
+    const mayWait = [...changes.create, ...changes.remove].every(({ path }) => outputHolding(task, path)?.isLazy);
+    return { action, reason, changes, mayWait, result: resultOf(fingerprint, await files.outputs(task)) };
   }
 }
 

@@ -106,6 +106,15 @@ export class PlanFiles {
     );
   }
 
+  /** Those that are not lazy. */
+  eagerOutputs(task: Task): Promise<Snapshot> {
+    const { directory, outputs, outputSet } = task;
+    const includes = outputs.filter((output) => !output.isLazy).map(({ pattern }) => pattern);
+    return this.uses.scanner
+      .outputs(`eager ${scanIdsOf(task)[1]}`, directory, { ...outputSet, includes })
+      .catch(failFor(task));
+  }
+
   /** From now on, scans answer as if these changes had been made to a task's outputs. */
   pretend(task: Task, changes: Changes): void {
     this.#pretended.order.set(changes, this.#pretended.order.size);

@@ -31,6 +31,10 @@ export interface TaskResult {
   unexportedExecution?: string;
   image?: BuiltImage;
   alwaysRuns: boolean;
+  /** Its lazy outputs have not been looked at. `outputs` has no items, and the digest that they would have. */
+  isDeferred?: boolean;
+  /** It was deferred, and its outputs then turned out otherwise than its dependents' keys had them. */
+  wasMisjudged?: boolean;
   log?: StoredLog;
   tookMs?: number;
   tests?: StoredTests;

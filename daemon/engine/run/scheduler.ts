@@ -5,6 +5,8 @@ import { dependentsIndex } from '../../analysis/graph';
 import type { Definition } from '../../analysis/model';
 import type { Service, Task, Work } from '../../analysis/resolved';
 import type { SharedCaches } from '../../cache/shared';
+import type { Store } from '../../cache/store';
+import type { StateFiles, TaskState } from '../../cache/task-states';
 import type { Run } from '../../runs/run';
 import { abortable, onAbort } from '../../system/async';
 import type { ReadyNeed } from '../places/opener';
@@ -12,6 +14,7 @@ import { isInteractive } from '../plan/connection';
 import { type Goal, isShown, type Plan } from '../plan/plan';
 import { passedValues } from '../plan/variables';
 import type { CacheLookup } from '../results/cache-lookup';
+import { deferredResultOf, NOT_NEEDED } from '../results/deferral';
 import type { Fingerprinter } from '../results/fingerprinter';
 import type { PlanFiles } from '../results/plan-files';
 import type { Fingerprint, TaskResults } from '../results/task-result';
@@ -24,9 +27,11 @@ import type { LiveSync } from '../sync/live-sync';
 import { EmptySources } from './empty-sources';
 import type { Execution, Member } from './execution';
 import type { Executions, Ticket } from './executions';
+import { LazyDeps } from './lazy-deps';
 import type { Outcome } from './outcome';
 import { outcomeOf } from './outcome';
 import type { Occasion } from './task-runner';
+import type { Turns } from './turns';
 
 interface Uses {
   plan: Plan;
@@ -38,6 +43,9 @@ interface Uses {
   shared: SharedCaches;
   services: ServiceLeases;
   executions: Executions;
+  turns: Turns;
+  store: Store;
+  states: StateFiles<TaskState>;
   runTask(task: Task, execution: Execution, occasion: Occasion): Promise<Outcome>;
   packageService(service: Service, goal: Goal & { kind: 'package' }, execution: Execution): Promise<Outcome>;
   /** Set for a round of a watch: the tasks that are not to run again, with their outcomes, which may still be to come. */
@@ -48,6 +56,7 @@ interface Uses {
 /** Carries one plan out: each task as soon as all that it depends on has succeeded. */
 export class Scheduler {
   readonly run: Run;
+  readonly lazyDeps: LazyDeps;
   readonly outcomes = new Map<Work, Promise<Outcome>>();
   readonly #controllers = new Map<Work, AbortController>();
   readonly #tickets = new Map<Work, Ticket>();
@@ -56,6 +65,8 @@ export class Scheduler {
   readonly #abandoned = new Map<Work, TaskEnd>();
   readonly #canceled = new AbortController();
   readonly #emptySources: EmptySources;
+  /** Each ends the record of a deferred task, unless something has needed it. */
+  readonly #deferrals: Promise<void>[] = [];
   #stopReason: TaskEnd | undefined;
   /** For all that depends on a failure, the first such failure. */
   readonly #blockers = new Map<Definition, string>();
@@ -66,6 +77,14 @@ export class Scheduler {
   constructor(readonly uses: Uses) {
     this.run = uses.run;
     this.#emptySources = new EmptySources(uses.plan);
+    this.lazyDeps = new LazyDeps({
+      ...uses,
+      join: (task, fingerprint) => this.#joinFor(task, fingerprint),
+      onEnd: (task, outcome) => {
+        this.#report(task.name, this.#learn(task, outcome));
+        if (isFailure(outcome.phase)) this.#onFailure(task);
+      },
+    });
   }
 
   /** Never rejects. */
@@ -79,7 +98,10 @@ export class Scheduler {
     );
     if (!carried) for (const text of this.#emptySources.warnings()) this.run.warn(text);
     const warn = (error: unknown) => this.run.warn(messageOf(error));
-    const finishes = [...this.#tickets.values()].map((ticket) => ticket.finish(this.#canceled.signal));
+    await Promise.all(this.#deferrals);
+    const finishes = [...this.#tickets.values(), ...this.lazyDeps.tickets].map((ticket) =>
+      ticket.finish(this.#canceled.signal),
+    );
     await Promise.all([...finishes, services.close()].map((step) => step.catch(warn)));
 
     this.run.end(this.#endPhase(outcomes.map(({ phase }) => phase)));
@@ -141,14 +163,16 @@ export class Scheduler {
       outcome = work.kind === 'task' ? await this.#runTask(work, ranSomething) : await this.#prepareService(work);
     } catch (error) {
       outcome = outcomeOf(error);
-      if (outcome.phase === 'canceled') outcome.blockedBy = this.#blockers.get(work.definition);
     }
-    if (isShown(work) || (work.kind === 'task' && isFailure(outcome.phase))) this.#report(work.name, outcome);
+    if (outcome.phase === 'canceled') outcome = { ...outcome, blockedBy: this.#blockers.get(work.definition) };
+    if (work.kind === 'task') this.uses.turns.withdraw(work);
+    if (outcome.result?.isDeferred) this.#deferrals.push(this.#endUnlessNeeded(work, outcome));
+    else if (isShown(work) || (work.kind === 'task' && isFailure(outcome.phase))) this.#report(work.name, outcome);
     else if (work.kind === 'service' && plan.goal.kind === 'package' && plan.targets.includes(work))
       this.#report(`package ${work.name}`, outcome);
     else if (isFailure(outcome.phase))
       this.run.updateService({ name: work.name, phase: 'failed', error: outcome.error });
-    if (isShown(work)) this.#ends.set(work, { task: work.name, order: this.#ends.size });
+    if (isShown(work) && !outcome.result?.isDeferred) this.#ends.set(work, { task: work.name, order: this.#ends.size });
     this.#learn(work, outcome);
     if (isFailure(outcome.phase)) this.#onFailure(work);
     services.onTaskEnd(work);
@@ -183,8 +207,9 @@ export class Scheduler {
   }
 
   async #runTask(task: Task, ranSomething: boolean): Promise<Outcome> {
-    const { files, fingerprinter, runTask } = this.uses;
+    const { files, fingerprinter } = this.uses;
     const startedAt = performance.now();
+    if (!task.isGroup) this.uses.turns.expect(task);
     const sources = await files.scannedAhead(task);
     const fingerprint = await fingerprinter.of(task, { sources, progress: this.#controllerOf(task) });
     this.#emptySources.note(task, fingerprint.sources);
@@ -192,17 +217,31 @@ export class Scheduler {
       const phase = ranSomething || (!task.definition.deps.length && isShown(task)) ? 'succeeded' : 'cached';
       return { phase, result: resultOf(fingerprint, await files.outputs(task)) };
     }
-    const id = this.#executionIdOf(task, fingerprint);
-    const onTrouble = (text?: string) => text && this.run.addNote(task.name, `it fell out of sync: ${text}`);
-    const onCopies = (copies: Copies) => this.uses.sync?.follow(task, copies, onTrouble);
-    const outcome = await this.#await(
-      task,
-      this.#join(id, task.name, (execution) => runTask(task, execution, { fingerprint }), onCopies),
-    );
+    const deferred = this.uses.plan.hasLazyOutputs && (await deferredResultOf(this.uses, task, fingerprint));
+    if (deferred) return { phase: 'cached', reason: NOT_NEEDED, result: deferred };
+    const outcome = await this.#await(task, this.#joinFor(task, fingerprint));
     if (outcome.phase === 'cached')
       this.run.updateTask(task.name, { durationMs: Math.round(performance.now() - startedAt) });
     else files.forgetRecent();
     return outcome;
+  }
+
+  #joinFor(task: Task, fingerprint: Fingerprint): Ticket {
+    const id = this.#executionIdOf(task, fingerprint);
+    const onTrouble = (text?: string) => text && this.run.addNote(task.name, `it fell out of sync: ${text}`);
+    const onCopies = (copies: Copies) => this.uses.sync?.follow(task, copies, onTrouble);
+    return this.#join(id, task.name, (execution) => this.uses.runTask(task, execution, { fingerprint }), onCopies);
+  }
+
+  /** A record ends only once, so that of a deferred task stays open until all that might need it have ended. */
+  async #endUnlessNeeded({ name, definition }: Work, { phase, reason }: Outcome): Promise<void> {
+    const { plan } = this.uses;
+    const endedAt = Date.now();
+    this.run.beginSpan(name, { kind: 'waiting', detail: 'until it is needed' });
+    this.#dependentsOf ??= dependentsIndex(plan.order.map((each) => each.definition));
+    await Promise.all([...this.#dependentsOf(definition)].map((each) => this.outcomes.get(plan.work(each))));
+    const hasBegun = this.run.task(name)?.phase !== 'pending';
+    this.run.updateTask(name, hasBegun ? { phase: 'aborted' } : { phase, reason, endedAt, spans: [] });
   }
 
   /** Equal for two runs exactly when one execution can serve both. */
@@ -224,6 +263,7 @@ export class Scheduler {
     const { goal } = plan;
     await fingerprinter.scanService(service);
     if (!services.isWanted(service)) return { phase: 'succeeded' };
+    await this.lazyDeps.provide(this.lazyDeps.missingFor(service), this.#controllerOf(service));
     if (goal.kind === 'package') {
       const name = `package ${service.name}`;
       return this.#await(

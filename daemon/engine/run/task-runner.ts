@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { BuiltImage } from '../../../schema/built-image';
 import { messageOf } from '../../../schema/errors';
 import { isSuccess } from '../../../schema/reports';
@@ -36,8 +37,10 @@ import { runCommands } from './commands';
 import { runDebugged } from './debugged-task';
 import type { Execution } from './execution';
 import type { ImageBuilder } from './image-builder';
+import type { LazyDeps } from './lazy-deps';
 import type { Outcome } from './outcome';
 import { startTimeout } from './timeout';
+import type { Turns } from './turns';
 
 /** A service's crash breaks its dependent before the runtime tells of it, and the crash is the better explanation. */
 const CRASH_LAG_MS = 500;
@@ -51,7 +54,8 @@ export interface RunnerUses {
   writer: CacheWriter;
   outputsOf: OutputsOf;
   services: ServiceLeases;
-  semaphore: Semaphore;
+  turns: Turns;
+  lazyDeps(): LazyDeps;
   /** A run's interactive tasks take turns. */
   keyboard: Semaphore;
   terminals: Terminals;
@@ -147,7 +151,7 @@ export class TaskRunner {
   /** Gets ready to run, cheapest step first, and gives a fingerprint after each step that may turn a miss into a hit. */
   async *#prepare(): AsyncGenerator<Fingerprint> {
     const { task, execution } = this;
-    const { plan, images, fingerprinter, services, semaphore, places, registry } = this.uses;
+    const { plan, images, fingerprinter, services, turns, places, registry } = this.uses;
     const { fingerprint: first, initOf } = this.occasion;
     const scannedAt = Date.now();
     const awaitsPull = plan.request.pull && (task.image || task.definition.needs.length);
@@ -164,12 +168,24 @@ export class TaskRunner {
     }
     if (isNews) yield fingerprinter.of(task, { progress: execution });
 
+    const lazyDeps = this.uses.lazyDeps();
+    const missing = lazyDeps.missingFor(task);
+    if (missing.length) {
+      execution.beginSpan('waiting', `for ${missing.map(({ name }) => name).join(', ')}`);
+      turns.withdraw(task);
+      await lazyDeps.provide(missing, execution);
+      // All that waited go on at once, and compete from the next turn of the event loop.
+      turns.expect(task);
+      await nextTurn();
+    }
+
     const needed = plan.needsOf(task).map(({ service }) => service.name);
     if (needed.length) execution.beginSpan('waiting', `for ${needed.join(', ')}`);
+    if (needed.length || task.continuous) turns.withdraw(task);
     const needs = await services.reach(task, this.#asDependent(), initOf);
     if (connectionOf(task, plan).input === 'keyboard') this.#turn.add(await this.uses.keyboard.take(execution.signal));
     execution.beginSpan('waiting', 'for a turn');
-    if (!task.continuous && !initOf) this.#turn.add(await semaphore.take(execution.signal));
+    if (!task.continuous && !initOf) this.#turn.add(await turns.take(task, execution.signal));
     const { activity } = execution.state;
     execution.beginSpan('waiting', 'for its outputs');
     this.#turn.add(await this.#outputs.lockToRun(places.supervisorOf(task), execution));

@@ -23,6 +23,22 @@ const SAME_INSTALL_MS = 5000;
 
 const lastByFolder = new Map<string, { state: string; isInstalled: boolean }>();
 
+const lockedBySources = new WeakMap<Snapshot, boolean>();
+
+/** Whether the lock file has every dependency that the manifests ask for. `sources` are the install's. */
+export async function isLocked({ lockFile = '', packages }: Install, sources: Snapshot): Promise<boolean> {
+  if (!lockedBySources.has(sources)) {
+    const content = sources.get(lockFile)?.content;
+    const lock = content ? await readLock(lockFile, content) : undefined;
+    const hasAll = () =>
+      [...packages].every(([folder, { external }]) =>
+        Object.entries(external).every(([name, range]) => lock?.resolve(folder, name, range)),
+      );
+    lockedBySources.set(sources, !!lock && !!tryOrUndefined(hasAll));
+  }
+  return lockedBySources.get(sources) ?? false;
+}
+
 /** `sources` are the install's. The answer is remembered for as long as they and the `node_modules` folders' stamps hold. */
 export async function isInstalled(install: Install, sources: Snapshot, platform: string): Promise<boolean> {
   const { folder, lockFile = '', packages } = install;

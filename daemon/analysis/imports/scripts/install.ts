@@ -48,6 +48,7 @@ export function installTaskOf(
         at,
         path: literal(output, at),
         optional: { value: index > 0, at },
+        lazy: { value: true, at },
       })),
       passEnv: REGISTRY_SETTINGS.map((name) => literal(name, at)),
     },
