@@ -1,5 +1,5 @@
 // Lock files of all package managers, as one graph.
-import path from 'node:path';
+
 
 export interface Lock {
   /**
@@ -57,6 +57,6 @@ export function memoised(make: (key: string) => Locked | undefined): (key: strin
 
 /** A folder and those above it, up to "". */
 export function* upFrom(folder: string): Generator<string> {
-  for (let step = folder; step && step !== '.'; step = path.posix.dirname(step)) yield step;
+  for (let step = folder; step; step = step.slice(0, Math.max(0, step.lastIndexOf('/')))) yield step;
   yield '';
 }

@@ -1,4 +1,4 @@
-import path from 'node:path';
+
 import { edgesOf, type Lock, linkTo, memoised, upFrom } from './lock';
 
 type Ranges = Record<string, string>;
@@ -37,7 +37,7 @@ export function readNpmLock(text: string): Lock | undefined {
   });
   const seenFrom = (folder: string, name: string) => {
     for (const above of upFrom(folder)) {
-      const found = at(path.posix.join(above, 'node_modules', name));
+      const found = at(`${above && `${above}/`}node_modules/${name}`);
       if (found) return found;
     }
     return undefined;
