@@ -233,13 +233,19 @@ export class CacheLookup {
         if (!wanted.every((item) => own.get(item.path))) continue;
 
         const found = foundAmong(task, entry, current);
-        const state = {
-          ...stateOf(fingerprint, { all: current, own, found, isFromNothing }, states.get(task.name)),
-          log: entry.log,
-          tookMs: Number.isFinite(entry.tookMs) ? entry.tookMs : undefined,
-          tests: entry.tests,
-        };
-        states.set(task.name, state);
+        const previous = states.get(task.name);
+        // Replacing a file makes some file systems write it out at once, which costs more than a small restore.
+        const isAsBefore =
+          previous?.key === fingerprint.key && previous.outputsDigest === current.digest && previous.lineage;
+        const state = isAsBefore
+          ? previous
+          : {
+              ...stateOf(fingerprint, { all: current, own, found, isFromNothing }, previous),
+              log: entry.log,
+              tookMs: Number.isFinite(entry.tookMs) ? entry.tookMs : undefined,
+              tests: entry.tests,
+            };
+        if (!isAsBefore) states.set(task.name, state);
         const done = task.outputs.length ? `restored from ${origin}: ${reason}` : `found in ${origin}`;
         return { reason: done, notes: outputs.notes, result: resultOf(fingerprint, current, state) };
       }
