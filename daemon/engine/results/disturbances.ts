@@ -72,8 +72,9 @@ export class DepCheck {
       return { dep, result, before, scans };
     });
     for (const { dep, result, before, scans } of checks) {
-      if (result.wasMisjudged && !depOutputs.has(dep)) return `the lazy outputs of dep ${dep.name} were not as recorded`;
-const [sources, outputs] = await scans;
+      if (result.wasMisjudged && !depOutputs.has(dep))
+        return `the lazy outputs of dep ${dep.name} were not as recorded`;
+      const [sources, outputs] = await scans;
       if (sources === result.sources && outputs === before) continue;
 
       const isOwn = (path: string) =>

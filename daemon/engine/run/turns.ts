@@ -41,9 +41,10 @@ export class Turns {
       const { plan } = this.uses;
       const after = new Map<Work, number>();
       this.#remaining = new Map();
-      for (const work of plan.order.toReversed()) {
+      for (const [fromEnd, work] of plan.order.toReversed().entries()) {
         const remaining = (after.get(work) ?? 0) + this.#lastDurationOf(work);
-        this.#remaining.set(work, remaining);
+        // Of equals, the earlier in the plan comes first.
+        this.#remaining.set(work, remaining + fromEnd / plan.order.length);
         for (const before of plan.prerequisitesOf(work)) after.set(before, Math.max(after.get(before) ?? 0, remaining));
       }
     }

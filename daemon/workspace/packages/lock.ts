@@ -1,6 +1,5 @@
 // Lock files of all package managers, as one graph.
 
-
 export interface Lock {
   /**
    * What a package of the workspace gets for a dependency. Undefined if the lock file does not have it with this range.

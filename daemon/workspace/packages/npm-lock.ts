@@ -1,4 +1,3 @@
-
 import { edgesOf, type Lock, linkTo, memoised, upFrom } from './lock';
 
 type Ranges = Record<string, string>;
