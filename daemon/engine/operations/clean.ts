@@ -37,10 +37,8 @@ export async function clean(
 ): Promise<Result<'project.clean'>> {
   const result: Result<'project.clean'> = { removed: [], notes: [] };
 
-  // A group has nothing of its own, and stands for its deps.
-  const chosen = new Set(plan.targets as Task[]);
-  for (const task of chosen) if (task.isGroup) for (const dep of plan.depsOf(task)) chosen.add(dep);
-  const tasks = [...chosen];
+  // A group has nothing of its own, and stands for its members.
+  const tasks = plan.tasks.filter((task) => plan.targets.includes(task) || plan.isAskedFor(task));
   for (const task of tasks) {
     const outputs = outputsOf(task);
     const unlock = await outputs.lock(progress);
