@@ -40,7 +40,7 @@ it('installs, accepts an install by hand, and reruns only what a change reaches'
   execFileSync('tar', ['czf', 'tool.tgz', '-C', 'tool', 'package'], { cwd: p.dir });
   execFileSync('npm', ['install', '--no-audit', '-w', 'app', './tool.tgz'], { cwd: p.dir, env: p.env });
   expect(await ran()).toEqual(['app:build', 'app:lint']);
-  expect((await p.json(['clean', 'build'])).removed.sort()).toEqual(['packages/app/dist', 'packages/lib/dist']);
+  expect((await p.json(['clean', 'build'])).removed.sort()).toEqual(['packages/app/dist/**', 'packages/lib/dist/**']);
   await ran();
   p.remove('node_modules/tool');
   expect([await ran(), p.exists('node_modules/tool')]).toEqual([[], false]);

@@ -3,7 +3,6 @@ import { messageOf } from '../../../schema/errors';
 import type { Request, Result } from '../../../schema/protocol';
 import type { ServiceDefinition, TaskDefinition } from '../../analysis/model';
 import { portablePath } from '../../analysis/paths';
-import type { Task } from '../../analysis/resolved';
 import { select } from '../../analysis/select';
 import { shownPath } from '../../analysis/shown';
 import { evict } from '../../cache/eviction';
