@@ -5,7 +5,7 @@ import { ancestorsOf } from '../../analysis/paths';
 import type { Task, Work } from '../../analysis/resolved';
 import { shownError } from '../../analysis/shown';
 import type { SourcePattern, SourceSet } from '../../analysis/sources';
-import { isSource, mayHoldSources } from '../../analysis/sources';
+import { isSource, mayHoldSources, textsOf } from '../../analysis/sources';
 import { ignore } from '../../system/async';
 import { withParts } from '../../workspace/packages/parts';
 import type { Scanner } from '../../workspace/scan/scanner';
@@ -24,9 +24,18 @@ export const NO_FILES = new Snapshot('', []);
 /** A scan this recent is not repeated before a task runs. The one after the run still notices any edit. */
 export const RECENT_MS = 250;
 
-/** Under which the scanner remembers its sources, and a task's outputs. */
-export function scanIdsOf({ kind, name }: Work): [sources: string, outputs: string] {
-  return [`${kind} ${name}`, `outputs of ${kind} ${name}`];
+const scanIds = new WeakMap<Work, [sources: string, outputs: string]>();
+
+/** Under which the scanner remembers its sources, and a task's outputs. The scripts of a package mostly have equal sources. */
+export function scanIdsOf(work: Work): [sources: string, outputs: string] {
+  let ids = scanIds.get(work);
+  if (!ids) {
+    const { kind, name, directory, sources, definition } = work;
+    const shared = definition.imported?.sources && [directory, ...textsOf(sources)].join('\0');
+    ids = [shared ?? `${kind} ${name}`, `outputs of ${kind} ${name}`];
+    scanIds.set(work, ids);
+  }
+  return ids;
 }
 
 interface Scan {

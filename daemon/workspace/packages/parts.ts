@@ -1,5 +1,6 @@
 // Sources of which only a part counts: a package's slice of the lock file, and a manifest without its scripts.
-import type { Part, SourceSet } from '../../analysis/sources';
+import { isDeepStrictEqual } from 'node:util';
+import type { Part, SourcePattern, SourceSet } from '../../analysis/sources';
 import { patternCovers } from '../../analysis/sources';
 import { tryOrUndefined } from '../../system/async';
 import { sha256 } from '../../system/hash';
@@ -16,7 +17,9 @@ export function withParts(snapshot: Snapshot, { includes }: SourceSet): Promise<
   const patterns = includes.filter(({ part }) => part);
   if (!patterns.length) return snapshot;
   const known = bySnapshot.get(snapshot);
-  if (known?.sources.every((pattern, index) => pattern === patterns[index])) return known.parted;
+  const isSame = (other: SourcePattern, index: number) =>
+    other === patterns[index] || isDeepStrictEqual(other.part, patterns[index]?.part);
+  if (known?.sources.length === patterns.length && known.sources.every(isSame)) return known.parted;
   const parts = partsOf({ includes });
   const partOf = async (item: ScannedEntry) => {
     const part = item.kind === 'file' ? parts.get(item.path) : undefined;
