@@ -24,7 +24,8 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, patch, delete]
-  # In watch mode, to restart a service's program in its pod. Without it, each edit costs a new pod.
+  # To hand a warm pod to another task, and in watch mode to restart a service's program in its pod. Without it, each
+  # costs a new pod.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { expect, it } from 'vitest';
-import { clusterProject, succeed } from '../rigs/cluster';
+import { clusterProject, namespace, succeed } from '../rigs/cluster';
 import { phasesOf, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
@@ -22,15 +22,42 @@ describeWith('cluster', 'a warm pod', () => {
     p.remove('out');
     expect(await succeed(p, 'a')).toEqual([first, './src/a one']);
 
-    p.define({ tasks: { a: { image, envs: { A: '$$(B)' }, cmds: ['hostname'] } } });
-    const [second] = await succeed(p, 'a');
+    p.define({ tasks: { a: { image, envs: { A: '$$(B)' }, cmds: ['hostname; env | grep ^A= | cut -d= -f2'] } } });
+    const [same, value] = await succeed(p, 'a');
+    expect(same).toBe(first);
+
+    p.define({
+      tasks: {
+        a: {
+          image,
+          envs: { 'a.b': '$$(B)' },
+          cmds: ['hostname; xargs -0n1 </proc/1/environ | grep ^a.b= | cut -d= -f2'],
+        },
+      },
+    });
+    const [second, ofPod] = await succeed(p, 'a');
+    expect([value, ofPod]).toEqual(['$$(B)', '$$(B)']);
     expect(second).not.toBe(first);
     expect((await p.ns.get('pods')).map(({ metadata }) => metadata.name)).toEqual([second]);
 
     await p.ns.kubectl('delete', 'pod', second, '--force');
-    expect(await succeed(p, 'a')).not.toEqual([second]);
+    expect(await succeed(p, 'a')).not.toContain(second);
     await succeed(p, 'down');
     expect(await p.ns.objects()).toEqual([]);
+  });
+
+  it("is not kept once a task has changed the image's files", async () => {
+    const a = { image, podSpec: { securityContext: { runAsUser: 0 } }, cache: 'none' };
+    const look = 'hostname; stat -c %a /bin';
+    const p = clusterProject(
+      { 'swage.yaml': { tasks: { a: { ...a, cmds: [look] } } } },
+      { ns: namespace({ level: 'baseline' }) },
+    );
+    const fresh = await succeed(p, 'a');
+    p.define({ tasks: { a: { ...a, cmds: [look, 'chmod 700 /bin'] } } });
+    expect(await succeed(p, 'a')).toEqual(fresh);
+    const [pod, mode] = await succeed(p, 'a');
+    expect([pod === fresh[0], mode]).toEqual([false, fresh[1]]);
   });
 
   it('is not kept with --no-daemon or `warmPods: false`, nor past its idle time', async () => {

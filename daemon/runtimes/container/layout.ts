@@ -62,7 +62,7 @@ export function shareableIn({ root, mounted }: Layout, trees: readonly Tree[]): 
 }
 
 /** With the trees out of a sync's reach, and the folders above them kept. */
-export function aroundTrees(layout: Layout, trees: readonly Tree[]): Layout {
+export function aroundTrees(layout: Layout, trees: readonly Pick<Tree, 'path'>[]): Layout {
   const targets = trees.map((tree) => containerPathOf(tree.path));
   return {
     ...layout,

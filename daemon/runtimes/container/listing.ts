@@ -24,7 +24,7 @@ const KINDS: Record<number, FileEntry['kind']> = { 4: 'folder', 8: 'file', 10: '
 
 /** To be run in the folder that stands for the container's `/`. Roots that do not exist are passed over. */
 export function listScript(roots: string[], pruned: string[]): string {
-  const prunes = pruned.map((point) => `-path ${quoteForShell(`.${point}`.replace(/[*?[\]\\]/g, '\\$&'))} -prune -o`);
+  const prunes = pruned.map((point) => `-path ${findPattern(`.${point}`)} -prune -o`);
   const paths = roots.map((root) => quoteForShell(`.${root}`));
   // A folder that a task has locked would fail the walk. The last test is false, so that the folder is listed too.
   const unlock = `-type d ! -perm -500 -exec chmod u+rx {} ';' ! -type d -o`;
@@ -32,6 +32,11 @@ export function listScript(roots: string[], pruned: string[]): string {
   const find = `find "$@" ${[...prunes, unlock].join(' ')} -exec stat -c '%f %s %u %i %Y %z %n//' {} +`;
   // stat writes line by line, and an engine sends each write as a message of its own.
   return `{ ${present}; [ $# = 0 ] || ${find} && printf ${COMPLETE}; } | dd obs=65536 2>/dev/null`;
+}
+
+/** The word by which `find -path` matches just that path. */
+export function findPattern(path: string): string {
+  return quoteForShell(path.replace(/[*?[\]\\]/g, '\\$&'));
 }
 
 export function parseListing(output: string): Listing {

@@ -1,4 +1,3 @@
-import fs from 'node:fs';
 import path from 'node:path';
 import { Writable } from 'node:stream';
 import { formatSize, plural } from '../../../schema/units';
@@ -8,29 +7,23 @@ import type { CollectedFile, CollectRequest, PlaceFiles } from '../../engine/run
 import type { Progress } from '../../engine/runtime/progress';
 import type { Spec } from '../../engine/runtime/spec';
 import { ignore } from '../../system/async';
-import { newStagingPath } from '../../system/staging';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import { contains, hostPathOf, type Layout, outermost } from './layout';
 import type { Listed } from './listing';
 import { type Listing, listScript, parseListing } from './listing';
 import { LiveCopy } from './live-copy';
-import { withStandIns } from './stand-ins';
-import { extractor, modeInContainer, type Unpacked, type UserIds, unpack, writeTar } from './tar';
-import { type Input, inBatches, LONGEST_INLINE_SCRIPT, outputOf, runScript, type Tools } from './tools';
+import { type Destination, send } from './send';
+import { extractor, modeInContainer, type Unpacked, unpack } from './tar';
+import { inBatches, LONGEST_INLINE_SCRIPT, outputOf, runScript, type Tools } from './tools';
 import { mountContents } from './uploads';
 
 /** What each file in the container held when it had that stamp. It checks itself, so a stale one only costs a resend. */
 export type Ledger = Map<string, [stamp: string, content: string]>;
 
-interface MirrorOptions {
-  tools: Tools;
-  /** The mount points of the private volumes. */
-  roots: string[];
-  owner: UserIds;
+interface MirrorOptions extends Destination {
   /** Whether the tools may give files to `owner`. If not, they run as that user. */
   isRoot: boolean;
   ledger: Ledger;
-  stateFolder: string;
 }
 
 interface Extras extends Pick<Spec, 'itemsAt'> {
@@ -100,6 +93,34 @@ export class Mirror {
     this.#listing = parseListing(await this.#text(`${script} && ${this.#listScript(layout)}`, signal));
   }
 
+  /**
+   * Forgets a tree that others are to look after, and returns what is in it, if a listing is prepared. An entry that
+   * cannot stay as it is has a content that nothing equals.
+   */
+  handOver(root: string): FileEntry[] | undefined {
+    const [{ ledger }, listing] = [this.options, this.#listing];
+    const items: FileEntry[] = [];
+    for (const [target, { kind, mode, size, stamp }] of listing ?? []) {
+      if (!contains(root, target)) continue;
+      const [knownStamp, known] = ledger.get(target) ?? [];
+      const isSound = kind === 'folder' ? (mode & 0o700) === 0o700 : !!stamp && stamp === knownStamp;
+      const content = isSound ? (known ?? '') : '\0';
+      items.push({ path: hostPathOf(target), kind: kind === 'other' ? 'file' : kind, content, mode, size });
+      listing?.delete(target);
+      ledger.delete(target);
+    }
+    return listing && items;
+  }
+
+  /** Takes it on trust that these entries of the prepared listing hold what the items say. */
+  vouchFor(items: readonly FileEntry[]): void {
+    for (const { path: hostPath, kind, content } of items) {
+      const target = containerPathOf(hostPath);
+      const listed = this.#listing?.get(target);
+      if (kind !== 'folder' && listed?.kind === kind) this.options.ledger.set(target, [listed.stamp, content]);
+    }
+  }
+
   async #syncIn(layout: Layout, wanted: Map<string, FileEntry>, { signal, activity }: Progress): Promise<void> {
     const { ledger, roots, owner, isRoot } = this.options;
     const known = this.#listing;
@@ -128,37 +149,15 @@ export class Mirror {
     for (const target of ledger.keys()) if (!wanted.has(target) || missing.has(target)) ledger.delete(target);
     if (!missing.size) return;
 
-    const tarFile = newStagingPath(this.options.stateFolder);
-    try {
-      const { packed, standIns, placing } = withStandIns(missing, roots);
-      const contents = await writeTar(tarFile, packed, owner);
-      for (const [standIn, target] of standIns) {
-        const [item, content] = [missing.get(target), contents.get(standIn)];
-        contents.delete(standIn);
-        if (content !== undefined) contents.set(target, item?.kind === 'link' ? item.content : content);
-      }
-      const { size } = fs.statSync(tarFile);
-      activity(
-        `sending ${plural([...missing.values()].filter(({ kind }) => kind !== 'folder').length, 'file')} (${formatSize(size)})`,
-      );
-      const sent = [...contents.keys()];
-      const list =
-        sent.join(' ').length < LONGEST_INLINE_SCRIPT / 2 ? listScript(sent, layout.mounted) : this.#listScript(layout);
-      const input = { data: fs.createReadStream(tarFile), bytes: size };
-      if (placing.length) await this.#text('umask 0; tar -xf -', signal, input);
-      const after = parseListing(
-        await (placing.length
-          ? this.#text([...placing, list].join(' &&\n'), signal)
-          : this.#text(`umask 0; tar -xf - && ${list}`, signal, input)),
-      );
-      for (const [target, content] of contents) {
-        const listed = after.get(target);
-        if (!listed && !layout.mounted.includes(target)) throw new Error(`${target} did not arrive in the container`);
-        if (listed) listing.set(target, listed);
-        if (listed && listed.kind !== 'folder') ledger.set(target, [listed.stamp, content]);
-      }
-    } finally {
-      fs.rmSync(tarFile, { force: true });
+    const list = (sent: string[]) =>
+      sent.join(' ').length < LONGEST_INLINE_SCRIPT / 2 ? listScript(sent, layout.mounted) : this.#listScript(layout);
+    const { contents, printed } = await send(this.options, missing, list, { signal, activity });
+    const after = parseListing(printed);
+    for (const [target, content] of contents) {
+      const listed = after.get(target);
+      if (!listed && !layout.mounted.includes(target)) throw new Error(`${target} did not arrive in the container`);
+      if (listed) listing.set(target, listed);
+      if (listed && listed.kind !== 'folder') ledger.set(target, [listed.stamp, content]);
     }
   }
 
@@ -247,8 +246,8 @@ export class Mirror {
     return this.options.tools.retry?.(action, signal) ?? action();
   }
 
-  #text(script: string, signal: AbortSignal, input?: Input): Promise<string> {
-    return outputOf(this.options.tools, script, signal, input);
+  #text(script: string, signal: AbortSignal): Promise<string> {
+    return outputOf(this.options.tools, script, signal);
   }
 }
 

@@ -37,7 +37,11 @@ export class ClusterRuntime implements Capabilities {
   readonly images: Capabilities['images'] = { identify: (name, { pull }) => this.#identifyImage(name, pull) };
   readonly volumes: Capabilities['volumes'] = {
     remove: async (selection) => {
-      await this.#places.dropWarm(({ task }) => selection.tasks.includes(task.name));
+      await this.#places.dropWarm(
+        ({ served, trees }) =>
+          selection.tasks.some((name) => served.has(name)) ||
+          trees.paths.some((path) => selection.trees?.includes(path)),
+      );
       await removeClaims(this.cluster, selection);
     },
     stampOf: (paths) => stampOfClaims(this.cluster, paths),
@@ -90,7 +94,7 @@ export class ClusterRuntime implements Capabilities {
   async #identifyImage(name: string, pull: boolean): Promise<undefined> {
     if (!pull) return;
     this.#toPull.add(name);
-    await this.#places.dropWarm(({ task }) => task.image === name);
+    await this.#places.dropWarm(({ spec }) => spec.task.image === name);
   }
 
   async #open(spec: PlaceSpec, progress: Progress): Promise<Place> {

@@ -7,6 +7,8 @@ import { quoteForShell } from '../../../system/quote';
 import { COUNT_OOM_KILLS } from '../../container/scripts';
 
 export const CONTROL = '/.swage';
+/** A volume that only the helper has. */
+export const PRIVATE = '/private';
 
 /** The main container's first process. As that, it is spared by `kill -1`, and it collects orphans. */
 export const TAKE_ORDERS = `trap 'exit 0' TERM
@@ -27,6 +29,9 @@ export const RECEIVED = 'swage: input received\n';
 export function receive(bytes: number): string {
   return `{ head -c ${bytes}; printf ${quoteForShell(RECEIVED)} >&2; }`;
 }
+
+/** Sets the variables that a task has and its pod lacks, for a shell that is attached. */
+export const EXPORTS = `${CONTROL}/exports`;
 
 /** Only a process in the container knows the image's values, so it completes the variables that add to them. */
 export function exportsOf(extensions: Spec['extensions']): string {
@@ -70,6 +75,14 @@ done
 polls=0
 until [ -e drained ] || ${isWhole}; do sleep 0.005; polls=$((polls + 1)); done
 cat <&3 && echo "status $(cat status)" >&2`;
+}
+
+/** The main container's /etc/hosts, in a pod whose needs change from turn to turn. */
+export const HOSTS = 'hosts';
+
+/** It writes in place, since the file is mounted. */
+export function writeHosts(lines: string): string {
+  return `{ cat /etc/hosts; printf %s ${quoteForShell(lines)}; } >${PRIVATE}/${HOSTS}`;
 }
 
 /** Kills what the last run left, and forgets its output and input. A pod's containers share /dev/shm. */

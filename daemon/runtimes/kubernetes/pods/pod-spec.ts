@@ -130,8 +130,13 @@ export function hostsFileOf(needs: PlaceSpec['needs']): string | undefined {
   const aliases = aliasesOf(needs);
   const labels = aliases.flatMap(({ hostnames }) => hostnames).flatMap((name) => name.split('.'));
   if (labels.every((label) => /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(label))) return undefined;
-  const lines = aliases.map(({ ip, hostnames }) => `${ip} ${hostnames.join(' ')}\n`);
-  return `127.0.0.1 localhost ${OWN_HOST_NAME}\n::1 localhost\n${lines.join('')}`;
+  return `127.0.0.1 localhost ${OWN_HOST_NAME}\n::1 localhost\n${hostsLinesOf(needs)}`;
+}
+
+export function hostsLinesOf(needs: PlaceSpec['needs']): string {
+  return aliasesOf(needs)
+    .map(({ ip, hostnames }) => `${ip} ${hostnames.join(' ')}\n`)
+    .join('');
 }
 
 /** One entry an address, since that is the list's key. */

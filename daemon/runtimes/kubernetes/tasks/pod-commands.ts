@@ -5,7 +5,6 @@ import type { Command } from '../../../analysis/resolved';
 import type { CommandIo, Exit } from '../../../engine/runtime/places';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { ignore } from '../../../system/async';
-import { quoteForShell } from '../../../system/quote';
 import { newMark, splitAtExits } from '../../container/exit-marks';
 import { resizing } from '../../container/terminal';
 import { inputOf } from '../../container/tools';
@@ -13,14 +12,15 @@ import type { Api } from '../client/api';
 import { runToEnd } from '../client/channels';
 import { commandScript, startAndFollow } from '../pods/pod-scripts';
 import { HELPER, MAIN } from '../pods/pod-spec';
+import { LEND_BUSYBOX } from './lent-busybox';
 import { PodInput } from './pod-input';
 import { fromTelnet, toTelnet } from './telnet';
-import { ENDED, LEND_BUSYBOX, onTerminal, resizeTerminal, tryTerminal } from './terminal-scripts';
+import { ENDED, onTerminal, resizeTerminal, tryTerminal } from './terminal-scripts';
 
 export interface PodCommand extends Command {
   shell: string;
-  /** On top of the pod's. */
-  variables: Record<string, string>;
+  /** Sets variables on top of the pod's. */
+  exports: string;
 }
 
 /** Gives a task's pod its orders, on pipes or on a terminal, and follows each to its end across cut connections. */
@@ -44,10 +44,9 @@ export class PodCommands {
     if (io.input) this.#input ??= await this.#createInput(++this.#orders, signal);
   }
 
-  async run({ script, directory, shell, variables }: PodCommand, io: CommandIo, signal: AbortSignal): Promise<Exit> {
+  async run({ script, directory, shell, exports }: PodCommand, io: CommandIo, signal: AbortSignal): Promise<Exit> {
     const order = ++this.#orders;
-    const exports = Object.entries(variables).map(([name, value]) => `export ${name}=${quoteForShell(value)}\n`);
-    const command = exports.join('') + commandScript(containerPathOf(directory), shell, script);
+    const command = exports + commandScript(containerPathOf(directory), shell, script);
     const size = this.#whyNoTerminal ? undefined : io.terminal;
     const input = this.#input;
     const write = async (data: Uint8Array) => input?.write(data);

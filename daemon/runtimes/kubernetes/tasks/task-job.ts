@@ -5,7 +5,7 @@ import { placementOf } from '../../../engine/runtime/placement';
 import type { PlaceSpec } from '../../../engine/runtime/places';
 import { contains } from '../../container/layout';
 import { ownShellOf } from '../../container/scripts';
-import { CONTROL, exportsOf, HOLD_ORDERS, TAKE_ORDERS } from '../pods/pod-scripts';
+import { CONTROL, HOLD_ORDERS, HOSTS, PRIVATE, TAKE_ORDERS, writeHosts } from '../pods/pod-scripts';
 import { basePodSpec, finished, helperContainer, literal, mainContainer, unprivilegedUser } from '../pods/pod-spec';
 import { FILES_VOLUME, type FilePlan, planFiles, scratchVolume } from '../pods/storage';
 
@@ -16,21 +16,29 @@ interface TaskPodOptions {
   pull: boolean;
   /** Lets root make its own claims writable first. */
   opensClaims?: boolean;
+  /** Gives it an /etc/hosts that the helper can write. */
+  ownsHosts?: boolean;
 }
 
-/** Commands are not part of it, so a pod stays usable when only they have changed. */
+/** Neither commands nor the variables that add to the image's are part of it, so a pod can serve with others. */
 export function taskPodSpec(
   spec: PlaceSpec,
-  { unit, workspaceId, helperImage, pull, opensClaims }: TaskPodOptions,
+  { unit, workspaceId, helperImage, pull, opensClaims, ownsHosts }: TaskPodOptions,
 ): { pod: V1PodSpec; files: FilePlan } {
   const { task } = spec;
   const placement = placementOf(task, spec.environment);
   // /tmp is synced too, to nothing, so that a warm pod starts with an empty one.
   const files = planFiles(task, spec, { unit, workspaceId, placement, extraRoots: ['/tmp'] });
   const control = { name: 'control', mountPath: CONTROL };
+  const helpers = { name: 'private', mountPath: PRIVATE };
+  const hosts = ownsHosts ? [{ name: helpers.name, mountPath: '/etc/hosts', subPath: HOSTS }] : [];
   const storage = {
-    volumes: [scratchVolume(placement), { name: control.name, emptyDir: {} }, ...files.storage.volumes],
-    mounts: [...files.storage.mounts, control],
+    volumes: [
+      scratchVolume(placement),
+      ...[control, helpers].map(({ name }) => ({ name, emptyDir: {} })),
+      ...files.storage.volumes,
+    ],
+    mounts: [...files.storage.mounts, control, ...hosts],
   };
   const shell = ownShellOf(task);
   const main = {
@@ -38,7 +46,7 @@ export function taskPodSpec(
       name: task.image ?? '',
       pull,
     }),
-    command: [shell, '-c', literal(exportsOf(spec.extensions) + TAKE_ORDERS), shell],
+    command: [shell, '-c', literal(TAKE_ORDERS), shell],
     // The runtime would make a missing working directory as root. Commands enter theirs themselves.
     workingDir: '/',
   };
@@ -47,9 +55,11 @@ export function taskPodSpec(
   const helper = helperContainer(
     helperImage,
     HOLD_ORDERS,
-    [...files.helperMounts, ...parentMounts(files), control],
+    [...files.helperMounts, ...parentMounts(files), control, helpers],
     inMemory,
   );
+  // The node waits for this before it starts the next container, which mounts the file.
+  if (ownsHosts) helper.lifecycle = { postStart: { exec: { command: ['sh', '-c', writeHosts('')] } } };
   // The helper is first because containers start in order, and the main one spins until the pipe is there.
   const pod = {
     ...basePodSpec(spec, placement, storage),

@@ -1,33 +1,36 @@
-import { TERMINAL_VARIABLES } from '../../../../schema/terminal';
 import { durationMs } from '../../../../schema/units';
 import { publishedPorts } from '../../../analysis/ports';
-import { placementOf } from '../../../engine/runtime/placement';
 import type { Place, PlaceSpec } from '../../../engine/runtime/places';
 import type { Progress } from '../../../engine/runtime/progress';
 import { logFailure } from '../../../system/cleanup';
 import { ownLinesTo } from '../../container/terminal';
+import { hasStatus } from '../client/api';
 import type { Cluster } from '../client/cluster';
 import { Forwarder } from '../client/forwarder';
 import { attach } from '../pods/attach';
 import { MAIN } from '../pods/pod-spec';
 import { PodRefused } from '../pods/startup';
+import { podFiles } from './pod-files';
 import { ClosedClaim, TaskPod } from './task-pod';
+import { type Turn, turnOf } from './turn';
 
 /** Idle pods hold their requests, and a node takes about a hundred pods. */
 const MOST_WARM = 32;
 
 interface Warm {
-  pod: TaskPod;
   identity: string;
   isClean: Promise<boolean>;
   timer: NodeJS.Timeout;
 }
 
-/** Opens places in pods, and keeps a task's pod for its next run. */
+/** Opens places in pods, and keeps a pod for its task's next run, or for another task with the same large inputs. */
 export class TaskPlaces {
-  readonly #warm = new Map<string, Warm>();
+  /** The longest idle first. */
+  readonly #warm = new Map<TaskPod, Warm>();
   readonly #busy = new Set<TaskPod>();
   readonly #removals = new Set<Promise<void>>();
+  /** A Role may leave out the right to give a pod another task's name. */
+  #mayRename = true;
 
   constructor(
     readonly cluster: Cluster,
@@ -35,17 +38,17 @@ export class TaskPlaces {
   ) {}
 
   isIdle(podName: string | undefined): boolean {
-    return [...this.#warm.values()].some(({ pod }) => pod.name === podName);
+    return [...this.#warm.keys()].some((pod) => pod.name === podName);
   }
 
-  async open(given: PlaceSpec, { pull }: { pull: boolean }, progress: Progress): Promise<Place> {
-    const { spec, variables } = withoutTerminalVariables(given);
-    const identity = TaskPod.identityOf(this.cluster, spec);
+  async open(spec: PlaceSpec, { pull }: { pull: boolean }, progress: Progress): Promise<Place> {
+    const turn = turnOf(spec, this.cluster.context);
+    const identity = TaskPod.identityOf(this.cluster, turn.spec);
     const pod =
-      (await this.#takeWarm(spec.id, pull ? undefined : identity)) ??
-      (await this.#start(spec, { pull, opensClaims: false }, progress));
+      (await this.#takeWarm(turn, pull || !turn.mayBeWarm ? undefined : identity, progress.signal)) ??
+      (await this.#start(turn, { pull, opensClaims: false }, progress));
     this.#busy.add(pod);
-    const place = this.#placeIn(pod, spec, identity, variables);
+    const place = this.#placeIn(pod, turn, identity);
     await place.forwarder.listen().catch(async (error) => {
       await place.release({ reusable: false });
       throw error;
@@ -59,50 +62,56 @@ export class TaskPlaces {
     return this.#removals.size > 0 || [...this.#busy].some(({ spec }) => !spec.task.continuous && !spec.isSandbox);
   }
 
-  async dropWarm(isUnwanted: (spec: PlaceSpec) => boolean = () => true): Promise<void> {
-    for (const [id, { pod }] of this.#warm) if (isUnwanted(pod.spec)) this.#drop(id);
+  async dropWarm(isUnwanted: (pod: TaskPod) => boolean = () => true): Promise<void> {
+    for (const pod of this.#warm.keys()) if (isUnwanted(pod)) this.#drop(pod);
     await Promise.all(this.#removals);
   }
 
   /** Root is asked for only once a claim has proved closed, so that other pods stay `restricted`. */
-  async #start(
-    spec: PlaceSpec,
-    options: { pull: boolean; opensClaims: boolean },
-    progress: Progress,
-  ): Promise<TaskPod> {
-    const pod = new TaskPod(this.cluster, spec);
+  async #start(turn: Turn, options: { pull: boolean; opensClaims: boolean }, progress: Progress): Promise<TaskPod> {
+    const pod = new TaskPod(this.cluster, turn);
     try {
       await pod.start({ ...options, makeRoom: () => this.makeRoom() }, progress);
       return pod;
     } catch (error) {
       await pod.remove().catch(logFailure('removing a pod'));
       if (options.opensClaims || !(error instanceof ClosedClaim)) throw error;
-      return this.#start(spec, { ...options, opensClaims: true }, progress).catch((second) => {
+      return this.#start(turn, { ...options, opensClaims: true }, progress).catch((second) => {
         throw second instanceof PodRefused ? error : second;
       });
     }
   }
 
-  async #takeWarm(id: string, identity: string | undefined): Promise<TaskPod | undefined> {
-    const warm = this.#warm.get(id);
-    if (!warm) return undefined;
-    this.#warm.delete(id);
-    clearTimeout(warm.timer);
-    this.onChange();
-    if (warm.identity === identity && (await warm.isClean) && !warm.pod.lost.aborted) return warm.pod;
-    await warm.pod.remove().catch(logFailure('removing a pod'));
-    return undefined;
+  /** Without an identity none will do. The task's own pod goes if it is of no more use. */
+  async #takeWarm(turn: Turn, identity: string | undefined, signal: AbortSignal): Promise<TaskPod | undefined> {
+    const isOwn = (pod: TaskPod) => pod.spec.id === turn.spec.id;
+    const fits = (pod: TaskPod) => this.#warm.get(pod)?.identity === identity && (pod.ownsHosts || !turn.hosts);
+    const isOutdated = (pod: TaskPod) => isOwn(pod) && pod.served.size === 1 && !fits(pod);
+    if ([...this.#warm.keys()].some(isOutdated)) await this.dropWarm(isOutdated);
+    for (;;) {
+      const equal = [...this.#warm].filter(([pod]) => fits(pod)).reverse();
+      const [pod, warm] =
+        equal.find(([pod]) => isOwn(pod)) ??
+        equal.find(([pod]) => this.#mayRename && turn.mayShare && sparesTransfer(pod, turn.spec)) ??
+        [];
+      if (!pod || !warm) return undefined;
+      this.#forget(pod);
+      try {
+        if ((await warm.isClean) && !pod.lost.aborted) {
+          await pod.begin(turn, signal);
+          return pod;
+        }
+      } catch (error) {
+        if (hasStatus(error, 403)) this.#mayRename = false;
+        logFailure('taking a warm pod')(error);
+      }
+      await pod.remove().catch(logFailure('removing a pod'));
+      signal.throwIfAborted();
+    }
   }
 
-  #placeIn(
-    pod: TaskPod,
-    spec: PlaceSpec,
-    identity: string,
-    variables: Record<string, string>,
-  ): Place & { forwarder: Forwarder } {
+  #placeIn(pod: TaskPod, { spec, mayBeWarm }: Turn, identity: string): Place & { forwarder: Forwarder } {
     const { cluster } = this;
-    const { layout, copied } = pod.files;
-    const files = pod.mirror.filesFor(layout, { mounts: copied, itemsAt: spec.itemsAt });
     const forwarder = new Forwarder(cluster, spec.isSandbox ? [] : publishedPorts(spec.task), async (port) => ({
       pod: pod.name,
       port,
@@ -113,16 +122,10 @@ export class TaskPlaces {
     return {
       forwarder,
       image: pod.image,
-      files: {
-        ...files,
-        syncIn: (items, { signal, activity }) =>
-          pod.guard((each) => files.syncIn(items, { signal: each, activity }), signal),
-        collect: (request, { signal, activity }) =>
-          pod.guard((each) => files.collect(request, { signal: each, activity }), signal),
-      },
+      files: podFiles(pod),
       async exec(command, io) {
         pod.limit?.logTo(ownLinesTo(io));
-        const exit = await pod.run({ ...command, shell: spec.task.shell ?? '/bin/sh', variables }, io);
+        const exit = await pod.run(command, io);
         ranOutOfMemory ||= exit.outOfMemory === true;
         return exit;
       },
@@ -133,45 +136,39 @@ export class TaskPlaces {
         if (isReleased) return;
         isReleased = true;
         forwarder.close();
-        if (reusable && !ranOutOfMemory && this.#mayStayWarm(pod, spec)) this.#keep(pod, spec, identity);
+        if (reusable && !ranOutOfMemory && mayBeWarm && !pod.lost.aborted) this.#keep(pod, identity);
         else await pod.remove().finally(() => this.#busy.delete(pod));
       },
     };
   }
 
-  #mayStayWarm(pod: TaskPod, { task, environment, isSandbox, unexportedPaths }: PlaceSpec): boolean {
-    const { context } = this.cluster;
-    // An idle pod would tie a claim to its node.
-    const holdsClaims = unexportedPaths.length > 0 || !!placementOf(task, environment).claims?.length;
-    const isGuarded = task.secrets.length > 0 || task.allowedHosts !== undefined;
-    return (
-      context.isDaemon && context.settings().warmPods && !isSandbox && !holdsClaims && !isGuarded && !pod.lost.aborted
-    );
-  }
-
-  #keep(pod: TaskPod, { id }: PlaceSpec, identity: string): void {
+  #keep(pod: TaskPod, identity: string): void {
     this.#busy.delete(pod);
-    const timer = setTimeout(() => this.#drop(id), durationMs(this.cluster.context.settings().warmPodIdle)).unref();
-    this.#warm.set(id, {
-      pod,
-      identity,
-      timer,
-      isClean: pod.reset().then(
-        () => true,
-        () => false,
-      ),
-    });
+    const timer = setTimeout(() => this.#drop(pod), durationMs(this.cluster.context.settings().warmPodIdle)).unref();
+    const isClean = pod.reset().then(
+      () => true,
+      (error) => {
+        if (!pod.lost.aborted) logFailure('keeping a pod warm')(error);
+        this.#drop(pod);
+        return false;
+      },
+    );
+    this.#warm.set(pod, { identity, timer, isClean });
     const [oldest] = this.#warm.keys();
     if (oldest && this.#warm.size > MOST_WARM) this.#drop(oldest);
     this.onChange();
   }
 
-  #drop(id: string): void {
-    const warm = this.#warm.get(id);
-    if (!warm) return;
-    this.#warm.delete(id);
-    clearTimeout(warm.timer);
-    const removal: Promise<void> = warm.pod
+  #forget(pod: TaskPod): void {
+    clearTimeout(this.#warm.get(pod)?.timer);
+    this.#warm.delete(pod);
+    this.onChange();
+  }
+
+  #drop(pod: TaskPod): void {
+    if (!this.#warm.has(pod)) return;
+    this.#forget(pod);
+    const removal: Promise<void> = pod
       .remove()
       .catch(logFailure('removing a pod'))
       .finally(() => this.#removals.delete(removal));
@@ -179,13 +176,9 @@ export class TaskPlaces {
   }
 }
 
-/** They go to each command and not to the pod, so that runs with a terminal and without one share a warm pod. */
-function withoutTerminalVariables(spec: PlaceSpec): { spec: PlaceSpec; variables: Record<string, string> } {
-  const [env, variables]: [Record<string, string>, Record<string, string>] = [{}, {}];
-  for (const [name, value] of Object.entries(spec.env)) {
-    // A sandbox runs no command, and a secret of that name wins.
-    const isMoved = TERMINAL_VARIABLES[name] === value && !spec.isSandbox && !(name in spec.secrets.env);
-    (isMoved ? variables : env)[name] = value;
-  }
-  return { spec: { ...spec, env }, variables };
+/** Whether another task's pod has a large output that this one sees, and would lose none to it. */
+function sparesTransfer(pod: TaskPod, { paths, trees }: PlaceSpec): boolean {
+  const held = pod.trees.paths;
+  const isMadeThere = trees.some(({ path }) => pod.spec.task.outputs.some((output) => output.path === path));
+  return (held.length > 0 || isMadeThere) && held.every((path) => paths.includes(path));
 }

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { V1Pod } from '@kubernetes/client-node';
 import { containerPathOf } from '../../../analysis/paths';
 import { publishedPorts } from '../../../analysis/ports';
+import type { Command } from '../../../analysis/resolved';
 import { placementOf } from '../../../engine/runtime/placement';
 import type { CommandIo, Exit, PlaceSpec } from '../../../engine/runtime/places';
 import type { Progress } from '../../../engine/runtime/progress';
@@ -10,15 +11,16 @@ import { abortable, sleep, withSignals } from '../../../system/async';
 import { logFailure } from '../../../system/cleanup';
 import { sha256 } from '../../../system/hash';
 import { quoteForShell } from '../../../system/quote';
-import { objectName } from '../../container/labels';
+import { LABEL, objectName } from '../../container/labels';
 import type { Mirror } from '../../container/mirror';
 import { ownShellOf } from '../../container/scripts';
+import { type Input, inputOf } from '../../container/tools';
 import { runToEnd } from '../client/channels';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
 import { CLOSED_CLAIM, ensureOutputClaims } from '../pods/claims';
 import { helperMirror } from '../pods/helper-tools';
 import { LeasedJob } from '../pods/leased-job';
-import { exportsOf, IS_QUIET, RESET, STOP_GENTLY } from '../pods/pod-scripts';
+import { EXPORTS, IS_QUIET, RESET, receive, STOP_GENTLY, writeHosts } from '../pods/pod-scripts';
 import { HELPER, MAIN } from '../pods/pod-spec';
 import {
   EXPORTS_ANNOTATION,
@@ -30,36 +32,50 @@ import {
 import { removeTaskUnit } from '../pods/removal';
 import { awaitStartup } from '../pods/startup';
 import type { FilePlan } from '../pods/storage';
+import { findTraces, LEND_BUSYBOX, MARK_START } from './lent-busybox';
 import { NetworkLimit } from './network-limit';
-import { type PodCommand, PodCommands } from './pod-commands';
+import { PodCommands } from './pod-commands';
 import { lossOf, OutOfMemory } from './pod-loss';
+import { PodTrees } from './pod-trees';
 import { taskPodSpec } from './task-job';
+import type { Turn } from './turn';
 
 const ARCHITECTURES: Record<string, string> = { x86_64: 'amd64', aarch64: 'arm64' };
 /** After a failed exec, how long the pod's status gets to show the real cause. */
 const STATUS_LAG_MS = 2500;
 const KILL_MS = 5000;
 
-/** A Job's pod that runs a task's commands, for one run or, kept warm, for several. */
+/** A Job's pod that runs a task's commands, for one turn or, kept warm, for several. */
 export class TaskPod {
   readonly unit: string;
   name = '';
   image: string | undefined;
   mirror!: Mirror;
+  trees!: PodTrees;
+  /** Those of the present turn. */
   files!: FilePlan;
+  /** The names of the tasks that have had a turn. */
+  readonly served = new Set<string>();
+  readonly ownsHosts: boolean;
   limit: NetworkLimit | undefined;
   /** Aborts, with the cause, when the pod can no longer be used. */
   readonly lost: AbortSignal;
   readonly #loss = new AbortController();
   readonly #job: LeasedJob;
+  #turn: Turn;
+  #mountPoints: string[] = [];
+  readonly #startedAt = Date.now();
   #commands: PodCommands | undefined;
   #removal: Promise<void> | undefined;
 
   constructor(
     readonly cluster: Cluster,
-    readonly spec: PlaceSpec,
+    turn: Turn,
   ) {
-    const { task, isSandbox } = spec;
+    const { task, isSandbox } = turn.spec;
+    this.#turn = turn;
+    this.served.add(task.name);
+    this.ownsHosts = turn.hosts !== undefined;
     this.lost = this.#loss.signal;
     this.unit = objectName(task.name, randomUUID());
     this.#job = new LeasedJob(
@@ -69,16 +85,14 @@ export class TaskPod {
   }
 
   /** Equal for two specs exactly when a pod of one can serve the other. */
-  static identityOf({ context }: Cluster, spec: PlaceSpec): string {
-    const { pod, files } = taskPodSpec(spec, {
-      unit: '',
-      workspaceId: context.workspaceId,
-      helperImage: context.settings().helperImage,
-      pull: false,
-    });
-    return sha256(
-      JSON.stringify([pod, files.secretData, files.layout, placementOf(spec.task, spec.environment).podLabels]),
-    );
+  static identityOf(cluster: Cluster, spec: PlaceSpec): string {
+    const { pod, files } = unnamedPod(cluster, spec);
+    const { podLabels } = placementOf(spec.task, spec.environment);
+    return sha256(JSON.stringify([pod, files.secretData, files.layout.mounted, podLabels]));
+  }
+
+  get spec(): PlaceSpec {
+    return this.#turn.spec;
   }
 
   get path(): string {
@@ -104,6 +118,7 @@ export class TaskPod {
         helperImage: context.settings().helperImage,
         pull,
         opensClaims,
+        ownsHosts: this.ownsHosts,
       },
     );
     this.files = files;
@@ -113,9 +128,8 @@ export class TaskPod {
     const { metadata } = this.#job;
     const annotations = {
       ...metadata.annotations,
-      [WORKDIR_ANNOTATION]: files.layout.workdir,
-      [EXPORTS_ANNOTATION]: exportsOf(spec.extensions),
-      [PORTS_ANNOTATION]: JSON.stringify(publishedPorts(spec.task)),
+      ...annotationsOf(spec, files),
+      [EXPORTS_ANNOTATION]: `. ${EXPORTS}\n`,
       'kubectl.kubernetes.io/default-container': MAIN,
     };
     await this.#job.create(
@@ -150,17 +164,33 @@ export class TaskPod {
       }),
     );
     this.name = pod.metadata?.name ?? '';
+    const { volumeMounts = [] } = pod.spec?.containers.find(({ name }) => name === MAIN) ?? {};
+    this.#mountPoints = volumeMounts.map(({ mountPath }) => mountPath);
 
-    const { errors: machine } = await this.guard(
-      (each) => api.retry(() => this.#run(HELPER, 'uname -m >&2', each), each),
-      progress.signal,
-    );
+    const machine = await this.#describeTurn(`${MARK_START} && uname -m >&2`, progress.signal);
     if (spec.unexportedPaths.length || placement.scratch?.storageClass) await this.#checkClaims(progress.signal);
     await this.guard(async (each) => this.limit?.prove(pod, { ...progress, signal: each }), progress.signal);
     const digest = imageDigestOf(pod);
     this.image = digest && `${digest} ${ARCHITECTURES[machine] ?? machine}`;
     this.mirror = helperMirror(cluster, pod, files.roots);
     this.mirror.assumeEmpty();
+    this.trees = new PodTrees(this.mirror, () => this.files.layout);
+  }
+
+  /** After `reset`, for a spec of the same identity. */
+  async begin(turn: Turn, signal: AbortSignal): Promise<void> {
+    const { files } = unnamedPod(this.cluster, turn.spec);
+    const annotations = annotationsOf(turn.spec, files);
+    const isRenamed = JSON.stringify(annotations) !== JSON.stringify(annotationsOf(this.spec, this.files));
+    const differs = turn.exports !== this.#turn.exports || turn.hosts !== this.#turn.hosts;
+    this.#turn = turn;
+    this.files = files;
+    this.served.add(turn.spec.task.name);
+    const patch = { method: 'PATCH', contentType: 'application/merge-patch+json', body: { metadata: { annotations } } };
+    await Promise.all([
+      isRenamed && this.cluster.api.call(this.path, { ...patch, signal }),
+      differs && this.#describeTurn(':', signal),
+    ]);
   }
 
   /** Runs something against the pod. If the pod is lost meanwhile, that is the error, not the broken connection. */
@@ -173,7 +203,9 @@ export class TaskPod {
     }
   }
 
-  async run(command: PodCommand, io: CommandIo): Promise<Exit> {
+  async run(given: Command, io: CommandIo): Promise<Exit> {
+    const { spec, exports, terminalExports } = this.#turn;
+    const command = { ...given, shell: spec.task.shell ?? '/bin/sh', exports: terminalExports + exports };
     this.#commands ??= new PodCommands(this.cluster.api, this.path, ownShellOf(this.spec.task));
     const commands = this.#commands;
     await this.guard((each) => commands.prepare(io, each), io.signal);
@@ -195,10 +227,19 @@ export class TaskPod {
     if (!this.lost.aborted) await this.#killAll();
   }
 
-  /** Makes it as good as new, and takes the listing that the next run will start from. */
+  /** Makes it as good as new, or rejects. It takes the listing that the next turn will start from. */
   reset(): Promise<void> {
     this.#commands?.closeInput();
-    return withSignals([this.lost, 60_000], (signal) => this.mirror.prepare(this.files.layout, RESET, signal));
+    return withSignals([this.lost, 60_000], async (signal) => {
+      await this.mirror.prepare(
+        this.trees.layoutAround,
+        `${RESET} && ${this.#hostsScript} && (${LEND_BUSYBOX})`,
+        signal,
+      );
+      const search = findTraces(ownShellOf(this.spec.task), this.#mountPoints, Date.now() - this.#startedAt);
+      const [{ code, errors }] = await Promise.all([this.#run(MAIN, search, signal), this.trees.check(signal)]);
+      if (code !== 0) throw new Error(`${this.spec.task.name} has left something outside its volumes: ${errors}`);
+    });
   }
 
   remove(): Promise<void> {
@@ -237,9 +278,29 @@ export class TaskPod {
     if (code !== 0) throw new ClosedClaim('scheduling-failed', CLOSED_CLAIM);
   }
 
-  #run(container: string, script: string, signal: AbortSignal) {
+  get #hostsScript(): string {
+    return this.ownsHosts ? writeHosts(this.#turn.hosts ?? '') : ':';
+  }
+
+  /** Variables go through standard input, since a command goes into a URL. Returns what `next` prints as errors. */
+  async #describeTurn(next: string, signal: AbortSignal): Promise<string> {
+    const bytes = Buffer.from(`${this.#turn.exports}\n`);
+    const script = `${receive(bytes.length)} >${EXPORTS} && ${this.#hostsScript} && ${next}`;
+    const { code, errors } = await this.guard(
+      (each) => this.cluster.api.retry(() => this.#run(HELPER, script, each, inputOf(bytes)), each),
+      signal,
+    );
+    if (code !== 0) throw new TaskEnd('failed', `its pod could not be prepared: ${errors || `exit code ${code}`}`);
+    return errors;
+  }
+
+  #run(container: string, script: string, signal: AbortSignal, input?: Input) {
     const shell = container === MAIN ? ownShellOf(this.spec.task) : 'sh';
-    return runToEnd(this.cluster.api, { podPath: this.path, container, command: [shell, '-c', script] }, { signal });
+    return runToEnd(
+      this.cluster.api,
+      { podPath: this.path, container, command: [shell, '-c', script] },
+      { input, signal },
+    );
   }
 
   #pods(): V1Pod[] {
@@ -252,6 +313,20 @@ export class TaskPod {
     const loss = pod && lossOf(pod, { isGone, wasUp: this.name !== '', shell: ownShellOf(this.spec.task) });
     if (loss) this.#loss.abort(loss);
   }
+}
+
+function unnamedPod({ context }: Cluster, spec: PlaceSpec): ReturnType<typeof taskPodSpec> {
+  const { workspaceId } = context;
+  return taskPodSpec(spec, { unit: '', workspaceId, helperImage: context.settings().helperImage, pull: false });
+}
+
+/** What `ps` and `shell` learn of a turn. */
+function annotationsOf({ task }: PlaceSpec, { layout }: FilePlan): Record<string, string> {
+  return {
+    [LABEL.name]: task.name,
+    [WORKDIR_ANNOTATION]: layout.workdir,
+    [PORTS_ANNOTATION]: JSON.stringify(publishedPorts(task)),
+  };
 }
 
 /** Some kinds of storage ignore `fsGroup`, and make volumes that only root may write. */

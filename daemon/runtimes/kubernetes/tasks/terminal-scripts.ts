@@ -6,20 +6,10 @@ import type { Input, TerminalSize } from '../../../../schema/terminal';
 import { quoteForShell } from '../../../system/quote';
 import { OUTLIVE_SIGNALS, STAY, tellOfSize } from '../../container/terminal';
 import { CONTROL } from '../pods/pod-scripts';
+import { findTools } from './lent-busybox';
 
 /** The number after the mark that ends a command's output. */
 export const ENDED = 1;
-const TOOLS = `${CONTROL}/tools`;
-
-/** In the helper. Its libraries go along, since the task's image may have others or none. */
-export const LEND_BUSYBOX = `mkdir -p ${TOOLS} && cp -f /proc/$$/exe ${TOOLS}/busybox || exit
-for library in $(grep -o '/.*\\.so[.0-9]*$' /proc/$$/maps | sort -u); do cp -f $library ${TOOLS} || exit; done`;
-
-/** Makes `$busybox` the words that run the copy, and `$own` the path of the shell. */
-function findTools(ownShell: string): string {
-  return `busybox=${TOOLS}/busybox; own=$(command -v ${quoteForShell(ownShell)})
-for loader in ${TOOLS}/ld-*; do [ ! -e $loader ] || busybox="$loader --library-path ${TOOLS} ${TOOLS}/busybox"; done`;
-}
 
 /**
  * Runs `script` in the background as the holder of a new terminal. The second `setsid` forks, which unlike `&` leaves
