@@ -46,6 +46,8 @@ export const DOCKER: RuntimeRig = {
   where: { image: 'busybox' },
   project(files) {
     const p = project(files);
+    // So that the contract holds for shared outputs too, however small.
+    p.write(`${p.home}/settings.yaml`, { shareFromFiles: 1 });
     return { ...p, leftovers: () => leftovers(p.dir) };
   },
   gate() {

@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import http from 'node:http';
 import net from 'node:net';
+import { Transform } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { onTestFinished } from 'vitest';
@@ -31,7 +32,18 @@ const ownedBy = (dir: string) =>
   new URLSearchParams({ filters: JSON.stringify({ label: [`swage.dev/workspace-path=${dir}`] }) });
 const shortIds = (found: { Id: string }[]) => found.map(({ Id }) => Id.slice(0, 12));
 
-export const containersOf = async (dir: string) => shortIds(await ask('GET', `/containers/json?all=1&${ownedBy(dir)}`));
+const allContainersOf = (dir: string) => ask('GET', `/containers/json?all=1&${ownedBy(dir)}`);
+const isIdle = ({ Names }) => Names.some((name: string) => name.endsWith('-idle'));
+
+/** Those in use. */
+export const containersOf = async (dir: string) =>
+  shortIds((await allContainersOf(dir)).filter((each) => !isIdle(each)));
+
+/** Those that are warm, or on their way out. */
+export async function idleContainersOf(dir: string, state?: string): Promise<string[]> {
+  return shortIds((await allContainersOf(dir)).filter((each) => isIdle(each) && (!state || each.State === state)));
+}
+
 export const networksOf = async (dir: string) => shortIds(await ask('GET', `/networks?${ownedBy(dir)}`)).sort();
 
 export async function volumesOf(dir: string): Promise<string[]> {
@@ -47,7 +59,7 @@ export async function leftovers(dir: string): Promise<string[]> {
 /** An engine has addresses for only some thirty networks, so one failed test must not starve the others. */
 export async function removeAllOf(dir: string): Promise<void> {
   const remove = (paths: string[]) => Promise.allSettled(paths.map((path) => ask('DELETE', path)));
-  await remove((await containersOf(dir)).map((id) => `/containers/${id}?force=1&v=1`));
+  await remove(shortIds(await allContainersOf(dir)).map((id) => `/containers/${id}?force=1&v=1`));
   await remove((await networksOf(dir)).map((id) => `/networks/${id}`));
   await remove((await volumesOf(dir)).map((name) => `/volumes/${name}`));
 }
@@ -60,12 +72,18 @@ export async function silentImage(): Promise<string> {
   return `127.0.0.1:${registry.address().port}/slow`;
 }
 
-/** A `DOCKER_HOST` under which the testbed's engine counts as remote, and so gets copies in place of mounts. */
-export async function remoteEngine(): Promise<string> {
+/** A `DOCKER_HOST` under which the testbed's engine counts as remote, and so gets copies in place of mounts. `alter` may change what it is asked. */
+export async function remoteEngine(alter = (request: string) => request): Promise<string> {
   requireTestbed();
   const relay = net.createServer({ allowHalfOpen: true }, (near) => {
     const far = net.connect({ path: process.env.DOCKER_HOST.replace('unix://', ''), allowHalfOpen: true });
-    near.on('error', () => far.destroy()).pipe(far);
+    const altered = new Transform({
+      transform: (data, _, done) => done(null, Buffer.from(alter(data.toString('latin1')), 'latin1')),
+    });
+    near
+      .on('error', () => far.destroy())
+      .pipe(altered)
+      .pipe(far);
     far.on('error', () => near.destroy()).pipe(near);
   });
   await once(relay.listen(0, '127.0.0.2'), 'listening');

@@ -15,6 +15,9 @@ export const INSIDE = 'swage-inside';
 /** A label with the ports that its proxy publishes for it. */
 export const RELAYED_PORTS = 'swage.dev/ports';
 
+/** Ends the name of a task's container while it is warm, or used and about to be removed. */
+export const NOT_IN_USE = '-idle';
+
 /** Waits for input that never comes. It outlives the SIGTERM that stops the task's own processes. */
 export const IDLE = {
   Cmd: ['-c', "trap '' TERM; read _"],

@@ -1,7 +1,7 @@
 import type { ContainerInfo } from 'dockerode';
 import type { Builder } from '../../engine/runtime/builder';
 import type { Places } from '../../engine/runtime/places';
-import type { Capabilities, Workloads } from '../../engine/runtime/runtime';
+import type { Capabilities, VolumeSelection, Workloads } from '../../engine/runtime/runtime';
 import type { Services } from '../../engine/runtime/services';
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { abortable, orTimeout } from '../../system/async';
@@ -12,6 +12,7 @@ import { build, holds } from './builder';
 import type { Client } from './client';
 import { explained } from './errors';
 import { Images } from './images';
+import { Layers } from './layers';
 import { followLog } from './logs';
 import { Networks } from './networks';
 import type { DockerParts } from './parts';
@@ -19,6 +20,7 @@ import { DockerPlace } from './place';
 import { removeOrphanedSecrets } from './secrets';
 import { DockerService, removeUp, UP_SERVICES } from './service';
 import { Volumes } from './volumes';
+import { WarmContainers } from './warm';
 import { lookAtEngine, watchWorkloads } from './workloads';
 
 const ANSWER_TIMEOUT_MS = 15_000;
@@ -38,7 +40,7 @@ export class DockerRuntime implements Capabilities {
       this.#use(async () => (await this.#parts.images.ensure(name, options, progress)).digest, progress.signal),
   };
   readonly volumes: Capabilities['volumes'] = {
-    remove: (selection) => this.#use(() => this.#parts.volumes.remove(selection)),
+    remove: (selection) => this.#use(() => this.#removeVolumes(selection)),
     stampOf: (paths) => this.#use(() => this.#parts.volumes.stampOf(paths)),
   };
   readonly workloads: Workloads = {
@@ -60,12 +62,16 @@ export class DockerRuntime implements Capabilities {
 
   constructor(readonly client: Client) {
     this.id = client.engine.url;
+    const volumes = new Volumes(client);
     this.#parts = {
       client,
       images: new Images(client),
       networks: new Networks(client),
-      volumes: new Volumes(client),
+      volumes,
+      layers: new Layers(volumes),
+      warm: new WarmContainers(client),
       imagesWithTools: new Map(),
+      imageUsers: new Map(),
     };
   }
 
@@ -81,11 +87,23 @@ export class DockerRuntime implements Capabilities {
     );
     const networks = await client.docker.listNetworks({ filters: client.filter() });
     for (const { Id } of networks.filter(({ Labels }) => isOrphan(Labels))) await this.#parts.networks.remove(Id);
+    await this.#parts.volumes.sweep();
+    await this.#parts.layers.sweep();
   }
 
-  async close(): Promise<void> {}
+  close(): Promise<void> {
+    return this.#parts.warm.close();
+  }
+
+  async #removeVolumes(selection: VolumeSelection): Promise<void> {
+    const { warm, volumes, layers } = this.#parts;
+    await warm.dropAll();
+    await volumes.remove(selection);
+    await layers.remove(selection.trees ?? [], { unused: selection.tasks.length > 0 });
+  }
 
   async #removeUp(names: string[] | undefined): Promise<string[]> {
+    if (!names) await this.#parts.warm.dropAll();
     const nameOf = ({ Labels }: ContainerInfo) => Labels[LABEL.name] ?? '';
     // They come newest first, so a service outlives those that need it.
     const chosen = (await this.client.containers(UP_SERVICES)).filter((each) => names?.includes(nameOf(each)) ?? true);

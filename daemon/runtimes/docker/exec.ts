@@ -62,6 +62,15 @@ export function connectionCut(): TaskEnd {
   return new TaskEnd('unknown', 'the connection to Docker was cut while a command ran');
 }
 
+export function writeTo(output: Writable, data: Buffer): Promise<void> {
+  return new Promise((resolve, reject) => {
+    output.once('error', reject).write(data, (error) => {
+      output.off('error', reject);
+      return error ? reject(error) : resolve();
+    });
+  });
+}
+
 interface Captured {
   code: number;
   /** Standard error, and standard output too unless it went to `output`. */
@@ -82,13 +91,7 @@ export async function runExec(
   try {
     for await (const { isError, data } of frames(stream)) {
       if (isError || !output) text = (text + data).slice(-4000);
-      else
-        await new Promise<void>((resolve, reject) => {
-          output.once('error', reject).write(data, (error) => {
-            output.off('error', reject);
-            return error ? reject(error) : resolve();
-          });
-        });
+      else await writeTo(output, data);
     }
   } finally {
     stopListening?.();

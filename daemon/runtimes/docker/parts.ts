@@ -1,13 +1,19 @@
+import type { UserIds } from '../container/tar';
 import type { Client } from './client';
 import type { Images } from './images';
+import type { Layers } from './layers';
 import type { Networks } from './networks';
 import type { Volumes } from './volumes';
+import type { WarmContainers } from './warm';
 
 export interface DockerParts {
   client: Client;
   images: Images;
   networks: Networks;
   volumes: Volumes;
-  /** By image id: whether it has what syncing needs. */
+  layers: Layers;
+  warm: WarmContainers;
+  /** Both by image id. */
   imagesWithTools: Map<string, boolean>;
+  imageUsers: Map<string, UserIds>;
 }

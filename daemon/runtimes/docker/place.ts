@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import type { Container } from 'dockerode';
+import type { MountSettings } from 'dockerode';
 import { containerPathOf } from '../../analysis/paths';
 import { publishedPorts } from '../../analysis/ports';
 import type { Command } from '../../analysis/resolved';
@@ -15,8 +15,9 @@ import type {
 import type { Progress } from '../../engine/runtime/progress';
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { ignore, orTimeout, sleep } from '../../system/async';
-import { CleanupStack } from '../../system/cleanup';
-import { contains, layoutOf } from '../container/layout';
+import { CleanupStack, logFailure } from '../../system/cleanup';
+import { aroundTrees, contains, layoutOf, shareableIn } from '../container/layout';
+import { Mirror } from '../container/mirror';
 import { COUNT_OOM_KILLS, ownShellOf } from '../container/scripts';
 import { ownLinesTo } from '../container/terminal';
 import { mountContents } from '../container/uploads';
@@ -27,11 +28,12 @@ import { runExec } from './exec';
 import { extendedVariables } from './image-variables';
 import { refuseSecretsIn } from './lasting-mounts';
 import { launch, splitMounts } from './launch';
-import { mirrorOf } from './mirroring';
 import { NetworkLimit } from './network-limit';
 import type { DockerParts } from './parts';
 import { stageSecrets } from './secrets';
-import { TaskCommands } from './task-commands';
+import { type Recipe, type StartedPlace, startShared } from './shared-start';
+import { TaskContainer } from './task-container';
+import { callingUser, userOfImage } from './task-user';
 import { volumeMount } from './volumes';
 
 /** One container for a task. Its commands are executed in it one by one. */
@@ -39,8 +41,8 @@ export class DockerPlace implements Place {
   image: string | undefined;
   files: PlaceFiles | undefined;
   readonly #cleanup = new CleanupStack('a container');
-  #container!: Container;
-  #commands!: TaskCommands;
+  #running!: TaskContainer;
+  #isReusable = false;
   #output: ((data: Uint8Array) => void) | undefined;
 
   private constructor(
@@ -63,7 +65,11 @@ export class DockerPlace implements Place {
     const { task } = this.spec;
     this.#output = ownLinesTo(io);
     try {
-      const code = await this.#commands.run([task.shell ?? '/bin/sh', '-c', script], containerPathOf(directory), io);
+      const code = await this.#running.commands.run(
+        [task.shell ?? '/bin/sh', '-c', script],
+        containerPathOf(directory),
+        io,
+      );
       return code === 0 || io.signal.aborted ? { code } : { code, outOfMemory: await this.#ranOutOfMemory() };
     } catch (error) {
       throw explained(error, this.parts.client.engine.url, 'unknown');
@@ -71,23 +77,24 @@ export class DockerPlace implements Place {
   }
 
   attach(request: AttachRequest): Promise<Attachment> {
-    return attach(this.#container, request);
+    return attach(this.#running.container, request);
   }
 
   async terminate(signal: AbortSignal): Promise<void> {
-    await runExec(this.#container, { Cmd: [ownShellOf(this.spec.task), '-c', 'kill -TERM -1'], User: '0' });
-    // The init process and the idle shell stay too.
-    const staying = () => 2 + this.#commands.ownProcesses;
-    while ((await this.#container.top()).Processes.length > staying()) await sleep(100, signal);
+    await runExec(this.#running.container, { Cmd: [ownShellOf(this.spec.task), '-c', 'kill -TERM -1'], User: '0' });
+    while ((await this.#running.container.top()).Processes.length > this.#running.ownProcesses)
+      await sleep(100, signal);
   }
 
-  release(): Promise<void> {
+  release({ reusable } = { reusable: false }): Promise<void> {
+    this.#isReusable = reusable;
     return this.#cleanup.run();
   }
 
   async #start(progress: Progress): Promise<void> {
-    const { client, images, volumes } = this.parts;
-    const { task, id, isSandbox, unexportedPaths } = this.spec;
+    const { client, images, volumes, warm } = this.parts;
+    const { task, isSandbox, unexportedPaths } = this.spec;
+    if (!task.continuous && !isSandbox) this.#cleanup.add(warm.pause());
     const image = await images.ensure(task.image ?? '', { pull: false }, progress);
     this.image = image.digest;
 
@@ -115,20 +122,15 @@ export class DockerPlace implements Place {
     const mounts = [...unexported, ...bound.map(bindMount)];
     // A continuous task follows edits itself, so it must see the real files.
     const root = task.continuous && client.engine.isLocal && !isSandbox ? undefined : layout.root;
-    // What a task with secrets leaves in its volume must not outlast it.
-    const volume = root && !isSandbox && !task.secrets.length ? await volumes.forTask(id, task.name) : undefined;
-    if (volume) this.#cleanup.add(volume.save);
-    if (root) mounts.unshift(volumeMount(volume?.name, root));
-    else mounts.unshift(...bindsInPlace(this.#existingPaths(), mounts));
+    if (!root) mounts.unshift(...bindsInPlace(this.#existingPaths(), mounts));
     refuseSecretsIn(mounts, secretPaths);
     const given = splitMounts(client, secrets.mounts);
     mounts.push(...given.bound.map(bindMount));
 
-    const user =
-      process.platform === 'linux' ? { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 } : undefined;
+    const user = callingUser();
     const isSynced = ({ containerPath }: { containerPath: string }) =>
       root !== undefined && contains(root, containerPath);
-    const base = containerSpec(task, {
+    const ingredients = {
       image: image.id,
       labels: client.labels(isSandbox ? 'sandbox' : 'task', task.name, 'run'),
       env: {
@@ -138,7 +140,6 @@ export class DockerPlace implements Place {
         ...limit?.env,
       },
       needs,
-      mounts: distinctMounts(mounts),
       // A limited service's network has no way out, so it is only joined, beside one that has.
       network:
         limit?.network ??
@@ -147,53 +148,76 @@ export class DockerPlace implements Place {
           .map(containerOf)
           .find(Boolean)?.network,
       publishes: !isSandbox && !limit,
+    };
+    const optionsWith = (ofRoot: MountSettings[]) => ({
+      ...containerSpec(task, { ...ingredients, mounts: distinctMounts([...ofRoot, ...mounts]) }),
+      ...IDLE,
+      Entrypoint: [ownShellOf(task)],
+      WorkingDir: layout.workdir,
+      User: user && `${user.uid}:${user.gid}`,
     });
     const files = {
       items: await mountContents([...copied.filter((mount) => !isSynced(mount)), ...given.copied], this.spec.itemsAt),
       owner: user ?? { uid: 0, gid: 0 },
       secretPaths: given.copied.map(({ containerPath }) => containerPath),
     };
-    const options = {
-      ...base,
-      ...IDLE,
-      Entrypoint: [ownShellOf(task)],
-      WorkingDir: layout.workdir,
-      User: user && `${user.uid}:${user.gid}`,
+    const ports = publishedPorts(task);
+    const start: Recipe['start'] = async (options, starting) => {
+      const container = await launch(client, options, { needs, ports, files, signal: starting.signal });
+      const running = new TaskContainer(this.parts, task, container, options);
+      if (!isSandbox) void running.commands.prepare();
+      try {
+        if (root) await running.startTools(starting);
+        return running;
+      } catch (error) {
+        await running.remove().catch(logFailure('removing a container'));
+        throw error;
+      }
     };
-    const container = await launch(client, options, {
-      needs,
-      ports: publishedPorts(this.spec.task),
-      files,
-      signal: progress.signal,
-    });
-    this.#container = container;
-    this.#commands = new TaskCommands(container, ownShellOf(task));
-    this.#cleanup.add(() => this.#commands.close());
-    this.#cleanup.add(() => client.remove(container.id));
+    if (!root) {
+      this.#running = await start(optionsWith([]), progress);
+      return this.#cleanup.add(() => this.#running.remove());
+    }
 
-    if (!root) return;
-    const mirror = await mirrorOf(
-      this.parts,
-      {
-        task,
-        container,
-        root,
-        imageId: image.id,
-        user,
-        unexported,
-        ledger: volume?.ledger,
-        onHelper: (helper) => this.#cleanup.add(() => client.remove(helper.id)),
-      },
-      progress,
-    );
+    const owner = user ?? (await userOfImage(this.parts, task, image.id, progress));
+    const recipe: Recipe = {
+      spec: this.spec,
+      // A secret that is copied in must not land in a volume with a name.
+      trees: given.copied.some(isSynced) ? [] : shareableIn(layout, this.spec.trees),
+      root,
+      imageId: image.id,
+      owner,
+      // What a task with secrets leaves in its volume must not outlast it.
+      isKept: !isSandbox && !task.secrets.length,
+      mayBeWarm: !limit && !needs.length && !task.ports.length && !files.items.size && !unexported.length,
+      optionsWith,
+      start,
+    };
+    const started =
+      (await startShared(this.parts, recipe, progress)) ?? (await this.#startWithCopies(recipe, progress));
+    const { running, shared, ledger = new Map() } = started;
+    this.#running = running;
+    this.#cleanup.add(() => started.release(this.#isReusable));
+
+    const { stateFolder } = client.context;
+    const mirror = new Mirror({ tools: running.tools, roots: [root], owner, isRoot: true, ledger, stateFolder });
     const outside = { mounts: copied.filter((mount) => !isSynced(mount)), items: files.items };
-    this.files = mirror.filesFor(layout, {
+    const mirrored = mirror.filesFor(aroundTrees(layout, shared), {
       mounts: copied.filter(isSynced),
       itemsAt: this.spec.itemsAt,
       ownedMounts: isSandbox ? [] : unexported.map(({ Target }) => Target),
       // A helper container sees nothing but the volumes.
-      outside: mirror.options.tools.prefix ? undefined : outside,
+      outside: running.hasHelper ? undefined : outside,
     });
+    this.files = { ...mirrored, shared };
+  }
+
+  async #startWithCopies({ root, isKept, optionsWith, start }: Recipe, progress: Progress): Promise<StartedPlace> {
+    const { id, task } = this.spec;
+    const volume = isKept ? await this.parts.volumes.forTask(id, task.name) : undefined;
+    if (volume) this.#cleanup.add(volume.save);
+    const running = await start(optionsWith([volumeMount(volume?.name, root)]), progress);
+    return { running, shared: [], ledger: volume?.ledger, release: () => running.remove() };
   }
 
   #existingPaths(): string[] {
@@ -205,13 +229,13 @@ export class DockerPlace implements Place {
   }
 
   async #ranOutOfMemory(): Promise<boolean> {
-    const kills = await runExec(this.#container, { Cmd: [ownShellOf(this.spec.task), '-c', COUNT_OOM_KILLS] }).catch(
-      ignore,
-    );
+    const kills = await runExec(this.#running.container, {
+      Cmd: [ownShellOf(this.spec.task), '-c', COUNT_OOM_KILLS],
+    }).catch(ignore);
     if (kills?.code === 0) return Number(kills.text) > 0;
     // A container that is being killed may still count as running.
-    await orTimeout(1000, this.#container.wait().catch(ignore));
-    const state = (await this.#container.inspect().catch(ignore))?.State;
+    await orTimeout(1000, this.#running.container.wait().catch(ignore));
+    const state = (await this.#running.container.inspect().catch(ignore))?.State;
     if (state?.OOMKilled || state?.Running) return state.OOMKilled;
     throw new TaskEnd('unknown', 'its container was stopped or removed from outside');
   }

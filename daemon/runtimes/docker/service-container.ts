@@ -11,10 +11,10 @@ import { LABEL, objectName } from '../container/labels';
 import { LiveCopy } from '../container/live-copy';
 import { mountContents } from '../container/uploads';
 import { bindMount, bindsInPlace, containerOf, containerSpec, distinctMounts } from './container-spec';
+import { toolsIn } from './exec-tools';
 import { extendedVariables } from './image-variables';
 import { refuseSecretsIn } from './lasting-mounts';
 import { launch, splitMounts } from './launch';
-import { toolsIn } from './mirroring';
 import type { DockerParts } from './parts';
 import { stageSecrets, withSecrets } from './secrets';
 
@@ -119,7 +119,7 @@ export async function launchService(
       signal,
     });
     const copy = new LiveCopy({
-      tools: toolsIn(container, '/bin/sh', ''),
+      tools: toolsIn(container),
       roots: ['/'],
       mounted: [...mounts.map(({ Target }) => Target), ...secretPaths],
       owner: { uid: 0, gid: 0 },

@@ -1,5 +1,5 @@
 import type { Container } from 'dockerode';
-import { END_OF_FILE } from '../../../schema/terminal';
+import { END_OF_FILE, type TerminalSize } from '../../../schema/terminal';
 import type { CommandIo } from '../../engine/runtime/places';
 import { ignore } from '../../system/async';
 import { resizing, tellOfSize } from '../container/terminal';
@@ -12,8 +12,11 @@ import { enterAndRun, TaskShell } from './task-shell';
  * a prompt would wait for ever. So only a command that has the keyboard runs in one, and the others just print to one.
  */
 export class TaskCommands {
+  /** The size of the terminal that the last command printed to. */
+  terminal: TerminalSize | undefined;
   readonly #holders: Holder[] = [];
   #shell: TaskShell | undefined;
+  #preparing: Promise<unknown> | undefined;
   #terminal: Holder | undefined;
   #input: Holder | undefined;
   #output: CommandIo['output'] = ignore;
@@ -28,7 +31,26 @@ export class TaskCommands {
     return [this.#shell, ...this.#holders].filter((each) => each && !each.hasEnded).length;
   }
 
+  get isPrepared(): boolean {
+    return this.#shell?.hasEnded === false;
+  }
+
+  /** Starts ahead what the first command is likely to need. What fails here is left to that command. */
+  async prepare(terminal?: TerminalSize): Promise<void> {
+    const before = this.#preparing;
+    this.#preparing = Promise.allSettled([
+      before ?? this.#startShell(),
+      terminal &&
+        this.#hold({ terminal }).then((held) => {
+          this.#terminal = held;
+        }),
+    ]);
+    await this.#preparing;
+  }
+
   async run(words: string[], directory: string, io: CommandIo): Promise<number> {
+    await this.#preparing;
+    this.terminal = io.input === 'keyboard' ? undefined : io.terminal;
     this.#output = io.output;
     if (!io.terminal) return this.#withPipes(words, directory, io);
     try {

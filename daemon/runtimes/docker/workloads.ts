@@ -6,7 +6,7 @@ import { ignore, onAbort, sleep } from '../../system/async';
 import type { Lifetime } from '../container/labels';
 import { LABEL } from '../container/labels';
 import type { Client } from './client';
-import { RELAYED_PORTS } from './container-spec';
+import { NOT_IN_USE, RELAYED_PORTS } from './container-spec';
 import { ifMissing } from './errors';
 
 const RECONNECT_MS = 5000;
@@ -17,7 +17,7 @@ export async function lookAtEngine(client: Client): Promise<Sighting> {
   const inspected = await Promise.all(
     listed.map(({ Id }) => client.docker.getContainer(Id).inspect().catch(ifMissing)),
   );
-  const containers = inspected.filter((each) => each !== undefined);
+  const containers = inspected.filter((each) => each !== undefined).filter(({ Name }) => !Name.endsWith(NOT_IN_USE));
   return {
     workloads: containers.map(workloadOf),
     services: containers.filter(({ Config }) => Config.Labels[LABEL.kind] === 'service').map(serviceOf),
