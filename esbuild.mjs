@@ -111,6 +111,7 @@ const results = await Promise.all([
       engine: 'daemon/server/main.ts',
       language: 'daemon/server/language-main.ts',
       extension: 'extension/main.ts',
+      'file-worker': 'daemon/system/file-worker.ts',
       'manifest-worker': 'daemon/workspace/scan/manifest-worker.ts',
       mcp: 'daemon/mcp/main.ts',
       spawner: 'daemon/runtimes/host/spawner.ts',

@@ -267,6 +267,8 @@ export interface Events {
   'project.changed': { what: 'build-files' | 'sources' };
   /** A request of this connection is waiting for a repository. */
   'includes.fetching': { url: string; ref: string };
+  /** What a long clean, store or restore of this connection is doing. An empty text takes the last one back. */
+  'request.progress': { text: string };
   'services.changed': ServicesUpdate;
   'workloads.changed': Record<string, never>;
   'tasks.changed': StatusUpdate<TaskStatus>;

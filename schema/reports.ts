@@ -136,6 +136,8 @@ export interface TaskRecord extends Connected {
   reason?: string;
   /** What it is doing or waiting for, while it has not ended. */
   activity?: string;
+  /** How far a long upload of its result has come. It goes on after the task has ended. */
+  upload?: string;
   /** Why it did not succeed. */
   error?: string;
   exitCode?: number;

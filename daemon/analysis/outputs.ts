@@ -18,6 +18,7 @@ const GLOB = /[*?]|\{.*,.*\}/;
 const XML = /\.xml$/i;
 /** What tools keep in `node_modules` for themselves. */
 const SCRATCH = /^\.(cache|vite|vite-temp|vitest|astro|tmp|mf)$/;
+const HIDDEN = `${path.sep}.`;
 
 export function resolveOutputs(
   model: Model,
@@ -103,6 +104,7 @@ export function isNeverOutput(absolutePath: string): boolean {
 export function outputHolding({ outputs, outputSet }: Task, absolutePath: string): Output | undefined {
   return outputs.find(({ pattern }) => {
     if (!patternCovers(pattern, absolutePath) || isExcluded(outputSet, pattern, absolutePath)) return false;
+    if (!absolutePath.includes(HIDDEN, pattern.base.length - 1)) return true;
     for (let step = absolutePath; step.length > pattern.base.length; step = path.dirname(step))
       if (isNeverOutput(step)) return false;
     return true;

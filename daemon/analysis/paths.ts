@@ -16,6 +16,14 @@ export function portablePath(from: string, to: string): string {
   return forwardSlashes(isBelow ? to.slice(from.length + 1) : path.relative(from, to));
 }
 
+/** Has an empty, `.` or `..` part, or needs Windows' rules. */
+const IRREGULAR = path.sep === '/' ? /(?:^|\/)\.{0,2}(?:\/|$)/ : /^/;
+
+/** The reverse of `portablePath`. As `path.resolve`, but several times faster for the usual path. */
+export function resolvePortable(from: string, portable: string): string {
+  return IRREGULAR.test(portable) || from.length === 1 ? path.resolve(from, portable) : `${from}/${portable}`;
+}
+
 function forwardSlashes(hostPath: string): string {
   return path.sep === '/' ? hostPath : hostPath.replaceAll(path.sep, '/');
 }

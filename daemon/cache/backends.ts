@@ -1,16 +1,24 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { pipeline } from 'node:stream/promises';
 import { listIfPresent, lstatIfPresent, temporaryBeside } from '../system/files';
 import { beyond, type Holding, type Retention } from './eviction';
 
 /** Somewhere that archives are shared. A miss is a result; anything else that goes wrong throws. */
 export interface Backend {
   get(key: string, signal: AbortSignal): Promise<AsyncIterable<Uint8Array> | undefined>;
-  put(key: string, file: string, signal: AbortSignal): Promise<void>;
+  /** `onSent` is given each piece of the file as it leaves. */
+  put(key: string, file: string, signal: AbortSignal, onSent: OnSent): Promise<void>;
   markUsed?(key: string): Promise<void>;
 }
 
+export type OnSent = (piece: { length: number }) => void;
+
 export const ARCHIVE_SUFFIX = '.swage.tgz';
+
+export function openArchive(file: string, signal: AbortSignal): fs.ReadStream {
+  return fs.createReadStream(file, { signal, highWaterMark: 2 ** 20 });
+}
 
 /** A folder, such as a network share. */
 export class FolderBackend implements Backend {
@@ -19,7 +27,7 @@ export class FolderBackend implements Backend {
   async get(key: string, signal: AbortSignal): Promise<AsyncIterable<Uint8Array> | undefined> {
     const file = this.#fileOf(key);
     const stats = await fs.promises.stat(file).catch(() => undefined);
-    return stats && fs.createReadStream(file, { signal });
+    return stats && openArchive(file, signal);
   }
 
   async markUsed(key: string): Promise<void> {
@@ -27,11 +35,11 @@ export class FolderBackend implements Backend {
     await fs.promises.utimes(this.#fileOf(key), new Date(), new Date()).catch(() => {});
   }
 
-  async put(key: string, file: string): Promise<void> {
+  async put(key: string, file: string, signal: AbortSignal, onSent: OnSent): Promise<void> {
     const temporary = temporaryBeside(this.#fileOf(key)) + key.slice(0, 8);
     try {
       fs.mkdirSync(this.folder, { recursive: true });
-      await fs.promises.copyFile(file, temporary);
+      await pipeline(openArchive(file, signal).on('data', onSent), fs.createWriteStream(temporary));
       await fs.promises.rename(temporary, this.#fileOf(key));
     } finally {
       await fs.promises.rm(temporary, { force: true });

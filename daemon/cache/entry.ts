@@ -1,5 +1,6 @@
 import type { TestCounts } from '../../schema/tests';
-import { sha256 } from '../system/hash';
+import { sha256, sha256OfPieces } from '../system/hash';
+import { jsonPieces } from '../system/json';
 
 const FORMAT = 2;
 export const SHA256 = /^[0-9a-f]{64}$/;
@@ -57,16 +58,27 @@ export interface StoredFile {
   size: number;
 }
 
-export function encodeEntry({ isLegacy, ...entry }: Entry): string {
-  const body = JSON.stringify(entry);
-  return `{"version":${isLegacy ? 1 : FORMAT},"checksum":"${sha256(body)}","entry":${body}}`;
+export function encodeEntry({ isLegacy, ...entry }: Entry): string[] {
+  const body = [...jsonPieces(entry)];
+  return [headOf(isLegacy ? 1 : FORMAT, sha256OfPieces(body)), ...body, '}'];
+}
+
+function headOf(version: number, checksum: string): string {
+  return `{"version":${version},"checksum":"${checksum}","entry":`;
 }
 
 /** Undefined for anything but a whole entry of a known format. */
-export function decodeEntry(text: string): Entry | undefined {
+export function decodeEntry(data: Buffer): Entry | undefined {
   try {
-    const { version, checksum, entry } = JSON.parse(text) as { version: number; checksum: string; entry: Entry };
-    const isWhole = (version === 1 || version === FORMAT) && checksum === sha256(JSON.stringify(entry));
+    const { version, checksum, entry } = JSON.parse(data.toString()) as {
+      version: number;
+      checksum: string;
+      entry: Entry;
+    };
+    const head = headOf(version, checksum);
+    const isWhole =
+      (version === 1 || version === FORMAT) &&
+      (checksum === sha256(data.subarray(head.length, -1)) || checksum === sha256(JSON.stringify(entry)));
     const hasBlobs =
       entry.outputs.every(isStoredItem) && [entry.log, entry.tests].every((blob) => !blob || SHA256.test(blob.content));
     if (!isWhole || !SHA256.test(entry.key) || !hasBlobs) return undefined;
@@ -84,6 +96,8 @@ function isStoredItem({ path, kind, content, mode, size }: StoredFile): boolean 
 
 /** Sizes by hash. */
 export function blobsOf({ outputs, log, tests }: Pick<Entry, 'outputs' | 'log' | 'tests'>): Map<string, number> {
-  const files = outputs.filter(({ kind }) => kind === 'file');
-  return new Map([...files, log, tests].flatMap((blob) => (blob ? [[blob.content, blob.size]] : [])));
+  const sizes = new Map<string, number>();
+  for (const { kind, content, size } of outputs) if (kind === 'file') sizes.set(content, size);
+  for (const blob of [log, tests]) if (blob) sizes.set(blob.content, blob.size);
+  return sizes;
 }

@@ -3,7 +3,7 @@ import http from 'node:http';
 import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { AwsV4Signer } from 'aws4fetch';
-import { ARCHIVE_SUFFIX, type Backend } from './backends';
+import { ARCHIVE_SUFFIX, type Backend, type OnSent } from './backends';
 
 /** How long a server may stay silent. It bounds the wait without limiting the size of a transfer. */
 const SILENCE_MS = 5000;
@@ -27,8 +27,8 @@ export class S3Backend implements Backend {
     return this.#request('GET', key, signal);
   }
 
-  async put(key: string, file: string, signal: AbortSignal): Promise<void> {
-    (await this.#request('PUT', key, signal, file))?.resume();
+  async put(key: string, file: string, signal: AbortSignal, onSent: OnSent): Promise<void> {
+    (await this.#request('PUT', key, signal, { file, onSent }))?.resume();
   }
 
   /** Undefined if there is no such object. */
@@ -36,10 +36,10 @@ export class S3Backend implements Backend {
     method: string,
     key: string,
     signal: AbortSignal,
-    upload?: string,
+    upload?: { file: string; onSent: OnSent },
   ): Promise<http.IncomingMessage | undefined> {
     const { url, headers } = await this.#sign(method, key);
-    if (upload) headers['content-length'] = String(fs.statSync(upload).size);
+    if (upload) headers['content-length'] = String(fs.statSync(upload.file).size);
     const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
       const request = (url.protocol === 'http:' ? http : https).request(
         url,
@@ -51,7 +51,8 @@ export class S3Backend implements Backend {
       );
       request.on('error', reject);
       if (upload)
-        fs.createReadStream(upload)
+        fs.createReadStream(upload.file)
+          .on('data', upload.onSent)
           .on('error', (error) => request.destroy(error))
           .pipe(request);
       else request.end();

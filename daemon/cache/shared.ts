@@ -6,6 +6,7 @@ import type { Model } from '../analysis/model';
 import { hostPathOf, textOf } from '../analysis/substitution';
 import type { Outside } from '../analysis/variables';
 import { temporaryBeside } from '../system/files';
+import { advanceBy, type Listener, metered } from '../system/meter';
 import { peekArchive, readArchive, writeArchive } from './archive';
 import { type Backend, FolderBackend } from './backends';
 import type { Entry } from './entry';
@@ -38,13 +39,14 @@ export class SharedCaches {
   }
 
   /** Brings an entry into the local store. Returns whether there was one. */
-  async fetch(name: string, key: string, signal: AbortSignal): Promise<boolean> {
+  async fetch(name: string, key: string, progress: Required<Listener>): Promise<boolean> {
+    const { signal } = progress;
     if (this.#asked.has(key)) return false;
     this.#asked.add(key);
     const archive = await this.#use(name, (backend) => backend.get(key, signal), signal);
     if (!archive) return false;
     try {
-      const entry = await readArchive(this.store, archive);
+      const entry = await readArchive(this.store, archive, progress, 'downloading');
       if (entry.key !== key) throw new Error('it was stored under another key');
       this.store.putEntry(entry);
       await (await this.backend(name))?.markUsed?.(key);
@@ -63,12 +65,15 @@ export class SharedCaches {
   }
 
   /** One at a time. It never rejects. */
-  upload(name: string, entry: Entry, signal: AbortSignal): Promise<unknown> {
+  upload(name: string, entry: Entry, progress: Required<Listener>): Promise<unknown> {
+    const { signal } = progress;
     const upload = async (backend: Backend) => {
       const file = temporaryBeside(path.join(this.store.folder, 'blobs', 'uploads', entry.key));
       try {
-        await writeArchive(this.store, entry, file);
-        await backend.put(entry.key, file, signal);
+        await writeArchive(this.store, entry, file, progress);
+        await metered(progress, 'uploading', { bytes: fs.statSync(file).size }, (meter) =>
+          backend.put(entry.key, file, signal, advanceBy(meter)),
+        );
       } finally {
         fs.rmSync(file, { force: true });
       }

@@ -3,6 +3,7 @@ import path from 'node:path';
 import type { BuiltImage } from '../../schema/built-image';
 import { lstatIfPresent, readJson, writeAtomically } from '../system/files';
 import { shortHash } from '../system/hash';
+import { jsonPieces } from '../system/json';
 import type { StoredLog, StoredTests } from './entry';
 import type { Inputs } from './reasons';
 
@@ -59,7 +60,7 @@ export class StateFiles<T> {
 
   set(name: string, value: T): void {
     const known = this.#slot(name);
-    writeAtomically(known.file, JSON.stringify({ version: FORMAT, name, value }));
+    writeAtomically(known.file, jsonPieces({ version: FORMAT, name, value }));
     Object.assign(known, { stamp: stampOf(known.file), value });
   }
 

@@ -4,6 +4,7 @@ import { durationMs, formatAge, formatSize, plural, sizeBytes } from '../../sche
 import { printable, table } from '../client/text/style';
 import type { Context } from './context';
 import { type CommonOptions, duration, selectionOf, size, withJson, withSelection } from './options';
+import { callShowingProgress } from './request-progress';
 
 export function addCacheCommands(program: Command, context: Context): void {
   withSelection(program.command('clean'))
@@ -39,7 +40,7 @@ async function clean(
   names: string[],
   options: CommonOptions & { cache?: boolean; volumes?: boolean; service?: boolean },
 ): Promise<void> {
-  const result = await context.call('project.clean', {
+  const result = await callShowingProgress(context)('project.clean', {
     ...selectionOf(context, names, options),
     cache: options.cache,
     volumes: options.volumes ?? options.service,
@@ -60,7 +61,7 @@ async function transfer(
   folder: string,
   options: CommonOptions,
 ): Promise<void> {
-  const result = await context.call(method, {
+  const result = await callShowingProgress(context)(method, {
     ...selectionOf(context, undefined, options),
     folder: path.resolve(context.cwd, folder),
   });

@@ -230,6 +230,7 @@ export class RunView {
           .filter(({ phase }) => phase === 'starting')
           .map(({ name, activity }) => line(`service ${name}`, activity ?? 'starting')),
         ...busy.map(({ name, phase, activity, startedAt }) => line(name, `${activity ?? phase}${since(startedAt)}`)),
+        ...tasks.flatMap(({ name, upload }) => (upload ? line(name, upload) : [])),
         ...(tasks.length ? [style('dim', `${done} of ${tasks.length} done,${since(record.startedAt)}`)] : []),
       ];
     });

@@ -8,7 +8,9 @@ import type { TaskState } from '../cache/task-states';
 import { StateFiles } from '../cache/task-states';
 import { Runs } from '../runs/runs';
 import { ignore } from '../system/async';
+import { FileThreads } from '../system/file-threads';
 import { Semaphore } from '../system/semaphore';
+import { isStaged } from '../system/staging';
 import { Scanner } from '../workspace/scan/scanner';
 import type { watchFolders } from '../workspace/watch/folder-watcher';
 import type { WatchedScans } from '../workspace/watch/watched-scans';
@@ -51,6 +53,7 @@ export interface EngineOptions extends Omit<RuntimeContext, 'workspaceId'> {
   historyFolder: string;
   runtimes: Runtimes;
   manifestWorker: string;
+  fileWorker?: string;
   isSecretFile(path: string): boolean;
   watchFiles: typeof watchFiles;
   watchFolders: typeof watchFolders;
@@ -60,14 +63,16 @@ export interface EngineOptions extends Omit<RuntimeContext, 'workspaceId'> {
 export function wireEngine(options: EngineOptions) {
   const { home, stateFolder } = options;
   const runs = new Runs(options.historyFolder);
+  const threads = new FileThreads(options.fileWorker);
   return {
     ...options,
+    threads,
     scanner: new Scanner({
       stampFile: path.join(stateFolder, 'stamps.json'),
       workerScript: options.manifestWorker,
-      isOurs: (target) => target === home || options.isSecretFile(target),
+      isOurs: (target) => target === home || isStaged(target) || options.isSecretFile(target),
     }),
-    store: new Store(path.join(home, 'cache')),
+    store: new Store(path.join(home, 'cache'), threads),
     states: new StateFiles<TaskState>(path.join(stateFolder, 'tasks')),
     unsettled: new Map() as UnsettledStates,
     markFiles: new StateFiles<MarkRow[]>(path.join(stateFolder, 'outputs')),

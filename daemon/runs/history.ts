@@ -109,7 +109,7 @@ function orphaned(run: RunRecord): RunRecord {
       if (hasEnded(task.phase)) return task;
       return task.phase === 'pending'
         ? { ...task, phase: 'canceled' }
-        : { ...task, phase: 'unknown', activity: undefined, error };
+        : { ...task, phase: 'unknown', activity: undefined, upload: undefined, error };
     }),
   };
 }

@@ -68,6 +68,14 @@ export class Run {
     this.#touch(task);
   }
 
+  /** The task may have ended. An empty text takes the last one back. */
+  showUpload(name: string, text: string): void {
+    const task = this.#tasks.get(name);
+    if (!task || hasEnded(this.record.phase)) return;
+    task.upload = text || undefined;
+    this.#touch(task);
+  }
+
   /** An upload goes on beside the task's dependents, so the task may have ended. */
   addUpload(name: string, durationMs: number): void {
     const task = this.#tasks.get(name);

@@ -23,7 +23,10 @@ export interface Context {
 
 type Handlers = { [M in Method]: (request: Request<M>, context: Context) => Result<M> | Promise<Result<M>> };
 
-const quietly = ({ signal }: Session) => ({ signal, activity: () => {} });
+const reporting = (session: Session) => ({
+  signal: session.signal,
+  activity: (text: string) => session.emit('request.progress', { text }),
+});
 
 /** What a request names may be missing only because of such an error, which is then the thing to report. */
 const isBroken = ({ problems }: Model) => problems.some(({ severity }) => severity === 'error');
@@ -90,7 +93,7 @@ export const handlers: Handlers = {
   },
   'project.match': ({ caller, name }, { engine }) => ({ names: namesMatching(modelToShow(engine, caller), name) }),
   'project.explain': async (request, { engine }) => ({ tasks: await engine.explain(request) }),
-  'project.clean': (request, { engine, session }) => engine.clean(request, quietly(session)),
+  'project.clean': (request, { engine, session }) => engine.clean(request, reporting(session)),
   'tasks.status': async ({ caller }, { engine }) => ({ tasks: await engine.taskStatuses(caller) }),
   'tasks.watch'({ caller }, { engine, session }) {
     session.own(
@@ -173,6 +176,6 @@ export const handlers: Handlers = {
 
   'cache.list': (_, { engine }) => engine.listCache(),
   'cache.prune': (request, { engine }) => engine.pruneCache(request),
-  'cache.store': (request, { engine, session }) => engine.storeResults(request, quietly(session)),
-  'cache.restore': (request, { engine, session }) => engine.restoreResults(request, quietly(session)),
+  'cache.store': (request, { engine, session }) => engine.storeResults(request, reporting(session)),
+  'cache.restore': (request, { engine, session }) => engine.restoreResults(request, reporting(session)),
 };

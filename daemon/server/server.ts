@@ -57,6 +57,7 @@ export class Server {
       ...shared,
       home,
       historyFolder: address.historyFolder,
+      fileWorker: path.join(bundleFolder, 'file-worker.js'),
       manifestWorker: path.join(bundleFolder, 'manifest-worker.js'),
       isSecretFile,
       watchFiles,

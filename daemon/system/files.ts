@@ -29,10 +29,16 @@ export function inFolderOf<T>(file: string, write: () => T): T {
   }
 }
 
-export function writeAtomically(file: string, data: string | Uint8Array): void {
+export function writeAtomically(file: string, data: string | Uint8Array | Iterable<string>): void {
   const temporary = temporaryBeside(file);
   try {
-    inFolderOf(file, () => fs.writeFileSync(temporary, data));
+    const fd = inFolderOf(file, () => fs.openSync(temporary, 'w'));
+    try {
+      for (const piece of typeof data === 'string' || data instanceof Uint8Array ? [data] : data)
+        fs.writeFileSync(fd, piece);
+    } finally {
+      fs.closeSync(fd);
+    }
     fs.renameSync(temporary, file);
   } catch (error) {
     fs.rmSync(temporary, { force: true });

@@ -6,6 +6,12 @@ export function sha256(data: string | Uint8Array): string {
   return hash('sha256', data);
 }
 
+export function sha256OfPieces(pieces: Iterable<string | Uint8Array>): string {
+  const digest = createHash('sha256');
+  for (const piece of pieces) digest.update(piece);
+  return digest.digest('hex');
+}
+
 export function shortHash(text: string, length = 12): string {
   return sha256(raw(text)).slice(0, length);
 }

@@ -14,3 +14,21 @@ export async function fileHolds(file: string, test: (text: string) => boolean, o
   }
   return false;
 }
+
+/** Looks for some texts in a file's bytes, which come in pieces. */
+export class Search {
+  isFound = false;
+  #tail = Buffer.alloc(0);
+  readonly #overlap: number;
+
+  constructor(readonly needles: string[]) {
+    this.#overlap = Math.max(0, ...needles.map((needle) => Buffer.byteLength(needle)));
+  }
+
+  readonly look = (piece: Buffer): void => {
+    if (this.isFound || !this.#overlap) return;
+    const seam = this.#tail.length ? Buffer.concat([this.#tail, piece.subarray(0, this.#overlap)]) : undefined;
+    this.isFound = this.needles.some((needle) => piece.includes(needle) || seam?.includes(needle));
+    this.#tail = Buffer.from((piece.length < this.#overlap && seam ? seam : piece).subarray(-this.#overlap));
+  };
+}

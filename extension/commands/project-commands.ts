@@ -46,10 +46,14 @@ export function projectCommands({ projects, graph, timelines }: Parts): Commands
     },
     async clean(args) {
       const { project, name } = await workOf(projects, args, 'task', "Remove a task's outputs");
-      const { removed, shown, notes } = await project.call('project.clean', {
-        caller: project.caller(),
-        names: [name],
-      });
+      const { removed, shown, notes } = await vscode.window.withProgress(
+        { location: vscode.ProgressLocation.Window },
+        async (progress) => {
+          const connection = await project.connection();
+          const stop = connection.on('request.progress', ({ text }) => progress.report({ message: asText(text) }));
+          return connection.call('project.clean', { caller: project.caller(), names: [name] }).finally(stop);
+        },
+      );
       const message = [
         removed.length
           ? `Removed ${removed.map((path) => shown?.[path] ?? path).join(', ')}`

@@ -7,9 +7,9 @@ import { Refresher } from '../refresher';
 
 const REDRAW_DELAY_MS = 100;
 const MOST_NAMED = 20;
-const TRANSFER = /^(pulling|pushing|sending|receiving) /;
+const TRANSFER = /^(pulling|pushing|sending|receiving|restoring|storing|downloading|writing|removing) /;
 
-/** The status bar: the environment, what runs, has failed or is watched, and the progress of pulls and uploads. */
+/** The status bar: the environment, what runs, has failed or is watched, and the progress of pulls and copies. */
 export class Status implements vscode.Disposable {
   readonly #environment = vscode.window.createStatusBarItem('swage.environment', vscode.StatusBarAlignment.Left);
   readonly #running = vscode.window.createStatusBarItem('swage.running', vscode.StatusBarAlignment.Left);
@@ -53,9 +53,10 @@ export class Status implements vscode.Disposable {
     const tasks = active.flatMap((run) => run.tasks);
     this.#drawCounts();
 
-    const transfer = [...tasks, ...active.flatMap(({ services }) => services)].find(({ activity }) =>
-      TRANSFER.test(activity ?? ''),
-    );
+    const uploads = tasks.flatMap(({ name, upload }) => (upload ? { name, activity: upload } : []));
+    const transfer =
+      [...tasks, ...active.flatMap(({ services }) => services)].find(({ activity }) => TRANSFER.test(activity ?? '')) ??
+      uploads[0];
     this.#showProgress(transfer && asText(`${transfer.name}: ${transfer.activity}`));
   }
 

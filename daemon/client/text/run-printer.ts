@@ -111,6 +111,7 @@ export class RunPrinter {
     const { name, phase, activity, log, hasOutput, cachedLog, terminal, input } = task;
     const { isGrouped, around, mostReplayedBytes = 0 } = this.options;
     if (activity) this.#sayActivity(name, activity);
+    else if (task.upload) this.#sayActivity(name, task.upload);
     const isNews = this.#lastLogs.get(name) !== cachedLog?.id;
     if (log || cachedLog || phase === 'cached') this.#lastLogs.set(name, log ?? cachedLog?.id);
     if (cachedLog && cachedLog.size <= mostReplayedBytes && isNews) {

@@ -16,7 +16,7 @@ import type { Plan } from '../plan/plan';
 import { exportedPaths, unexportedPaths } from '../plan/task-paths';
 import { localKeyOf } from '../results/entries';
 import type { OutputsOf } from '../results/outputs';
-import type { Progress } from '../runtime/progress';
+import { type Progress, progressOf } from '../runtime/progress';
 import type { Runtimes } from '../runtime/runtime';
 
 interface Uses {
@@ -40,9 +40,12 @@ export async function clean(
   const tasks = plan.tasks.filter((task) => plan.targets.includes(task) || plan.isAskedFor(task));
   for (const task of tasks) {
     const outputs = outputsOf(task);
-    const unlock = await outputs.lock(progress);
+    const unlock = await outputs.lock(progressOf(task, progress));
     try {
-      const { emptied, spared } = await outputs.empty(task.outputs.filter((output) => output.export));
+      const { emptied, spared } = await outputs.empty(
+        task.outputs.filter((output) => output.export),
+        progressOf(task, progress),
+      );
       for (const { path, pattern } of emptied) {
         const target = portablePath(
           plan.workspace,

@@ -6,22 +6,22 @@ import { messageOf, UserError } from '../../../schema/errors';
 import type { Result } from '../../../schema/protocol';
 import type { Task } from '../../analysis/resolved';
 import { readArchive, writeArchive } from '../../cache/archive';
-import { ARCHIVE_SUFFIX } from '../../cache/backends';
+import { ARCHIVE_SUFFIX, openArchive } from '../../cache/backends';
 import { type Entry, SHA256 } from '../../cache/entry';
 import { digestsOf, imageOf } from '../../cache/key';
 import type { Store } from '../../cache/store';
 import type { StateFiles, TaskState } from '../../cache/task-states';
 import { NO_RESULT } from '../../cache/task-states';
-import { readJson, temporaryBeside, writeAtomically } from '../../system/files';
+import { readJson, removeFile, temporaryBeside, writeAtomically } from '../../system/files';
 import { sha256 } from '../../system/hash';
-import { signatureOf } from '../../workspace/scan/snapshot';
+import { type FileEntry, signatureOf } from '../../workspace/scan/snapshot';
 import type { Plan } from '../plan/plan';
 import { objectionToOutputs, staysOnEngine } from '../plan/task-paths';
 import { filesOf, localKeyOf, storedFilesOf } from '../results/entries';
 import type { PlanImages } from '../results/images';
 import type { Outputs, OutputsOf } from '../results/outputs';
 import { damageTo } from '../results/task-result';
-import type { Progress } from '../runtime/progress';
+import { type Progress, progressOf } from '../runtime/progress';
 
 const FORMAT = 1;
 const INDEX = 'swage-store.json';
@@ -49,13 +49,18 @@ export async function storeResults(uses: Uses, folder: string, progress: Progres
   const keys = new Map(Object.entries(index.tasks));
   const stored: string[] = [];
   for (const task of plan.tasks) {
-    const unlock = await outputsOf(task).lock(progress);
-    const entry = await entryFor(uses, task).finally(unlock);
+    const ofTask = progressOf(task, progress);
+    const unlock = await outputsOf(task).lock(ofTask);
+    const entry = await entryFor(uses, task, ofTask).finally(unlock);
     if (!entry) continue;
     const file = path.join(folder, entry.key + ARCHIVE_SUFFIX);
     const temporary = temporaryBeside(file);
-    await writeArchive(store, entry, temporary);
-    fs.renameSync(temporary, file);
+    try {
+      await writeArchive(store, entry, temporary, ofTask);
+      fs.renameSync(temporary, file);
+    } finally {
+      removeFile(temporary);
+    }
     const replaced = keys.get(task.name);
     if (replaced && replaced !== entry.key && SHA256.test(replaced))
       fs.rmSync(path.join(folder, replaced + ARCHIVE_SUFFIX), { force: true });
@@ -71,26 +76,35 @@ export async function storeResults(uses: Uses, folder: string, progress: Progres
 }
 
 /** The task's result. If that is not stored or has been altered, its files under a key that nothing can hit. */
-async function entryFor({ plan, outputsOf, store, states }: Uses, task: Task): Promise<Entry | undefined> {
+async function entryFor(
+  { plan, outputsOf, store, states }: Uses,
+  task: Task,
+  progress: Progress,
+): Promise<Entry | undefined> {
   if ([task, ...plan.inheritedBy(task)].some(({ secrets }) => secrets.length) || staysOnEngine(task)) return undefined;
   const outputs = outputsOf(task);
-  const [state, all, ownership] = [states.get(task.name), await outputs.scan(), outputs.ownership()];
-  const own = all.filter((item) => ownership.wasWritten(item.path) && !ownership.isOwnSource(item.path));
+  const [state, all] = [states.get(task.name), await outputs.scan()];
   const keys =
     state?.key && !damageTo(task, state, all).length ? [state.key, localKeyOf(state.key, plan.workspace)] : [];
   const isResult = (entry: Entry | undefined) =>
     entry?.outputs.every((file) => state?.outputs[file.path] === signatureOf(file));
   const entry = keys.map((key) => store.entry(key)).find(isResult);
-  if (!entry && !own.items.length) return undefined;
-  for (const { kind, path: file, content, size } of entry ? filesOf(task, entry) : own.items) {
-    if (kind === 'file' && !(await store.addFile(file, content, size)))
-      throw new UserError(`${file} changed while it was being stored`);
-  }
+  const add = async (items: readonly FileEntry[]) => {
+    const { changed } = await store.addFiles(
+      items.filter(({ kind }) => kind === 'file'),
+      progress,
+    );
+    if (changed) throw new UserError(`${changed.path} changed while it was being stored`);
+  };
+  if (entry) return add(filesOf(task, entry)).then(() => entry);
+
+  const ownership = outputs.ownership();
+  const own = all.filter((item) => ownership.wasWritten(item.path) && !ownership.isOwnSource(item.path));
+  if (!own.items.length) return undefined;
+  await add(own.items);
   const { identity } = digestsOf(task, plan.workspace);
   const key = sha256(`unkeyed ${identity} ${own.digest}`);
-  return (
-    entry ?? { key, task: task.name, identity, createdAt: Date.now(), shareable: false, outputs: storedFilesOf(own) }
-  );
+  return { key, task: task.name, identity, createdAt: Date.now(), shareable: false, outputs: storedFilesOf(own) };
 }
 
 export async function restoreResults(uses: Uses, folder: string, progress: Progress): Promise<Result<'cache.restore'>> {
@@ -107,11 +121,13 @@ export async function restoreResults(uses: Uses, folder: string, progress: Progr
     const key = Object.hasOwn(index.tasks, task.name) ? index.tasks[task.name] : undefined;
     if (!key || !SHA256.test(key)) continue;
     const outputs = outputsOf(task);
-    const unlock = await outputs.lock(progress);
+    const ofTask = progressOf(task, progress);
+    const unlock = await outputs.lock(ofTask);
     try {
-      const entry = await readArchive(store, fs.createReadStream(path.join(folder, key + ARCHIVE_SUFFIX)));
+      const archive = openArchive(path.join(folder, key + ARCHIVE_SUFFIX), progress.signal);
+      const entry = await readArchive(store, archive, ofTask, 'unpacking');
       if (entry.key !== key) throw new Error('its archive was stored under another key');
-      if (await restoreAroundSources(uses, outputs, entry)) result.tasks.push(task.name);
+      if (await restoreAroundSources(uses, outputs, entry, ofTask)) result.tasks.push(task.name);
       result.notes.push(...outputs.notes);
     } catch (error) {
       result.notes.push(`${task.name} was not restored: ${messageOf(error)}`);
@@ -124,7 +140,12 @@ export async function restoreResults(uses: Uses, folder: string, progress: Progr
 }
 
 /** The entry may have been made from other sources. Those stay as they are, and the rest is put back. */
-async function restoreAroundSources({ plan, store, states }: Uses, outputs: Outputs, entry: Entry): Promise<boolean> {
+async function restoreAroundSources(
+  { plan, store, states }: Uses,
+  outputs: Outputs,
+  entry: Entry,
+  progress: Progress,
+): Promise<boolean> {
   const { task } = outputs;
   const wanted = filesOf(task, entry);
   const objection = objectionToOutputs(task, wanted);
@@ -135,7 +156,7 @@ async function restoreAroundSources({ plan, store, states }: Uses, outputs: Outp
   );
   const remove = changes.remove.filter((item) => !spared.has(item.path));
   const create = changes.create.filter((item) => item.kind === 'folder' || !spared.has(item.path));
-  const now = await outputs.restore({ remove, create }, create);
+  const now = await outputs.restore({ remove, create }, create, progress);
   if (!now) return false;
   // This checkout now stands where the one that stored it did, leftovers included.
   const { local } = entry;

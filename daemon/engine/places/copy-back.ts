@@ -8,7 +8,7 @@ import { removeTree } from '../../system/files';
 import { newStagingPath } from '../../system/staging';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import { signatureOf } from '../../workspace/scan/snapshot';
-import { changesBetween } from '../../workspace/write/rewrite';
+import { changesBetween, oneByOne } from '../../workspace/write/rewrite';
 import { moveFile } from '../../workspace/write/trash';
 import { objectionToOutputs } from '../plan/task-paths';
 import type { Outputs } from '../results/outputs';
@@ -104,8 +104,10 @@ export async function copyBack(
         applied.flatMap((target) => inContainer.get(target) ?? []),
       ),
       // Without a staged file the host has the content, and only the mode differs.
-      (item: CollectedFile, to) =>
+      oneByOne((item: CollectedFile, to) =>
         item.staged ? moveFile(item.staged, to) : fs.promises.copyFile(raw(item.path), raw(to)),
+      ),
+      progress,
     );
     const isInPlace = (item: FileEntry) => signature(onHost(item.path)) === signatureOf(item);
     const rewritten = made.filter((item) => item.isWritten && isInPlace(item)).map(({ path }) => path);

@@ -1,3 +1,4 @@
+import nodePath from 'node:path';
 import { groupBy } from '../../../schema/groups';
 import { allDefinitions } from '../../analysis/analyse';
 import type { Definition, Model } from '../../analysis/model';
@@ -17,6 +18,7 @@ export class PathIndex {
   #hasSharers: boolean | undefined;
   #contested: Set<Definition> | undefined;
   #bySource: Map<string, Work[]> | undefined;
+  #lastFolder: { folder: string; readers: Work[] } | undefined;
 
   constructor(readonly works: Work[]) {
     this.#tasks = works.filter((work) => work.kind === 'task');
@@ -72,9 +74,12 @@ export class PathIndex {
   isSource(path: string): boolean {
     const bySource = this.#bySource ?? groupBy(this.works, ({ sources }) => sources.includes.map(({ base }) => base));
     this.#bySource = bySource;
-    return [path, ...ancestorsOf(path)].some((base) =>
-      bySource.get(base)?.some(({ sources }) => isSource(sources, path)),
-    );
+    // Callers ask for the files of one folder in a row.
+    const folder = nodePath.dirname(path);
+    if (this.#lastFolder?.folder !== folder)
+      this.#lastFolder = { folder, readers: [...ancestorsOf(path)].flatMap((base) => bySource.get(base) ?? []) };
+    const isRead = ({ sources }: Work) => isSource(sources, path);
+    return this.#lastFolder.readers.some(isRead) || !!bySource.get(path)?.some(isRead);
   }
 
   #mayWrite({ outputs }: Task, { base }: SourcePattern): boolean {

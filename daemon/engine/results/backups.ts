@@ -1,8 +1,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { copyFile } from '../../cache/store';
 import { logFailure } from '../../system/cleanup';
+import { raw } from '../../system/file-names';
 import { removeTree } from '../../system/files';
+import { SMALL_FILE_BYTES } from '../../system/hash';
 import { isOverdue, yieldToEventLoop } from '../../system/pace';
 import { newStagingPath } from '../../system/staging';
 import type { ScannedEntry, Snapshot } from '../../workspace/scan/snapshot';
@@ -40,4 +41,10 @@ export async function backUp(
       if (now.get(file.path)?.content !== file.content) await trash.take(file.path, copy);
     if (files.length) await removeTree(staging);
   };
+}
+
+function copyFile(from: string, to: string, size: number): Promise<void> | void {
+  // Without EXCL the new file is truncated first, and ext4 writes such a file to the disk as it is closed.
+  const mode = fs.constants.COPYFILE_FICLONE | fs.constants.COPYFILE_EXCL;
+  return size < SMALL_FILE_BYTES ? fs.copyFileSync(raw(from), to, mode) : fs.promises.copyFile(raw(from), to, mode);
 }

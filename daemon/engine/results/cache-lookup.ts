@@ -11,7 +11,6 @@ import { sha256 } from '../../system/hash';
 import { Semaphore } from '../../system/semaphore';
 import { isInstalled } from '../../workspace/packages/installed';
 import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
-import { signatureOf } from '../../workspace/scan/snapshot';
 import type { Changes } from '../../workspace/write/rewrite';
 import type { Plan } from '../plan/plan';
 import {
@@ -78,7 +77,7 @@ export class CacheLookup {
     if (
       decision.action === 'run' &&
       this.mayFetch(task, fingerprint) &&
-      (await shared.fetch(task.cache.name, fingerprint.key, progress.signal))
+      (await shared.fetch(task.cache.name, fingerprint.key, progress))
     ) {
       decision = await this.decide(task, fingerprint);
       origin = `the shared cache "${task.cache.name}"`;
@@ -89,7 +88,7 @@ export class CacheLookup {
 
     onRestore?.();
     const outputs = outputsOf(task);
-    if (isLocked) return this.#restore(outputs, fingerprint, decision, origin);
+    if (isLocked) return this.#restore(outputs, fingerprint, decision, origin, progress);
     const endTurn = await this.#restores.take(progress.signal);
     let hasWaited = false;
     const activity = (text: string) => {
@@ -100,7 +99,7 @@ export class CacheLookup {
     let unlock: (() => void) | undefined;
     try {
       unlock = await outputs.lock({ signal: progress.signal, activity });
-      if (!hasWaited) return await this.#restore(outputs, fingerprint, decision, origin);
+      if (!hasWaited) return await this.#restore(outputs, fingerprint, decision, origin, progress);
       // Whoever it waited for may have changed anything.
       return await this.use(task, await fingerprinter.of(task, { progress }), progress, { isLocked: true });
     } finally {
@@ -210,7 +209,13 @@ export class CacheLookup {
   }
 
   /** The caller holds the lock. An obstacle, such as a blob that another process has just evicted, costs a run. */
-  async #restore(outputs: Outputs, fingerprint: Fingerprint, first: Restore, origin: string): Promise<CacheAnswer> {
+  async #restore(
+    outputs: Outputs,
+    fingerprint: Fingerprint,
+    first: Restore,
+    origin: string,
+    progress: Progress,
+  ): Promise<CacheAnswer> {
     const { store, states } = this.uses;
     const { task } = outputs;
     const { entry, reason, wanted } = first;
@@ -221,16 +226,15 @@ export class CacheLookup {
       for (let tries = 0; tries < RESTORE_TRIES; tries++) {
         const decision = this.#planRestore(task, entry, current, reason);
         if (decision.action !== 'restore') return { reason: decision.reason, notes: outputs.notes };
-        const restored = await outputs.restore(decision.changes, decision.wanted);
+        const restored = await outputs.restore(decision.changes, decision.wanted, progress);
         if (!restored) {
           store.removeEntry(entry.key);
           trouble = 'its cache entry was damaged';
           break;
         }
         current = restored;
-        const signatures = new Map(wanted.map((item) => [item.path, signatureOf(item)]));
-        const own = current.filter((item) => signatures.get(item.path) === signatureOf(item));
-        if (!wanted.every((item) => own.get(item.path))) continue;
+        const own = current.holding(wanted);
+        if (!own) continue;
 
         const found = foundAmong(task, entry, current);
         const previous = states.get(task.name);
@@ -250,6 +254,7 @@ export class CacheLookup {
         return { reason: done, notes: outputs.notes, result: resultOf(fingerprint, current, state) };
       }
     } catch (error) {
+      progress.signal.throwIfAborted();
       trouble = `it could not be restored: ${shownError(task, error)}`;
     }
     this.#setbacks.set(task, `${reason}; ${trouble}`);

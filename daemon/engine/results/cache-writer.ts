@@ -34,6 +34,7 @@ const MOST_FAILURES_KEPT = 50;
 /** Those who wait for an execution. They may be other runs than the one whose writer this is. */
 export interface Audience {
   note(text: string): void;
+  activity(text: string): void;
   upload(cacheName: string, entry: Entry): void;
 }
 
@@ -153,7 +154,10 @@ export class CacheWriter {
         state.tests = await keepWithResult(store, tests);
         const isUpdate = task.definition.imported?.install && !outputs.isFromNothing;
         if (!staysOnEngine(task) && !isUpdate)
-          Object.assign(candidate, await capture(this.uses, task, fingerprint, outputs, state));
+          Object.assign(
+            candidate,
+            await capture(this.uses, task, fingerprint, outputs, state, { activity: audience.activity }),
+          );
       } catch (error) {
         audience.note(`its outputs were not stored: ${shownError(task, error)}`);
       }

@@ -10,8 +10,7 @@ import type { SharedCaches } from '../../cache/shared';
 import type { Store } from '../../cache/store';
 import type { TaskState } from '../../cache/task-states';
 import { sha256 } from '../../system/hash';
-import { fileHolds } from '../../system/search';
-import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
+import type { Listener } from '../../system/meter';
 import type { Plan } from '../plan/plan';
 import type { SecretFetcher } from '../secrets/fetcher';
 import { digestOfFound, localKeyOf, storedFilesOf } from './entries';
@@ -38,6 +37,7 @@ export async function capture(
   fingerprint: Fingerprint,
   outputs: RunOutputs,
   state: TaskState,
+  listener: Listener,
 ): Promise<{ entry?: Entry; restriction?: Restriction }> {
   const { plan, store, secrets, shared } = uses;
   const nameOf = ({ path }: { path: string }) => shownPath(task, path);
@@ -62,10 +62,15 @@ export async function capture(
   if (repository)
     return unstored('git', `${nameOf({ path: repository })} is a git repository. Remove it in the task's last command`);
 
-  const bound = await fileWithPath(task, outputs.own, plan.workspace);
-  for (const file of files)
-    if (!(await store.addFile(file.path, file.content, file.size)))
-      throw new Error(`${nameOf(file)} changed meanwhile`);
+  const places = isWithin(plan.workspace, task.directory) ? [plan.workspace] : [plan.workspace, task.directory];
+  const needles = task.outputs.every(({ isRelocatable }) => isRelocatable) ? [] : spellingsOf(places);
+  const { changed, holding } = await store.addFiles(files, listener, needles);
+  if (changed) throw new Error(`${nameOf(changed)} changed meanwhile`);
+  const bound = outputs.own.items.find(
+    (item) =>
+      (item.kind === 'link' ? places.some((place) => item.content.includes(place)) : holding.has(item)) &&
+      !outputHolding(task, item.path)?.isRelocatable,
+  );
 
   const { key, ingredients } = fingerprint;
   const [leftover] = outputs.leftovers;
@@ -107,8 +112,7 @@ export async function capture(
     : { entry };
 }
 
-async function fileWithPath(task: Task, own: Snapshot, workspace: string): Promise<FileEntry | undefined> {
-  const places = isWithin(workspace, task.directory) ? [workspace] : [workspace, task.directory];
+function spellingsOf(places: string[]): string[] {
   const spellings = places.flatMap((place) => [
     place,
     containerPathOf(place),
@@ -116,19 +120,7 @@ async function fileWithPath(task: Task, own: Snapshot, workspace: string): Promi
     JSON.stringify(place).slice(1, -1),
     pathToFileURL(place).pathname,
   ]);
-  const needles = [...new Set(spellings)].map((text) => Buffer.from(text).toString('latin1'));
-  const holds = (text: string) => needles.some((needle) => text.includes(needle));
-  const overlap = Math.max(...needles.map(({ length }) => length));
-  for (const item of own.items) {
-    if (item.kind === 'folder' || outputHolding(task, item.path)?.isRelocatable) continue;
-    if (
-      item.kind === 'link'
-        ? places.some((place) => item.content.includes(place))
-        : await fileHolds(item.path, holds, overlap)
-    )
-      return item;
-  }
-  return undefined;
+  return [...new Set(spellings)];
 }
 
 /** Stores what is to be shown again when the task is cached, such as the end of its log. */

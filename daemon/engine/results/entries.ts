@@ -1,8 +1,7 @@
 // Between a task's files and a cache entry.
 
-import path from 'node:path';
 import { outputHolding } from '../../analysis/outputs';
-import { isWithin, portablePath } from '../../analysis/paths';
+import { isWithin, portablePath, resolvePortable } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
 import { isSource } from '../../analysis/sources';
 import type { Entry, StoredFile } from '../../cache/entry';
@@ -26,8 +25,23 @@ export function storedFilesOf({ base, items }: Snapshot): StoredFile[] {
   }));
 }
 
+const placed = new WeakMap<Entry, { task: Task; files: FileEntry[] }>();
+
 export function filesOf(task: Task, entry: Entry): FileEntry[] {
-  const files = entry.outputs.map((item) => ({ ...item, path: path.resolve(task.directory, item.path) }));
+  const known = placed.get(entry);
+  const files = known?.task === task ? known.files : place(task, entry);
+  placed.set(entry, { task, files });
+  return files;
+}
+
+function place(task: Task, entry: Entry): FileEntry[] {
+  const files = entry.outputs.map(({ path, kind, content, mode, size }) => ({
+    path: resolvePortable(task.directory, path),
+    kind,
+    content,
+    mode,
+    size,
+  }));
   if (!entry.isLegacy) return files;
   // Format 1 took in the task's own sources, tools' scratch folders and repositories.
   const isLeftOut = (target: string) =>

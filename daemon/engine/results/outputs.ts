@@ -2,17 +2,23 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { isNeverOutput, isReportOf } from '../../analysis/outputs';
 import type { Output, Task } from '../../analysis/resolved';
-import { patternCovers } from '../../analysis/sources';
-import { blobsOf } from '../../cache/entry';
+import { isExcluded, patternCovers } from '../../analysis/sources';
 import type { Store } from '../../cache/store';
-import { copyFile } from '../../cache/store';
-import { lstatIfPresent } from '../../system/files';
+import { DamagedBlob } from '../../cache/store';
+import type { FileThreads } from '../../system/file-threads';
+import { lstatIfPresent, removeTree } from '../../system/files';
+import type { Listener } from '../../system/meter';
 import type { Owner } from '../../system/owner';
-import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
-import { signatureOf } from '../../workspace/scan/snapshot';
+import { isOverdue, yieldToEventLoop } from '../../system/pace';
+import { isAbandoned } from '../../system/staging';
+import { isSettled, type Stamp } from '../../system/stamps';
+import type { Scanner } from '../../workspace/scan/scanner';
+import type { FileEntry, ScannedEntry, Snapshot } from '../../workspace/scan/snapshot';
+import { byPath } from '../../workspace/scan/snapshot';
 import type { Changes, Rewrite } from '../../workspace/write/rewrite';
 import { applyChanges, changesBetween, linkAbove } from '../../workspace/write/rewrite';
 import { TrashBag } from '../../workspace/write/trash';
+import { type Verdict, wholeFolders } from '../../workspace/write/whole-folders';
 import type { Plan } from '../plan/plan';
 import { taskIdOf } from '../plan/task-paths';
 import type { Progress } from '../runtime/progress';
@@ -20,13 +26,17 @@ import { backUp } from './backups';
 import type { Locks } from './locks';
 import { Ownership } from './ownership';
 import type { PlanFiles } from './plan-files';
-import type { Mark, Provenance } from './provenance';
+import type { Origin, Provenance } from './provenance';
+
+const GIT = `${path.sep}.git`;
 
 interface Uses {
   plan: Plan;
   files: PlanFiles;
   provenance: Provenance;
   store: Store;
+  scanner: Scanner;
+  threads: FileThreads;
   locks: Locks;
   home: string;
   stateFolder: string;
@@ -93,42 +103,54 @@ export class Outputs {
 
   /** Puts these in place of the task's own files. All else stays, unless it is in their way. */
   changesTo(wanted: FileEntry[], current: Snapshot): Changes {
+    if (!current.items.length) return changesBetween([], wanted);
     const ownership = this.ownership();
-    const kinds = new Map(wanted.map(({ path, kind }) => [path, kind]));
+    const wantedAt = byPath(wanted);
     const isInTheWay = (target: string): boolean =>
       current.get(target) !== undefined &&
-      ((kinds.get(target) ?? 'folder') !== 'folder' || isInTheWay(path.dirname(target)));
+      ((wantedAt.get(target)?.kind ?? 'folder') !== 'folder' || isInTheWay(path.dirname(target)));
     const affected = current.items.filter(
-      (item) => kinds.has(item.path) || ownership.isOwn(item) || isInTheWay(item.path),
+      (item) => wantedAt.has(item.path) || ownership.isOwn(item) || isInTheWay(item.path),
     );
     return changesBetween(affected, wanted);
   }
 
   /** Nothing is touched unless every blob is whole. Returns the outputs as they then are. */
-  async restore(changes: Changes, restored: FileEntry[]): Promise<Snapshot | undefined> {
-    const { store, provenance } = this.uses;
-    for (const hash of blobsOf({ outputs: changes.create }).keys())
-      if (!(await store.verifyBlob(hash))) return undefined;
-    await this.apply(changes, (item, to) => copyFile(store.blobFile(item.content), to, item.size));
+  async restore(changes: Changes, restored: FileEntry[], listener: Listener): Promise<Snapshot | undefined> {
+    const { store, scanner, provenance } = this.uses;
+    const copies: ScannedEntry[] = [];
+    const provide: Rewrite['provide'] = async (files, placeOf, meter) => {
+      const onCopy = ({ path, kind, content }: FileEntry, { mode, size, mtimeMs, ctimeMs, ino }: Stamp) =>
+        copies.push({ path, kind, content, mode, size, mtimeMs, ctimeMs, ino, isSettled: false });
+      await store.copyOut(files, { placeOf, onCopy, meter });
+      // Nobody can write to a copy before now, so a stamp that is old enough by now will show any edit.
+      const now = Date.now();
+      for (const copy of copies) copy.isSettled = isSettled(copy, now);
+    };
+    try {
+      await this.apply(changes, provide, listener, 'restoring');
+    } catch (error) {
+      if (error instanceof DamagedBlob) return undefined;
+      throw error;
+    }
+    scanner.learn(copies);
     const now = await this.scan();
-    const created = new Set(changes.create);
-    const marks = restored
-      .filter((item) => item.kind !== 'folder' || created.has(item))
-      .map((item): [string, Mark] => [
-        item.path,
-        { signature: signatureOf(item), task: this.task.name, origin: 'made' },
-      ]);
-    provenance.record(this.task, new Map(marks), now);
+    await this.#sweep(now);
+    provenance.record(this.task, madeBy(changes, restored), now);
+    if (isOverdue()) await yieldToEventLoop();
     return now;
   }
 
   /** Empties these outputs of all but sources. Returns those that something was removed from, and the sources. */
-  async empty(outputs: Output[]): Promise<{ emptied: Output[]; spared: FileEntry[] }> {
+  async empty(outputs: Output[], listener?: Listener): Promise<{ emptied: Output[]; spared: FileEntry[] }> {
     const reachable = outputs.filter(
       ({ path: root, pattern }) => !linkAbove(pattern.glob ? path.join(root, '*') : root),
     );
     const isInside = (target: string) => reachable.some(({ pattern }) => patternCovers(pattern, target));
-    const [current, ownership] = [await this.scan(), this.ownership()];
+    const ownership = this.ownership();
+    const trashed = await this.#trashStrayFolders(reachable, ownership);
+    const current = await this.scan();
+    await this.#sweep(current);
     const inside = current.items.filter((item) => isInside(item.path));
     const spared = new Set(inside.filter((item) => ownership.isProtected(item) && item.kind !== 'folder'));
     const doomed = inside.filter((item) => !spared.has(item) && !ownership.isOwnSource(item.path));
@@ -139,34 +161,48 @@ export class Outputs {
         : isNeverOutput(target);
     for (const target of current.gaps.leftOut)
       if (isInside(target) && isScratch(target)) await this.#trash.take(target);
-    await this.apply(changesBetween(doomed, []), () => {});
-    const emptied = reachable.filter(({ pattern }) =>
-      doomed.some((item) =>
-        item.kind !== 'folder'
-          ? patternCovers(pattern, item.path)
-          : item.path === pattern.base && !lstatIfPresent(item.path),
-      ),
+    await this.#remove(doomed, listener);
+    const emptied = reachable.filter(
+      ({ pattern }) =>
+        trashed.some((folder) => patternCovers(pattern, folder)) ||
+        doomed.some((item) =>
+          item.kind !== 'folder'
+            ? patternCovers(pattern, item.path)
+            : item.path === pattern.base && !lstatIfPresent(item.path),
+        ),
     );
     return { emptied, spared: [...spared].filter((item) => !ownership.isOwnSource(item.path)) };
   }
 
-  apply(changes: Changes, provide: Rewrite['provide']): Promise<void> {
+  apply(changes: Changes, provide: Rewrite['provide'], listener?: Listener, verb = 'writing'): Promise<void> {
     const ownership = this.ownership();
-    return applyChanges(changes, { provide, isDisposable: (item) => ownership.isDisposable(item), trash: this.#trash });
+    const isDisposable = (item: FileEntry) => ownership.isDisposable(item);
+    return applyChanges(changes, {
+      provide,
+      isDisposable,
+      trash: this.#trash,
+      threads: this.uses.threads,
+      listener,
+      verb,
+    });
   }
 
   /**
    * Gets the outputs ready for a run. Returns the function to call after it, whatever its end, which marks what the
    * task wrote. That is what has changed, unless a container tells the paths.
    */
-  async beforeRun({ isInPlace }: { isInPlace: boolean }): Promise<(written?: Set<string>) => Promise<RunOutputs>> {
+  async beforeRun(
+    { isInPlace }: { isInPlace: boolean },
+    listener: Listener,
+  ): Promise<(written?: Set<string>) => Promise<RunOutputs>> {
     const { task } = this;
     const resets = task.outputs.filter(({ reset }) => reset);
-    if (resets.length) await this.empty(resets);
+    if (resets.length) await this.empty(resets, listener);
     if (task.outputs.some(({ isReport }) => isReport)) await this.#removeReports();
     for (const { path: folder, isFolder } of isInPlace ? task.outputs : [])
       if (isFolder) fs.mkdirSync(folder, { recursive: true });
     const [before, ownership] = [await this.scan(), this.ownership()];
+    await this.#sweep(before);
     const isUsers = (item: FileEntry) =>
       item.kind === 'file' && !ownership.markOf(item) && !ownership.isOwnSource(item.path);
     const keepReplaced = await backUp(isInPlace ? before.items.filter(isUsers) : [], this.uses.stateFolder);
@@ -181,6 +217,7 @@ export class Outputs {
         all.items.filter((item) => written.has(item.path)),
       );
       this.uses.provenance.record(task, marks, all);
+      if (isOverdue()) await yieldToEventLoop();
       return { ...this.#classify(all, written), isFromNothing };
     };
   }
@@ -190,7 +227,32 @@ export class Outputs {
     const [{ items }, ownership] = [await this.scan(), this.ownership()];
     const isReport = (item: FileEntry) => this.task.outputs.some((output) => isReportOf(output, item));
     const old = items.filter((item) => isReport(item) && ownership.isOwn(item) && ownership.isDisposable(item));
-    await this.apply(changesBetween(old, []), () => {});
+    await this.#remove(old);
+  }
+
+  #remove(items: ScannedEntry[], listener?: Listener): Promise<void> {
+    return this.apply(changesBetween(items, []), async () => {}, listener);
+  }
+
+  /** What a process had staged when it was killed. */
+  async #sweep({ gaps }: Snapshot): Promise<void> {
+    for (const target of gaps.leftOut) if (isAbandoned(target)) await removeTree(target);
+  }
+
+  /** A folder that is all the user's, such as an install by hand, goes in one piece and unread. Returns their paths. */
+  async #trashStrayFolders(outputs: Output[], ownership: Ownership): Promise<string[]> {
+    const { isOurs } = this.uses.scanner.options;
+    const trashed: string[] = [];
+    for (const { pattern } of outputs.filter(({ pattern }) => !pattern.glob)) {
+      const verdictOf = (target: string): Verdict => {
+        if (isOurs(target) || target.endsWith(GIT) || isExcluded(this.task.outputSet, pattern, target)) return 'stays';
+        if (ownership.isStray(target)) return 'goes';
+        return isNeverOutput(target) ? 'stays' : 'mixed';
+      };
+      for (const folder of await wholeFolders(pattern.base, verdictOf))
+        if (this.#trash.takeWhole(folder)) trashed.push(folder.path);
+    }
+    return trashed;
   }
 
   #classify(all: Snapshot, written: Set<string>): Omit<RunOutputs, 'isFromNothing'> {
@@ -213,6 +275,12 @@ export class Outputs {
       found: files.filter((item) => !ownership.markOf(item)),
     };
   }
+}
+
+/** A folder that was there already may be the user's. */
+function* madeBy({ create }: Changes, restored: FileEntry[]): Generator<[FileEntry, Origin]> {
+  const newFolders = new Set(create.filter(({ kind }) => kind === 'folder'));
+  for (const item of restored) if (item.kind !== 'folder' || newFolders.has(item)) yield [item, 'made'];
 }
 
 function pathsOf({ outputs }: Task): string[] {

@@ -18,8 +18,7 @@ export class Ownership {
 
   /** Of any task, if the file is still as that task left it. */
   markOf(item: FileEntry): Mark | undefined {
-    const signature = signatureOf(item);
-    return this.#marksAt(item.path).find((mark) => mark.signature === signature);
+    return this.#marksAt(item.path).find(({ signature }) => signature === signatureOf(item));
   }
 
   /** Whether a task has written this path, whatever it holds now. */
@@ -43,13 +42,17 @@ export class Ownership {
 
   /** Swage never changes a build file, or a source of any task. A task's untouched output is no source in this sense. */
   isProtected(item: FileEntry): boolean {
-    const { model, projectPaths } = this.uses.plan;
-    if (model.files.has(item.path) || model.importedFiles.has(item.path) || this.isOwnSource(item.path)) return true;
-    return (this.markOf(item)?.origin ?? 'edited') === 'edited' && projectPaths.isSource(item.path);
+    if (this.#isAlwaysProtected(item.path)) return true;
+    return (this.markOf(item)?.origin ?? 'edited') === 'edited' && this.uses.plan.projectPaths.isSource(item.path);
   }
 
-  /** The marks for what a run has written, given what was there before it. */
-  marksAfterRun(before: Snapshot, written: readonly FileEntry[]): Map<string, Mark> {
+  /** Whether a clean moves it to the trash, whatever it holds: no task has written it, and none reads it. */
+  isStray(path: string): boolean {
+    return !this.wasWritten(path) && !this.#isAlwaysProtected(path) && !this.uses.plan.projectPaths.isSource(path);
+  }
+
+  /** How to mark what a run has written, given what was there before it. */
+  *marksAfterRun(before: Snapshot, written: readonly FileEntry[]): Generator<[FileEntry, Origin]> {
     const { task } = this;
     const { projectPaths } = this.uses.plan;
     // Where the user works, or in the hours that a continuous task runs, a new file may well be theirs.
@@ -62,13 +65,16 @@ export class Ownership {
       if (old && old.kind !== 'folder') return this.markOf(old)?.origin ?? 'edited';
       return task.continuous || (isAmongSources && projectPaths.isSource(item.path)) ? 'unsure' : 'made';
     };
-    const marks = new Map<string, Mark>();
     for (const item of written) {
       const old = before.get(item.path);
       // A source of its own stays the user's, unless it is a dep's output that it works on.
       if (this.isOwnSource(item.path) && !(old && this.isDisposable(old))) continue;
-      marks.set(item.path, { signature: signatureOf(item), task: task.name, origin: originOf(item) });
+      yield [item, originOf(item)];
     }
-    return marks;
+  }
+
+  #isAlwaysProtected(path: string): boolean {
+    const { model } = this.uses.plan;
+    return model.files.has(path) || model.importedFiles.has(path) || this.isOwnSource(path);
   }
 }

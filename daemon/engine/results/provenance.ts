@@ -3,11 +3,11 @@ import { allDefinitions } from '../../analysis/analyse';
 import type { Reaches } from '../../analysis/graph';
 import { reachability } from '../../analysis/graph';
 import { outputHolding } from '../../analysis/outputs';
-import { isWithin, portablePath } from '../../analysis/paths';
+import { isWithin, portablePath, resolvePortable } from '../../analysis/paths';
 import type { Task, Work } from '../../analysis/resolved';
 import type { StateFiles, TaskState } from '../../cache/task-states';
 import { lstatIfPresent } from '../../system/files';
-import type { Snapshot } from '../../workspace/scan/snapshot';
+import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
 import { signatureOf } from '../../workspace/scan/snapshot';
 import type { Plan } from '../plan/plan';
 import { exportedPaths } from '../plan/task-paths';
@@ -29,7 +29,7 @@ export interface Mark {
 /** The path is relative to the output. */
 export type MarkRow = [path: string, signature: string, task: string, origin: Origin];
 
-type MarksByPath = Map<string, Mark>;
+type RowsByName = Map<string, MarkRow>;
 
 interface Uses {
   plan: Plan;
@@ -37,7 +37,7 @@ interface Uses {
   states: StateFiles<TaskState>;
 }
 
-const parsed = new WeakMap<MarkRow[], MarksByPath>();
+const parsed = new WeakMap<MarkRow[], RowsByName>();
 
 /** Who wrote the files in a checkout's outputs. It is kept by output and not by task, so it outlives a rename. */
 export class Provenance {
@@ -51,21 +51,43 @@ export class Provenance {
     const byRoot = new Map(
       writers.toReversed().flatMap((writer) => exportedPaths(writer).map((root) => [root, writer])),
     );
-    const records = [...byRoot].map(([root, writer]) => this.#read(root, writer));
-    return (target) => records.flatMap((record) => record.get(target) ?? []);
+    const records = [...byRoot].map(([root, writer]) => ({ root, rows: this.#read(root, writer) }));
+    return (target) => {
+      const marks: Mark[] = [];
+      for (const { root, rows } of records) {
+        const row = rows.size && isWithin(root, target) && rows.get(portablePath(root, target));
+        if (row) marks.push({ signature: row[1], task: row[2], origin: row[3] });
+      }
+      return marks;
+    };
   }
 
-  /** Adds marks, and forgets the task's paths that `now` lacks. The caller holds the lock on its outputs. */
-  record(task: Task, marks: MarksByPath, now: Snapshot): void {
+  /** Marks items as the task's, and forgets its paths that `now` lacks. The caller holds the lock on its outputs. */
+  record(task: Task, origins: Iterable<[FileEntry, Origin]>, now: Snapshot): void {
     const { plan, markFiles } = this.uses;
     const isGone = (target: string) => !now.get(target) && (outputHolding(task, target) || !lstatIfPresent(target));
-    for (const root of new Set(exportedPaths(task))) {
-      const rows = [...new Map([...this.#read(root, task), ...marks])]
-        .filter(([target]) => isWithin(root, target) && !isGone(target))
-        .map(([target, mark]): MarkRow => [portablePath(root, target), mark.signature, mark.task, mark.origin]);
-      const name = portablePath(plan.workspace, root);
+    const records = [...new Set(exportedPaths(task))].map((root) => ({
+      root,
+      known: this.#read(root, task),
+      rows: new Map() as RowsByName,
+    }));
+    for (const [item, origin] of origins) {
+      if (isGone(item.path)) continue;
+      for (const { root, known, rows } of records) {
+        if (!isWithin(root, item.path)) continue;
+        const row: MarkRow = [portablePath(root, item.path), signatureOf(item), task.name, origin];
+        const old = known.get(row[0]);
+        const kept = old?.every((field, index) => field === row[index]) ? old : row;
+        rows.set(kept[0], kept);
+      }
+    }
+    for (const { root, known, rows } of records) {
+      for (const [name, row] of known) if (!rows.has(name) && !isGone(resolvePortable(root, name))) rows.set(name, row);
+      const [name, all] = [portablePath(plan.workspace, root), [...rows.values()]];
+      if (all.length === (markFiles.get(name)?.length ?? 0) && all.every((row) => known.get(row[0]) === row)) continue;
+      parsed.set(all, rows);
       // A mark that is lost only makes a file count as the user's.
-      if (JSON.stringify(rows) !== JSON.stringify(markFiles.get(name) ?? [])) markFiles.setOrRemember(name, rows);
+      markFiles.setOrRemember(name, all);
     }
   }
 
@@ -96,25 +118,26 @@ export class Provenance {
     });
   }
 
-  #read(root: string, writer: Task): MarksByPath {
-    const rows = this.uses.markFiles.get(portablePath(this.uses.plan.workspace, root));
-    if (!Array.isArray(rows)) return this.#legacyMarksOf(writer);
-    const marks =
-      parsed.get(rows) ??
-      new Map(rows.map(([name, signature, task, origin]) => [path.join(root, name), { signature, task, origin }]));
-    parsed.set(rows, marks);
-    return marks;
+  #read(root: string, writer: Task): RowsByName {
+    const stored = this.uses.markFiles.get(portablePath(this.uses.plan.workspace, root));
+    const rows = Array.isArray(stored) ? stored : this.#legacyRowsOf(root, writer);
+    let byName = parsed.get(rows);
+    if (!byName) {
+      byName = new Map();
+      for (const row of rows) byName.set(row[0], row);
+      parsed.set(rows, byName);
+    }
+    return byName;
   }
 
   /** Earlier releases listed a task's outputs in its state, and took some of the user's files for the task's. */
-  #legacyMarksOf({ name: task, directory }: Task): MarksByPath {
+  #legacyRowsOf(root: string, { name: task, directory }: Task): MarkRow[] {
     const { outputs = {}, foreign = {}, lineage } = this.uses.states.get(task) ?? {};
-    const marks = Object.entries(lineage ? {} : outputs)
-      .filter(([name]) => !Object.hasOwn(foreign, name))
-      .map(([name, signature]): [string, Mark] => [
-        path.resolve(directory, name),
-        { signature, task, origin: 'unsure' },
-      ]);
-    return new Map(marks.filter(([target]) => !this.uses.plan.projectPaths.isSource(target)));
+    return Object.entries(lineage ? {} : outputs).flatMap(([name, signature]): MarkRow[] => {
+      const target = path.resolve(directory, name);
+      const isMarked =
+        isWithin(root, target) && !Object.hasOwn(foreign, name) && !this.uses.plan.projectPaths.isSource(target);
+      return isMarked ? [[portablePath(root, target), signature, task, 'unsure']] : [];
+    });
   }
 }

@@ -69,7 +69,8 @@ export class Execution implements Progress, Audience {
     for (const member of this.members) this.#tell(member, patch);
   }
 
-  readonly activity = (activity: string): void => {
+  readonly activity = (text: string): void => {
+    const activity = text || undefined;
     if (activity !== this.state.activity) this.update({ activity });
   };
 
@@ -107,7 +108,10 @@ export class Execution implements Progress, Audience {
     const uploader = [...this.members].find(({ shared }) => shared.takesUploads(cacheName));
     if (!entry.shareable || !uploader) return;
     const startedAt = Date.now();
-    this.#upload = uploader.shared.upload(cacheName, entry, this.signal).finally(() => {
+    const activity = (text: string) => {
+      for (const { run, name } of this.members) run.showUpload(name, text);
+    };
+    this.#upload = uploader.shared.upload(cacheName, entry, { signal: this.signal, activity }).finally(() => {
       for (const { run, name } of this.members) run.addUpload(name, Date.now() - startedAt);
     });
   }

@@ -230,7 +230,7 @@ export class TaskRunner {
     const { task, execution } = this;
     const { writer, builder } = this.uses;
     const isInPlace = !this.#place?.place.files;
-    const afterRun = await this.#outputs.beforeRun({ isInPlace });
+    const afterRun = await this.#outputs.beforeRun({ isInPlace }, execution);
     const attempt = writer.begin(task, fingerprint, execution);
     this.#turn.add(() => attempt.stopFollowing());
     let [image, failure]: [BuiltImage?, { error: unknown }?] = [];

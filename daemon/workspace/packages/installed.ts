@@ -5,8 +5,8 @@ import type { Install } from '../../analysis/imports/imported';
 import { ancestorsOf, isWithin } from '../../analysis/paths';
 import { tryOrUndefined } from '../../system/async';
 import { lstatIfPresent } from '../../system/files';
+import { isSettled } from '../../system/stamps';
 import type { Snapshot } from '../scan/snapshot';
-import { isSettled } from '../scan/stamps';
 import type { Lock, Locked } from './lock';
 import { readLock } from './read-lock';
 

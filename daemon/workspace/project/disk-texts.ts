@@ -2,8 +2,8 @@ import fs from 'node:fs';
 import path from 'node:path';
 import type { Texts } from '../../analysis/model';
 import { tryOrUndefined } from '../../system/async';
+import { isSettled, type Stamp, sameStamp } from '../../system/stamps';
 import { ignoreRulesOf } from '../scan/git-ignore';
-import { isSettled, type Stamp, sameStamp } from '../scan/stamps';
 import { readText } from './read-text';
 
 type Found = { stats: fs.Stats | undefined; result: ReturnType<Texts['find']> };

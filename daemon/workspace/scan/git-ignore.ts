@@ -9,7 +9,7 @@ import { decodePath, raw } from '../../system/file-names';
 import { lstatIfPresent } from '../../system/files';
 import { gitVariables } from '../../system/git';
 import { sha256 } from '../../system/hash';
-import { isSettled, type Stamp, sameStamp } from './stamps';
+import { isSettled, type Stamp, sameStamp } from '../../system/stamps';
 
 /** Even a project without a `.gitignore` does not mean these. */
 const ALWAYS_IGNORED = ['node_modules/', '.turbo/'];

@@ -1,4 +1,5 @@
 import { readJson, writeAtomically } from '../../system/files';
+import { jsonPieces } from '../../system/json';
 import type { ScannedEntry } from './snapshot';
 
 const FORMAT = 1;
@@ -37,7 +38,7 @@ export class HashCache {
       .filter((entry) => entry.kind === 'file' && entry.isSettled)
       .slice(-MOST_SAVED)
       .map(rowOf);
-    writeAtomically(this.file, JSON.stringify({ version: FORMAT, rows }));
+    writeAtomically(this.file, jsonPieces({ version: FORMAT, rows }));
     this.#isDirty = false;
   }
 

@@ -5,7 +5,7 @@ import { hasExclusions, isExcluded, type SourceSet, textsOf } from '../../analys
 import { HashCache } from './hash-cache';
 import { isFollowed, targetOf } from './links';
 import { ManifestChecker } from './manifest-checker';
-import { Snapshot } from './snapshot';
+import { type ScannedEntry, Snapshot } from './snapshot';
 import type { StatManifest } from './stat-manifest';
 import { Walk } from './walk';
 
@@ -62,6 +62,11 @@ export class Scanner {
       for (const target of paths.toSorted()) await walk.tree(target);
       return { walk, mayRepeat: paths.length > 1 };
     });
+  }
+
+  /** Spares the next scan from reading files whose content is known to go with their stamps. */
+  learn(entries: readonly ScannedEntry[]): void {
+    for (const entry of entries) this.#hashes.set(entry);
   }
 
   /** Whether a scan is likely to be answered by another thread. */

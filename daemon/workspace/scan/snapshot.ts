@@ -1,8 +1,8 @@
 import nodePath from 'node:path';
 import { portablePath } from '../../analysis/paths';
 import { raw } from '../../system/file-names';
-import { sha256 } from '../../system/hash';
-import { type Stamp, sameStamp } from './stamps';
+import { sha256OfPieces } from '../../system/hash';
+import { type Stamp, sameStamp } from '../../system/stamps';
 
 /** A file, link or folder, by content. */
 export interface FileEntry {
@@ -42,13 +42,8 @@ export class Snapshot {
   ) {}
 
   get digest(): string {
-    this.#digest ??= sha256(
-      raw(
-        this.items
-          .map((item) => `${portablePath(this.base, item.path)}\0${signatureOf(item)}`)
-          .sort()
-          .join('\0'),
-      ),
+    this.#digest ??= sha256OfPieces(
+      joined(this.items.map((item) => `${portablePath(this.base, item.path)}\0${signatureOf(item)}`).sort()),
     );
     return this.#digest;
   }
@@ -58,14 +53,16 @@ export class Snapshot {
   }
 
   get(path: string): ScannedEntry | undefined {
-    this.#byPath ??= new Map(this.items.map((entry) => [entry.path, entry]));
+    this.#byPath ??= byPath(this.items);
     return this.#byPath.get(path);
   }
 
   /** The chosen entries, with the folders that lead to them. */
   filter(isChosen: (item: ScannedEntry) => boolean): Snapshot {
+    const picked = this.items.filter(isChosen);
+    if (picked.length === this.items.length) return this;
     const chosen = new Set<string>();
-    for (const item of this.items.filter(isChosen))
+    for (const item of picked)
       for (let step = item.path; this.get(step) && !chosen.has(step); step = nodePath.dirname(step)) chosen.add(step);
     return chosen.size === this.items.length
       ? this
@@ -75,9 +72,24 @@ export class Snapshot {
         );
   }
 
+  /** The part that is these entries, if it has every one of them. No two of them have the same path. */
+  holding(entries: readonly FileEntry[]): Snapshot | undefined {
+    const isHeld = (entry: FileEntry) => {
+      const item = this.get(entry.path);
+      return item && signatureOf(item) === signatureOf(entry);
+    };
+    if (!entries.every(isHeld)) return undefined;
+    if (entries.length === this.items.length) return this;
+    const index = byPath(entries);
+    return this.filter(({ path }) => index.has(path));
+  }
+
   /** Signatures by relative path, to compare with later. */
   signatures(): Record<string, string> {
-    return Object.fromEntries(this.items.map((entry) => [portablePath(this.base, entry.path), signatureOf(entry)]));
+    // Without a prototype, a file may be named `__proto__`.
+    const signatures: Record<string, string> = Object.create(null);
+    for (const entry of this.items) signatures[portablePath(this.base, entry.path)] = signatureOf(entry);
+    return signatures;
   }
 
   /** Whether both have the path with the same content, or neither has it. */
@@ -118,6 +130,16 @@ export class Snapshot {
       ({ path }) => path,
     );
   }
+}
+
+export function byPath<T extends FileEntry>(entries: readonly T[]): Map<string, T> {
+  const index = new Map<string, T>();
+  for (const entry of entries) index.set(entry.path, entry);
+  return index;
+}
+
+function* joined(lines: string[]): Generator<string | Buffer> {
+  for (let at = 0; at < lines.length; at += 500) yield raw((at ? '\0' : '') + lines.slice(at, at + 500).join('\0'));
 }
 
 /** Of a file's mode only the executable bit counts: the rest follows each machine's umask. */

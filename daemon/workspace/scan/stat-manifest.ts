@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import type { Stamp } from './stamps';
+import type { Stamp } from '../../system/stamps';
 
 const FIELDS = 5;
 const QUIET = { throwIfNoEntry: false } as const;

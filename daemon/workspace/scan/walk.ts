@@ -6,10 +6,11 @@ import { decodePath, hasRawBytes, raw } from '../../system/file-names';
 import { isAbsent, listIfPresent, lstatIfPresent } from '../../system/files';
 import { hashLargeFile, hashSmallFile, SMALL_FILE_BYTES } from '../../system/hash';
 import { isOverdue, yieldToEventLoop } from '../../system/pace';
+import { isStaged } from '../../system/staging';
+import { isSettled, sameStamp } from '../../system/stamps';
 import type { HashCache } from './hash-cache';
 import { targetOf } from './links';
 import type { Gaps, ScannedEntry } from './snapshot';
-import { isSettled, sameStamp } from './stamps';
 import { addToManifest, type StatManifest } from './stat-manifest';
 
 type Listed = Pick<fs.Dirent, 'name' | 'isDirectory' | 'isSymbolicLink'>;
@@ -39,11 +40,12 @@ export class Walk {
       if (isOverdue()) await yieldToEventLoop();
       try {
         const stats = lstatIfPresent(target);
-        if (this.manifest) addToManifest(this.manifest, target, stats);
+        const cached = stats && this.hashes.get(target);
+        // The cached path is the same text, which is then kept once.
+        if (this.manifest) addToManifest(this.manifest, cached?.path ?? target, stats);
         if (!stats && target === root) this.gaps.searched.push(path.dirname(root));
         if (!stats) continue;
         if (hasRawBytes(target)) this.manifest = undefined;
-        const cached = this.hashes.get(target);
         const entry = cached?.isSettled && sameStamp(cached, stats) ? cached : await this.#read(target, stats, cached);
         if (!entry) continue;
         this.entries.push(entry);
@@ -78,7 +80,8 @@ export class Walk {
       for (const entry of entries) {
         if (entry.isSymbolicLink()) this.manifest = undefined;
         const target = path.join(next.folder, entry.name);
-        if (glob.matches(next.prefix + entry.name)) await this.tree(target);
+        if (isStaged(target)) this.gaps.leftOut.push(target);
+        else if (glob.matches(next.prefix + entry.name)) await this.tree(target);
         else if (
           (followsLinks || entry.isDirectory()) &&
           next.depth < glob.depth &&

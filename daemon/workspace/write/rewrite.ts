@@ -4,12 +4,16 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf } from '../../../schema/errors';
 import { ancestorsOf } from '../../analysis/paths';
+import { logFailure } from '../../system/cleanup';
 import { raw } from '../../system/file-names';
-import { lstatIfPresent, removeFile, temporaryBeside } from '../../system/files';
+import type { FileThreads } from '../../system/file-threads';
+import { listIfPresent, lstatIfPresent, removeFile } from '../../system/files';
+import { advance, amountOf, type Listener, type Meter, metered } from '../../system/meter';
 import { isOverdue, yieldToEventLoop } from '../../system/pace';
+import { sameStamp } from '../../system/stamps';
 import type { ScannedEntry } from '../scan/snapshot';
-import { type FileEntry, signatureOf } from '../scan/snapshot';
-import { sameStamp } from '../scan/stamps';
+import { byPath, type FileEntry, signatureOf } from '../scan/snapshot';
+import { Staged } from './staged';
 import type { TrashBag } from './trash';
 
 export interface Changes {
@@ -21,7 +25,6 @@ export interface Changes {
 
 /** What turns `current` into `wanted`. */
 export function changesBetween(current: readonly ScannedEntry[], desired: readonly FileEntry[]): Changes {
-  const index = (entries: readonly FileEntry[]) => new Map(entries.map((entry) => [entry.path, entry]));
   const missingFrom = (others: Map<string, FileEntry>) => (entry: FileEntry) => {
     const other = others.get(entry.path);
     return !other || signatureOf(other) !== signatureOf(entry);
@@ -29,10 +32,10 @@ export function changesBetween(current: readonly ScannedEntry[], desired: readon
   const byDepth = (a: FileEntry, b: FileEntry) => a.path.length - b.path.length;
   return {
     remove: current
-      .filter(missingFrom(index(desired)))
+      .filter(missingFrom(byPath(current.length ? desired : [])))
       .sort(byDepth)
       .reverse(),
-    create: desired.filter(missingFrom(index(current))).sort(byDepth),
+    create: desired.filter(missingFrom(byPath(desired.length ? current : []))).sort(byDepth),
   };
 }
 
@@ -73,77 +76,129 @@ export function linkAbove(target: string): string | undefined {
 }
 
 export interface Rewrite {
-  /** Writes a file's content to a new path. */
-  provide(entry: FileEntry, to: string): Promise<void> | void;
+  /** Writes each file, with its mode, to the new path that `placeOf` gives. If it throws, nothing has been changed. */
+  provide(files: FileEntry[], placeOf: (file: FileEntry) => string, meter: Meter): Promise<void>;
   /** Whether a task is known to have made this content from nothing, so that it need not go to the trash. */
   isDisposable(item: FileEntry): boolean;
   trash: TrashBag;
+  threads: FileThreads;
+  listener?: Listener;
+  /** What the listener hears `provide` called. */
+  verb: string;
 }
 
-export async function applyChanges(
-  { remove, create }: Changes,
-  { provide, isDisposable, trash }: Rewrite,
-): Promise<void> {
+/** All that is new is made before anything is removed or replaced. */
+export async function applyChanges({ remove, create }: Changes, rewrite: Rewrite): Promise<void> {
+  const { provide, isDisposable, trash, threads, listener, verb } = rewrite;
   const modes = new Map<string, number>();
+  const opened = new Set<string>();
   /** Tools such as Go leave folders read-only. */
-  const inParent = async (target: string, change: () => Promise<void> | void) => {
-    if (isOverdue()) await yieldToEventLoop();
+  const open = (folder: string) => {
+    if (opened.has(folder)) return;
+    opened.add(folder);
     try {
-      await change();
+      fs.accessSync(raw(folder), fs.constants.W_OK);
     } catch (error) {
-      const parent = path.dirname(target);
-      if (codeOf(error) === 'ENOENT') fs.mkdirSync(raw(parent), { recursive: true });
-      else if (codeOf(error) === 'EACCES') {
-        modes.set(parent, fs.statSync(raw(parent)).mode);
-        fs.chmodSync(raw(parent), 0o700);
-      } else throw error;
-      await change();
+      if (codeOf(error) === 'ENOENT') return void fs.mkdirSync(raw(folder), { recursive: true });
+      if (codeOf(error) !== 'EACCES') throw error;
+      modes.set(folder, fs.statSync(raw(folder)).mode);
+      fs.chmodSync(raw(folder), 0o700);
     }
   };
-
   /** What is there may have been written since the scan, and is then the user's. */
   const rescue = async (target: string, scanned: ScannedEntry | undefined) => {
     const now = lstatIfPresent(target);
     if (now && !now.isDirectory() && !(scanned && sameStamp(scanned, now) && isDisposable(scanned)))
       await trash.take(target);
   };
-  // A file that is replaced stays until its successor is ready.
-  const newFiles = new Set(create.filter(({ kind }) => kind === 'file').map((entry) => entry.path));
+  const staged = new Staged();
   const replaced = new Map<string, ScannedEntry>();
-  for (const entry of remove) {
-    await inParent(entry.path, async () => {
-      if (entry.kind === 'folder') return removeIfEmpty(entry.path);
-      if (newFiles.has(entry.path)) return void replaced.set(entry.path, entry);
-      await rescue(entry.path, entry);
-      removeFile(entry.path);
+
+  async function clear(meter: Meter): Promise<void> {
+    // A file that is replaced stays until its successor takes its place.
+    const successors = new Set([...staged.tops.keys()].flatMap(({ kind, path }) => (kind === 'file' ? path : [])));
+    for (const entry of remove)
+      if (entry.kind !== 'folder' && successors.has(entry.path)) replaced.set(entry.path, entry);
+    const isLeaving = (entry: ScannedEntry) => entry.kind !== 'folder' && !replaced.has(entry.path);
+    const gone = new Set<ScannedEntry>();
+    await threads.each({
+      job: 'removeUnchanged',
+      items: remove.filter((entry) => isLeaving(entry) && isDisposable(entry)),
+      meter,
+      inputOf: ({ path, size, mtimeMs, ctimeMs, ino, mode }) => ({ path, size, mtimeMs, ctimeMs, ino, mode }),
+      onResult: (entry, isGone) => void (isGone && gone.add(entry)),
     });
+    for (const entry of remove) {
+      if (gone.has(entry) || replaced.has(entry.path)) continue;
+      if (isOverdue()) await yieldToEventLoop();
+      const removeOne = async () => {
+        if (entry.kind === 'folder') return removeIfEmpty(entry.path);
+        await rescue(entry.path, entry);
+        removeFile(entry.path);
+        advance(meter.count, { files: 1 });
+      };
+      await removeOne().catch((error) => {
+        if (codeOf(error) === 'EACCES') open(path.dirname(entry.path));
+        else if (codeOf(error) !== 'ENOENT') throw error;
+        return removeOne();
+      });
+    }
   }
-  for (const entry of create) {
-    await inParent(entry.path, async () => {
-      if (entry.kind === 'link') return fs.symlinkSync(raw(entry.content), raw(entry.path));
-      if (entry.kind === 'file') return writeFile(entry, provide, () => rescue(entry.path, replaced.get(entry.path)));
-      fs.mkdirSync(raw(entry.path), { recursive: true });
-      // mkdir also succeeds on a link to a folder: one that was not removed, or whose name differs only in case.
-      if (!fs.lstatSync(raw(entry.path)).isDirectory())
-        throw new Error(`${entry.path} is a symbolic link, and Swage does not write through links`);
-      modes.set(entry.path, entry.mode);
+
+  async function publish(place: string, target: string, isFolder: boolean): Promise<void> {
+    if (isOverdue()) await yieldToEventLoop();
+    const there = isFolder ? lstatIfPresent(target) : undefined;
+    if (!there) {
+      if (!isFolder) await rescue(target, replaced.get(target));
+      return fs.renameSync(raw(place), raw(target));
+    }
+    // It is one that was not removed, or whose name differs only in case.
+    if (there.isSymbolicLink()) throw new Error(`${target} is a symbolic link, and Swage does not write through links`);
+    if (!there.isDirectory()) throw new Error(`${target} is in the way of a folder`);
+    // Somebody has made the folder meanwhile.
+    for (const name of listIfPresent(place)) {
+      const inner = path.join(place, name);
+      await publish(inner, path.join(target, name), fs.lstatSync(raw(inner)).isDirectory());
+    }
+    fs.rmdirSync(raw(place));
+  }
+
+  try {
+    const files = create.filter(({ kind }) => kind === 'file');
+    await metered(listener, verb, amountOf(files), async (meter) => {
+      await staged.lay(create, open);
+      await provide(files, (file) => staged.placeOf(file), meter);
     });
+    // Once begun, a replacement is carried through.
+    const remover = create.length ? listener && { activity: listener.activity } : listener;
+    await metered(remover, 'removing', { files: remove.filter(({ kind }) => kind !== 'folder').length }, clear);
+    for (const [entry, place] of staged.tops) await publish(place, entry.path, entry.kind === 'folder');
+    for (const entry of create) if (entry.kind === 'folder') modes.set(entry.path, entry.mode);
+  } catch (error) {
+    await staged.discard().catch(logFailure('removing staged files'));
+    throw error;
+  } finally {
+    for (const [folder, mode] of [...modes].sort(([a], [b]) => b.length - a.length)) {
+      if (isOverdue()) await yieldToEventLoop();
+      const stats = lstatIfPresent(folder);
+      if (stats?.isDirectory() && (stats.mode & 0o777) !== (mode & 0o777)) fs.chmodSync(raw(folder), mode & 0o777);
+    }
   }
-  for (const [folder, mode] of [...modes].reverse())
-    if (lstatIfPresent(folder)?.isDirectory()) fs.chmodSync(raw(folder), mode & 0o777);
 }
 
-async function writeFile(entry: FileEntry, provide: Rewrite['provide'], rescue: () => Promise<void>): Promise<void> {
-  const temporary = temporaryBeside(entry.path);
-  try {
-    await provide(entry, temporary);
-    fs.chmodSync(raw(temporary), entry.mode & 0o777);
-    await rescue();
-    fs.renameSync(raw(temporary), raw(entry.path));
-  } catch (error) {
-    fs.rmSync(raw(temporary), { force: true });
-    throw error;
-  }
+/** A `provide` from a function that writes one file's content. */
+export function oneByOne<T extends FileEntry>(
+  write: (file: T, to: string) => Promise<void> | void,
+): Rewrite['provide'] {
+  return async (files, placeOf, { count }) => {
+    for (const file of files) {
+      if (isOverdue()) await yieldToEventLoop();
+      const place = placeOf(file);
+      await write(file as T, place);
+      fs.chmodSync(raw(place), file.mode & 0o777);
+      advance(count, { files: 1, bytes: file.size });
+    }
+  };
 }
 
 /** A folder stays if something in it was left alone. */

@@ -6,6 +6,7 @@ import { plural } from '../../../schema/units';
 import { isWithin } from '../../analysis/paths';
 import { raw } from '../../system/file-names';
 import { listIfPresent, lstatIfPresent, removeTree, treeBytes } from '../../system/files';
+import type { WholeFolder } from './whole-folders';
 
 const LEAST_STAY_MS = 24 * 3600_000;
 
@@ -18,11 +19,29 @@ export class TrashBag {
 
   /** A sentence for the summary, if anything was moved. */
   get note(): string | undefined {
-    return this.#folder && `moved ${plural(this.#count, 'file')} that may be your own work to ${this.#folder}`;
+    return this.#count
+      ? `moved ${plural(this.#count, 'file')} that may be your own work to ${this.#folder}`
+      : undefined;
   }
 
   /** `from` is where its content is, if that is a copy. */
   async take(file: string, from = file): Promise<void> {
+    await moveFile(from, this.#placeFor(file));
+    this.#count++;
+  }
+
+  /** In one rename. Returns false where that cannot be done, as between two file systems. */
+  takeWhole({ path: folder, files }: WholeFolder): boolean {
+    try {
+      fs.renameSync(raw(folder), raw(this.#placeFor(folder)));
+    } catch {
+      return false;
+    }
+    this.#count += files;
+    return true;
+  }
+
+  #placeFor(file: string): string {
     const { trash, workspace } = this.options;
     this.#folder ??= path.join(trash, `${new Date().toISOString().replace(/[:.]/g, '-')}-${randomUUID().slice(0, 4)}`);
     const target = path.join(
@@ -31,8 +50,7 @@ export class TrashBag {
     );
     fs.mkdirSync(raw(path.dirname(target)), { recursive: true, mode: 0o700 });
     // A restore that is tried again may meet a second edit of one file.
-    await moveFile(from, lstatIfPresent(target) ? `${target}.${this.#count}` : target);
-    this.#count++;
+    return lstatIfPresent(target) ? `${target}.${this.#count}` : target;
   }
 }
 

@@ -99,3 +99,33 @@ it('restores a task that has its outputs from the one it extends', async () => {
   p.remove('out');
   expect([await p.ran(['a']), p.read('out')]).toEqual([[], 'one']);
 });
+
+it('touches nothing when a blob is damaged', async () => {
+  const p = engineRig({
+    a: { ...COPY, cmds: ['test ! -e stop && rm -rf out && mkdir -p out/$(cat in) && cp in out/$(cat in)'] },
+  });
+  await p.run(['a']);
+  for (const blob of filesIn(path.join(p.home, 'cache/blobs'))) p.write(blob, 'bad');
+  p.write('in', 'two');
+  await p.run(['a']);
+  p.write('in', 'one');
+  p.write('stop', '');
+  await p.start(['a']).ended;
+  expect([fs.readdirSync(p.at('out')), p.read('out/two/in')]).toEqual([['two'], 'two']);
+});
+
+it("takes what a dead process had staged for nobody's, and removes it", async () => {
+  const p = engineRig({
+    a: { ...COPY, generates: ['out', '*.txt'], cmds: ['mkdir -p out; cp in out/a; cp in a.txt'] },
+  });
+  await p.run(['a']);
+  const staged = ['out/.swage-1-0_1.tmp/half', '.swage-1-0_2.tmp'];
+  for (const file of staged) p.write(file, '');
+  p.remove('out/a');
+  expect([await p.ran(['a']), staged.filter(p.exists), p.trashed()]).toEqual([[], [], []]);
+});
+
+it("finds the checkout's path across two pieces of a large file", async () => {
+  const p = engineRig({ a: { ...COPY, cmds: [`head -c ${2 ** 20 - 3} /dev/zero > out; pwd >> out`] } });
+  expect((await p.last(['a'])).notes.join()).toContain("out holds this checkout's path");
+});

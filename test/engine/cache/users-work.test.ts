@@ -154,3 +154,21 @@ it('keeps the trash for a day, whatever its limit', async () => {
   await pruneTrash(trash, 1);
   expect(fs.readdirSync(trash)).toEqual(['2-new', '3-new']);
 });
+
+it('moves a folder that is all yours to the trash in one piece, unless something in it must stay', async () => {
+  const yours = { 'out/whole/lib/a': 'a', 'out/read/b': 'b', 'out/repo/c': 'c', 'out/logs/d': 'd' };
+  const staying = ['out/logs/x.log', 'out/read/source', 'out/repo/.git/HEAD'];
+  const p = engineRig(
+    { a: into('out/made', { generates: ['out', '!out/**/*.log'] }), b: { src: ['out/read/source'], cmds: ['true'] } },
+    { ...yours, ...Object.fromEntries(staying.map((file) => [file, ''])) },
+  );
+  const { ino } = fs.statSync(p.at('out/whole'));
+  const { notes, removed } = await p.clean(['a']);
+  expect([filesIn(p.at('out')), p.trashed().sort(), removed]).toEqual([
+    staying.map(p.at),
+    ['a', 'b', 'c', 'd'],
+    ['out'],
+  ]);
+  const [, bag = ''] = /moved 4 files .* to (.*)/.exec(notes[0]) ?? [];
+  expect(fs.statSync(path.join(bag, 'out/whole')).ino).toBe(ino);
+});
