@@ -1,14 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import nodePath from 'node:path';
 import type { BuiltImage } from '../../../schema/built-image';
-import { portablePath } from '../../analysis/paths';
+import { portablePath, resolvePortable } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
 import { shownPath } from '../../analysis/shown';
 import type { StoredLog, StoredTests } from '../../cache/entry';
 import type { Ingredients } from '../../cache/key';
 import { fileDifferences, type Inputs } from '../../cache/reasons';
 import type { TaskState } from '../../cache/task-states';
-import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
+import { type FileEntry, type Snapshot, signatureOf } from '../../workspace/scan/snapshot';
 
 /** What a task's inputs are at one moment. */
 export interface Fingerprint {
@@ -91,12 +91,30 @@ export function damageTo(
   now: Snapshot,
 ): string[] {
   if (outputsDigest === now.digest) return [];
-  const signatures = now.signatures();
-  const isListed = ([name]: [string, string]) => !lineage || Object.hasOwn(outputs, name);
+  const itemAt = (name: string) => now.get(resolvePortable(task.directory, name));
+  const [before, after]: [Record<string, string>, Record<string, string>] = [Object.create(null), Object.create(null)];
+  let parent = { name: '', isGone: false };
+  for (const [name, signature] of entriesOf(outputs)) {
+    // A folder that is gone stands for all that was in it.
+    const folder = name.slice(0, Math.max(0, name.lastIndexOf('/')));
+    if (folder !== parent.name) parent = { name: folder, isGone: Object.hasOwn(outputs, folder) && !itemAt(folder) };
+    if (parent.isGone) continue;
+    const item = itemAt(name);
+    if (item && signatureOf(item) === signature) continue;
+    before[name] = signature;
+    if (item) after[name] = signatureOf(item);
+  }
+  for (const [name, signature] of entriesOf(lineage ? {} : now.signatures()))
+    if (!Object.hasOwn(outputs, name)) after[name] = signature;
   return [
-    ...fileDifferences(task, outputs, Object.fromEntries(Object.entries(signatures).filter(isListed)), 'output '),
+    ...fileDifferences(task, before, after, 'output '),
     ...found
-      .filter((name) => !Object.hasOwn(signatures, name))
+      .filter((name) => !itemAt(name))
       .map((name) => `output ${shownPath(task, nodePath.resolve(task.directory, name))} was removed`),
   ];
+}
+
+/** Without a list of them all, which for an install is large. */
+function* entriesOf(record: Record<string, string>): Generator<[string, string]> {
+  for (const name of Object.keys(record)) yield [name, record[name] as string];
 }

@@ -46,7 +46,7 @@ describe("a task's status", () => {
     await board.says({ make: 'up to date', uncached: 'succeeded' });
     for (const [change, reason] of [
       [() => rig.write('dist/deep/a', 'edited'), 'output dist/deep/a changed'],
-      [() => rig.remove('dist'), 'output dist/deep/a was removed'],
+      [() => rig.remove('dist'), 'output dist was removed'],
       [() => rig.write('src/new/er/b.ts', ''), 'src/new/er/b.ts was added'],
       [() => fs.renameSync(rig.at('src/new'), rig.at('src/moved')), 'src/moved/er/b.ts was added'],
       [() => rig.write('src/moved/er/b.ts', 'edited'), 'src/moved/er/b.ts changed'],
