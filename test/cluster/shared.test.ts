@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
+import { apiProxy } from '../rigs/api-proxy';
 import { clusterProject, podGate, REDIS, succeed } from '../rigs/cluster';
 import { until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
@@ -116,6 +117,26 @@ describeWith('cluster', "tasks that take turns with a dep's large output", () =>
     expect(await succeed(p, 'locks')).toEqual([first]);
     const [second, version] = await succeed(p, 'a');
     expect([second === first, version]).toEqual([false, 'v1']);
+  });
+
+  it('never get one that has half arrived', async () => {
+    const p = sharing({
+      install: { ...install, cmds: [INSTALL, 'head -c 300000 /dev/urandom > mods/b/large'] },
+      a: user([`echo $(find mods -type f | sort | xargs -I{} cat {} | wc -c)`]),
+    });
+    const { faults } = await apiProxy(p.ns);
+    const strikeOnce = (fault: 'cut' | 'drop', nth: number) => {
+      let seen = 0;
+      faults.message = (command, [channel]) =>
+        command.includes('seal-') && channel === 0 && ++seen === nth ? fault : undefined;
+      return () => seen >= nth;
+    };
+    const wasCut = strikeOnce('cut', 3);
+    expect([await succeed(p, 'a'), wasCut()]).toEqual([['300044'], true]);
+    p.write('lock', 'v2');
+    strikeOnce('drop', 3);
+    expect((await p.json(['a'])).tasks).toMatchObject([{ phase: 'succeeded' }, { phase: 'failed' }]);
+    expect(await succeed(p, 'a')).toEqual(['300044']);
   });
 
   it('lose it with `clean` of the dep, and after the idle time', async () => {

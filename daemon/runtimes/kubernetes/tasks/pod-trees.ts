@@ -2,6 +2,7 @@ import { dirname } from 'node:path/posix';
 import { containerPathOf } from '../../../analysis/paths';
 import type { Tree } from '../../../engine/runtime/places';
 import type { Progress } from '../../../engine/runtime/progress';
+import { TaskEnd } from '../../../engine/runtime/task-end';
 import type { FileEntry } from '../../../workspace/scan/snapshot';
 import { aroundTrees, type Layout } from '../../container/layout';
 import type { Mirror } from '../../container/mirror';
@@ -96,9 +97,10 @@ export class PodTrees {
     const [before, after] = [byTarget(held.items), byTarget(tree.items)];
     const removed = new Set(held.spoilt);
     const missing = new Map<string, FileEntry>();
-    for (const [target, { kind, content }] of before) {
+    for (const [target, old] of before) {
       const item = after.get(target);
-      if (item?.kind !== kind || item.content !== content) removed.add(target);
+      const isKept = item?.kind === old.kind && item.content === old.content;
+      if (!isKept || (old.kind === 'file' && modeInContainer(old) !== modeInContainer(item))) removed.add(target);
     }
     for (const [target, item] of after) {
       const old = before.get(target);
@@ -107,7 +109,10 @@ export class PodTrees {
     }
     await this.#remove(removed, progress.signal);
     const { options } = this.mirror;
-    const { contents } = await send(options, missing, () => sealScript(containerPathOf(tree.path)), progress);
+    const { contents, printed } = await send(options, missing, () => sealScript(containerPathOf(tree.path)), progress);
+    // `tar` takes an archive that ends between two files for a whole one.
+    if (Number(printed) !== after.size - (missing.size - contents.size))
+      throw new TaskEnd('failed', `${tree.path} did not arrive whole in the pod`);
     const outdated = [...missing].filter(([target, { content }]) => contents.get(target) !== content);
     return { digest: tree.digest, items: tree.items, spoilt: new Set(outdated.map(([target]) => target)) };
   }

@@ -17,9 +17,10 @@ function listInto(file: string, root: string): string {
   return `(set -o pipefail; find ${wordFor(root)} -print0 | TZ=UTC0 xargs -0 stat -c '%f %s %i %z %n//' >${file})`;
 }
 
-/** Where times are in whole seconds, it lets the present one pass. */
+/** Prints the number of paths. Where times are in whole seconds, it lets the present one pass. */
 export function sealScript(root: string): string {
-  return `${listInto(sealOf(root), root)} && { grep -q ':[0-9][0-9]\\.0*[1-9]' ${sealOf(root)} || sleep 1; }`;
+  const seal = sealOf(root);
+  return `${listInto(seal, root)} && { grep -q ':[0-9][0-9]\\.0*[1-9]' ${seal} || sleep 1; } && grep -c '//$' ${seal}`;
 }
 
 /** Prints how the tree differs from its seal. It fails if the tree is gone, cannot be read, or lies behind a link. */
