@@ -11,7 +11,7 @@ export const settings = z
     daemonIdle: duration().describe('How long an unused daemon stays.'),
     stopGrace: duration().describe('How long a stopped task gets before it is killed.'),
     keepFailed: duration().describe('How long `--keep-failed` keeps a container.'),
-    warmPods: z.boolean().describe("Keep a task's pod for its next run."),
+    warmPods: z.boolean().describe("Keep a task's pod for its next run, and for tasks with the same large inputs."),
     warmPodIdle: duration().describe('How long an unused pod is kept.'),
     unschedulableWait: duration().describe('How long a pod that no node can take is waited for.'),
     volumeIdle: duration().describe("How long a task's unused Docker volume is kept."),

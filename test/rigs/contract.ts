@@ -69,7 +69,11 @@ function namespaceOfTest(): Namespace {
 export const CLUSTER: RuntimeRig = {
   kind: 'cluster',
   where: { image: 'busybox' },
-  project: (files, options) => clusterProject(files, { ...options, ns: namespaceOfTest() }),
+  project(files, options) {
+    const p = clusterProject(files, { ...options, ns: namespaceOfTest() });
+    p.write(`${p.home}/settings.yaml`, { shareFromFiles: 1 });
+    return p;
+  },
   gate: () => ({ ...podGate(namespaceOfTest()), fields: {} }),
 };
 
