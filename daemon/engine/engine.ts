@@ -216,7 +216,9 @@ export class Engine {
   ): Promise<Attachment> {
     const startServices = (plan: Plan, holds: Holds) => this.#startRun(plan, { holds });
     const currentModel = this.#modelOf(request.caller);
-    return openShell({ ...this.#forRunning(request.caller), currentModel, startServices }, request, output, progress);
+    const uses = { ...this.#forRunning(request.caller), currentModel, startServices };
+    const forecastOf = (plan: Plan) => forecast(wirePlan(this.#wiring, plan));
+    return openShell({ ...uses, forecast: forecastOf }, request, output, progress);
   }
 
   async listCache(): Promise<Result<'cache.list'>> {
@@ -272,7 +274,7 @@ export class Engine {
   #boardOf(caller: Caller): { board: TaskBoard; key: string } {
     const key = JSON.stringify(caller);
     const forecasterFor = (plan: Plan, scans: WatchedScans) =>
-      new Forecaster(wirePlan(this.#wiring, plan, { isOffline: true, scans }));
+      new Forecaster({ ...wirePlan(this.#wiring, plan, { isOffline: true, scans }), isEachAlone: true });
     const uses = { ...this.#wiring, forecasterFor };
     return { key, board: this.#boards.get(key) ?? new TaskBoard(uses, this.project(caller.file), caller) };
   }

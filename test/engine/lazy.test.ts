@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { engineRig, filesIn, phasesOf } from '../rigs/engine';
+import { engineRig, filesIn, phasesOf, until } from '../rigs/engine';
 import { tempFolder } from '../rigs/files';
 
 const LAZY = { path: 'modules', lazy: true };
@@ -82,4 +82,101 @@ it('runs once when its result is gone, and blocks what needs it if it fails', as
   const run = await p.start(['build', 'lint'], { keepGoing: true }).ended;
   expect(phasesOf(run)).toEqual({ install: 'failed', build: 'cached', lint: 'canceled' });
   expect([run.phase, run.tasks.at(-1).blockedBy]).toEqual(['failed', 'install']);
+});
+
+/** Its install takes until the test ends it, and has to run again as soon as something needs it. */
+async function withLostResult(tasks = {}) {
+  const held = { ...install, cmds: ['hold install', ...install.cmds] };
+  const p = rig({ install: held, lint: { deps: ['install'], cmds: ['true'] }, ...tasks });
+  const first = p.run(['build']);
+  (await p.held('install')).exit();
+  await first;
+  for (const gone of ['modules', `${p.home}/cache`]) p.remove(gone);
+  return p;
+}
+
+it('is forecast as a run goes, also when its result is gone', async () => {
+  const p = await withLostResult({ setup: { deps: ['install'] } });
+  const actions = async (...names: string[]) => (await p.explain(names)).map(({ action }) => action).join();
+  expect([await actions('build'), await p.ran(['build'])]).toEqual(['skip,skip', []]);
+  expect([await actions('lint'), await actions('install', 'build')]).toEqual(['run,run', 'run,run']);
+  await p.board().says({ install: /^stale/, setup: /^(stale|not run)/, build: /^up to date/ });
+});
+
+it('shows its failure in every run that shares a task which needs it', async () => {
+  const p = await withLostResult();
+  const first = p.start(['lint']);
+  const puppet = await p.held('install');
+  const second = p.start(['lint']);
+  await until(() => second.task('install').phase === 'running');
+  puppet.exit(1);
+  for (const run of [first, second])
+    expect([(await run.ended).phase, phasesOf(run.record)]).toEqual([
+      'failed',
+      { install: 'failed', lint: 'canceled' },
+    ]);
+});
+
+it('goes on for a second run when the first is canceled', async () => {
+  const p = await withLostResult();
+  const first = p.start(['lint']);
+  const puppet = await p.held('install');
+  const second = p.start(['lint']);
+  await until(() => second.task('install').phase === 'running');
+  await first.cancel();
+  puppet.exit();
+  expect(phasesOf(await second.ended)).toEqual({ install: 'succeeded', lint: 'succeeded' });
+});
+
+it.each([
+  ['by itself', { task: 'install', alone: true }],
+  ['with its run', {}],
+])('can be stopped %s', async (_, request) => {
+  const p = await withLostResult();
+  const run = p.start(['lint']);
+  await p.held('install');
+  await p.engine.cancel(request);
+  expect(phasesOf(await run.ended)).toEqual({ install: 'aborted', lint: 'canceled' });
+  expect(p.trace(/install/)).toMatch(/SIGTERM install, release install$/);
+});
+
+it('gives its notes once, however many need it', async () => {
+  const user = { deps: ['install'], cmds: ['true'] };
+  const p = rig({ a: user, b: user });
+  await p.run(['build']);
+  p.write('modules/lib', 'edited');
+  expect((await p.run(['a', 'b'])).tasks[0].notes).toHaveLength(1);
+});
+
+it.each([{ continuous: true, src: ['other'] }, { src: ['other'] }])(
+  "lets a watch's round end while %j runs on",
+  async (fields) => {
+    const p = rig({ dev: { ...fields, deps: ['install'], cmds: ['hold dev'] } });
+    await p.run(['build']);
+    p.start(['dev', 'build'], { watch: true });
+    await p.held('dev');
+    p.write('in', 'two');
+    await until(() => [...p.engine.runs.all()].some(({ watch, phase }) => watch && phase === 'succeeded'));
+    expect(p.read('out')).toBe('v1 two');
+  },
+);
+
+it('is kept current under a continuous task in a watch', async () => {
+  const p = rig({ dev: { continuous: true, deps: ['install'], cmds: ['hold dev'] } });
+  await p.run(['install']);
+  p.write('lock', 'v2 ');
+  p.start(['dev'], { watch: true });
+  await p.held('dev');
+  p.write('lock', 'v1 ');
+  await until(() => [...p.engine.runs.all()].some(({ watch, phase }) => watch && phase === 'succeeded'));
+  expect(p.read('modules/lib')).toBe('v1 ');
+});
+
+it('is there for a sandbox', async () => {
+  const p = rig({ boxed: { deps: ['build'], image: 'x', cmds: ['true'] } });
+  await p.run(['build']);
+  p.remove('modules');
+  const shell = await p.engine.openShell(p.request('stream.shell', [], { name: 'boxed' }), () => undefined, p.progress);
+  await shell.exitCode;
+  expect(p.exists('modules/lib')).toBe(true);
 });

@@ -5,6 +5,7 @@ import { inOrder } from '../../analysis/graph';
 import type { Model, TaskDefinition } from '../../analysis/model';
 import { lookUp } from '../../analysis/names';
 import { refuseErrors } from '../../analysis/positions';
+import type { Work } from '../../analysis/resolved';
 import { findByName } from '../../analysis/select';
 import { ignore, onAbort } from '../../system/async';
 import { CleanupStack } from '../../system/cleanup';
@@ -13,6 +14,7 @@ import type { PlaceOpener } from '../places/opener';
 import type { PlaceRegistry } from '../places/registry';
 import { Plan } from '../plan/plan';
 import { enforcePolicy } from '../plan/policy';
+import type { Forecast } from '../results/forecast';
 import type { PlanImages } from '../results/images';
 import type { Scheduler } from '../run/scheduler';
 import type { Attachment, AttachRequest } from '../runtime/places';
@@ -29,6 +31,7 @@ interface Uses extends WorkloadUses {
   /** The build files as they are. The plan may be of an earlier state, which serves to find what runs. */
   currentModel: Model;
   settings(): Settings;
+  forecast(plan: Plan): Promise<Map<Work, Forecast>>;
   /** Starts a run whose services stay until `holds` lets them go. */
   startServices(
     plan: Plan,
@@ -89,6 +92,13 @@ export async function openShell(
   }
 }
 
+/** The deps that a run would have put in place, were their outputs not lazy. */
+async function deferredDepsOf({ plan: { model, request }, forecast }: Uses, task: TaskDefinition) {
+  const plan = new Plan(model, request, [task]);
+  const forecasts = plan.hasLazyOutputs ? [...(await forecast(plan))] : [];
+  return forecasts.flatMap(([{ definition }, { mayWait }]) => (mayWait ? definition : []));
+}
+
 /** The task's image, files, variables and services, without its commands. Nothing comes back from a container. */
 async function openSandbox(
   uses: Uses,
@@ -102,7 +112,7 @@ async function openSandbox(
     inOrder([definition]).flatMap((each) => uses.plan.work(each).problems),
   );
   // Its services start in a run of their own, with whatever tasks they depend on.
-  const needed = definition.needs.map(({ target }) => target);
+  const needed = [...definition.needs.map(({ target }) => target), ...(await deferredDepsOf(uses, definition))];
   const plan = new Plan(model, { ...request, names: [`shell ${definition.name}`] }, needed);
   const task = plan.work(definition);
   enforcePolicy(task, plan, uses.settings());

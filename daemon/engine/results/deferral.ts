@@ -1,4 +1,5 @@
 import path from 'node:path';
+import { withDependents } from '../../analysis/graph';
 import { isWithin } from '../../analysis/paths';
 import type { Task, Work } from '../../analysis/resolved';
 import { isSource, mayHoldSources, patternCovers } from '../../analysis/sources';
@@ -23,6 +24,8 @@ interface Uses {
   store: Store;
   states: StateFiles<TaskState>;
   shared: SharedCaches;
+  /** Ask no shared cache. */
+  isOffline?: boolean;
 }
 
 /** Outputs that are known by their digest alone. */
@@ -36,10 +39,10 @@ class Unseen extends Snapshot {
   }
 }
 
-/** Whether a plan may leave a task's lazy outputs alone until something needs them. */
+/** Whether a plan may leave a task's lazy outputs alone until something needs them, or the task is asked for. */
 export function isLazyIn(plan: Plan, task: Task): boolean {
   const lazy = task.outputs.filter(({ isLazy }) => isLazy);
-  if (!lazy.length || plan.isAskedFor(task) || staysOnEngine(task)) return false;
+  if (!lazy.length || staysOnEngine(task) || isInLastingUse(plan, task)) return false;
   // Another key would have to look at them.
   const isRead = (root: string) => (work: Work) =>
     work !== task &&
@@ -49,13 +52,22 @@ export function isLazyIn(plan: Plan, task: Task): boolean {
   return !plan.projectPaths.sharersOf(task).length && !roots.some((output) => plan.order.some(isRead(output.path)));
 }
 
+/** What runs on from one round of a watch to the next never asks for its deps again. */
+function isInLastingUse(plan: Plan, { definition }: Task): boolean {
+  if (!plan.request.watch) return false;
+  const planned = plan.order.map((work) => work.definition);
+  return [...withDependents([definition], planned)].some(
+    (each) => each.kind === 'service' || plan.work(each).continuous,
+  );
+}
+
 /** What a lazy task would hand to its dependents, from what is recorded of it. Undefined if nothing is. */
 export async function deferredResultOf(
   uses: Uses,
   task: Task,
   fingerprint: Fingerprint,
 ): Promise<TaskResult | undefined> {
-  if (!isLazyIn(uses.plan, task) || uses.cache.mustRunReason(task, fingerprint)) return undefined;
+  if (uses.cache.mustRunReason(task, fingerprint)) return undefined;
   const { install } = task.definition.imported ?? {};
   // An install counts by its lock file, which it would change only if that is behind the manifests.
   const outputs = install
@@ -65,7 +77,7 @@ export async function deferredResultOf(
 }
 
 async function recordedOutputsOf(
-  { files, store, states, shared }: Uses,
+  { files, store, states, shared, isOffline }: Uses,
   task: Task,
   { key }: Fingerprint,
 ): Promise<Snapshot | undefined> {
@@ -88,10 +100,9 @@ async function recordedOutputsOf(
       ]);
     return isInPlace(recorded) ? new Unseen(state.outputsDigest) : undefined;
   }
-  const entry = store.entry(key) ?? (await shared.peek(task.cache.name, key));
+  const entry = store.entry(key) ?? (isOffline ? undefined : await shared.peek(task.cache.name, key));
   if (!entry || entry.isLegacy || entry.local || entry.found?.length) return undefined;
   const items = filesOf(task, entry) as ScannedEntry[];
   if (!isInPlace(() => items.map((item) => [item.path, signatureOf(item)]))) return undefined;
-  store.markUsed(key);
   return new Unseen(new Snapshot(task.directory, [...items, ...(ownSources ?? [])]).digest);
 }

@@ -1,17 +1,16 @@
 import { messageOf } from '../../../schema/errors';
 import type { Explanation } from '../../../schema/reports';
-import { outputHolding } from '../../analysis/outputs';
 import type { Task, Work } from '../../analysis/resolved';
 import { sourceChanges, summarise } from '../../cache/reasons';
 import type { SharedCaches } from '../../cache/shared';
+import type { Store } from '../../cache/store';
 import type { StateFiles, TaskState } from '../../cache/task-states';
-import { isLocked } from '../../workspace/packages/installed';
 import type { Snapshot } from '../../workspace/scan/snapshot';
 import type { Changes } from '../../workspace/write/rewrite';
 import type { Plan } from '../plan/plan';
 import type { CacheLookup } from './cache-lookup';
 import type { UnsettledStates } from './cache-writer';
-import { isLazyIn, NOT_NEEDED } from './deferral';
+import { deferredResultOf, isLazyIn, NOT_NEEDED } from './deferral';
 import type { Fingerprinter } from './fingerprinter';
 import type { PlanFiles } from './plan-files';
 import { NO_FILES } from './plan-files';
@@ -30,7 +29,7 @@ export interface Forecast extends Pick<Explanation, 'action' | 'reason'> {
   sources?: Snapshot;
   /** What it would hand to its dependents. */
   result?: TaskResult;
-  /** A run would leave this undone, if its outputs are lazy and nothing needs them. */
+  /** A run would leave this undone if nothing needs its lazy outputs, and its dependents go by what is recorded. */
   mayWait?: boolean;
   /** What restoring it would do to the disk. */
   changes?: Changes;
@@ -44,7 +43,10 @@ export interface ForecastUses {
   cache: CacheLookup;
   shared: SharedCaches;
   states: StateFiles<TaskState>;
+  store: Store;
   unsettled: UnsettledStates;
+  /** Each task is judged as if no other were asked for. */
+  isEachAlone?: boolean;
   /** Ask no shared cache. */
   isOffline?: boolean;
 }
@@ -55,7 +57,7 @@ export async function explain(uses: ForecastUses): Promise<Explanation[]> {
   const forecasts = await forecast(uses);
   const needed = new Set<Work>();
   for (const [work, made] of [...forecasts].reverse()) {
-    const isDeferred = work.kind === 'task' && !needed.has(work) && made.mayWait && isLazyIn(plan, work);
+    const isDeferred = made.mayWait && !needed.has(work);
     if (isDeferred) forecasts.set(work, { ...made, action: 'skip', reason: NOT_NEEDED });
     const runs = !isDeferred && made.action === 'run' && work.kind === 'task' && !work.isGroup;
     if (runs || needed.has(work)) for (const each of plan.prerequisitesOf(work)) needed.add(each);
@@ -128,7 +130,13 @@ export class Forecaster {
       isUnvouched: true,
       change: outdated && reason,
     };
-    if (work.kind === 'task') return { sources, ...(await this.#ofTask(work, sources, blocked)) };
+    if (work.kind === 'task') {
+      const made = { sources, ...(await this.#ofTask(work, sources, blocked)) };
+      // To ask for a group is to ask for its members.
+      const isAsking = this.uses.isEachAlone && work.isGroup && !blocked;
+      const member = isAsking && keyed.find((each) => waitsToRun(this.forecasts.get(each)));
+      return member ? { ...made, action: 'run', reason: `its dep ${member.name} will run`, mayWait: true } : made;
+    }
     await fingerprinter.scanService(work, sources);
     return { sources, ...(blocked ?? { action: 'skip', reason: '' }) };
   }
@@ -136,7 +144,8 @@ export class Forecaster {
   /** A repeatable task runs every time, but changes something only when its files have changed. */
   #willChange(work: Work): boolean {
     const made = this.forecasts.get(work);
-    return made?.action === 'run' && (!work.definition.imported?.isRepeatable || !made.hasRun || isOutdated(made));
+    if (made?.action !== 'run' || made.mayWait) return false;
+    return !work.definition.imported?.isRepeatable || !made.hasRun || isOutdated(made);
   }
 
   #obstacleTo(work: Work): string | undefined {
@@ -161,7 +170,12 @@ export class Forecaster {
       (!blocked && hasSecretKey && 'its key holds a secret, which only a run fetches') ||
       (!awaitsSources && cache.mustRunReason(task, fingerprint)) ||
       blocked?.reason;
-    if (!reason) return { result, hasRun, ...(await this.#ofCache(task, fingerprint, state)) };
+    if (!reason) {
+      const mayWait = isLazyIn(plan, task) && (this.uses.isEachAlone || !plan.isAskedFor(task));
+      const recorded = mayWait && (await deferredResultOf(this.uses, task, fingerprint));
+      const made = { result, hasRun, ...(await this.#ofCache(task, fingerprint, state)) };
+      return recorded ? { ...made, result: recorded, mayWait: made.action !== 'skip' } : made;
+    }
     const change = (state && changeSince(task, state, result)) || blocked?.change;
     return { result, hasRun, action: 'run', reason, isUnvouched: true, change };
   }
@@ -175,20 +189,17 @@ export class Forecaster {
       if (offered?.action === 'restore')
         decision = { ...offered, reason: `${decision.reason}; the shared cache "${task.cache.name}" has the result` };
     }
-    const { install } = task.definition.imported ?? {};
-    if (install)
-      return {
-        ...decision,
-        changes: undefined,
-        mayWait: decision.action !== 'skip' && (await isLocked(install, fingerprint.sources)),
-      };
+    if (task.definition.imported?.install) return { ...decision, changes: undefined };
     if (decision.action !== 'restore') return decision;
     // The keys of its dependents rest on the files that the entry lists.
     const { action, reason, changes } = decision;
     files.pretend(task, changes);
-    const mayWait = [...changes.create, ...changes.remove].every(({ path }) => outputHolding(task, path)?.isLazy);
-    return { action, reason, changes, mayWait, result: resultOf(fingerprint, await files.outputs(task)) };
+    return { action, reason, changes, result: resultOf(fingerprint, await files.outputs(task)) };
   }
+}
+
+function waitsToRun(forecast: Forecast | undefined): boolean {
+  return forecast?.action === 'run' && !!forecast.mayWait;
 }
 
 /** Whether something is known to have changed since its last success. */

@@ -22,6 +22,8 @@ export interface Member {
   onStart(): void;
   /** Told when a continuous task runs on copies of its files. */
   onCopies?(copies: Copies): void;
+  /** Told when it waits for lazy deps, whose lines in the run's record are not the execution's to fill. */
+  onLazyDeps?(): void;
 }
 
 /** One go at a task. It belongs to no run: any number may wait for it, and it goes on while one of them does. */
@@ -41,6 +43,7 @@ export class Execution implements Progress, Audience {
   readonly #notes: string[] = [];
   #doing: Doing | undefined;
   #copies: Copies | undefined;
+  #awaitsLazyDeps = false;
   #upload: Promise<unknown> | undefined;
 
   constructor(readonly runs: Runs) {}
@@ -62,6 +65,7 @@ export class Execution implements Progress, Audience {
     for (const record of this.#services.values()) member.run.updateService(record);
     for (const note of this.#notes) member.run.addNote(member.name, note);
     if (this.#copies) member.onCopies?.(this.#copies);
+    if (this.#awaitsLazyDeps) member.onLazyDeps?.();
   }
 
   update(patch: Partial<TaskRecord>): void {
@@ -87,6 +91,14 @@ export class Execution implements Progress, Audience {
   offerCopies(copies: Copies): void {
     this.#copies = copies;
     for (const member of this.members) member.onCopies?.(copies);
+  }
+
+  async awaitLazyDeps(provided: Promise<void>): Promise<void> {
+    this.#awaitsLazyDeps = true;
+    for (const member of this.members) member.onLazyDeps?.();
+    await provided.finally(() => {
+      this.#awaitsLazyDeps = false;
+    });
   }
 
   note(text: string): void {

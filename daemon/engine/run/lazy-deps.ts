@@ -1,7 +1,7 @@
 import { isFailure, isSuccess } from '../../../schema/reports';
 import type { Task, Work } from '../../analysis/resolved';
 import type { StateFiles, TaskState } from '../../cache/task-states';
-import { onAbort } from '../../system/async';
+import { abortable, ignore, onAbort } from '../../system/async';
 import type { Plan } from '../plan/plan';
 import type { Fingerprinter } from '../results/fingerprinter';
 import type { Fingerprint, TaskResults } from '../results/task-result';
@@ -19,10 +19,18 @@ interface Uses {
   onEnd(task: Task, outcome: Outcome): void;
 }
 
+interface Provision {
+  controller: AbortController;
+  ended: Promise<void>;
+  waiting: number;
+}
+
 /** Carries out the tasks that a run has deferred, when something that runs needs their outputs. */
 export class LazyDeps {
   readonly tickets: Ticket[] = [];
-  readonly #failed = new Set<Task>();
+  readonly #provisions = new Map<Task, Provision>();
+  /** They have failed, or the user has stopped them. */
+  readonly #givenUp = new Set<Task>();
 
   constructor(readonly uses: Uses) {}
 
@@ -35,18 +43,48 @@ export class LazyDeps {
     return [...reached].filter((each): each is Task => each.kind === 'task' && !!results.get(each)?.isDeferred);
   }
 
-  /** Each caller has a share of its own in an execution, which therefore lasts for as long as any of them waits. */
-  async provide(deps: Task[], progress: Pick<Progress, 'signal'>): Promise<void> {
-    await Promise.all(deps.map((dep) => this.#provide(dep, progress)));
+  /** A dep goes on for as long as any caller waits for it. */
+  async provide(deps: Task[], { signal }: Pick<Progress, 'signal'>): Promise<void> {
+    await Promise.all(deps.map((dep) => this.#await(dep, signal)));
   }
 
-  async #provide(dep: Task, { signal }: Pick<Progress, 'signal'>): Promise<void> {
+  /** At a user's request. Undefined unless it is being carried out. */
+  stop(dep: Task, reason: TaskEnd): Promise<void> | undefined {
+    this.#givenUp.add(dep);
+    const provision = this.#provisions.get(dep);
+    provision?.controller.abort(reason);
+    return provision?.ended.catch(ignore);
+  }
+
+  async #await(dep: Task, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    const provision = this.#provisions.get(dep) ?? this.#begin(dep);
+    provision.waiting++;
+    try {
+      await abortable(provision.ended, signal);
+    } finally {
+      if (!--provision.waiting) {
+        this.#provisions.delete(dep);
+        provision.controller.abort(signal.reason);
+        await provision.ended.catch(ignore);
+      }
+    }
+  }
+
+  #begin(dep: Task): Provision {
+    const controller = new AbortController();
+    const provision = { controller, waiting: 0, ended: this.#carryOut(dep, controller.signal) };
+    this.#provisions.set(dep, provision);
+    return provision;
+  }
+
+  async #carryOut(dep: Task, signal: AbortSignal): Promise<void> {
     const { results, fingerprinter, states, join, onEnd } = this.uses;
     const fingerprint = await fingerprinter.of(dep, { progress: { signal } });
     signal.throwIfAborted();
     const deferred = results.get(dep);
-    if (this.#failed.has(dep)) throw new TaskEnd('canceled', `${dep.name} did not succeed`);
     if (!deferred?.isDeferred) return;
+    if (this.#givenUp.has(dep)) throw new TaskEnd('canceled', `${dep.name} did not succeed`);
     const ticket = join(dep, fingerprint);
     this.tickets.push(ticket);
     const outcome = await ticket.outcome.finally(onAbort(signal, () => ticket.leave(signal.reason)));
@@ -58,9 +96,9 @@ export class LazyDeps {
       if (phase === 'cached' && state?.key === result.key)
         states.setOrRemember(dep.name, { ...state, outputsDigest: result.outputs.digest });
     }
-    if (isFailure(phase)) this.#failed.add(dep);
-    if (isSuccess(phase) || isFailure(phase)) onEnd(dep, outcome);
-    signal.throwIfAborted();
+    if (isFailure(phase)) this.#givenUp.add(dep);
+    // One that nobody waits for any more may be needed again.
+    if (isSuccess(phase) || this.#givenUp.has(dep)) onEnd(dep, outcome);
     if (!isSuccess(phase)) throw new TaskEnd('canceled', `${dep.name} did not succeed`);
   }
 }

@@ -8,13 +8,13 @@ import type { SharedCaches } from '../../cache/shared';
 import type { Store } from '../../cache/store';
 import type { StateFiles, TaskState } from '../../cache/task-states';
 import type { Run } from '../../runs/run';
-import { abortable, onAbort } from '../../system/async';
+import { abortable, ignore, onAbort } from '../../system/async';
 import type { ReadyNeed } from '../places/opener';
 import { isInteractive } from '../plan/connection';
 import { type Goal, isShown, type Plan } from '../plan/plan';
 import { passedValues } from '../plan/variables';
 import type { CacheLookup } from '../results/cache-lookup';
-import { deferredResultOf, NOT_NEEDED } from '../results/deferral';
+import { deferredResultOf, isLazyIn, NOT_NEEDED } from '../results/deferral';
 import type { Fingerprinter } from '../results/fingerprinter';
 import type { PlanFiles } from '../results/plan-files';
 import type { Fingerprint, TaskResults } from '../results/task-result';
@@ -67,6 +67,8 @@ export class Scheduler {
   readonly #emptySources: EmptySources;
   /** Each ends the record of a deferred task, unless something has needed it. */
   readonly #deferrals: Promise<void>[] = [];
+  /** The lazy deps of a task whose execution may be another run's. */
+  readonly #provided = new Map<Task, Promise<void>>();
   #stopReason: TaskEnd | undefined;
   /** For all that depends on a failure, the first such failure. */
   readonly #blockers = new Map<Definition, string>();
@@ -128,6 +130,8 @@ export class Scheduler {
   async stopTask(name: string): Promise<void> {
     const task = this.uses.plan.tasks.find((each) => each.name === name);
     if (!task) throw new UserError(`${name} is part of a service's start. Stop that service instead.`);
+    const stopping = this.lazyDeps.stop(task, new TaskEnd('canceled', 'it was stopped'));
+    if (stopping) await stopping;
     this.abandon(task, 'it was stopped');
     await this.#tickets.get(task)?.outcome;
   }
@@ -207,7 +211,7 @@ export class Scheduler {
   }
 
   async #runTask(task: Task, ranSomething: boolean): Promise<Outcome> {
-    const { files, fingerprinter } = this.uses;
+    const { plan, files, fingerprinter, store } = this.uses;
     const startedAt = performance.now();
     if (!task.isGroup) this.uses.turns.expect(task);
     const sources = await files.scannedAhead(task);
@@ -217,9 +221,14 @@ export class Scheduler {
       const phase = ranSomething || (!task.definition.deps.length && isShown(task)) ? 'succeeded' : 'cached';
       return { phase, result: resultOf(fingerprint, await files.outputs(task)) };
     }
-    const deferred = this.uses.plan.hasLazyOutputs && (await deferredResultOf(this.uses, task, fingerprint));
-    if (deferred) return { phase: 'cached', reason: NOT_NEEDED, result: deferred };
+    const mayWait = isLazyIn(plan, task) && !plan.isAskedFor(task);
+    const deferred = mayWait && (await deferredResultOf(this.uses, task, fingerprint));
+    if (deferred) {
+      store.markUsed(deferred.key);
+      return { phase: 'cached', reason: NOT_NEEDED, result: deferred };
+    }
     const outcome = await this.#await(task, this.#joinFor(task, fingerprint));
+    await this.#provided.get(task);
     if (outcome.phase === 'cached')
       this.run.updateTask(task.name, { durationMs: Math.round(performance.now() - startedAt) });
     else files.forgetRecent();
@@ -230,16 +239,22 @@ export class Scheduler {
     const id = this.#executionIdOf(task, fingerprint);
     const onTrouble = (text?: string) => text && this.run.addNote(task.name, `it fell out of sync: ${text}`);
     const onCopies = (copies: Copies) => this.uses.sync?.follow(task, copies, onTrouble);
-    return this.#join(id, task.name, (execution) => this.uses.runTask(task, execution, { fingerprint }), onCopies);
+    const onLazyDeps = () => {
+      const missing = this.lazyDeps.missingFor(task);
+      this.#provided.set(task, this.lazyDeps.provide(missing, this.#controllerOf(task)).catch(ignore));
+    };
+    const perform = (execution: Execution) => this.uses.runTask(task, execution, { fingerprint });
+    return this.#join(id, task.name, perform, { onCopies, onLazyDeps });
   }
 
   /** A record ends only once, so that of a deferred task stays open until all that might need it have ended. */
   async #endUnlessNeeded({ name, definition }: Work, { phase, reason }: Outcome): Promise<void> {
-    const { plan } = this.uses;
+    const { plan, carried } = this.uses;
     const endedAt = Date.now();
     this.run.beginSpan(name, { kind: 'waiting', detail: 'until it is needed' });
     this.#dependentsOf ??= dependentsIndex(plan.order.map((each) => each.definition));
-    await Promise.all([...this.#dependentsOf(definition)].map((each) => this.outcomes.get(plan.work(each))));
+    const dependents = [...this.#dependentsOf(definition)].map((each) => plan.work(each));
+    await Promise.all(dependents.map((each) => !carried?.has(each) && this.outcomes.get(each)));
     const hasBegun = this.run.task(name)?.phase !== 'pending';
     this.run.updateTask(name, hasBegun ? { phase: 'aborted' } : { phase, reason, endedAt, spans: [] });
   }
@@ -279,13 +294,13 @@ export class Scheduler {
     id: string,
     name: string,
     perform: (execution: Execution) => Promise<Outcome>,
-    onCopies?: Member['onCopies'],
+    listeners?: Pick<Member, 'onCopies' | 'onLazyDeps'>,
   ): Ticket {
     const { plan, run, files, shared, executions } = this.uses;
     const { keepFailed } = plan.request;
     return executions.join(
       id,
-      { run, name, shared, keepFailed, onStart: () => files.forgetAhead(), onCopies },
+      { run, name, shared, keepFailed, onStart: () => files.forgetAhead(), ...listeners },
       perform,
     );
   }

@@ -173,7 +173,7 @@ export class TaskRunner {
     if (missing.length) {
       execution.beginSpan('waiting', `for ${missing.map(({ name }) => name).join(', ')}`);
       turns.withdraw(task);
-      await lazyDeps.provide(missing, execution);
+      await execution.awaitLazyDeps(lazyDeps.provide(missing, execution));
       // All that waited go on at once, and compete from the next turn of the event loop.
       turns.expect(task);
       await nextTurn();

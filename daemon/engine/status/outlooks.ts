@@ -89,8 +89,8 @@ export class Outlooks {
 }
 
 /** All that the forecasts of its dependents rest on. The key of a task that will run plays no part in them. */
-function handedOn({ action, obstacle, isUnvouched, change, result, sources }: Forecast): string {
-  if (action === 'run') return `${!!obstacle} ${isUnvouched && !change} ${result?.alwaysRuns}`;
+function handedOn({ action, obstacle, isUnvouched, change, mayWait, result, sources }: Forecast): string {
+  if (action === 'run' && !mayWait) return `${!!obstacle} ${isUnvouched && !change} ${result?.alwaysRuns}`;
   const { key = sources?.digest, outputs, unexportedExecution, image } = result ?? {};
   return `${action} ${key} ${outputs?.digest} ${unexportedExecution} ${image?.id}`;
 }

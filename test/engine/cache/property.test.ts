@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
+import { NOT_NEEDED } from '../../../daemon/engine/results/deferral';
 import { engineRig, filesIn } from '../../rigs/engine';
 
 /** Shared, nested, and among the sources. */
@@ -35,7 +36,7 @@ const step = fc.oneof(
   fc.record({ kind: fc.constantFrom('clean', 'rename'), checkout, task }),
 );
 
-async function play(shapes, steps, counts: { hits: number; restores: number }): Promise<void> {
+async function play(shapes, steps, counts: { hits: number; restores: number; deferrals: number }): Promise<void> {
   const names = TASKS.map((index) => `t${index}`);
   const depsOf = (index: number): number[] => shapes[index].deps.filter((dep) => dep < index);
   const reach = (index: number): number[] => [...new Set([...depsOf(index).flatMap(reach), index])];
@@ -47,7 +48,7 @@ async function play(shapes, steps, counts: { hits: number; restores: number }): 
   ];
   const definitions = () =>
     Object.fromEntries(
-      shapes.map(({ folder, readsSrc, isIncremental, resets }, index) => {
+      shapes.map(({ folder, readsSrc, isIncremental, resets, isLazy }, index) => {
         const [read, file] = [`cat ${inputsOf(index).join(' ')}`, fileOf(index)];
         const write = isIncremental ? `${read} | cmp -s - ${file} || ${read} > ${file}` : `${read} > ${file}`;
         // Emptying a folder that a dep writes to as well would take away what the task reads.
@@ -57,7 +58,7 @@ async function play(shapes, steps, counts: { hits: number; restores: number }): 
           {
             src: [`in${index}`, ...(readsSrc ? [folder === 'src' ? 'src/main' : 'src'] : [])],
             deps: depsOf(index).map((dep) => names[dep]),
-            generates: [{ path: folder, resetOnChange: resets && isAlone }],
+            generates: [{ path: folder, resetOnChange: resets && isAlone, lazy: isLazy }],
             cmds: [`mkdir -p ${folder}; ${write}`, 'hold task'],
           },
         ];
@@ -115,12 +116,16 @@ async function play(shapes, steps, counts: { hits: number; restores: number }): 
         sources[`in${index}`] +
         (shapes[index].readsSrc ? sources['src/main'] : '') +
         depsOf(index).map(expected).join('');
-      for (const index of reach(step.task)) expect(p.read(fileOf(index)), JSON.stringify(tasks)).toBe(expected(index));
+      const inPlace = reach(step.task).filter(
+        (index) => tasks.find(({ name }) => name === names[index]).reason !== NOT_NEEDED,
+      );
+      counts.deferrals += tasks.length - inPlace.length;
+      for (const index of inPlace) expect(p.read(fileOf(index)), JSON.stringify(tasks)).toBe(expected(index));
       counts.hits += tasks.filter(({ phase }) => phase === 'cached').length;
       counts.restores += tasks.filter(({ reason }) => reason.startsWith('restored')).length;
       // Tasks in no set order may each change what the other could read, once.
       for (let again = 0; again < reach(step.task).length; again++) await runTarget();
-      expect((await runTarget()).filter(({ reason }) => reason !== 'up to date')).toEqual([]);
+      expect((await runTarget()).filter(({ reason }) => reason !== 'up to date' && reason !== NOT_NEEDED)).toEqual([]);
     }
 
     if (!isMainSource && !p.exists('src/main')) p.write('src/main', sources['src/main']);
@@ -133,7 +138,7 @@ async function play(shapes, steps, counts: { hits: number; restores: number }): 
 }
 
 it("never loses the user's bytes, changes a source or gives a result that a run would not", async () => {
-  const counts = { hits: 0, restores: 0 };
+  const counts = { hits: 0, restores: 0, deferrals: 0 };
   const shapes = fc.array(shape, { minLength: 3, maxLength: 3 });
   const steps = fc.array(step, { minLength: 16, maxLength: 16 });
   const numRuns = Number(process.env.SWAGE_PROPERTY_RUNS ?? 25);
@@ -143,4 +148,22 @@ it("never loses the user's bytes, changes a source or gives a result that a run 
   );
   expect(counts.hits).toBeGreaterThan(3 * numRuns);
   expect(counts.restores).toBeGreaterThan(numRuns / 2);
+});
+
+it('holds to that with lazy outputs', async () => {
+  const counts = { hits: 0, restores: 0, deferrals: 0 };
+  // An output that is shared or read as a source is never left alone, so most get a folder of their own.
+  const lazy = (index: number) =>
+    fc.tuple(shape, fc.constantFrom(true, true, true, false)).map(([each, isOwn]) => ({
+      ...each,
+      isLazy: true,
+      ...(isOwn && { folder: `own${index}`, deps: [index - 1].filter((dep) => dep >= 0) }),
+    }));
+  const steps = fc.array(step, { minLength: 16, maxLength: 16 });
+  const numRuns = Number(process.env.SWAGE_PROPERTY_RUNS ?? 12);
+  await fc.assert(
+    fc.asyncProperty(fc.tuple(...TASKS.map(lazy)), steps, (...given) => play(...given, counts)),
+    { seed: 7, numRuns, endOnFailure: true },
+  );
+  expect(counts.deferrals).toBeGreaterThan(numRuns);
 });
