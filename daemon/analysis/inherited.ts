@@ -37,16 +37,18 @@ export function isInherited(name: string, receiver: Receiver): boolean {
 
 /** By `passEnv`, or as `CI`, which everything gets. */
 export function isPassed(name: string, { isContainer, passEnv }: Receiver): boolean {
-  return name === 'CI' || passEnv.some((pattern) => takes(pattern, name, isContainer));
+  return name === 'CI' || isChosen(passEnv, name, isContainer);
 }
 
 /** Of some variables, those that a pattern takes and no `!pattern` excludes. */
 export function namesFitting(patterns: string[], variables: object, { isContainer }: Receiver): string[] {
-  const excluded = patterns.filter((pattern) => pattern.startsWith('!')).map((pattern) => pattern.slice(1));
-  return Object.keys(variables).filter(
-    (name) =>
-      patterns.some((pattern) => takes(pattern, name, isContainer)) &&
-      !excluded.some((pattern) => takes(pattern, name, false)),
+  return Object.keys(variables).filter((name) => isChosen(patterns, name, isContainer));
+}
+
+function isChosen(patterns: string[], name: string, isContainer: boolean): boolean {
+  return (
+    patterns.some((pattern) => takes(pattern, name, isContainer)) &&
+    !patterns.some((pattern) => pattern.startsWith('!') && takes(pattern.slice(1), name, false))
   );
 }
 

@@ -45,9 +45,8 @@ export type Part =
   | { of: 'manifest' }
   | {
       of: 'lock';
-      /** The package's, from the lock file's. */
-      folder: string;
-      dependencies: Record<string, string>;
+      /** A folder is from the lock file's. Of the `others`, only those count that the lock file takes from outside. */
+      packages: { folder: string; external: Record<string, string>; others: Record<string, string> }[];
     };
 
 export interface SourceSet {

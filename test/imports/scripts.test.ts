@@ -3,6 +3,7 @@ import { expect, it } from 'vitest';
 import { shownDeps } from '../../daemon/analysis/graph';
 import { isSource } from '../../daemon/analysis/sources';
 import { nearestRootFile } from '../../daemon/client/discover';
+import { hostVariables } from '../../daemon/engine/plan/variables';
 import { analysedWorkspace } from './rig';
 
 const build = { scripts: { build: 'make' } };
@@ -26,6 +27,50 @@ it.each([
 ])('takes the range %s for the package next door: %s', (range, isUsed) => {
   const a = analysedWorkspace({ a: build, b: { ...build, devDependencies: { a: range } } });
   expect(depsIn(a, 'b:build')).toEqual(isUsed ? ['a:build'] : []);
+});
+
+it.each([
+  ['^1.0.0', '9.0.0', '', '', false],
+  ['^1.0.0', '8.0.0', '', '', true],
+  ['^1.0.0', '9.0.0', '', 'link-workspace-packages = true', true],
+  ['^1.0.0', '10.0.0', 'linkWorkspacePackages: deep', '', true],
+  ['catalog:', '8.0.0', 'catalog: { a: ^2.0.0 }', '', false],
+  ['catalog:own', '10.0.0', 'catalogs: { own: { a: "workspace:*" } }', '', true],
+])('takes %s for the package next door as pnpm %s does with "%s%s"', (range, version, settings, npmrc, isUsed) => {
+  const a = analysedWorkspace(
+    { a: build, b: { ...build, dependencies: { a: range } } },
+    {
+      'package.json': { packageManager: `pnpm@${version}` },
+      'pnpm-workspace.yaml': `packages: [packages/*]\n${settings}`,
+      '.npmrc': npmrc,
+    },
+  );
+  expect([a.messages(), depsIn(a, 'b:build')]).toEqual([[], isUsed ? ['a:build'] : []]);
+});
+
+it.each([
+  [['!packages/b', 'packages/*'], ['a:build']],
+  [['packages/*', '!packages/{a,b}', 'packages/b'], ['b:build']],
+])('reads the workspaces %j as npm does', (workspaces, scripts) => {
+  expect(depsIn(analysedWorkspace({ a: build, b: build }, { 'package.json': { workspaces } }), 'build')).toEqual(
+    scripts,
+  );
+});
+
+it('leaves a script out of its group if turbo.json has that task only for other packages', () => {
+  const off = { 'packages/b/turbo.json': { extends: ['//'], tasks: { build: { extends: false } } } };
+  for (const files of [turbo({ 'a#build': {} }), { ...turbo({ build: {} }), ...off }]) {
+    const a = analysedWorkspace({ a: build, b: build }, files);
+    expect([depsIn(a, 'build'), a.names()]).toEqual([['a:build'], ['a:build', 'b:build', 'build']]);
+  }
+});
+
+it('reads the global keys under "global"', () => {
+  const a = analysedWorkspace({ a: build }, turbo({ build: {} }, { global: { inputs: ['data'], env: ['MODE'] } }), {
+    MODE: '1',
+  });
+  const reads = ({ target }) => target.imported.sources.includes.some(({ text }) => text === 'data');
+  expect([a.task('a:build').env.MODE, a.task('a:build').definition.deps.some(reads)]).toEqual(['1', true]);
 });
 
 it('orders scripts through a package that lacks them, and in spite of a circle', () => {
@@ -116,7 +161,10 @@ it("counts the variables that turbo.json lists, and a framework's", () => {
   const env = { MODE: '1', API_A: '2', API_KEY: '3', VITE_X: '4', TOKEN: '5', OTHER: '6' };
   const a = analysedWorkspace(
     { a: { ...build, dependencies: { vite: '6' } } },
-    turbo({ build: { env: ['API_*', '!API_KEY', 'UNSET'], passThroughEnv: ['TOKEN'] } }, { globalEnv: ['MODE'] }),
+    turbo(
+      { build: { env: ['API_*', '!API_KEY', 'UNSET'], passThroughEnv: ['TOKEN*', '!TOKEN_B'] } },
+      { globalEnv: ['MODE'] },
+    ),
     env,
   );
   const task = a.task('a:build');
@@ -124,8 +172,13 @@ it("counts the variables that turbo.json lists, and a framework's", () => {
     Object.keys(task.env)
       .filter((name) => !name.startsWith('npm_'))
       .sort(),
-    task.passEnv,
-  ]).toEqual([['API_A', 'MODE', 'VITE_X'], ['TOKEN']]);
+    Object.keys(
+      hostVariables({ ...task, env: {}, extensions: {} }, { env: { ...env, TOKEN_B: '', NODE_OPTIONS: '' } }),
+    ),
+  ]).toEqual([
+    ['API_A', 'MODE', 'VITE_X'],
+    ['TOKEN', 'NODE_OPTIONS'],
+  ]);
 });
 
 it.each([
@@ -134,6 +187,17 @@ it.each([
   [
     ['$TURBO_DEFAULT$', '.env*', '!README.md'],
     ['src/a.ts', '.env.local', 'package.json'],
+  ],
+  [
+    ['$TURBO_DEFAULT$', '!src/**', '!*.md', { mode: 'jit', globs: ['src/*.ts'] }],
+    ['src/a.ts', 'package.json'],
+  ],
+  [
+    [
+      { mode: 'startup', globs: ['!src/**'], withDefaults: true },
+      { mode: 'dependencyOutputs', globs: ['.env*'] },
+    ],
+    ['README.md', 'package.json'],
   ],
 ])('with the inputs %j, its sources are %j', (inputs, sources) => {
   const a = analysedWorkspace({ a: build }, { ...turbo({ build: { inputs } }), '.gitignore': '.env*\n' });

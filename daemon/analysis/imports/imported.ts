@@ -39,6 +39,17 @@ export interface Install {
   lockFile: string | undefined;
   /** By folder from the root, with "" for that itself. */
   packages: Map<string, { external: Record<string, string>; linked: string[]; optional: string[] }>;
+  pins: Pin[];
+}
+
+/** An entry of `overrides` or `resolutions`: the package `name` is to have a version in the range `to`. */
+export interface Pin {
+  name: string;
+  to: string;
+  /** Only in place of these versions. */
+  from?: string;
+  /** Only below this package. */
+  parent?: string;
 }
 
 interface Common {

@@ -8,11 +8,11 @@ import { tryOrUndefined } from '../../system/async';
 import type { Scanner } from '../../workspace/scan/scanner';
 import type { Snapshot } from '../../workspace/scan/snapshot';
 import type { Plan } from '../plan/plan';
-import { PlanFiles } from '../results/plan-files';
+import { NO_FILES, PlanFiles } from '../results/plan-files';
 import type { Part } from './feed';
 
 /** How a task ended. */
-export type Ending = Promise<{ phase: Parameters<typeof isSuccess>[0]; result?: { outputs: Snapshot } }>;
+export type Ending = Promise<{ phase: Parameters<typeof isSuccess>[0]; result?: { key: string; outputs: Snapshot } }>;
 
 const NOTHING: Part = new Map();
 
@@ -21,8 +21,9 @@ const NOTHING: Part = new Map();
  * so a save costs nothing for a `node_modules`, and half a build is never sent.
  */
 export class HostFiles {
-  /** Both by task name, since an edited build file makes new objects. */
+  /** All three by task name, since an edited build file makes new objects. */
   readonly #outputs = new Map<string, Snapshot>();
+  readonly #keys = new Map<string, string>();
   readonly #atWork = new Map<string, Ending>();
   readonly #parts = new WeakMap<Snapshot, Part>();
 
@@ -37,7 +38,11 @@ export class HostFiles {
     const { phase, result } = await ending;
     if (this.#atWork.get(name) !== ending) return;
     this.#atWork.delete(name);
-    if (isSuccess(phase) && result) this.#outputs.set(name, result.outputs);
+    if (!isSuccess(phase) || !result) return;
+    // An install that is found in place lists no files, so they are scanned, once for each key.
+    if (result.outputs !== NO_FILES) this.#outputs.set(name, result.outputs);
+    else if (this.#keys.get(name) !== result.key) this.#outputs.delete(name);
+    this.#keys.set(name, result.key);
   }
 
   /** A task that waits for `reader`, or never ends, would hold the path back for good. */

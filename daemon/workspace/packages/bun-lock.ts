@@ -1,9 +1,10 @@
 import { parse } from 'jsonc-parser';
-import { edgesOf, type Lock, linkTo, memoised } from './lock';
+import { type Catalogs, catalogEntryOf } from '../../analysis/imports/catalogs';
+import { edgesOf, type Lock, linkTo, memoised, rangesIn } from './lock';
 
 type Ranges = Record<string, string>;
 type Info = Partial<Record<'dependencies' | 'devDependencies' | 'optionalDependencies' | 'peerDependencies', Ranges>>;
-interface LockFile {
+interface LockFile extends Catalogs<string> {
   lockfileVersion?: number;
   workspaces?: Record<string, Info & { name?: string }>;
   packages?: Record<string, [id: string, ...rest: unknown[]]>;
@@ -12,7 +13,8 @@ interface LockFile {
 
 /** A package that is not hoisted stands under the names of those that lead to it: `a/b`. */
 export function readBunLock(text: string): Lock | undefined {
-  const { workspaces, packages, lockfileVersion = 0, patchedDependencies } = parse(text) as LockFile;
+  const lock = parse(text) as LockFile;
+  const { workspaces, packages, lockfileVersion = 0, patchedDependencies } = lock;
   if (!workspaces || !packages || lockfileVersion > 2) return undefined;
   const at = memoised((key) => {
     const [id, ...rest] = Object.hasOwn(packages, key) ? (packages[key] ?? []) : [];
@@ -42,9 +44,9 @@ export function readBunLock(text: string): Lock | undefined {
   return {
     common: JSON.stringify(patchedDependencies),
     resolve(folder, name, range) {
-      const { name: owner = '', dependencies, devDependencies, optionalDependencies } = workspaces[folder] ?? {};
-      const isLocked = [dependencies, devDependencies, optionalDependencies].some((ranges) => ranges?.[name] === range);
-      return isLocked ? seenFrom(folder && owner, name) : undefined;
+      const owner = workspaces[folder];
+      const isLocked = rangesIn(owner, name).some((each) => (catalogEntryOf(lock, name, each) ?? each) === range);
+      return isLocked ? seenFrom(folder && (owner?.name ?? ''), name) : undefined;
     },
   };
 }

@@ -1,13 +1,15 @@
 // Whether `node_modules` holds what the lock file asks for, whoever put it there.
 import fs from 'node:fs';
 import path from 'node:path';
+import { PACKAGE_MANIFEST } from '../../../schema/discovery';
 import type { Install } from '../../analysis/imports/imported';
 import { ancestorsOf, isWithin } from '../../analysis/paths';
 import { tryOrUndefined } from '../../system/async';
 import { lstatIfPresent } from '../../system/files';
 import { isSettled } from '../../system/stamps';
-import type { Snapshot } from '../scan/snapshot';
+import type { ScannedEntry, Snapshot } from '../scan/snapshot';
 import type { Lock, Locked } from './lock';
+import { keepsTo } from './pins';
 import { readLock } from './read-lock';
 
 /** What each package manager writes last, so an install that was cut short has none. Bun writes nothing of the kind. */
@@ -26,17 +28,21 @@ const lastByFolder = new Map<string, { state: string; isInstalled: boolean }>();
 const lockedBySources = new WeakMap<Snapshot, boolean>();
 
 /** Whether the lock file has every dependency that the manifests ask for. `sources` are the install's. */
-export async function isLocked({ lockFile = '', packages }: Install, sources: Snapshot): Promise<boolean> {
+export async function isLocked(install: Install, sources: Snapshot): Promise<boolean> {
+  const { lockFile = '' } = install;
   if (!lockedBySources.has(sources)) {
     const content = sources.get(lockFile)?.content;
     const lock = content ? await readLock(lockFile, content) : undefined;
-    const hasAll = () =>
-      [...packages].every(([folder, { external }]) =>
-        Object.entries(external).every(([name, range]) => lock?.resolve(folder, name, range)),
-      );
-    lockedBySources.set(sources, !!lock && !!tryOrUndefined(hasAll));
+    lockedBySources.set(sources, !!lock && !!tryOrUndefined(() => hasAll(install, lock)));
   }
   return lockedBySources.get(sources) ?? false;
+}
+
+function hasAll({ packages, pins }: Install, lock: Lock): boolean {
+  const direct = [...packages].flatMap(([folder, { external }]) =>
+    Object.entries(external).map(([name, range]) => ({ name, target: lock.resolve(folder, name, range) })),
+  );
+  return direct.every(({ target }) => target) && (!pins.length || keepsTo(pins, direct));
 }
 
 /** `sources` are the install's. The answer is remembered for as long as they and the `node_modules` folders' stamps hold. */
@@ -47,7 +53,11 @@ export async function isInstalled(install: Install, sources: Snapshot, platform:
   const receipt = (RECEIPTS[path.basename(lockFile)] ?? [])
     .map((name) => lstatIfPresent(path.join(modules, name)))
     .find(Boolean);
-  if (!locked || !receipt) return false;
+  if (!locked || !receipt || !(await isLocked(install, sources))) return false;
+  // No version tells whether a patch or a setting has been applied.
+  const isSetting = ({ kind, path: file }: ScannedEntry) =>
+    kind === 'file' && file !== lockFile && path.basename(file) !== PACKAGE_MANIFEST;
+  if (sources.items.some((item) => isSetting(item) && item.mtimeMs > receipt.mtimeMs)) return false;
   const stamps = [
     receipt,
     ...[...packages.keys()].map((each) => lstatIfPresent(path.join(folder, each, 'node_modules'))),

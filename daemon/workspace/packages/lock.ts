@@ -41,6 +41,17 @@ export function edgesOf(
   }));
 }
 
+/** What a package of the workspace asked for when the lock file was written. */
+export function rangesIn(
+  entry:
+    | Partial<Record<`${'dev' | 'optional' | 'peer'}Dependencies` | 'dependencies', Record<string, string>>>
+    | undefined,
+  name: string,
+): string[] {
+  const { dependencies, devDependencies, optionalDependencies, peerDependencies } = entry ?? {};
+  return [dependencies, devDependencies, optionalDependencies, peerDependencies].flatMap((each) => each?.[name] ?? []);
+}
+
 /** Gives one object for each key, so that a walk can tell where it has been. */
 export function memoised(make: (key: string) => Locked | undefined): (key: string) => Locked | undefined {
   const known = new Map<string, Locked | undefined>();

@@ -1,4 +1,4 @@
-import { edgesOf, type Lock, linkTo, memoised, upFrom } from './lock';
+import { edgesOf, type Lock, linkTo, memoised, rangesIn, upFrom } from './lock';
 
 type Ranges = Record<string, string>;
 interface Entry {
@@ -43,9 +43,7 @@ export function readNpmLock(text: string): Lock | undefined {
   };
   return {
     resolve(folder, name, range) {
-      const { dependencies, devDependencies, optionalDependencies } = packages[folder] ?? {};
-      const isLocked = [dependencies, devDependencies, optionalDependencies].some((ranges) => ranges?.[name] === range);
-      return isLocked ? seenFrom(folder, name) : undefined;
+      return rangesIn(packages[folder], name).includes(range) ? seenFrom(folder, name) : undefined;
     },
   };
 }

@@ -70,11 +70,14 @@ async function digestOf(item: ScannedEntry, part: Part): Promise<string | undefi
   return ofManifests.get(item);
 }
 
-function sliceOf(lock: Lock, { folder, dependencies }: Part & { of: 'lock' }): string | undefined {
-  const lines = Object.entries(dependencies).map(([name, range]) => {
-    const locked = lock.resolve(folder, name, range);
-    const closure = locked && closureOf(locked);
-    return closure && `${name} ${closure}`;
+function sliceOf(lock: Lock, { packages }: Part & { of: 'lock' }): string | undefined {
+  const lines = packages.flatMap(({ folder, external, others }) => {
+    const outside = Object.entries(others).filter(([name, range]) => lock.resolve(folder, name, range)?.version);
+    return [...Object.entries(external), ...outside].map(([name, range]) => {
+      const locked = lock.resolve(folder, name, range);
+      const closure = locked && closureOf(locked);
+      return closure && `${folder} ${name} ${closure}`;
+    });
   });
   return lines.every(Boolean) ? sha256([lock.common, ...lines.sort()].join('\n')) : undefined;
 }

@@ -1,4 +1,5 @@
 import { FAILSAFE_SCHEMA, loadAll } from 'js-yaml';
+import { type Catalogs, catalogEntryOf } from '../../analysis/imports/catalogs';
 import { edgesOf, type Lock, linkTo, memoised } from './lock';
 
 type Importer = Partial<
@@ -8,7 +9,7 @@ type Importer = Partial<
   >
 >;
 type Snapshot = Partial<Record<'dependencies' | 'optionalDependencies', Record<string, string>>>;
-interface LockFile extends Importer {
+interface LockFile extends Importer, Catalogs<{ specifier: string }> {
   lockfileVersion?: string;
   overrides?: Record<string, string>;
   patchedDependencies?: unknown;
@@ -47,7 +48,9 @@ export function readPnpmLock(text: string): Lock | undefined {
     resolve(folder, name, range) {
       const { dependencies, devDependencies, optionalDependencies } = importers[folder || '.'] ?? {};
       const locked = optionalDependencies?.[name] ?? dependencies?.[name] ?? devDependencies?.[name];
-      return locked && [range, overrides[name]].includes(locked.specifier) ? find(name, locked.version) : undefined;
+      if (!locked) return undefined;
+      const specifier = catalogEntryOf(lock, name, locked.specifier)?.specifier ?? locked.specifier;
+      return specifier === range || locked.specifier === overrides[name] ? find(name, locked.version) : undefined;
     },
   };
 }

@@ -4,7 +4,7 @@ import { error, type Problem } from '../../problem';
 import type { ImportedTask, ImportSource } from '../imported';
 import { Inputs } from './inputs';
 import { installTaskOf } from './install';
-import { managerOf } from './manager';
+import { type Manager, managerOf } from './manager';
 import { parseManifest } from './manifests';
 import { type Package, type Workspace, workspaceOf } from './packages';
 import { runnerCallOf } from './runner-calls';
@@ -14,7 +14,9 @@ import { Turbo, type TurboTask } from './turbo';
 /** A task for each script, a group for each script's name, and the install. */
 export function importWorkspace(source: ImportSource): ImportedTask[] {
   const manifest = source.read(source.path, parseManifest);
-  return manifest ? new TaskGraph(source, workspaceOf(source, manifest)).build() : [];
+  if (!manifest) return [];
+  const manager = managerOf(source, manifest);
+  return new TaskGraph(source, workspaceOf(source, manifest, manager), manager).build();
 }
 
 /** A script's name in one package, which need not have that script. */
@@ -42,9 +44,9 @@ class TaskGraph {
   constructor(
     readonly source: ImportSource,
     readonly workspace: Workspace,
+    manager: Manager,
   ) {
     const { root, members, problems } = workspace;
-    const manager = managerOf(source, root.manifest);
     const turbo = Turbo.of(source, workspace);
     const inputs = new Inputs(workspace, manager, source.ignoreRules);
     this.#uses = { manager, turbo, inputs };
@@ -182,9 +184,12 @@ class TaskGraph {
     const { root, members } = this.workspace;
     const { turbo } = this.#uses;
     const nodesByName = new Map<string, Node[]>();
-    for (const node of this.#nodes) if (node.owner !== root || node.config) addToGroup(nodesByName, node.name, node);
+    const described = turbo?.names;
+    // Of a name that Turborepo knows, it runs only the scripts that it has a task for.
+    for (const node of this.#nodes)
+      if (node.config || (node.owner !== root && !described?.has(node.name))) addToGroup(nodesByName, node.name, node);
     // A package that lacks the script may still have what `turbo.json` puts before it.
-    for (const name of turbo?.names.keys() ?? [])
+    for (const name of described?.keys() ?? [])
       for (const owner of [...members, root]) {
         const leadsOn = !this.#scriptOf(owner, name) && turbo?.taskOf(owner, name)?.dependsOn?.length;
         if (leadsOn) addToGroup(nodesByName, name, this.#nodeOf(owner, name));

@@ -8,17 +8,20 @@ import {
   type IgnoreRules,
   isExclusion,
   literalPattern,
+  patternCovers,
   type SourcePattern,
   type SourceSet,
   sourcePattern,
 } from '../../sources';
 import type { Manager } from './manager';
 import type { Package, Workspace } from './packages';
-import type { Turbo, TurboTask } from './turbo';
+import { DEFAULT_INPUTS, type Turbo, type TurboTask } from './turbo';
 
-const DEFAULT_INPUTS = '$TURBO_DEFAULT$';
 /** Tools look for these upwards. Turborepo leaves them to `globalDependencies`, and is wrong where that is forgotten. */
-const ROOT_SETTINGS = '{[tj]sconfig*.json,*.config.*,.*rc,.*rc.*,.editorconfig,.*ignore,biome.json*,patches}';
+const ROOT_SETTINGS = [
+  '{[tj]sconfig*.json,*.config.*,.*rc,.*rc.*,.editorconfig,.*ignore,biome.json*,patches}',
+  '.yarn/patches',
+];
 const INSTALL_SETTINGS = [
   '{.npmrc,.yarnrc,.yarnrc.yml,pnpm-workspace.yaml,.pnpmfile.*,bunfig.toml,patches}',
   '.yarn/{patches,plugins,releases}',
@@ -33,16 +36,19 @@ export class Inputs {
 
   /** With `isBare`, only what stands for its dependencies. */
   ofTask(owner: Package, task: TurboTask | undefined, at: Span, isBare = false): SourceSet {
-    const { directory, linked } = owner;
+    const { directory } = owner;
     const { inputs = [], dotEnv = [] } = isBare ? {} : (task ?? {});
     const globs = inputs.filter(({ value }) => value !== DEFAULT_INPUTS);
     const takesAll = !isBare && (globs.length < inputs.length || globs.every(({ value }) => isExclusion(value)));
-    return setOf([
-      takesAll ? this.#folder(directory, directory, at) : literalPattern(directory, owner.manifest.path, at),
-      ...[...globs, ...dotEnv].map((glob) => this.#glob(owner, glob)),
-      ...linked.map(({ value, at: place }) => this.#folder(directory, path.resolve(directory, value), place)),
-      this.#lockSlice(owner, at),
-    ]);
+    const patternsOf = (some: Leaf[]) => some.map((glob) => this.#glob(owner, glob));
+    return setOf(
+      [
+        takesAll ? this.#folder(directory, directory, at) : literalPattern(directory, owner.manifest.path, at),
+        ...patternsOf([...globs.filter(({ isLate }) => !isLate), ...dotEnv]),
+        ...this.#linked(owner),
+      ],
+      [...patternsOf(globs.filter(({ isLate }) => isLate)), this.#lockSlice(directory, [owner], at)],
+    );
   }
 
   /** What every task of the workspace reads. */
@@ -51,15 +57,21 @@ export class Inputs {
     const { globalDependencies = [], globalDotEnv = [] } = turbo?.root.content ?? {};
     const used = new Set(root.uses.map(({ target }) => target));
     for (const each of used) for (const { target } of each.uses) used.add(target);
-    const settings = { ...sourcePattern(root.directory, { value: ROOT_SETTINGS, at }), skips: this.ignoreRules };
+    const settings = ROOT_SETTINGS.map((value) => ({
+      ...sourcePattern(root.directory, { value, at }),
+      skips: this.ignoreRules,
+    }));
     const globs = [...globalDependencies, ...globalDotEnv].filter(
       ({ value }) => !value.startsWith('$') || value.startsWith('$TURBO_'),
     );
-    return setOf([
-      ...(members.length ? [settings, this.#manifest(root, at), this.#lockSlice(root, at)] : []),
-      ...[...used].map(({ directory }) => this.#folder(root.directory, directory, at)),
-      ...globs.map((glob) => this.#glob(root, glob)),
-    ]);
+    return setOf(
+      [
+        ...(members.length ? [...settings, ...this.#linked(root)] : []),
+        ...[...used].map(({ directory }) => this.#folder(root.directory, directory, at)),
+        ...globs.map((glob) => this.#glob(root, glob)),
+      ],
+      members.length ? [this.#manifest(root, at), this.#lockSlice(root.directory, [root, ...used], at)] : [],
+    );
   }
 
   ofInstall(at: Span): SourceSet {
@@ -89,13 +101,18 @@ export class Inputs {
     return { ...literalPattern(from, folder, at), skips: this.ignoreRules };
   }
 
+  #linked({ directory, linked }: Package): SourcePattern[] {
+    return linked.map(({ value, at }) => this.#folder(directory, path.resolve(directory, value), at));
+  }
+
   #manifest({ directory }: Package, at: Span): SourcePattern {
     const pattern = literalPattern(this.workspace.root.directory, path.join(directory, PACKAGE_MANIFEST), at);
     return { ...pattern, part: { of: 'manifest' } };
   }
 
-  #lockSlice({ directory, folder, external: dependencies }: Package, at: Span): SourcePattern {
-    return { ...literalPattern(directory, this.manager.lockFile, at), part: { of: 'lock', folder, dependencies } };
+  #lockSlice(from: string, owners: Package[], at: Span): SourcePattern {
+    const packages = owners.map(({ folder, external, others }) => ({ folder, external, others }));
+    return { ...literalPattern(from, this.manager.lockFile, at), part: { of: 'lock', packages } };
   }
 }
 
@@ -104,13 +121,17 @@ const INSTALLED: IgnoreRules = {
   stateAbove: () => '',
 };
 
-/** In `turbo.json`, an exclusion holds wherever it stands. */
-function setOf(patterns: SourcePattern[]): SourceSet {
+/** In `turbo.json`, an exclusion holds wherever it stands. None holds for the `exempt`. */
+function setOf(patterns: SourcePattern[], exempt: SourcePattern[] = []): SourceSet {
   const implied = patterns.map((pattern) => ({ ...pattern, isImplied: true }));
   const excludes = implied.filter(({ isExclusion: excludes }) => excludes);
   const includes = implied.filter(({ isExclusion: excludes }) => !excludes);
-  return {
-    includes: includes.map((each) => (each.part && excludes.length ? { ...each, overrides: excludes } : each)),
-    excludes,
-  };
+  const kept = exempt.map((each) => ({
+    ...each,
+    isImplied: true,
+    overrides: excludes.length ? excludes : undefined,
+    // A file that is an input anyway is meant whole.
+    part: includes.some((other) => patternCovers(other, each.base)) ? undefined : each.part,
+  }));
+  return { includes: [...includes, ...kept], excludes };
 }

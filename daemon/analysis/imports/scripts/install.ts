@@ -4,6 +4,7 @@ import { type ImportedTask, type ImportSource, literal } from '../imported';
 import type { Inputs } from './inputs';
 import type { Manager } from './manager';
 import type { Workspace } from './packages';
+import { pinsOf } from './pins';
 
 /** They change only what has to change, where `npm ci` would begin by deleting the user's `node_modules`. */
 const COMMANDS = {
@@ -58,6 +59,7 @@ export function installTaskOf(
       install: {
         folder: root.directory,
         lockFile: manager.isPlugAndPlay ? undefined : manager.lockFile,
+        pins: pinsOf(manager),
         packages: new Map(
           packages.map(({ folder, dependencies, external, manifest }) => [
             folder,

@@ -9,7 +9,9 @@ import { globMatcher } from '../../glob';
 import type { Entry, Leaf } from '../../located';
 import { portablePath } from '../../paths';
 import { error, type Problem } from '../../problem';
+import { catalogEntryOf } from '../catalogs';
 import type { ImportSource } from '../imported';
+import { type Manager, rangesOf } from './manager';
 import { type Manifest, parseManifest, parsePnpmWorkspace } from './manifests';
 
 export interface Package {
@@ -24,6 +26,8 @@ export interface Package {
   dependencies: Record<string, string>;
   /** Those that come from outside the workspace. */
   external: Record<string, string>;
+  /** Its peers, and those of the workspace. The lock file knows whether one comes from outside after all. */
+  others: Record<string, string>;
   /** Those of the workspace. */
   uses: { written: Leaf; target: Package }[];
   /** Folders and archives outside the workspace that it names with `file:` or `link:`. */
@@ -39,7 +43,7 @@ export interface Workspace {
   problems: Problem[];
 }
 
-export function workspaceOf(source: ImportSource, manifest: Manifest): Workspace {
+export function workspaceOf(source: ImportSource, manifest: Manifest, manager: Manager): Workspace {
   const directory = path.dirname(manifest.path);
   const pnpm = source.read(path.join(directory, 'pnpm-workspace.yaml'), parsePnpmWorkspace);
   const { workspaces = [] } = manifest.content;
@@ -50,14 +54,20 @@ export function workspaceOf(source: ImportSource, manifest: Manifest): Workspace
     to.push(problem);
   };
   const folders = new Set<string>();
+  const exclusions: ((folder: string) => boolean)[] = [];
   for (const { value, at } of globs) {
     try {
-      if (!value.startsWith('!')) {
-        for (const folder of foldersMatching(source, directory, value)) folders.add(folder);
+      const glob = path.posix.normalize(value.replace(/^!/, '')).replace(/\/$/, '');
+      if (value.startsWith('!')) {
+        const matches = globMatcher(glob);
+        exclusions.push(matches);
+        for (const folder of folders) if (matches(portablePath(directory, folder))) folders.delete(folder);
         continue;
       }
-      const matches = globMatcher(path.posix.normalize(value.slice(1)).replace(/\/$/, ''));
-      for (const folder of folders) if (matches(portablePath(directory, folder))) folders.delete(folder);
+      // An exclusion holds for later globs too, but with npm not for one that lies within it.
+      const holding = exclusions.filter((matches) => manager.name !== 'npm' || !matches(glob));
+      for (const folder of foldersMatching(source, directory, value))
+        if (!holding.some((matches) => matches(portablePath(directory, folder)))) folders.add(folder);
     } catch (thrown) {
       if (!(thrown instanceof InvalidField)) throw thrown;
       report(error('invalid-value', at, thrown.message), problems);
@@ -84,7 +94,7 @@ export function workspaceOf(source: ImportSource, manifest: Manifest): Workspace
   }
   const members = [...byName.values()];
   const byDirectory = new Map(members.map((member) => [member.directory, member]));
-  for (const each of [root, ...members]) connect(each, byName, byDirectory);
+  for (const each of [root, ...members]) connect(each, manager, byName, byDirectory);
   return { root, members, problems };
 }
 
@@ -103,8 +113,9 @@ function packageOf(manifest: Manifest, root: string): Package {
     folder,
     manifest,
     scripts: new Map(scripts.map((entry) => [entry.key.value, entry])),
-    dependencies: Object.fromEntries(declaredBy(manifest).map(({ key, value }) => [key.value, value.value])),
+    dependencies: rangesOf(declaredBy(manifest)),
     external: {},
+    others: {},
     uses: [],
     linked: [],
     problems: [...manifest.problems],
@@ -124,21 +135,31 @@ function declaredBy({ content }: Manifest): Entry<Leaf>[] {
   return [content.devDependencies, content.dependencies, content.optionalDependencies].flatMap((each) => each ?? []);
 }
 
-function connect(user: Package, byName: Map<string, Package>, byDirectory: Map<string, Package>): void {
+function connect(
+  user: Package,
+  manager: Manager,
+  byName: Map<string, Package>,
+  byDirectory: Map<string, Package>,
+): void {
   const used = new Map<Package, Leaf>();
+  const rangeOf = ({ key, value }: Entry<Leaf>) =>
+    catalogEntryOf(manager.catalogs, key.value, value.value) ?? value.value;
+  for (const peer of user.manifest.content.peerDependencies ?? [])
+    if (!Object.hasOwn(user.dependencies, peer.key.value)) user.others[peer.key.value] = rangeOf(peer);
   for (const { key, value } of declaredBy(user.manifest)) {
-    const [, protocol, rest = value.value] = /^(workspace|file|link|portal|npm):(.*)$/s.exec(value.value) ?? [];
+    const range = rangeOf({ key, value });
+    const [, protocol, rest = range] = /^(workspace|file|link|portal|npm):(.*)$/s.exec(range) ?? [];
     let target: Package | undefined;
     if (protocol !== 'npm' && (/^\.\.?(\/|$)/.test(rest) || (protocol && protocol !== 'workspace'))) {
       target = byDirectory.get(path.resolve(user.directory, rest));
       if (!target) user.linked.push({ value: rest, at: value.at });
     } else if (protocol === 'workspace') target = byName.get(/^(@?[^@]+)@/.exec(rest)?.[1] ?? key.value);
-    else {
+    else if (manager.linksByRange) {
       const named = byName.get(key.value);
       target = named && admits(rest, named) ? named : undefined;
     }
-    if (!target) user.external[key.value] = value.value;
-    else if (target !== user && !used.has(target)) used.set(target, key);
+    (target ? user.others : user.external)[key.value] = range;
+    if (target && target !== user && !used.has(target)) used.set(target, key);
   }
   user.uses = [...used].map(([target, written]) => ({ written, target }));
 }
@@ -146,7 +167,7 @@ function connect(user: Package, byName: Map<string, Package>, byDirectory: Map<s
 /** A range that the workspace's own version does not meet is filled from the registry. */
 function admits(range: string, { manifest }: Package): boolean {
   const version = manifest.content.version?.value;
-  if (range === '*' || range === '' || range.startsWith('catalog:')) return true;
+  if (range === '*' || range === '') return true;
   if (/[:/@]/.test(range)) return false;
-  return !version || !validRange(range) || satisfies(version, range, { includePrerelease: true });
+  return !version || !validRange(range) || satisfies(version, range);
 }

@@ -10,6 +10,17 @@ import type { Turbo, TurboTask } from './turbo';
 /** Where nothing says so, a script of such a name is taken never to end. */
 const ENDLESS = /^(dev|start|serve|watch|preview|storybook)$|^(dev|start|serve|watch):|:(dev|watch)$/;
 
+/** What Turborepo passes without being told, beyond what every task on the host inherits. */
+const PASSED_UNLISTED = [
+  'NODE_OPTIONS',
+  'LD_LIBRARY_PATH',
+  'DYLD_FALLBACK_LIBRARY_PATH',
+  'VERCEL',
+  ...['BUILDKIT', 'COMPOSE', 'COREPACK', 'DOCKER', 'GITHUB', 'NEXT', 'NIX', 'RUNNER', 'VERCEL'].map(
+    (each) => `${each}_*`,
+  ),
+];
+
 export interface ScriptUses {
   manager: Manager;
   turbo: Turbo | undefined;
@@ -56,7 +67,7 @@ export function scriptOf(
       value: literal(value, at),
     })),
     inputEnv: [...framework, ...(global?.globalEnv ?? []), ...(config?.env ?? []), ...dollars],
-    passEnv: passed.filter(({ value }) => !value.startsWith('!')),
+    passEnv: passed,
     generates: (config?.outputs ?? []).map((glob) => ({
       at: glob.at,
       path: inputs.globFrom(owner, glob),
@@ -89,7 +100,8 @@ export function finishScript(
   if (fields.image) return;
   // Turborepo passes only the variables that are listed, and a package manager passes all.
   const isStrict = config && turbo?.root.content.envMode?.value !== 'loose' && !turbo?.root.content.pipeline;
-  if (!isStrict) fields.passEnv = [literal('*', at)];
+  const unlisted = (isStrict ? PASSED_UNLISTED : ['*']).map((pattern) => literal(pattern, at));
+  fields.passEnv = isStrict ? [...(fields.passEnv ?? []), ...unlisted] : unlisted;
   if (process.platform === 'win32') fields.shell ??= literal('cmd.exe', at);
 }
 

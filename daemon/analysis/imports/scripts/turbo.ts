@@ -10,11 +10,15 @@ import type { Package, Workspace } from './packages';
 const LISTS = ['dependsOn', 'inputs', 'outputs', 'env', 'passThroughEnv', 'dotEnv', 'with'] as const;
 /** In a package's list, it keeps the inherited entries. */
 const EXTENDS = '$TURBO_EXTENDS$';
+export const DEFAULT_INPUTS = '$TURBO_DEFAULT$';
 
 const texts = z.array(z.string());
+/** It says when Turborepo hashes the globs. Swage always does that after the deps. */
+const timedInput = z.object({ mode: z.string(), globs: texts, withDefaults: z.boolean() }).partial();
 const task = z
   .object({
     ...(Object.fromEntries(LISTS.map((key) => [key, texts])) as Record<(typeof LISTS)[number], typeof texts>),
+    inputs: z.array(z.union([z.string(), timedInput])),
     cache: z.boolean(),
     persistent: z.boolean(),
     interactive: z.boolean(),
@@ -34,10 +38,14 @@ const turboJson = z
     globalEnv: texts,
     globalPassThroughEnv: texts,
     envMode: z.string(),
+    /** The same under newer names. */
+    global: z.object({ inputs: texts, env: texts, passThroughEnv: texts, envMode: z.string() }).partial(),
   })
   .partial();
 
-export type TurboTask = Located<z.infer<typeof task>>;
+/** `isLate` if it is meant even where an exclusion covers it. */
+export type TurboInput = Leaf & { isLate?: boolean };
+export type TurboTask = Omit<Located<z.infer<typeof task>>, 'inputs'> & { inputs?: TurboInput[] };
 type TurboFile = ReadFile<z.infer<typeof turboJson>> & { tasks: Map<string, { key: Leaf; value: TurboTask }> };
 
 function parseTurbo(file: string, text: string): TurboFile {
@@ -46,11 +54,30 @@ function parseTurbo(file: string, text: string): TurboFile {
   const unsupported = entries
     .flatMap(({ value }) => value.with?.slice(0, 1) ?? [])
     .map(({ at }) => warning('not-supported', at, '"with" is not supported. Name both tasks when you run them'));
+  const { global } = read.content;
+  const content = {
+    globalDependencies: global?.inputs,
+    globalEnv: global?.env,
+    globalPassThroughEnv: global?.passThroughEnv,
+    envMode: global?.envMode,
+    ...read.content,
+  };
+  const taskOf = ({ inputs, ...rest }: Located<z.infer<typeof task>>): TurboTask =>
+    inputs ? { ...rest, inputs: inputs.flatMap((each) => ('value' in each ? each : globsOf(each))) } : rest;
   return {
     ...read,
+    content,
     problems: [...read.problems, ...unsupported],
-    tasks: new Map(entries.map((entry) => [entry.key.value, entry])),
+    tasks: new Map(entries.map(({ key, value }) => [key.value, { key, value: taskOf(value) }])),
   };
+}
+
+function globsOf({ mode, globs = [], withDefaults, at }: Located<z.infer<typeof timedInput>>): TurboInput[] {
+  // All outputs of its deps count anyway.
+  if (mode?.value === 'dependencyOutputs') return [];
+  const all = withDefaults?.value ? [{ value: DEFAULT_INPUTS, at }, ...globs] : globs;
+  if (mode?.value !== 'jit') return all;
+  return all.flatMap((glob) => (glob.value.startsWith('!') ? [] : { ...glob, isLate: true }));
 }
 
 export class Turbo {
