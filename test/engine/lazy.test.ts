@@ -105,9 +105,8 @@ it('is forecast as a run goes, also when its result is gone', async () => {
 
 it('shows its failure in every run that shares a task which needs it', async () => {
   const p = await withLostResult();
-  const first = p.start(['lint']);
+  const [first, second] = [p.start(['lint']), p.start(['lint'])];
   const puppet = await p.held('install');
-  const second = p.start(['lint']);
   await until(() => second.task('install').phase === 'running');
   puppet.exit(1);
   for (const run of [first, second])
@@ -119,9 +118,8 @@ it('shows its failure in every run that shares a task which needs it', async () 
 
 it('goes on for a second run when the first is canceled', async () => {
   const p = await withLostResult();
-  const first = p.start(['lint']);
+  const [first, second] = [p.start(['lint']), p.start(['lint'])];
   const puppet = await p.held('install');
-  const second = p.start(['lint']);
   await until(() => second.task('install').phase === 'running');
   await first.cancel();
   puppet.exit();
