@@ -42,26 +42,38 @@ export interface TaskState {
   image?: BuiltImage;
 }
 
-/** Small JSON files by name. They are kept in memory, and read again when another process has written one. */
-export class StateFiles<T> {
-  readonly #known = new Map<string, { file: string; stamp?: string; value?: T }>();
+/** Above this size, a value that is seldom needed is read again and not kept. */
+const MOST_KEPT_BYTES = 8 * 2 ** 20;
 
-  constructor(readonly folder: string) {}
+interface Slot<T> {
+  file: string;
+  stamp?: string;
+  value?: T;
+  loose?: WeakRef<T & object>;
+}
+
+/** JSON files by name. They are kept in memory, and read again when another process has written one. */
+export class StateFiles<T> {
+  readonly #known = new Map<string, Slot<T>>();
+
+  constructor(
+    readonly folder: string,
+    readonly options: { isSeldomRead?: boolean } = {},
+  ) {}
 
   get(name: string): T | undefined {
     const known = this.#slot(name);
-    const stamp = stampOf(known.file);
-    if (stamp !== known.stamp) {
-      const stored = stamp ? readJson<{ version: number; value: T }>(known.file) : undefined;
-      Object.assign(known, { stamp, value: stored?.version === FORMAT ? stored.value : undefined });
-    }
-    return known.value;
+    const stats = lstatIfPresent(known.file);
+    const kept = known.value ?? known.loose?.deref();
+    if (stampOf(stats) === known.stamp && (kept !== undefined || !known.loose)) return kept;
+    const stored = stats && readJson<{ version: number; value: T }>(known.file);
+    return this.#keep(known, stats, stored?.version === FORMAT ? stored.value : undefined);
   }
 
   set(name: string, value: T): void {
     const known = this.#slot(name);
     writeAtomically(known.file, jsonPieces({ version: FORMAT, name, value }));
-    Object.assign(known, { stamp: stampOf(known.file), value });
+    this.#keep(known, lstatIfPresent(known.file), value);
   }
 
   /** On a full disk, the value holds for this process alone, until another writes the file. */
@@ -70,7 +82,7 @@ export class StateFiles<T> {
       this.set(name, value);
     } catch {
       const known = this.#slot(name);
-      Object.assign(known, { stamp: stampOf(known.file), value });
+      Object.assign(known, { stamp: stampOf(lstatIfPresent(known.file)), value, loose: undefined });
     }
   }
 
@@ -80,6 +92,14 @@ export class StateFiles<T> {
 
   delete(name: string): void {
     fs.rmSync(this.#slot(name).file, { force: true });
+  }
+
+  #keep(known: Slot<T>, stats: fs.Stats | undefined, value: T | undefined): T | undefined {
+    const isLoose = this.options.isSeldomRead && (stats?.size ?? 0) > MOST_KEPT_BYTES;
+    known.loose = isLoose && value && typeof value === 'object' ? new WeakRef(value) : undefined;
+    known.value = known.loose ? undefined : value;
+    known.stamp = stampOf(stats);
+    return value;
   }
 
   #slot(name: string) {
@@ -92,8 +112,7 @@ export class StateFiles<T> {
   }
 }
 
-function stampOf(file: string): string | undefined {
-  const stats = lstatIfPresent(file);
+function stampOf(stats: fs.Stats | undefined): string | undefined {
   return stats && `${stats.ino} ${stats.ctimeMs} ${stats.size}`;
 }
 

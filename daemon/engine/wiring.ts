@@ -75,7 +75,7 @@ export function wireEngine(options: EngineOptions) {
     store: new Store(path.join(home, 'cache'), threads),
     states: new StateFiles<TaskState>(path.join(stateFolder, 'tasks')),
     unsettled: new Map() as UnsettledStates,
-    markFiles: new StateFiles<MarkRow[]>(path.join(stateFolder, 'outputs')),
+    markFiles: new StateFiles<MarkRow[]>(path.join(stateFolder, 'outputs'), { isSeldomRead: true }),
     imageDigests: new StateFiles<string>(path.join(home, 'images')),
     runs,
     masks: runs.masks,

@@ -4,6 +4,7 @@ import { setMaxListeners } from 'node:events';
 import { Duplex } from 'node:stream';
 import type { Address } from '../client/address';
 import { Daemon } from './daemon';
+import { restrainLargeHeap } from './heap';
 import { serve } from './rpc';
 import { Server } from './server';
 
@@ -35,6 +36,7 @@ export function serveInProcess(address: Address): { stream: Duplex; close(): Pro
 export async function runDaemon(address: Address): Promise<void> {
   const daemon = new Daemon(address, __dirname);
   await daemon.listen();
+  restrainLargeHeap();
   // A bug in one request must not end the runs of all others.
   process.on('uncaughtException', (error) => console.error(error));
   for (const signal of ['SIGTERM', 'SIGINT'] as const) process.on(signal, () => void daemon.stop());

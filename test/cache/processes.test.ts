@@ -49,3 +49,14 @@ it('prints the log of a cached task on request', async () => {
     'a | a warning\n',
   ]);
 });
+
+it('says what a clean is waiting for', async () => {
+  const { hold, reached, release } = gate();
+  const p = cached({ a: { ...COPY, cmds: ['cp in out', hold] } });
+  const run = p.start(['a']);
+  await reached();
+  const clean = p.start(['clean']);
+  await clean.waitFor(/a: waiting/);
+  release();
+  expect([(await run.done).code, (await clean.done).code, p.exists('out')]).toEqual([0, 0, false]);
+});

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import http from 'node:http';
 import path from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { expect, it, onTestFinished } from 'vitest';
 import { freePort, tempFolder, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
@@ -54,6 +55,25 @@ it.each<[string, http.RequestListener | undefined]>([
   }
   const { warnings } = await machine(bucketAt(port)).run(['b']);
   expect(warnings).toEqual([expect.stringContaining('is not used in this run')]);
+});
+
+it('says how far a long upload or download has come', async () => {
+  let [archive, finish] = [Buffer.alloc(0), () => {}];
+  const server = http.createServer(async (request, response) => {
+    if (request.method === 'PUT') archive = await buffer(request);
+    else if (archive.length) response.write(archive.subarray(0, -8));
+    else return void response.writeHead(404).end();
+    finish = () => response.end(request.method === 'PUT' ? '' : archive.subarray(-8));
+  });
+  const port = await freePort();
+  onTestFinished(() => server.close().closeAllConnections());
+  await once(server.listen(port, '127.0.0.1'), 'listening');
+  for (const text of [/a: uploading\n/, /a: downloading 1 file\n/]) {
+    const run = machine(bucketAt(port)).start(['a']);
+    await run.waitFor(text);
+    finish();
+    expect(await run.done).toMatchObject({ code: 0, stderr: expect.not.stringContaining('not used') });
+  }
 });
 
 describeWith('minio', 'an S3 bucket', () => {

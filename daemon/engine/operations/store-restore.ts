@@ -150,10 +150,8 @@ async function restoreAroundSources(
   const wanted = filesOf(task, entry);
   const objection = objectionToOutputs(task, wanted);
   if (objection) throw new Error(objection);
-  const [changes, ownership] = [outputs.changesTo(wanted, await outputs.scan()), outputs.ownership()];
-  const spared = new Set(
-    changes.remove.filter((item) => item.kind !== 'folder' && ownership.isProtected(item)).map((item) => item.path),
-  );
+  const changes = outputs.changesTo(wanted, await outputs.scan());
+  const spared = new Set(outputs.protectedFrom(changes).map((item) => item.path));
   const remove = changes.remove.filter((item) => !spared.has(item.path));
   const create = changes.create.filter((item) => item.kind === 'folder' || !spared.has(item.path));
   const now = await outputs.restore({ remove, create }, create, progress);

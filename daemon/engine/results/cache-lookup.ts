@@ -8,6 +8,7 @@ import type { Store } from '../../cache/store';
 import type { StateFiles, TaskState } from '../../cache/task-states';
 import { unexportedStateName } from '../../cache/task-states';
 import { sha256 } from '../../system/hash';
+import { isOverdue, yieldToEventLoop } from '../../system/pace';
 import { Semaphore } from '../../system/semaphore';
 import { isInstalled } from '../../workspace/packages/installed';
 import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
@@ -140,8 +141,10 @@ export class CacheLookup {
     if (isUpdate || !this.#takesEntries(task)) return decision;
     for (const entryKey of offered ? [key] : [key, localKeyOf(key, plan.workspace)]) {
       const entry = offered ?? store.entry(entryKey);
+      if (isOverdue()) await yieldToEventLoop();
       const lineage = damage.length ? undefined : state?.lineage;
       if (!entry || !(await this.#fits(entry, task, { sources: fingerprint.sources, outputs, lineage }))) continue;
+      if (isOverdue()) await yieldToEventLoop();
       decision = this.#planRestore(task, entry, outputs, reason);
       if (decision.action === 'restore') break;
     }
@@ -199,8 +202,8 @@ export class CacheLookup {
     const wanted = filesOf(task, entry);
     const objection = objectionToOutputs(task, wanted);
     if (objection) return { action: 'run', reason: `${reason}; ${objection}` };
-    const [changes, ownership] = [outputs.changesTo(wanted, current), outputs.ownership()];
-    const source = changes.remove.find((item) => item.kind !== 'folder' && ownership.isProtected(item));
+    const changes = outputs.changesTo(wanted, current);
+    const [source] = outputs.protectedFrom(changes);
     if (!source) return { action: 'restore', reason, entry, wanted, changes };
     return {
       action: 'run',
@@ -249,6 +252,7 @@ export class CacheLookup {
               tookMs: Number.isFinite(entry.tookMs) ? entry.tookMs : undefined,
               tests: entry.tests,
             };
+        if (isOverdue()) await yieldToEventLoop();
         if (!isAsBefore) states.set(task.name, state);
         const done = task.outputs.length ? `restored from ${origin}: ${reason}` : `found in ${origin}`;
         return { reason: done, notes: outputs.notes, result: resultOf(fingerprint, current, state) };

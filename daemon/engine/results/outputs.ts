@@ -115,6 +115,12 @@ export class Outputs {
     return changesBetween(affected, wanted);
   }
 
+  /** The files that these changes would remove or replace, and that Swage never changes. */
+  protectedFrom({ remove }: Changes): FileEntry[] {
+    const ownership = remove.length ? this.ownership() : undefined;
+    return remove.filter((item) => item.kind !== 'folder' && ownership?.isProtected(item));
+  }
+
   /** Nothing is touched unless every blob is whole. Returns the outputs as they then are. */
   async restore(changes: Changes, restored: FileEntry[], listener: Listener): Promise<Snapshot | undefined> {
     const { store, scanner, provenance } = this.uses;
@@ -162,6 +168,8 @@ export class Outputs {
     for (const target of current.gaps.leftOut)
       if (isInside(target) && isScratch(target)) await this.#trash.take(target);
     await this.#remove(doomed, listener);
+    // The scanner forgets what is gone.
+    if (doomed.length) await this.scan();
     const emptied = reachable.filter(
       ({ pattern }) =>
         trashed.some((folder) => patternCovers(pattern, folder)) ||
@@ -175,8 +183,9 @@ export class Outputs {
   }
 
   apply(changes: Changes, provide: Rewrite['provide'], listener?: Listener, verb = 'writing'): Promise<void> {
-    const ownership = this.ownership();
-    const isDisposable = (item: FileEntry) => ownership.isDisposable(item);
+    // Where nothing is removed, the marks need not be read.
+    const ownership = changes.remove.length ? this.ownership() : undefined;
+    const isDisposable = (item: FileEntry) => !!ownership?.isDisposable(item);
     return applyChanges(changes, {
       provide,
       isDisposable,

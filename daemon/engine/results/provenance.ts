@@ -5,6 +5,7 @@ import { reachability } from '../../analysis/graph';
 import { outputHolding } from '../../analysis/outputs';
 import { isWithin, portablePath, resolvePortable } from '../../analysis/paths';
 import type { Task, Work } from '../../analysis/resolved';
+import { hasExclusions } from '../../analysis/sources';
 import type { StateFiles, TaskState } from '../../cache/task-states';
 import { lstatIfPresent } from '../../system/files';
 import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
@@ -37,6 +38,8 @@ interface Uses {
   states: StateFiles<TaskState>;
 }
 
+const MANY_MARKS = 1000;
+
 const parsed = new WeakMap<MarkRow[], RowsByName>();
 
 /** Who wrote the files in a checkout's outputs. It is kept by output and not by task, so it outlives a rename. */
@@ -66,28 +69,21 @@ export class Provenance {
   record(task: Task, origins: Iterable<[FileEntry, Origin]>, now: Snapshot): void {
     const { plan, markFiles } = this.uses;
     const isGone = (target: string) => !now.get(target) && (outputHolding(task, target) || !lstatIfPresent(target));
-    const records = [...new Set(exportedPaths(task))].map((root) => ({
-      root,
-      known: this.#read(root, task),
-      rows: new Map() as RowsByName,
-    }));
-    for (const [item, origin] of origins) {
-      if (isGone(item.path)) continue;
-      for (const { root, known, rows } of records) {
-        if (!isWithin(root, item.path)) continue;
-        const row: MarkRow = [portablePath(root, item.path), signatureOf(item), task.name, origin];
-        const old = known.get(row[0]);
-        const kept = old?.every((field, index) => field === row[index]) ? old : row;
-        rows.set(kept[0], kept);
+    const records = [...new Set(exportedPaths(task))].map((root) => ({ root, rows: [] as MarkRow[] }));
+    for (const [item, origin] of origins)
+      for (const { root, rows } of isGone(item.path) ? [] : records)
+        if (isWithin(root, item.path)) rows.push([portablePath(root, item.path), signatureOf(item), task.name, origin]);
+    for (const { root, rows } of records) {
+      const name = portablePath(plan.workspace, root);
+      if (!replacesAll(task, root, rows, now)) {
+        const known = this.#read(root, task);
+        const isNews = rows.some((row) => !known.get(row[0])?.every((field, index) => field === row[index]));
+        const marked = new Set(rows.map((row) => row[0]));
+        for (const [each, row] of known) if (!marked.has(each) && !isGone(resolvePortable(root, each))) rows.push(row);
+        if (!isNews && rows.length === (markFiles.get(name)?.length ?? 0)) continue;
       }
-    }
-    for (const { root, known, rows } of records) {
-      for (const [name, row] of known) if (!rows.has(name) && !isGone(resolvePortable(root, name))) rows.set(name, row);
-      const [name, all] = [portablePath(plan.workspace, root), [...rows.values()]];
-      if (all.length === (markFiles.get(name)?.length ?? 0) && all.every((row) => known.get(row[0]) === row)) continue;
-      parsed.set(all, rows);
       // A mark that is lost only makes a file count as the user's.
-      markFiles.setOrRemember(name, all);
+      markFiles.setOrRemember(name, rows);
     }
   }
 
@@ -140,4 +136,14 @@ export class Provenance {
       return isMarked ? [[portablePath(root, target), signature, task, 'unsure']] : [];
     });
   }
+}
+
+/** Whether there are many new marks, and no earlier one can outlast them. Then those need not be read. */
+function replacesAll({ outputSet }: Task, root: string, rows: MarkRow[], now: Snapshot): boolean {
+  return (
+    rows.length > MANY_MARKS &&
+    !hasExclusions(outputSet) &&
+    outputSet.includes.some(({ base, glob }) => base === root && !glob) &&
+    rows.length === now.items.reduce((count, item) => count + Number(isWithin(root, item.path)), 0)
+  );
 }
