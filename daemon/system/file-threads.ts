@@ -29,18 +29,26 @@ export class FileThreads {
   constructor(readonly script?: string) {}
 
   /** After a failure too, it ends only when nothing touches the files any more. */
-  async each<J extends Job, T>(work: Each<J, T>): Promise<void> {
-    if (!this.script || work.meter.files < FEWEST_FOR_THREADS) return runOn([runBatch], work);
-    this.#users++;
-    this.#threads ??= startThreads(this.script);
-    const threads = await this.#threads;
-    try {
+  each<J extends Job, T>(work: Each<J, T>): Promise<void> {
+    return this.during(work.meter.files, async () => {
+      const threads = (work.meter.files >= FEWEST_FOR_THREADS && (await this.#threads)) || [];
       // Two batches each, so that none waits for this thread.
       await runOn(threads.length ? [...threads, ...threads].map(({ run }) => run) : [runBatch], work);
+    });
+  }
+
+  /** If the files are many, threads start now, beside the action's first steps, and stay for all its jobs. */
+  async during(files: number, action: () => Promise<void>): Promise<void> {
+    if (!this.script || files < FEWEST_FOR_THREADS) return action();
+    this.#users++;
+    const starting = this.#threads ?? startThreads(this.script);
+    this.#threads = starting;
+    try {
+      await action();
     } finally {
       if (!--this.#users) {
         this.#threads = undefined;
-        for (const thread of threads) thread.end();
+        for (const thread of await starting) thread.end();
       }
     }
   }

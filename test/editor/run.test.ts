@@ -1,11 +1,13 @@
-import { expect, it } from 'vitest';
+import { once } from 'node:events';
+import http from 'node:http';
+import { expect, it, onTestFinished } from 'vitest';
 import { leftovers, silentImage } from '../rigs/docker';
 import { editorOn } from '../rigs/editor';
-import { example, project, until } from '../rigs/project';
+import { example, freePort, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 describeWith(['editor', 'docker'], 'clicking Run', () => {
-  it('runs a container task beside its service, streams the log and brings the output back; shows a pull', async () => {
+  it('runs a container task beside its service, streams the log and brings the output back; shows a pull and an upload', async () => {
     const p = project(example('services'));
     const vs = await editorOn(p);
     await vs.openFile('swage.yaml');
@@ -28,5 +30,19 @@ describeWith(['editor', 'docker'], 'clicking Run', () => {
     p.write('swage.yaml', { tasks: { pull: { image, cmds: ['true'] } } });
     await vs.inline('Tasks', 'pull', 'Run Task', () => vs.status(`pull: pulling ${image}`).waitFor());
     await vs.inline('Tasks', 'pull', 'Stop', () => vs.status('pulling').waitFor({ state: 'detached' }));
+
+    // It never answers an upload.
+    const server = http.createServer(({ method }, response) => method === 'GET' && response.writeHead(404).end());
+    onTestFinished(() => server.close().closeAllConnections());
+    const port = await freePort();
+    await once(server.listen(port, '127.0.0.1'), 'listening');
+    p.write('swage.yaml', {
+      caches: { default: { backend: { type: 's3', bucket: 'results', endpoint: `http://127.0.0.1:${port}` } } },
+      tasks: { copy: { src: ['swage.yaml'], generates: ['copy'], cmds: ['cp swage.yaml copy'] } },
+    });
+    await vs.inline('Tasks', 'copy', 'Run Task', () => vs.status('copy: uploading (100% of').waitFor());
+    await vs.status('uploading').waitFor({ state: 'detached' });
+    await vs.command('Clean', 'copy');
+    await until(() => !p.exists('copy'), 'the clean');
   });
 });

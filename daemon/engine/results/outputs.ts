@@ -123,7 +123,7 @@ export class Outputs {
 
   /** Nothing is touched unless every blob is whole. Returns the outputs as they then are. */
   async restore(changes: Changes, restored: FileEntry[], listener: Listener): Promise<Snapshot | undefined> {
-    const { store, scanner, provenance } = this.uses;
+    const { store, scanner, provenance, threads } = this.uses;
     const copies: ScannedEntry[] = [];
     const provide: Rewrite['provide'] = async (files, placeOf, meter) => {
       const onCopy = ({ path, kind, content }: FileEntry, { mode, size, mtimeMs, ctimeMs, ino }: Stamp) =>
@@ -134,7 +134,7 @@ export class Outputs {
       for (const copy of copies) copy.isSettled = isSettled(copy, now);
     };
     try {
-      await this.apply(changes, provide, listener, 'restoring');
+      await threads.during(changes.create.length, () => this.apply(changes, provide, listener, 'restoring'));
     } catch (error) {
       if (error instanceof DamagedBlob) return undefined;
       throw error;
