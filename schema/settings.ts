@@ -11,10 +11,12 @@ export const settings = z
     daemonIdle: duration().describe('How long an unused daemon stays.'),
     stopGrace: duration().describe('How long a stopped task gets before it is killed.'),
     keepFailed: duration().describe('How long `--keep-failed` keeps a container.'),
-    warmPods: z.boolean().describe("Keep a task's pod for its next run, and for tasks with the same large inputs."),
-    warmPodIdle: duration().describe('How long an unused pod is kept.'),
+    warmPods: z
+      .boolean()
+      .describe("Keep a pod or container ready for a task's next run, and a pod for tasks with the same large inputs."),
+    warmPodIdle: duration().describe('How long an unused pod or container is kept.'),
     unschedulableWait: duration().describe('How long a pod that no node can take is waited for.'),
-    volumeIdle: duration().describe("How long a task's unused Docker volume is kept."),
+    volumeIdle: duration().describe('How long an unused Docker volume of a task or a shared output is kept.'),
     shareFromFiles: z
       .int()
       .min(1)

@@ -5,6 +5,7 @@ import type { Exit, Place, PlaceSpec } from '../../daemon/engine/runtime/places'
 import type { Runtimes } from '../../daemon/engine/runtime/runtime';
 import type { ServiceDriver, ServiceSpec } from '../../daemon/engine/runtime/services';
 import { abortable, deferred } from '../../daemon/system/async';
+import { sharingEngine } from './private-files';
 import { ScriptedCopy } from './scripted-copy';
 
 /** A command that waits for the test. */
@@ -25,7 +26,8 @@ interface Container {
 
 /**
  * The command `hold <name>` is a puppet. Any other runs under `sh`, for its effect on the files. A service is healthy at
- * once unless its healthcheck is `hold`. What has the image `remote` holds a copy of its files.
+ * once unless its healthcheck is `hold`. What has the image `remote` holds a copy of its files, and
+ * a task with the image `sharing` also works on one.
  * `events` lists what was done, in order.
  */
 export function scriptedRuntimes() {
@@ -34,9 +36,11 @@ export function scriptedRuntimes() {
   const containers = new Map<string, Container>();
   const digests = new Map<string, string>();
   const copies = new Map<string, ScriptedCopy>();
+  const sharing = sharingEngine();
   const newCopy = (name: string) => copies.set(name, new ScriptedCopy(name, events)).get(name);
 
-  async function open({ task, env, secrets, isSandbox }: PlaceSpec): Promise<Place> {
+  async function open({ task, env, secrets, isSandbox, trees }: PlaceSpec): Promise<Place> {
+    const own = task.image === 'sharing' ? sharing.open(trees) : undefined;
     const running = new Set<{ stop(signal: 'SIGTERM' | 'SIGKILL'): void; exit: Promise<Exit> }>();
     const signal = async (name: 'SIGTERM' | 'SIGKILL') => {
       events.push(`${name} ${task.name}`);
@@ -48,11 +52,13 @@ export function scriptedRuntimes() {
     return {
       exec({ script, directory }, { output }) {
         const name = /^hold (\S+)$/.exec(script)?.[1];
-        const command = name ? hold(name, output) : shell(script, directory, { ...env, ...secrets.env }, output);
+        const command = name
+          ? hold(name, output)
+          : shell(script, (own?.root ?? '') + directory, { ...env, ...secrets.env }, output);
         running.add(command);
         return command.exit.finally(() => running.delete(command));
       },
-      files: task.image === 'remote' ? newCopy(task.name).asPlaceFiles() : undefined,
+      files: task.image === 'remote' ? newCopy(task.name).asPlaceFiles() : own?.files,
       attach: task.image ? async () => ({ exitCode: Promise.resolve(0) }) : undefined,
       terminate: () => signal('SIGTERM'),
       kill: () => signal('SIGKILL'),
@@ -155,7 +161,7 @@ export function scriptedRuntimes() {
     }),
     close: async () => {},
   };
-  return { runtimes, events, puppets, containers, digests, copies };
+  return { runtimes, events, puppets, containers, digests, copies, sharing };
 }
 
 function shell(script: string, cwd: string, env: NodeJS.ProcessEnv, output: (data: Uint8Array) => void) {

@@ -1,3 +1,5 @@
+import { execSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
@@ -186,6 +188,20 @@ describeWith('docker', "a dep's large output on Docker", () => {
     const p = sharing({ options: { folder: `a, b: "c" \\ $d`, env: { DOCKER_HOST: await remoteEngine() } } });
     await p.run('a', 'mkdir deps/.cache');
     expect([(await p.run('a')).seen, (await volumesOf(p.dir)).length]).toEqual([p.onHost(), 4]);
+  });
+
+  it('arrives with its links, modes and odd names, also in several streams', async () => {
+    const p = sharing({ fields: { cmds: ['. ./a.sh > a.out'] } });
+    const deep = `deps/${'d'.repeat(200)}/${'é'.repeat(100)}`;
+    for (let index = 0; index < 4100; index++) p.write(`deps/many/${index % 7}/${index}`, `${index}`);
+    p.write(`${deep}/large`, randomBytes(700_000).toString('hex'));
+    p.write('deps/empty', '');
+    fs.writeFileSync(Buffer.concat([Buffer.from(`${p.dir}/deps/`), Buffer.from([0xff])]), 'raw');
+    fs.symlinkSync(`../${deep}/large`, `${p.dir}/deps/link`);
+    fs.chmodSync(`${p.dir}/deps/m0/f0`, 0o751);
+    const script = `export LC_ALL=C; { find deps -type f -exec md5sum {} +; find deps -exec stat -c '%n %f' {} +; readlink deps/link; } | sort | md5sum`;
+    const { seen } = await p.run('a', script);
+    expect([seen, (await p.layers()).length]).toEqual([execSync(script, { cwd: p.dir, encoding: 'utf8' }), 1]);
   });
 
   it('is shared with an image that has nothing but a shell', async () => {

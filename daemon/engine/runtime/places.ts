@@ -29,7 +29,7 @@ export interface Tree {
   path: string;
   /** Of the names below `path`, their content and their modes. */
   readonly digest: string;
-  /** The folder itself, then all in it, parents first. A file may have changed since, so check what is read. */
+  /** Each folder comes just before all that is in it. A file may have changed since, so check what is read. */
   items: readonly ScannedEntry[];
 }
 

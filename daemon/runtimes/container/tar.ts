@@ -58,8 +58,7 @@ export function modeInContainer({ kind, mode }: FileEntry): number {
   return (mode & 0o777) | (kind === 'folder' ? 0o700 : 0) | (process.platform === 'win32' ? 0o111 : 0);
 }
 
-/** Gives the content that was packed, or nothing if the file is gone. */
-export async function addItem(
+async function addItem(
   archive: Pack,
   item: FileEntry,
   header: Partial<Header> & { name: string },

@@ -6,9 +6,15 @@ import type { Tree } from '../../engine/runtime/places';
 import { inFolderOf, readJson } from '../../system/files';
 import { isOverdue, yieldToEventLoop } from '../../system/pace';
 import type { FileEntry } from '../../workspace/scan/snapshot';
-import type { TreeContent } from '../container/tree-tar';
 
 const ROWS_PER_WRITE = 2000;
+
+export interface LayerContent {
+  /** The tree's own folder first, and each folder just before all that is in it. */
+  items: Tree['items'];
+  /** Host paths that it hides in the layer below. */
+  hidden: string[];
+}
 
 /** The path is what follows the tree's own. */
 type Row = [path: string, signature: string];
@@ -25,7 +31,7 @@ export async function writeRecord(file: string, treePath: string, items: readonl
 }
 
 /** What a layer must hold to show the tree when it lies on the recorded one. */
-export async function differenceFrom(file: string, tree: Tree): Promise<TreeContent | undefined> {
+export async function differenceFrom(file: string, tree: Tree): Promise<LayerContent | undefined> {
   const rows = readJson<Row[]>(file);
   if (!Array.isArray(rows) || !rows.length) return undefined;
   const gone = new Map(rows);

@@ -1,23 +1,19 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
-import type { Container, VolumeInspectInfo } from 'dockerode';
-import { formatSize, plural } from '../../../schema/units';
+import type { VolumeInspectInfo } from 'dockerode';
 import { containerPathOf, isWithin } from '../../analysis/paths';
 import type { Tree } from '../../engine/runtime/places';
 import type { Progress } from '../../engine/runtime/progress';
-import { ignore, SharedWork, withSignals } from '../../system/async';
-import { CleanupStack, logFailure } from '../../system/cleanup';
+import { SharedWork } from '../../system/async';
+import { logFailure } from '../../system/cleanup';
 import { lstatIfPresent } from '../../system/files';
 import { isAlive, SELF } from '../../system/owner';
-import type { FileEntry } from '../../workspace/scan/snapshot';
 import { LABEL, objectName } from '../container/labels';
-import type { UserIds } from '../container/tar';
-import { canPack, packTree, type TreeContent } from '../container/tree-tar';
-import { statusOf } from './errors';
-import { differenceFrom, writeRecord } from './layer-record';
+import { bytesOf, canMount, fillLayer, type LayerRequest } from './layer-fill';
+import { differenceFrom, type LayerContent, writeRecord } from './layer-record';
 import { Overlay, type Stack } from './overlay';
-import { LAYERS_LABEL, LEDGER_LABEL, type Volumes, volumeMount } from './volumes';
+import { LAYERS_LABEL, LEDGER_LABEL, type Volumes } from './volumes';
 
 const KIND = 'shared';
 const DIGEST = 'swage.dev/digest';
@@ -25,18 +21,10 @@ const USER = 'swage.dev/user';
 /** The layer that it lies on, if it holds only differences. */
 const BASE = 'swage.dev/base';
 const MAKER = 'swage.dev/maker';
-const [FILLED, TRIED] = ['/swage-layer', '/swage-overlay'];
 /** Of a tree's files, and of its bytes. With more, the next change is better off with a whole new layer. */
 const LARGEST_DIFFERENCE = 0.25;
 
 type Layer = VolumeInspectInfo;
-
-export interface LayerRequest {
-  tree: Tree;
-  owner: UserIds;
-  /** Any image that the engine has. Nothing is run in it. */
-  imageId: string;
-}
 
 /** The volumes that hold trees: one for each content, never changed once it is filled. */
 export class Layers {
@@ -124,7 +112,6 @@ export class Layers {
   ): Promise<Layer[]> {
     const { volumes } = this;
     const { tree } = request;
-    if (!tree.items.every(canPack)) throw new Error('it holds a name that is not UTF-8');
     const difference = latest && (await differenceFrom(volumes.recordOf(latest.Name), tree));
     const base = difference && isSmall(difference, tree) ? latest : undefined;
     const content = (base && difference) ?? { items: tree.items, hidden: [] };
@@ -139,7 +126,9 @@ export class Layers {
     };
     try {
       const layer = await volumes.create({ Name, Labels });
-      await this.#fill(layer, content, request, progress);
+      this.#canOverlay ??= await this.#tryOverlay(layer, request);
+      if (!this.#canOverlay) throw new Error('this engine mounts no overlay as a volume');
+      await fillLayer(volumes.client, Name, content, request, progress);
       await writeRecord(volumes.recordOf(Name), tree.path, base ? [] : tree.items);
       return base ? [layer, base] : [layer];
     } catch (error) {
@@ -148,38 +137,11 @@ export class Layers {
     }
   }
 
-  /** The engine unpacks into a container that is never started. */
-  async #fill(layer: Layer, content: TreeContent, request: LayerRequest, progress: Progress): Promise<void> {
-    const { client } = this.volumes;
-    const name = objectName('helper', randomUUID());
-    const cleanup = new CleanupStack('a shared copy');
-    try {
-      const stacks = [{ target: '/', layers: [layer] }];
-      const trial = this.#canOverlay
-        ? undefined
-        : await Overlay.open(this.volumes, { taskName: 'trial', root: '/', stacks });
-      cleanup.add(() => trial?.remove());
-      cleanup.add(() => client.remove(name));
-      const container = await client.docker.createContainer({
-        name,
-        Image: request.imageId,
-        Entrypoint: ['none'],
-        Labels: client.labels('helper', request.tree.path, 'run'),
-        HostConfig: {
-          NetworkMode: 'none',
-          Mounts: [volumeMount(layer.Name, FILLED), ...(trial?.mountsAt(TRIED) ?? [])],
-        },
-      });
-      if (trial) this.#canOverlay = await isThere(container, TRIED);
-      if (!this.#canOverlay) throw new Error('this engine mounts no overlay as a volume');
-      await send(container, content, request, progress);
-      // An engine in a user namespace passes over devices without a word.
-      const [hidden] = content.hidden;
-      if (hidden && !(await isThere(container, FILLED + containerPathOf(hidden))))
-        throw new Error('this engine cannot hide a file of a layer');
-    } finally {
-      await cleanup.run();
-    }
+  /** Before much is sent to an engine that cannot use it. */
+  async #tryOverlay(layer: Layer, request: LayerRequest): Promise<boolean> {
+    const stacks = [{ target: '/', layers: [layer] }];
+    const trial = await Overlay.open(this.volumes, { taskName: 'trial', root: '/', stacks });
+    return canMount(this.volumes.client, request, trial.mountsAt('/swage-trial')).finally(() => trial.remove());
   }
 
   /** Zero for one that is not complete. */
@@ -196,46 +158,9 @@ function isLayer({ Labels }: VolumeInspectInfo): boolean {
   return Labels[LABEL.kind] === KIND;
 }
 
-function isSmall({ items, hidden }: TreeContent, tree: Tree): boolean {
+function isSmall({ items, hidden }: LayerContent, tree: Tree): boolean {
   return (
     items.length + hidden.length <= tree.items.length * LARGEST_DIFFERENCE &&
     bytesOf(items) <= bytesOf(tree.items) * LARGEST_DIFFERENCE
   );
-}
-
-function bytesOf(items: readonly FileEntry[]): number {
-  return items.reduce((sum, { kind, size }) => sum + (kind === 'file' ? size : 0), 0);
-}
-
-function send(
-  container: Container,
-  content: TreeContent,
-  { tree, owner }: LayerRequest,
-  progress: Progress,
-): Promise<void> {
-  const { items } = content;
-  const files = plural(items.filter(({ kind }) => kind !== 'folder').length, 'file');
-  const what = `sending ${files} of ${path.basename(tree.path)} (${formatSize(bytesOf(items))})`;
-  let shown = 0;
-  progress.activity(what);
-  const archive = packTree(content, owner, (count) => {
-    const percent = 5 * Math.floor((20 * count) / items.length);
-    if (percent > shown) progress.activity(`${what}: ${percent}%`);
-    shown = percent;
-  });
-  // The engine takes an archive that ends between two files for a whole one.
-  const failed = new Promise<never>((_, reject) => archive.on('error', reject));
-  return withSignals([progress.signal], async (abortSignal) => {
-    await Promise.race([failed, container.putArchive(archive, { path: FILLED, abortSignal })]);
-    if (!archive.readableEnded) throw new Error('the engine did not take all of it');
-  }).finally(() => archive.destroy());
-}
-
-/** False also if the engine cannot mount the container's volumes. */
-async function isThere(container: Container, target: string): Promise<boolean> {
-  const response = await container
-    .infoArchive({ path: target })
-    .catch((error) => (statusOf(error) ? ignore() : Promise.reject(error)));
-  response?.resume();
-  return response !== undefined;
 }

@@ -36,7 +36,7 @@ const step = fc.oneof(
   fc.record({ kind: fc.constantFrom('clean', 'rename'), checkout, task }),
 );
 
-async function play(shapes, steps, counts: { hits: number; restores: number; deferrals: number }): Promise<void> {
+async function play(shapes, steps, image: string | undefined, counts: Record<string, number>): Promise<void> {
   const names = TASKS.map((index) => `t${index}`);
   const depsOf = (index: number): number[] => shapes[index].deps.filter((dep) => dep < index);
   const reach = (index: number): number[] => [...new Set([...depsOf(index).flatMap(reach), index])];
@@ -56,6 +56,7 @@ async function play(shapes, steps, counts: { hits: number; restores: number; def
         return [
           names[index],
           {
+            image,
             src: [`in${index}`, ...(readsSrc ? [folder === 'src' ? 'src/main' : 'src'] : [])],
             deps: depsOf(index).map((dep) => names[dep]),
             generates: [{ path: folder, resetOnChange: resets && isAlone, lazy: isLazy }],
@@ -71,6 +72,7 @@ async function play(shapes, steps, counts: { hits: number; restores: number; def
     sources: sources(),
     written: new Map<string, string>(),
   }));
+  first.write(path.join(first.home, 'settings.yaml'), { shareFromFiles: 1 });
   const isMainSource = shapes.some(({ readsSrc }) => readsSrc);
   let serial = 0;
 
@@ -135,19 +137,26 @@ async function play(shapes, steps, counts: { hits: number; restores: number; def
     );
     expect(kept).toEqual(expect.arrayContaining([...written.keys()]));
   }
+  for (const { p } of checkouts) counts.shared += p.sharing.counts.shared;
 }
 
-it("never loses the user's bytes, changes a source or gives a result that a run would not", async () => {
-  const counts = { hits: 0, restores: 0, deferrals: 0 };
-  const shapes = fc.array(shape, { minLength: 3, maxLength: 3 });
+it.each([
+  ['on the host', undefined],
+  ['in containers that share trees', 'sharing'],
+])("never loses the user's bytes, changes a source or gives a result that a run would not, %s", async (_, image) => {
+  const counts = { hits: 0, restores: 0, deferrals: 0, shared: 0 };
+  // A folder that its reader writes to as well is not shared.
+  const last = shape.map((each) => ({ ...each, folder: 'dist', deps: [0, 1] }));
+  const shapes = image ? fc.tuple(shape, shape, last) : fc.array(shape, { minLength: 3, maxLength: 3 });
   const steps = fc.array(step, { minLength: 16, maxLength: 16 });
   const numRuns = Number(process.env.SWAGE_PROPERTY_RUNS ?? 25);
   await fc.assert(
-    fc.asyncProperty(shapes, steps, (...given) => play(...given, counts)),
+    fc.asyncProperty(shapes, steps, (...given) => play(...given, image, counts)),
     { seed: 7, numRuns, endOnFailure: true },
   );
   expect(counts.hits).toBeGreaterThan(3 * numRuns);
   expect(counts.restores).toBeGreaterThan(numRuns / 2);
+  if (image) expect(counts.shared).toBeGreaterThan(numRuns / 2);
 });
 
 it('holds to that with lazy outputs', async () => {
@@ -162,7 +171,7 @@ it('holds to that with lazy outputs', async () => {
   const steps = fc.array(step, { minLength: 16, maxLength: 16 });
   const numRuns = Number(process.env.SWAGE_PROPERTY_RUNS ?? 12);
   await fc.assert(
-    fc.asyncProperty(fc.tuple(...TASKS.map(lazy)), steps, (...given) => play(...given, counts)),
+    fc.asyncProperty(fc.tuple(...TASKS.map(lazy)), steps, (...given) => play(...given, undefined, counts)),
     { seed: 7, numRuns, endOnFailure: true },
   );
   expect(counts.deferrals).toBeGreaterThan(numRuns);
