@@ -17,6 +17,8 @@ type Look = (piece: Buffer) => void;
 const PIECE_BYTES = 2 ** 20;
 const CLONE = fs.constants.COPYFILE_FICLONE_FORCE | fs.constants.COPYFILE_EXCL;
 const scratch = Buffer.allocUnsafeSlow(SMALL_FILE_BYTES);
+/** The garbage collector is slow to free such buffers, so one is kept for the next large file. */
+let spare: Buffer | undefined;
 
 /** Whether the file has that content. */
 export async function readChecked(file: string, content: Content, count: Count, look?: Look): Promise<boolean> {
@@ -82,8 +84,9 @@ async function readLarge(
 ): Promise<boolean> {
   const digest = createHash('sha256');
   const handle = await fs.promises.open(raw(file), fs.constants.O_RDONLY | fs.constants.O_NONBLOCK);
+  const buffer = spare ?? Buffer.allocUnsafeSlow(PIECE_BYTES);
+  spare = undefined;
   try {
-    const buffer = Buffer.allocUnsafeSlow(PIECE_BYTES);
     for (;;) {
       const piece = buffer.subarray(0, (await handle.read(buffer)).bytesRead);
       if (!piece.length) return digest.digest('hex') === hash;
@@ -92,6 +95,7 @@ async function readLarge(
       advance(count, { bytes: piece.length });
     }
   } finally {
+    spare = buffer;
     await handle.close();
   }
 }

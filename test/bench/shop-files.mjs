@@ -79,7 +79,12 @@ for (const [measure, title] of [
   printComparison(
     'Swage',
     'Peer',
-    Object.entries(ROWS).map(([row, [what, goal]]) => [what, of(samples[row].ours), of(samples[row].theirs), goal]),
+    Object.entries(ROWS).map(([row, [what, goal]]) => [
+      what,
+      of(samples[row].ours),
+      of(samples[row].theirs),
+      measure === 'ms' ? goal : undefined,
+    ]),
   );
 }
 console.log("\n| | The daemon's slowest answer | Its peak memory |\n|---|---|---|");
