@@ -11,7 +11,7 @@ import type { Tree } from '../../engine/runtime/places';
 import type { Progress } from '../../engine/runtime/progress';
 import { withSignals } from '../../system/async';
 import { CleanupStack } from '../../system/cleanup';
-import type { FileEntry } from '../../workspace/scan/snapshot';
+import { advance, amountOf, type Meter, metered } from '../../system/meter';
 import { objectName } from '../container/labels';
 import type { UserIds } from '../container/tar';
 import { type Member, packMembers } from '../container/tree-tar';
@@ -32,12 +32,25 @@ export interface LayerRequest {
   imageId: string;
 }
 
-export async function fillLayer(
+export function fillLayer(
+  client: Client,
+  volume: string,
+  content: LayerContent,
+  request: LayerRequest,
+  progress: Progress,
+): Promise<void> {
+  const amount = amountOf(content.items.filter(({ kind }) => kind !== 'folder'));
+  const name = path.basename(request.tree.path);
+  progress.activity(`sending ${plural(amount.files, 'file')} of ${name} (${formatSize(amount.bytes)})`);
+  return metered(progress, 'sending', amount, (meter) => send(client, volume, content, request, meter));
+}
+
+async function send(
   client: Client,
   volume: string,
   { items, hidden }: LayerContent,
   request: LayerRequest,
-  progress: Progress,
+  meter: Meter,
 ): Promise<void> {
   const { tree, owner } = request;
   const wanted = Math.min(MOST_STREAMS, os.availableParallelism(), items.length / FEWEST_ITEMS_FOR_A_STREAM);
@@ -45,11 +58,10 @@ export async function fillLayer(
   const starts = Array.from({ length: Math.ceil(items.length / length) }, (_, index) => index * length);
   const parent = path.posix.dirname(containerPathOf(tree.path));
   const nameOf = (hostPath: string) => containerPathOf(hostPath).slice(parent.length + 1);
-  const count = counter(tree, items, progress);
   function* membersFrom(start: number): Generator<Member> {
     for (const item of items.slice(start, start + length)) {
-      count();
       yield { name: nameOf(item.path), item };
+      if (item.kind !== 'folder') advance(meter.count, { files: 1, bytes: item.size });
     }
   }
 
@@ -62,7 +74,7 @@ export async function fillLayer(
     ...above.map((item) => ({ name: containerPathOf(item.path).slice(1), item })),
   ];
   await withContainers(client, request, [volumeMount(volume, FILLED)], starts.length, (containers) =>
-    withSignals([progress.signal], async (signal) => {
+    withSignals(meter.signal ? [meter.signal] : [], async (signal) => {
       const [first] = containers as [Container];
       const put = (container: Container, members: Iterable<Member>, into = FILLED + parent) =>
         putArchive(container, packMembers(members, owner), into, signal);
@@ -84,10 +96,6 @@ export function canMount(client: Client, request: LayerRequest, mounts: MountSet
   return withContainers(client, request, mounts, 1, ([container]) =>
     isThere(container as Container, mounts[0]?.Target ?? ''),
   );
-}
-
-export function bytesOf(items: readonly FileEntry[]): number {
-  return items.reduce((sum, { kind, size }) => sum + (kind === 'file' ? size : 0), 0);
 }
 
 async function withContainers<T>(
@@ -130,16 +138,4 @@ async function isThere(container: Container, target: string): Promise<boolean> {
     if (statusOf(error) === undefined) throw error;
     return false;
   }
-}
-
-/** Gives the function to call for each item. */
-function counter(tree: Tree, items: readonly FileEntry[], { activity }: Progress): () => void {
-  const files = plural(items.filter(({ kind }) => kind !== 'folder').length, 'file');
-  const what = `sending ${files} of ${path.basename(tree.path)} (${formatSize(bytesOf(items))})`;
-  const step = Math.max(Math.ceil(items.length / 10), 500);
-  let sent = 0;
-  activity(what);
-  return () => {
-    if (++sent % step === 0) activity(`${what}: ${Math.floor((100 * sent) / items.length)}%`);
-  };
 }

@@ -8,9 +8,10 @@ import type { Progress } from '../../engine/runtime/progress';
 import { SharedWork } from '../../system/async';
 import { logFailure } from '../../system/cleanup';
 import { lstatIfPresent } from '../../system/files';
+import { amountOf } from '../../system/meter';
 import { isAlive, SELF } from '../../system/owner';
 import { LABEL, objectName } from '../container/labels';
-import { bytesOf, canMount, fillLayer, type LayerRequest } from './layer-fill';
+import { canMount, fillLayer, type LayerRequest } from './layer-fill';
 import { differenceFrom, type LayerContent, writeRecord } from './layer-record';
 import { Overlay, type Stack } from './overlay';
 import { LAYERS_LABEL, LEDGER_LABEL, type Volumes } from './volumes';
@@ -163,4 +164,8 @@ function isSmall({ items, hidden }: LayerContent, tree: Tree): boolean {
     items.length + hidden.length <= tree.items.length * LARGEST_DIFFERENCE &&
     bytesOf(items) <= bytesOf(tree.items) * LARGEST_DIFFERENCE
   );
+}
+
+function bytesOf(items: Tree['items']): number {
+  return amountOf(items.filter(({ kind }) => kind !== 'folder')).bytes;
 }
