@@ -5,7 +5,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { installedShop, peakMegabytes, printComparison, scratch, swage, timed, write } from './rig.mjs';
+import { installedShop, median, peakMegabytes, printComparison, scratch, swage, timed, write } from './rig.mjs';
 
 if (process.env.SWAGE_TESTBED !== '1') throw new Error('Run this under "test/testbed/testbed run".');
 const rounds = Number(process.argv[2] ?? 5);
@@ -66,20 +66,28 @@ const FORMS = {
 };
 
 let edits = 0;
+/** Of the last run: the milliseconds of each kind of span. */
+let profile;
 function editAndRun(task, nameOf) {
   const text = `edit ${edits++}`;
   write(place.cwd, { [`packages/${task.member}/src/stamp.cjs`]: stamp(text) });
-  const { ms } = swage(['run', nameOf(task)], place);
+  const { ms, stdout } = swage(['run', nameOf(task), '--json'], place);
+  const run = JSON.parse(stdout);
+  profile = { 'outside the run': ms - run.durationMs };
+  for (const { kind, detail, durationMs } of run.tasks.flatMap(({ spans }) => spans ?? [])) {
+    const what = kind === 'syncing' ? `${kind} ${detail}` : kind;
+    profile[what] = (profile[what] ?? 0) + durationMs;
+  }
   assert.equal(fs.readFileSync(inShop(`packages/${task.member}/${task.name}.txt`), 'utf8'), `${text} ${version}`);
   return ms;
 }
 
-const [rows, peaks] = [[], []];
+const [rows, peaks, notes] = [[], [], []];
 kubectl('create', 'namespace', namespace);
 try {
   for (const [form, define] of Object.entries(FORMS)) {
     const nameOf = define();
-    const [jobs, second, again] = [[], [], []];
+    const [jobs, second, again, profiles] = [[], [], [], []];
     const first = editAndRun(tasks[0], nameOf);
     for (const [round, task] of tasks.slice(1).entries()) {
       const job = `empty-${form}-${round}`;
@@ -91,6 +99,7 @@ try {
       for (let sample = 0; sample < 3; sample++) {
         await sleep(500);
         again.push(editAndRun(tasks[0], nameOf));
+        profiles.push(profile);
       }
     }
     rows.push(
@@ -98,11 +107,13 @@ try {
       [`A second task's first run, ${form}`, second, jobs, 1.5],
       [`The very first run, ${form}`, [first], jobs],
     );
+    const parts = Object.keys(profile).map((what) => `${what} ${median(profiles.map((each) => each[what] ?? 0)).toFixed(0)}`);
+    notes.push(`A rerun, ${form}, in ms: ${parts.join(', ')}`);
     peaks.push(`${peakMegabytes(place)} MB ${form}`);
     swage(['daemon', 'stop'], place);
   }
   printComparison('Swage', 'kubectl, an empty Job', rows);
-  console.log(`\nThe daemon's peak memory: ${peaks.join(', ')}`);
+  console.log(`\n${notes.join('\n')}\nThe daemon's peak memory: ${peaks.join(', ')}`);
 } finally {
   swage(['daemon', 'stop'], place);
   kubectl('delete', 'namespace', namespace, '--wait=false');
