@@ -107,7 +107,9 @@ try {
       [`A second task's first run, ${form}`, second, jobs, 1.5],
       [`The very first run, ${form}`, [first], jobs],
     );
-    const parts = Object.keys(profile).map((what) => `${what} ${median(profiles.map((each) => each[what] ?? 0)).toFixed(0)}`);
+    const parts = Object.keys(profile).map(
+      (what) => `${what} ${median(profiles.map((each) => each[what] ?? 0)).toFixed(0)}`,
+    );
     notes.push(`A rerun, ${form}, in ms: ${parts.join(', ')}`);
     peaks.push(`${peakMegabytes(place)} MB ${form}`);
     swage(['daemon', 'stop'], place);

@@ -36,7 +36,7 @@ export async function apiProxy(ns: Namespace, faults: Faults = {}) {
   );
   server.on('upgrade', (request, socket, head) => {
     const url = new URL(upstream + request.url);
-    const command = url.searchParams.getAll('command').join(' ');
+    let command = url.searchParams.getAll('command').join(' ');
     const offered = request.headers['sec-websocket-protocol']
       .split(/, ?/)
       .filter((name) => !(faults.isV4Only && name.startsWith('v5')));
@@ -49,7 +49,10 @@ export async function apiProxy(ns: Namespace, faults: Faults = {}) {
       const accepting = new WebSocketServer({ noServer: true, handleProtocols: () => far.protocol });
       accepting.handleUpgrade(request, socket, head, (near) => {
         const passTo = (target: WebSocket) => (message: Buffer) => {
-          const fault = faults.message?.(command, message);
+          // A spare shell is told its command by its first message.
+          const isScript = command.endsWith('eval "$script"');
+          if (isScript) command = String(message);
+          const fault = isScript ? undefined : faults.message?.(command, message);
           if (fault === 'cut') socket.destroy();
           else if (!fault) target.send(message, () => {});
         };

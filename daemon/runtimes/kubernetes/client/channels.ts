@@ -84,7 +84,7 @@ export class Channels {
   }
 }
 
-interface ExecRequest {
+export interface ExecRequest {
   podPath: string;
   container: string;
   command: string[];
@@ -142,6 +142,8 @@ function exitCodeOf(text: string): number {
   throw new TaskEnd('failed', `cannot run a command in the pod: ${status.message}`);
 }
 
+export type Start = (request: ExecRequest) => Promise<Exec>;
+
 /** Runs a command to its end, which must read any input with `receive`. Returns its exit code and its last errors. */
 export async function runToEnd(
   api: Api,
@@ -151,11 +153,12 @@ export async function runToEnd(
     output,
     signal,
     isResumable,
-  }: { input?: Input; output?: Writable; signal: AbortSignal; isResumable?: boolean },
+    start = (request) => exec(api, request),
+  }: { input?: Input; output?: Writable; signal: AbortSignal; isResumable?: boolean; start?: Start },
 ): Promise<{ code: number; errors: string }> {
   let errors = '';
   const received = deferred<boolean>();
-  const running = await exec(api, {
+  const running = await start({
     ...where,
     hasInput: input !== undefined,
     onOutput: (data, channels) => output && channels.writeTo(output, data),

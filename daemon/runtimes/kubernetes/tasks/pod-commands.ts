@@ -9,7 +9,7 @@ import { newMark, splitAtExits } from '../../container/exit-marks';
 import { resizing } from '../../container/terminal';
 import { inputOf } from '../../container/tools';
 import type { Api } from '../client/api';
-import { runToEnd } from '../client/channels';
+import { runToEnd, type Start } from '../client/channels';
 import { commandScript, startAndFollow } from '../pods/pod-scripts';
 import { HELPER, MAIN } from '../pods/pod-spec';
 import { LEND_BUSYBOX } from './lent-busybox';
@@ -34,6 +34,7 @@ export class PodCommands {
     readonly api: Api,
     readonly podPath: string,
     readonly ownShell: string,
+    readonly startInHelper: Start,
   ) {}
 
   /** Makes what the next command needs, unless the pod has it. */
@@ -109,7 +110,7 @@ export class PodCommands {
       const { errors } = await runToEnd(
         api,
         { podPath, container: HELPER, command },
-        { input: inputOf(bytes), output, signal, isResumable: true },
+        { input: inputOf(bytes), output, signal, isResumable: true, start: this.startInHelper },
       );
       const [, code, kills] = /status (\d+) ?(\d*)/.exec(errors) ?? [];
       if (code === undefined) throw new TaskEnd('unknown', `lost track of the command in the pod: ${errors}`);

@@ -16,6 +16,8 @@ import { type Turn, turnOf } from './turn';
 
 /** Idle pods hold their requests, and a node takes about a hundred pods. */
 const MOST_WARM = 32;
+/** Spare shells hold connections to the API server, so only the pods that were used last have them. */
+const MOST_WITH_SPARES = 4;
 
 interface Warm {
   identity: string;
@@ -146,7 +148,10 @@ export class TaskPlaces {
     this.#busy.delete(pod);
     const timer = setTimeout(() => this.#drop(pod), durationMs(this.cluster.context.settings().warmPodIdle)).unref();
     const isClean = pod.reset().then(
-      () => true,
+      () => {
+        if ([...this.#warm.keys()].slice(-MOST_WITH_SPARES).includes(pod)) pod.spares.fill();
+        return true;
+      },
       (error) => {
         if (!pod.lost.aborted) logFailure('keeping a pod warm')(error);
         this.#drop(pod);
@@ -154,6 +159,7 @@ export class TaskPlaces {
       },
     );
     this.#warm.set(pod, { identity, timer, isClean });
+    [...this.#warm.keys()].at(-MOST_WITH_SPARES - 1)?.spares.close();
     const [oldest] = this.#warm.keys();
     if (oldest && this.#warm.size > MOST_WARM) this.#drop(oldest);
     this.onChange();

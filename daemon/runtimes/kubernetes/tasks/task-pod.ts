@@ -37,6 +37,7 @@ import { NetworkLimit } from './network-limit';
 import { PodCommands } from './pod-commands';
 import { lossOf, OutOfMemory } from './pod-loss';
 import { PodTrees } from './pod-trees';
+import { SpareShells } from './spare-shells';
 import { taskPodSpec } from './task-job';
 import type { Turn } from './turn';
 
@@ -52,6 +53,7 @@ export class TaskPod {
   image: string | undefined;
   mirror!: Mirror;
   trees!: PodTrees;
+  spares!: SpareShells;
   /** Those of the present turn. */
   files!: FilePlan;
   /** The names of the tasks that have had a turn. */
@@ -172,7 +174,8 @@ export class TaskPod {
     await this.guard(async (each) => this.limit?.prove(pod, { ...progress, signal: each }), progress.signal);
     const digest = imageDigestOf(pod);
     this.image = digest && `${digest} ${ARCHITECTURES[machine] ?? machine}`;
-    this.mirror = helperMirror(cluster, pod, files.roots);
+    this.spares = new SpareShells(api, this.path);
+    this.mirror = helperMirror(cluster, pod, files.roots, this.spares.start);
     this.mirror.assumeEmpty();
     this.trees = new PodTrees(this.mirror, () => this.files.layout);
   }
@@ -206,7 +209,7 @@ export class TaskPod {
   async run(given: Command, io: CommandIo): Promise<Exit> {
     const { spec, exports, terminalExports } = this.#turn;
     const command = { ...given, shell: spec.task.shell ?? '/bin/sh', exports: terminalExports + exports };
-    this.#commands ??= new PodCommands(this.cluster.api, this.path, ownShellOf(this.spec.task));
+    this.#commands ??= new PodCommands(this.cluster.api, this.path, ownShellOf(this.spec.task), this.spares.start);
     const commands = this.#commands;
     await this.guard((each) => commands.prepare(io, each), io.signal);
     return this.guard((each) => commands.run(command, io, each), this.lost).catch((error) => {
@@ -252,6 +255,7 @@ export class TaskPod {
     this.#loss.abort(new TaskEnd('unknown', 'its pod was removed'));
     this.#commands?.closeInput();
     this.#job.stopRenewing();
+    this.spares?.close();
     // A pod's processes outlive its object for a moment, and one left in the background would then have no limit.
     if (this.limit && wasUp) await this.#killAll();
     this.limit?.stopRenewing();
