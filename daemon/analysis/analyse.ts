@@ -1,19 +1,19 @@
 import path from 'node:path';
-import { reportEndlessDeps } from './endless';
+import { reportEndlessDeps } from './checks/endless';
+import { type Miss, reportMisses } from './checks/misses';
+import { cacheProblems, checkDefinition, reportSharedReleases } from './checks/rules';
 import { addRootEntries, applyExtends } from './extend';
 import { reportCycles } from './graph';
-import { readContext } from './image-build';
 import { Importer } from './imports/importer';
 import { InstanceLoader } from './instances';
+import { readContext } from './keys/image-build';
 import { LIMITS } from './limits';
-import type { Leaf } from './located';
 import { expandMatrices } from './matrix';
-import { type Miss, reportMisses } from './misses';
 import type { Definition, Edge, Instance, Model, ServiceDefinition, TaskDefinition, Texts } from './model';
 import { type DefinitionOf, isTemplate, lookUp, matching, visibleFrom } from './names';
 import { error, type Problem, warning } from './problem';
-import { withLiterals } from './references';
-import { cacheProblems, checkDefinition, reportSharedReleases } from './rules';
+import type { Leaf } from './text/located';
+import { withLiterals } from './variables/references';
 
 /** Texts in, graph out. It never throws on bad input: every problem is recorded with its place. */
 export function analyse(rootFile: string, texts: Texts): Model {

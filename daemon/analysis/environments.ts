@@ -1,13 +1,13 @@
 import { cluster } from '../../schema/environment';
 import { UserError } from '../../schema/errors';
-import { withoutPlaces } from './located';
 import type { Instance, Model } from './model';
 import { lookUp } from './names';
-import { refuseErrors } from './positions';
 import { closest, didYouMean, type Problem } from './problem';
 import type { Environment } from './resolved';
-import { hostPathOf, textOf } from './substitution';
-import { type Outside, Scope } from './variables';
+import { withoutPlaces } from './text/located';
+import { refuseErrors } from './text/positions';
+import { hostPathOf, textOf } from './variables/substitution';
+import { type Outside, Scope } from './variables/variables';
 
 /** The environment with this name; without a name, `default` or the user's own Docker engine. */
 export function resolveEnvironment(model: Model, name: string | undefined, outside: Outside): Environment {

@@ -2,7 +2,7 @@ import { variablesOf } from './instances';
 import { LIMITS } from './limits';
 import type { Definition, TaskDefinition, Variable } from './model';
 import { error, type Problem, warning } from './problem';
-import { isExtending } from './references';
+import { isExtending } from './variables/references';
 
 export const JOINED_LISTS = [
   'cmds',

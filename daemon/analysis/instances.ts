@@ -7,17 +7,17 @@ import {
   PACKAGE_MANIFEST,
   standsForBuildFile,
 } from '../../schema/discovery';
-import { type Dotenv, parseDotenv } from './dotenv';
-import { InvalidField } from './fields';
+import { InvalidField } from './keys/fields';
 import { LIMITS } from './limits';
-import { linksMatching } from './link-glob';
-import type { Entry, Leaf, Located } from './located';
 import type { Checkout, Instance, Link, Texts, Variable } from './model';
-import { type ParsedFile, parseBuildFile } from './parse';
 import { isWithin, portablePath } from './paths';
+import { linksMatching } from './patterns/link-glob';
+import { isGlob } from './patterns/sources';
 import { error, type Problem, type Span, unknownName, warning } from './problem';
-import { referencesOf } from './references';
-import { isGlob } from './sources';
+import type { Entry, Leaf, Located } from './text/located';
+import { type ParsedFile, parseBuildFile } from './text/parse';
+import { type Dotenv, parseDotenv } from './variables/dotenv';
+import { referencesOf } from './variables/references';
 
 type LinkEntry = NonNullable<Located<BuildFile>['references']>[number];
 type Placed = Pick<Instance, 'file' | 'directory' | 'prefix' | 'checkout' | 'directoryCheckout'>;

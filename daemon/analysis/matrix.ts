@@ -1,9 +1,9 @@
 import { LIMITS } from './limits';
-import type { Entry, Leaf } from './located';
 import type { Model, TaskDefinition, Variable } from './model';
 import { lookUp } from './names';
 import { error, type Problem } from './problem';
-import { withLiterals } from './references';
+import type { Entry, Leaf } from './text/located';
+import { withLiterals } from './variables/references';
 
 type Axis = Entry<Leaf[]>;
 

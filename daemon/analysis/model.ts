@@ -1,11 +1,11 @@
 import type { CacheFields, ServiceFields, TaskFields } from '../../schema/build-file';
 import type { ClusterDefinition } from '../../schema/environment';
-import type { Dotenv } from './dotenv';
 import type { Imported } from './imports/imported';
-import type { Entry, Leaf, Located } from './located';
-import type { ParsedFile, SourceFile } from './parse';
+import type { IgnoreRules } from './patterns/sources';
 import type { Problem } from './problem';
-import type { IgnoreRules } from './sources';
+import type { Entry, Leaf, Located } from './text/located';
+import type { ParsedFile, SourceFile } from './text/parse';
+import type { Dotenv } from './variables/dotenv';
 
 /** The analysis does no I/O: whoever calls it brings the files. Paths are absolute. */
 export interface Texts {

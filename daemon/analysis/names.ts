@@ -1,5 +1,5 @@
-import { fits } from './inherited';
 import type { Definition, Instance, Link, Model, ServiceDefinition, TaskDefinition } from './model';
+import { fits } from './variables/inherited';
 
 type Kind = Definition['kind'];
 export type DefinitionOf<K extends Kind> = K extends 'task' ? TaskDefinition : ServiceDefinition;

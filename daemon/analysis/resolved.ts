@@ -2,12 +2,12 @@
 import type { ContainerOptions } from '../../schema/container';
 import type { ClusterDefinition, Route } from '../../schema/environment';
 import type { Placement } from '../../schema/placement';
-import type { Extension } from './extension';
-import type { Mount, Port, Volume } from './fields';
-import type { Filled } from './located';
+import type { Mount, Port, Volume } from './keys/fields';
 import type { ServiceDefinition, TaskDefinition } from './model';
+import type { SourcePattern, SourceSet } from './patterns/sources';
 import type { Problem, Span } from './problem';
-import type { SourcePattern, SourceSet } from './sources';
+import type { Filled } from './text/located';
+import type { Extension } from './variables/extension';
 
 interface WorkBase {
   name: string;

@@ -3,9 +3,9 @@
 import { codeOf, messageOf } from '../../schema/errors';
 import type { Definition } from './model';
 import { isWithin, portablePath } from './paths';
-import { withLiterals } from './references';
+import { patternCovers, type SourcePattern } from './patterns/sources';
 import type { Work } from './resolved';
-import { patternCovers, type SourcePattern } from './sources';
+import { withLiterals } from './variables/references';
 
 export function shownImageOf({ fields, variables }: Definition): string | undefined {
   const { image } = fields;

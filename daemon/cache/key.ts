@@ -1,7 +1,7 @@
 import type { Checkout } from '../analysis/model';
 import { portablePath } from '../analysis/paths';
+import { textsOf } from '../analysis/patterns/sources';
 import type { Service, Task, Work } from '../analysis/resolved';
-import { textsOf } from '../analysis/sources';
 import { sha256, shortHash } from '../system/hash';
 
 /** Raised whenever equal ingredients could come to mean another result. */

@@ -1,7 +1,7 @@
 import path from 'node:path';
+import { isSource } from '../analysis/patterns/sources';
 import type { Task } from '../analysis/resolved';
 import { shownPath } from '../analysis/shown';
-import { isSource } from '../analysis/sources';
 import type { Ingredients } from './key';
 
 export interface Inputs {

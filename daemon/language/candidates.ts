@@ -9,7 +9,7 @@ import { allDefinitions } from '../analysis/analyse';
 import { withDependents } from '../analysis/graph';
 import type { Definition } from '../analysis/model';
 import { isTemplate, visibleFrom } from '../analysis/names';
-import { childOf } from '../analysis/yaml-tree';
+import { childOf } from '../analysis/text/yaml-tree';
 import { tryOrUndefined } from '../system/async';
 import { kubeconfigFiles } from '../system/kubeconfig-files';
 import type { Cursor } from './cursor';

@@ -2,8 +2,8 @@ import { type CompletionItem, CompletionItemKind, InsertTextFormat, MarkupKind }
 import type { Position, TextDocument } from 'vscode-languageserver-textdocument';
 import * as z from 'zod';
 import { hiddenKeys, roles } from '../../schema/values';
-import { alternatives, kindOf, unwrap } from '../analysis/located';
-import { childOf, type YamlNode } from '../analysis/yaml-tree';
+import { alternatives, kindOf, unwrap } from '../analysis/text/located';
+import { childOf, type YamlNode } from '../analysis/text/yaml-tree';
 import {
   type Candidate,
   candidatesFor,

@@ -2,7 +2,7 @@
 // cut off there, with a mark in place of the word and all that is open closed again.
 import { CST, Lexer } from 'yaml';
 import type { Span } from '../analysis/problem';
-import { parseYaml } from '../analysis/yaml-tree';
+import { parseYaml } from '../analysis/text/yaml-tree';
 import { type ScalarContext, scalarsIn, touches } from './scalar-context';
 
 const MARK = 'swage_cursor';

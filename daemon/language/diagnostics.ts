@@ -2,7 +2,7 @@ import { type Connection, type Diagnostic, DiagnosticSeverity } from 'vscode-lan
 import { addToGroup } from '../../schema/groups';
 import type { Model } from '../analysis/model';
 import { distinctProblems, type Problem } from '../analysis/problem';
-import type { Outside } from '../analysis/variables';
+import type { Outside } from '../analysis/variables/variables';
 import { problemsOf, type Seen } from '../workspace/project/validate';
 import { rangeOf, type Uris } from './uris';
 

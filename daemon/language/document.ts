@@ -1,8 +1,8 @@
 import type { Definition, Instance, Model } from '../analysis/model';
 import { definitionsOf } from '../analysis/names';
-import type { ParsedFile, SourceFile } from '../analysis/parse';
 import { isWithin } from '../analysis/paths';
-import type { Outside } from '../analysis/variables';
+import type { ParsedFile, SourceFile } from '../analysis/text/parse';
+import type { Outside } from '../analysis/variables/variables';
 
 /** The file that a request is about: a build file, or one that is imported. */
 export interface SourceDocument {

@@ -1,10 +1,10 @@
 // The names of tasks and services in VS Code's tasks.json and launch.json.
 import path from 'node:path';
 import { visit } from 'jsonc-parser';
-import type { Leaf } from '../analysis/located';
 import type { Model } from '../analysis/model';
 import { lookUp } from '../analysis/names';
 import { isWithin, portablePath } from '../analysis/paths';
+import type { Leaf } from '../analysis/text/located';
 import type { Edit } from './yaml-edits';
 
 const FILES = ['tasks.json', 'launch.json'];

@@ -13,8 +13,8 @@ import {
 } from 'vscode-languageserver';
 import { TextDocument } from 'vscode-languageserver-textdocument';
 import { asText } from '../../schema/editor-text';
-import { offsetAt, positionAt } from '../analysis/positions';
 import type { Span } from '../analysis/problem';
+import { offsetAt, positionAt } from '../analysis/text/positions';
 import { completionsAt } from './completion';
 import { differsOnlyOnLine } from './cursor';
 import type { Diagnostics } from './diagnostics';

@@ -1,10 +1,10 @@
 // A service is reached by the name that `needs` gives it, so renaming it or a prefix changes a host name too.
 import { allDefinitions, hostNameOf } from '../analysis/analyse';
-import { escapeExpression } from '../analysis/glob';
-import type { Leaf } from '../analysis/located';
 import type { Model, Need } from '../analysis/model';
-import { locationOf } from '../analysis/positions';
+import { escapeExpression } from '../analysis/patterns/glob';
 import type { Span } from '../analysis/problem';
+import type { Leaf } from '../analysis/text/located';
+import { locationOf } from '../analysis/text/positions';
 import { scalarsIn } from './scalar-context';
 
 /** The keys whose text reaches a program. */

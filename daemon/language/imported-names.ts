@@ -1,7 +1,7 @@
 // The places that name imported tasks and services, and the globs in `deps`. Such a place may stand for many.
 import { allDefinitions } from '../analysis/analyse';
-import type { Leaf } from '../analysis/located';
 import type { Definition, Model } from '../analysis/model';
+import type { Leaf } from '../analysis/text/located';
 
 export interface ImportedName {
   written: Leaf;

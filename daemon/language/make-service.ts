@@ -1,8 +1,8 @@
 // The quick fix that turns a continuous task into a service, and every dep on it into a need.
 import { service } from '../../schema/build-file';
 import type { Definition, Model, TaskDefinition } from '../analysis/model';
-import { type ParsedFile, parseBuildFile } from '../analysis/parse';
-import { childOf, type YamlPair } from '../analysis/yaml-tree';
+import { type ParsedFile, parseBuildFile } from '../analysis/text/parse';
+import { childOf, type YamlPair } from '../analysis/text/yaml-tree';
 import { addLines, addToList, applyEdits, type Edit, linesOf, removal, scalarText } from './yaml-edits';
 
 /** They are about results, which a service does not have. */

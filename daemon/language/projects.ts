@@ -3,7 +3,7 @@ import { isBuildFileName, looksLikeBuildFile, standsForBuildFile } from '../../s
 import { groupBy } from '../../schema/groups';
 import type { Model } from '../analysis/model';
 import { isWithin } from '../analysis/paths';
-import { positionAt } from '../analysis/positions';
+import { positionAt } from '../analysis/text/positions';
 import { Project } from '../workspace/project/project';
 import { readText } from '../workspace/project/read-text';
 

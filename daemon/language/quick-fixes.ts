@@ -1,8 +1,8 @@
 import type { Model } from '../analysis/model';
-import type { ParsedFile } from '../analysis/parse';
 import type { Problem, Span } from '../analysis/problem';
-import { withLiterals } from '../analysis/references';
-import { childOf } from '../analysis/yaml-tree';
+import type { ParsedFile } from '../analysis/text/parse';
+import { childOf } from '../analysis/text/yaml-tree';
+import { withLiterals } from '../analysis/variables/references';
 import { isFromGit } from './document';
 import { makeService } from './make-service';
 import { scalarAt, touches } from './scalar-context';

@@ -1,12 +1,12 @@
 import { LSPErrorCodes, ResponseError } from 'vscode-languageserver';
 import { groupBy } from '../../schema/groups';
 import { allDefinitions } from '../analysis/analyse';
-import { escapeExpression } from '../analysis/glob';
-import type { Leaf } from '../analysis/located';
 import type { Model } from '../analysis/model';
 import { portablePath } from '../analysis/paths';
-import { locationOf } from '../analysis/positions';
+import { escapeExpression } from '../analysis/patterns/glob';
 import type { Span } from '../analysis/problem';
+import type { Leaf } from '../analysis/text/located';
+import { locationOf } from '../analysis/text/positions';
 import { isFromGit } from './document';
 import { editorTaskEdits, editorTaskFilesIn } from './editor-tasks';
 import { describeNewHostNames, usedHostNameOf } from './host-names';

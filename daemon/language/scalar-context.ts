@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import { buildFile } from '../../schema/build-file';
-import { schemaFor, unwrap } from '../analysis/located';
 import type { Span } from '../analysis/problem';
-import type { YamlList, YamlMap, YamlNode, YamlScalar } from '../analysis/yaml-tree';
+import { schemaFor, unwrap } from '../analysis/text/located';
+import type { YamlList, YamlMap, YamlNode, YamlScalar } from '../analysis/text/yaml-tree';
 
 /** A scalar of a build file, with the way to it and what the schema expects there. */
 export interface ScalarContext {

@@ -12,7 +12,7 @@ import { BUILD_FILE_NAMES, standsForBuildFile } from '../../schema/discovery';
 import type { Caller } from '../../schema/protocol';
 import type { Model } from '../analysis/model';
 import { isWithin } from '../analysis/paths';
-import type { Outside } from '../analysis/variables';
+import type { Outside } from '../analysis/variables/variables';
 import { ignore } from '../system/async';
 import { Diagnostics } from './diagnostics';
 import { DiskWatch } from './disk-watch';

@@ -1,8 +1,9 @@
 // Tasks, services and prefixes: where each is declared, and where it is named.
-import type { Leaf } from '../analysis/located';
+
 import type { Definition, Link, Mention, Model, Variable } from '../analysis/model';
 import type { Span } from '../analysis/problem';
-import { declaredName, outermostIn, withLiterals } from '../analysis/references';
+import type { Leaf } from '../analysis/text/located';
+import { declaredName, outermostIn, withLiterals } from '../analysis/variables/references';
 import type { SourceDocument } from './document';
 import { importedNamesIn } from './imported-names';
 import { touches } from './scalar-context';

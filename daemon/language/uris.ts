@@ -4,8 +4,8 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { Location, Range } from 'vscode-languageserver';
 import type { Model } from '../analysis/model';
 import { isWithin } from '../analysis/paths';
-import { fileOf, positionAt } from '../analysis/positions';
 import type { Span } from '../analysis/problem';
+import { fileOf, positionAt } from '../analysis/text/positions';
 
 /** Between the editor's names for files and the real paths that the analysis uses; a folder may be opened through a link. */
 export class Uris {

@@ -1,13 +1,13 @@
 // Variables in a build file: what each stands for at its place, and where it is declared.
 import { rootScope } from '../analysis/environments';
-import { isInherited } from '../analysis/inherited';
 import type { Variable } from '../analysis/model';
 import { portablePath } from '../analysis/paths';
-import { fileOf, positionAt } from '../analysis/positions';
 import type { Span } from '../analysis/problem';
-import { declaredName, outermostIn, type Reference, referencesOf } from '../analysis/references';
 import { scopeOf } from '../analysis/resolve';
-import type { Scope, Value } from '../analysis/variables';
+import { fileOf, positionAt } from '../analysis/text/positions';
+import { isInherited } from '../analysis/variables/inherited';
+import { declaredName, outermostIn, type Reference, referencesOf } from '../analysis/variables/references';
+import type { Scope, Value } from '../analysis/variables/variables';
 import { type AnalysedDocument, definitionsAt } from './document';
 import { code } from './markdown';
 import { type ScalarContext, scalarAt } from './scalar-context';

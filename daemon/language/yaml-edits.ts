@@ -1,8 +1,8 @@
 // Edits that keep a file's own style: block or flow, its indentation and its line ends.
 import type { Model } from '../analysis/model';
-import type { ParsedFile } from '../analysis/parse';
 import type { Problem, Span } from '../analysis/problem';
-import { childOf, isNull, parseYaml, type YamlList, type YamlMap, type YamlPair } from '../analysis/yaml-tree';
+import type { ParsedFile } from '../analysis/text/parse';
+import { childOf, isNull, parseYaml, type YamlList, type YamlMap, type YamlPair } from '../analysis/text/yaml-tree';
 
 export interface Edit {
   at: Span;

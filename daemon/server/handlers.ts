@@ -3,8 +3,8 @@ import type { Caller, Events, Method, Request, Result } from '../../schema/proto
 import { hasEnded, type RunRecord } from '../../schema/reports';
 import { checkEnvironmentName } from '../analysis/environments';
 import type { Model } from '../analysis/model';
-import { diagnosticsOf } from '../analysis/positions';
 import { namesMatching, selectWithDeps } from '../analysis/select';
+import { diagnosticsOf } from '../analysis/text/positions';
 import type { Engine } from '../engine/engine';
 import { BUILD } from '../system/build';
 import { fetchIncludes } from '../workspace/project/git-includes';

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
 import { allDefinitions } from '../../daemon/analysis/analyse';
-import { referencesOf } from '../../daemon/analysis/references';
+import { referencesOf } from '../../daemon/analysis/variables/references';
 import { analysisOf } from '../rigs/analysis';
 import { CORPUS, describeWith } from '../rigs/suites';
 

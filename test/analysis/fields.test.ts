@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { expect, it } from 'vitest';
-import { parseResources } from '../../daemon/analysis/fields';
+import { parseResources } from '../../daemon/analysis/keys/fields';
 import { analysed, HOME } from '../rigs/analysis';
 
 const task = (fields: object) => analysed({ tasks: { a: { image: 'x', ...fields } } });

@@ -2,8 +2,8 @@ import path from 'node:path';
 import fc from 'fast-check';
 import picomatch from 'picomatch';
 import { expect, it } from 'vitest';
-import { boundedMatcher } from '../../daemon/analysis/bounded-regex';
-import { globMatcher } from '../../daemon/analysis/glob';
+import { boundedMatcher } from '../../daemon/analysis/patterns/bounded-regex';
+import { globMatcher } from '../../daemon/analysis/patterns/glob';
 import { analysed } from '../rigs/analysis';
 
 const MANY = 'a'.repeat(250);

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { extend } from '../../daemon/analysis/extension';
+import { extend } from '../../daemon/analysis/variables/extension';
 import { analysed } from '../rigs/analysis';
 
 const withEnvs = (envs: object, more = {}) => ({ tasks: { a: { envs, ...more } } });

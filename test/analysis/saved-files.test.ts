@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { expect, it } from 'vitest';
-import { isSource } from '../../daemon/analysis/sources';
+import { isSource } from '../../daemon/analysis/patterns/sources';
 import { loadSettings } from '../../daemon/workspace/project/settings';
 import { problemsOf } from '../../daemon/workspace/project/validate';
 import { analysed } from '../rigs/analysis';

@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { expect, it } from 'vitest';
-import { isSource, mayHoldSources } from '../../daemon/analysis/sources';
+import { isSource, mayHoldSources } from '../../daemon/analysis/patterns/sources';
 import { analysed } from '../rigs/analysis';
 
 it.each([

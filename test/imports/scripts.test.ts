@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { expect, it } from 'vitest';
 import { shownDeps } from '../../daemon/analysis/graph';
-import { isSource } from '../../daemon/analysis/sources';
+import { isSource } from '../../daemon/analysis/patterns/sources';
 import { nearestRootFile } from '../../daemon/client/discover';
 import { hostVariables } from '../../daemon/engine/plan/variables';
 import { analysedWorkspace } from './rig';

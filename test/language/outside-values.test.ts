@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { withoutImage } from '../../daemon/analysis/image-names';
+import { withoutImage } from '../../daemon/analysis/keys/image-names';
 import { TaskEnd } from '../../daemon/engine/runtime/task-end';
 import { hoverAt } from '../../daemon/language/hover';
 import { listingOf } from '../../daemon/workspace/project/listing';

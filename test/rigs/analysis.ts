@@ -1,9 +1,9 @@
 import path from 'node:path';
 import { allDefinitions } from '../../daemon/analysis/analyse';
-import { diagnosticsOf } from '../../daemon/analysis/positions';
 import { resolve } from '../../daemon/analysis/resolve';
 import { findByName } from '../../daemon/analysis/select';
-import type { Outside } from '../../daemon/analysis/variables';
+import { diagnosticsOf } from '../../daemon/analysis/text/positions';
+import type { Outside } from '../../daemon/analysis/variables/variables';
 import { Project } from '../../daemon/workspace/project/project';
 import { formatDiagnostic } from '../../schema/reports';
 import { type Content, type Files, tempFolder, writeFiles } from './files';

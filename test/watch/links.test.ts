@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
-import { sourceSet } from '../../daemon/analysis/sources';
+import { sourceSet } from '../../daemon/analysis/patterns/sources';
 import { WatchFilter } from '../../daemon/workspace/watch/watch-filter';
 import { watchFiles } from '../../daemon/workspace/watch/watcher';
 import { tempFolder, writeFiles } from '../rigs/files';

@@ -1,11 +1,11 @@
 // What an importer makes of another tool's files: tasks and services with a build file's keys, placed in those files.
 
 import type { ServiceFields, TaskFields } from '../../../schema/build-file';
-import type { Dotenv } from '../dotenv';
-import type { Leaf, Located } from '../located';
-import type { SourceFile } from '../parse';
+import type { IgnoreRules, SourceSet } from '../patterns/sources';
 import type { Problem, Span } from '../problem';
-import type { IgnoreRules, SourceSet } from '../sources';
+import type { Leaf, Located } from '../text/located';
+import type { SourceFile } from '../text/parse';
+import type { Dotenv } from '../variables/dotenv';
 
 /** What no key of a build file says. */
 export interface Imported {

@@ -1,13 +1,13 @@
 import path from 'node:path';
 import type { ServiceFields, TaskFields } from '../../../schema/build-file';
 import { PACKAGE_MANIFEST } from '../../../schema/discovery';
-import { type Dotenv, parseDotenv } from '../dotenv';
-import type { Entry, Leaf, Located } from '../located';
 import type { Definition, Instance, Model, ServiceDefinition, TaskDefinition, Texts } from '../model';
 import { definitionsOf } from '../names';
-import type { SourceFile } from '../parse';
 import { isWithin } from '../paths';
 import { error } from '../problem';
+import type { Entry, Leaf, Located } from '../text/located';
+import type { SourceFile } from '../text/parse';
+import { type Dotenv, parseDotenv } from '../variables/dotenv';
 import { importCompose } from './compose/import';
 import type { ImportedWork, ImportSource } from './imported';
 import { Overrides } from './overrides';

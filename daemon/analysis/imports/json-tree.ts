@@ -1,10 +1,10 @@
 import { type Node, type ParseError, parseTree, printParseErrorCode } from 'jsonc-parser';
 import type * as z from 'zod';
 import { LIMITS } from '../limits';
-import { type Located, readLocated } from '../located';
-import type { SourceFile } from '../parse';
 import { error, type Problem } from '../problem';
-import type { YamlNode, YamlScalar } from '../yaml-tree';
+import { type Located, readLocated } from '../text/located';
+import type { SourceFile } from '../text/parse';
+import type { YamlNode, YamlScalar } from '../text/yaml-tree';
 
 export interface ReadFile<T> extends SourceFile {
   content: Located<T>;

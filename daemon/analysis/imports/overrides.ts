@@ -1,8 +1,8 @@
 import type { ServiceFields, TaskFields } from '../../../schema/build-file';
 import { JOINED_LISTS } from '../extend';
-import { fits } from '../inherited';
-import type { Entry, Located } from '../located';
 import { closest, didYouMean, type Problem, warning } from '../problem';
+import type { Entry, Located } from '../text/located';
+import { fits } from '../variables/inherited';
 import type { ImportedWork, Overridden } from './imported';
 
 type Fields = Located<TaskFields> | Located<ServiceFields>;

@@ -1,8 +1,8 @@
 import { UserError } from '../../../schema/errors';
 import type { ReleaseDiff } from '../../../schema/reports';
-import { repositoryOf } from '../../analysis/image-names';
-import { refuseErrors } from '../../analysis/positions';
+import { repositoryOf } from '../../analysis/keys/image-names';
 import type { Work } from '../../analysis/resolved';
+import { refuseErrors } from '../../analysis/text/positions';
 import { targetOf } from '../plan/service-target';
 import type { Forecast } from '../results/forecast';
 import { isRelease } from '../runtime/deployer';

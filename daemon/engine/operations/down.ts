@@ -1,8 +1,8 @@
 import type { Request } from '../../../schema/protocol';
 import { inOrder } from '../../analysis/graph';
 import type { ServiceDefinition } from '../../analysis/model';
-import { refuseErrors } from '../../analysis/positions';
 import { select } from '../../analysis/select';
+import { refuseErrors } from '../../analysis/text/positions';
 import { ignore } from '../../system/async';
 import type { PlaceRegistry } from '../places/registry';
 import type { Plan } from '../plan/plan';

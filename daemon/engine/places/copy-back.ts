@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { outputHolding } from '../../analysis/outputs';
+import { outputHolding } from '../../analysis/keys/outputs';
 import { foldersAbove, isWithin } from '../../analysis/paths';
 import type { Output } from '../../analysis/resolved';
 import { shownPath } from '../../analysis/shown';

@@ -1,13 +1,13 @@
 import nodePath from 'node:path';
 import { groupBy } from '../../../schema/groups';
 import { allDefinitions } from '../../analysis/analyse';
+import { outputHolding } from '../../analysis/keys/outputs';
 import type { Definition, Model } from '../../analysis/model';
-import { outputHolding } from '../../analysis/outputs';
 import { ancestorsOf, foldersAbove, isWithin } from '../../analysis/paths';
+import { isSource, mayHoldSources, type SourcePattern } from '../../analysis/patterns/sources';
 import { resolve } from '../../analysis/resolve';
 import type { Task, Work } from '../../analysis/resolved';
-import { isSource, mayHoldSources, type SourcePattern } from '../../analysis/sources';
-import type { Outside } from '../../analysis/variables';
+import type { Outside } from '../../analysis/variables/variables';
 
 /** Which of some tasks and services read or write a path. */
 export class PathIndex {

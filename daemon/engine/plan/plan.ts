@@ -1,15 +1,15 @@
 import { UserError } from '../../../schema/errors';
 import type { RunRequest } from '../../../schema/protocol';
 import { formatDiagnostic } from '../../../schema/reports';
-import { withDebugCommand } from '../../analysis/debug';
 import { resolveEnvironment } from '../../analysis/environments';
 import { edgesOf, inOrder } from '../../analysis/graph';
+import { withDebugCommand } from '../../analysis/keys/debug';
 import { membersOf, withoutGroups } from '../../analysis/members';
 import type { Definition, Model } from '../../analysis/model';
-import { diagnosticsOf } from '../../analysis/positions';
 import type { Problem } from '../../analysis/problem';
 import { resolve } from '../../analysis/resolve';
 import type { Service, Task, Work } from '../../analysis/resolved';
+import { diagnosticsOf } from '../../analysis/text/positions';
 import { quoteForPowerShell, quoteForShell } from '../../system/quote';
 import type { Target } from '../runtime/target';
 import { TaskEnd } from '../runtime/task-end';

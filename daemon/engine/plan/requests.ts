@@ -1,9 +1,9 @@
 import { EXIT_NOT_FOUND, UserError } from '../../../schema/errors';
 import type { Caller, RunRequest } from '../../../schema/protocol';
-import { debugObstacleOf } from '../../analysis/debug';
+import { debugObstacleOf } from '../../analysis/keys/debug';
 import type { Definition, Model } from '../../analysis/model';
-import { refuseErrors } from '../../analysis/positions';
 import { type Selection, select } from '../../analysis/select';
+import { refuseErrors } from '../../analysis/text/positions';
 import { goalOf, Plan } from './plan';
 
 /** For commands that need a plan but run no task. */

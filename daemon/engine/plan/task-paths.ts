@@ -1,7 +1,7 @@
-import { outputHolding } from '../../analysis/outputs';
+import { outputHolding } from '../../analysis/keys/outputs';
+import { mayHoldSources, patternCovers } from '../../analysis/patterns/sources';
 import type { Output, Task } from '../../analysis/resolved';
 import { shownPath } from '../../analysis/shown';
-import { mayHoldSources, patternCovers } from '../../analysis/sources';
 import { lstatIfPresent } from '../../system/files';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import { objectionTo } from '../../workspace/write/rewrite';

@@ -2,12 +2,12 @@
 
 import path from 'node:path';
 import type { Caller } from '../../../schema/protocol';
-import { extend, extendAll } from '../../analysis/extension';
-import { parseResources } from '../../analysis/fields';
-import { isInherited, isPassed, type Receiver } from '../../analysis/inherited';
+import { parseResources } from '../../analysis/keys/fields';
+import { publishedPorts } from '../../analysis/keys/ports';
 import { containerPathOf } from '../../analysis/paths';
-import { publishedPorts } from '../../analysis/ports';
 import type { Task, Work } from '../../analysis/resolved';
+import { extend, extendAll } from '../../analysis/variables/extension';
+import { isInherited, isPassed, type Receiver } from '../../analysis/variables/inherited';
 import { placementOf } from '../runtime/placement';
 import type { Spec } from '../runtime/spec';
 import { terminalVariables } from './connection';

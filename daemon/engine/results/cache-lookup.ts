@@ -1,6 +1,6 @@
+import { isSource } from '../../analysis/patterns/sources';
 import type { Task } from '../../analysis/resolved';
 import { shownError, shownPath } from '../../analysis/shown';
-import { isSource } from '../../analysis/sources';
 import type { Entry } from '../../cache/entry';
 import { describeChange, summarise } from '../../cache/reasons';
 import type { SharedCaches } from '../../cache/shared';

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { BuiltImage } from '../../../schema/built-image';
 import { messageOf } from '../../../schema/errors';
 import type { TestResults } from '../../../schema/tests';
-import { outputHolding } from '../../analysis/outputs';
+import { outputHolding } from '../../analysis/keys/outputs';
 import type { Task } from '../../analysis/resolved';
 import { shownError, shownPath, shownPattern } from '../../analysis/shown';
 import type { Entry } from '../../cache/entry';

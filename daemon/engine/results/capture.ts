@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { outputHolding } from '../../analysis/outputs';
+import { outputHolding } from '../../analysis/keys/outputs';
 import { containerPathOf, isWithin } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
 import { shownPath } from '../../analysis/shown';

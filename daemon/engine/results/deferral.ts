@@ -1,8 +1,8 @@
 import path from 'node:path';
 import { withDependents } from '../../analysis/graph';
 import { isWithin } from '../../analysis/paths';
+import { isSource, mayHoldSources, patternCovers } from '../../analysis/patterns/sources';
 import type { Task, Work } from '../../analysis/resolved';
-import { isSource, mayHoldSources, patternCovers } from '../../analysis/sources';
 import type { SharedCaches } from '../../cache/shared';
 import type { Store } from '../../cache/store';
 import type { StateFiles, TaskState } from '../../cache/task-states';

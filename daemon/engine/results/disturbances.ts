@@ -1,12 +1,11 @@
 // Whether all that a task could read stayed as it was while the task ran.
 
 import nodePath from 'node:path';
-import { outputHolding } from '../../analysis/outputs';
+import { outputHolding } from '../../analysis/keys/outputs';
 import { isWithin } from '../../analysis/paths';
+import { hasExclusions, isSource, mayHoldSources } from '../../analysis/patterns/sources';
 import type { Task } from '../../analysis/resolved';
 import { shownPath } from '../../analysis/shown';
-
-import { hasExclusions, isSource, mayHoldSources } from '../../analysis/sources';
 import { ignore } from '../../system/async';
 import { isTemporary, lstatIfPresent } from '../../system/files';
 import type { Snapshot } from '../../workspace/scan/snapshot';

@@ -1,9 +1,9 @@
 // Between a task's files and a cache entry.
 
-import { outputHolding } from '../../analysis/outputs';
+import { outputHolding } from '../../analysis/keys/outputs';
 import { isWithin, portablePath, resolvePortable } from '../../analysis/paths';
+import { isSource } from '../../analysis/patterns/sources';
 import type { Task } from '../../analysis/resolved';
-import { isSource } from '../../analysis/sources';
 import type { Entry, StoredFile } from '../../cache/entry';
 import { sha256, shortHash } from '../../system/hash';
 import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';

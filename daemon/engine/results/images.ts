@@ -1,5 +1,5 @@
 import type { BuiltImage } from '../../../schema/built-image';
-import { isSameImage, repositoryOf } from '../../analysis/image-names';
+import { isSameImage, repositoryOf } from '../../analysis/keys/image-names';
 import type { Task, Work } from '../../analysis/resolved';
 import { shownImageOf } from '../../analysis/shown';
 import { imageOf } from '../../cache/key';

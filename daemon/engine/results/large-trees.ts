@@ -2,8 +2,8 @@
 
 import { createHash } from 'node:crypto';
 import { isWithin, overlap } from '../../analysis/paths';
+import { mayHoldSources } from '../../analysis/patterns/sources';
 import type { Task, Work } from '../../analysis/resolved';
-import { mayHoldSources } from '../../analysis/sources';
 import { raw } from '../../system/file-names';
 import type { Snapshot } from '../../workspace/scan/snapshot';
 import { unexportedPaths } from '../plan/task-paths';

@@ -1,9 +1,9 @@
 // Results of format 1 held all that was in the outputs, and were stored with fewer checks. These are made up for here.
 
-import { outputHolding } from '../../analysis/outputs';
+import { outputHolding } from '../../analysis/keys/outputs';
 import { portablePath } from '../../analysis/paths';
+import { isSource } from '../../analysis/patterns/sources';
 import type { Task } from '../../analysis/resolved';
-import { isSource } from '../../analysis/sources';
 import type { Entry } from '../../cache/entry';
 import type { Store } from '../../cache/store';
 import { fileHolds } from '../../system/search';

@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { isNeverOutput, isReportOf } from '../../analysis/outputs';
+import { isNeverOutput, isReportOf } from '../../analysis/keys/outputs';
+import { isExcluded, patternCovers } from '../../analysis/patterns/sources';
 import type { Output, Task } from '../../analysis/resolved';
-import { isExcluded, patternCovers } from '../../analysis/sources';
 import type { Store } from '../../cache/store';
 import { DamagedBlob } from '../../cache/store';
 import type { FileThreads } from '../../system/file-threads';

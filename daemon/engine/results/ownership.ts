@@ -1,5 +1,5 @@
+import { isSource } from '../../analysis/patterns/sources';
 import type { Task } from '../../analysis/resolved';
-import { isSource } from '../../analysis/sources';
 import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
 import { signatureOf } from '../../workspace/scan/snapshot';
 import type { Plan } from '../plan/plan';

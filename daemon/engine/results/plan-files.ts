@@ -1,11 +1,11 @@
 import { messageOf, UserError } from '../../../schema/errors';
 import { addToGroup } from '../../../schema/groups';
-import { outputHolding } from '../../analysis/outputs';
+import { outputHolding } from '../../analysis/keys/outputs';
 import { ancestorsOf } from '../../analysis/paths';
+import type { SourcePattern, SourceSet } from '../../analysis/patterns/sources';
+import { isSource, mayHoldSources, textsOf } from '../../analysis/patterns/sources';
 import type { Task, Work } from '../../analysis/resolved';
 import { shownError } from '../../analysis/shown';
-import type { SourcePattern, SourceSet } from '../../analysis/sources';
-import { isSource, mayHoldSources, textsOf } from '../../analysis/sources';
 import { ignore } from '../../system/async';
 import { withParts } from '../../workspace/packages/parts';
 import type { Scanner } from '../../workspace/scan/scanner';

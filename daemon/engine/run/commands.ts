@@ -1,7 +1,7 @@
 import os from 'node:os';
 import { folderNote } from '../../../schema/printed-places';
 import { formatSize } from '../../../schema/units';
-import { parseResources } from '../../analysis/fields';
+import { parseResources } from '../../analysis/keys/fields';
 import { portablePath } from '../../analysis/paths';
 import type { Command, Task } from '../../analysis/resolved';
 import type { OpenPlace } from '../places/open-place';

@@ -1,6 +1,6 @@
+import { isExcluded, patternCovers, type SourcePattern } from '../../analysis/patterns/sources';
 import type { Span } from '../../analysis/problem';
 import type { Task } from '../../analysis/resolved';
-import { isExcluded, patternCovers, type SourcePattern } from '../../analysis/sources';
 import { noMatchWarning } from '../../workspace/project/validate';
 import type { Snapshot } from '../../workspace/scan/snapshot';
 import type { Plan } from '../plan/plan';

@@ -1,9 +1,9 @@
 import type { BuiltImage } from '../../../schema/built-image';
-import { IMAGE_TAG, repositoryOf } from '../../analysis/image-names';
+import { IMAGE_TAG, repositoryOf } from '../../analysis/keys/image-names';
 import { ancestorsOf, containerPathOf, isWithin, portablePath } from '../../analysis/paths';
-import { refuseErrors } from '../../analysis/positions';
 import { scopeOf } from '../../analysis/resolve';
 import type { ImageBuild, Service, Task, Work } from '../../analysis/resolved';
+import { refuseErrors } from '../../analysis/text/positions';
 import type { Masks } from '../../runs/masking';
 import { writeAtomically } from '../../system/files';
 import { readText } from '../../workspace/project/read-text';

@@ -1,5 +1,5 @@
-import { expansionOf } from '../../analysis/extension';
 import type { ContainerForm, Service } from '../../analysis/resolved';
+import { expansionOf } from '../../analysis/variables/extension';
 import { TaskEnd } from '../runtime/task-end';
 
 const USER = '1000:1000';

@@ -1,6 +1,6 @@
 // A container that cannot mount the workspace holds copies. A runtime only writes to them: `engine/sync` decides what and when.
 
-import type { Mount } from '../../analysis/fields';
+import type { Mount } from '../../analysis/keys/fields';
 import type { SyncRule } from '../../analysis/resolved';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 

@@ -1,8 +1,8 @@
 // An engine quotes an image's name in its own words, so a name with a value from outside is put back as written here.
-import { withoutImage } from '../../analysis/image-names';
-import { listOf } from '../../analysis/located';
-import { withLiterals } from '../../analysis/references';
+import { withoutImage } from '../../analysis/keys/image-names';
 import type { Work } from '../../analysis/resolved';
+import { listOf } from '../../analysis/text/located';
+import { withLiterals } from '../../analysis/variables/references';
 import { imageOf } from '../../cache/key';
 import type { Progress } from './progress';
 

@@ -2,7 +2,7 @@
 
 import type { Workload } from '../../../schema/reports';
 import type { Input, TerminalSize } from '../../../schema/terminal';
-import type { Mount } from '../../analysis/fields';
+import type { Mount } from '../../analysis/keys/fields';
 import type { Command, Task } from '../../analysis/resolved';
 import type { FileEntry, ScannedEntry } from '../../workspace/scan/snapshot';
 import type { Copy } from './copies';

@@ -1,6 +1,7 @@
 // What a runtime is told of a task or a service that is about to start.
-import type { Extension } from '../../analysis/extension';
+
 import type { Environment, Service } from '../../analysis/resolved';
+import type { Extension } from '../../analysis/variables/extension';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 
 export interface Spec {

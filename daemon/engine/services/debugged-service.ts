@@ -1,7 +1,7 @@
 // A service that is started for a debugger.
 import { messageOf } from '../../../schema/errors';
-import { replaceReferences } from '../../analysis/references';
 import type { Service } from '../../analysis/resolved';
+import { replaceReferences } from '../../analysis/variables/references';
 import { deferred, withSignals } from '../../system/async';
 import { ADDRESS_VARIABLE, type Debugging } from '../places/debug/debugging';
 import type { Progress } from '../runtime/progress';

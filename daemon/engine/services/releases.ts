@@ -1,10 +1,10 @@
 // The engine's side of a service that is `manifests` or `helm`.
 
 import type { Settings } from '../../../schema/settings';
-import { locationOf, refuseErrors } from '../../analysis/positions';
+import { patternCovers } from '../../analysis/patterns/sources';
 import { error } from '../../analysis/problem';
 import { shownPattern } from '../../analysis/shown';
-import { patternCovers } from '../../analysis/sources';
+import { locationOf, refuseErrors } from '../../analysis/text/positions';
 import type { Plan } from '../plan/plan';
 import { objectionToPod } from '../plan/policy';
 import type { PlanImages } from '../results/images';

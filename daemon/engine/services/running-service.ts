@@ -1,7 +1,7 @@
 import { messageOf } from '../../../schema/errors';
 import type { ServiceRecord, Workload } from '../../../schema/reports';
 import type { TerminalSize } from '../../../schema/terminal';
-import { publishedPorts } from '../../analysis/ports';
+import { publishedPorts } from '../../analysis/keys/ports';
 import type { LogWriter } from '../../runs/log';
 import { deferred, ignore, withSignals } from '../../system/async';
 import { CleanupStack, logFailure } from '../../system/cleanup';

@@ -1,6 +1,6 @@
 import { messageOf } from '../../../schema/errors';
 import type { ServiceRecord } from '../../../schema/reports';
-import { publishedPorts } from '../../analysis/ports';
+import { publishedPorts } from '../../analysis/keys/ports';
 import type { Service, Task, Work } from '../../analysis/resolved';
 import type { Run } from '../../runs/run';
 import type { Runs } from '../../runs/runs';

@@ -1,6 +1,6 @@
 import { messageOf } from '../../../schema/errors';
 import type { Workload } from '../../../schema/reports';
-import { publishedPorts } from '../../analysis/ports';
+import { publishedPorts } from '../../analysis/keys/ports';
 import { abortable, deferred } from '../../system/async';
 import { TaskEnd } from '../runtime/task-end';
 import type { Lease, LeaseRequest } from './lease';

@@ -4,7 +4,7 @@ import { differs, type ReleaseDiff, type Workload } from '../../../schema/report
 import type { PodStatus, ServiceState, ServiceStatus } from '../../../schema/service-status';
 import type { Tone } from '../../../schema/status';
 import { plural } from '../../../schema/units';
-import { publishedPorts } from '../../analysis/ports';
+import { publishedPorts } from '../../analysis/keys/ports';
 import type { Service } from '../../analysis/resolved';
 import type { SeenService, Sighting } from '../runtime/observer';
 import type { Handling } from '../services/service-pool';

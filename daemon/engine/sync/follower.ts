@@ -1,5 +1,5 @@
 import { messageOf } from '../../../schema/errors';
-import { outputHolding } from '../../analysis/outputs';
+import { outputHolding } from '../../analysis/keys/outputs';
 import type { SyncRule, Work } from '../../analysis/resolved';
 import { abortable, backoffMs, deferred, ignore, orTimeout, sleep, withSignals } from '../../system/async';
 import type { FileEntry } from '../../workspace/scan/snapshot';

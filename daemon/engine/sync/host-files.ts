@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { isSuccess } from '../../../schema/reports';
-import type { Mount } from '../../analysis/fields';
+import type { Mount } from '../../analysis/keys/fields';
 import { containerPathOf, isWithin, portablePath } from '../../analysis/paths';
 import type { SyncRule, Task, Work } from '../../analysis/resolved';
 import { tryOrUndefined } from '../../system/async';

@@ -1,7 +1,7 @@
 // When an edit needs no new image, because a release's `sync` brings it to the running containers.
 
+import { isSource } from '../../analysis/patterns/sources';
 import type { Task, Work } from '../../analysis/resolved';
-import { isSource } from '../../analysis/sources';
 import type { Plan } from '../plan/plan';
 import { syncRulesOf } from './follower';
 

@@ -1,6 +1,6 @@
 import { messageOf } from '../../../schema/errors';
+import { literalPattern, type SourceSet, textsOf } from '../../analysis/patterns/sources';
 import type { Service, Task, Work } from '../../analysis/resolved';
-import { literalPattern, type SourceSet, textsOf } from '../../analysis/sources';
 import { onAbort } from '../../system/async';
 import type { Scanner } from '../../workspace/scan/scanner';
 import type { Watcher, watchFiles } from '../../workspace/watch/watcher';

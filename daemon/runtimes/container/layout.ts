@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import type { Mount } from '../../analysis/fields';
+import type { Mount } from '../../analysis/keys/fields';
 import { containerPathOf } from '../../analysis/paths';
 import type { Work } from '../../analysis/resolved';
 import { shownPath } from '../../analysis/shown';

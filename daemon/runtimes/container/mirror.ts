@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { Writable } from 'node:stream';
 import { formatSize, plural } from '../../../schema/units';
-import type { Mount } from '../../analysis/fields';
+import type { Mount } from '../../analysis/keys/fields';
 import { containerPathOf } from '../../analysis/paths';
 import type { CollectedFile, CollectRequest, PlaceFiles } from '../../engine/runtime/places';
 import type { Progress } from '../../engine/runtime/progress';

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import type { Mount } from '../../analysis/fields';
+import type { Mount } from '../../analysis/keys/fields';
 import { portablePath } from '../../analysis/paths';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import { ensureMountSource } from './layout';

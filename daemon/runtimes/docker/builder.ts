@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import type { ImageBuildOptions } from 'dockerode';
 import type { BuiltImage } from '../../../schema/built-image';
-import { repositoryOf } from '../../analysis/image-names';
+import { repositoryOf } from '../../analysis/keys/image-names';
 import type { ImageSpec, Login } from '../../engine/runtime/builder';
 import type { LoggedProgress } from '../../engine/runtime/progress';
 import { TaskEnd } from '../../engine/runtime/task-end';

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { ContainerCreateOptions, MountSettings } from 'dockerode';
-import { type Mount, type Port, parseResources } from '../../analysis/fields';
+import { type Mount, type Port, parseResources } from '../../analysis/keys/fields';
+import { publishedPorts } from '../../analysis/keys/ports';
 import { containerPathOf } from '../../analysis/paths';
-import { publishedPorts } from '../../analysis/ports';
 import type { Work } from '../../analysis/resolved';
 import type { PlaceSpec } from '../../engine/runtime/places';
 import type { Endpoint, ReachedService } from '../../engine/runtime/spec';

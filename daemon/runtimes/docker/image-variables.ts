@@ -1,4 +1,4 @@
-import { extendAll } from '../../analysis/extension';
+import { extendAll } from '../../analysis/variables/extension';
 import type { Spec } from '../../engine/runtime/spec';
 import type { DockerParts } from './parts';
 

@@ -2,7 +2,7 @@ import type { Readable } from 'node:stream';
 import type { ImageInspectInfo } from 'dockerode';
 import split from 'split2';
 import { formatSize } from '../../../schema/units';
-import { repositoryOf, withTag } from '../../analysis/image-names';
+import { repositoryOf, withTag } from '../../analysis/keys/image-names';
 import type { Progress } from '../../engine/runtime/progress';
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { abortable, ignore, onAbort, SharedWork } from '../../system/async';

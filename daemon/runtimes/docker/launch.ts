@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import type { Container, ContainerCreateOptions } from 'dockerode';
 import type { Workload } from '../../../schema/reports';
-import type { Mount } from '../../analysis/fields';
+import type { Mount } from '../../analysis/keys/fields';
 import type { ReachedService } from '../../engine/runtime/spec';
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { ignore } from '../../system/async';

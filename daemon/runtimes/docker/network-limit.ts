@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Container } from 'dockerode';
 import { messageOf } from '../../../schema/errors';
-import { publishedPorts } from '../../analysis/ports';
+import { publishedPorts } from '../../analysis/keys/ports';
 import type { Work } from '../../analysis/resolved';
 import type { Progress } from '../../engine/runtime/progress';
 import type { ReachedService } from '../../engine/runtime/spec';

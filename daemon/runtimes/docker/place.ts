@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import type { MountSettings } from 'dockerode';
+import { publishedPorts } from '../../analysis/keys/ports';
 import { containerPathOf } from '../../analysis/paths';
-import { publishedPorts } from '../../analysis/ports';
 import type { Command } from '../../analysis/resolved';
 import type {
   Attachment,

@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import type { Mount } from '../../analysis/fields';
+import type { Mount } from '../../analysis/keys/fields';
 import type { Work } from '../../analysis/resolved';
 import type { Secrets } from '../../engine/runtime/spec';
 import { TaskEnd } from '../../engine/runtime/task-end';

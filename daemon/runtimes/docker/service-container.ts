@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import type { Container, ContainerCreateOptions, MountSettings } from 'dockerode';
 import { sizeBytes } from '../../../schema/units';
+import { publishedPorts } from '../../analysis/keys/ports';
 import { containerPathOf } from '../../analysis/paths';
-import { publishedPorts } from '../../analysis/ports';
 import type { ContainerForm, Service } from '../../analysis/resolved';
 import type { Copies } from '../../engine/runtime/copies';
 import type { ServiceSpec } from '../../engine/runtime/services';

@@ -1,6 +1,6 @@
 import { messageOf } from '../../../schema/errors';
 import type { Workload } from '../../../schema/reports';
-import { publishedPorts } from '../../analysis/ports';
+import { publishedPorts } from '../../analysis/keys/ports';
 import type { HostForm, Task } from '../../analysis/resolved';
 import type { Attachment, AttachRequest, Place } from '../../engine/runtime/places';
 import type { LoggedProgress } from '../../engine/runtime/progress';

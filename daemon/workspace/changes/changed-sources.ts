@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { groupBy } from '../../../schema/groups';
 import { ancestorsOf } from '../../analysis/paths';
-import { isSource, mayHoldSources, type Part, type SourceSet } from '../../analysis/sources';
+import { isSource, mayHoldSources, type Part, type SourceSet } from '../../analysis/patterns/sources';
 import { tryOrUndefined } from '../../system/async';
 import { partDigester, partsOf } from '../packages/parts';
 import type { Change } from './changes';

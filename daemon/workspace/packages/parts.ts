@@ -1,7 +1,7 @@
 // Sources of which only a part counts: a package's slice of the lock file, and a manifest without its scripts.
 import { isDeepStrictEqual } from 'node:util';
-import type { Part, SourcePattern, SourceSet } from '../../analysis/sources';
-import { patternCovers } from '../../analysis/sources';
+import type { Part, SourcePattern, SourceSet } from '../../analysis/patterns/sources';
+import { patternCovers } from '../../analysis/patterns/sources';
 import { tryOrUndefined } from '../../system/async';
 import { sha256 } from '../../system/hash';
 import { type ScannedEntry, Snapshot } from '../scan/snapshot';

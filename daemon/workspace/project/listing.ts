@@ -1,16 +1,16 @@
 import type { Listing } from '../../../schema/reports';
 import { allDefinitions } from '../../analysis/analyse';
-import { offersDebug } from '../../analysis/debug';
 import { shownDeps } from '../../analysis/graph';
-import { listOf } from '../../analysis/located';
+import { offersDebug } from '../../analysis/keys/debug';
 import type { Definition, Model } from '../../analysis/model';
-import { diagnosticsOf, locationOf } from '../../analysis/positions';
-import { referencesOf, withLiterals } from '../../analysis/references';
 import { resolve, scopeOf } from '../../analysis/resolve';
 import type { Service } from '../../analysis/resolved';
 import { type Selection, select } from '../../analysis/select';
 import { shownImageOf } from '../../analysis/shown';
-import type { Outside } from '../../analysis/variables';
+import { listOf } from '../../analysis/text/located';
+import { diagnosticsOf, locationOf } from '../../analysis/text/positions';
+import { referencesOf, withLiterals } from '../../analysis/variables/references';
+import type { Outside } from '../../analysis/variables/variables';
 
 /** What `swage ls` and the editor's tree show. */
 export function listingOf(model: Model, selection: Selection, outside: Outside): Listing {

@@ -2,9 +2,9 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { UserError } from '../../../schema/errors';
 import { DEFAULT_SETTINGS, type Settings, settings } from '../../../schema/settings';
-import { readLocated, withoutPlaces } from '../../analysis/located';
 import type { Problem } from '../../analysis/problem';
-import { parseYaml } from '../../analysis/yaml-tree';
+import { readLocated, withoutPlaces } from '../../analysis/text/located';
+import { parseYaml } from '../../analysis/text/yaml-tree';
 import { readText } from './read-text';
 
 export function settingsFile(home: string): string {

@@ -1,15 +1,15 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { allDefinitions } from '../../analysis/analyse';
-import { lint } from '../../analysis/lint';
+import { lint } from '../../analysis/checks/lint';
 import type { Model } from '../../analysis/model';
 import { ancestorsOf, foldersAbove } from '../../analysis/paths';
+import type { SourcePattern } from '../../analysis/patterns/sources';
 import { distinctProblems, type Problem, warning } from '../../analysis/problem';
 import { resolve } from '../../analysis/resolve';
 import type { Work } from '../../analysis/resolved';
 import { shownPattern } from '../../analysis/shown';
-import type { SourcePattern } from '../../analysis/sources';
-import type { Outside } from '../../analysis/variables';
+import type { Outside } from '../../analysis/variables/variables';
 
 /** After this many names without a match, a glob is assumed to match: validation runs at each keystroke. */
 const MOST_NAMES_TRIED = 5000;

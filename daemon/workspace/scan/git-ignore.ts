@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import newMatcher, { type Ignore } from 'ignore';
 import { ancestorsOf, isWithin, portablePath } from '../../analysis/paths';
-import type { IgnoreRules } from '../../analysis/sources';
+import type { IgnoreRules } from '../../analysis/patterns/sources';
 import { tryOrUndefined } from '../../system/async';
 import { decodePath, raw } from '../../system/file-names';
 import { lstatIfPresent } from '../../system/files';

@@ -1,7 +1,7 @@
-import { isNeverOutput } from '../../analysis/outputs';
+import { isNeverOutput } from '../../analysis/keys/outputs';
 import { foldersAbove, isWithin } from '../../analysis/paths';
-import type { SourcePattern } from '../../analysis/sources';
-import { hasExclusions, isExcluded, type SourceSet, textsOf } from '../../analysis/sources';
+import type { SourcePattern } from '../../analysis/patterns/sources';
+import { hasExclusions, isExcluded, type SourceSet, textsOf } from '../../analysis/patterns/sources';
 import { HashCache } from './hash-cache';
 import { isFollowed, targetOf } from './links';
 import { ManifestChecker } from './manifest-checker';

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { messageOf, UserError } from '../../../schema/errors';
-import type { SourcePattern } from '../../analysis/sources';
+import type { SourcePattern } from '../../analysis/patterns/sources';
 import { decodePath, hasRawBytes, raw } from '../../system/file-names';
 import { isAbsent, listIfPresent, lstatIfPresent } from '../../system/files';
 import { hashLargeFile, hashSmallFile, SMALL_FILE_BYTES } from '../../system/hash';

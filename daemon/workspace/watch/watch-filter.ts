@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import nodePath from 'node:path';
 import { groupBy } from '../../../schema/groups';
 import { ancestorsOf, foldersAbove, isWithin } from '../../analysis/paths';
-import { isSource, mayHoldSources, type SourceSet } from '../../analysis/sources';
+import { isSource, mayHoldSources, type SourceSet } from '../../analysis/patterns/sources';
 import { tryOrUndefined } from '../../system/async';
 import { isFollowed, type LinkTarget, realPathOf, targetOf } from '../scan/links';
 

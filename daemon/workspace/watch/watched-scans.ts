@@ -1,6 +1,6 @@
 import path from 'node:path';
 import { isWithin } from '../../analysis/paths';
-import { isSource, mayHoldSources, type SourceSet, textsOf } from '../../analysis/sources';
+import { isSource, mayHoldSources, type SourceSet, textsOf } from '../../analysis/patterns/sources';
 import type { Scanner } from '../scan/scanner';
 import type { Snapshot } from '../scan/snapshot';
 import { withParents } from './folder-watcher';

@@ -1,6 +1,7 @@
 // What a Compose service runs, and how.
-import type { Entry, Leaf } from '../../located';
+
 import { error, warning } from '../../problem';
+import type { Entry, Leaf } from '../../text/located';
 import { literal } from '../imported';
 import { bytesOf, coresOf, countOf, millisecondsOf, wordsOf } from './grammars';
 import { unsupported } from './keys';

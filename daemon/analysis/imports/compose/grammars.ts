@@ -1,5 +1,5 @@
 // The small grammars inside Compose's values, as a build file writes them.
-import { InvalidField, parsePorts } from '../../fields';
+import { InvalidField, parsePorts } from '../../keys/fields';
 
 /** A command is split as a shell would, but no shell runs it. */
 export function wordsOf(command: string): string[] {

@@ -1,9 +1,9 @@
 // A Compose file's services, and an image task for each that is built.
 import path from 'node:path';
-import { type Leaf, listOf } from '../../located';
-import type { SourceFile } from '../../parse';
 import { error, unknownName } from '../../problem';
-import { childOf } from '../../yaml-tree';
+import { type Leaf, listOf } from '../../text/located';
+import type { SourceFile } from '../../text/parse';
+import { childOf } from '../../text/yaml-tree';
 import { type ImportedService, type ImportedTask, type ImportedWork, type ImportSource, literal } from '../imported';
 import { commandOf, containerOf } from './container';
 import { unsupported } from './keys';

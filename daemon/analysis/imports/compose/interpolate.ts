@@ -1,5 +1,5 @@
 // Compose's references: `$NAME`, `${NAME}`, `$$`, and `${NAME:-text}` with `-`, `?` or `+`, with or without the colon.
-import { InvalidField } from '../../fields';
+import { InvalidField } from '../../keys/fields';
 import { LIMITS } from '../../limits';
 
 export interface Variables {

@@ -1,8 +1,8 @@
 // The keys of the Compose specification: those that are honoured, and what becomes of the others.
 import * as z from 'zod';
-import { type Located, readLocated } from '../../located';
 import { closest, didYouMean, error, type Problem, warning } from '../../problem';
-import { isNull, type YamlNode } from '../../yaml-tree';
+import { type Located, readLocated } from '../../text/located';
+import { isNull, type YamlNode } from '../../text/yaml-tree';
 
 // Numbers and flags are texts too, since any of them may be a reference.
 const text = z.string();

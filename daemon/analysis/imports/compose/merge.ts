@@ -1,5 +1,5 @@
 // How Compose lays one file over another, and a service over the one that it extends.
-import { childOf, isNull, type YamlMap, type YamlNode, type YamlPair, type YamlScalar } from '../../yaml-tree';
+import { childOf, isNull, type YamlMap, type YamlNode, type YamlPair, type YamlScalar } from '../../text/yaml-tree';
 
 export const TAGS = ['!reset', '!override'];
 

@@ -1,6 +1,7 @@
 // A Compose service's ports, names and networks.
-import type { Leaf } from '../../located';
+
 import { error, warning } from '../../problem';
+import type { Leaf } from '../../text/located';
 import { literal } from '../imported';
 import { portOf } from './grammars';
 import { unsupported } from './keys';

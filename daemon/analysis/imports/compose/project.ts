@@ -1,12 +1,12 @@
 // A Compose project's files as one tree: override files, `extends` and `include`.
 import path from 'node:path';
 import * as z from 'zod';
-import type { Dotenv } from '../../dotenv';
 import { LIMITS } from '../../limits';
-import { type Leaf, listOf, readLocated } from '../../located';
-import type { SourceFile } from '../../parse';
 import { closest, didYouMean, error, type Problem, unknownName } from '../../problem';
-import { childOf, isNull, parseYaml, type YamlNode, type YamlPair } from '../../yaml-tree';
+import { type Leaf, listOf, readLocated } from '../../text/located';
+import type { SourceFile } from '../../text/parse';
+import { childOf, isNull, parseYaml, type YamlNode, type YamlPair } from '../../text/yaml-tree';
+import type { Dotenv } from '../../variables/dotenv';
 import type { ImportSource } from '../imported';
 import { mapValues, merged, normalised, pairsAt, TAGS } from './merge';
 import { Values } from './values';

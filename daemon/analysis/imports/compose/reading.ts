@@ -1,9 +1,9 @@
 import path from 'node:path';
 import type { ServiceFields } from '../../../../schema/build-file';
-import type { Entry, Leaf, Located } from '../../located';
 import { portablePath } from '../../paths';
 import { type Problem, unknownName } from '../../problem';
-import { isNull, type YamlNode } from '../../yaml-tree';
+import type { Entry, Leaf, Located } from '../../text/located';
+import { isNull, type YamlNode } from '../../text/yaml-tree';
 import { literal } from '../imported';
 import { type ComposeService, type Resource, readResource, readService } from './keys';
 import { pairsAt } from './merge';

@@ -1,8 +1,8 @@
 // A Compose service's volumes, secrets and configs.
 import path from 'node:path';
-import { InvalidField } from '../../fields';
-import type { Leaf } from '../../located';
+import { InvalidField } from '../../keys/fields';
 import { error, type Problem } from '../../problem';
+import type { Leaf } from '../../text/located';
 import { literal } from '../imported';
 import { type VolumeUse, volumeUseOf } from './grammars';
 import { type Resource, readResource, unsupported } from './keys';

@@ -1,9 +1,10 @@
 // When a Compose file's values are read: at once, or for each caller if they hold references.
-import type { Dotenv, DotenvEntry } from '../../dotenv';
-import { InvalidField } from '../../fields';
+
+import { InvalidField } from '../../keys/fields';
 import { LIMITS } from '../../limits';
-import type { Filled, Filling, Leaf } from '../../located';
 import { error, type Problem, warning } from '../../problem';
+import type { Filled, Filling, Leaf } from '../../text/located';
+import type { Dotenv, DotenvEntry } from '../../variables/dotenv';
 import { literal } from '../imported';
 import { interpolate, MissingVariable } from './interpolate';
 

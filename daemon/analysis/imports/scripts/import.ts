@@ -1,6 +1,6 @@
 import { addToGroup } from '../../../../schema/groups';
-import type { Leaf } from '../../located';
 import { error, type Problem } from '../../problem';
+import type { Leaf } from '../../text/located';
 import type { ImportedTask, ImportSource } from '../imported';
 import { Inputs } from './inputs';
 import { installTaskOf } from './install';

@@ -1,9 +1,7 @@
 // The files that a workspace's tasks read.
 import path from 'node:path';
 import { PACKAGE_MANIFEST } from '../../../../schema/discovery';
-import type { Leaf } from '../../located';
 import { portablePath } from '../../paths';
-import type { Span } from '../../problem';
 import {
   type IgnoreRules,
   isExclusion,
@@ -12,7 +10,9 @@ import {
   type SourcePattern,
   type SourceSet,
   sourcePattern,
-} from '../../sources';
+} from '../../patterns/sources';
+import type { Span } from '../../problem';
+import type { Leaf } from '../../text/located';
 import type { Manager } from './manager';
 import type { Package, Workspace } from './packages';
 import { DEFAULT_INPUTS, type Turbo, type TurboTask } from './turbo';

@@ -1,6 +1,6 @@
 // Which package manager a workspace uses, and how that runs a script.
 import path from 'node:path';
-import type { Entry, Leaf } from '../../located';
+import type { Entry, Leaf } from '../../text/located';
 import type { Catalogs } from '../catalogs';
 import type { ImportSource } from '../imported';
 import { type Manifest, parseNpmSettings, parsePnpmWorkspace, parseYarnSettings } from './manifests';

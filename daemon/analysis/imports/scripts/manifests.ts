@@ -1,6 +1,6 @@
 // The parts of `package.json` and of the package managers' settings that Swage reads.
 import * as z from 'zod';
-import { parseYaml } from '../../yaml-tree';
+import { parseYaml } from '../../text/yaml-tree';
 import { parseJson, type ReadFile, readAlong } from '../json-tree';
 
 const texts = z.array(z.string());

@@ -1,5 +1,5 @@
 import type { TaskFields } from '../../../../schema/build-file';
-import type { Entry, Leaf, Located } from '../../located';
+import type { Entry, Leaf, Located } from '../../text/located';
 import { type Imported, type ImportedTask, literal, type Overridden } from '../imported';
 import { frameworkVariables } from './frameworks';
 import type { Inputs } from './inputs';

@@ -1,8 +1,8 @@
 // What `turbo.json` says of a task, in the root and in its package.
 import path from 'node:path';
 import * as z from 'zod';
-import type { Leaf, Located } from '../../located';
 import { error, type Problem, warning } from '../../problem';
+import type { Leaf, Located } from '../../text/located';
 import type { ImportSource } from '../imported';
 import { parseJson, type ReadFile, readAlong } from '../json-tree';
 import type { Package, Workspace } from './packages';

@@ -2,7 +2,7 @@ import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { stripVTControlCharacters } from 'node:util';
 import type { TestCase, TestResults } from '../../../../schema/tests';
-import { isReportOf } from '../../../analysis/outputs';
+import { isReportOf } from '../../../analysis/keys/outputs';
 import { containerPathOf, portablePath } from '../../../analysis/paths';
 import type { Task } from '../../../analysis/resolved';
 import { shownError, shownPath, shownPattern } from '../../../analysis/shown';

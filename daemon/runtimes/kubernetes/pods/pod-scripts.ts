@@ -1,7 +1,7 @@
 // A task's pod has two containers. The main one needs only a shell: its first process takes orders from a pipe and
 // runs them. The helper gives the orders and keeps the output in a file, so a cut connection loses nothing.
 
-import { expansionOf } from '../../../analysis/extension';
+import { expansionOf } from '../../../analysis/variables/extension';
 import type { Spec } from '../../../engine/runtime/spec';
 import { quoteForShell } from '../../../system/quote';
 import { COUNT_OOM_KILLS } from '../../container/scripts';

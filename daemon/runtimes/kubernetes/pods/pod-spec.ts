@@ -11,7 +11,7 @@ import type {
   V1VolumeMount,
 } from '@kubernetes/client-node';
 import type { Placement, Target } from '../../../../schema/placement';
-import { type Amounts, parseResources } from '../../../analysis/fields';
+import { type Amounts, parseResources } from '../../../analysis/keys/fields';
 import type { Work } from '../../../analysis/resolved';
 import type { PlaceSpec } from '../../../engine/runtime/places';
 import { overlaid } from './overlay';

@@ -2,7 +2,7 @@
 
 import type { V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import type { Workload, WorkloadTrouble } from '../../../../schema/reports';
-import { withoutImage } from '../../../analysis/image-names';
+import { withoutImage } from '../../../analysis/keys/image-names';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL, type Lifetime } from '../../container/labels';
 import { HELPER, MAIN, SYNC_HELPER } from './pod-spec';

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import type { V1EnvVar, V1Secret, V1Volume, V1VolumeMount } from '@kubernetes/client-node';
 import type { Placement } from '../../../../schema/placement';
-import type { Mount } from '../../../analysis/fields';
+import type { Mount } from '../../../analysis/keys/fields';
 import { containerPathOf } from '../../../analysis/paths';
 import type { Work } from '../../../analysis/resolved';
 import type { PlaceSpec } from '../../../engine/runtime/places';

@@ -1,7 +1,7 @@
 // How tasks reach a release: through its Service.
 
 import type { V1Service } from '@kubernetes/client-node';
-import { publishedPorts } from '../../../analysis/ports';
+import { publishedPorts } from '../../../analysis/keys/ports';
 import type { Release } from '../../../engine/runtime/deployer';
 import type { Endpoint } from '../../../engine/runtime/spec';
 import { TaskEnd } from '../../../engine/runtime/task-end';

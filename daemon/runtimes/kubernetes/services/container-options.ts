@@ -1,6 +1,6 @@
 // Pure functions from a service's container options to the parts of its pod.
 import type { V1Container, V1HostAlias, V1SecurityContext } from '@kubernetes/client-node';
-import { publishedPorts } from '../../../analysis/ports';
+import { publishedPorts } from '../../../analysis/keys/ports';
 import type { ContainerForm, Service } from '../../../analysis/resolved';
 import { contains } from '../../container/layout';
 import { quantity } from '../pods/claims';

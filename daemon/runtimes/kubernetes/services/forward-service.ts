@@ -1,5 +1,5 @@
 import type { V1Deployment, V1Pod, V1Service } from '@kubernetes/client-node';
-import { publishedPorts } from '../../../analysis/ports';
+import { publishedPorts } from '../../../analysis/keys/ports';
 import type { ForwardForm } from '../../../analysis/resolved';
 import type { ServiceDriver, ServiceSpec } from '../../../engine/runtime/services';
 import { TaskEnd } from '../../../engine/runtime/task-end';

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { extendAll } from '../../../analysis/extension';
 import type { ContainerForm } from '../../../analysis/resolved';
+import { extendAll } from '../../../analysis/variables/extension';
 import type { Progress } from '../../../engine/runtime/progress';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { withSignals } from '../../../system/async';

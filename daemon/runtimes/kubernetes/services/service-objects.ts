@@ -10,7 +10,7 @@ import type {
 } from '@kubernetes/client-node';
 import type { Route } from '../../../../schema/environment';
 import type { Placement } from '../../../../schema/placement';
-import { publishedPorts } from '../../../analysis/ports';
+import { publishedPorts } from '../../../analysis/keys/ports';
 import type { ContainerForm, Service } from '../../../analysis/resolved';
 import { shownImageOf } from '../../../analysis/shown';
 import type { ServiceSpec } from '../../../engine/runtime/services';

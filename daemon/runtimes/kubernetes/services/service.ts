@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { V1Deployment, V1Pod, V1Service } from '@kubernetes/client-node';
-import { publishedPorts } from '../../../analysis/ports';
+import { publishedPorts } from '../../../analysis/keys/ports';
 import type { ContainerForm } from '../../../analysis/resolved';
 import type { Copies } from '../../../engine/runtime/copies';
 import type { Attachment, AttachRequest } from '../../../engine/runtime/places';

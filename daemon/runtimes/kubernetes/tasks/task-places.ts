@@ -1,5 +1,5 @@
 import { durationMs } from '../../../../schema/units';
-import { publishedPorts } from '../../../analysis/ports';
+import { publishedPorts } from '../../../analysis/keys/ports';
 import type { Place, PlaceSpec } from '../../../engine/runtime/places';
 import type { Progress } from '../../../engine/runtime/progress';
 import { logFailure } from '../../../system/cleanup';

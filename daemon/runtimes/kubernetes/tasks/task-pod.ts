@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { V1Pod } from '@kubernetes/client-node';
+import { publishedPorts } from '../../../analysis/keys/ports';
 import { containerPathOf } from '../../../analysis/paths';
-import { publishedPorts } from '../../../analysis/ports';
 import type { Command } from '../../../analysis/resolved';
 import { placementOf } from '../../../engine/runtime/placement';
 import type { CommandIo, Exit, PlaceSpec } from '../../../engine/runtime/places';

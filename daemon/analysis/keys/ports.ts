@@ -1,4 +1,4 @@
-import type { Work } from './resolved';
+import type { Work } from '../resolved';
 
 /** Those that can be forwarded and told to others: TCP, with a number that is known beforehand. */
 export function publishedPorts({ ports }: Work): { host: number; container: number }[] {

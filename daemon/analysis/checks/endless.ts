@@ -1,7 +1,7 @@
-import { addToGroup } from '../../schema/groups';
-import { isGroup } from './members';
-import type { Definition } from './model';
-import { error } from './problem';
+import { addToGroup } from '../../../schema/groups';
+import { isGroup } from '../members';
+import type { Definition } from '../model';
+import { error } from '../problem';
 
 /** A group may gather continuous tasks, since it has nothing to do after them. Whatever else waits for one, waits for ever. */
 export function reportEndlessDeps(definitions: Definition[]): void {

@@ -1,16 +1,16 @@
 // The `build` key of an image task.
 import path from 'node:path';
-import { ignoreRules } from './dockerignore';
+import type { TaskDefinition, Texts } from '../model';
+import { ignoreRules } from '../patterns/dockerignore';
+import { literalPattern, type SourceSet } from '../patterns/sources';
+import { error } from '../problem';
+import type { ImageBuild, Output } from '../resolved';
+import { type Leaf, listOf } from '../text/located';
+import { withLiterals } from '../variables/references';
+import { parseEach, secretSourceOf, textOf } from '../variables/substitution';
+import type { Scope } from '../variables/variables';
 import { InvalidField } from './fields';
 import { IMAGE_TAG, withTag } from './image-names';
-import { type Leaf, listOf } from './located';
-import type { TaskDefinition, Texts } from './model';
-import { error } from './problem';
-import { withLiterals } from './references';
-import type { ImageBuild, Output } from './resolved';
-import { literalPattern, type SourceSet } from './sources';
-import { parseEach, secretSourceOf, textOf } from './substitution';
-import type { Scope } from './variables';
 
 /** The ignore file says what the sources are, so it is read with the build files, before any request is known. */
 export function readContext(task: TaskDefinition, texts: Texts): void {

@@ -1,5 +1,5 @@
 // Finds a command whose failure a script would pass over. In doubt, it finds none.
-import { outlineOf, SUBSTITUTION } from './shell-text';
+import { outlineOf, SUBSTITUTION } from '../keys/shell-text';
 
 /** Its author has thought about failures. */
 const DELIBERATE =

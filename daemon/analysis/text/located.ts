@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { closest, didYouMean, error, type Problem, type Span, warning } from './problem';
+import { closest, didYouMean, error, type Problem, type Span, warning } from '../problem';
 import {
   isNull,
   noBreakSpaceHint,

@@ -1,7 +1,7 @@
 // `.env` files: their entries, and the references in those.
 import { parse } from 'dotenv';
-import { LIMITS } from './limits';
-import { error, type Problem, type Span, warning } from './problem';
+import { LIMITS } from '../limits';
+import { error, type Problem, type Span, warning } from '../problem';
 import { faultIn, replaceReferences } from './references';
 
 export interface DotenvEntry {

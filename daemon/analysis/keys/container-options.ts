@@ -1,9 +1,9 @@
-import { type ContainerOptions, containerOptions } from '../../schema/container';
-import type { Leaf } from './located';
-import type { Model, ServiceDefinition } from './model';
-import type { ContainerForm } from './resolved';
-import { fillEach, textOf } from './substitution';
-import type { Scope } from './variables';
+import { type ContainerOptions, containerOptions } from '../../../schema/container';
+import type { Model, ServiceDefinition } from '../model';
+import type { ContainerForm } from '../resolved';
+import type { Leaf } from '../text/located';
+import { fillEach, textOf } from '../variables/substitution';
+import type { Scope } from '../variables/variables';
 
 export const CONTAINER_OPTIONS = Object.keys(containerOptions.shape) as (keyof ContainerOptions)[];
 

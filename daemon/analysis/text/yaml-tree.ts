@@ -10,8 +10,8 @@ import {
   Parser,
   type YAMLMap,
 } from 'yaml';
-import { LIMITS } from './limits';
-import { error, type Problem, type Span } from './problem';
+import { LIMITS } from '../limits';
+import { error, type Problem, type Span } from '../problem';
 
 /** YAML with aliases and merge keys resolved. An aliased value keeps the place of its anchor. */
 export type YamlNode = YamlScalar | YamlList | YamlMap;

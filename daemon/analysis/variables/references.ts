@@ -1,7 +1,8 @@
 // How a text refers to variables: `$NAME`, `${NAME}` and `${NAME:-fallback}`, whose fallback may hold more of them.
+
+import { LIMITS } from '../limits';
+import type { Entry, Leaf } from '../text/located';
 import { SEPARATORS } from './extension';
-import { LIMITS } from './limits';
-import type { Entry, Leaf } from './located';
 
 type Variable = Entry<Leaf>;
 

@@ -1,15 +1,15 @@
 // Warnings about how tasks and services fit together. None of them stops a run.
-import { addToGroup } from '../../schema/groups';
-import { dependentsIndex, type Reaches, reachability } from './graph';
-import type { Leaf } from './located';
+import { addToGroup } from '../../../schema/groups';
+import { dependentsIndex, type Reaches, reachability } from '../graph';
+import type { Definition, Instance } from '../model';
+import { visibleFrom } from '../names';
+import { ancestorsOf, portablePath } from '../paths';
+import { isSource } from '../patterns/sources';
+import { type Problem, warning } from '../problem';
+import type { Output, Task, Work } from '../resolved';
+import { shownPattern } from '../shown';
+import type { Leaf } from '../text/located';
 import { losesFailure } from './lost-failure';
-import type { Definition, Instance } from './model';
-import { visibleFrom } from './names';
-import { ancestorsOf, portablePath } from './paths';
-import { type Problem, warning } from './problem';
-import type { Output, Task, Work } from './resolved';
-import { shownPattern } from './shown';
-import { isSource } from './sources';
 
 /** Writers of one path are compared in pairs, so only so many are. */
 const MOST_WRITERS = 12;

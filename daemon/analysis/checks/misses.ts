@@ -1,10 +1,10 @@
 // Names that stand for nothing.
-import { groupBy } from '../../schema/groups';
-import { edgesOf, reach } from './graph';
-import type { Leaf } from './located';
-import type { Definition, Instance } from './model';
-import { visibleFrom } from './names';
-import { type Problem, unknownName } from './problem';
+import { groupBy } from '../../../schema/groups';
+import { edgesOf, reach } from '../graph';
+import type { Definition, Instance } from '../model';
+import { visibleFrom } from '../names';
+import { type Problem, unknownName } from '../problem';
+import type { Leaf } from '../text/located';
 
 export interface Miss {
   kind: Definition['kind'];

@@ -1,6 +1,6 @@
 import path from 'node:path';
+import type { Texts } from '../model';
 import { globMatcher } from './glob';
-import type { Texts } from './model';
 import { isGlob } from './sources';
 
 /** Far more than a workspace has, and few enough to end a search through links that lead in a circle. */

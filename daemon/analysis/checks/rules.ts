@@ -1,13 +1,13 @@
 // Rules between the keys of one definition, which the schema cannot state.
 
-import type { CacheFields } from '../../schema/build-file';
-import { CONTAINER_OPTIONS } from './container-options';
-import { debugProblems } from './debug';
-import { type Leaf, type Located, listOf } from './located';
-import type { Definition, Model, ServiceDefinition, TaskDefinition } from './model';
-import { settingOf } from './names';
-import { error, type Problem, type Span, unknownName, warning } from './problem';
-import { withLiterals } from './references';
+import type { CacheFields } from '../../../schema/build-file';
+import { CONTAINER_OPTIONS } from '../keys/container-options';
+import { debugProblems } from '../keys/debug';
+import type { Definition, Model, ServiceDefinition, TaskDefinition } from '../model';
+import { settingOf } from '../names';
+import { error, type Problem, type Span, unknownName, warning } from '../problem';
+import { type Leaf, type Located, listOf } from '../text/located';
+import { withLiterals } from '../variables/references';
 
 const ENGINE_KEYS = [
   ...(['volumes', 'mounts', 'capAdd', 'privileged', 'resources'] as const),

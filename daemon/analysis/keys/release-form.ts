@@ -1,13 +1,21 @@
 // A service that is `manifests` or `helm`.
 import path from 'node:path';
-import { durationMs } from '../../schema/units';
+import { durationMs } from '../../../schema/units';
+import type { ServiceDefinition } from '../model';
+import {
+  isExclusion,
+  isGlob,
+  literalPattern,
+  type SourceSet,
+  sourcePattern,
+  sourceSet,
+  textsOf,
+} from '../patterns/sources';
+import type { Chart, ReleaseForm, SyncRule } from '../resolved';
+import type { Entry, Filled, Leaf } from '../text/located';
+import { clusterPlaceOf, fillEach, parseEach, textOf } from '../variables/substitution';
+import type { Scope } from '../variables/variables';
 import { InvalidField } from './fields';
-import type { Entry, Filled, Leaf } from './located';
-import type { ServiceDefinition } from './model';
-import type { Chart, ReleaseForm, SyncRule } from './resolved';
-import { isExclusion, isGlob, literalPattern, type SourceSet, sourcePattern, sourceSet, textsOf } from './sources';
-import { clusterPlaceOf, fillEach, parseEach, textOf } from './substitution';
-import type { Scope } from './variables';
 
 const DEFAULT_TIMEOUT = '5m';
 /** What Helm allows, which Kubernetes does too. */

@@ -1,10 +1,10 @@
-import { durationMs } from '../../schema/units';
+import { durationMs } from '../../../schema/units';
+import type { ServiceDefinition } from '../model';
+import type { Healthcheck, PortCheck } from '../resolved';
+import type { Leaf } from '../text/located';
+import { fillEach, parseEach } from '../variables/substitution';
+import type { Scope } from '../variables/variables';
 import { InvalidField, portNumberOf } from './fields';
-import type { Leaf } from './located';
-import type { ServiceDefinition } from './model';
-import type { Healthcheck, PortCheck } from './resolved';
-import { fillEach, parseEach } from './substitution';
-import type { Scope } from './variables';
 
 const DEFAULT_TIMEOUT = '20s';
 

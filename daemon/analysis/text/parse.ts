@@ -1,7 +1,7 @@
-import { type BuildFile, buildFile } from '../../schema/build-file';
-import { LIMITS } from './limits';
+import { type BuildFile, buildFile } from '../../../schema/build-file';
+import { LIMITS } from '../limits';
+import { error, type Problem } from '../problem';
 import { type Located, readLocated } from './located';
-import { error, type Problem } from './problem';
 import { parseYaml, type YamlNode } from './yaml-tree';
 
 /** One file, read without regard to any other. Immutable, so it is reused for as long as the text is the same. */

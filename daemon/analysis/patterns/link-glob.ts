@@ -1,7 +1,7 @@
 import path from 'node:path';
+import type { Texts } from '../model';
+import { portablePath } from '../paths';
 import { foldersMatching } from './folder-glob';
-import type { Texts } from './model';
-import { portablePath } from './paths';
 import { isGlob } from './sources';
 
 /**

@@ -1,7 +1,7 @@
 // Matches the regular expressions that globs turn into, in a time that no name can blow up.
 // Engines with that promise, such as RE2, lack the lookahead that `!(…)` and `**` need.
-import { InvalidField } from './fields';
-import { LIMITS } from './limits';
+import { InvalidField } from '../keys/fields';
+import { LIMITS } from '../limits';
 
 type Node =
   | { kind: 'character'; source: string }

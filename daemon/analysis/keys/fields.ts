@@ -1,8 +1,8 @@
 // The small grammars inside values: ports, mounts, volumes and resources.
 import path from 'node:path';
-import type { Placement } from '../../schema/placement';
-import { cpuCores, sizeBytes } from '../../schema/units';
-import { containerPathOf } from './paths';
+import type { Placement } from '../../../schema/placement';
+import { cpuCores, sizeBytes } from '../../../schema/units';
+import { containerPathOf } from '../paths';
 
 /** Says what is wrong with a value, without quoting it: the caller knows where it stands and how it may be shown. */
 export class InvalidField extends Error {}

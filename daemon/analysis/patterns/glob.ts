@@ -1,8 +1,8 @@
 // What one glob matches.
 import picomatch from 'picomatch';
+import { InvalidField } from '../keys/fields';
+import { LIMITS } from '../limits';
 import { boundedMatcher } from './bounded-regex';
-import { InvalidField } from './fields';
-import { LIMITS } from './limits';
 
 const OPTIONS = { dot: true, nonegate: true, windows: false, expandRange };
 const BRACKETS = /\\.|(\[(?:\[:\w+:\]|\\.|[^\]/\\])+\]+\+?)/g;

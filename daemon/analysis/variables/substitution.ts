@@ -1,11 +1,11 @@
 // Fields with their variables replaced.
 
 import path from 'node:path';
-import { InvalidField } from './fields';
-import type { Filled, Leaf } from './located';
-import type { ServiceDefinition } from './model';
-import { error } from './problem';
-import type { ClusterPlace } from './resolved';
+import { InvalidField } from '../keys/fields';
+import type { ServiceDefinition } from '../model';
+import { error } from '../problem';
+import type { ClusterPlace } from '../resolved';
+import type { Filled, Leaf } from '../text/located';
 import type { Scope } from './variables';
 
 export function textOf(scope: Scope, field: Leaf | undefined): string | undefined {

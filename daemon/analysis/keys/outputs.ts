@@ -1,17 +1,25 @@
 // The `generates` and `reports` keys.
 
 import path from 'node:path';
+import type { Model, TaskDefinition } from '../model';
+import { isWithin, portablePath } from '../paths';
+import type { SourcePattern, SourceSet } from '../patterns/sources';
+import {
+  addPattern,
+  isExcluded,
+  isExclusion,
+  isSource,
+  literalPattern,
+  patternCovers,
+  sourcePattern,
+} from '../patterns/sources';
+import { warning } from '../problem';
+import type { Output, Task } from '../resolved';
+import type { Filled } from '../text/located';
+import { listOf } from '../text/located';
+import { parseEach } from '../variables/substitution';
+import type { Scope } from '../variables/variables';
 import { InvalidField } from './fields';
-import type { Filled } from './located';
-import { listOf } from './located';
-import type { Model, TaskDefinition } from './model';
-import { isWithin, portablePath } from './paths';
-import { warning } from './problem';
-import type { Output, Task } from './resolved';
-import type { SourcePattern, SourceSet } from './sources';
-import { addPattern, isExcluded, isExclusion, isSource, literalPattern, patternCovers, sourcePattern } from './sources';
-import { parseEach } from './substitution';
-import type { Scope } from './variables';
 
 /** Brackets alone make no glob here, since folders such as `[id]` are named as they are. */
 const GLOB = /[*?]|\{.*,.*\}/;

@@ -1,10 +1,10 @@
+import { LIMITS } from '../limits';
+import type { Instance, Variable } from '../model';
+import { error, type Problem, type Span, warning } from '../problem';
+import type { Filled, Leaf } from '../text/located';
 import { DotenvValues } from './dotenv';
 import { type Extension, expansionOf, extend, extensionOf, gapFor } from './extension';
 import { isInherited, namesFitting, type Receiver } from './inherited';
-import { LIMITS } from './limits';
-import type { Filled, Leaf } from './located';
-import type { Instance, Variable } from './model';
-import { error, type Problem, type Span, warning } from './problem';
 import {
   countsIn,
   declaredName,

@@ -1,6 +1,6 @@
 // The `debug` key, and what can be debugged.
-import type { Definition } from './model';
-import { error, type Problem } from './problem';
+import type { Definition } from '../model';
+import { error, type Problem } from '../problem';
 
 /** Undefined if it can be debugged. */
 export function debugObstacleOf({ kind, fields }: Definition): string | undefined {

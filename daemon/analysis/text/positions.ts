@@ -1,8 +1,8 @@
-import { UserError } from '../../schema/errors';
-import { type Diagnostic, formatDiagnostic, type Location } from '../../schema/reports';
-import type { Model } from './model';
-import { portablePath } from './paths';
-import { distinctProblems, type Problem, type Span } from './problem';
+import { UserError } from '../../../schema/errors';
+import { type Diagnostic, formatDiagnostic, type Location } from '../../../schema/reports';
+import type { Model } from '../model';
+import { portablePath } from '../paths';
+import { distinctProblems, type Problem, type Span } from '../problem';
 
 type Text = { text: string };
 

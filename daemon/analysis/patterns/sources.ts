@@ -1,10 +1,10 @@
 // The one matcher for `src`: hashing, watching, restoring and the editor all ask it.
 import path from 'node:path';
-import { InvalidField } from './fields';
+import { InvalidField } from '../keys/fields';
+import { ancestorsOf, isWithin, portablePath } from '../paths';
+import { error, type Problem, type Span } from '../problem';
+import type { Filled } from '../text/located';
 import { globMatcher } from './glob';
-import type { Filled } from './located';
-import { ancestorsOf, isWithin, portablePath } from './paths';
-import { error, type Problem, type Span } from './problem';
 
 export interface SourcePattern {
   /** As written, with variables replaced. Messages take `shownPattern` instead. */

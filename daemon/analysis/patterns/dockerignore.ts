@@ -1,11 +1,11 @@
 // The rules of a `.dockerignore`, which are Docker's and differ from those of `src`.
 import path from 'node:path';
+import { InvalidField } from '../keys/fields';
+import { LIMITS } from '../limits';
+import { isWithin, portablePath } from '../paths';
+import { error, type Problem } from '../problem';
 import { boundedMatcher } from './bounded-regex';
-import { InvalidField } from './fields';
 import { escapeExpression } from './glob';
-import { LIMITS } from './limits';
-import { isWithin, portablePath } from './paths';
-import { error, type Problem } from './problem';
 
 interface Rule {
   pattern: string;
