@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import http from 'node:http';
 import { gzipSync } from 'node:zlib';
 import { expect, it, onTestFinished } from 'vitest';
-import { readDockerfile } from '../../daemon/runtimes/docker/dockerfile';
+import { readDockerfile } from '../../daemon/runtimes/docker/images/dockerfile';
 import { clusterProject, succeed } from '../rigs/cluster';
 import { docker, silentImage } from '../rigs/docker';
 import { gate, phasesOf, project } from '../rigs/project';

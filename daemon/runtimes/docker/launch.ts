@@ -15,7 +15,7 @@ import { type UserIds, writeTar } from '../container/tar';
 import type { Client } from './client';
 import { containerOf, isForwarded } from './container-spec';
 import { busyPortOf } from './errors';
-import { refuseLinkedSecretsIn } from './lasting-mounts';
+import { refuseLinkedSecretsIn } from './services/lasting-mounts';
 
 interface Launch {
   needs?: ReachedService[];

@@ -1,10 +1,10 @@
 import type { UserIds } from '../container/tar';
 import type { Client } from './client';
-import type { Images } from './images';
-import type { Layers } from './layers';
+import type { Images } from './images/images';
+import type { Layers } from './layers/layers';
 import type { Networks } from './networks';
+import type { WarmContainers } from './tasks/warm';
 import type { Volumes } from './volumes';
-import type { WarmContainers } from './warm';
 
 export interface DockerParts {
   client: Client;

@@ -3,9 +3,9 @@
 
 import path from 'node:path';
 import type { Container, MountSettings } from 'dockerode';
-import { TaskEnd } from '../../engine/runtime/task-end';
-import { contains } from '../container/layout';
-import { ifMissing } from './errors';
+import { TaskEnd } from '../../../engine/runtime/task-end';
+import { contains } from '../../container/layout';
+import { ifMissing } from '../errors';
 
 const { posix } = path;
 

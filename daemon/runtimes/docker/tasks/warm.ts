@@ -1,8 +1,8 @@
-import { durationMs } from '../../../schema/units';
-import { ignore, withSignals } from '../../system/async';
-import { logFailure } from '../../system/cleanup';
-import type { Client } from './client';
-import { NOT_IN_USE } from './container-spec';
+import { durationMs } from '../../../../schema/units';
+import { ignore, withSignals } from '../../../system/async';
+import { logFailure } from '../../../system/cleanup';
+import type { Client } from '../client';
+import { NOT_IN_USE } from '../container-spec';
 import type { TaskContainer } from './task-container';
 
 /** A run's next task opens its place sooner than this, and a start would take processor time from it. */

@@ -1,9 +1,9 @@
 import type { Container } from 'dockerode';
-import { ignore } from '../../system/async';
-import { quoteForShell } from '../../system/quote';
-import { newMark, splitAtExits } from '../container/exit-marks';
-import { connectionCut, frames, type Started, startExec } from './exec';
-import { execWithVariables } from './secrets';
+import { ignore } from '../../../system/async';
+import { quoteForShell } from '../../../system/quote';
+import { newMark, splitAtExits } from '../../container/exit-marks';
+import { connectionCut, frames, type Started, startExec } from '../exec';
+import { execWithVariables } from '../secrets';
 
 type Output = (data: Uint8Array) => void;
 

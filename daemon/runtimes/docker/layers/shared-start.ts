@@ -2,17 +2,17 @@
 
 import fs from 'node:fs';
 import type { ContainerCreateOptions, MountSettings } from 'dockerode';
-import type { PlaceSpec, Tree } from '../../engine/runtime/places';
-import type { Progress } from '../../engine/runtime/progress';
-import { isTaskEnd } from '../../engine/runtime/task-end';
-import { ignore, withSignals } from '../../system/async';
-import { logFailure } from '../../system/cleanup';
-import type { Ledger } from '../container/mirror';
-import type { UserIds } from '../container/tar';
-import { NOT_IN_USE } from './container-spec';
+import type { PlaceSpec, Tree } from '../../../engine/runtime/places';
+import type { Progress } from '../../../engine/runtime/progress';
+import { isTaskEnd } from '../../../engine/runtime/task-end';
+import { ignore, withSignals } from '../../../system/async';
+import { logFailure } from '../../../system/cleanup';
+import type { Ledger } from '../../container/mirror';
+import type { UserIds } from '../../container/tar';
+import { NOT_IN_USE } from '../container-spec';
+import type { DockerParts } from '../parts';
+import type { TaskContainer } from '../tasks/task-container';
 import { Overlay, type OverlaySpec } from './overlay';
-import type { DockerParts } from './parts';
-import type { TaskContainer } from './task-container';
 
 /** The options of a mount have room for 4096 bytes. */
 const MOST_TREES = 8;

@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process';
 import path from 'node:path';
 import type { AuthConfig } from 'dockerode';
-import type { Caller } from '../../../schema/protocol';
-import { readJson } from '../../system/files';
+import type { Caller } from '../../../../schema/protocol';
+import { readJson } from '../../../system/files';
 
 const HUB = 'https://index.docker.io/v1/';
 const HELPER_TIMEOUT_MS = 30_000;

@@ -1,22 +1,22 @@
 import fs from 'node:fs';
 import type { Container, ContainerCreateOptions, MountSettings } from 'dockerode';
-import { sizeBytes } from '../../../schema/units';
-import { publishedPorts } from '../../analysis/keys/ports';
-import { containerPathOf } from '../../analysis/paths';
-import type { ContainerForm, Service } from '../../analysis/resolved';
-import type { Copies } from '../../engine/runtime/copies';
-import type { ServiceSpec } from '../../engine/runtime/services';
-import type { ReachedService } from '../../engine/runtime/spec';
-import { LABEL, objectName } from '../container/labels';
-import { LiveCopy } from '../container/live-copy';
-import { mountContents } from '../container/uploads';
-import { bindMount, bindsInPlace, containerOf, containerSpec, distinctMounts } from './container-spec';
-import { toolsIn } from './exec-tools';
-import { extendedVariables } from './image-variables';
+import { sizeBytes } from '../../../../schema/units';
+import { publishedPorts } from '../../../analysis/keys/ports';
+import { containerPathOf } from '../../../analysis/paths';
+import type { ContainerForm, Service } from '../../../analysis/resolved';
+import type { Copies } from '../../../engine/runtime/copies';
+import type { ServiceSpec } from '../../../engine/runtime/services';
+import type { ReachedService } from '../../../engine/runtime/spec';
+import { LABEL, objectName } from '../../container/labels';
+import { LiveCopy } from '../../container/live-copy';
+import { mountContents } from '../../container/uploads';
+import { bindMount, bindsInPlace, containerOf, containerSpec, distinctMounts } from '../container-spec';
+import { toolsIn } from '../exec-tools';
+import { extendedVariables } from '../images/image-variables';
+import { launch, splitMounts } from '../launch';
+import type { DockerParts } from '../parts';
+import { stageSecrets, withSecrets } from '../secrets';
 import { refuseSecretsIn } from './lasting-mounts';
-import { launch, splitMounts } from './launch';
-import type { DockerParts } from './parts';
-import { stageSecrets, withSecrets } from './secrets';
 
 /** Ends a container's name until its `init` has passed. The name is all that can be changed on a container. */
 export const OWES_INIT = '-before-init';

@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import type { MountSettings } from 'dockerode';
-import { publishedPorts } from '../../analysis/keys/ports';
-import { containerPathOf } from '../../analysis/paths';
-import type { Command } from '../../analysis/resolved';
+import { publishedPorts } from '../../../analysis/keys/ports';
+import { containerPathOf } from '../../../analysis/paths';
+import type { Command } from '../../../analysis/resolved';
 import type {
   Attachment,
   AttachRequest,
@@ -11,30 +11,30 @@ import type {
   Place,
   PlaceFiles,
   PlaceSpec,
-} from '../../engine/runtime/places';
-import type { Progress } from '../../engine/runtime/progress';
-import { TaskEnd } from '../../engine/runtime/task-end';
-import { ignore, orTimeout, sleep } from '../../system/async';
-import { CleanupStack, logFailure } from '../../system/cleanup';
-import { aroundTrees, contains, layoutOf, shareableIn } from '../container/layout';
-import { Mirror } from '../container/mirror';
-import { COUNT_OOM_KILLS, ownShellOf } from '../container/scripts';
-import { ownLinesTo } from '../container/terminal';
-import { mountContents } from '../container/uploads';
-import { attach } from './attach';
-import { bindMount, bindsInPlace, containerOf, containerSpec, distinctMounts, IDLE } from './container-spec';
-import { explained } from './errors';
-import { runExec } from './exec';
-import { extendedVariables } from './image-variables';
-import { refuseSecretsIn } from './lasting-mounts';
-import { launch, splitMounts } from './launch';
-import { NetworkLimit } from './network-limit';
-import type { DockerParts } from './parts';
-import { stageSecrets } from './secrets';
-import { type Recipe, type StartedPlace, startShared } from './shared-start';
+} from '../../../engine/runtime/places';
+import type { Progress } from '../../../engine/runtime/progress';
+import { TaskEnd } from '../../../engine/runtime/task-end';
+import { ignore, orTimeout, sleep } from '../../../system/async';
+import { CleanupStack, logFailure } from '../../../system/cleanup';
+import { aroundTrees, contains, layoutOf, shareableIn } from '../../container/layout';
+import { Mirror } from '../../container/mirror';
+import { COUNT_OOM_KILLS, ownShellOf } from '../../container/scripts';
+import { ownLinesTo } from '../../container/terminal';
+import { mountContents } from '../../container/uploads';
+import { attach } from '../attach';
+import { bindMount, bindsInPlace, containerOf, containerSpec, distinctMounts, IDLE } from '../container-spec';
+import { explained } from '../errors';
+import { runExec } from '../exec';
+import { extendedVariables } from '../images/image-variables';
+import { launch, splitMounts } from '../launch';
+import { type Recipe, type StartedPlace, startShared } from '../layers/shared-start';
+import { NetworkLimit } from '../network-limit';
+import type { DockerParts } from '../parts';
+import { stageSecrets } from '../secrets';
+import { refuseSecretsIn } from '../services/lasting-mounts';
+import { volumeMount } from '../volumes';
 import { TaskContainer } from './task-container';
 import { callingUser, userOfImage } from './task-user';
-import { volumeMount } from './volumes';
 
 /** One container for a task. Its commands are executed in it one by one. */
 export class DockerPlace implements Place {

@@ -1,10 +1,10 @@
 import type { Container } from 'dockerode';
-import { END_OF_FILE, type TerminalSize } from '../../../schema/terminal';
-import type { CommandIo } from '../../engine/runtime/places';
-import { ignore } from '../../system/async';
-import { resizing, tellOfSize } from '../container/terminal';
-import { connectionCut, runExec } from './exec';
-import { Holder, NotHeld } from './holder';
+import { END_OF_FILE, type TerminalSize } from '../../../../schema/terminal';
+import type { CommandIo } from '../../../engine/runtime/places';
+import { ignore } from '../../../system/async';
+import { resizing, tellOfSize } from '../../container/terminal';
+import { connectionCut, runExec } from '../exec';
+import { Holder, NotHeld } from '../holder';
 import { enterAndRun, TaskShell } from './task-shell';
 
 /**

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import path from 'node:path';
 import type { MountSettings, VolumeInspectInfo } from 'dockerode';
-import { objectName } from '../container/labels';
-import { outputOf, type Tools, wordFor } from '../container/tools';
-import { LAYERS_LABEL, LEDGER_LABEL, type Volumes, volumeMount } from './volumes';
+import { objectName } from '../../container/labels';
+import { outputOf, type Tools, wordFor } from '../../container/tools';
+import { LAYERS_LABEL, LEDGER_LABEL, type Volumes, volumeMount } from '../volumes';
 
 /** Where a container has the parts of its overlay, read-only. That also keeps the engine from pruning them. */
 const PARTS = '/.swage';

@@ -1,16 +1,16 @@
 import type { Readable } from 'node:stream';
 import type { ImageInspectInfo } from 'dockerode';
 import split from 'split2';
-import { formatSize } from '../../../schema/units';
-import { repositoryOf, withTag } from '../../analysis/keys/image-names';
-import type { Progress } from '../../engine/runtime/progress';
-import { TaskEnd } from '../../engine/runtime/task-end';
-import { abortable, ignore, onAbort, SharedWork } from '../../system/async';
-import { shortHash } from '../../system/hash';
-import { slugOf } from '../container/labels';
-import type { Client } from './client';
+import { formatSize } from '../../../../schema/units';
+import { repositoryOf, withTag } from '../../../analysis/keys/image-names';
+import type { Progress } from '../../../engine/runtime/progress';
+import { TaskEnd } from '../../../engine/runtime/task-end';
+import { abortable, ignore, onAbort, SharedWork } from '../../../system/async';
+import { shortHash } from '../../../system/hash';
+import { slugOf } from '../../container/labels';
+import type { Client } from '../client';
+import { engineMessageOf, ifMissing, statusOf } from '../errors';
 import { credentialsFor } from './credentials';
-import { engineMessageOf, ifMissing, statusOf } from './errors';
 
 /** The repository for base images of other platforms. */
 const BASES = 'swage-base';

@@ -2,10 +2,10 @@
 
 import fs from 'node:fs';
 import path from 'node:path';
-import type { Tree } from '../../engine/runtime/places';
-import { inFolderOf, readJson } from '../../system/files';
-import { isOverdue, yieldToEventLoop } from '../../system/pace';
-import type { FileEntry } from '../../workspace/scan/snapshot';
+import type { Tree } from '../../../engine/runtime/places';
+import { inFolderOf, readJson } from '../../../system/files';
+import { isOverdue, yieldToEventLoop } from '../../../system/pace';
+import type { FileEntry } from '../../../workspace/scan/snapshot';
 
 const ROWS_PER_WRITE = 2000;
 

@@ -1,11 +1,11 @@
 import type { Writable } from 'node:stream';
 import type { Container } from 'dockerode';
-import { TaskEnd } from '../../engine/runtime/task-end';
-import { deferred, ignore, onAbort } from '../../system/async';
-import { quoteForShell } from '../../system/quote';
-import { newMark, splitAtExits } from '../container/exit-marks';
-import type { Tools } from '../container/tools';
-import { connectionCut, frames, type Started, startExec, writeTo } from './exec';
+import { TaskEnd } from '../../../engine/runtime/task-end';
+import { deferred, ignore, onAbort } from '../../../system/async';
+import { quoteForShell } from '../../../system/quote';
+import { newMark, splitAtExits } from '../../container/exit-marks';
+import type { Tools } from '../../container/tools';
+import { connectionCut, frames, type Started, startExec, writeTo } from '../exec';
 
 /** `read` takes no byte beyond its line, and a line without the mark is what is left of some input, not a script. */
 const LOOP = `PATH=/usr/bin:/bin:$PATH; trap '' HUP INT TERM; nl='

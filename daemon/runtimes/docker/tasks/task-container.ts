@@ -1,15 +1,15 @@
 import type { Container, ContainerCreateOptions } from 'dockerode';
-import type { Task } from '../../analysis/resolved';
-import { shownImageOf } from '../../analysis/shown';
-import type { Progress } from '../../engine/runtime/progress';
-import { TaskEnd } from '../../engine/runtime/task-end';
-import { ignore } from '../../system/async';
-import { HAS_TOOLS, ownShellOf } from '../container/scripts';
-import { outputOf } from '../container/tools';
-import type { Client } from './client';
-import { IDLE } from './container-spec';
-import type { Images } from './images';
-import { launch } from './launch';
+import type { Task } from '../../../analysis/resolved';
+import { shownImageOf } from '../../../analysis/shown';
+import type { Progress } from '../../../engine/runtime/progress';
+import { TaskEnd } from '../../../engine/runtime/task-end';
+import { ignore } from '../../../system/async';
+import { HAS_TOOLS, ownShellOf } from '../../container/scripts';
+import { outputOf } from '../../container/tools';
+import type { Client } from '../client';
+import { IDLE } from '../container-spec';
+import type { Images } from '../images/images';
+import { launch } from '../launch';
 import { TaskCommands } from './task-commands';
 import { ToolShell } from './tool-shell';
 

@@ -1,31 +1,31 @@
 import { randomUUID } from 'node:crypto';
 import type { Container, ContainerInfo, ContainerInspectInfo, HealthConfig } from 'dockerode';
-import { durationMs } from '../../../schema/units';
-import type { ContainerForm } from '../../analysis/resolved';
-import type { Copies } from '../../engine/runtime/copies';
-import type { Attachment, AttachRequest } from '../../engine/runtime/places';
-import type { LoggedProgress } from '../../engine/runtime/progress';
+import { durationMs } from '../../../../schema/units';
+import type { ContainerForm } from '../../../analysis/resolved';
+import type { Copies } from '../../../engine/runtime/copies';
+import type { Attachment, AttachRequest } from '../../../engine/runtime/places';
+import type { LoggedProgress } from '../../../engine/runtime/progress';
 import type {
   HealthWatcher,
   ReadyService,
   ServiceDriver,
   ServiceLifetime,
   ServiceSpec,
-} from '../../engine/runtime/services';
-import { TaskEnd } from '../../engine/runtime/task-end';
-import { abortable, backoffMs, ignore, onAbort, orTimeout, sleep, withSignals } from '../../system/async';
-import { CleanupStack } from '../../system/cleanup';
-import { identityLabel, LABEL } from '../container/labels';
-import { attach } from './attach';
-import { containerOf, isForwarded } from './container-spec';
-import { explained } from './errors';
-import { runExec } from './exec';
-import { reachForwards } from './launch';
-import { followLog } from './logs';
-import { NetworkLimit, removeNetworkLimitsOf } from './network-limit';
-import type { DockerParts } from './parts';
+} from '../../../engine/runtime/services';
+import { TaskEnd } from '../../../engine/runtime/task-end';
+import { abortable, backoffMs, ignore, onAbort, orTimeout, sleep, withSignals } from '../../../system/async';
+import { CleanupStack } from '../../../system/cleanup';
+import { identityLabel, LABEL } from '../../container/labels';
+import { attach } from '../attach';
+import { containerOf, isForwarded } from '../container-spec';
+import { explained } from '../errors';
+import { runExec } from '../exec';
+import { reachForwards } from '../launch';
+import { followLog } from '../logs';
+import { NetworkLimit, removeNetworkLimitsOf } from '../network-limit';
+import type { DockerParts } from '../parts';
+import { withSecrets } from '../secrets';
 import { withPortCheck } from './port-check';
-import { withSecrets } from './secrets';
 import { hasSecretVariables, holdsCopies, lastingAliasOf, launchService, OWES_INIT } from './service-container';
 
 const ATTEMPT_MS = 2000;

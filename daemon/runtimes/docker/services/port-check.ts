@@ -1,10 +1,10 @@
 import type { Container } from 'dockerode';
-import type { PortCheck } from '../../analysis/resolved';
-import type { Progress } from '../../engine/runtime/progress';
-import { logFailure } from '../../system/cleanup';
-import { IDLE } from './container-spec';
-import { launch } from './launch';
-import type { DockerParts } from './parts';
+import type { PortCheck } from '../../../analysis/resolved';
+import type { Progress } from '../../../engine/runtime/progress';
+import { logFailure } from '../../../system/cleanup';
+import { IDLE } from '../container-spec';
+import { launch } from '../launch';
+import type { DockerParts } from '../parts';
 
 /** Not every BusyBox has `-z`. */
 const PORT_SCRIPT = 'nc -w 1 "$1" "$2" -e true 2>/dev/null';

@@ -1,23 +1,23 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import type { ImageBuildOptions } from 'dockerode';
-import type { BuiltImage } from '../../../schema/built-image';
-import { repositoryOf } from '../../analysis/keys/image-names';
-import type { ImageSpec, Login } from '../../engine/runtime/builder';
-import type { LoggedProgress } from '../../engine/runtime/progress';
-import { TaskEnd } from '../../engine/runtime/task-end';
-import { removeTree } from '../../system/files';
-import { newStagingPath } from '../../system/staging';
-import type { FileEntry } from '../../workspace/scan/snapshot';
-import { writeTar } from '../container/tar';
+import type { BuiltImage } from '../../../../schema/built-image';
+import { repositoryOf } from '../../../analysis/keys/image-names';
+import type { ImageSpec, Login } from '../../../engine/runtime/builder';
+import type { LoggedProgress } from '../../../engine/runtime/progress';
+import { TaskEnd } from '../../../engine/runtime/task-end';
+import { removeTree } from '../../../system/files';
+import { newStagingPath } from '../../../system/staging';
+import type { FileEntry } from '../../../workspace/scan/snapshot';
+import { writeTar } from '../../container/tar';
+import type { Client } from '../client';
+import { dial } from '../dial';
+import { engineMessageOf, ifMissing } from '../errors';
+import type { DockerParts } from '../parts';
 import { traceWriter } from './buildkit-trace';
-import type { Client } from './client';
 import { credentialsFor, registryOf } from './credentials';
-import { dial } from './dial';
 import { readDockerfile } from './dockerfile';
-import { engineMessageOf, ifMissing } from './errors';
 import { messagesOf } from './images';
-import type { DockerParts } from './parts';
 
 /** The name of a Dockerfile that is no part of its context. */
 const STOWED = '.dockerfile.swage';

@@ -1,6 +1,6 @@
-import { extendAll } from '../../analysis/variables/extension';
-import type { Spec } from '../../engine/runtime/spec';
-import type { DockerParts } from './parts';
+import { extendAll } from '../../../analysis/variables/extension';
+import type { Spec } from '../../../engine/runtime/spec';
+import type { DockerParts } from '../parts';
 
 /** What the engine gives a container whose image sets none. */
 const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
