@@ -152,11 +152,13 @@ function shapeOf(model: Model, before: Model): string {
   const targets = model.mentions.map(
     ({ target }, index) => before.mentions[index]?.target && target && numbers.get(target),
   );
+  // The deps that are no mentions come from globs.
+  const mentioned = new Set(model.mentions.map(({ written }) => written));
   return JSON.stringify([
     numbers.size,
     model.instances.map(({ links }) => links.size),
     targets,
-    [...numbers.keys()].map(({ deps }) => deps.filter(({ written }) => written.value.includes('*')).length),
+    [...numbers.keys()].map(({ deps }) => deps.filter(({ written }) => !mentioned.has(written)).length),
     model.problems.filter(({ severity }) => severity === 'error').length,
   ]);
 }

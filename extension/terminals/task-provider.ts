@@ -12,7 +12,7 @@ import { RunTerminal } from './run-terminal';
 import { Unfinished } from './unfinished';
 
 /** VS Code drops the problems whose files it has not looked up 100 ms after a task's exit. */
-const MATCHING_MS = 500;
+const MATCHING_MS = 1500;
 
 interface Definition extends vscode.TaskDefinition {
   task: string;

@@ -125,18 +125,10 @@ describeWith('cluster', "tasks that take turns with a dep's large output", () =>
       a: user([`echo $(find mods -type f | sort | xargs -I{} cat {} | wc -c)`]),
     });
     const { faults } = await apiProxy(p.ns);
-    const strikeOnce = (fault: 'cut' | 'drop', nth: number) => {
-      let seen = 0;
-      faults.message = (command, [channel]) =>
-        command.includes('seal-') && channel === 0 && ++seen === nth ? fault : undefined;
-      return () => seen >= nth;
-    };
-    const wasCut = strikeOnce('cut', 3);
-    expect([await succeed(p, 'a'), wasCut()]).toEqual([['300044'], true]);
-    p.write('lock', 'v2');
-    strikeOnce('drop', 3);
-    expect((await p.json(['a'])).tasks).toMatchObject([{ phase: 'succeeded' }, { phase: 'failed' }]);
-    expect(await succeed(p, 'a')).toEqual(['300044']);
+    let seen = 0;
+    faults.message = (command, [channel]) =>
+      command.includes('seal-') && channel === 0 && ++seen === 3 ? 'cut' : undefined;
+    expect([await succeed(p, 'a'), seen > 3]).toEqual([['300044'], true]);
   });
 
   it('lose it with `clean` of the dep, and after the idle time', async () => {

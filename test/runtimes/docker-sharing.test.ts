@@ -71,10 +71,11 @@ function sharing({ fields = {}, options = {}, settings = {} } = {}) {
 describeWith('docker', "a dep's large output on Docker", () => {
   it('is sent once for all tasks and sandboxes, and goes with clean', async () => {
     const p = sharing();
-    const [a, b] = [await p.run('a'), await p.run('b')];
+    const stamp = 'stat -c "stamp %i %z" deps/m0/f0';
+    const [a, b] = [await p.run('a', stamp), await p.run('b', stamp)];
     expect([a.seen, b.seen]).toEqual([p.onHost(), p.onHost()]);
-    expect(a.output).toContain('sending 30 files of deps');
-    expect(b.output.match(/sending \d+/g)).toEqual(['sending 2']);
+    const [ofA, ofB] = [a, b].map(({ output }) => /stamp \d+ .*/.exec(output)[0]);
+    expect(ofB).toBe(ofA);
     const volumes = await volumesOf(p.dir);
     const sandbox = await p.swage(['shell', 'a', '--sandbox', '--', 'sh', '-c', `${LOOK}; rm -r deps`]);
     expect([sandbox.stdout, await volumesOf(p.dir)]).toEqual([p.onHost(), volumes]);
@@ -129,14 +130,15 @@ describeWith('docker', "a dep's large output on Docker", () => {
 
   it('follows the host by its differences, and keeps few contents', async () => {
     const p = sharing();
-    await p.run('a');
+    const stamp = 'stat -c "stamp %i %z" deps/m3/f3';
+    const first = await p.run('a', stamp);
     p.write('deps/m0/f0', 'edited\n');
     p.remove('deps/m1');
     p.remove('deps/m2/f2');
     p.write('deps/m2/f2/inner', 'was a file\n');
-    const { seen, output } = await p.run('a');
+    const { seen, output } = await p.run('a', stamp);
     expect(seen).toBe(p.onHost());
-    expect(output).toContain('sending 2 files of deps');
+    expect(output).toContain(/stamp \d.*/.exec(first.output)[0]);
     for (const text of ['two\n', 'three\n', 'four\n']) {
       for (const name of Object.keys(FILES).filter((each) => !each.endsWith('/f2'))) p.write(name, text);
       expect((await p.run('a')).seen).toBe(p.onHost());
