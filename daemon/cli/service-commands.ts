@@ -33,7 +33,7 @@ export function addServiceCommands(program: Command, context: Context): void {
   withCaller(withJson(program.command('restart')))
     .description('start a service anew, or a continuous task of a run or a watch')
     .argument('[name]')
-    .action((name, options) => (name ? restart(context, name, options) : runOwnRestart(context, options)));
+    .action((name, options) => (name ? restart(context, name, options) : runOwnTask(context, 'restart', options)));
   withSelection(program.command('diff'))
     .description('show what up would change in releases, and what was changed by hand; exits with 1 if anything')
     .argument('[service...]')
@@ -59,11 +59,14 @@ export function addServiceCommands(program: Command, context: Context): void {
     .option('--container <name>', 'which container of the pod')
     .option('--sandbox', 'a fresh sandbox, even if the task has a container')
     .action(async (name, options) => shell(context, await onlyNameFor(context, name), options));
-  program
-    .command('attach')
+  withCaller(withJson(program.command('attach')))
     .description('show a running task or host service, and type to it')
-    .argument('<name>')
-    .action(async (name) => (await import('./attach')).attach(context, await onlyNameFor(context, name)));
+    .argument('[name]')
+    .action(async (name, options) =>
+      name
+        ? (await import('./attach')).attach(context, await onlyNameFor(context, name))
+        : runOwnTask(context, 'attach', options),
+    );
 }
 
 async function up(
@@ -78,11 +81,11 @@ async function up(
 }
 
 /** A build file may have a task of that name. */
-async function runOwnRestart(context: Context, options: CommonOptions): Promise<void> {
+async function runOwnTask(context: Context, command: 'restart' | 'attach', options: CommonOptions): Promise<void> {
   const { tasks } = await context.call('project.list', { caller: context.caller(options) });
-  if (!tasks.some(({ name }) => name === 'restart'))
-    throw new UserError('name the service or the continuous task to restart');
-  const record = await runInForeground(context, requestOf(context, ['restart'], options), options);
+  if (!tasks.some(({ name }) => name === command))
+    throw new UserError(`name the service or the task to ${command === 'attach' ? 'attach to' : command}`);
+  const record = await runInForeground(context, requestOf(context, [command], options), options);
   if (options.json) context.printJson(record);
 }
 

@@ -181,11 +181,17 @@ describe('a service on the host', () => {
   });
 });
 
-it('restart still runs a task of that name, and says what it cannot restart', async () => {
+it('restart and attach still run a task of that name, and restart says what it cannot restart', async () => {
   const p = HOST.project({
-    'swage.yaml': { tasks: { restart: { cmds: ['echo own'] }, serve: { continuous: true, cmds: ['true'] } } },
+    'swage.yaml': {
+      tasks: {
+        restart: { cmds: ['echo own'] },
+        attach: { cmds: ['echo own'] },
+        serve: { continuous: true, cmds: ['true'] },
+      },
+    },
   });
-  expect((await p.swage(['restart'])).stdout).toMatch(/\| own$/m);
+  for (const name of ['restart', 'attach']) expect((await p.swage([name])).stdout).toMatch(/\| own$/m);
   expect((await p.swage(['restart', 'serve'])).stderr).toContain('serve is not running');
   expect(await p.swage(['restart', 'serv'])).toMatchObject({ code: 127, stderr: expect.stringContaining('"serve"') });
 });
