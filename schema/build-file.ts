@@ -384,7 +384,6 @@ export const buildFile = z
   .partial();
 
 export type BuildFile = z.infer<typeof buildFile>;
-export type ImportEntry = z.infer<typeof imported>;
 export type TaskFields = z.infer<typeof task>;
 export type ServiceFields = z.infer<typeof service>;
 export type CacheFields = z.infer<typeof cache>;

@@ -94,6 +94,6 @@ const MARKS: Record<Tone, string> = {
 };
 
 /** For where there are no icons. */
-export function markedText({ tone, text }: Status): string {
+export function markedText({ tone, text }: Pick<Status, 'tone' | 'text'>): string {
   return `${MARKS[tone]} ${text}`;
 }

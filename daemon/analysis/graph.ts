@@ -103,9 +103,34 @@ function directDependents(among: Iterable<Definition>): Map<Definition, Definiti
 }
 
 export function reach(seeds: Iterable<Definition>, edges: Map<Definition, Definition[]>): Set<Definition> {
+  return closureOf(seeds, (definition) => edges.get(definition) ?? []);
+}
+
+/** The seeds and all that `next` leads to, however far, nearest first. */
+export function closureOf<T>(seeds: Iterable<T>, next: (node: T) => Iterable<T>): Set<T> {
   const reached = new Set(seeds);
-  for (const definition of reached) for (const next of edges.get(definition) ?? []) reached.add(next);
+  for (const node of reached) for (const other of next(node)) reached.add(other);
   return reached;
+}
+
+/** Fills `values` for the roots and all that they reach, deps first. In a circle, one dep has no value yet. */
+export function fillDepsFirst<T, V>(
+  values: Map<T, V>,
+  roots: T[],
+  depsOf: (node: T) => T[],
+  make: (node: T) => V,
+): void {
+  const stack = roots.toReversed();
+  const begun = new Set<T>();
+  for (let top = stack.at(-1); top; top = stack.at(-1)) {
+    if (begun.has(top) || values.has(top)) {
+      if (!values.has(top)) values.set(top, make(top));
+      stack.pop();
+      continue;
+    }
+    begun.add(top);
+    for (const dep of depsOf(top)) if (!begun.has(dep)) stack.push(dep);
+  }
 }
 
 /** Gives a definition's deps, with those of a transit task in its place. */
@@ -113,19 +138,9 @@ export function shownDeps(): (definition: Definition) => Set<Definition> {
   const known = new Map<Definition, Set<Definition>>();
   const direct = ({ deps }: Definition) =>
     new Set(deps.flatMap(({ target }) => (target.imported?.transit ? [...(known.get(target) ?? [])] : target)));
+  const transitsOf = ({ deps }: Definition) => deps.flatMap(({ target }) => (target.imported?.transit ? target : []));
   return (definition) => {
-    // Deps first, on a stack of its own.
-    const stack = [definition];
-    const begun = new Set<Definition>();
-    for (let top = stack.at(-1); top; top = stack.at(-1)) {
-      if (begun.has(top) || known.has(top)) {
-        if (!known.has(top)) known.set(top, direct(top));
-        stack.pop();
-        continue;
-      }
-      begun.add(top);
-      for (const { target } of top.deps) if (target.imported?.transit && !begun.has(target)) stack.push(target);
-    }
+    fillDepsFirst(known, [definition], transitsOf, direct);
     return known.get(definition) ?? new Set();
   };
 }

@@ -1,4 +1,5 @@
 // What a group stands for.
+import { closureOf } from './graph';
 import type { Definition } from './model';
 
 export function isGroup(definition: Definition): boolean {
@@ -31,7 +32,6 @@ function gathered({ deps }: Definition): Definition[] {
 }
 
 function leavesOf(definitions: Definition[], inside: (group: Definition) => Definition[]): Definition[] {
-  const reached = new Set(definitions);
-  for (const each of reached) if (isGroup(each)) for (const next of inside(each)) reached.add(next);
+  const reached = closureOf(definitions, (each) => (isGroup(each) ? inside(each) : []));
   return [...reached].filter((each) => !isGroup(each));
 }

@@ -60,7 +60,7 @@ export function* outermostIn(text: string): Generator<Reference & { start: numbe
 }
 
 /** For a brace that is open at `from`: where it ends, and how deep braces go up to there. */
-function closeOf(text: string, from: number): { end: number; depth: number } | undefined {
+export function closeOf(text: string, from: number): { end: number; depth: number } | undefined {
   for (let index = from, open = 1, depth = 1; index < text.length; index++) {
     if (text[index] === '{') depth = Math.max(depth, ++open);
     else if (text[index] === '}' && --open === 0) return { end: index + 1, depth };

@@ -36,7 +36,7 @@ export function rowsOf({ size, entries, chosen, title, keys, screen, style }: Fr
   const listRow = (index: number) => {
     const entry = entries[index];
     if (!entry) return '';
-    const [mark = ''] = markedText({ ...entry, details: [], isActive: false });
+    const [mark = ''] = markedText(entry);
     const free = Math.max(1, width - 3);
     const name = oneLine(entry.name);
     const shown = name.length > free ? `…${name.slice(name.length - free + 1)}` : name;

@@ -2,7 +2,7 @@ import { UserError } from '../../../schema/errors';
 import type { RunRequest } from '../../../schema/protocol';
 import { formatDiagnostic } from '../../../schema/reports';
 import { resolveEnvironment } from '../../analysis/environments';
-import { edgesOf, inOrder } from '../../analysis/graph';
+import { closureOf, edgesOf, inOrder } from '../../analysis/graph';
 import { withDebugCommand } from '../../analysis/keys/debug';
 import { membersOf, withoutGroups } from '../../analysis/members';
 import type { Definition, Model } from '../../analysis/model';
@@ -134,15 +134,11 @@ export class Plan {
 
   /** All deps, however far. */
   inheritedBy(work: Work): Task[] {
-    const reached = new Set(this.depsOf(work));
-    for (const task of reached) for (const dep of this.depsOf(task)) reached.add(dep);
-    return [...reached];
+    return [...closureOf(this.depsOf(work), (task) => this.depsOf(task))];
   }
 
   keyedInheritedBy(work: Work): Task[] {
-    const reached = new Set(this.keyedDepsOf(work));
-    for (const task of reached) for (const dep of this.keyedDepsOf(task)) reached.add(dep);
-    return [...reached];
+    return [...closureOf(this.keyedDepsOf(work), (task) => this.keyedDepsOf(task))];
   }
 
   /** Services that a task or service needs, however indirectly, each after its own needs. */

@@ -1,4 +1,5 @@
 import { isFailure, isSuccess } from '../../../schema/reports';
+import { closureOf } from '../../analysis/graph';
 import type { Task, Work } from '../../analysis/resolved';
 import type { StateFiles, TaskState } from '../../cache/task-states';
 import { abortable, ignore, onAbort } from '../../system/async';
@@ -38,8 +39,7 @@ export class LazyDeps {
   missingFor(work: Work): Task[] {
     const { plan, results } = this.uses;
     if (!plan.hasLazyOutputs) return [];
-    const reached = new Set(plan.prerequisitesOf(work));
-    for (const each of reached) for (const next of plan.prerequisitesOf(each)) reached.add(next);
+    const reached = closureOf(plan.prerequisitesOf(work), (each) => plan.prerequisitesOf(each));
     return [...reached].filter((each): each is Task => each.kind === 'task' && !!results.get(each)?.isDeferred);
   }
 

@@ -1,6 +1,8 @@
 // Compose's references: `$NAME`, `${NAME}`, `$$`, and `${NAME:-text}` with `-`, `?` or `+`, with or without the colon.
+
 import { InvalidField } from '../../keys/fields';
 import { LIMITS } from '../../limits';
+import { closeOf } from '../../variables/references';
 
 export interface Variables {
   get(name: string): string | undefined;
@@ -25,7 +27,7 @@ export function interpolate(text: string, variables: Variables, depth = 0): stri
     else if (!name) throw new InvalidField(MALFORMED);
     else if (mark === '}') result += variables.get(name) ?? variables.onUnset(name) ?? '';
     else {
-      const word = text.slice(done, closeOf(text, done));
+      const word = text.slice(done, closingBraceOf(text, done));
       done += word.length + 1;
       opening.lastIndex = done;
       const value = variables.get(name);
@@ -40,10 +42,8 @@ export function interpolate(text: string, variables: Variables, depth = 0): stri
   return result + text.slice(done);
 }
 
-function closeOf(text: string, from: number): number {
-  for (let index = from, open = 1; index < text.length; index++) {
-    if (text[index] === '{') open++;
-    else if (text[index] === '}' && --open === 0) return index;
-  }
-  throw new InvalidField(MALFORMED);
+function closingBraceOf(text: string, from: number): number {
+  const close = closeOf(text, from);
+  if (!close) throw new InvalidField(MALFORMED);
+  return close.end - 1;
 }

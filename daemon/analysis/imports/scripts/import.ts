@@ -1,4 +1,5 @@
 import { addToGroup } from '../../../../schema/groups';
+import { fillDepsFirst } from '../../graph';
 import { error, type Problem } from '../../problem';
 import type { Leaf } from '../../text/located';
 import type { ImportedTask, ImportSource } from '../imported';
@@ -160,21 +161,13 @@ class TaskGraph {
   #usesWithoutCycles(owner: Package): Package['uses'] {
     if (!this.#acyclicUses) {
       const done = new Map<Package, Package['uses']>();
-      const begun = new Set<Package>();
-      const stack = [this.workspace.root, ...this.workspace.members.toReversed()];
-      for (let top = stack.at(-1); top; top = stack.at(-1)) {
-        if (begun.has(top)) {
-          if (!done.has(top))
-            done.set(
-              top,
-              top.uses.filter(({ target }) => done.has(target)),
-            );
-          stack.pop();
-          continue;
-        }
-        begun.add(top);
-        for (const { target } of top.uses) if (!begun.has(target)) stack.push(target);
-      }
+      const { root, members } = this.workspace;
+      fillDepsFirst(
+        done,
+        [...members, root],
+        ({ uses }) => uses.map(({ target }) => target),
+        ({ uses }) => uses.filter(({ target }) => done.has(target)),
+      );
       this.#acyclicUses = done;
     }
     return this.#acyclicUses.get(owner) ?? [];
