@@ -60,9 +60,14 @@ describeWith(['editor'], 'Terminals of runs', () => {
     const tasks = { web: server('web'), docs: server('docs'), dev: { deps: ['web', 'docs'] } };
     const p = project({ 'swage.yaml': { services, tasks }, 'server.js': SERVER });
     const vs = await editorOn(p);
+    const tab = (name: string) => vs.page.locator('.terminal-tabs-entry').getByText(name, { exact: true });
+    // A terminal comes to the front as it opens, and so would undo a click on another.
     const show = async (name: string) => {
-      await vs.page.locator('.terminal-tabs-entry').getByText(name, { exact: true }).click();
-      return vs.waitForTerminal(`${name} has`);
+      for (const each of ['web', 'docs', 'api']) await tab(each).waitFor();
+      await until(async () => {
+        await tab(name).click();
+        return (await vs.terminalText()).includes(`${name} has`);
+      }, `the terminal of ${name}`);
     };
     const answers = async (name: string, word: string) => {
       await show(name);

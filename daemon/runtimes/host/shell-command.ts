@@ -41,9 +41,10 @@ type Stdio = number | 'ignore' | 'pipe';
 /**
  * A session's leader that opens a terminal by name makes it the session's own: `/dev/tty`, and the source of signals. Its
  * end would hang up on what the command left in the background, so it tells the exit code on descriptor 3 and stays.
+ * It tells it before it lets go of the terminal, since the last to do so is hung up on.
  */
 const LEAD_SESSION = `: <>"$0"; exec 2>/dev/null; trap : INT QUIT TERM; (exec "$@" 2>&1 3>&-); code=$?
-trap - TERM; exec <&- >&-; echo $code >&3; read -r _ <&3`;
+trap - TERM; echo $code >&3; exec <&- >&-; read -r _ <&3`;
 
 /** Starts a script under a shell, in a process group of its own where the system has them. */
 export function startShell(request: ShellRequest, shared: Shared): Shell {

@@ -72,8 +72,13 @@ function start({ place: name, id, made, ...request }: ToSpawner & { type: 'spawn
   const closed = Promise.all(closings).then(() => void place.open.delete(started));
   place.open.set(started, closed);
   const exited = new Promise<number>((resolve) => {
-    child.on('exit', (code, signal) => resolve(signal ? 128 + os.constants.signals[signal] : (code ?? 1)));
-    started.status?.on('data', (code) => resolve(Number(String(code))));
+    const { status } = started;
+    const allTold = status && new Promise((told) => status.on('close', told));
+    status?.on('data', (code) => resolve(Number(String(code))));
+    child.on('exit', async (code, signal) => {
+      await allTold;
+      resolve(signal ? 128 + os.constants.signals[signal] : (code ?? 1));
+    });
   });
   void exited.then(async (code) => {
     await orTimeout(DRAIN_MS, closed);
