@@ -30,7 +30,9 @@ export async function writeArchive(store: Store, entry: Entry, file: string, lis
       archive.entry({ name }, data, (error) => (error ? reject(error) : resolve())),
     );
   const addAll = async (meter: Meter) => {
-    await add('entry.json', Buffer.concat(encodeEntry(entry).map((piece) => Buffer.from(piece))));
+    let entryBytes = 0;
+    for (const piece of encodeEntry(entry)) entryBytes += Buffer.byteLength(piece);
+    await pipeline(encodeEntry(entry), archive.entry({ name: 'entry.json', size: entryBytes }));
     for (const [hash, size] of blobs) {
       if (isOverdue()) await yieldToEventLoop();
       meter.signal?.throwIfAborted();
@@ -147,7 +149,7 @@ type Member = Extract extends AsyncIterable<infer M> ? M : never;
 async function entryOf(first: IteratorResult<Member>): Promise<Entry | undefined> {
   if (first.done) return undefined;
   const { name, size = 0 } = first.value.header;
-  return name === 'entry.json' && size < MOST_ENTRY_BYTES ? decodeEntry(await bytesOf(first.value)) : undefined;
+  return name === 'entry.json' && size < MOST_ENTRY_BYTES ? decodeEntry(String(await bytesOf(first.value))) : undefined;
 }
 
 /** In memory of its own, since a message takes along all that a buffer is a part of. */

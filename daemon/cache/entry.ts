@@ -58,27 +58,32 @@ export interface StoredFile {
   size: number;
 }
 
-export function encodeEntry({ isLegacy, ...entry }: Entry): string[] {
-  const body = [...jsonPieces(entry)];
-  return [headOf(isLegacy ? 1 : FORMAT, sha256OfPieces(body)), ...body, '}'];
+/** In pieces. They are made twice, first for the checksum, so that they are never all in memory. */
+export function* encodeEntry({ isLegacy, ...entry }: Entry): Generator<string> {
+  yield headOf(isLegacy ? 1 : FORMAT, sha256OfPieces(jsonPieces(entry)));
+  yield* jsonPieces(entry);
+  yield '}';
 }
 
 function headOf(version: number, checksum: string): string {
   return `{"version":${version},"checksum":"${checksum}","entry":`;
 }
 
+const HEAD_LENGTH = headOf(FORMAT, sha256('')).length;
+
 /** Undefined for anything but a whole entry of a known format. */
-export function decodeEntry(data: Buffer): Entry | undefined {
+export function decodeEntry(text: string): Entry | undefined {
   try {
-    const { version, checksum, entry } = JSON.parse(data.toString()) as {
+    // Before the parse, since hashing makes a copy of the text for a moment.
+    const actual = sha256(text.slice(HEAD_LENGTH, -1));
+    const { version, checksum, entry } = JSON.parse(text) as {
       version: number;
       checksum: string;
       entry: Entry;
     };
-    const head = headOf(version, checksum);
+
     const isWhole =
-      (version === 1 || version === FORMAT) &&
-      (checksum === sha256(data.subarray(head.length, -1)) || checksum === sha256(JSON.stringify(entry)));
+      (version === 1 || version === FORMAT) && (checksum === actual || checksum === sha256(JSON.stringify(entry)));
     const hasBlobs =
       entry.outputs.every(isStoredItem) && [entry.log, entry.tests].every((blob) => !blob || SHA256.test(blob.content));
     if (!isWhole || !SHA256.test(entry.key) || !hasBlobs) return undefined;

@@ -67,7 +67,12 @@ function partsOf(entry: Entry): Map<string, number> {
 
 export function bytesOf(holdings: Holding[]): number {
   let bytes = 0;
-  for (const size of new Map(holdings.flatMap(({ parts }) => [...parts])).values()) bytes += size;
+  const counted = new Set<string>();
+  for (const { parts } of holdings)
+    for (const [part, size] of parts) {
+      if (!counted.has(part)) bytes += size;
+      counted.add(part);
+    }
   return bytes;
 }
 
@@ -127,7 +132,7 @@ export async function enforceLimit(store: Store, maxBytes: number): Promise<void
   const before = readJson<number>(usageFile(store));
   const bytes = Number(before ?? 0) + store.addedBytes;
   store.addedBytes = 0;
-  if (before !== undefined && bytes <= maxBytes) return writeAtomically(usageFile(store), String(bytes));
+  if (before !== undefined && bytes <= maxBytes) return void writeAtomically(usageFile(store), String(bytes));
   const isOver = (holdings: Holding[]) => before !== undefined || bytesOf(holdings) > maxBytes;
   await evict(store, (holdings) =>
     isOver(holdings) ? beyond(holdings, { maxBytes: maxBytes * FILL_AFTER_EVICTION }) : [],

@@ -50,14 +50,12 @@ export class Store {
 
   entry(key: string): Entry | undefined {
     const file = this.entryFile(key);
-    const entry = lstatIfPresent(file)?.isFile() ? decodeEntry(fs.readFileSync(file)) : undefined;
+    const entry = lstatIfPresent(file)?.isFile() ? decodeEntry(fs.readFileSync(file, 'utf8')) : undefined;
     return entry?.key === key ? entry : undefined;
   }
 
   putEntry(entry: Entry): void {
-    const pieces = encodeEntry(entry);
-    writeAtomically(this.entryFile(entry.key), pieces);
-    this.addedBytes += diskBytes(pieces.reduce((sum, { length }) => sum + length, 0));
+    this.addedBytes += diskBytes(writeAtomically(this.entryFile(entry.key), encodeEntry(entry)));
   }
 
   removeEntry(key: string): void {

@@ -19,8 +19,11 @@ export interface TaskState {
   inputs?: Inputs;
   /** Of all that the outputs held. While it is the same, the two fields below need no check. */
   outputsDigest: string;
-  /** Signatures of the result, by relative path. Without a `lineage`, of all that the outputs held. */
-  outputs: Record<string, string>;
+  /**
+   * Signatures of the result, by relative path. Without a `lineage`, of all that the outputs held. Absent if they are so
+   * many that they were left on disk, and the state has been replaced since.
+   */
+  outputs?: Record<string, string>;
   /** What the task found in its outputs and left alone. If one of them goes, the task may have to make it. */
   found?: string[];
   /** Names the outputs since they were last built from nothing. Absent in a state from before format 2 of entries. */
@@ -42,14 +45,13 @@ export interface TaskState {
   image?: BuiltImage;
 }
 
-/** Above this size, a value that is seldom needed is read again and not kept. */
+/** Above this size, a value's bulk is left on disk. */
 const MOST_KEPT_BYTES = 8 * 2 ** 20;
 
 interface Slot<T> {
   file: string;
   stamp?: string;
   value?: T;
-  loose?: WeakRef<T & object>;
 }
 
 /** JSON files by name. They are kept in memory, and read again when another process has written one. */
@@ -58,16 +60,15 @@ export class StateFiles<T> {
 
   constructor(
     readonly folder: string,
-    readonly options: { isSeldomRead?: boolean } = {},
+    /** A member that may be very large, and is seldom needed. */
+    readonly bulk?: keyof T,
   ) {}
 
   get(name: string): T | undefined {
     const known = this.#slot(name);
     const stats = lstatIfPresent(known.file);
-    const kept = known.value ?? known.loose?.deref();
-    if (stampOf(stats) === known.stamp && (kept !== undefined || !known.loose)) return kept;
-    const stored = stats && readJson<{ version: number; value: T }>(known.file);
-    return this.#keep(known, stats, stored?.version === FORMAT ? stored.value : undefined);
+    if (stampOf(stats) !== known.stamp) this.#keep(known, stats, stats && readValue(known.file));
+    return known.value;
   }
 
   set(name: string, value: T): void {
@@ -82,7 +83,7 @@ export class StateFiles<T> {
       this.set(name, value);
     } catch {
       const known = this.#slot(name);
-      Object.assign(known, { stamp: stampOf(lstatIfPresent(known.file)), value, loose: undefined });
+      Object.assign(known, { stamp: stampOf(lstatIfPresent(known.file)), value });
     }
   }
 
@@ -94,12 +95,10 @@ export class StateFiles<T> {
     fs.rmSync(this.#slot(name).file, { force: true });
   }
 
-  #keep(known: Slot<T>, stats: fs.Stats | undefined, value: T | undefined): T | undefined {
-    const isLoose = this.options.isSeldomRead && (stats?.size ?? 0) > MOST_KEPT_BYTES;
-    known.loose = isLoose && value && typeof value === 'object' ? new WeakRef(value) : undefined;
-    known.value = known.loose ? undefined : value;
+  #keep(known: Slot<T>, stats: fs.Stats | undefined, value: T | undefined): void {
     known.stamp = stampOf(stats);
-    return value;
+    const isLarge = (stats?.size ?? 0) > MOST_KEPT_BYTES;
+    known.value = value && this.bulk && isLarge ? withMemberOnDisk(value, this.bulk, known) : value;
   }
 
   #slot(name: string) {
@@ -110,6 +109,25 @@ export class StateFiles<T> {
     }
     return known;
   }
+}
+
+function readValue<T>(file: string): T | undefined {
+  const stored = readJson<{ version: number; value: T }>(file);
+  return stored?.version === FORMAT ? stored.value : undefined;
+}
+
+/** A copy whose member is read again once its memory has been taken back, or is undefined if the file has changed. */
+function withMemberOnDisk<T>(value: T, member: keyof T, { file, stamp }: Slot<T>): T {
+  const weakly = (bulk: unknown) => (bulk ? new WeakRef(bulk) : undefined);
+  let held = weakly(value[member]);
+  const get = () => {
+    const kept = held?.deref();
+    if (kept) return kept;
+    const read = readValue<T>(file)?.[member];
+    held = stampOf(lstatIfPresent(file)) === stamp ? weakly(read) : undefined;
+    return held?.deref();
+  };
+  return Object.defineProperty({ ...value, [member]: undefined }, member, { get });
 }
 
 function stampOf(stats: fs.Stats | undefined): string | undefined {

@@ -30,7 +30,7 @@ import { PlanImages } from './results/images';
 import { Locks } from './results/locks';
 import { Outputs } from './results/outputs';
 import { PlanFiles } from './results/plan-files';
-import type { MarkRow } from './results/provenance';
+import type { Marks } from './results/provenance';
 import { Provenance } from './results/provenance';
 import type { TaskResults } from './results/task-result';
 import { Executions } from './run/executions';
@@ -73,9 +73,9 @@ export function wireEngine(options: EngineOptions) {
       isOurs: (target) => target === home || isStaged(target) || options.isSecretFile(target),
     }),
     store: new Store(path.join(home, 'cache'), threads),
-    states: new StateFiles<TaskState>(path.join(stateFolder, 'tasks')),
+    states: new StateFiles<TaskState>(path.join(stateFolder, 'tasks'), 'outputs'),
     unsettled: new Map() as UnsettledStates,
-    markFiles: new StateFiles<MarkRow[]>(path.join(stateFolder, 'outputs'), { isSeldomRead: true }),
+    markFiles: new StateFiles<Marks>(path.join(stateFolder, 'outputs'), 'rows'),
     imageDigests: new StateFiles<string>(path.join(home, 'images')),
     runs,
     masks: runs.masks,

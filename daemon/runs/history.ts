@@ -39,7 +39,7 @@ export class History {
   /** The process that is still carrying a run out. */
   ownerOf(id: string): Owner | undefined {
     const stored = this.#stored(id);
-    return stored && !hasEnded(stored.run.phase) && isAlive(stored.owner) ? stored.owner : undefined;
+    return isGoing(stored) ? stored?.owner : undefined;
   }
 
   /** A run that shared a task or a service with a later one stays for as long as that does, since it holds their log. */
@@ -50,14 +50,13 @@ export class History {
     const ids = new Set(this.ids());
     // Another process may have pruned too.
     for (const id of this.#measured.keys()) if (!ids.has(id)) this.#measured.delete(id);
+    if (await this.#fit(ids, limits)) return;
     const rounds = new Map<string | undefined, number>();
     const runs = [];
     for (const id of ids) {
-      const isOpen = isInUse(id) || (!this.#measured.has(id) && !!this.ownerOf(id));
-      const measured = this.#measured.get(id) ?? {
-        size: isOpen ? 0 : await treeBytes(path.join(this.folder, id)),
-        ...this.#linksOf(id),
-      };
+      const stored = this.#measured.has(id) ? undefined : this.#stored(id);
+      const isOpen = isInUse(id) || isGoing(stored);
+      const measured = this.#measured.get(id) ?? { size: isOpen ? 0 : await this.#sizeOf(id), ...linksOf(stored?.run) };
       if (!isOpen) this.#measured.set(id, measured);
       const round = measured.watch ? (rounds.get(measured.watch) ?? 0) + 1 : 0;
       rounds.set(measured.watch, round);
@@ -79,13 +78,16 @@ export class History {
     }
   }
 
-  #linksOf(id: string): { logFolders: string[]; watch?: string } {
-    const { tasks = [], services = [], watch } = this.#stored(id)?.run ?? {};
-    const attempts = tasks.flatMap(({ failedAttempts = [] }) => failedAttempts);
-    const logFolders = new Set(
-      [...tasks, ...attempts, ...services].flatMap(({ log }) => (log ? path.posix.dirname(log) : [])),
-    );
-    return { logFolders: [...logFolders], watch };
+  /** Whether all can stay, which is known without reading a record. */
+  async #fit(ids: Set<string>, limits: { runs: number; bytes: number }): Promise<boolean> {
+    if (ids.size > limits.runs) return false;
+    let bytes = 0;
+    for (const id of ids) bytes += this.#measured.get(id)?.size ?? (await this.#sizeOf(id));
+    return bytes <= limits.bytes;
+  }
+
+  #sizeOf(id: string): Promise<number> {
+    return treeBytes(path.join(this.folder, id));
   }
 
   #stored(id: string): StoredRun | undefined {
@@ -96,6 +98,19 @@ export class History {
   #fileOf(id: string): string {
     return path.join(this.folder, id, 'run.json');
   }
+}
+
+function isGoing(stored: StoredRun | undefined): boolean {
+  return !!stored && !hasEnded(stored.run.phase) && isAlive(stored.owner);
+}
+
+function linksOf({ tasks = [], services = [], watch }: Partial<RunRecord> = {}): {
+  logFolders: string[];
+  watch?: string;
+} {
+  const attempts = tasks.flatMap(({ failedAttempts = [] }) => failedAttempts);
+  const logFolders = [...tasks, ...attempts, ...services].flatMap(({ log }) => (log ? path.posix.dirname(log) : []));
+  return { logFolders: [...new Set(logFolders)], watch };
 }
 
 /** The record of a run whose process died before it could write the end. */

@@ -29,17 +29,22 @@ export function inFolderOf<T>(file: string, write: () => T): T {
   }
 }
 
-export function writeAtomically(file: string, data: string | Uint8Array | Iterable<string>): void {
+/** Returns about how many bytes it wrote. */
+export function writeAtomically(file: string, data: string | Uint8Array | Iterable<string>): number {
+  let length = 0;
   const temporary = temporaryBeside(file);
   try {
     const fd = inFolderOf(file, () => fs.openSync(temporary, 'w'));
     try {
-      for (const piece of typeof data === 'string' || data instanceof Uint8Array ? [data] : data)
+      for (const piece of typeof data === 'string' || data instanceof Uint8Array ? [data] : data) {
         fs.writeFileSync(fd, piece);
+        length += piece.length;
+      }
     } finally {
       fs.closeSync(fd);
     }
     fs.renameSync(temporary, file);
+    return length;
   } catch (error) {
     fs.rmSync(temporary, { force: true });
     throw error;

@@ -36,7 +36,7 @@ it('refuses an entry that reaches outside the outputs', async () => {
   const p = cached({ a: IN_FOLDER });
   await p.run(['a']);
   const entryFile = p.stored('entries').join();
-  const entry = decodeEntry(fs.readFileSync(entryFile)) as Entry;
+  const entry = decodeEntry(fs.readFileSync(entryFile, 'utf8')) as Entry;
   const [folder, file] = entry.outputs as [StoredFile, StoredFile];
   const link: StoredFile = { ...file, kind: 'link', path: 'out/link', content: outside };
   for (const extra of [
@@ -45,7 +45,7 @@ it('refuses an entry that reaches outside the outputs', async () => {
     [link, { ...file, path: 'out/link/planted' }],
     [link, { ...folder, path: 'out/link' }, { ...file, path: 'out/link/planted' }],
   ]) {
-    p.write(entryFile, encodeEntry({ ...entry, outputs: [...entry.outputs, ...extra] }).join(''));
+    p.write(entryFile, [...encodeEntry({ ...entry, outputs: [...entry.outputs, ...extra] })].join(''));
     p.remove('out');
     expect((await p.last(['a']))?.reason).toContain('outside the declared outputs');
     expect([p.exists('planted'), fs.readdirSync(outside)]).toEqual([false, []]);

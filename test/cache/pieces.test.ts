@@ -1,5 +1,3 @@
-// What is done in pieces, or by a shorter way, gives what the plain way gives.
-import fs from 'node:fs';
 import path from 'node:path';
 import fc from 'fast-check';
 import { expect, it, onTestFinished, vi } from 'vitest';
@@ -9,7 +7,6 @@ import { sha256 } from '../../daemon/system/hash';
 import { jsonPieces } from '../../daemon/system/json';
 import { advance, metered } from '../../daemon/system/meter';
 import { type ScannedEntry, Snapshot } from '../../daemon/workspace/scan/snapshot';
-import { addToManifest, isPackedUnchanged, pack, type StatManifest } from '../../daemon/workspace/scan/stat-manifest';
 import { tempFolder } from '../rigs/files';
 
 const SEEDED = { seed: 1, numRuns: 200 };
@@ -37,31 +34,19 @@ it('keeps the digest of many files, which keys are made of', () => {
   ]);
 });
 
-it('sees a change in the last part of a packed manifest', () => {
-  const [folder, other] = [tempFolder(), tempFolder()];
-  const manifest: StatManifest = {
-    paths: [],
-    stamps: [],
-    folders: [other, other, folder].map((path) => ({ path, names: [] })),
-  };
-  for (const name of names) addToManifest(manifest, path.join(`${folder}-more`, name), undefined);
-  const parts = pack(manifest);
-  onTestFinished(() => fs.rmSync(`${folder}-more`, { recursive: true, force: true }));
-  expect(isPackedUnchanged(parts)).toBe(true);
-  for (const made of [path.join(folder, 'new'), path.join(`${folder}-more`, 'f2499')]) {
-    fs.mkdirSync(made, { recursive: true });
-    expect(isPackedUnchanged(parts)).toBe(false);
-    fs.rmdirSync(made);
-  }
-});
-
-it('reads a large state again when its memory has been taken back', () => {
-  const states = new StateFiles<string[]>(tempFolder(), { isSeldomRead: true });
-  const value = ['x'.repeat(9 * 2 ** 20)];
-  states.set('a', value);
-  vi.spyOn(WeakRef.prototype, 'deref').mockReturnValueOnce(undefined);
-  const again = states.get('a');
-  expect([again === value, again?.[0] === value[0]]).toEqual([false, true]);
+it("reads a large state's bulk again when its memory has been taken back, but never that of a later state", () => {
+  const states = new StateFiles<{ bulk?: string[] }>(tempFolder(), 'bulk');
+  const bulk = ['x'.repeat(9 * 2 ** 20)];
+  states.set('a', { bulk });
+  const state = states.get('a');
+  const deref = vi.spyOn(WeakRef.prototype, 'deref');
+  onTestFinished(() => deref.mockRestore());
+  deref.mockReturnValueOnce(undefined);
+  const again = state?.bulk;
+  expect([again === bulk, again?.[0] === bulk[0]]).toEqual([false, true]);
+  states.set('a', { bulk: ['later'] });
+  deref.mockReturnValueOnce(undefined);
+  expect(state?.bulk).toBeUndefined();
 });
 
 it('tells of long work only, and takes that back at its end', async () => {

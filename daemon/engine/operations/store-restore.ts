@@ -4,10 +4,11 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { messageOf, UserError } from '../../../schema/errors';
 import type { Result } from '../../../schema/protocol';
+import { resolvePortable } from '../../analysis/paths';
 import type { Task } from '../../analysis/resolved';
 import { readArchive, writeArchive } from '../../cache/archive';
 import { ARCHIVE_SUFFIX, openArchive } from '../../cache/backends';
-import { type Entry, SHA256 } from '../../cache/entry';
+import { type Entry, SHA256, type StoredFile } from '../../cache/entry';
 import { digestsOf, imageOf } from '../../cache/key';
 import type { Store } from '../../cache/store';
 import type { StateFiles, TaskState } from '../../cache/task-states';
@@ -86,9 +87,10 @@ async function entryFor(
   const [state, all] = [states.get(task.name), await outputs.scan()];
   const keys =
     state?.key && !damageTo(task, state, all).length ? [state.key, localKeyOf(state.key, plan.workspace)] : [];
-  const isResult = (entry: Entry | undefined) =>
-    entry?.outputs.every((file) => state?.outputs[file.path] === signatureOf(file));
-  const entry = keys.map((key) => store.entry(key)).find(isResult);
+  const inPlace = (file: StoredFile) => {
+    const item = all.get(resolvePortable(task.directory, file.path));
+    return item && signatureOf(item) === signatureOf(file) ? item : [];
+  };
   const add = async (items: readonly FileEntry[]) => {
     const { changed } = await store.addFiles(
       items.filter(({ kind }) => kind === 'file'),
@@ -96,7 +98,11 @@ async function entryFor(
     );
     if (changed) throw new UserError(`${changed.path} changed while it was being stored`);
   };
-  if (entry) return add(filesOf(task, entry)).then(() => entry);
+  for (const key of keys) {
+    const entry = store.entry(key);
+    const items = entry?.outputs.flatMap(inPlace);
+    if (items && items.length === entry?.outputs.length) return add(items).then(() => entry);
+  }
 
   const ownership = outputs.ownership();
   const own = all.filter((item) => ownership.wasWritten(item.path) && !ownership.isOwnSource(item.path));

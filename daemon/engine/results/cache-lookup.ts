@@ -37,7 +37,9 @@ import { damageTo, inputsOf, resultOf, stateOf } from './task-result';
 const MOST_RESTORES = 16;
 const RESTORE_TRIES = 3;
 
-type Restore = { action: 'restore'; reason: string; entry: Entry; wanted: FileEntry[]; changes: Changes };
+/** An entry with its files at their places in the workspace. Its own list of them is let go, since it may be large. */
+type Found = { entry: Omit<Entry, 'outputs'>; wanted: FileEntry[] };
+type Restore = Found & { action: 'restore'; reason: string; changes: Changes };
 
 export type CacheDecision =
   { action: 'run'; reason: string } | { action: 'skip'; reason: string; result: TaskResult } | Restore;
@@ -145,7 +147,8 @@ export class CacheLookup {
       const lineage = damage.length ? undefined : state?.lineage;
       if (!entry || !(await this.#fits(entry, task, { sources: fingerprint.sources, outputs, lineage }))) continue;
       if (isOverdue()) await yieldToEventLoop();
-      decision = this.#planRestore(task, entry, outputs, reason);
+      const { outputs: _, ...rest } = entry;
+      decision = this.#planRestore(task, { entry: rest, wanted: filesOf(task, entry) }, outputs, reason);
       if (decision.action === 'restore') break;
     }
     return decision;
@@ -197,9 +200,8 @@ export class CacheLookup {
     return isLegacyResultSound(task, sources, items) && isLegacyEntryPortable(this.uses, task, entry);
   }
 
-  #planRestore(task: Task, entry: Entry, current: Snapshot, reason: string): CacheDecision {
+  #planRestore(task: Task, { entry, wanted }: Found, current: Snapshot, reason: string): CacheDecision {
     const outputs = this.uses.outputsOf(task);
-    const wanted = filesOf(task, entry);
     const objection = objectionToOutputs(task, wanted);
     if (objection) return { action: 'run', reason: `${reason}; ${objection}` };
     const changes = outputs.changesTo(wanted, current);
@@ -227,7 +229,7 @@ export class CacheLookup {
       let current = await outputs.scan();
       const isFromNothing = !current.items.some(({ kind }) => kind !== 'folder');
       for (let tries = 0; tries < RESTORE_TRIES; tries++) {
-        const decision = this.#planRestore(task, entry, current, reason);
+        const decision = this.#planRestore(task, first, current, reason);
         if (decision.action !== 'restore') return { reason: decision.reason, notes: outputs.notes };
         const restored = await outputs.restore(decision.changes, decision.wanted, progress);
         if (!restored) {

@@ -88,12 +88,15 @@ async function recordedOutputsOf(
   const seen = eager.length ? (await files.eagerOutputs(task)).items : [];
   const [ownSources, made] = [true, false].map((is) => seen.filter((item) => isSource(task.sources, item.path) === is));
   /** The other outputs get their look, and if they need a restore, it is of the whole result. */
-  const isInPlace = (recorded: () => [path: string, signature: string][]) => {
-    const wanted = new Map(eager.length ? recorded().filter(([target]) => isEager(target)) : []);
+  const isInPlace = (recorded: () => [path: string, signature: string][] | undefined) => {
+    const signatures = eager.length ? recorded() : [];
+    if (!signatures) return false;
+    const wanted = new Map(signatures.filter(([target]) => isEager(target)));
     return wanted.size === made?.length && made.every((item) => wanted.get(item.path) === signatureOf(item));
   };
   if (state?.key === key && state.lineage) {
     const recorded = () =>
+      state.outputs &&
       Object.entries(state.outputs).map(([name, signature]): [string, string] => [
         path.resolve(task.directory, name),
         signature,

@@ -57,7 +57,7 @@ export function digestOfFound(task: Task, item: FileEntry): string {
 }
 
 /** Those of an entry's `found` that are in the outputs now. */
-export function foundAmong(task: Task, { found }: Entry, outputs: Snapshot): FileEntry[] {
+export function foundAmong(task: Task, { found }: Pick<Entry, 'found'>, outputs: Snapshot): FileEntry[] {
   const digests = new Set(found);
   return digests.size ? outputs.items.filter((item) => digests.has(digestOfFound(task, item))) : [];
 }

@@ -28,13 +28,18 @@ export interface Mark {
 }
 
 /** The path is relative to the output. */
-export type MarkRow = [path: string, signature: string, task: string, origin: Origin];
+type MarkRow = [path: string, signature: string, task: string, origin: Origin];
+
+/** Of one output. */
+export interface Marks {
+  rows?: MarkRow[];
+}
 
 type RowsByName = Map<string, MarkRow>;
 
 interface Uses {
   plan: Plan;
-  markFiles: StateFiles<MarkRow[]>;
+  markFiles: StateFiles<Marks>;
   states: StateFiles<TaskState>;
 }
 
@@ -80,10 +85,10 @@ export class Provenance {
         const isNews = rows.some((row) => !known.get(row[0])?.every((field, index) => field === row[index]));
         const marked = new Set(rows.map((row) => row[0]));
         for (const [each, row] of known) if (!marked.has(each) && !isGone(resolvePortable(root, each))) rows.push(row);
-        if (!isNews && rows.length === (markFiles.get(name)?.length ?? 0)) continue;
+        if (!isNews && rows.length === (markFiles.get(name)?.rows?.length ?? 0)) continue;
       }
       // A mark that is lost only makes a file count as the user's.
-      markFiles.setOrRemember(name, rows);
+      markFiles.setOrRemember(name, { rows });
     }
   }
 
@@ -115,7 +120,7 @@ export class Provenance {
   }
 
   #read(root: string, writer: Task): RowsByName {
-    const stored = this.uses.markFiles.get(portablePath(this.uses.plan.workspace, root));
+    const stored = this.uses.markFiles.get(portablePath(this.uses.plan.workspace, root))?.rows;
     const rows = Array.isArray(stored) ? stored : this.#legacyRowsOf(root, writer);
     let byName = parsed.get(rows);
     if (!byName) {
@@ -128,8 +133,9 @@ export class Provenance {
 
   /** Earlier releases listed a task's outputs in its state, and took some of the user's files for the task's. */
   #legacyRowsOf(root: string, { name: task, directory }: Task): MarkRow[] {
-    const { outputs = {}, foreign = {}, lineage } = this.uses.states.get(task) ?? {};
-    return Object.entries(lineage ? {} : outputs).flatMap(([name, signature]): MarkRow[] => {
+    const state = this.uses.states.get(task);
+    const { outputs = {}, foreign = {} } = state?.lineage ? {} : (state ?? {});
+    return Object.entries(outputs).flatMap(([name, signature]): MarkRow[] => {
       const target = path.resolve(directory, name);
       const isMarked =
         isWithin(root, target) && !Object.hasOwn(foreign, name) && !this.uses.plan.projectPaths.isSource(target);

@@ -85,12 +85,10 @@ export function inputsOf({ ingredients, sources, shownImage }: Fingerprint): Inp
 }
 
 /** How the outputs differ from a state's result, for people. What others have added is no difference. */
-export function damageTo(
-  task: Task,
-  { outputsDigest, outputs, found = [], lineage }: TaskState,
-  now: Snapshot,
-): string[] {
-  if (outputsDigest === now.digest) return [];
+export function damageTo(task: Task, state: TaskState, now: Snapshot): string[] {
+  if (state.outputsDigest === now.digest) return [];
+  const { outputs, found = [], lineage } = state;
+  if (!outputs) return ['its outputs changed'];
   const itemAt = (name: string) => now.get(resolvePortable(task.directory, name));
   const [before, after]: [Record<string, string>, Record<string, string>] = [Object.create(null), Object.create(null)];
   let parent = { name: '', isGone: false };

@@ -2,7 +2,7 @@ import os from 'node:os';
 import { Worker } from 'node:worker_threads';
 import { isOverdue, yieldToEventLoop } from '../../system/pace';
 import type { ManifestRequest } from './manifest-worker';
-import { isUnchanged, pack, type StatManifest } from './stat-manifest';
+import { isUnchanged, type StatManifest } from './stat-manifest';
 
 /** Below this many paths, a message to another thread costs more than it saves. */
 const FEWEST_FOR_A_THREAD = 20;
@@ -10,8 +10,7 @@ const FEWEST_FOR_A_THREAD = 20;
 const MOST_IN_PLACE = 3000;
 /** Paths in all manifests. A smaller workspace is not worth the threads' memory. */
 const FEWEST_FOR_THREADS = 2000;
-/** Above this many, memory matters more than the time to unpack a manifest for each check. */
-const MOST_UNPACKED = 50_000;
+
 const MOST_THREADS = 4;
 
 interface Thread {
@@ -40,14 +39,6 @@ export class ManifestChecker {
     return manifest.paths.length <= MOST_IN_PLACE && isUnchanged(manifest);
   }
 
-  /** Frees a manifest that the disk no longer agrees with. */
-  forget(id: string): void {
-    const placed = this.#placed.get(id);
-    if (!placed || placed.manifest.paths.length <= MOST_UNPACKED) return;
-    this.#send(id, { paths: [], stamps: [], folders: [] }, undefined);
-    this.#placed.delete(id);
-  }
-
   holds(id: string): boolean {
     return this.#placed.has(id);
   }
@@ -70,9 +61,8 @@ export class ManifestChecker {
     this.#placed.set(id, { thread, manifest });
     if (onAnswer) thread.waiting.push(onAnswer);
     const news = placed?.manifest === manifest ? undefined : manifest;
-    const packed = news && news.paths.length > MOST_UNPACKED ? pack(news) : undefined;
-    const request: ManifestRequest = { id, manifest: packed ?? news, reply: onAnswer !== undefined };
-    thread.worker.postMessage(request, packed);
+    const request: ManifestRequest = { id, manifest: news, reply: onAnswer !== undefined };
+    thread.worker.postMessage(request);
   }
 
   #startThread(): Thread {

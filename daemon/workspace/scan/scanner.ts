@@ -98,7 +98,6 @@ export class Scanner {
     const before = last?.snapshot.base === base && last.request === request ? last.snapshot : undefined;
     if (before && last?.manifest && (await this.#checker.isUnchanged(id, last.manifest))) return before;
 
-    this.#checker.forget(id);
     const { walk, mayRepeat } = await takeWalk();
     const entries = mayRepeat ? [...new Map(walk.entries.map((entry) => [entry.path, entry])).values()] : walk.entries;
     const isSame =

@@ -42,9 +42,7 @@ export class Snapshot {
   ) {}
 
   get digest(): string {
-    this.#digest ??= sha256OfPieces(
-      joined(this.items.map((item) => `${portablePath(this.base, item.path)}\0${signatureOf(item)}`).sort()),
-    );
+    this.#digest ??= sha256OfPieces(linesOf(this));
     return this.#digest;
   }
 
@@ -138,8 +136,19 @@ export function byPath<T extends FileEntry>(entries: readonly T[]): Map<string, 
   return index;
 }
 
-function* joined(lines: string[]): Generator<string | Buffer> {
-  for (let at = 0; at < lines.length; at += 500) yield raw((at ? '\0' : '') + lines.slice(at, at + 500).join('\0'));
+/** Each path and its signature, in the order of the paths, a few hundred at a time. */
+function* linesOf({ base, items }: Snapshot): Generator<string | Buffer> {
+  const names = items.map((item) => portablePath(base, item.path));
+  const order = names.map((_, index) => index).sort((a, b) => ((names[a] as string) < (names[b] as string) ? -1 : 1));
+  const lineOf = (index: number) => `${names[index]}\0${signatureOf(items[index] as FileEntry)}`;
+  for (let at = 0; at < order.length; at += 500)
+    yield raw(
+      (at ? '\0' : '') +
+        order
+          .slice(at, at + 500)
+          .map(lineOf)
+          .join('\0'),
+    );
 }
 
 /** Of a file's mode only the executable bit counts: the rest follows each machine's umask. */

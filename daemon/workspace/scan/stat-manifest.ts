@@ -45,26 +45,3 @@ export function isUnchanged({ paths, stamps, folders }: StatManifest): boolean {
     return false;
   }
 }
-
-const PATHS_A_PART = 2000;
-/** Loaded on first use, which few processes get to. */
-const v8 = () => process.getBuiltinModule('node:v8');
-
-/** In parts that are not on the heap, where a large manifest would take three times the memory. */
-export function pack({ paths, stamps, folders }: StatManifest): ArrayBuffer[] {
-  const count = Math.ceil(paths.length / PATHS_A_PART);
-  const foldersAPart = Math.ceil(folders.length / count);
-  return Array.from({ length: count }, (_, index) => {
-    const part = <T>(list: T[], size: number) => list.slice(index * size, (index + 1) * size);
-    const manifest: StatManifest = {
-      paths: part(paths, PATHS_A_PART),
-      stamps: part(stamps, PATHS_A_PART * FIELDS),
-      folders: part(folders, foldersAPart),
-    };
-    return new Uint8Array(v8().serialize(manifest)).buffer;
-  });
-}
-
-export function isPackedUnchanged(parts: ArrayBuffer[]): boolean {
-  return parts.every((part) => isUnchanged(v8().deserialize(new Uint8Array(part))));
-}

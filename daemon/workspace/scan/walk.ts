@@ -13,6 +13,9 @@ import { targetOf } from './links';
 import type { Gaps, ScannedEntry } from './snapshot';
 import { addToManifest, type StatManifest } from './stat-manifest';
 
+/** Above this many paths, the memory that a manifest takes matters more than the time that it saves. */
+const MOST_IN_MANIFEST = 50_000;
+
 type Listed = Pick<fs.Dirent, 'name' | 'isDirectory' | 'isSymbolicLink'>;
 
 /** One pass over some files. It hashes those whose stamps have changed or are too recent to trust. */
@@ -45,7 +48,7 @@ export class Walk {
         if (this.manifest) addToManifest(this.manifest, cached?.path ?? target, stats);
         if (!stats && target === root) this.gaps.searched.push(path.dirname(root));
         if (!stats) continue;
-        if (hasRawBytes(target)) this.manifest = undefined;
+        if (hasRawBytes(target) || this.entries.length > MOST_IN_MANIFEST) this.manifest = undefined;
         const entry = cached?.isSettled && sameStamp(cached, stats) ? cached : await this.#read(target, stats, cached);
         if (!entry) continue;
         this.entries.push(entry);
