@@ -149,7 +149,7 @@ type Member = Extract extends AsyncIterable<infer M> ? M : never;
 async function entryOf(first: IteratorResult<Member>): Promise<Entry | undefined> {
   if (first.done) return undefined;
   const { name, size = 0 } = first.value.header;
-  return name === 'entry.json' && size < MOST_ENTRY_BYTES ? decodeEntry(String(await bytesOf(first.value))) : undefined;
+  return name === 'entry.json' && size < MOST_ENTRY_BYTES ? decodeEntry(await bytesOf(first.value)) : undefined;
 }
 
 /** In memory of its own, since a message takes along all that a buffer is a part of. */

@@ -1,6 +1,6 @@
 import type { TestCounts } from '../../schema/tests';
 import { sha256, sha256OfPieces } from '../system/hash';
-import { jsonPieces } from '../system/json';
+import { jsonPieces, LINE_END, linesOf, parsePieces } from '../system/json';
 
 const FORMAT = 2;
 export const SHA256 = /^[0-9a-f]{64}$/;
@@ -60,7 +60,10 @@ export interface StoredFile {
 
 /** In pieces. They are made twice, first for the checksum, so that they are never all in memory. */
 export function* encodeEntry({ isLegacy, ...entry }: Entry): Generator<string> {
-  yield headOf(isLegacy ? 1 : FORMAT, sha256OfPieces(jsonPieces(entry)));
+  function* withoutLineEnds() {
+    for (const piece of jsonPieces(entry)) if (piece !== LINE_END) yield piece;
+  }
+  yield headOf(isLegacy ? 1 : FORMAT, sha256OfPieces(withoutLineEnds()));
   yield* jsonPieces(entry);
   yield '}';
 }
@@ -72,18 +75,18 @@ function headOf(version: number, checksum: string): string {
 const HEAD_LENGTH = headOf(FORMAT, sha256('')).length;
 
 /** Undefined for anything but a whole entry of a known format. */
-export function decodeEntry(text: string): Entry | undefined {
+export function decodeEntry(data: Buffer): Entry | undefined {
   try {
-    // Before the parse, since hashing makes a copy of the text for a moment.
-    const actual = sha256(text.slice(HEAD_LENGTH, -1));
-    const { version, checksum, entry } = JSON.parse(text) as {
+    const { version, checksum, entry } = parsePieces(data) as {
       version: number;
       checksum: string;
       entry: Entry;
     };
 
     const isWhole =
-      (version === 1 || version === FORMAT) && (checksum === actual || checksum === sha256(JSON.stringify(entry)));
+      (version === 1 || version === FORMAT) &&
+      (checksum === sha256OfPieces(linesOf(data.subarray(HEAD_LENGTH, -1))) ||
+        checksum === sha256(JSON.stringify(entry)));
     const hasBlobs =
       entry.outputs.every(isStoredItem) && [entry.log, entry.tests].every((blob) => !blob || SHA256.test(blob.content));
     if (!isWhole || !SHA256.test(entry.key) || !hasBlobs) return undefined;

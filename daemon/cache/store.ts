@@ -50,7 +50,7 @@ export class Store {
 
   entry(key: string): Entry | undefined {
     const file = this.entryFile(key);
-    const entry = lstatIfPresent(file)?.isFile() ? decodeEntry(fs.readFileSync(file, 'utf8')) : undefined;
+    const entry = lstatIfPresent(file)?.isFile() ? decodeEntry(fs.readFileSync(file)) : undefined;
     return entry?.key === key ? entry : undefined;
   }
 

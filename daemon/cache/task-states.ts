@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import type { BuiltImage } from '../../schema/built-image';
-import { lstatIfPresent, readJson, writeAtomically } from '../system/files';
+import { lstatIfPresent, readLargeJson, writeAtomically } from '../system/files';
 import { shortHash } from '../system/hash';
 import { jsonPieces } from '../system/json';
 import type { StoredLog, StoredTests } from './entry';
@@ -112,7 +112,7 @@ export class StateFiles<T> {
 }
 
 function readValue<T>(file: string): T | undefined {
-  const stored = readJson<{ version: number; value: T }>(file);
+  const stored = readLargeJson<{ version: number; value: T }>(file);
   return stored?.version === FORMAT ? stored.value : undefined;
 }
 

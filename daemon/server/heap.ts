@@ -1,4 +1,8 @@
-const LARGE_HEAP_BYTES = 96 * 2 ** 20;
+/** By how much a heap of at least so many MiB may grow between two full collections. */
+const GROWTH = [
+  { fromMib: 40, percent: 50 },
+  { fromMib: 100, percent: 8 },
+];
 
 /**
  * V8 lets a heap grow to four times what is alive, which with a large install is a gigabyte. Collecting more often
@@ -10,10 +14,12 @@ export function restrainLargeHeap(): void {
     process.getBuiltinModule('node:perf_hooks'),
     process.getBuiltinModule('node:v8'),
   ];
+  const steps = [...GROWTH];
   const observer = new PerformanceObserver(() => {
-    if (v8.getHeapStatistics().used_heap_size < LARGE_HEAP_BYTES) return;
-    v8.setFlagsFromString('--heap-growing-percent=15');
-    observer.disconnect();
+    const mib = v8.getHeapStatistics().used_heap_size / 2 ** 20;
+    if (mib >= (steps[0]?.fromMib ?? Infinity))
+      v8.setFlagsFromString(`--heap-growing-percent=${steps.shift()?.percent}`);
+    if (!steps.length) observer.disconnect();
   });
   observer.observe({ entryTypes: ['gc'] });
 }

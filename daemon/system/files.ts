@@ -3,6 +3,7 @@ import path from 'node:path';
 import { codeOf } from '../../schema/errors';
 import { tryOrUndefined } from './async';
 import { decodePath, raw } from './file-names';
+import { parsePieces } from './json';
 import { isOverdue, yieldToEventLoop } from './pace';
 
 /** Not the pid, which processes in different containers share. */
@@ -54,6 +55,11 @@ export function writeAtomically(file: string, data: string | Uint8Array | Iterab
 /** For files of our own, where a missing or damaged one means the same: start over. */
 export function readJson<T>(file: string): T | undefined {
   return tryOrUndefined(() => JSON.parse(fs.readFileSync(file, 'utf8'))) ?? undefined;
+}
+
+/** The same, for a file that `jsonPieces` has filled. */
+export function readLargeJson<T>(file: string): T | undefined {
+  return tryOrUndefined(() => parsePieces(fs.readFileSync(file)) as T) ?? undefined;
 }
 
 /** For notes of our own, which may be missing or out of reach. */

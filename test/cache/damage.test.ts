@@ -36,7 +36,7 @@ it('refuses an entry that reaches outside the outputs', async () => {
   const p = cached({ a: IN_FOLDER });
   await p.run(['a']);
   const entryFile = p.stored('entries').join();
-  const entry = decodeEntry(fs.readFileSync(entryFile, 'utf8')) as Entry;
+  const entry = decodeEntry(fs.readFileSync(entryFile)) as Entry;
   const [folder, file] = entry.outputs as [StoredFile, StoredFile];
   const link: StoredFile = { ...file, kind: 'link', path: 'out/link', content: outside };
   for (const extra of [

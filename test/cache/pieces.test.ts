@@ -4,7 +4,7 @@ import { expect, it, onTestFinished, vi } from 'vitest';
 import { resolvePortable } from '../../daemon/analysis/paths';
 import { StateFiles } from '../../daemon/cache/task-states';
 import { sha256 } from '../../daemon/system/hash';
-import { jsonPieces } from '../../daemon/system/json';
+import { jsonPieces, parsePieces } from '../../daemon/system/json';
 import { advance, metered } from '../../daemon/system/meter';
 import { type ScannedEntry, Snapshot } from '../../daemon/workspace/scan/snapshot';
 import { tempFolder } from '../rigs/files';
@@ -12,10 +12,15 @@ import { tempFolder } from '../rigs/files';
 const SEEDED = { seed: 1, numRuns: 200 };
 const names = Array.from({ length: 2500 }, (_, index) => `f${index}`);
 
-it('writes the JSON that JSON.stringify writes', () => {
-  const isSame = (value: unknown) => [...jsonPieces(value)].join('') === JSON.stringify(value);
+it('writes the JSON that JSON.stringify writes, in lines, and reads it back', () => {
+  const isSame = (value: unknown) => {
+    const [text, plain] = [[...jsonPieces(value)].join(''), JSON.stringify(value)];
+    return text.replaceAll('\n', '') === plain && JSON.stringify(parsePieces(Buffer.from(text))) === plain;
+  };
   fc.assert(fc.property(fc.jsonValue(), isSame), SEEDED);
-  const wide = Object.fromEntries(names.map((name) => [name, name.repeat(20)]));
+  const wide = Object.fromEntries(names.map((name) => [name, name.repeat(20)]).concat([['__proto__', '[\n]{']]));
+  for (const value of [names, wide]) expect(isSame(value)).toBe(true);
+  expect([...jsonPieces({ wide })].join('').split('\n')).toHaveLength(5);
   expect(isSame({ none: undefined, names, inner: { wide, even: names.slice(500) } })).toBe(true);
 });
 

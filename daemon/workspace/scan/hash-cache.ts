@@ -1,4 +1,4 @@
-import { readJson, writeAtomically } from '../../system/files';
+import { readLargeJson, writeAtomically } from '../../system/files';
 import { jsonPieces } from '../../system/json';
 import type { ScannedEntry } from './snapshot';
 
@@ -45,7 +45,7 @@ export class HashCache {
   #loaded(): Map<string, ScannedEntry> {
     if (!this.#entries) {
       this.#entries = new Map();
-      const saved = readJson<{ version: number; rows: Row[] }>(this.file);
+      const saved = readLargeJson<{ version: number; rows: Row[] }>(this.file);
       const rows = saved?.version === FORMAT && Array.isArray(saved.rows) ? saved.rows.filter(Array.isArray) : [];
       for (const [path, content, mode, size, mtimeMs, ctimeMs, ino] of rows) {
         this.#entries.set(path, { path, kind: 'file', content, mode, size, mtimeMs, ctimeMs, ino, isSettled: true });

@@ -224,6 +224,6 @@ it.each([
   const p = engineRig(tasks);
   await p.run(['a']);
   const [file] = filesIn(`${p.home}/cache/entries`);
-  p.write(file, [...encodeEntry({ ...change(decodeEntry(p.read(file))), isLegacy: true })].join(''));
+  p.write(file, [...encodeEntry({ ...change(decodeEntry(Buffer.from(p.read(file)))), isLegacy: true })].join(''));
   expect(await engineRig(tasks, {}, { home: p.home }).ran(['a'])).toEqual(ran);
 });
