@@ -15,6 +15,8 @@ const V8_FLAGS = [
   // The daemon's time goes to system calls, so inlining gains nothing, and compiling it takes a core from the tasks.
   '--no-turbo-inlining',
 ];
+/** Left alone, glibc raises this limit after the first large buffer, and then keeps the memory of all that follow. */
+const ALLOCATOR = { MALLOC_MMAP_THRESHOLD_: String(128 * 1024) };
 
 /** Locks, so that only one client starts the daemon. Returns the unlock function, or undefined if it is taken. */
 export function takeTurnToStart({ ownerFile }: Address): (() => void) | undefined {
@@ -40,7 +42,7 @@ export async function startDaemon(address: Address, daemonScript: string): Promi
   const log = tryOrUndefined(() => inFolderOf(logFile, () => fs.openSync(logFile, 'a')));
   const earlier = readNote(logFile) ?? '';
   // In VS Code `execPath` is Electron, which this variable turns into Node. Tasks never see the daemon's variables.
-  const env = { ...process.env, ELECTRON_RUN_AS_NODE: '1', NODE_OPTIONS: undefined };
+  const env = { ...process.env, ...ALLOCATOR, ELECTRON_RUN_AS_NODE: '1', NODE_OPTIONS: undefined };
   const child = spawn(process.execPath, [...V8_FLAGS, daemonScript, JSON.stringify(address)], {
     // The one folder that nobody deletes. Node cannot start a thread from a deleted one, and Windows would lock it.
     cwd: path.parse(address.runtimeFolder).root,

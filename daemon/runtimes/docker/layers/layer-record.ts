@@ -1,13 +1,11 @@
 // What a layer holds. The record is written last, so a layer without one is half made.
 
-import fs from 'node:fs';
 import path from 'node:path';
 import type { Tree } from '../../../engine/runtime/places';
-import { inFolderOf, readJson } from '../../../system/files';
+import { readLargeJson, writeAtomically } from '../../../system/files';
+import { jsonPieces } from '../../../system/json';
 import { isOverdue, yieldToEventLoop } from '../../../system/pace';
 import type { FileEntry } from '../../../workspace/scan/snapshot';
-
-const ROWS_PER_WRITE = 2000;
 
 export interface LayerContent {
   /** The tree's own folder first, and each folder just before all that is in it. */
@@ -19,20 +17,13 @@ export interface LayerContent {
 /** The path is what follows the tree's own. */
 type Row = [path: string, signature: string];
 
-export async function writeRecord(file: string, treePath: string, items: readonly FileEntry[]): Promise<void> {
-  const unfinished = `${file}.new`;
-  inFolderOf(file, () => fs.writeFileSync(unfinished, '['));
-  for (let start = 0; start < items.length; start += ROWS_PER_WRITE) {
-    const rows = items.slice(start, start + ROWS_PER_WRITE).map((item) => JSON.stringify(rowOf(treePath, item)));
-    await fs.promises.appendFile(unfinished, (start ? ',' : '') + rows.join());
-  }
-  fs.appendFileSync(unfinished, ']');
-  fs.renameSync(unfinished, file);
+export function writeRecord(file: string, treePath: string, items: readonly FileEntry[]): void {
+  writeAtomically(file, jsonPieces(items.map((item) => rowOf(treePath, item))));
 }
 
 /** What a layer must hold to show the tree when it lies on the recorded one. */
 export async function differenceFrom(file: string, tree: Tree): Promise<LayerContent | undefined> {
-  const rows = readJson<Row[]>(file);
+  const rows = readLargeJson<Row[]>(file);
   if (!Array.isArray(rows) || !rows.length) return undefined;
   const gone = new Map(rows);
   const folders = new Set<string>();

@@ -130,7 +130,7 @@ export class Layers {
       this.#canOverlay ??= await this.#tryOverlay(layer, request);
       if (!this.#canOverlay) throw new Error('this engine mounts no overlay as a volume');
       await fillLayer(volumes.client, Name, content, request, progress);
-      await writeRecord(volumes.recordOf(Name), tree.path, base ? [] : tree.items);
+      writeRecord(volumes.recordOf(Name), tree.path, base ? [] : tree.items);
       return base ? [layer, base] : [layer];
     } catch (error) {
       await volumes.client.pendingRemovals.attempt(() => volumes.removeOne(Name)).catch(logFailure(`removing ${Name}`));
