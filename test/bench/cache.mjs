@@ -55,13 +55,13 @@ const edit = ({ cwd }) => fs.appendFileSync(`${cwd}/packages/p${packages - 1}/sr
 const SCENARIOS = [
   {
     name: 'Cold, daemon start included',
-    goal: 1.5,
+    goal: 1.2,
     samples: 1,
     runs: packages,
     before: (peer) => [peer.forget(), removeOutputs(peer)],
   },
   { name: 'Nothing changed', goal: 0.75, samples: 3, runs: 0, before() {} },
-  { name: 'One file edited', goal: 0.75, samples: 3, runs: 1, before: edit },
+  { name: 'One file edited', goal: 0.7, samples: 3, runs: 1, before: edit },
   { name: 'All outputs restored', goal: 1, samples: 1, runs: 0, before: removeOutputs },
 ];
 
