@@ -46,10 +46,14 @@ export async function examine({ engine, address }: Server, caller: Caller): Prom
     return `${caller.file}: ${plural(model.tasks.size, 'task')}, ${plural(model.services.size, 'service')}`;
   });
 
+  let findings: Check[] = [];
   const usesContainers = [...model.tasks.values(), ...model.services.values()].some(({ fields }) => fields.image);
   const environment = resolveEnvironment(model, caller.environment, caller);
-  await check(environment.kind === 'docker' ? 'Docker' : 'Kubernetes', usesContainers, async () =>
-    (await runtimes.containers({ environment, caller })).check(),
-  );
-  return checks;
+  await check(environment.kind === 'docker' ? 'Docker' : 'Kubernetes', usesContainers, async () => {
+    const runtime = await runtimes.containers({ environment, caller });
+    const connection = await runtime.check();
+    findings = await runtime.findings();
+    return connection;
+  });
+  return [...checks, ...findings];
 }

@@ -1,6 +1,6 @@
 // What the engine asks of the host, of Docker and of Kubernetes.
 
-import type { Workload } from '../../../schema/reports';
+import type { Check, Workload } from '../../../schema/reports';
 import type { Settings } from '../../../schema/settings';
 import type { Owner } from '../../system/owner';
 import type { Builder } from './builder';
@@ -59,6 +59,8 @@ export interface Capabilities {
   readonly workloads: Workloads;
   /** Says what it is connected to, or throws why it is not. */
   check(): Promise<string>;
+  /** What is unusual about the set-up, each with its remedy. */
+  findings(): Promise<Check[]>;
   /** Removes what dead owners left of their runs. */
   sweep(): Promise<void>;
   close(): Promise<void>;

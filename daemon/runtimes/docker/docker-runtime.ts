@@ -79,6 +79,10 @@ export class DockerRuntime implements Capabilities {
     return this.#use(async () => `version ${(await this.client.docker.version()).Version} at ${this.id}`);
   }
 
+  async findings() {
+    return [];
+  }
+
   async sweep(): Promise<void> {
     const { client } = this;
     removeOrphanedSecrets(client.context.runtimeFolder);

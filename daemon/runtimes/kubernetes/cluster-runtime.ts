@@ -83,6 +83,10 @@ export class ClusterRuntime implements Capabilities {
     return `${gitVersion} at ${api.access.server}, context ${api.access.context}, namespace ${namespace}`;
   }
 
+  async findings() {
+    return [];
+  }
+
   async sweep(): Promise<void> {
     await Promise.all([removeOrphans(this.cluster), this.deployer.sweep()]);
   }
