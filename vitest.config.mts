@@ -15,7 +15,7 @@ export default defineConfig({
         test: {
           name: 'core',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/{bench,editor,restarts}/**'],
+          exclude: ['test/{bench,editor,restarts,windows}/**'],
           // Much of a container test is waiting, so it takes four to keep two cores busy.
           maxWorkers: 4,
           isolate: false,
@@ -43,11 +43,20 @@ export default defineConfig({
         },
       },
       {
+        test: {
+          name: 'windows',
+          include: ['test/windows/**/*.test.ts'],
+          sequence: { groupOrder: 3 },
+          maxWorkers: 2,
+          ...limits,
+        },
+      },
+      {
         // These take the engine and the cluster away, so nothing may run beside them.
         test: {
           name: 'restarts',
           include: ['test/restarts/**/*.test.ts'],
-          sequence: { groupOrder: 3 },
+          sequence: { groupOrder: 4 },
           maxWorkers: 1,
           ...limits,
         },

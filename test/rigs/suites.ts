@@ -29,6 +29,13 @@ const NEEDS = {
   projects: () => !fs.existsSync(path.join(REAL_PROJECTS, 'monorepos')) && 'no real projects: set SWAGE_REAL_PROJECTS',
   minio: () => !findProgram('minio') && 'no S3 server: put minio on PATH',
   helm: () => !findProgram('helm') && 'no Helm: put helm on PATH',
+  buildx: () =>
+    !(IN_TESTBED && findProgram('docker-buildx')) && 'no buildx: put docker-buildx on PATH, under the testbed',
+  sshd: () => !(IN_TESTBED && findProgram('/usr/sbin/sshd')) && 'no SSH server: install one, and run under the testbed',
+  neovim: () => !findProgram('nvim') && 'no Neovim: put nvim on PATH',
+  wine: () =>
+    !(IN_TESTBED && fs.existsSync('/opt/testbed-windows')) &&
+    'no Node for Windows: run "test/testbed/windows install", and the tests under the testbed',
   // In a user namespace of its own, a process can lower a limit or mount a small disk without touching the machine.
   userns: () =>
     !works('unshare', '-Urm', 'sh', '-c', 'echo 1 > /proc/sys/user/max_inotify_watches && mount -t tmpfs none /tmp') &&
