@@ -1,8 +1,8 @@
 // Running a program that prints a secret.
-import { spawn } from 'node:child_process';
 import { codeOf } from '../../../schema/errors';
 import { formatDuration, LONGEST_TIMER_MS } from '../../../schema/units';
 import { onAbort, tryOrUndefined } from '../../system/async';
+import { endProgram, startProgram } from '../../system/programs';
 
 export const MOST_BYTES = 2 ** 20;
 export const TOO_LARGE = 'a secret may be 1 MiB at most';
@@ -15,13 +15,14 @@ export function runProvider(
   signal.throwIfAborted();
   // In a group of its own, so that what a wrapper script has started ends with it.
   const detached = process.platform !== 'win32';
-  const child = spawn(program, args, { ...options, detached, stdio: ['ignore', 'pipe', 'pipe'], windowsHide: true });
+  const child = startProgram(program, args, { ...options, detached, stdio: ['ignore', 'pipe', 'pipe'] });
   let [stdout, stderr] = [Buffer.alloc(0), Buffer.alloc(0)];
   let trouble: string | undefined;
   function stop(why: string): void {
     trouble ??= why;
     // It may have ended already.
-    tryOrUndefined(() => child.pid && process.kill(detached ? -child.pid : child.pid, 'SIGKILL'));
+    if (detached) tryOrUndefined(() => child.pid && process.kill(-child.pid, 'SIGKILL'));
+    else endProgram(child);
     child.stdout.destroy();
     child.stderr.destroy();
   }
