@@ -114,6 +114,7 @@ const results = await Promise.all([
       'file-worker': 'daemon/system/file-worker.ts',
       'manifest-worker': 'daemon/workspace/scan/manifest-worker.ts',
       mcp: 'daemon/mcp/main.ts',
+      s3: 'daemon/cache/s3/thread.ts',
       spawner: 'daemon/runtimes/host/spawner.ts',
       kubernetes: 'daemon/runtimes/kubernetes/main.ts',
       docker: 'daemon/runtimes/docker/main.ts',

@@ -6,6 +6,9 @@ const limits = { testTimeout: 120_000, hookTimeout: 120_000 };
 const editorLimits = { testTimeout: 300_000, hookTimeout: 300_000 };
 const EDITOR_ON_DOCKER = 'test/editor/run.test.ts';
 
+// No test may ask the machine that it runs on for cloud credentials.
+process.env.AWS_EC2_METADATA_DISABLED = 'true';
+
 export default defineConfig({
   test: {
     globalSetup: 'test/rigs/compiled-code.mts',

@@ -117,7 +117,7 @@ export class SharedCaches {
       (field) => textOf(scope, field),
     );
     if (fields.type.value !== 's3' || !bucket) return undefined;
-    const { S3Backend } = await import('./s3');
+    const { S3Backend } = await import('./s3/backend');
     return new S3Backend(
       { bucket, region, endpoint, prefix, forcePathStyle: fields.forcePathStyle?.value },
       this.outside.env,

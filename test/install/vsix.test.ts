@@ -8,7 +8,7 @@ import { example, project, tempFolder } from '../rigs/project';
 const ROOT = path.join(import.meta.dirname, '../..');
 const VSIX = path.join(ROOT, 'swage.vsix');
 const BUNDLES =
-  'cli daemon docker emulator engine extension graph kubernetes language mcp spawner swage timeline file-worker manifest-worker'.split(
+  'cli daemon docker emulator engine extension graph kubernetes language mcp s3 spawner swage timeline file-worker manifest-worker'.split(
     ' ',
   );
 
