@@ -94,7 +94,8 @@ export class Actions {
       names: tasks,
     });
     return this.status({ run: id, waitSeconds }, signal).catch(async (error) => {
-      if (signal.aborted) await this.cancel({ run: id });
+      // A client that has run out of patience still wants the work done.
+      if (signal.aborted && !/time(d )?out/i.test(String(signal.reason))) await this.cancel({ run: id });
       throw error;
     });
   }

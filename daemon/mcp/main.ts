@@ -1,11 +1,15 @@
 // `swage mcp`: the daemon's protocol as tools for coding agents. Policy and masking are the daemon's, so they hold here too.
 import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
+import type { RequestHandlerExtra } from '@modelcontextprotocol/sdk/shared/protocol.js';
+import type { ServerNotification, ServerRequest } from '@modelcontextprotocol/sdk/types.js';
 import * as z from 'zod';
+import { ignore } from '../system/async';
 import { BUILD } from '../system/build';
 import { Actions, type Link } from './actions';
 
 const MOST_LOG_BYTES = 64 * 1024;
+const PROGRESS_SECONDS = 3;
 
 const environment = z.string().optional().describe('The environment that containers run in.');
 const tasks = z.array(z.string()).min(1).describe('Task names, as `list` gives them. `*` stands for any text.');
@@ -20,9 +24,6 @@ const READ_ONLY = { readOnlyHint: true, openWorldHint: false };
 export async function serve(link: Link): Promise<void> {
   const server = new McpServer({ name: 'swage', version: BUILD.version });
   const actions = new Actions(link);
-  const answer = async (result: Promise<object>) => ({
-    content: [{ type: 'text' as const, text: JSON.stringify(await result) }],
-  });
 
   server.registerTool(
     'list',
@@ -31,12 +32,12 @@ export async function serve(link: Link): Promise<void> {
       inputSchema: affected,
       annotations: READ_ONLY,
     },
-    (input) => answer(actions.list(input)),
+    (input, call) => answer(actions.list(input), call),
   );
   server.registerTool(
     'validate',
     { description: 'Reports every problem of the build files, with its place.', annotations: READ_ONLY },
-    () => answer(actions.validate()),
+    (call) => answer(actions.validate(), call),
   );
   server.registerTool(
     'explain',
@@ -45,7 +46,7 @@ export async function serve(link: Link): Promise<void> {
       inputSchema: { tasks, environment, ...affected },
       annotations: READ_ONLY,
     },
-    (input) => answer(actions.explain(input)),
+    (input, call) => answer(actions.explain(input), call),
   );
   server.registerTool(
     'run',
@@ -61,7 +62,7 @@ export async function serve(link: Link): Promise<void> {
         waitSeconds: seconds(50),
       },
     },
-    (input, { signal }) => answer(actions.run(input, signal)),
+    (input, call) => answer(actions.run(input, call.signal), call),
   );
   server.registerTool(
     'status',
@@ -73,7 +74,7 @@ export async function serve(link: Link): Promise<void> {
       },
       annotations: READ_ONLY,
     },
-    (input, { signal }) => answer(actions.status(input, signal)),
+    (input, call) => answer(actions.status(input, call.signal), call),
   );
   server.registerTool(
     'services',
@@ -82,10 +83,10 @@ export async function serve(link: Link): Promise<void> {
       inputSchema: { environment },
       annotations: READ_ONLY,
     },
-    (input) => answer(actions.services(input)),
+    (input, call) => answer(actions.services(input), call),
   );
-  server.registerTool('cancel', { description: 'Stops a run.', inputSchema: { run: z.string() } }, (input) =>
-    answer(actions.cancel(input)),
+  server.registerTool('cancel', { description: 'Stops a run.', inputSchema: { run: z.string() } }, (input, call) =>
+    answer(actions.cancel(input), call),
   );
   server.registerTool(
     'logs',
@@ -99,7 +100,7 @@ export async function serve(link: Link): Promise<void> {
       },
       annotations: READ_ONLY,
     },
-    (input) => answer(actions.logs(input)),
+    (input, call) => answer(actions.logs(input), call),
   );
   server.registerTool(
     'exec',
@@ -114,7 +115,7 @@ export async function serve(link: Link): Promise<void> {
         maxBytes: z.int().min(1).max(MOST_LOG_BYTES).default(8192),
       },
     },
-    (input, { signal }) => answer(actions.exec(input, signal)),
+    (input, call) => answer(actions.exec(input, call.signal), call),
   );
 
   await server.connect(new StdioServerTransport());
@@ -122,4 +123,21 @@ export async function serve(link: Link): Promise<void> {
     process.stdin.once('end', resolve).once('close', resolve);
     process.once('SIGTERM', resolve).once('SIGINT', resolve);
   });
+}
+
+/** Sends progress meanwhile, since many clients give up on a call that is silent for a minute. */
+async function answer(result: Promise<object>, call: RequestHandlerExtra<ServerRequest, ServerNotification>) {
+  const progressToken = call._meta?.progressToken;
+  let progress = 0;
+  const timer = setInterval(() => {
+    progress += PROGRESS_SECONDS;
+    if (progressToken === undefined) return;
+    const params = { progressToken, progress, message: `waiting for ${progress}s` };
+    call.sendNotification({ method: 'notifications/progress', params }).catch(ignore);
+  }, PROGRESS_SECONDS * 1000);
+  try {
+    return { content: [{ type: 'text' as const, text: JSON.stringify(await result) }] };
+  } finally {
+    clearInterval(timer);
+  }
 }

@@ -100,6 +100,20 @@ it('stops a run on cancel and when the request is withdrawn, and leaves it to th
   expect(isAlive(left)).toBe(false);
 });
 
+it('sends progress while it waits, and lets a run go on when the client times out', async () => {
+  const held = gate();
+  const { client, call } = await agent({ a: { cmds: [held.hold] } });
+  const run = client.callTool({ name: 'run', arguments: { tasks: ['a'], waitSeconds: 600 } }, undefined, {
+    timeout: 500,
+  });
+  await expect(run).rejects.toThrow('timed out');
+  await held.reached();
+  const [{ id }] = (await call('status')).runs;
+  const status = { name: 'status', arguments: { run: id, waitSeconds: 600 } };
+  const { content } = await client.callTool(status, undefined, { onprogress: held.release });
+  expect(phasesOf(JSON.parse(content[0].text))).toEqual({ a: 'succeeded' });
+});
+
 describeWith('docker', 'swage mcp on Docker', () => {
   it("keeps to the user's policy", async () => {
     const { call } = await agent({ a: { image: 'busybox', privileged: true, cmds: ['true'] } });
