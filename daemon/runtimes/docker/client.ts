@@ -7,6 +7,7 @@ import { PendingRemovals } from '../container/pending-removals';
 import { withDeadlines } from './deadlines';
 import type { EngineAddress } from './engine-address';
 import { ifMissing, statusOf } from './errors';
+import { SshAgent } from './ssh';
 
 /** One engine, seen from one workspace. */
 export class Client {
@@ -16,10 +17,12 @@ export class Client {
   constructor(
     readonly context: RuntimeContext,
     readonly engine: EngineAddress,
-    /** The latest to ask; credential helpers run with their variables. */
+    /** The latest to ask; ssh, buildx and credential helpers run with their variables. */
     public caller: Caller,
   ) {
-    this.docker = withDeadlines(new Docker(engine.options), engine.url);
+    const { url, ssh, options } = engine;
+    const through = ssh && { agent: new SshAgent({ url, args: ssh, env: () => this.caller.env }) };
+    this.docker = withDeadlines(new Docker({ ...options, ...through }), url);
   }
 
   labels(kind: string, name: string, lifetime: Lifetime): Record<string, string> {

@@ -7,8 +7,7 @@ import { dockerConfigFolder, dockerContextOf } from '../../engine/runtime/target
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { readJson } from '../../system/files';
 import { sha256 } from '../../system/hash';
-
-const DEFAULT_SSH_AGENT = process.platform === 'win32' ? '\\\\.\\pipe\\openssh-ssh-agent' : undefined;
+import { sshArguments } from './ssh';
 
 export interface EngineAddress {
   url: string;
@@ -16,6 +15,10 @@ export interface EngineAddress {
   isLocal: boolean;
   configFolder: string;
   options: DockerOptions;
+  /** The arguments of the ssh that leads to it. */
+  ssh?: string[];
+  /** The folder of its TLS files. */
+  certificates?: string;
 }
 
 /** In the order of the `docker` command, which dockerode does not follow; then the sockets of rootless engines. */
@@ -26,7 +29,7 @@ export function findEngine(host: string | undefined, caller: Caller): EngineAddr
   if (explicit) {
     const certificates =
       env.DOCKER_TLS_VERIFY || env.DOCKER_CERT_PATH ? env.DOCKER_CERT_PATH || configFolder : undefined;
-    return engineAt(explicit, configFolder, certificates, env);
+    return engineAt(explicit, configFolder, certificates);
   }
   const context = dockerContextOf(caller);
   if (context) {
@@ -36,9 +39,9 @@ export function findEngine(host: string | undefined, caller: Caller): EngineAddr
     if (!url)
       throw new TaskEnd('scheduling-failed', `there is no Docker context "${context}". See "docker context ls"`);
     const certificates = path.join(folderOf('tls'), 'docker');
-    return engineAt(url, configFolder, fs.existsSync(certificates) ? certificates : undefined, env);
+    return engineAt(url, configFolder, fs.existsSync(certificates) ? certificates : undefined);
   }
-  if (process.platform === 'win32') return engineAt('npipe:////./pipe/docker_engine', configFolder, undefined, env);
+  if (process.platform === 'win32') return engineAt('npipe:////./pipe/docker_engine', configFolder, undefined);
   const sockets = [
     '/var/run/docker.sock',
     path.join(home, '.docker/run/docker.sock'),
@@ -48,20 +51,10 @@ export function findEngine(host: string | undefined, caller: Caller): EngineAddr
     '/run/podman/podman.sock',
     path.join(home, '.local/share/containers/podman/machine/podman.sock'),
   ];
-  return engineAt(
-    `unix://${sockets.find((socket) => fs.existsSync(socket)) ?? sockets[0]}`,
-    configFolder,
-    undefined,
-    env,
-  );
+  return engineAt(`unix://${sockets.find((socket) => fs.existsSync(socket)) ?? sockets[0]}`, configFolder, undefined);
 }
 
-function engineAt(
-  url: string,
-  configFolder: string,
-  certificates: string | undefined,
-  env: Caller['env'],
-): EngineAddress {
+function engineAt(url: string, configFolder: string, certificates: string | undefined): EngineAddress {
   // The library fills whatever is left out from the daemon's own variables.
   const blank = {
     socketPath: undefined,
@@ -79,22 +72,27 @@ function engineAt(
   }
 
   const full = url.includes('://') ? url : `tcp://${url}`;
-  if (!URL.canParse(full)) throw new TaskEnd('scheduling-failed', `"${url}" is not the address of a Docker engine`);
-  const { protocol, hostname, port, username } = new URL(full);
-  const isLocal = protocol !== 'ssh:' && ['localhost', '127.0.0.1', '[::1]'].includes(hostname);
+  const invalid = new TaskEnd('scheduling-failed', `"${url}" is not the address of a Docker engine`);
+  if (!URL.canParse(full)) throw invalid;
+  const parsed = new URL(full);
+  const { protocol, hostname, port } = parsed;
+  if (protocol === 'ssh:') {
+    const ssh = sshArguments(parsed);
+    if (!ssh) throw invalid;
+    return { url, configFolder, isLocal: false, ssh, options: { ...blank, protocol: 'http', host: 'docker' } };
+  }
   const pem = (name: string) => {
     const file = certificates && path.join(certificates, `${name}.pem`);
     return file && fs.existsSync(file) ? fs.readFileSync(file) : undefined;
   };
-  const options: DockerOptions =
-    protocol === 'ssh:'
-      ? { protocol: 'ssh', port: port || 22, username, sshOptions: { agent: env.SSH_AUTH_SOCK ?? DEFAULT_SSH_AGENT } }
-      : {
-          protocol: certificates ? 'https' : 'http',
-          port: port || (certificates ? 2376 : 2375),
-          ca: pem('ca'),
-          cert: pem('cert'),
-          key: pem('key'),
-        };
-  return { url, configFolder, isLocal, options: { ...blank, ...options, host: hostname } };
+  const options: DockerOptions = {
+    ...blank,
+    protocol: certificates ? 'https' : 'http',
+    host: hostname,
+    port: port || (certificates ? 2376 : 2375),
+    ca: pem('ca'),
+    cert: pem('cert'),
+    key: pem('key'),
+  };
+  return { url, configFolder, isLocal: ['localhost', '127.0.0.1', '[::1]'].includes(hostname), certificates, options };
 }
