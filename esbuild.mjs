@@ -135,6 +135,7 @@ for (const platform of ['darwin-arm64', 'darwin-x64', 'linux-arm64', 'linux-x64'
   fs.renameSync(`${file}.new`, file);
 }
 fs.writeFileSync(path.join(outdir, 'third-party-licences.txt'), licences(results));
+writeExtensionPage();
 await writeJsonSchema();
 
 /** The bundles hold other people's code, whose licences must travel with it. */
@@ -147,6 +148,13 @@ function licences(builds) {
     return `${name}\n\n${file ? fs.readFileSync(path.join(folder, file), 'utf8') : license}`;
   });
   return notices.join(`\n${'-'.repeat(80)}\n`);
+}
+
+/** An editor shows no picture that is a file of the package, so the page holds its own. */
+function writeExtensionPage() {
+  const inline = (_, file) => `](data:image/png;base64,${fs.readFileSync(path.join('extension', file), 'base64')})`;
+  const page = fs.readFileSync('extension/README.md', 'utf8').replace(/\]\((.*\.png)\)/g, inline);
+  fs.writeFileSync(path.join(outdir, 'page.md'), page);
 }
 
 async function writeJsonSchema() {

@@ -31,8 +31,12 @@ describeWith(['editor', 'docker'], 'clicking Run', () => {
     await vs.inline('Tasks', 'pull', 'Run Task', () => vs.status(`pull: pulling ${image}`).waitFor());
     await vs.inline('Tasks', 'pull', 'Stop', () => vs.status('pulling').waitFor({ state: 'detached' }));
 
-    // It never answers an upload.
-    const server = http.createServer(({ method }, response) => method === 'GET' && response.writeHead(404).end());
+    let holdsUploads = true;
+    const server = http.createServer(async (request, response) => {
+      request.resume();
+      if (request.method === 'PUT') await until(() => !holdsUploads, 'the upload to be shown');
+      response.writeHead(request.method === 'PUT' ? 200 : 404).end();
+    });
     onTestFinished(() => server.close().closeAllConnections());
     const port = await freePort();
     await once(server.listen(port, '127.0.0.1'), 'listening');
@@ -40,7 +44,8 @@ describeWith(['editor', 'docker'], 'clicking Run', () => {
       caches: { default: { backend: { type: 's3', bucket: 'results', endpoint: `http://127.0.0.1:${port}` } } },
       tasks: { copy: { src: ['swage.yaml'], generates: ['copy'], cmds: ['cp swage.yaml copy'] } },
     });
-    await vs.inline('Tasks', 'copy', 'Run Task', () => vs.status('copy: uploading (100% of').waitFor());
+    await vs.inline('Tasks', 'copy', 'Run Task', () => vs.status('copy: uploading').waitFor());
+    holdsUploads = false;
     await vs.status('uploading').waitFor({ state: 'detached' });
     await vs.command('Clean', 'copy');
     await until(() => !p.exists('copy'), 'the clean');

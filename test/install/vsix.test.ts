@@ -34,6 +34,15 @@ it('holds the bundles, the media and nothing else, in under 5 MB', () => {
   expect(fs.statSync(VSIX).size).toBeLessThan(5_000_000);
 });
 
+it('has an icon of the size that the marketplaces ask for, and a page without a dead link', () => {
+  const folder = unpacked();
+  const read = (file: string) => fs.readFileSync(path.join(folder, file));
+  const icon = read(JSON.parse(String(read('package.json'))).icon);
+  expect([icon.toString('latin1', 1, 4), icon.readUInt32BE(16), icon.readUInt32BE(20)]).toEqual(['PNG', 256, 256]);
+  const targets = String(read('readme.md')).match(/(?<=\]\()[^),]*/g);
+  expect([...new Set(targets)]).toEqual(['data:image/png;base64']);
+});
+
 it('runs its daemon and loads its bundles with no checkout', () => {
   const [dist, p] = [path.join(unpacked(), 'dist'), project(example('hello'))];
   const node = (...args: string[]) =>
