@@ -20,7 +20,7 @@ const common = {
   // Bundles that `loadBundle` runs have `require` alone.
   supported: { 'dynamic-import': false },
   mainFields: ['module', 'main'],
-  external: ['vscode', 'cpu-features', '*.node', 'bufferutil', 'utf-8-validate'],
+  external: ['vscode', '*.node', 'bufferutil', 'utf-8-validate'],
   define: { __SWAGE_BUILD__: JSON.stringify({ version, builtAt: Date.now() }) },
 };
 
@@ -53,19 +53,14 @@ const plainBuiltins = {
   },
 };
 
-/** These parts of Docker's client take longer to load than all the rest. SSH loads on first use, and BuildKit sessions never. */
+/** These parts of Docker's client take longer to load than all the rest. Swage uses none of them. */
 const leanDocker = {
   name: 'lean-docker',
   setup({ onResolve, onLoad }) {
-    onResolve({ filter: /^\.\/(ssh|session|buildkit)$/ }, ({ path: name, importer, resolveDir }) =>
-      /docker(ode|-modem).lib/.test(importer)
-        ? { path: path.join(resolveDir, `${name}.js`), namespace: 'lean' }
-        : undefined,
+    onResolve({ filter: /^\.\/(ssh|session|buildkit)$/ }, ({ path: name, importer }) =>
+      /docker(ode|-modem).lib/.test(importer) ? { path: name, namespace: 'lean' } : undefined,
     );
-    onLoad({ filter: /./, namespace: 'lean' }, ({ path: file }) => ({
-      contents: file.endsWith('ssh.js') ? 'module.exports = (...args) => require("./ssh.js")(...args);' : '',
-      resolveDir: path.dirname(file),
-    }));
+    onLoad({ filter: /./, namespace: 'lean' }, () => ({ contents: '' }));
   },
 };
 
@@ -150,10 +145,10 @@ function licences(builds) {
   return notices.join(`\n${'-'.repeat(80)}\n`);
 }
 
-/** An editor shows no picture that is a file of the package, so the page holds its own. */
-function writeExtensionPage() {
-  const inline = (_, file) => `](data:image/png;base64,${fs.readFileSync(path.join('extension', file), 'base64')})`;
-  const page = fs.readFileSync('extension/README.md', 'utf8').replace(/\]\((.*\.png)\)/g, inline);
+/** Editors and marketplaces show only pictures that come over HTTPS, so without an address the page leaves them out. */
+function writeExtensionPage(address = process.env.SWAGE_PUBLIC_URL) {
+  const place = (_, text, file) => (address ? `![${text}](${address.replace(/\/$/, '')}/${file})\n\n` : '');
+  const page = fs.readFileSync('extension/README.md', 'utf8').replace(/!\[(.*)\]\(\.\.\/(.*)\)\n\n/g, place);
   fs.writeFileSync(path.join(outdir, 'page.md'), page);
 }
 

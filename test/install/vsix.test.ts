@@ -39,8 +39,9 @@ it('has an icon of the size that the marketplaces ask for, and a page without a 
   const read = (file: string) => fs.readFileSync(path.join(folder, file));
   const icon = read(JSON.parse(String(read('package.json'))).icon);
   expect([icon.toString('latin1', 1, 4), icon.readUInt32BE(16), icon.readUInt32BE(20)]).toEqual(['PNG', 256, 256]);
-  const targets = String(read('readme.md')).match(/(?<=\]\()[^),]*/g);
-  expect([...new Set(targets)]).toEqual(['data:image/png;base64']);
+  const page = String(read('readme.md'));
+  expect(page).toContain('## What you get');
+  expect(page).not.toMatch(/\]\((?!https:)/);
 });
 
 it('runs its daemon and loads its bundles with no checkout', () => {
