@@ -19,7 +19,7 @@ const ingress = z.strictObject({
 
 export const cluster = z.strictObject({
   context: nameOf('context').describe('The kubeconfig context.'),
-  namespace: name().optional().describe('Default `default`.'),
+  namespace: name().optional().describe("Default: the context's, else `default`."),
   namespacePerWorkspace: z.boolean().optional().describe('Use a namespace of its own for each checkout.'),
   kubeconfig: nameOf('path').optional().describe('Default: `KUBECONFIG`, else `~/.kube/config`.'),
   ingresses: z.array(ingress).optional().describe('Ingresses, written when their service starts.'),

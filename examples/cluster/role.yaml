@@ -20,6 +20,13 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
+  # To fit pods to the namespace: its range of user ids on OpenShift, and its LimitRanges. This shows no other namespace.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list]
   # Services.
   - apiGroups: [apps]
     resources: [deployments]

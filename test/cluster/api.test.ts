@@ -1,6 +1,6 @@
 import { expect, it, onTestFinished, vi } from 'vitest';
+import type { Access } from '../../daemon/runtimes/kubernetes/client/access';
 import { Api, ApiError, ConnectionLost } from '../../daemon/runtimes/kubernetes/client/api';
-import type { Access } from '../../daemon/runtimes/kubernetes/client/kubeconfig';
 
 async function answeredApi(): Promise<Api> {
   vi.useFakeTimers();

@@ -53,6 +53,8 @@ function testbed() {
 
 export const testbedCluster = () => testbed().cluster;
 
+export const administrator = () => ({ token: testbed().token });
+
 const asAdministrator = () => ({
   ca: atob(testbedCluster()['certificate-authority-data']),
   headers: { authorization: `Bearer ${testbed().token}` },
@@ -122,13 +124,17 @@ export function namespace({ level = 'restricted' } = {}) {
 
   const kubeconfig = path.join(tempFolder(), 'kubeconfig');
   const token = kubectlNow(['-n', name, 'create', 'token', 'user']).trim();
-  function writeKubeconfig({ cluster = testbedCluster() as object, user = { token } as object } = {}): void {
+  function writeKubeconfig({
+    cluster = testbedCluster() as object,
+    user = { token } as object,
+    namespace = '',
+  } = {}): void {
     const config = {
       apiVersion: 'v1',
       kind: 'Config',
       clusters: [{ name: 'testbed', cluster }],
       users: [{ name: 'user', user }],
-      contexts: [{ name: 'testbed', context: { cluster: 'testbed', user: 'user' } }],
+      contexts: [{ name: 'testbed', context: { cluster: 'testbed', user: 'user', namespace } }],
     };
     writeFiles('/', { [kubeconfig]: config });
   }

@@ -16,7 +16,13 @@ export function targetOf({ form, name }: Service, target: Target): Target {
     namespacePerWorkspace: form.type === 'release' && !form.namespace && inherited?.namespacePerWorkspace,
     kubeconfig: form.kubeconfig ?? inherited?.kubeconfig,
   };
-  return { ...target, environment: { kind: 'kubernetes', cluster, routes: [] } };
+  const sought =
+    form.type === 'forward'
+      ? form.selector
+      : form.release
+        ? { type: 'release' as const, name: form.release }
+        : undefined;
+  return { ...target, sought, environment: { kind: 'kubernetes', cluster, routes: [] } };
 }
 
 export function hasCluster({ form }: Service, { environment }: Target): boolean {

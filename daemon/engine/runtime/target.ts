@@ -1,13 +1,17 @@
 import path from 'node:path';
 import type { Caller } from '../../../schema/protocol';
-import type { Environment } from '../../analysis/resolved';
+import type { Environment, ForwardForm } from '../../analysis/resolved';
 import { readJson } from '../../system/files';
 
 /** Where containers go: an environment, with the caller whose variables and files say how to reach it. */
 export interface Target {
   environment: Environment;
   caller: Caller;
+  sought?: Sought;
 }
+
+/** What a service means by name in a cluster, and that belongs to no checkout. It may decide the namespace. */
+export type Sought = ForwardForm['selector'] | { type: 'release'; name: string };
 
 /** The variables that say which engine or cluster is meant. */
 export const TARGET_VARIABLES = /^(DOCKER_(HOST|CONTEXT|CONFIG|CERT_PATH|TLS_VERIFY)|CONTAINER_HOST|KUBECONFIG)$/;

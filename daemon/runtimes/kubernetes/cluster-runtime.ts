@@ -1,6 +1,7 @@
 import type { V1Deployment, V1Pod } from '@kubernetes/client-node';
 import { UserError } from '../../../schema/errors';
-import type { Workload } from '../../../schema/reports';
+import type { Check, Workload } from '../../../schema/reports';
+import type { Deployer } from '../../engine/runtime/deployer';
 import type { Place, PlaceSpec, Places } from '../../engine/runtime/places';
 import type { LoggedProgress, Progress } from '../../engine/runtime/progress';
 import type { Capabilities, Workloads } from '../../engine/runtime/runtime';
@@ -11,6 +12,7 @@ import { LABEL } from '../container/labels';
 import { ApiError, hasStatus } from './client/api';
 import type { Cluster } from './client/cluster';
 import { Informer } from './client/informer';
+import { findingsOn } from './findings';
 import { ClusterObserver } from './observer';
 import { attach } from './pods/attach';
 import { removeClaims, stampOfClaims } from './pods/claims';
@@ -28,7 +30,12 @@ const SWEEP_WAIT_MS = 10_000;
 
 export class ClusterRuntime implements Capabilities {
   readonly kind = 'kubernetes';
-  readonly deployer: Releases;
+  readonly deployer: Deployer = {
+    find: (...args) => this.#releases.find(...args),
+    diff: this.#settled((...args) => this.#releases.diff(...args)),
+    remove: this.#settled((...args) => this.#releases.remove(...args)),
+    workloads: this.#settled((...args) => this.#releases.workloads(...args)),
+  };
   readonly places: Places = { open: (...args) => this.#open(...args) };
   readonly services: Services = {
     find: (...args) => this.#findService(...args),
@@ -42,9 +49,10 @@ export class ClusterRuntime implements Capabilities {
           selection.tasks.some((name) => served.has(name)) ||
           trees.paths.some((path) => selection.trees?.includes(path)),
       );
+      await this.cluster.settle();
       await removeClaims(this.cluster, selection);
     },
-    stampOf: (paths) => stampOfClaims(this.cluster, paths),
+    stampOf: this.#settled((paths) => stampOfClaims(this.cluster, paths)),
   };
   readonly workloads: Workloads = {
     list: () => this.#listWorkloads(),
@@ -53,42 +61,47 @@ export class ClusterRuntime implements Capabilities {
       if (request.onChange) this.#tellOfIdlePods(request.onChange, request.signal);
       return new ClusterObserver(this.cluster, request, (pod) => this.#workloadOf(pod));
     },
-    attach: (workload, container, request) =>
+    attach: this.#settled((workload, container, request) =>
       attach(this.cluster.at(workload.namespace), workload.id, containerOf(workload, container), request),
-    readLog: (workload, { container = workload.trouble?.container ?? containerOf(workload, undefined), ...request }) =>
-      readPodLog(this.cluster.at(workload.namespace), { ...request, pod: workload.id, container }),
+    ),
+    readLog: this.#settled(
+      (workload, { container = workload.trouble?.container ?? containerOf(workload, undefined), ...request }) =>
+        readPodLog(this.cluster.at(workload.namespace), { ...request, pod: workload.id, container }),
+    ),
   };
   readonly #places: TaskPlaces;
-  readonly #allPods: Informer<V1Pod>;
+  readonly #releases: Releases;
   readonly #watchers = new Set<() => void>();
   /** Images that the next pod to use them must pull. */
   readonly #toPull = new Set<string>();
+  #allPods: Informer<V1Pod> | undefined;
   #firstContact: Promise<void> | undefined;
 
   constructor(
     readonly cluster: Cluster,
     readonly id: string,
   ) {
-    this.deployer = new Releases(cluster, () => this.#contact());
-    this.#allPods = new Informer(cluster.api, cluster.path('pods'), undefined);
+    this.#releases = new Releases(cluster, () => this.#contact());
     this.#places = new TaskPlaces(cluster, () => {
       for (const watcher of this.#watchers) watcher();
     });
   }
 
   async check(): Promise<string> {
+    await this.cluster.settle();
     const { api, namespace } = this.cluster;
     const { gitVersion } = await api.call<{ gitVersion: string }>('/version');
-    await Promise.all([this.cluster.list('pods'), this.cluster.list('jobs')]);
-    return `${gitVersion} at ${api.access.server}, context ${api.access.context}, namespace ${namespace}`;
+    return `${gitVersion} at ${api.access.route}, context ${api.access.context}, namespace ${namespace}`;
   }
 
-  async findings() {
-    return [];
+  async findings(): Promise<Check[]> {
+    await this.cluster.settle();
+    return findingsOn(this.cluster);
   }
 
   async sweep(): Promise<void> {
-    await Promise.all([removeOrphans(this.cluster), this.deployer.sweep()]);
+    await this.cluster.settle();
+    await Promise.all([removeOrphans(this.cluster), this.#releases.sweep()]);
   }
 
   close(): Promise<void> {
@@ -108,6 +121,7 @@ export class ClusterRuntime implements Capabilities {
 
   async #findService(spec: ServiceSpec, start: LoggedProgress): Promise<ServiceDriver> {
     const { form } = spec.service;
+    await abortable(this.cluster.settle(), start.signal);
     if (form.type === 'forward') return forwardDriver(this.cluster, spec, form);
     if (form.type !== 'container') throw new Error(`a service of the form "${form.type}" is for another driver`);
     if (spec.service.allowedHosts)
@@ -149,15 +163,24 @@ export class ClusterRuntime implements Capabilities {
   #watchWorkloads(onChange: () => void, signal: AbortSignal): void {
     this.#tellOfIdlePods(onChange, signal);
     // Once it has listed, the informer outlasts any outage by itself.
+    const follow = this.#settled(() => {
+      this.#allPods ??= new Informer(this.cluster.api, this.cluster.path('pods'), undefined);
+      return this.#allPods.listen(onChange, signal);
+    });
     const listen = (): Promise<void> =>
-      this.#allPods.listen(onChange, signal).catch((error) => {
+      follow().catch((error) => {
         if (!hasStatus(error, 401, 403)) sleep(RECONNECT_MS, signal).then(listen, ignore);
       });
     void listen();
   }
 
+  #settled<Args extends unknown[], T>(use: (...args: Args) => Promise<T>): (...args: Args) => Promise<T> {
+    return (...args) => this.cluster.settle().then(() => use(...args));
+  }
+
   /** Before the first use it clears away what dead processes left. A refusal will be met again, and named, by the use. */
-  #contact(): Promise<void> {
+  async #contact(): Promise<void> {
+    await this.cluster.settle();
     this.#firstContact ??= orTimeout(SWEEP_WAIT_MS, this.sweep()).catch((error) => {
       if (error instanceof ApiError) return;
       this.#firstContact = undefined;

@@ -1,8 +1,9 @@
 import type { V1Deployment, V1Pod, V1Service } from '@kubernetes/client-node';
 import type { Workload } from '../../../schema/reports';
 import type { ObserveRequest, Observer, SeenService, Sighting } from '../../engine/runtime/observer';
+import { abortable } from '../../system/async';
 import { LABEL } from '../container/labels';
-import { hasStatus } from './client/api';
+import { ifForbidden } from './client/api';
 import type { Cluster } from './client/cluster';
 import { type Interest, Watches } from './client/watches';
 import { Discovery } from './releases/discovery';
@@ -27,11 +28,12 @@ export class ClusterObserver implements Observer {
   async look(): Promise<Sighting> {
     const { cluster } = this;
     const { onlyReleases, signal } = this.request;
+    await abortable(cluster.settle(), signal);
     const list = async <T>(resource: 'pods' | 'deployments', labelSelector?: string) =>
       onlyReleases
         ? []
         : (await cluster.api.call<{ items: T[] }>(cluster.path(resource), { query: { labelSelector }, signal })).items;
-    const [pods, deployments, inventories] = await Promise.all([
+    const [pods, deployments = [], inventories] = await Promise.all([
       list<V1Pod>('pods'),
       list<V1Deployment>('deployments', cluster.selector()).catch(ifForbidden),
       this.#inventories(),
@@ -59,7 +61,7 @@ export class ClusterObserver implements Observer {
 
   async #inventories(): Promise<Inventory[]> {
     const { releases, onlyReleases, signal } = this.request;
-    const [own, ...declared] = await Promise.all([
+    const [own = [], ...declared] = await Promise.all([
       onlyReleases ? [] : Inventory.ofWorkspace(this.cluster).catch(ifForbidden),
       ...releases.map((release) => Inventory.of(this.cluster, release, signal)),
     ]);
@@ -94,10 +96,4 @@ export class ClusterObserver implements Observer {
       addresses: address ? [address] : own.flatMap((pod) => pod.status?.podIP ?? []),
     };
   }
-}
-
-/** A Role may leave out the kinds that its project does not use. */
-function ifForbidden(error: unknown): never[] {
-  if (!hasStatus(error, 403)) throw error;
-  return [];
 }

@@ -8,7 +8,7 @@ import type { KubernetesObject } from '@kubernetes/client-node';
 import { messageOf } from '../../../../schema/errors';
 import { isTaskEnd, TaskEnd } from '../../../engine/runtime/task-end';
 import { backoffMs, sleep } from '../../../system/async';
-import type { Access } from './kubeconfig';
+import type { Access } from './access';
 
 const SILENCE_MS = 15_000;
 /** How long to keep trying a server that has answered before, and one that never has. */
@@ -173,7 +173,7 @@ export class Api {
     this.#hasAnswered = false;
     return new TaskEnd(
       phase,
-      `cannot reach the cluster "${this.access.context}" at ${this.access.server}: ${error.message}`,
+      `cannot reach the cluster "${this.access.context}" at ${this.access.route}: ${error.message}`,
     );
   }
 }
@@ -184,6 +184,12 @@ export function asConnectionLost(error: unknown): never {
 
 export function hasStatus(error: unknown, ...statuses: number[]): boolean {
   return error instanceof ApiError && statuses.includes(error.status);
+}
+
+/** A Role may leave out the kinds that its project does not use. */
+export function ifForbidden(error: unknown): undefined {
+  if (!hasStatus(error, 403)) throw error;
+  return undefined;
 }
 
 function ifNotFound(error: unknown): undefined {

@@ -29,19 +29,57 @@ export const UNIT_LABEL = 'swage.dev/unit';
 /** On the pods and Deployments of services with `hostNames`, with the subdomain that they share. */
 export const PEERS_LABEL = 'swage.dev/peers';
 
+/** Whether the build file or the context named an object's namespace. Without it, that is `default` for want of one. */
+export const NAMESPACE_SOURCE_LABEL = 'swage.dev/namespace-from';
+
+export interface NamespaceChoice {
+  name: string;
+  source?: 'file' | 'context';
+}
+
 /** One namespace of one cluster, seen from one workspace. */
 export class Cluster {
-  /** This workspace's pods. */
-  readonly pods: Informer<V1Pod>;
   /** A 403 is not final, because a server that has just come back gives it to everyone. */
   readonly pendingRemovals = new PendingRemovals((error) => hasStatus(error, 400, 422));
+  #pods: Informer<V1Pod> | undefined;
+  #choice: NamespaceChoice | undefined;
+  #choosing: Promise<void> | undefined;
 
+  /** `choice` is a function where only the cluster can tell. Nothing may use the namespace before `settle` then. */
   constructor(
     readonly api: Api,
     readonly context: RuntimeContext,
-    readonly namespace: string,
+    private readonly choice: NamespaceChoice | ((cluster: Cluster) => Promise<NamespaceChoice>),
   ) {
-    this.pods = new Informer(api, this.path('pods'), this.selector());
+    if (typeof choice === 'object') this.#choice = choice;
+  }
+
+  async settle(): Promise<void> {
+    if (this.#choice || typeof this.choice === 'object') return;
+    this.#choosing ??= this.choice(this)
+      .then((choice) => {
+        this.#choice = choice;
+      })
+      .finally(() => {
+        this.#choosing = undefined;
+      });
+    await this.#choosing;
+  }
+
+  get namespace(): string {
+    if (!this.#choice) throw new Error('the namespace is not settled');
+    return this.#choice.name;
+  }
+
+  /** Whether `default` is used although the context names another namespace. */
+  get staysInDefault(): boolean {
+    return typeof this.choice === 'function' && this.namespace === 'default';
+  }
+
+  /** This workspace's pods. */
+  get pods(): Informer<V1Pod> {
+    this.#pods ??= new Informer(this.api, this.path('pods'), this.selector());
+    return this.#pods;
   }
 
   path(resource: Resource, name?: string): string {
@@ -50,7 +88,7 @@ export class Cluster {
 
   /** The same cluster, seen from another of its namespaces. */
   at(namespace = this.namespace): Cluster {
-    return namespace === this.namespace ? this : new Cluster(this.api, this.context, namespace);
+    return namespace === this.#choice?.name ? this : new Cluster(this.api, this.context, { name: namespace });
   }
 
   /** Selects what belongs to this workspace and has these labels. */
@@ -71,6 +109,7 @@ export class Cluster {
       name: unit,
       labels: {
         ...ownershipLabels(this.context, about.kind, about.lifetime),
+        ...(this.#choice?.source && { [NAMESPACE_SOURCE_LABEL]: this.#choice.source }),
         [UNIT_LABEL]: unit,
         'app.kubernetes.io/managed-by': 'swage',
       },

@@ -1,106 +1,123 @@
+// Reads kubeconfig files by kubectl's rules. The library's reader drops keys that kubectl knows, such as `tokenFile`.
+
 import fs from 'node:fs';
-import https from 'node:https';
-import { KubeConfig } from '@kubernetes/client-node/dist/config';
+import path from 'node:path';
+import yaml from 'js-yaml';
 import { messageOf } from '../../../../schema/errors';
-import type { Caller } from '../../../../schema/protocol';
 import { closest, didYouMean } from '../../../analysis/problem';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 
-/** A credential plug-in that names no expiry would otherwise be run for every request. */
-const CREDENTIALS_REUSED_MS = 10_000;
+export interface ClusterEntry {
+  server: string;
+  'certificate-authority'?: string;
+  'certificate-authority-data'?: string;
+  'insecure-skip-tls-verify'?: boolean;
+  'tls-server-name'?: string;
+  'proxy-url'?: string;
+  extensions?: { name: string; extension: unknown }[] | null;
+}
 
-/** One context of the caller's kubeconfig: the server, and credentials that are renewed as they expire. */
-export class Access {
-  readonly #agent = new https.Agent({ keepAlive: true });
-  #config: KubeConfig;
-  #options: { value: Promise<https.RequestOptions>; until: number } | undefined;
+export interface ExecEntry {
+  apiVersion?: string;
+  command?: string;
+  args?: string[] | null;
+  env?: { name: string; value: string }[] | null;
+  installHint?: string;
+  provideClusterInfo?: boolean;
+}
 
-  constructor(
-    readonly files: string[],
-    readonly context: string,
-    public env: Caller['env'],
-  ) {
-    this.#config = this.#load();
-  }
+export interface UserEntry {
+  token?: string;
+  tokenFile?: string;
+  username?: string;
+  'client-certificate'?: string;
+  'client-certificate-data'?: string;
+  'client-key'?: string;
+  exec?: ExecEntry;
+  'as-uid'?: string;
+  'as-groups'?: string[] | null;
+  'as-user-extra'?: Record<string, string[]> | null;
+}
 
-  get server(): string {
-    return this.#config.getCurrentCluster()?.server.replace(/\/$/, '') ?? '';
-  }
+/** One context, with every path in it absolute. */
+export interface KubeContext {
+  cluster: ClusterEntry;
+  user: UserEntry;
+  namespace: string | undefined;
+}
 
-  options(): Promise<https.RequestOptions> {
-    if (!this.#options || Date.now() > this.#options.until) {
-      const options: https.RequestOptions = {};
-      const isDirect = !this.#config.getCurrentCluster()?.proxyUrl && this.server.startsWith('https:');
-      const value = this.#config.applyToHTTPSOptions(options).then(
-        // The library makes a new agent each time, which would mean a new TLS handshake for each request.
-        () => (isDirect ? { ...options, agent: this.#agent } : options),
-        (error) => {
-          this.#options = undefined;
-          throw new TaskEnd(
-            'scheduling-failed',
-            `cannot get credentials for the context "${this.context}": ${messageOf(error)}`,
-          );
-        },
-      );
-      this.#options = { value, until: Date.now() + CREDENTIALS_REUSED_MS };
-    }
-    return this.#options.value;
-  }
+interface Bodies {
+  context: { cluster?: string; user?: string; namespace?: string };
+  cluster: Partial<ClusterEntry>;
+  user: UserEntry;
+}
 
-  /** After a 401, or when the file may have changed. */
-  renew(): void {
-    this.#config = this.#load();
-    this.#options = undefined;
-  }
-
-  /** As with kubectl, the first file to define a name wins. */
-  #load(): KubeConfig {
-    const present = this.files.filter((file) => fs.existsSync(file));
-    if (!present.length) throw new TaskEnd('scheduling-failed', `there is no kubeconfig at ${this.files.join(' or ')}`);
-    const configs = present.map((file) => {
-      const config = new KubeConfig();
-      try {
-        config.loadFromFile(file, { onInvalidEntry: 'filter' });
-      } catch (error) {
-        // The parser's message quotes the file, which holds credentials.
-        throw new TaskEnd(
-          'scheduling-failed',
-          `cannot read the kubeconfig ${file}: ${messageOf(error).split('\n')[0]}`,
-        );
-      }
-      return config;
+/** The first file to define a name wins, and a path is relative to the file that holds it. */
+export function readContext(files: string[], contextName: string): KubeContext {
+  const present = files.filter((file) => fs.existsSync(file));
+  if (!present.length) throw new TaskEnd('scheduling-failed', `there is no kubeconfig at ${files.join(' or ')}`);
+  const documents = present.map((file) => ({ folder: path.dirname(file), content: parseFile(file) }));
+  const entriesOf = <Kind extends keyof Bodies>(kind: Kind) =>
+    documents.flatMap(({ folder, content }) => {
+      const listed = content?.[`${kind}s`];
+      return (Array.isArray(listed) ? listed : []).map((entry) => ({
+        name: String(entry?.name),
+        body: (entry?.[kind] ?? {}) as Bodies[Kind],
+        folder,
+      }));
     });
-    const contexts = configs.flatMap((config) => config.contexts);
-    const context = contexts.find(({ name }) => name === this.context);
-    const cluster = configs.flatMap((config) => config.clusters).find(({ name }) => name === context?.cluster);
-    if (!context || !cluster) {
-      const hint = didYouMean(
-        closest(
-          this.context,
-          contexts.map(({ name }) => name),
-        ),
-      );
-      throw new TaskEnd(
-        'scheduling-failed',
-        `no context "${this.context}" with a cluster in ${present.join(', ')}.${hint}`,
-      );
-    }
-    const user = configs.flatMap((config) => config.users).find(({ name }) => name === context.user) ?? {
-      name: context.user,
-    };
-    // A plug-in runs with the caller's variables, not the daemon's.
-    const inherited = Object.entries({ ...this.env, ELECTRON_RUN_AS_NODE: undefined }).map(([name, value]) => ({
-      name,
-      value,
-    }));
-    const exec = user.exec && { ...user.exec, env: [...inherited, ...(user.exec.env ?? [])] };
-    const merged = new KubeConfig();
-    merged.loadFromOptions({
-      clusters: [cluster],
-      users: [{ ...user, exec }],
-      contexts: [context],
-      currentContext: context.name,
-    });
-    return merged;
+
+  const contexts = entriesOf('context');
+  const context = contexts.find(({ name }) => name === contextName)?.body;
+  const cluster = entriesOf('cluster').find(({ name }) => name === String(context?.cluster));
+  const server = cluster?.body.server;
+  if (!context || !cluster || typeof server !== 'string' || !server) {
+    const hint = didYouMean(
+      closest(
+        contextName,
+        contexts.map(({ name }) => name),
+      ),
+    );
+    throw new TaskEnd(
+      'scheduling-failed',
+      `no context "${contextName}" with a cluster in ${present.join(', ')}.${hint}`,
+    );
+  }
+  const url = server.includes('://') ? server : `https://${server}`;
+  if (!URL.canParse(url))
+    throw new TaskEnd('scheduling-failed', `the server of the cluster "${cluster.name}" in its kubeconfig is no URL`);
+  const user = entriesOf('user').find(({ name }) => name === String(context.user));
+  return {
+    cluster: {
+      ...withAbsolutePaths(cluster.body, cluster.folder, ['certificate-authority']),
+      server: url.replace(/\/$/, ''),
+    },
+    user: user ? userIn(user.folder, user.body) : {},
+    namespace: context.namespace ? String(context.namespace) : undefined,
+  };
+}
+
+function userIn(folder: string, user: UserEntry): UserEntry {
+  const { exec } = user;
+  // A bare name is looked for in PATH.
+  const isPath = typeof exec?.command === 'string' && path.basename(exec.command) !== exec.command;
+  return {
+    ...withAbsolutePaths(user, folder, ['tokenFile', 'client-certificate', 'client-key']),
+    exec: exec && isPath ? withAbsolutePaths(exec, folder, ['command']) : exec,
+  };
+}
+
+function withAbsolutePaths<T extends object>(entry: T, folder: string, keys: (keyof T)[]): T {
+  const paths = keys.filter((key) => entry[key]).map((key) => [key, path.resolve(folder, String(entry[key]))]);
+  return { ...entry, ...Object.fromEntries(paths) };
+}
+
+function parseFile(file: string): Record<string, unknown> | undefined {
+  try {
+    // `json` lets a repeated key pass.
+    return yaml.load(fs.readFileSync(file, 'utf8'), { json: true }) as Record<string, unknown> | undefined;
+  } catch (error) {
+    // The parser's message quotes the file, which holds credentials.
+    throw new TaskEnd('scheduling-failed', `cannot read the kubeconfig ${file}: ${messageOf(error).split('\n')[0]}`);
   }
 }
