@@ -39,6 +39,7 @@ export type Query = Record<string, string | string[] | number | boolean | undefi
 interface Call {
   method?: string;
   query?: Query;
+  /** A text is sent as it is. */
   body?: unknown;
   contentType?: string;
   accept?: string;
@@ -85,7 +86,7 @@ export class Api {
       ...call,
       method: 'PATCH',
       contentType: 'application/apply-patch+yaml',
-      body: object,
+      body: call.body ?? object,
       query,
     });
   }
@@ -101,7 +102,7 @@ export class Api {
   ): Promise<http.IncomingMessage> {
     const url = this.urlOf(path, query);
     const options = await this.access.options();
-    const payload = body === undefined ? '' : JSON.stringify(body);
+    const payload = typeof body === 'string' ? body : body === undefined ? '' : JSON.stringify(body);
     const headers = {
       ...options.headers,
       ...(accept && { accept }),
