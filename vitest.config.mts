@@ -50,7 +50,7 @@ export default defineConfig({
           name: 'windows',
           include: ['test/windows/**/*.test.ts'],
           sequence: { groupOrder: 3 },
-          maxWorkers: 2,
+          maxWorkers: 1,
           ...limits,
         },
       },
