@@ -37,6 +37,7 @@ export const placement = z
       )
       .describe('Kubernetes: existing volume claims to mount.'),
     podLabels: textMap().describe('Kubernetes: more labels for the pod.'),
+    podAnnotations: textMap().describe('Kubernetes: more annotations for the pod.'),
     podSpec: z
       .record(z.string(), z.unknown())
       .describe('Kubernetes: laid over the pod spec last. Containers merge by name; the main one is `main`.'),

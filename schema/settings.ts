@@ -15,7 +15,9 @@ export const settings = z
       .boolean()
       .describe("Keep a pod or container ready for a task's next run, and a pod for tasks with the same large inputs."),
     warmPodIdle: duration().describe('How long an unused pod or container is kept.'),
-    unschedulableWait: duration().describe('How long a pod that no node can take is waited for.'),
+    unschedulableWait: duration().describe(
+      'How long a pod that no node can take waits for an autoscaler to notice it.',
+    ),
     volumeIdle: duration().describe('How long an unused Docker volume of a task or a shared output is kept.'),
     shareFromFiles: z
       .int()
@@ -44,7 +46,7 @@ export const DEFAULT_SETTINGS: Settings = {
   keepFailed: '10m',
   warmPods: true,
   warmPodIdle: '5m',
-  unschedulableWait: '3s',
+  unschedulableWait: '20s',
   volumeIdle: '7d',
   shareFromFiles: 1000,
   proxyImage: 'node:20',

@@ -18,7 +18,7 @@ describe('a pod spec', () => {
   });
 
   it('is restricted unless its overlay asks for root', () => {
-    const [spec, user] = [{ containers: [{ name: 'main' }] }, { uid: 7, gid: 8 }];
+    const [spec, user] = [{ containers: [{ name: 'main' }] }, { runAsUser: 7, fsGroup: 8 }];
     expect(finished(spec, undefined, user)).toMatchObject({
       securityContext: { runAsNonRoot: true, runAsUser: 7, fsGroup: 8 },
       containers: [{ securityContext: { allowPrivilegeEscalation: false } }],

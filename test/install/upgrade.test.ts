@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
-import { clusterProject, succeed } from '../rigs/cluster';
+import { administrator, clusterProject, succeed } from '../rigs/cluster';
 import { leftovers } from '../rigs/docker';
 import { writeFiles } from '../rigs/files';
 import { project, tempFolder } from '../rigs/project';
@@ -124,6 +124,28 @@ for (const [version, commit] of Object.entries(RELEASES)) {
     });
 
     describeWith('cluster', 'on the cluster', () => {
+      it("is a service in `default` and its claim's data, though the context names a namespace", async () => {
+        const cmd = 'echo start >>/data/log; trap exit TERM; sleep 300 & wait';
+        const db = {
+          image: 'busybox',
+          shell: 'sh',
+          cmd,
+          volumes: ['data:/data'],
+          healthcheck: { cmd: 'ls /data/log' },
+        };
+        const p = clusterProject({ 'swage.yaml': { services: { db } } }, { environment: { namespace: undefined } });
+        p.ns.writeKubeconfig({ user: administrator(), namespace: p.ns.name });
+        const log = async () => (await p.swage(['shell', 'db', '--', 'cat', '/data/log'])).stdout;
+        await released(p, ['up']);
+        await succeed(p, 'up');
+        expect(await log()).toBe('start\n');
+        await succeed(p, 'down');
+        await succeed(p, 'daemon', 'stop');
+        await succeed(p, 'up');
+        expect([await log(), await p.ns.get('deployments,pvc')]).toEqual(['start\nstart\n', []]);
+        await succeed(p, 'down', '--volumes');
+      });
+
       it('is a release that shows no diff, and is pruned by its inventory', async () => {
         const p = clusterProject({
           'swage.yaml': { services: { app: { manifests: ['k8s'] } } },

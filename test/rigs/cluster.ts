@@ -161,10 +161,17 @@ export type Namespace = ReturnType<typeof namespace>;
 
 /** The testbed's own class makes volumes that only root may write, which no `restricted` pod can mend. */
 function openStorageClass(count: number): string {
+  return storageClassOf(
+    Array.from({ length: count }, () => tempFolder()),
+    0o777,
+  );
+}
+
+/** A class with one volume for each folder. */
+export function storageClassOf(folders: string[], mode: number): string {
   const storageClassName = `open-${randomUUID().slice(0, 8)}`;
-  const items = Array.from({ length: count }, (_, index) => {
-    const folder = tempFolder();
-    fs.chmodSync(folder, 0o777);
+  const items = folders.map((folder, index) => {
+    fs.chmodSync(folder, mode);
     const spec = {
       storageClassName,
       capacity: { storage: '2Gi' },
@@ -187,6 +194,8 @@ function openStorageClass(count: number): string {
 export function clusterProject(files: Files, { ns = namespace(), environment = {}, claims = 0 } = {}) {
   const storage = claims ? { storageClass: openStorageClass(claims) } : {};
   const p = project({}, { env: { KUBECONFIG: ns.kubeconfig }, usesDocker: false });
+  // The testbed has no autoscaler to wait for.
+  p.write(path.join(p.home, 'settings.yaml'), { unschedulableWait: '3s' });
   const kubernetes = { context: 'testbed', namespace: ns.name, ...storage, ...environment };
   const define = (build: object) => p.write('swage.yaml', { environments: { default: { kubernetes } }, ...build });
   for (const [name, content] of Object.entries(files))

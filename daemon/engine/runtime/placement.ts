@@ -12,6 +12,10 @@ export function placementOf(work: Work, environment: Environment): Placement {
     ...inherited,
     ...work.placement,
     podLabels: { ...inherited.podLabels, ...work.placement.podLabels },
+    // Left out unless it is written, since a service that is up is compared by its placement.
+    ...(inherited.podAnnotations && {
+      podAnnotations: { ...inherited.podAnnotations, ...work.placement.podAnnotations },
+    }),
   };
   if (pool === undefined) return merged;
   const pooled = cluster.pools?.[pool];

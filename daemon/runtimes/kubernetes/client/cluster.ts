@@ -13,6 +13,7 @@ const GROUPS = {
   secrets: '/api/v1',
   configmaps: '/api/v1',
   events: '/api/v1',
+  limitranges: '/api/v1',
   persistentvolumeclaims: '/api/v1',
   jobs: '/apis/batch/v1',
   deployments: '/apis/apps/v1',

@@ -1,14 +1,20 @@
 import path from 'node:path';
-import type { V1ObjectMeta, V1PersistentVolumeClaim } from '@kubernetes/client-node';
+import type { V1Container, V1ObjectMeta, V1PersistentVolumeClaim, V1PodSpec } from '@kubernetes/client-node';
 import { messageOf } from '../../../../schema/errors';
 import type { Placement } from '../../../../schema/placement';
 import { sizeBytes } from '../../../../schema/units';
 import { TaskEnd } from '../../../engine/runtime/task-end';
-import { objectName } from '../../container/labels';
+import { LABEL, objectName } from '../../container/labels';
+import { ifForbidden } from '../client/api';
 import type { Cluster } from '../client/cluster';
 
 export const CLOSED_CLAIM =
   'only root may write its volume, because the storage class ignores fsGroup. Choose another "storageClass"';
+
+/** A disk's root holds `lost+found`, which Postgres and others take for data. So pods see only this folder of a claim. */
+export const DATA_FOLDER = 'swage-data';
+/** On a claim that has that folder. Those of an earlier release have their data at the root. */
+const FOLDER_ANNOTATION = 'swage.dev/data-folder';
 
 export function outputClaimName(output: string, workspaceId: string): string {
   return objectName(path.basename(output), workspaceId + output);
@@ -69,10 +75,15 @@ export async function ensureClaim(
   );
   const size = existing?.spec?.resources?.requests?.storage;
   if (size && !(sizeBytes(size) < sizeBytes(volumeSize))) return;
+  // The claim for a service's files has folders of its own.
+  const wantsFolder = existing ? hasFolder(existing) : metadata.labels?.[LABEL.kind] !== 'service';
   const claim: V1PersistentVolumeClaim = {
     apiVersion: 'v1',
     kind: 'PersistentVolumeClaim',
-    metadata,
+    metadata: {
+      ...metadata,
+      annotations: { ...metadata.annotations, ...(wantsFolder && { [FOLDER_ANNOTATION]: DATA_FOLDER }) },
+    },
     spec: {
       accessModes: ['ReadWriteOnce'],
       storageClassName: existing ? existing.spec?.storageClassName : storageClass,
@@ -89,6 +100,35 @@ export async function ensureClaim(
           )
         : error;
     });
+}
+
+/** The pod's volumes whose claims have a data folder. A claim that the user names in `claims` may be one of Swage's. */
+export async function volumesWithFolder(cluster: Cluster, { volumes = [] }: V1PodSpec): Promise<Set<string>> {
+  const found = await Promise.all(
+    volumes.map(async ({ name, persistentVolumeClaim }) => {
+      if (!persistentVolumeClaim?.claimName) return [];
+      const claimPath = cluster.path('persistentvolumeclaims', persistentVolumeClaim.claimName);
+      return hasFolder(await cluster.api.get<V1PersistentVolumeClaim>(claimPath).catch(ifForbidden)) ? name : [];
+    }),
+  );
+  return new Set(found.flat());
+}
+
+/** Makes each mount of these volumes start at the data folder. */
+export function inDataFolders(pod: V1PodSpec, volumes: Set<string>): V1PodSpec {
+  if (!volumes.size) return pod;
+  const redirect = (container: V1Container) => ({
+    ...container,
+    volumeMounts: container.volumeMounts?.map((mount) => {
+      const key = mount.subPathExpr ? 'subPathExpr' : 'subPath';
+      return volumes.has(mount.name) ? { ...mount, [key]: path.posix.join(DATA_FOLDER, mount[key] ?? '') } : mount;
+    }),
+  });
+  return { ...pod, containers: pod.containers.map(redirect), initContainers: pod.initContainers?.map(redirect) };
+}
+
+function hasFolder(claim: V1PersistentVolumeClaim | undefined): boolean {
+  return claim?.metadata?.annotations?.[FOLDER_ANNOTATION] === DATA_FOLDER;
 }
 
 /** Kubernetes spells these `k` and `Ki`, and refuses the other two. */

@@ -23,6 +23,12 @@ done <${CONTROL}/orders`;
 /** The helper's first process holds the pipe open, so the main container ends when the helper does. */
 export const HOLD_ORDERS = `trap 'exit 0' TERM; mkfifo -m 666 ${CONTROL}/orders; exec 3<>${CONTROL}/orders; while :; do sleep 3600 & wait $!; done`;
 
+/** In the helper. Its libraries go along, since the image that is to run it may have others or none. */
+export function lendBusybox(folder: string): string {
+  return `mkdir -p ${folder} && cp -f /proc/$$/exe ${folder}/busybox || exit
+for library in $(grep -o '/.*\\.so[.0-9]*$' /proc/$$/maps | sort -u); do cp -f $library ${folder} || exit; done`;
+}
+
 export const RECEIVED = 'swage: input received\n';
 
 /** Prints that much of standard input, and then says so on standard error. */

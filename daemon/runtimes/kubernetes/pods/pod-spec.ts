@@ -5,6 +5,7 @@ import type {
   V1Container,
   V1EnvVar,
   V1NodeSelectorRequirement,
+  V1ObjectMeta,
   V1PodSpec,
   V1ResourceRequirements,
   V1Volume,
@@ -14,6 +15,8 @@ import type { Placement, Target } from '../../../../schema/placement';
 import { type Amounts, parseResources } from '../../../analysis/keys/fields';
 import type { Work } from '../../../analysis/resolved';
 import type { PlaceSpec } from '../../../engine/runtime/places';
+import { LABEL } from '../../container/labels';
+import type { PodUser } from '../client/namespace-rules';
 import { overlaid } from './overlay';
 
 export const MAIN = 'main';
@@ -23,7 +26,14 @@ export const SYNC_HELPER = 'swage-sync';
 /** Where the helper sees the main container's volumes. */
 export const HELPER_PREFIX = '/swage';
 
+/** What the `restricted` level asks of each container. */
+export const LOCKED = { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } };
+
 const OWN_HOST_NAME = 'swage';
+const DO_NOT_EVICT = {
+  'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false',
+  'karpenter.sh/do-not-disrupt': 'true',
+};
 
 export interface Storage {
   volumes: V1Volume[];
@@ -152,24 +162,17 @@ function aliasesOf(needs: PlaceSpec['needs']): { ip: string; hostnames: string[]
 }
 
 /** Meets the `restricted` Pod Security level, unless the overlay asks for root. The overlay is laid on last. */
-export function finished(
-  spec: V1PodSpec,
-  overlay: Placement['podSpec'],
-  restrictedTo: { uid: number; gid: number } | undefined,
-): V1PodSpec {
+export function finished(spec: V1PodSpec, overlay: Placement['podSpec'], restrictedTo: PodUser | undefined): V1PodSpec {
   const wantsRoot = (overlay as V1PodSpec | undefined)?.securityContext?.runAsUser === 0;
   if (!restrictedTo || wantsRoot) return overlaid(spec, overlay) as V1PodSpec;
-  const { uid, gid } = restrictedTo;
   const lock = (container: V1Container) => ({
     ...container,
-    securityContext: { ...container.securityContext, allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
+    securityContext: { ...container.securityContext, ...LOCKED },
   });
   const securityContext = {
     ...spec.securityContext,
     runAsNonRoot: true,
-    runAsUser: uid,
-    runAsGroup: gid,
-    fsGroup: gid,
+    ...restrictedTo,
     fsGroupChangePolicy: 'OnRootMismatch',
   };
   return overlaid(
@@ -178,9 +181,13 @@ export function finished(
   ) as V1PodSpec;
 }
 
-/** The user's own ids, as on Docker; but never root. */
-export function unprivilegedUser(): { uid: number; gid: number } {
-  return { uid: process.getuid?.() || 1000, gid: process.getgid?.() || 1000 };
+/** Swage's own labels and annotations win. A pod that ends with its run asks autoscalers to leave its node alone. */
+export function podMetadata({ labels, annotations }: V1ObjectMeta, placement: Placement): V1ObjectMeta {
+  const staying = labels?.[LABEL.lifetime] === 'run' ? DO_NOT_EVICT : {};
+  return {
+    labels: { ...placement.podLabels, ...labels },
+    annotations: { ...staying, ...placement.podAnnotations, ...annotations },
+  };
 }
 
 function resourcesOf({ resources }: Placement): V1ResourceRequirements {

@@ -1,6 +1,6 @@
 // Reading a pod's state. The phase alone tells little: causes are found in container states and conditions.
 
-import type { V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
+import type { V1ContainerStatus, V1Pod, V1PodSpec } from '@kubernetes/client-node';
 import type { Workload, WorkloadTrouble } from '../../../../schema/reports';
 import { withoutImage } from '../../../analysis/keys/image-names';
 import { TaskEnd } from '../../../engine/runtime/task-end';
@@ -18,6 +18,13 @@ const PULL_FAILURES = ['ErrImagePull', 'ImagePullBackOff', 'InvalidImageName', '
 
 export function statusesOf({ status }: V1Pod): V1ContainerStatus[] {
   return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+}
+
+/** Whether the cluster has added this container, to run beside those that were declared. Its ends are not theirs. */
+export function isSidecar({ spec }: V1Pod, name: string, declared: V1PodSpec): boolean {
+  const isNamed = (container: { name: string }) => container.name === name;
+  if ([...declared.containers, ...(declared.initContainers ?? [])].some(isNamed)) return false;
+  return !!spec?.containers.some(isNamed) || spec?.initContainers?.find(isNamed)?.restartPolicy === 'Always';
 }
 
 export function isReady(pod: V1Pod): boolean {

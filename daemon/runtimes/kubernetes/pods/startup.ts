@@ -40,11 +40,15 @@ export function awaitStartup<T>(cluster: Cluster, startup: Startup<T>): Promise<
 /** Causes that show only in events, or that may pass by themselves. */
 async function watchForTrouble(cluster: Cluster, startup: Startup<unknown>, signal: AbortSignal): Promise<never> {
   let since: number | undefined;
+  let kind: string | undefined;
   for (;;) {
     await sleep(REVIEW_MS, signal);
     const trouble = await troubleOf(cluster, startup);
     signal.throwIfAborted();
-    since = trouble && (since ?? Date.now());
+    // The minutes that a new node took must not count against what goes wrong on it.
+    const before = kind;
+    kind = trouble?.text.split(':')[0];
+    if (kind !== before) since = Date.now();
     if (!trouble || !since) continue;
     startup.activity(`waiting: ${trouble.text}`);
     if (/exceeded quota|Insufficient|Too many pods/.test(trouble.text) && startup.makeRoom()) since = Date.now();

@@ -8,8 +8,10 @@ import { logFailure } from '../../../system/cleanup';
 import { quoteForShell } from '../../../system/quote';
 import { objectName } from '../../container/labels';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
+import { rulesOf } from '../client/namespace-rules';
+import { companionPod } from '../pods/companion';
 import { LeasedJob } from '../pods/leased-job';
-import { basePodSpec, finished, helperContainer, MAIN, unprivilegedUser } from '../pods/pod-spec';
+import { helperContainer, MAIN } from '../pods/pod-spec';
 import { statusesOf } from '../pods/pod-status';
 import { removeTaskUnit } from '../pods/removal';
 import { awaitStartup } from '../pods/startup';
@@ -66,26 +68,21 @@ async function askImage(
   start: Start,
 ): Promise<string[] | undefined> {
   const script = `printf '%s\\0' ${words.join(' ')} end >/dev/termination-log`;
-  const helper = helperContainer(form.image, script, []);
-  const container = { ...helper, name: MAIN, imagePullPolicy: pull ? 'Always' : 'IfNotPresent' };
-  const base = basePodSpec({ needs: [] }, { ...placement, claims: [] }, { volumes: [], mounts: [] });
-  // Of the overlay, only what decides where the pod may run and pull.
-  const { nodeSelector, tolerations, imagePullSecrets, serviceAccountName } = placement.podSpec ?? {};
-  const overlay = JSON.parse(JSON.stringify({ nodeSelector, tolerations, imagePullSecrets, serviceAccountName }));
-  const spec = finished({ ...base, restartPolicy: 'Never', containers: [container] }, overlay, unprivilegedUser());
+  const container = { ...helperContainer(form.image, script, []), imagePullPolicy: pull ? 'Always' : 'IfNotPresent' };
+  const rules = await rulesOf(cluster, start.signal);
 
   const unit = objectName(service.name, randomUUID());
   const metadata = cluster.metadata(unit, { kind: 'task', name: service.name, lifetime: 'run' });
   const job = new LeasedJob(cluster, metadata);
   const pods = () => cluster.pods.all.filter((pod) => pod.metadata?.labels?.[UNIT_LABEL] === unit);
   try {
-    await job.create({ metadata: { labels: { ...placement.podLabels, ...metadata.labels } }, spec }, 1);
+    await job.create(companionPod(container, metadata, placement, rules), 1);
     const { message = '' } = await withSignals([start.signal], async (signal) => {
       await cluster.pods.listen(() => {}, signal);
       const result = () =>
         pods()
           .flatMap(statusesOf)
-          .find(({ state }) => state?.terminated)?.state?.terminated;
+          .find(({ name, state }) => name === MAIN && state?.terminated)?.state?.terminated;
       return awaitStartup(cluster, { ...start, signal, owner: { resource: 'jobs', name: unit }, pods, result });
     });
     const values = message.split('\0');

@@ -1,19 +1,26 @@
-import type { V1Deployment, V1OwnerReference, V1Service } from '@kubernetes/client-node';
+import type { V1Deployment, V1OwnerReference, V1PodSpec, V1Service } from '@kubernetes/client-node';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL } from '../../container/labels';
 import { hasStatus } from '../client/api';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
-import { ensureClaim, ensureOutputClaims, ensureVolumeClaim } from '../pods/claims';
+import type { NamespaceRules } from '../client/namespace-rules';
+import { ensureClaim, ensureOutputClaims, ensureVolumeClaim, inDataFolders, volumesWithFolder } from '../pods/claims';
+import { withinLimits } from '../pods/limit-ranges';
 import { removeOptional } from '../pods/removal';
 import { applyNames, refuseHiddenName } from './peers';
 import { deploymentOf, pinnedBy, routesOf, type ServiceParts, serviceOf } from './service-objects';
+import { withServiceSetup } from './service-setup';
 
-/** Writes all of a service's objects. Returns notes for the user. */
+/** Writes all of a service's objects. Returns its pod as it was declared, and notes for the user. */
 export async function applyService(
   cluster: Cluster,
   given: ServiceParts,
-  { ownerReferences, replaces }: { ownerReferences?: V1OwnerReference[]; replaces: boolean },
-): Promise<string[]> {
+  {
+    ownerReferences,
+    replaces,
+    rules,
+  }: { ownerReferences?: V1OwnerReference[]; replaces: boolean; rules: NamespaceRules },
+): Promise<{ pod: V1PodSpec; notes: string[] }> {
   const { api } = cluster;
   const parts = { ...given, metadata: { ...given.metadata, ownerReferences } };
   const { spec, form, placement, files, metadata } = parts;
@@ -26,7 +33,7 @@ export async function applyService(
     isRestricted ||= /PodSecurity \\?"restricted/.test(warning);
   };
   await cluster.inNamespace(() =>
-    api.apply(cluster.path('deployments'), deploymentOf(parts, { isRestricted: false }), {
+    api.apply(cluster.path('deployments'), deploymentOf(parts, undefined), {
       query: { dryRun: 'All' },
       onWarning,
     }),
@@ -37,7 +44,13 @@ export async function applyService(
   if (files.roots.length) await ensureClaim(cluster, metadata, placement);
   if (Object.keys(files.secretData).length)
     await api.apply(cluster.path('secrets'), { apiVersion: 'v1', kind: 'Secret', metadata, data: files.secretData });
-  await api.apply(cluster.path('deployments'), deploymentOf(parts, { isRestricted }));
+  const deployment = deploymentOf(parts, isRestricted ? rules.user : undefined);
+  const { template } = deployment.spec;
+  const withFolder = await volumesWithFolder(cluster, template.spec);
+  const setup = { helperImage: parts.helperImage, withFolder, assignsIds: rules.assignsIds };
+  const pod = withinLimits(withServiceSetup(inDataFolders(template.spec, withFolder), setup), rules.limits);
+  template.spec = pod;
+  await api.apply(cluster.path('deployments'), deployment);
 
   const wanted = serviceOf(parts);
   if (replaces) {
@@ -58,7 +71,7 @@ export async function applyService(
         : error;
     });
   }
-  return applyNames(cluster, spec, metadata);
+  return { pod, notes: await applyNames(cluster, spec, metadata) };
 }
 
 /** Services that are up may still have the address from before a stop. False if none has, or it is taken by now. */

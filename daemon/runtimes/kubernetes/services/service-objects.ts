@@ -5,6 +5,7 @@ import type {
   V1Deployment,
   V1Ingress,
   V1ObjectMeta,
+  V1PodSpec,
   V1Probe,
   V1Service,
 } from '@kubernetes/client-node';
@@ -17,6 +18,7 @@ import type { ServiceSpec } from '../../../engine/runtime/services';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL } from '../../container/labels';
 import { PEERS_LABEL, type Resource, UNIT_LABEL } from '../client/cluster';
+import type { PodUser } from '../client/namespace-rules';
 import { volumeClaimName } from '../pods/claims';
 import {
   basePodSpec,
@@ -25,8 +27,8 @@ import {
   helperContainer,
   literal,
   mainContainer,
+  podMetadata,
   SYNC_HELPER,
-  unprivilegedUser,
 } from '../pods/pod-spec';
 import { IMAGE_ANNOTATION, PORTS_ANNOTATION } from '../pods/pod-status';
 import { FILES_VOLUME, type FilePlan } from '../pods/storage';
@@ -58,7 +60,9 @@ export interface ServiceParts {
   graceSeconds: number;
 }
 
-export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestricted: boolean }): V1Deployment {
+export type Deployment = V1Deployment & { spec: { template: { spec: V1PodSpec } } };
+
+export function deploymentOf(parts: ServiceParts, restrictedTo: PodUser | undefined): Deployment {
   const { spec, form, placement, files, metadata, revision, workspaceId } = parts;
   const hasFiles = files.roots.length > 0;
   const named = form.volumes.filter(({ name }) => name);
@@ -152,15 +156,18 @@ export function deploymentOf(parts: ServiceParts, { isRestricted }: { isRestrict
       revisionHistoryLimit: 0,
       selector: { matchLabels },
       template: {
-        metadata: {
-          labels: { ...placement.podLabels, ...metadata.labels, ...peerLabels, [LABEL.identity]: revision },
-          annotations: {
-            ...metadata.annotations,
-            [PORTS_ANNOTATION]: JSON.stringify(publishedPorts(spec.service)),
-            ...imageAnnotationOf(spec),
+        metadata: podMetadata(
+          {
+            labels: { ...metadata.labels, ...peerLabels, [LABEL.identity]: revision },
+            annotations: {
+              ...metadata.annotations,
+              [PORTS_ANNOTATION]: JSON.stringify(publishedPorts(spec.service)),
+              ...imageAnnotationOf(spec),
+            },
           },
-        },
-        spec: finished(pod, placement.podSpec, isRestricted && !plain.securityContext ? unprivilegedUser() : undefined),
+          placement,
+        ),
+        spec: finished(pod, placement.podSpec, plain.securityContext ? undefined : restrictedTo),
       },
     },
   };

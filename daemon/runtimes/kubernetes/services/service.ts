@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { V1Deployment, V1Pod, V1Service } from '@kubernetes/client-node';
+import type { V1Deployment, V1Pod, V1PodSpec, V1Service } from '@kubernetes/client-node';
 import { publishedPorts } from '../../../analysis/keys/ports';
 import type { ContainerForm } from '../../../analysis/resolved';
 import type { Copies } from '../../../engine/runtime/copies';
@@ -19,20 +19,14 @@ import type { MirroredFiles } from '../../container/mirror';
 import { ConnectionLost } from '../client/api';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
 import { Forwarder } from '../client/forwarder';
+import { rulesOf } from '../client/namespace-rules';
 import { attach } from '../pods/attach';
+import { companionPod } from '../pods/companion';
 import { podTools } from '../pods/helper-tools';
 import { LeasedJob } from '../pods/leased-job';
 import { readPodLog } from '../pods/pod-log';
-import {
-  finished,
-  HELPER,
-  HELPER_PREFIX,
-  helperContainer,
-  MAIN,
-  SYNC_HELPER,
-  unprivilegedUser,
-} from '../pods/pod-spec';
-import { disruptionOf, exitOf, imageDigestOf, isReady, statusesOf } from '../pods/pod-status';
+import { HELPER, HELPER_PREFIX, helperContainer, MAIN, SYNC_HELPER } from '../pods/pod-spec';
+import { disruptionOf, exitOf, imageDigestOf, isReady, isSidecar, statusesOf } from '../pods/pod-status';
 import { removeServiceUnit } from '../pods/removal';
 import { awaitStartup } from '../pods/startup';
 import { notesOn } from './container-options';
@@ -66,6 +60,7 @@ export class ClusterService implements ServiceDriver {
   #anchor: LeasedJob | undefined;
   /** Made anew if the service turns out to be for a run, since its objects then have other names. */
   #parts: ServiceParts;
+  #declared: V1PodSpec | undefined;
   #notes: string[] = [];
   #listening: Promise<void> | undefined;
 
@@ -79,6 +74,7 @@ export class ClusterService implements ServiceDriver {
     const isSame = standing?.metadata?.labels?.[LABEL.identity] === parts.identity && !!standing.spec?.replicas;
     const mustFollow = parts.spec.isWatched && parts.spec.service.continuous && parts.files.roots.length > 0;
     const isEqual = isSame && !start.pull && !mustFollow;
+    this.#declared = standing?.spec?.template.spec;
     this.#restarts = new Restarts(cluster, () => this.#pods());
     this.found = { isUp: standing !== undefined, isEqual, owesInit: false };
     this.#parts = isEqual
@@ -105,6 +101,7 @@ export class ClusterService implements ServiceDriver {
   async create(lifetime: ServiceLifetime): Promise<void> {
     const { cluster } = this;
     const { spec: given, pull, helperImage } = this.#parts;
+    const rules = await rulesOf(cluster, this.start.signal);
     const form = await askImageForUser(cluster, this.#parts, this.start);
     const extended = await askImageForVariables(cluster, this.#parts, this.start);
     const spec = { ...given, env: { ...given.env, ...extended } };
@@ -116,18 +113,17 @@ export class ClusterService implements ServiceDriver {
     if (lifetime === 'run') {
       // A Deployment has no deadline of its own, so it belongs to a Job that has one and runs nothing.
       this.#anchor = new LeasedJob(cluster, this.#parts.metadata);
-      const idle = {
-        restartPolicy: 'Never',
-        securityContext: { seccompProfile: { type: 'RuntimeDefault' } },
-        containers: [helperContainer(helperImage, '', [])],
-      };
-      await this.#anchor.create({ spec: finished(idle, undefined, unprivilegedUser()) }, 0);
+      const { metadata, placement } = this.#parts;
+      await this.#anchor.create(companionPod(helperContainer(helperImage, '', []), metadata, placement, rules), 0);
     }
     await this.#followPods();
-    this.#notes = await applyService(cluster, this.#parts, {
+    const { pod, notes } = await applyService(cluster, this.#parts, {
       ownerReferences: this.#anchor?.ownerReferences,
       replaces: this.found.isUp,
+      rules,
     });
+    this.#declared = pod;
+    this.#notes = notes;
     if (this.#parts.files.roots.length) await this.#upload();
   }
 
@@ -276,6 +272,7 @@ export class ClusterService implements ServiceDriver {
   #crashes(): { pod: string; container: string; count: number; text: string }[] {
     return this.#pods().flatMap((pod) =>
       this.#restarts.statusesOf(pod).flatMap((status) => {
+        if (this.#declared && isSidecar(pod, status.name, this.#declared)) return [];
         const exit = exitOf(status);
         const isDoneInit = exit?.code === 0 && pod.status?.initContainerStatuses?.includes(status);
         const count = status.restartCount + (status.state?.running ? 0 : 1);

@@ -2,16 +2,14 @@
 
 import { quoteForShell } from '../../../system/quote';
 import { findPattern } from '../../container/listing';
-import { CONTROL } from '../pods/pod-scripts';
+import { CONTROL, lendBusybox } from '../pods/pod-scripts';
 
 const TOOLS = `${CONTROL}/tools`;
 const STARTED = `${CONTROL}/started`;
 /** The kernel's, and the service account's, which the node renews. */
 const NOT_THE_IMAGES = ['/proc', '/sys', '/dev', '/run/secrets'];
 
-/** In the helper. Its libraries go along, since the task's image may have others or none. */
-export const LEND_BUSYBOX = `mkdir -p ${TOOLS} && cp -f /proc/$$/exe ${TOOLS}/busybox || exit
-for library in $(grep -o '/.*\\.so[.0-9]*$' /proc/$$/maps | sort -u); do cp -f $library ${TOOLS} || exit; done`;
+export const LEND_BUSYBOX = lendBusybox(TOOLS);
 
 /** In the helper, before the first command. */
 export const MARK_START = `: >${STARTED}`;

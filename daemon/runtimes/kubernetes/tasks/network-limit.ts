@@ -8,9 +8,11 @@ import { abortable, deferred, ignore, orTimeout, sleep } from '../../../system/a
 import { afterReady, CANARY_PORT, noProxy, PROXY_PORT, proxyCommand, proxyVariables } from '../../container/proxy';
 import { runToEnd } from '../client/channels';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
+import type { NamespaceRules } from '../client/namespace-rules';
+import { companionPod } from '../pods/companion';
 import { LeasedJob } from '../pods/leased-job';
 import { readPodLog } from '../pods/pod-log';
-import { basePodSpec, finished, HELPER, helperContainer, literal, MAIN, unprivilegedUser } from '../pods/pod-spec';
+import { HELPER, helperContainer, literal, MAIN } from '../pods/pod-spec';
 import { removeOptional, removeTaskUnit } from '../pods/removal';
 import { awaitStartup } from '../pods/startup';
 
@@ -40,7 +42,7 @@ export class NetworkLimit {
     );
   }
 
-  async create(makeRoom: () => boolean, { signal, activity }: Progress): Promise<void> {
+  async create(rules: NamespaceRules, makeRoom: () => boolean, { signal, activity }: Progress): Promise<void> {
     const { cluster, spec } = this;
     const { metadata } = this.#job;
     activity('starting its proxy');
@@ -48,14 +50,8 @@ export class NetworkLimit {
       .filter(podsOf)
       .map(({ hostName, endpoint }): [string, string] => [hostName, endpoint.address]);
     const command = proxyCommand({ allow: spec.task.allowedHosts ?? [], needs, relays: [] }).map(literal);
-    const container = { ...helperContainer(cluster.context.settings().proxyImage, '', []), name: MAIN, command };
-    const { targets, imagePullSecrets, priorityClass } = placementOf(spec.task, spec.environment);
-    const base = basePodSpec({ needs: [] }, { targets, imagePullSecrets, priorityClass }, { volumes: [], mounts: [] });
-    const pod = { ...base, restartPolicy: 'Never', terminationGracePeriodSeconds: 1, containers: [container] };
-    await this.#job.create(
-      { metadata: { labels: metadata.labels }, spec: finished(pod, undefined, unprivilegedUser()) },
-      1,
-    );
+    const container = { ...helperContainer(cluster.context.settings().proxyImage, '', []), command };
+    await this.#job.create(companionPod(container, metadata, placementOf(spec.task, spec.environment), rules), 1);
     await this.#applyPolicy();
 
     const pods = () =>

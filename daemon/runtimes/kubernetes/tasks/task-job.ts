@@ -5,15 +5,18 @@ import { placementOf } from '../../../engine/runtime/placement';
 import type { PlaceSpec } from '../../../engine/runtime/places';
 import { contains } from '../../container/layout';
 import { ownShellOf } from '../../container/scripts';
+import type { PodUser } from '../client/namespace-rules';
 import { CONTROL, HOLD_ORDERS, HOSTS, PRIVATE, TAKE_ORDERS, writeHosts } from '../pods/pod-scripts';
-import { basePodSpec, finished, helperContainer, literal, mainContainer, unprivilegedUser } from '../pods/pod-spec';
+import { basePodSpec, finished, helperContainer, LOCKED, literal, mainContainer } from '../pods/pod-spec';
 import { FILES_VOLUME, type FilePlan, planFiles, scratchVolume } from '../pods/storage';
+import { NAME_USER, needsName, setupContainer, withSetup } from '../pods/user-names';
 
 interface TaskPodOptions {
   unit: string;
   workspaceId: string;
   helperImage: string;
   pull: boolean;
+  user: PodUser;
   /** Lets root make its own claims writable first. */
   opensClaims?: boolean;
   /** Gives it an /etc/hosts that the helper can write. */
@@ -23,7 +26,7 @@ interface TaskPodOptions {
 /** Neither commands nor the variables that add to the image's are part of it, so a pod can serve with others. */
 export function taskPodSpec(
   spec: PlaceSpec,
-  { unit, workspaceId, helperImage, pull, opensClaims, ownsHosts }: TaskPodOptions,
+  { unit, workspaceId, helperImage, pull, user, opensClaims, ownsHosts }: TaskPodOptions,
 ): { pod: V1PodSpec; files: FilePlan } {
   const { task } = spec;
   const placement = placementOf(task, spec.environment);
@@ -71,9 +74,10 @@ export function taskPodSpec(
   const asRoot = { ...pod, securityContext: { ...pod.securityContext, runAsUser: 0, runAsGroup: 0 } };
   const whole = main.securityContext
     ? finished(asRoot, placement.podSpec, undefined)
-    : finished(pod, placement.podSpec, unprivilegedUser());
+    : finished(pod, placement.podSpec, user);
   if (opensClaims) whole.initContainers = [claimOpener(helperImage, storage.volumes), ...(whole.initContainers ?? [])];
-  return { pod: whole, files };
+  const naming = setupContainer(whole, [shell, '-c', literal(NAME_USER)]);
+  return { pod: needsName(whole) ? withSetup(whole, [naming]) : whole, files };
 }
 
 /**
@@ -97,11 +101,6 @@ function claimOpener(image: string, volumes: V1Volume[]): V1Container {
   return {
     ...helperContainer(image, 'chmod 777 /claims/*', mounts),
     name: 'swage-claims',
-    securityContext: {
-      runAsUser: 0,
-      runAsNonRoot: false,
-      allowPrivilegeEscalation: false,
-      capabilities: { drop: ['ALL'] },
-    },
+    securityContext: { ...LOCKED, runAsUser: 0, runAsNonRoot: false },
   };
 }

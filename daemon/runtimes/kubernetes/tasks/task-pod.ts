@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { V1Pod } from '@kubernetes/client-node';
+import type { V1Pod, V1PodSpec } from '@kubernetes/client-node';
 import { publishedPorts } from '../../../analysis/keys/ports';
 import { containerPathOf } from '../../../analysis/paths';
 import type { Command } from '../../../analysis/resolved';
@@ -7,7 +7,7 @@ import { placementOf } from '../../../engine/runtime/placement';
 import type { CommandIo, Exit, PlaceSpec } from '../../../engine/runtime/places';
 import type { Progress } from '../../../engine/runtime/progress';
 import { TaskEnd } from '../../../engine/runtime/task-end';
-import { abortable, sleep, withSignals } from '../../../system/async';
+import { abortable, orTimeout, sleep, withSignals } from '../../../system/async';
 import { logFailure } from '../../../system/cleanup';
 import { sha256 } from '../../../system/hash';
 import { quoteForShell } from '../../../system/quote';
@@ -17,14 +17,17 @@ import { ownShellOf } from '../../container/scripts';
 import { type Input, inputOf } from '../../container/tools';
 import { runToEnd } from '../client/channels';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
-import { CLOSED_CLAIM, ensureOutputClaims } from '../pods/claims';
+import { rulesOf } from '../client/namespace-rules';
+import { CLOSED_CLAIM, ensureOutputClaims, inDataFolders, volumesWithFolder } from '../pods/claims';
 import { helperMirror } from '../pods/helper-tools';
 import { LeasedJob } from '../pods/leased-job';
+import { withinLimits } from '../pods/limit-ranges';
 import { EXPORTS, IS_QUIET, RESET, receive, STOP_GENTLY, writeHosts } from '../pods/pod-scripts';
-import { HELPER, MAIN } from '../pods/pod-spec';
+import { HELPER, MAIN, podMetadata } from '../pods/pod-spec';
 import {
   EXPORTS_ANNOTATION,
   imageDigestOf,
+  isSidecar,
   PORTS_ANNOTATION,
   statusesOf,
   WORKDIR_ANNOTATION,
@@ -45,6 +48,7 @@ const ARCHITECTURES: Record<string, string> = { x86_64: 'amd64', aarch64: 'arm64
 /** After a failed exec, how long the pod's status gets to show the real cause. */
 const STATUS_LAG_MS = 2500;
 const KILL_MS = 5000;
+const SIDECAR_MS = 30_000;
 
 /** A Job's pod that runs a task's commands, for one turn or, kept warm, for several. */
 export class TaskPod {
@@ -65,6 +69,7 @@ export class TaskPod {
   readonly #loss = new AbortController();
   readonly #job: LeasedJob;
   #turn: Turn;
+  #declared: V1PodSpec = { containers: [] };
   #mountPoints: string[] = [];
   readonly #startedAt = Date.now();
   #commands: PodCommands | undefined;
@@ -89,8 +94,8 @@ export class TaskPod {
   /** Equal for two specs exactly when a pod of one can serve the other. */
   static identityOf(cluster: Cluster, spec: PlaceSpec): string {
     const { pod, files } = unnamedPod(cluster, spec);
-    const { podLabels } = placementOf(spec.task, spec.environment);
-    return sha256(JSON.stringify([pod, files.secretData, files.layout.mounted, podLabels]));
+    const { podLabels, podAnnotations } = placementOf(spec.task, spec.environment);
+    return sha256(JSON.stringify([pod, files.secretData, files.layout.mounted, podLabels, podAnnotations]));
   }
 
   get spec(): PlaceSpec {
@@ -108,9 +113,10 @@ export class TaskPod {
     const { cluster, spec, unit } = this;
     const { api, context } = cluster;
     const placement = placementOf(spec.task, spec.environment);
+    const rules = await rulesOf(cluster, progress.signal);
     if (spec.task.allowedHosts) {
       this.limit = new NetworkLimit(cluster, unit, spec);
-      await this.limit.create(makeRoom, progress);
+      await this.limit.create(rules, makeRoom, progress);
     }
     const { pod: podSpec, files } = taskPodSpec(
       { ...spec, env: { ...spec.env, ...this.limit?.env } },
@@ -119,6 +125,7 @@ export class TaskPod {
         workspaceId: context.workspaceId,
         helperImage: context.settings().helperImage,
         pull,
+        user: rules.user,
         opensClaims,
         ownsHosts: this.ownsHosts,
       },
@@ -134,10 +141,9 @@ export class TaskPod {
       [EXPORTS_ANNOTATION]: `. ${EXPORTS}\n`,
       'kubectl.kubernetes.io/default-container': MAIN,
     };
-    await this.#job.create(
-      { metadata: { labels: { ...placement.podLabels, ...metadata.labels }, annotations }, spec: podSpec },
-      1,
-    );
+    const fitted = withinLimits(inDataFolders(podSpec, await volumesWithFolder(cluster, podSpec)), rules.limits);
+    await this.#job.create({ metadata: podMetadata({ ...metadata, annotations }, placement), spec: fitted }, 1);
+    this.#declared = fitted;
     if (Object.keys(files.secretData).length) {
       const secret = {
         apiVersion: 'v1',
@@ -166,6 +172,7 @@ export class TaskPod {
       }),
     );
     this.name = pod.metadata?.name ?? '';
+    await this.#awaitSidecars(pod, progress);
     const { volumeMounts = [] } = pod.spec?.containers.find(({ name }) => name === MAIN) ?? {};
     this.#mountPoints = volumeMounts.map(({ mountPath }) => mountPath);
 
@@ -265,6 +272,23 @@ export class TaskPod {
     });
   }
 
+  /** Until a mesh's proxy is ready, the pod has no network. One that never is may be of another kind. */
+  async #awaitSidecars(started: V1Pod, { signal, activity }: Progress): Promise<void> {
+    const unready = (pod: V1Pod) =>
+      statusesOf(pod).find(
+        ({ name, ready, state }) => isSidecar(pod, name, this.#declared) && !ready && !state?.terminated,
+      );
+    const first = unready(started);
+    if (!first) return;
+    activity(`waiting for the container ${first.name}, which the cluster has added`);
+    await withSignals([signal, this.lost], (each) =>
+      orTimeout(
+        SIDECAR_MS,
+        this.cluster.pods.until(() => (this.#pods().some(unready) ? undefined : true), each),
+      ),
+    );
+  }
+
   async #killAll(): Promise<void> {
     await withSignals([KILL_MS], (signal) => this.#run(MAIN, 'kill -KILL -1', signal)).catch(
       logFailure(`killing the processes of ${this.name}`),
@@ -314,14 +338,22 @@ export class TaskPod {
   #review(deleted: V1Pod | undefined): void {
     const isGone = deleted?.metadata?.labels?.[UNIT_LABEL] === this.unit;
     const pod = isGone ? deleted : this.#pods()[0];
-    const loss = pod && lossOf(pod, { isGone, wasUp: this.name !== '', shell: ownShellOf(this.spec.task) });
+    const loss =
+      pod &&
+      lossOf(pod, { declared: this.#declared, isGone, wasUp: this.name !== '', shell: ownShellOf(this.spec.task) });
     if (loss) this.#loss.abort(loss);
   }
 }
 
 function unnamedPod({ context }: Cluster, spec: PlaceSpec): ReturnType<typeof taskPodSpec> {
   const { workspaceId } = context;
-  return taskPodSpec(spec, { unit: '', workspaceId, helperImage: context.settings().helperImage, pull: false });
+  return taskPodSpec(spec, {
+    unit: '',
+    workspaceId,
+    helperImage: context.settings().helperImage,
+    pull: false,
+    user: {},
+  });
 }
 
 /** What `ps` and `shell` learn of a turn. */
