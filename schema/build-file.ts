@@ -146,7 +146,7 @@ const imageBuild = z
     tags: oneOrMore(nameOf('image')).describe('Names for the image. What depends on the task names it by one of them.'),
     push: z.boolean().describe('Push every tag.'),
     digest: nameOf('path').describe('Write `<image>@<digest>` to this file.'),
-    platforms: oneOrMore(name()).describe('The platform to build for, such as `linux/amd64`. One at most.'),
+    platforms: oneOrMore(name()).describe('The platforms to build for, such as `linux/amd64`. Several need buildx.'),
     login: z.array(registryLogin).describe('Credentials for the push. Default: those of `docker login`.'),
     cache: hidden(name().describe("Not supported; the engine's own layer cache is used.")),
     insecure: hidden(z.boolean().describe("Not supported; set it in the engine's own settings.")),

@@ -6,4 +6,6 @@ export interface BuiltImage {
   digests: Record<string, string>;
   /** The ids of the images that it was built from, by name. */
   bases: Record<string, string>;
+  /** Ids by platform, where the engine cannot hold several platforms as one image. `id` is then one of them. */
+  parts?: Record<string, string>;
 }

@@ -68,7 +68,7 @@ export interface ImageBuild {
   tags: string[];
   push: boolean;
   digestFile?: string;
-  platform?: string;
+  platforms: string[];
   target?: string;
   logins: { registry: string; user: string; password: SecretUse }[];
 }

@@ -111,7 +111,7 @@ function taskCommands({ build, shell, commands }: Task, local: (target: string) 
       local(build.dockerfile),
       build.tags,
       build.push,
-      build.platform,
+      build.platforms.join() || undefined,
       ...(build.target ? [build.target] : []),
     ];
   return [shell, commands.map(({ script, directory }) => [script, local(directory)])];

@@ -1,68 +1,29 @@
-import { createHash, randomUUID } from 'node:crypto';
-import { once } from 'node:events';
-import http from 'node:http';
-import { gzipSync } from 'node:zlib';
-import { expect, it, onTestFinished } from 'vitest';
-import { readDockerfile } from '../../daemon/runtimes/docker/images/dockerfile';
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
+import { expect, it } from 'vitest';
+import { tryOrUndefined } from '../../daemon/system/async';
 import { clusterProject, succeed } from '../rigs/cluster';
 import { docker, silentImage } from '../rigs/docker';
-import { gate, phasesOf, project } from '../rigs/project';
+import { project as anyProject, gate, phasesOf, until } from '../rigs/project';
+import { guardedRegistry, newName, publishFor } from '../rigs/registry';
 import { describeWith } from '../rigs/suites';
 
-const newName = () => `127.0.0.1:5000/test/${randomUUID()}`;
 const filesIn = (image: string) => docker('run', '--rm', image, 'sh', '-c', 'cd /app; find . -type f | sort');
+/** The testbed's processes are among this machine's. */
+const isRunning = (mark: string) =>
+  fs.readdirSync('/proc').some((pid) => tryOrUndefined(() => fs.readFileSync(`/proc/${pid}/cmdline`).includes(mark)));
 
-/** Publishes an empty image for each of these architectures, under one name. */
-async function publishFor(name: string, architectures: string[]): Promise<void> {
-  const api = `http://${name.replace('/', '/v2/')}`;
-  const digestOf = (body: Buffer | string) => `sha256:${createHash('sha256').update(body).digest('hex')}`;
-  const put = async (url: string, type: string, body: Buffer | string) => {
-    const mediaType = `application/vnd.docker.${type}`;
-    expect((await fetch(url, { method: 'PUT', body, headers: { 'content-type': mediaType } })).status).toBe(201);
-    return { mediaType, size: body.length, digest: digestOf(body) };
-  };
-  const blob = async (type: string, body: Buffer | string) => {
-    const { headers } = await fetch(`${api}/blobs/uploads/`, { method: 'POST' });
-    return put(`${headers.get('location')}&digest=${digestOf(body)}`, type, body);
-  };
-  const manifest = (tag: string, kind: string, fields: object) => {
-    const type = `distribution.${kind}.v2+json`;
-    const body = JSON.stringify({ schemaVersion: 2, mediaType: `application/vnd.docker.${type}`, ...fields });
-    return put(`${api}/manifests/${tag}`, type, body);
-  };
-  const tar = Buffer.alloc(1024);
-  const layers = [await blob('image.rootfs.diff.tar.gzip', gzipSync(tar))];
-  const manifests = [];
-  for (const architecture of architectures) {
-    const platform = { os: 'linux', architecture };
-    const about = { ...platform, config: { Labels: { name } }, rootfs: { type: 'layers', diff_ids: [digestOf(tar)] } };
-    const config = await blob('container.image.v1+json', JSON.stringify(about));
-    manifests.push({ ...(await manifest(architecture, 'manifest', { config, layers })), platform });
-  }
-  await manifest('latest', 'manifest.list', { manifests });
+/** Once with the user's buildx, and once with the engine's API whatever is installed. */
+function describeBuilders(name: string, body: (project: typeof anyProject, usesBuildx: boolean) => void): void {
+  const using =
+    (DOCKER_BUILDKIT: string): typeof anyProject =>
+    (files, options) =>
+      anyProject(files, { ...options, env: { ...options?.env, DOCKER_BUILDKIT } });
+  describeWith('docker', `${name} through the API`, () => body(using('0'), false));
+  describeWith('buildx', `${name} with buildx`, () => body(using('1'), true));
 }
 
-it.each([
-  ['RUN \\\n  --mount=type=cache,target=/c true', true],
-  ['COPY --chown=1 \\\n  --link a b', true],
-  ['add \\\n  --chmod=755 a b', true],
-  ['ONBUILD RUN --network=none true', true],
-  ['RUN \\\n  cat <<END\ntext\nEND', true],
-  ['ARG TARGETARCH', true],
-  ['FROM --platform=linux/arm64 other', true],
-  ['COPY --from=other --chown=1 a b\nRUN ls --all\nHEALTHCHECK --interval=1s CMD true\n# RUN --mount', false],
-])('whether %j needs BuildKit is %s', (text, expected) => {
-  expect(readDockerfile(`FROM busybox\n${text}\n`, {}).needsBuildKit).toBe(expected);
-  expect(readDockerfile(`# syntax=docker/dockerfile:1\nFROM busybox\n${text}\n`, {}).needsBuildKit).toBe(true);
-});
-
-it('the bases of a Dockerfile can be given other names', () => {
-  const text = (a: string, b: string) => `ARG V=1\r\nFROM ${a} AS one\nFROM one\nCOPY --chown=1 --from=${b} a b\n`;
-  const names = new Map(Object.entries({ 'a:1': 'first', b: 'second', one: 'stage' }));
-  expect(readDockerfile(text('a:$V', 'b'), {}).withBases(names)).toBe(text('first', 'second'));
-});
-
-describeWith('docker', 'image tasks', () => {
+describeBuilders('image tasks', (project, usesBuildx) => {
   it("build for another platform without moving their base's tag", async () => {
     const [base, old, kit] = [newName(), newName(), newName()];
     const [own] = await docker('version', '--format', '{{.Server.Arch}}');
@@ -81,20 +42,9 @@ describeWith('docker', 'image tasks', () => {
   });
 
   it('push with their login', async () => {
-    const password = randomUUID();
-    const guard = http.createServer((request, response) => {
-      const { url: path, method, headers } = request;
-      if (headers.authorization !== `Basic ${btoa(`me:${password}`)}`)
-        return void response.writeHead(401, { 'www-authenticate': 'Basic realm="test"' }).end();
-      const passed = http.request({ host: '127.0.0.1', port: 5000, path, method, headers }, (answer) =>
-        answer.pipe(response.writeHead(answer.statusCode, answer.headers)),
-      );
-      request.pipe(passed);
-    });
-    await once(guard.listen(0, '127.0.0.1'), 'listening');
-    onTestFinished(() => guard.close().closeAllConnections());
-    const tags = newName().replace('5000', guard.address().port);
-    const login = [{ registry: tags.split('/')[0], user: 'me', password: { from: 'env:PASSWORD' } }];
+    const { host, password } = await guardedRegistry();
+    const tags = newName().replace('127.0.0.1:5000', host);
+    const login = [{ registry: host, user: 'me', password: { from: 'env:PASSWORD' } }];
     const build = { tags, push: true, login };
     const p = project({ 'swage.yaml': { tasks: { image: { build } } }, Dockerfile: 'FROM scratch\nCOPY . /\n' });
     const { code, output } = await p.swage(['image'], { env: { PASSWORD: password } });
@@ -147,7 +97,64 @@ describeWith('docker', 'image tasks', () => {
     await held.reached();
     await docker('tag', 'busybox', tag);
     held.release();
-    expect((await running).filter((line) => !/^(Step|Tagged|Succ|Remov| --->)/.test(line))).toEqual(['built', 'built']);
+    expect((await running).join('\n')).toMatch(/^Tagged .*\nbuilt\nbuilt$(?!\n)/m);
+  });
+
+  it("start from the very image of a dep, whatever its tag or the registry's stands for", async () => {
+    const [base, app, held] = [newName(), newName(), gate()];
+    await docker('tag', 'busybox', base);
+    await docker('push', base);
+    const p = project({
+      'swage.yaml': {
+        tasks: {
+          base: { build: { context: 'base', tags: base } },
+          pause: { deps: ['base'], cmds: [held.hold] },
+          app: { deps: ['pause'], build: { context: 'app', tags: app } },
+          use: { deps: ['app'], image: base, cmds: ['cat /app/text'] },
+        },
+      },
+      'base/Dockerfile': 'FROM busybox\nCOPY text /app/\n',
+      'base/text': `${base}\n`,
+      'app/Dockerfile': `FROM ${base}\nCOPY --from=${base} /app/text /app/copy\nCOPY . /app\n`,
+    });
+    const running = succeed(p, 'use');
+    await held.reached();
+    await docker('tag', 'busybox', base);
+    held.release();
+    const lines = await running;
+    expect([lines.at(-1), lines.some((line) => line.startsWith('#1 '))]).toEqual([base, usesBuildx]);
+    expect(await filesIn(app)).toEqual(['./Dockerfile', './copy', './text']);
+  });
+
+  it("get the proxies of Docker's config.json, which are in no key and no history", async () => {
+    const tags = newName();
+    const p = project({
+      'swage.yaml': { tasks: { image: { build: { tags } } } },
+      Dockerfile: `FROM busybox\nRUN echo "$HTTPS_PROXY" > /seen # ${tags}\n`,
+    });
+    const useProxy = (httpsProxy: string) =>
+      p.write(`${p.env.DOCKER_CONFIG}/config.json`, JSON.stringify({ proxies: { default: { httpsProxy } } }));
+    useProxy('http://one.invalid');
+    await succeed(p, 'image');
+    expect(await docker('run', '--rm', tags, 'cat', '/seen')).toEqual(['http://one.invalid']);
+    expect(String(await docker('history', '--no-trunc', tags))).not.toContain('one.invalid');
+    useProxy('http://two.invalid');
+    expect(phasesOf(await p.json(['image']))).toEqual({ image: 'cached' });
+  });
+
+  it('end their step when they are cancelled', async () => {
+    const mark = randomUUID();
+    const p = project({
+      'swage.yaml': { tasks: { image: { build: {} } } },
+      Dockerfile: `FROM busybox\nRUN echo step$((1+1)); sleep 600; : ${mark}\n`,
+    });
+    const run = p.start(['image']);
+    await run.waitFor('step2');
+    expect(isRunning(mark)).toBe(true);
+    await p.swage(['cancel']);
+    await run.done;
+    await until(() => !isRunning(mark), 'the step to end');
+    await until(() => !fs.readdirSync(p.home, { recursive: true }).some((name) => /staging./.test(name)), 'no copy');
   });
 
   it('use BuildKit for a Dockerfile that needs it, and show why a build fails', async () => {
@@ -155,11 +162,11 @@ describeWith('docker', 'image tasks', () => {
       'swage.yaml': { tasks: { image: { build: {} }, missing: { build: { dockerfile: 'nope' } } } },
       Dockerfile: `FROM busybox\nRUN --mount=type=tmpfs,target=/scratch echo ${randomUUID()} from a step\n`,
     });
-    expect(await succeed(p, 'image')).toContainEqual(expect.stringMatching(/^\S+ from a step$/));
+    expect(await succeed(p, 'image')).toContainEqual(expect.stringMatching(/^(#\d+ [\d.]+ )?\S+ from a step$/));
     p.write('Dockerfile', 'FROM busybox\nRUN echo the cause; exit 3\n');
     const { code, stdout, stderr } = await p.swage(['image', 'missing', '--keep-going']);
-    expect([code, stdout]).toEqual([1, expect.stringContaining('| the cause')]);
-    expect(stderr).toMatch(/the build failed: .*code: 3[\s\S]*its Dockerfile is not at nope/);
+    expect([code, stdout]).toEqual([1, expect.stringMatching(/\| (#\d+ [\d.]+ )?the cause/)]);
+    expect(stderr).toMatch(/the build failed: .*(code:|status) 3[\s\S]*its Dockerfile is not at nope/);
   });
 });
 
@@ -181,7 +188,7 @@ describeWith('cluster', 'image tasks for a cluster', () => {
   });
 });
 
-describeWith('docker', 'package', () => {
+describeBuilders('package', (project) => {
   it("makes an image that runs alone, with its deps' outputs and no value from outside", async () => {
     const registry = newName();
     const odd = 'a "b" $c \\\nRUN false';

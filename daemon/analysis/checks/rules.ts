@@ -3,6 +3,7 @@
 import type { CacheFields } from '../../../schema/build-file';
 import { CONTAINER_OPTIONS } from '../keys/container-options';
 import { debugProblems } from '../keys/debug';
+import { secretIdOf } from '../keys/image-build';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from '../model';
 import { settingOf } from '../names';
 import { error, type Problem, type Span, unknownName, warning } from '../problem';
@@ -56,9 +57,12 @@ function* buildProblems(fields: TaskDefinition['fields']): Generator<Problem> {
   for (const key of ['cache', 'insecure'] as const) {
     if (build[key]?.value) yield warning('not-supported', build[key].at, `"${key}" is not supported and has no effect`);
   }
-  const [, second] = listOf(build.platforms);
-  if (second) yield refusal(second.at, 'a second platform');
-  if (secrets?.[0]) yield refusal(secrets[0].at, '"secrets" on an image task');
+  const ids = new Set<string>();
+  for (const { env, path, at } of secrets ?? []) {
+    const id = secretIdOf(env?.value, path?.value);
+    if (id && ids.has(id)) yield error('conflict', at, `two secrets of this build have the id "${id}"`);
+    ids.add(id);
+  }
   if (network && 'allow' in network) yield refusal(network.at, '"allow" on an image task');
 }
 

@@ -32,6 +32,18 @@ export function readContext(task: TaskDefinition, texts: Texts): void {
   task.context = { folder, dockerfile, ignoreFile, ignoreText: typeof text === 'string' ? text : '' };
 }
 
+/** The name by which a Dockerfile mounts a secret: its variable, or the last part of its path. */
+export function secretIdOf(env: string | undefined, file = ''): string {
+  return env ?? path.posix.basename(file);
+}
+
+/** Commas part them, as with `docker build --platform`. */
+function platformsIn({ value }: { value: string }): string[] {
+  const platforms = value.split(',').flatMap((each) => each.trim() || []);
+  if (platforms.every((each) => /^\w[\w.-]*(\/[\w.-]+){0,2}$/.test(each))) return platforms;
+  throw new InvalidField('is not a platform such as linux/amd64');
+}
+
 /** With the sources that it implies: its context and its Dockerfile. */
 export function resolveBuild(
   { fields: { build: fields, src }, context, instance: { directory } }: TaskDefinition,
@@ -52,7 +64,7 @@ export function resolveBuild(
     }),
     push: fields.push?.value ?? false,
     digestFile: digestFile?.path,
-    platform: textOf(scope, listOf(fields.platforms)[0]),
+    platforms: [...new Set(parseEach(scope, listOf(fields.platforms), platformsIn).flat())],
     target: textOf(scope, fields.target) || undefined,
     logins: (fields.login ?? []).map(({ registry, user, password }) => ({
       registry: textOf(scope, registry) ?? '',

@@ -1,4 +1,5 @@
 import type { BuiltImage } from '../../../schema/built-image';
+import { secretIdOf } from '../../analysis/keys/image-build';
 import { IMAGE_TAG, repositoryOf } from '../../analysis/keys/image-names';
 import { ancestorsOf, containerPathOf, isWithin, portablePath } from '../../analysis/paths';
 import { scopeOf } from '../../analysis/resolve';
@@ -39,7 +40,7 @@ export class ImageBuilder {
   /** From the very files that the task's key was made from. */
   async build(task: Task, sources: Snapshot, progress: LoggedProgress): Promise<BuiltImage> {
     const { plan, secrets } = this.uses;
-    const { context, dockerfile, tags, digestFile, push, platform, target, isIgnored, logins } =
+    const { context, dockerfile, tags, digestFile, push, platforms, target, isIgnored, logins } =
       task.build as ImageBuild;
     for (const [what, wanted] of Object.entries({ context, Dockerfile: dockerfile })) {
       if (!sources.get(wanted))
@@ -53,16 +54,23 @@ export class ImageBuilder {
       ...login,
       password: await secrets.textOf(task, password, progress.signal),
     });
+    const { env, files } = await secrets.of(task, progress.signal);
     const spec = {
       logins: await Promise.all(logins.map(withPassword)),
       files: new Map(sent.map((item) => [portablePath(context, item.path), item])),
       dockerfile: { text, path: isSent ? portablePath(context, dockerfile) : undefined },
       tags,
       push,
-      platform,
+      platforms,
       target,
       variables: buildVariables(task, this.uses.plan.request.caller),
       isOffline: task.allowedHosts !== undefined,
+      secrets: [
+        ...Object.entries(env).map(([id, value]) => ({ id, content: Buffer.from(value) })),
+        ...files.map(({ path, content }) => ({ id: secretIdOf(undefined, path), content })),
+      ],
+      // BuildKit would reuse a step that ran with the secret's old value.
+      reusesLayers: !task.secrets.some(({ cache }) => cache),
     };
     const image = await this.#build(task, spec, progress);
     const [tag = ''] = tags;
@@ -96,14 +104,17 @@ export class ImageBuilder {
     const { text, variables } = dockerfileOf(service, service.form, { env, destination, overrideUser });
     const context = new Map(items.map((item) => [`files/${portablePath(root, item.path)}`, item]));
     const spec = { files: context, dockerfile: { text }, tags: [tag], push, variables, isOffline: false };
-    await this.#build(service, { ...spec, logins: login ? [login] : [] }, progress);
+    const plain = { platforms: [], secrets: [], reusesLayers: true };
+    await this.#build(service, { ...spec, ...plain, logins: login ? [login] : [] }, progress);
     return tag;
   }
 
-  async #build(work: Work, spec: Omit<ImageSpec, 'pulls'>, progress: LoggedProgress): Promise<BuiltImage> {
+  async #build(work: Work, spec: Omit<ImageSpec, 'pull' | 'builtAs'>, progress: LoggedProgress): Promise<BuiltImage> {
     const { plan, images, runtimes } = this.uses;
-    const pulls = (base: string) => !!plan.request.pull && !images.imageTaskFor(work, base);
+    const builtAs = (base: string) => images.imageTaskFor(work, base)?.image;
     const [builder, messages] = [await builderFor(runtimes, plan.target), new ImageMessages(work)];
-    return builder.build({ ...spec, pulls }, messages.progress(progress)).catch(messages.rethrow);
+    return builder
+      .build({ ...spec, pull: !!plan.request.pull, builtAs }, messages.progress(progress))
+      .catch(messages.rethrow);
   }
 }

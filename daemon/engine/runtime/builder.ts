@@ -17,13 +17,19 @@ export interface ImageSpec {
   dockerfile: { text: string; path?: string };
   tags: string[];
   push: boolean;
-  platform?: string;
+  /** None for the engine's own. */
+  platforms: string[];
   target?: string;
   /** For the Dockerfile's `ARG`s. */
   variables: Record<string, string>;
   isOffline: boolean;
-  /** Whether to pull a base image that the engine has already. */
-  pulls(base: string): boolean;
+  /** For `RUN --mount=type=secret`. */
+  secrets: { id: string; content: Buffer }[];
+  reusesLayers: boolean;
+  /** Whether to pull the base images that the engine has already. */
+  pull: boolean;
+  /** The image that a dep has built under this name. */
+  builtAs(base: string): BuiltImage | undefined;
   logins: Login[];
 }
 

@@ -17,8 +17,8 @@ export interface EngineAddress {
   options: DockerOptions;
   /** The arguments of the ssh that leads to it. */
   ssh?: string[];
-  /** The folder of its TLS files. */
-  certificates?: string;
+  /** They lead the `docker` command to it, whatever else is set. */
+  variables: Record<string, string | undefined>;
 }
 
 /** In the order of the `docker` command, which dockerode does not follow; then the sockets of rootless engines. */
@@ -64,11 +64,19 @@ function engineAt(url: string, configFolder: string, certificates: string | unde
     cert: undefined,
     key: undefined,
   };
+  const variables = {
+    DOCKER_HOST: url,
+    DOCKER_CONFIG: configFolder,
+    DOCKER_CONTEXT: undefined,
+    DOCKER_TLS: undefined,
+    DOCKER_TLS_VERIFY: undefined,
+    DOCKER_CERT_PATH: undefined,
+  };
   const socketPath = /^(?:unix|npipe):\/\/(.+)$/.exec(url)?.[1];
   if (socketPath) {
     // An engine that shuts down goes on answering over open connections, and calls its networks missing.
     const options = { ...blank, protocol: 'http' as const, socketPath, agent: new http.Agent({ keepAlive: false }) };
-    return { url, configFolder, isLocal: true, options };
+    return { url, configFolder, isLocal: true, variables, options };
   }
 
   const full = url.includes('://') ? url : `tcp://${url}`;
@@ -79,7 +87,14 @@ function engineAt(url: string, configFolder: string, certificates: string | unde
   if (protocol === 'ssh:') {
     const ssh = sshArguments(parsed);
     if (!ssh) throw invalid;
-    return { url, configFolder, isLocal: false, ssh, options: { ...blank, protocol: 'http', host: 'docker' } };
+    return {
+      url,
+      configFolder,
+      isLocal: false,
+      ssh,
+      variables,
+      options: { ...blank, protocol: 'http', host: 'docker' },
+    };
   }
   const pem = (name: string) => {
     const file = certificates && path.join(certificates, `${name}.pem`);
@@ -94,5 +109,12 @@ function engineAt(url: string, configFolder: string, certificates: string | unde
     cert: pem('cert'),
     key: pem('key'),
   };
-  return { url, configFolder, isLocal: ['localhost', '127.0.0.1', '[::1]'].includes(hostname), certificates, options };
+  const tls = certificates ? { DOCKER_TLS_VERIFY: '1', DOCKER_CERT_PATH: certificates } : {};
+  return {
+    url,
+    configFolder,
+    isLocal: ['localhost', '127.0.0.1', '[::1]'].includes(hostname),
+    variables: { ...variables, ...tls, DOCKER_HOST: `tcp://${hostname}:${options.port}` },
+    options,
+  };
 }

@@ -11,7 +11,7 @@ import { pairsAt } from './merge';
 import { checkNetworks, networkOf } from './network';
 import { ComposeProject } from './project';
 import { Reading, withoutUnset } from './reading';
-import { storageOf } from './storage';
+import { buildSecretsOf, storageOf } from './storage';
 
 const CONDITIONS = ['service_started', 'service_healthy', 'service_completed_successfully'];
 /** As long as an image's check takes to fail with Docker's defaults. */
@@ -100,6 +100,8 @@ function imageTaskOf(reading: Reading, service: ImportedService, projectName: Le
   const context = reading.relative(folder, contextAt);
   const dockerfile = values.fixed(build.dockerfile);
   const usual = { value: `${projectName.value}-${key.value.toLowerCase()}`, at };
+  // Of several, `docker compose up` builds only the one that it runs.
+  const onlyPlatform = build.platforms?.length === 1 ? build.platforms[0] : undefined;
   const name = `${key.value}:image`;
   const task: ImportedTask = {
     ...commonOf(reading),
@@ -119,8 +121,9 @@ function imageTaskOf(reading: Reading, service: ImportedService, projectName: Le
           keys.image ? values.text(keys.image) : literal(values.fixed(usual), at),
           ...(build.tags ?? []).map((tag) => values.text(tag)),
         ].filter((tag) => tag !== undefined),
-        platforms: values.text(keys.platform),
+        platforms: values.text(keys.platform ?? onlyPlatform),
       }),
+      secrets: buildSecretsOf(reading),
       envs: reading.variables(written?.value, 'args', build.args),
       network:
         build.network && values.fixed(build.network) === 'none'

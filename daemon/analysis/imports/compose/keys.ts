@@ -16,7 +16,16 @@ const ignored = z.unknown();
 
 const service = keys({
   image: text,
-  build: keys({ context: text, dockerfile: text, target: text, args: pairs, tags: texts, network: text }),
+  build: keys({
+    context: text,
+    dockerfile: text,
+    target: text,
+    args: pairs,
+    tags: texts,
+    network: text,
+    platforms: texts,
+    secrets: granted,
+  }),
   platform: text,
   command: words,
   entrypoint: words,

@@ -8,6 +8,7 @@ import { type VolumeUse, volumeUseOf } from './grammars';
 import { type Resource, readResource, unsupported } from './keys';
 import type { Fields, Reading } from './reading';
 
+type Grant = Resource & { target: Leaf };
 type Read = (leaf: Leaf | undefined) => string;
 
 /** `projectName` goes before the names of volumes, so they are the ones that Compose has made. */
@@ -65,17 +66,27 @@ export function storageOf(reading: Reading, projectName: Leaf): Fields {
       ...ofKind('tmpfs', [], ({ target }) => target),
       ...(keys.tmpfs ?? []).flatMap((each) => values.each(each, (text) => text.replace(/:.*/s, ''))),
     ],
-    secrets: [...grantsOf(reading, 'secrets', '/run/secrets'), ...configs.filter(({ file }) => !file)].flatMap(
-      ({ file, environment, target }) => {
-        const [from] = file
-          ? values.each(file, (text) => `file:${reading.relative(text, file.at)}`)
-          : values.each(environment as Leaf, (text) => `env:${text}`);
-        // The provider is told from the text as it is written.
-        const value = from?.fill ? `${file ? 'file' : 'env'}:${from.value}` : from?.value;
-        return from && value ? { at: target.at, from: { ...from, value }, path: target } : [];
-      },
-    ),
+    secrets: secretsOf(reading, [
+      ...grantsOf(reading, 'secrets', '/run/secrets'),
+      ...configs.filter(({ file }) => !file),
+    ]),
   };
+}
+
+export function buildSecretsOf(reading: Reading): Fields['secrets'] {
+  return secretsOf(reading, grantsOf(reading, 'secrets', '/run/secrets', reading.keys.build?.secrets ?? []));
+}
+
+function secretsOf(reading: Reading, grants: Grant[]): Fields['secrets'] {
+  const { values } = reading;
+  return grants.flatMap(({ file, environment, target }) => {
+    const [from] = file
+      ? values.each(file, (text) => `file:${reading.relative(text, file.at)}`)
+      : values.each(environment as Leaf, (text) => `env:${text}`);
+    // The provider is told from the text as it is written.
+    const value = from?.fill ? `${file ? 'file' : 'env'}:${from.value}` : from?.value;
+    return from && value ? { at: target.at, from: { ...from, value }, path: target } : [];
+  });
 }
 
 /** Those that the entries may stand for. The problems of the others are not this service's. */
@@ -94,9 +105,14 @@ function declaredVolumes(reading: Reading, entries: string[]): Map<string, { nam
   );
 }
 
-function grantsOf(reading: Reading, kind: 'secrets' | 'configs', folder: string): (Resource & { target: Leaf })[] {
-  const { keys, values, problems } = reading;
-  const grants = (keys[kind] ?? []).flatMap((entry) => {
+function grantsOf(
+  reading: Reading,
+  kind: 'secrets' | 'configs',
+  folder: string,
+  entries = reading.keys[kind] ?? [],
+): Grant[] {
+  const { values, problems } = reading;
+  const grants = entries.flatMap((entry) => {
     const { source, target } = 'value' in entry ? { source: entry, target: undefined } : entry;
     if (!source) problems.push(error('missing-key', entry.at, `an entry of "${kind}" needs "source"`));
     const resource = source && reading.resource(kind, { ...source, value: values.fixed(source) });

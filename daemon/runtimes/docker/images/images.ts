@@ -19,7 +19,9 @@ interface EngineMessage {
   id?: string;
   status?: string;
   stream?: string;
+  /** Newer engines send only `errorDetail`. */
   error?: string;
+  errorDetail?: { message?: string };
   progressDetail?: { current?: number; total?: number };
   /** BuildKit sends its progress as base64. */
   aux?: { ID?: string } | string;
@@ -32,7 +34,8 @@ export async function* messagesOf(stream: NodeJS.ReadableStream, signal: AbortSi
   stream.on('error', (error) => lines.destroy(error)).pipe(lines);
   try {
     for await (const message of lines as AsyncIterable<EngineMessage>) {
-      if (message.error) throw new Error(message.error);
+      const failure = message.errorDetail?.message || message.error;
+      if (failure) throw new Error(failure);
       yield message;
     }
   } finally {
@@ -137,8 +140,9 @@ export class Images {
   async #pull(name: string, platform: string | undefined, { signal, activity }: Progress): Promise<void> {
     const { docker, engine, caller } = this.client;
     const layers = new Map<string, { current: number; total: number }>();
+    const { authconfig, remark } = await credentialsFor(name, engine.configFolder, caller.env);
+    if (remark) activity(`pulling ${name}${remark}`);
     try {
-      const authconfig = await credentialsFor(name, engine.configFolder, caller.env);
       // Without a tag the engine would pull every tag there is.
       const stream = await docker.pull(withTag(name), { authconfig, platform, abortSignal: signal });
       for await (const { id, status, progressDetail: { current, total } = {} } of messagesOf(stream, signal)) {
@@ -146,14 +150,14 @@ export class Images {
         layers.set(id, { current, total });
         const sum = (key: 'current' | 'total') => [...layers.values()].reduce((bytes, layer) => bytes + layer[key], 0);
         activity(
-          `pulling ${name} (${Math.floor((100 * sum('current')) / sum('total'))}% of ${formatSize(sum('total'))})`,
+          `pulling ${name}${remark} (${Math.floor((100 * sum('current')) / sum('total'))}% of ${formatSize(sum('total'))})`,
         );
       }
     } catch (error) {
       if ((error as { syscall?: string }).syscall && !statusOf(error)) throw error;
       throw new TaskEnd(
         'scheduling-failed',
-        `cannot pull the image ${name}. Check its name, and "docker login" if it is private. Docker says: ${engineMessageOf(error)}`,
+        `cannot pull the image ${name}${remark}. Check its name, and "docker login" if it is private. Docker says: ${engineMessageOf(error)}`,
       );
     }
   }
