@@ -7,6 +7,15 @@ import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { onTestFinished } from 'vitest';
 
+const { SWAGE_TEST_ENGINE: engineName = '', SWAGE_TEST_HIDDEN: hidden } = process.env;
+
+/** Set by test/testbed/engine. */
+export const ENGINE = {
+  isPodman: engineName.startsWith('podman'),
+  isRootless: engineName.endsWith('-rootless'),
+  hidden,
+};
+
 function requireTestbed(): void {
   if (process.env.SWAGE_TESTBED !== '1') throw new Error('Docker is used only inside the testbed');
 }
@@ -72,21 +81,28 @@ export async function silentImage(): Promise<string> {
   return `127.0.0.1:${registry.address().port}/slow`;
 }
 
-/** A `DOCKER_HOST` under which the testbed's engine counts as remote, and so gets copies in place of mounts. `alter` may change what it is asked. */
-export async function remoteEngine(alter = (request: string) => request): Promise<string> {
+type Alter = (text: string) => string;
+
+/** A `DOCKER_HOST` that leads to the testbed's engine. What it is asked and what it answers can be altered, at the same length. */
+export async function relayedEngine({ address = '127.0.0.1', request = String as Alter, answer = String as Alter }) {
   requireTestbed();
+  const altered = (alter: Alter) =>
+    new Transform({ transform: (data, _, done) => done(null, Buffer.from(alter(data.toString('latin1')), 'latin1')) });
   const relay = net.createServer({ allowHalfOpen: true }, (near) => {
     const far = net.connect({ path: process.env.DOCKER_HOST.replace('unix://', ''), allowHalfOpen: true });
-    const altered = new Transform({
-      transform: (data, _, done) => done(null, Buffer.from(alter(data.toString('latin1')), 'latin1')),
-    });
     near
       .on('error', () => far.destroy())
-      .pipe(altered)
+      .pipe(altered(request))
       .pipe(far);
-    far.on('error', () => near.destroy()).pipe(near);
+    far
+      .on('error', () => near.destroy())
+      .pipe(altered(answer))
+      .pipe(near);
   });
-  await once(relay.listen(0, '127.0.0.2'), 'listening');
+  await once(relay.listen(0, address), 'listening');
   onTestFinished(() => void relay.close());
-  return `tcp://127.0.0.2:${relay.address().port}`;
+  return `tcp://${address}:${relay.address().port}`;
 }
+
+/** One under which it counts as remote, and so gets copies in place of mounts. */
+export const remoteEngine = (request?: Alter) => relayedEngine({ address: '127.0.0.2', request });

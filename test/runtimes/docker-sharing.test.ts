@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
-import { containersOf, docker, idleContainersOf, remoteEngine, volumesOf } from '../rigs/docker';
+import { containersOf, docker, ENGINE, idleContainersOf, remoteEngine, volumesOf } from '../rigs/docker';
 import { gate, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
@@ -56,14 +56,10 @@ function sharing({ fields = {}, options = {}, settings = {} } = {}) {
     const [id] = fs.readdirSync(path.join(p.home, 'workspaces'));
     return path.join(p.home, 'workspaces', id, 'volumes');
   };
-  async function warm(): Promise<string> {
-    const used = await idleContainersOf(p.dir);
-    let found: string[] = [];
-    await until(async () => {
-      found = await idleContainersOf(p.dir, 'running');
-      return found.some((id) => !used.includes(id));
-    }, 'a warm container');
-    return found.find((id) => !used.includes(id));
+  /** After a run that printed its `hostname`, whose own container is idle too until it is gone. */
+  function warm({ output }: { output: string }): Promise<string> {
+    const find = async () => (await idleContainersOf(p.dir, 'running')).find((id) => !output.includes(id));
+    return until(find, 'a warm container');
   }
   return { ...p, start, run, onHost, layers, records, warm };
 }
@@ -173,21 +169,24 @@ describeWith('docker', "a dep's large output on Docker", () => {
 
   it('gives a rerun a container that was started ahead and never used', async () => {
     const p = sharing();
-    await p.run('a', 'echo 1 > /tmp/left; echo 1 > /dev/shm/left; echo 1 > left; sleep 1000 &');
-    const id = await p.warm();
+    const litter = 'hostname; echo 1 > /tmp/left; echo 1 > /dev/shm/left; echo 1 > left; sleep 1000 &';
+    const id = await p.warm(await p.run('a', litter));
     expect(JSON.stringify(await p.json(['ps']))).not.toContain('swage-a-');
-    await p.run('a', `[ $(hostname) = ${id} ] && [ -z "$(ls /tmp/left /dev/shm/left left)" ] && ! pidof sleep`);
+    const isFresh = `[ $(hostname) = ${id} ] && [ -z "$(ls /tmp/left /dev/shm/left left)" ] && ! pidof sleep`;
+    const second = await p.run('a', `hostname; ${isFresh}`);
     expect(await containersOf(p.dir)).toEqual([]);
 
-    await docker('stop', await p.warm());
-    expect((await p.run('a')).seen).toBe(p.onHost());
-    await p.warm();
+    await docker('stop', await p.warm(second));
+    const third = await p.run('a', 'hostname');
+    expect(third.seen).toBe(p.onHost());
+    await p.warm(third);
     await p.swage(['daemon', 'stop']);
     await until(async () => !(await idleContainersOf(p.dir)).length, 'the warm container to go');
   });
 
   it('is shared on a remote engine, and under any path', async () => {
-    const p = sharing({ options: { folder: `a, b: "c" \\ $d`, env: { DOCKER_HOST: await remoteEngine() } } });
+    const folder = `a, b${ENGINE.isPodman ? '' : ':'} "c" \\ $d`;
+    const p = sharing({ options: { folder, env: { DOCKER_HOST: await remoteEngine() } } });
     await p.run('a', 'mkdir deps/.cache');
     expect([(await p.run('a')).seen, (await volumesOf(p.dir)).length]).toEqual([p.onHost(), 4]);
   });

@@ -15,6 +15,12 @@ export const INSIDE = 'swage-inside';
 /** A label with the ports that its proxy publishes for it. */
 export const RELAYED_PORTS = 'swage.dev/ports';
 
+/** A label with the network that it was made for, which Podman does not tell apart from those that it joined. */
+export const OWN_NETWORK = 'swage.dev/network';
+
+/** For an archive that is sent. Podman would otherwise give its files to the container's user. */
+export const KEEP_OWNERS = { copyUIDGID: false };
+
 /** Ends the name of a task's container while it is warm, or used and about to be removed. */
 export const NOT_IN_USE = '-idle';
 
@@ -32,13 +38,15 @@ export interface Ingredients extends Pick<PlaceSpec, 'env' | 'needs'> {
   labels: Record<string, string>;
   mounts: MountSettings[];
   network: string | undefined;
+  /** On the network of its limit, where that has no DNS. */
+  address?: string;
   publishes: boolean;
 }
 
 /** What the containers of tasks and of services have in common. */
 export function containerSpec(
   work: Work,
-  { image, labels, env, needs, mounts, network, publishes }: Ingredients,
+  { image, labels, env, needs, mounts, network, address, publishes }: Ingredients,
 ): ContainerCreateOptions {
   const { requests, limits } = parseResources(work.placement.resources);
   const bindings: Record<string, { HostIp: string; HostPort: string }[]> = {};
@@ -49,20 +57,22 @@ export function containerSpec(
       { HostIp: '127.0.0.1', HostPort: String(port.host || '') },
     ];
   }
+  const endpoint = address ? { IPAMConfig: { IPv4Address: address } } : { Aliases: [INSIDE] };
   return {
     name: objectName(work.name, randomUUID()),
     Image: image,
     Labels: work.allowedHosts ? { ...labels, [RELAYED_PORTS]: JSON.stringify(publishedPorts(work)) } : labels,
     Env: Object.entries(env).map(([name, value]) => `${name}=${value}`),
     ExposedPorts: Object.fromEntries(work.ports.map((port) => [nameOf(port), {}])),
-    NetworkingConfig:
-      work.allowedHosts && network ? { EndpointsConfig: { [network]: { Aliases: [INSIDE] } } } : undefined,
+    NetworkingConfig: work.allowedHosts && network ? { EndpointsConfig: { [network]: endpoint } } : undefined,
     HostConfig: {
       Init: true,
       CapAdd: work.capabilities,
       Privileged: work.privileged,
       // Older engines answer any name for an internal network, which would be a way out.
       Dns: work.allowedHosts && ['127.0.0.1'],
+      // Podman leaves IPv6 on, and the host's side of the bridge has a link-local address.
+      Sysctls: address ? { 'net.ipv6.conf.eth0.disable_ipv6': '1' } : undefined,
       Mounts: mounts,
       NetworkMode: network,
       PortBindings: bindings,

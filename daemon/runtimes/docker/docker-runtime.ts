@@ -1,4 +1,5 @@
 import type { ContainerInfo } from 'dockerode';
+import type { Check } from '../../../schema/reports';
 import type { Builder } from '../../engine/runtime/builder';
 import type { Places } from '../../engine/runtime/places';
 import type { Capabilities, VolumeSelection, Workloads } from '../../engine/runtime/runtime';
@@ -9,7 +10,9 @@ import { logFailure } from '../../system/cleanup';
 import { isOrphan, LABEL } from '../container/labels';
 import { attach } from './attach';
 import type { Client } from './client';
+import { Disk } from './disk';
 import { explained } from './errors';
+import { findingsOf } from './findings';
 import { build, holds } from './images/builder';
 import { Images } from './images/images';
 import { Layers } from './layers/layers';
@@ -65,6 +68,7 @@ export class DockerRuntime implements Capabilities {
     const volumes = new Volumes(client);
     this.#parts = {
       client,
+      disk: new Disk(client),
       images: new Images(client),
       networks: new Networks(client),
       volumes,
@@ -79,8 +83,8 @@ export class DockerRuntime implements Capabilities {
     return this.#use(async () => `version ${(await this.client.docker.version()).Version} at ${this.id}`);
   }
 
-  async findings() {
-    return [];
+  findings(): Promise<Check[]> {
+    return this.#use(() => findingsOf(this.#parts));
   }
 
   async sweep(): Promise<void> {

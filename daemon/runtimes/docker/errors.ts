@@ -20,7 +20,7 @@ export function explained(error: unknown, url: string, phase: EndPhase = 'schedu
   if (syscall === 'connect' || syscall === 'getaddrinfo') {
     const advice =
       codeOf(error) === 'EACCES'
-        ? 'You may not open its socket; ask to be put in its group'
+        ? 'You may not open its socket. Join the group that owns it, usually with "sudo usermod -aG docker $USER" and a new login and "swage daemon stop", or use a rootless engine'
         : 'Is it running? Start it, or set DOCKER_HOST';
     return new TaskEnd(phase, `cannot reach Docker at ${url} (${codeOf(error)}). ${advice}`);
   }

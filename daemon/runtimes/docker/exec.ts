@@ -2,9 +2,11 @@ import type { Duplex, Readable, Writable } from 'node:stream';
 import type { Container, ExecCreateOptions } from 'dockerode';
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { ignore, onAbort, sleep } from '../../system/async';
+import { statusOf } from './errors';
 
 const HEADER_BYTES = 8;
 const STDERR = 2;
+const CREATED = 201;
 
 /** Without a TTY the engine frames its two streams. This splits them at the reader's pace, however chunks fall. */
 export async function* frames(
@@ -45,7 +47,9 @@ export async function startExec(container: Container, options: ExecCreateOptions
   return {
     stream,
     isRunning: async () => (await exec.inspect()).Running,
-    resize: ({ columns, rows }) => exec.resize({ w: columns, h: rows }),
+    resize: ({ columns, rows }) =>
+      // The library takes Podman's answer for a failure.
+      exec.resize({ w: columns, h: rows }).catch((error) => statusOf(error) === CREATED || Promise.reject(error)),
     async exitCode() {
       // The stream may end a moment before the engine has noted the exit, or because the connection was cut.
       for (let attempt = 0; attempt < 200; attempt++) {

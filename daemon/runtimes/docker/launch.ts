@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
+import net from 'node:net';
 import type { Container, ContainerCreateOptions } from 'dockerode';
 import type { Workload } from '../../../schema/reports';
-import type { Mount } from '../../analysis/keys/fields';
 import type { ReachedService } from '../../engine/runtime/spec';
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { ignore } from '../../system/async';
@@ -10,12 +10,14 @@ import { logFailure } from '../../system/cleanup';
 import { newStagingPath } from '../../system/staging';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import { objectName } from '../container/labels';
-import { ensureMountSource } from '../container/layout';
 import { type UserIds, writeTar } from '../container/tar';
 import type { Client } from './client';
-import { containerOf, isForwarded } from './container-spec';
+import { containerOf, isForwarded, KEEP_OWNERS } from './container-spec';
+import { createContainer } from './create';
 import { busyPortOf } from './errors';
+import { askPodman } from './podman';
 import { refuseLinkedSecretsIn } from './services/lasting-mounts';
+import { traitsOf } from './traits';
 
 interface Launch {
   needs?: ReachedService[];
@@ -38,18 +40,18 @@ export async function launch(
   // By its name it can be removed even if the answer to its creation is lost.
   const name = spec.name ?? objectName('helper', randomUUID());
   try {
-    const container = await client.docker.createContainer({ ...spec, name });
+    const container = await createContainer(client, { ...spec, name });
     for (const network of new Set([alsoOn, ...needs.map((need) => containerOf(need)?.network)])) {
       const EndpointConfig =
         network === alsoOn ? spec.NetworkingConfig?.EndpointsConfig?.[spec.HostConfig?.NetworkMode ?? ''] : undefined;
       if (network && network !== spec.HostConfig?.NetworkMode)
         await client.docker.getNetwork(network).connect({ Container: container.id, EndpointConfig });
     }
-    await reachForwards(client, needs);
     if (files?.items.size) {
       await refuseLinkedSecretsIn(container, spec.HostConfig?.Mounts ?? [], files.secretPaths);
       await copyIn(client, container, files);
     }
+    await reachForwards(client, container, needs);
     signal.throwIfAborted();
     await container.start();
     return container;
@@ -57,18 +59,6 @@ export async function launch(
     await client.remove(name).catch(logFailure(`removing ${name}`));
     throw busyPortOf(error, ports) ?? error;
   }
-}
-
-/** A remote engine gets copies of mounts. A socket or a device cannot be copied, and means the engine's own. */
-export function splitMounts({ engine }: Client, mounts: Mount[]): { bound: Mount[]; copied: Mount[] } {
-  const isCopied = (mount: Mount) => {
-    // Off Linux the engine is in a virtual machine, and its socket need not exist on the host.
-    if (mount.hostPath.endsWith('.sock') && (!engine.isLocal || process.platform !== 'linux')) return false;
-    const stats = ensureMountSource(mount);
-    return !engine.isLocal && (stats.isFile() || stats.isDirectory());
-  };
-  const copied = mounts.filter(isCopied);
-  return { copied, bound: mounts.filter((mount) => !copied.includes(mount)) };
 }
 
 async function copyIn(
@@ -84,14 +74,15 @@ async function copyIn(
       if (content === undefined) items.delete(target);
       else if (content !== item.content) items.set(target, { ...item, content });
     }
-    await container.putArchive(fs.createReadStream(file), { path: '/' });
+    await container.putArchive(fs.createReadStream(file), { path: '/', ...KEEP_OWNERS });
   } finally {
     fs.rmSync(file, { force: true });
   }
 }
 
 /** On Linux a container reaches the host at the bridge's address, where a forward on 127.0.0.1 does not listen. */
-export async function reachForwards({ docker, engine }: Client, needs: ReachedService[]): Promise<void> {
+export async function reachForwards(client: Client, container: Container, needs: ReachedService[]): Promise<void> {
+  const { engine } = client;
   const forwards = needs.filter(({ endpoint }) => isForwarded(endpoint));
   const onHost = forwards.find(({ endpoint }) => endpoint.kind === 'host')?.service.name;
   if (onHost !== undefined && !engine.isLocal)
@@ -100,7 +91,18 @@ export async function reachForwards({ docker, engine }: Client, needs: ReachedSe
       `it needs ${onHost}, which runs on this machine, where a container on ${engine.url} cannot reach it. Give ${onHost} an image`,
     );
   if (!forwards.length || !engine.isLocal) return;
-  const bridge = (await docker.getNetwork('bridge').inspect().catch(ignore))?.IPAM?.Config?.[0];
-  const gateway = bridge?.Gateway ?? bridge?.Subnet?.replace(/0\/\d+$/, '1');
-  for (const { forwarder } of forwards) await forwarder?.listen(gateway);
+  for (const gateway of await gatewaysOf(client, container))
+    for (const { forwarder } of forwards) await forwarder?.listen(gateway);
+}
+
+/** What `host-gateway` may stand for. */
+async function gatewaysOf(client: Client, container: Container): Promise<(string | undefined)[]> {
+  if (!(await traitsOf(client)).isPodman) {
+    const bridge = (await client.docker.getNetwork('bridge').inspect().catch(ignore))?.IPAM?.Config?.[0];
+    return [bridge?.Gateway ?? bridge?.Subnet?.replace(/0\/\d+$/, '1')];
+  }
+  // Podman takes the gateway of one of the container's networks, which exists only once a container is set up on it.
+  if (!(await container.inspect()).State.Running) await askPodman(client, `/containers/${container.id}/init`);
+  const networks = Object.values((await container.inspect()).NetworkSettings.Networks);
+  return networks.map(({ Gateway }) => (net.isIP(Gateway) ? Gateway : undefined));
 }

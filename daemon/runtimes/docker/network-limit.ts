@@ -9,8 +9,9 @@ import { abortable, deferred, ignore, orTimeout } from '../../system/async';
 import { logFailure } from '../../system/cleanup';
 import { LABEL, objectName } from '../container/labels';
 import { afterReady, noProxy, type ProxySettings, proxyCommand, proxyVariables } from '../container/proxy';
+import { createClosed } from './closed-network';
 import { containerOf, INSIDE, isForwarded } from './container-spec';
-import { launch, reachForwards } from './launch';
+import { launch } from './launch';
 import { followLog } from './logs';
 import type { DockerParts } from './parts';
 
@@ -30,6 +31,8 @@ interface Routes extends Pick<ProxySettings, 'needs'> {
 /** A network with no way out, for one container. Its needs join it, and so does a proxy that is on the usual network too. */
 export class NetworkLimit {
   network = '';
+  /** The one that the limited container must take, if any. */
+  address: string | undefined;
   /** As they are reached from inside. */
   needs: ReachedService[] = [];
   env: Record<string, string> = {};
@@ -67,14 +70,9 @@ export class NetworkLimit {
   }
 
   async #raise(work: Work, needs: ReachedService[], options: LimitOptions, progress: Progress): Promise<void> {
-    const { client, networks } = this.parts;
-    // Without an address of its own, the bridge is no way to the host either.
-    const closed = {
-      Internal: true,
-      Options: { 'com.docker.network.bridge.inhibit_ipv4': 'true' },
-      Labels: client.labels('fence', work.name, options.lifetime),
-    };
-    this.network = await networks.create(objectName(work.name, randomUUID()), options.lifetime, closed);
+    const { client } = this.parts;
+    this.network = objectName(work.name, randomUUID());
+    this.address = await createClosed(client, this.network, client.labels('fence', work.name, options.lifetime));
     const addresses = new Map<string | undefined, string>();
     for (const id of new Set(needs.flatMap((need) => containerOf(need)?.id ?? [])))
       addresses.set(id, await this.#join(id));
@@ -83,7 +81,6 @@ export class NetworkLimit {
     const ports = options.publishes ? publishedPorts(work) : [];
     // `none` gets a proxy only to relay; otherwise nothing is there to ask.
     if (work.allowedHosts?.length || ports.length || forwards.length) {
-      await reachForwards(client, forwards);
       // The proxy itself relays the forwards.
       const named = needs.map((need): [string, string] => [
         need.hostName,
@@ -111,7 +108,7 @@ export class NetworkLimit {
     const inward = ports.map(({ host, container }, index) => ({
       published: host,
       listen: FIRST_RELAY_PORT + index,
-      host: INSIDE,
+      host: this.address ?? INSIDE,
       port: container,
     }));
     const outward = [
@@ -134,7 +131,7 @@ export class NetworkLimit {
         ),
       },
     };
-    this.#proxy = await launch(client, spec, { ports, signal: progress.signal }).catch((error) => {
+    this.#proxy = await launch(client, spec, { ports, needs: forwards, signal: progress.signal }).catch((error) => {
       throw /executable file.*not found/.test(messageOf(error)) ? noProxy() : error;
     });
     const ready = deferred<boolean>();

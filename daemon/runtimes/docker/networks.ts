@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import type { NetworkCreateOptions } from 'dockerode';
 import { ignore } from '../../system/async';
 import { logFailure } from '../../system/cleanup';
 import { LABEL, objectName } from '../container/labels';
@@ -20,7 +19,7 @@ export class Networks {
       });
       return { name: await this.#forUp, release: () => this.removeUpIfUnused() };
     }
-    this.#forRuns ??= { name: this.create(objectName('run', randomUUID()), 'run'), users: 0 };
+    this.#forRuns ??= { name: this.#create(objectName('run', randomUUID()), 'run'), users: 0 };
     const shared = this.#forRuns;
     shared.users++;
     const release = async () => {
@@ -44,13 +43,12 @@ export class Networks {
     if (!(await this.client.containers({ [LABEL.lifetime]: 'up' })).length) await this.remove(this.#upName);
   }
 
-  async create(Name: string, lifetime: 'run' | 'up', options: Partial<NetworkCreateOptions> = {}): Promise<string> {
+  async #create(Name: string, lifetime: 'run' | 'up'): Promise<string> {
     await this.client.docker
       .createNetwork({
         Name,
         CheckDuplicate: true,
         Labels: this.client.labels('network', lifetime, lifetime),
-        ...options,
       })
       .catch(async (error) => {
         // Only the answer may have been lost.
@@ -78,6 +76,6 @@ export class Networks {
   }
 
   async #ensureUp(): Promise<string> {
-    return (await this.findUp()) ?? this.create(this.#upName, 'up');
+    return (await this.findUp()) ?? this.#create(this.#upName, 'up');
   }
 }

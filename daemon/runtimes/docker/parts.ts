@@ -1,5 +1,6 @@
 import type { UserIds } from '../container/tar';
 import type { Client } from './client';
+import type { Disk } from './disk';
 import type { Images } from './images/images';
 import type { Layers } from './layers/layers';
 import type { Networks } from './networks';
@@ -8,6 +9,7 @@ import type { Volumes } from './volumes';
 
 export interface DockerParts {
   client: Client;
+  disk: Disk;
   images: Images;
   networks: Networks;
   volumes: Volumes;

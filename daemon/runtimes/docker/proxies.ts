@@ -1,4 +1,5 @@
 import path from 'node:path';
+import type { Work } from '../../analysis/resolved';
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { readJson } from '../../system/files';
 import type { EngineAddress } from './engine-address';
@@ -32,4 +33,15 @@ export function configuredProxies({
       return value ? [name, name.toLowerCase()].map((each) => [each, value]) : [];
     }),
   );
+}
+
+/**
+ * The same for a container. One with a network limit gets none, since the limit has a proxy of its own. No proxy could
+ * reach the names in `direct`.
+ */
+export function proxiesFor(engine: EngineAddress, work: Work, direct: string[]): Record<string, string> {
+  const proxies = work.allowedHosts ? {} : configuredProxies(engine);
+  if (!direct.length || !Object.keys(proxies).length || proxies.NO_PROXY === '*') return proxies;
+  const names = [...new Set([...(proxies.NO_PROXY?.split(',') ?? []), ...direct])].join();
+  return { ...proxies, NO_PROXY: names, no_proxy: names };
 }

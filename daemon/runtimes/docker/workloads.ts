@@ -70,7 +70,8 @@ export function watchWorkloads(client: Client, onChange: () => void, signal: Abo
   const filters = {
     ...client.filter(),
     type: ['container' as const],
-    event: ['start', 'rename', 'die', 'destroy', 'pause', 'unpause', 'health_status'],
+    // Podman has names of its own for two of them.
+    event: ['start', 'rename', 'die', 'died', 'destroy', 'remove', 'pause', 'unpause', 'health_status'],
   };
   void (async () => {
     while (!signal.aborted) {

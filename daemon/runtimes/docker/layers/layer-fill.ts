@@ -16,7 +16,10 @@ import { objectName } from '../../container/labels';
 import type { UserIds } from '../../container/tar';
 import { type Member, packMembers } from '../../container/tree-tar';
 import type { Client } from '../client';
+import { KEEP_OWNERS } from '../container-spec';
 import { statusOf } from '../errors';
+import { askPodman } from '../podman';
+import { traitsOf } from '../traits';
 import { volumeMount } from '../volumes';
 import type { LayerContent } from './layer-record';
 
@@ -93,9 +96,12 @@ async function send(
 }
 
 export function canMount(client: Client, request: LayerRequest, mounts: MountSettings[]): Promise<boolean> {
-  return withContainers(client, request, mounts, 1, ([container]) =>
-    isThere(container as Container, mounts[0]?.Target ?? ''),
-  );
+  return withContainers(client, request, mounts, 1, async (containers) => {
+    const [container] = containers as [Container];
+    if (!(await traitsOf(client)).isPodman) return isThere(container, mounts[0]?.Target ?? '');
+    // Podman mounts nothing just to look at a path.
+    return isAccepted(askPodman(client, `/containers/${container.id}/init`));
+  });
 }
 
 async function withContainers<T>(
@@ -107,7 +113,9 @@ async function withContainers<T>(
 ): Promise<T> {
   const names = Array.from({ length: count }, () => objectName('helper', randomUUID()));
   const Labels = client.labels('helper', tree.path, 'run');
-  const options = { Image: imageId, Entrypoint: ['none'], Labels, HostConfig: { NetworkMode: 'none', Mounts } };
+  // With the engine's init as its program, it can be set up although the image has none.
+  const HostConfig = { NetworkMode: 'none', Mounts, Init: true };
+  const options = { Image: imageId, Entrypoint: ['none'], StopSignal: 'SIGKILL', Labels, HostConfig };
   const created = names.map((name) => client.docker.createContainer({ ...options, name }));
   const cleanup = new CleanupStack('a shared copy');
   cleanup.add(() => Promise.allSettled(created).then(() => Promise.all(names.map((name) => client.remove(name)))));
@@ -124,18 +132,19 @@ async function putArchive(
 ): Promise<void> {
   // The engine takes an archive that ends between two files for a whole one.
   const failed = new Promise<never>((_, reject) => archive.on('error', reject));
-  await Promise.race([failed, container.putArchive(archive, { path: into, abortSignal })]).finally(() =>
+  await Promise.race([failed, container.putArchive(archive, { path: into, abortSignal, ...KEEP_OWNERS })]).finally(() =>
     archive.destroy(),
   );
 }
 
 /** False also if the engine cannot mount the container's volumes. */
-async function isThere(container: Container, target: string): Promise<boolean> {
-  try {
-    (await container.infoArchive({ path: target })).resume();
-    return true;
-  } catch (error) {
-    if (statusOf(error) === undefined) throw error;
-    return false;
-  }
+function isThere(container: Container, target: string): Promise<boolean> {
+  return isAccepted(container.infoArchive({ path: target }).then((response) => response.resume()));
+}
+
+function isAccepted(request: Promise<unknown>): Promise<boolean> {
+  return request.then(
+    () => true,
+    (error) => (statusOf(error) === undefined ? Promise.reject(error) : false),
+  );
 }

@@ -5,7 +5,7 @@ import path from 'node:path';
 import type { Container, MountSettings } from 'dockerode';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { contains } from '../../container/layout';
-import { ifMissing } from '../errors';
+import { statIn } from '../stat';
 
 const { posix } = path;
 
@@ -32,7 +32,9 @@ export async function refuseLinkedSecretsIn(
   if (!lasting.length || !files.length) return;
   const known = new Map([['/', Promise.resolve('/')]]);
   const real = (target: string): Promise<string> => {
-    const found = known.get(target) ?? inRealFolder(target).then((each) => followLink(container, each));
+    const found =
+      known.get(target) ??
+      inRealFolder(target).then(async (each) => (await statIn(container, each))?.linkTarget || each);
     known.set(target, found);
     return found;
   };
@@ -41,11 +43,4 @@ export async function refuseLinkedSecretsIn(
     await Promise.all(lasting.map(async (mount) => ({ ...mount, Target: await real(mount.Target) }))),
     await Promise.all(files.map(inRealFolder)),
   );
-}
-
-async function followLink(container: Container, target: string): Promise<string> {
-  const response = await container.infoArchive({ path: target }).catch(ifMissing);
-  response?.resume();
-  const stat = response?.headers['x-docker-container-path-stat'];
-  return (stat && JSON.parse(Buffer.from(stat, 'base64').toString()).linkTarget) || target;
 }

@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import type { Container, ContainerCreateOptions, MountSettings } from 'dockerode';
 import { sizeBytes } from '../../../../schema/units';
+import type { Mount } from '../../../analysis/keys/fields';
 import { publishedPorts } from '../../../analysis/keys/ports';
 import { containerPathOf } from '../../../analysis/paths';
 import type { ContainerForm, Service } from '../../../analysis/resolved';
@@ -10,12 +11,14 @@ import type { ReachedService } from '../../../engine/runtime/spec';
 import { LABEL, objectName } from '../../container/labels';
 import { LiveCopy } from '../../container/live-copy';
 import { mountContents } from '../../container/uploads';
-import { bindMount, bindsInPlace, containerOf, containerSpec, distinctMounts } from '../container-spec';
+import { bindMount, bindsInPlace, containerOf, containerSpec, distinctMounts, OWN_NETWORK } from '../container-spec';
 import { toolsIn } from '../exec-tools';
 import { extendedVariables } from '../images/image-variables';
-import { launch, splitMounts } from '../launch';
+import { launch } from '../launch';
 import type { DockerParts } from '../parts';
+import { proxiesFor } from '../proxies';
 import { stageSecrets, withSecrets } from '../secrets';
+import { traitsOf } from '../traits';
 import { refuseSecretsIn } from './lasting-mounts';
 
 /** Ends a container's name until its `init` has passed. The name is all that can be changed on a container. */
@@ -23,6 +26,23 @@ export const OWES_INIT = '-before-init';
 
 const NANOSECONDS_PER_MS = 1e6;
 const LONGEST_START_MS = 3_600_000;
+
+/** What the engine can mount of a service's files. The rest is copied. */
+export interface ServiceFiles {
+  seesSources: boolean;
+  bound: Mount[];
+  copied: Mount[];
+  holdsCopies: boolean;
+}
+
+export async function filesOf(
+  { disk }: DockerParts,
+  { paths, service }: ServiceSpec,
+  image: string,
+): Promise<ServiceFiles> {
+  const [seesSources, mounts] = await Promise.all([disk.sees(paths, image), disk.split(service.mounts, image)]);
+  return { seesSources, ...mounts, holdsCopies: (!seesSources && paths.length > 0) || mounts.copied.length > 0 };
+}
 
 export function lastingAliasOf({ name }: Pick<Service, 'name'>): string {
   return objectName(name, 'alias');
@@ -32,11 +52,12 @@ export async function launchService(
   { client, volumes, networks }: DockerParts,
   spec: ServiceSpec,
   form: ContainerForm,
-  given: { image: string; labels: Record<string, string>; network: string },
+  given: { image: string; labels: Record<string, string>; network: string; address?: string; files: ServiceFiles },
   signal: AbortSignal,
 ): Promise<{ container: Container; copies: Pick<Copies, 'mounts' | 'current'> }> {
   const { service, env, needs } = spec;
-  const { bound, copied } = splitMounts(client, service.mounts);
+  const { seesSources, bound, copied } = given.files;
+  const { isPodman } = await traitsOf(client);
   const named = form.volumes.map(
     ({ name, containerPath, readOnly }): MountSettings => ({
       Type: 'volume',
@@ -47,7 +68,7 @@ export async function launchService(
   );
   const mounts = [...(await volumes.unexportedMounts(spec.unexportedPaths)), ...named, ...bound.map(bindMount)];
   const items = await mountContents(copied, spec.itemsAt);
-  if (client.engine.isLocal)
+  if (seesSources)
     mounts.unshift(
       ...bindsInPlace(
         spec.paths.filter((hostPath) => fs.existsSync(hostPath)),
@@ -59,14 +80,26 @@ export async function launchService(
   // A link is looked up at each use, so it follows a need that is restarted. A host entry would keep the old address.
   const aliasOf = (need: ReachedService) => containerOf(need)?.network === given.network && containerOf(need)?.alias;
   const isLasting = given.labels[LABEL.lifetime] === 'up' && !service.allowedHosts;
-  const linked = isLasting ? needs.filter(aliasOf) : [];
+  // Podman has no links.
+  const linked = isLasting && !isPodman ? needs.filter(aliasOf) : [];
   const pinned = needs.filter((need) => !linked.includes(need));
+  const peers = (!service.allowedHosts && form.peers) || [];
+  const direct = [
+    ...needs.map(({ hostName }) => hostName),
+    ...peers.flatMap(({ hostNames }) => hostNames),
+    ...(form.healthcheck && 'command' in form.healthcheck ? ['localhost', '127.0.0.1'] : []),
+  ];
   const base = containerSpec(service, {
     ...given,
-    env: { ...(await extendedVariables(client, given.image, spec)), ...env },
+    env: {
+      ...proxiesFor(client.engine, service, direct),
+      ...(await extendedVariables(client, given.image, spec)),
+      ...env,
+    },
     needs: pinned,
     labels: {
       ...given.labels,
+      [OWN_NETWORK]: given.network,
       [LABEL.pinned]: JSON.stringify(
         Object.fromEntries(pinned.map((need) => [need.service.name, containerOf(need)?.id])),
       ),
@@ -78,8 +111,13 @@ export async function launchService(
   const Entrypoint = form.entrypoint?.length === 0 ? [''] : form.entrypoint;
   const options = { ...withOptions(base, form), Entrypoint, Cmd: form.command, WorkingDir: form.workdir };
   if (service.definition.fields.healthcheck?.image?.value === false) options.Healthcheck = { Test: ['NONE'] };
-  const peers = (!service.allowedHosts && form.peers) || [];
-  if (isLasting || peers.length) {
+  if (isPodman && peers.length) {
+    // The domain keeps apart the peers of two files that use the same names.
+    const domain = objectName('peers', service.definition.instance.prefix);
+    const Aliases = peers.find(({ name }) => name === service.name)?.hostNames.map((name) => `${name}.${domain}`);
+    options.NetworkingConfig = { EndpointsConfig: { [given.network]: { Aliases } } };
+    options.HostConfig = { ...options.HostConfig, DnsSearch: [domain] };
+  } else if (!isPodman && (isLasting || peers.length)) {
     const targets = new Map([
       ...peers.flatMap((peer) => peer.hostNames.map((hostName) => [hostName, lastingAliasOf(peer)] as const)),
       ...linked.map((need) => [need.hostName, aliasOf(need)] as const),
@@ -155,10 +193,6 @@ function withOptions(base: ContainerCreateOptions, { options }: ContainerForm): 
       ExtraHosts: [...(base.HostConfig?.ExtraHosts ?? []), ...(options.extraHosts ?? [])],
     },
   };
-}
-
-export function holdsCopies({ client }: DockerParts, { paths, service }: ServiceSpec): boolean {
-  return !client.engine.isLocal && (paths.length > 0 || service.mounts.length > 0);
 }
 
 export function hasSecretVariables({ secrets }: ServiceSpec): boolean {

@@ -17,7 +17,7 @@ import { abortable, backoffMs, ignore, onAbort, orTimeout, sleep, withSignals } 
 import { CleanupStack } from '../../../system/cleanup';
 import { identityLabel, LABEL } from '../../container/labels';
 import { attach } from '../attach';
-import { containerOf, isForwarded } from '../container-spec';
+import { containerOf, isForwarded, OWN_NETWORK } from '../container-spec';
 import { explained } from '../errors';
 import { runExec } from '../exec';
 import { reachForwards } from '../launch';
@@ -26,7 +26,14 @@ import { NetworkLimit, removeNetworkLimitsOf } from '../network-limit';
 import type { DockerParts } from '../parts';
 import { withSecrets } from '../secrets';
 import { withPortCheck } from './port-check';
-import { hasSecretVariables, holdsCopies, lastingAliasOf, launchService, OWES_INIT } from './service-container';
+import {
+  filesOf,
+  hasSecretVariables,
+  lastingAliasOf,
+  launchService,
+  OWES_INIT,
+  type ServiceFiles,
+} from './service-container';
 
 const ATTEMPT_MS = 2000;
 const IMAGE_ATTEMPT_MS = 30_000;
@@ -52,10 +59,15 @@ export class DockerService implements ServiceDriver {
     readonly parts: DockerParts,
     readonly spec: ServiceSpec & { form: ContainerForm },
     readonly progress: LoggedProgress,
-    readonly known: { image: { id: string; digest: string }; identity: string; standing: ContainerInfo[] },
+    readonly known: {
+      image: { id: string; digest: string };
+      identity: string;
+      standing: ContainerInfo[];
+      files: ServiceFiles;
+    },
   ) {
     const running = known.standing.filter(({ State }) => State === 'running');
-    const mustFollow = spec.isWatched && spec.service.continuous && holdsCopies(parts, spec);
+    const mustFollow = spec.isWatched && spec.service.continuous && known.files.holdsCopies;
     const equal = running.find(({ Labels }) => Labels[LABEL.identity] === known.identity && !mustFollow);
     onAbort(this.#following.signal, () => this.#lastStart.abort());
     this.found = { isUp: running.length > 0, isEqual: !!equal, owesInit: !!equal?.Names[0]?.endsWith(OWES_INIT) };
@@ -80,6 +92,7 @@ export class DockerService implements ServiceDriver {
       image,
       identity,
       standing,
+      files: await filesOf(parts, spec, image.id),
     });
   }
 
@@ -97,7 +110,7 @@ export class DockerService implements ServiceDriver {
       signal,
     );
     const { Id: id, Config, HostConfig, NetworkSettings } = await container.inspect();
-    const network = HostConfig.NetworkMode ?? '';
+    const network = Config.Labels[OWN_NETWORK] ?? HostConfig.NetworkMode ?? '';
     const address = NetworkSettings.Networks[network]?.IPAddress;
     const { form, service, needs } = this.spec;
     if (form.options?.completes) {
@@ -109,7 +122,7 @@ export class DockerService implements ServiceDriver {
     }
     const check = form.healthcheck;
     // The process that served those ports for it may have gone.
-    if (this.found.isEqual) await reachForwards(this.parts.client, needs);
+    if (this.found.isEqual) await reachForwards(this.parts.client, container, needs);
     const poll = (where: Container, command: string[]) => {
       watcher.onRunning();
       return pollHealth(where, command, crashed, watcher, check?.attemptMs);
@@ -128,12 +141,13 @@ export class DockerService implements ServiceDriver {
     } else watcher.onRunning();
     // Nothing else would tell `up` of a program that ends at once.
     const isUnproven = !check && !this.found.isEqual && !this.spec.hasDependents;
-    if (!address || (isUnproven && (await orTimeout(SETTLE_MS, crashed))))
-      throw new TaskEnd('failed', `it ${await crashed}`);
+    // Podman may take longer than that to report an end.
+    const hasEnded = async () => (await orTimeout(SETTLE_MS, crashed)) || !(await container.inspect()).State.Running;
+    if (!address || (isUnproven && (await hasEnded()))) throw new TaskEnd('failed', `it ${await crashed}`);
     const alias = NetworkSettings.Networks[network]?.Aliases?.find(
       (each: string) => each === lastingAliasOf(this.spec.service),
     );
-    const copies = this.#copies ?? (holdsCopies(this.parts, this.spec) ? 'fixed' : undefined);
+    const copies = this.#copies ?? (this.known.files.holdsCopies ? 'fixed' : undefined);
     return {
       image: this.known.image.digest,
       endpoint: { kind: 'container', id, network, address, alias },
@@ -173,12 +187,12 @@ export class DockerService implements ServiceDriver {
       ? { name: limit.network, release: () => limit.remove() }
       : await parts.networks.acquire(lifetime);
     this.#cleanup.add(network.release);
-    const isLive = spec.isWatched && holdsCopies(parts, spec);
+    const isLive = spec.isWatched && known.files.holdsCopies;
     // No label could say what files it will have, so nobody may adopt it.
     const identity = isLive ? randomUUID() : known.identity;
     const labels = { ...parts.client.labels('service', service.name, lifetime), [LABEL.identity]: identity };
     const limited = limit ? { ...spec, needs: limit.needs, env: { ...spec.env, ...limit.env } } : spec;
-    const given = { image: known.image.id, labels, network: network.name };
+    const given = { image: known.image.id, labels, network: network.name, address: limit?.address, files: known.files };
     const { container, copies } = await launchService(parts, limited, spec.form, given, progress.signal);
     this.#container = container;
     this.#cleanup.add(() => stopContainer(parts, container.id));

@@ -26,15 +26,18 @@ import { bindMount, bindsInPlace, containerOf, containerSpec, distinctMounts, ID
 import { explained } from '../errors';
 import { runExec } from '../exec';
 import { extendedVariables } from '../images/image-variables';
-import { launch, splitMounts } from '../launch';
+import { launch } from '../launch';
 import { type Recipe, type StartedPlace, startShared } from '../layers/shared-start';
 import { NetworkLimit } from '../network-limit';
 import type { DockerParts } from '../parts';
+import { proxiesFor } from '../proxies';
 import { stageSecrets } from '../secrets';
 import { refuseSecretsIn } from '../services/lasting-mounts';
+import { traitsOf } from '../traits';
 import { volumeMount } from '../volumes';
 import { TaskContainer } from './task-container';
 import { callingUser, userOfImage } from './task-user';
+import { HOME } from './user-entry';
 
 /** One container for a task. Its commands are executed in it one by one. */
 export class DockerPlace implements Place {
@@ -92,10 +95,13 @@ export class DockerPlace implements Place {
   }
 
   async #start(progress: Progress): Promise<void> {
-    const { client, images, volumes, warm } = this.parts;
+    const { client, disk, images, volumes, warm } = this.parts;
     const { task, isSandbox, unexportedPaths } = this.spec;
     if (!task.continuous && !isSandbox) this.#cleanup.add(warm.pause());
-    const image = await images.ensure(task.image ?? '', { pull: false }, progress);
+    const [image, traits] = await Promise.all([
+      images.ensure(task.image ?? '', { pull: false }, progress),
+      traitsOf(client),
+    ]);
     this.image = image.digest;
 
     const limitOptions = {
@@ -110,7 +116,7 @@ export class DockerPlace implements Place {
     const secrets = stageSecrets(task, this.spec.secrets, client.context.runtimeFolder);
     this.#cleanup.add(secrets.remove);
 
-    const { bound, copied } = splitMounts(client, task.mounts);
+    const { bound, copied } = await disk.split(task.mounts, image.id);
     // Also where secrets are copied in, syncing passes them over, or one could come back as an output or an edit.
     const secretPaths = secrets.mounts.map(({ containerPath }) => containerPath);
     const layout = layoutOf(task, this.spec, [...bound.map(({ containerPath }) => containerPath), ...secretPaths]);
@@ -121,20 +127,31 @@ export class DockerPlace implements Place {
     }));
     const mounts = [...unexported, ...bound.map(bindMount)];
     // A continuous task follows edits itself, so it must see the real files.
-    const root = task.continuous && client.engine.isLocal && !isSandbox ? undefined : layout.root;
+    const isInPlace =
+      task.continuous && !isSandbox && (await disk.sees([task.directory, ...this.spec.paths], image.id));
+    const root = isInPlace ? undefined : layout.root;
     if (!root) mounts.unshift(...bindsInPlace(this.#existingPaths(), mounts));
     refuseSecretsIn(mounts, secretPaths);
-    const given = splitMounts(client, secrets.mounts);
+    // Under SELinux, a mount would cost the container its confinement.
+    const given = traits.usesSelinux
+      ? { bound: [], copied: secrets.mounts }
+      : await disk.split(secrets.mounts, image.id);
     mounts.push(...given.bound.map(bindMount));
 
-    const user = callingUser();
+    const user = callingUser(traits);
+    const owner = user ?? (await userOfImage(this.parts, task, image.id, progress));
     const isSynced = ({ containerPath }: { containerPath: string }) =>
       root !== undefined && contains(root, containerPath);
     const ingredients = {
       image: image.id,
       labels: client.labels(isSandbox ? 'sandbox' : 'task', task.name, 'run'),
       env: {
-        ...(user && { HOME: '/tmp' }),
+        ...(user && { HOME }),
+        ...proxiesFor(
+          client.engine,
+          task,
+          needs.map(({ hostName }) => hostName),
+        ),
         ...this.spec.env,
         ...(await extendedVariables(client, image.id, this.spec)),
         ...limit?.env,
@@ -147,6 +164,7 @@ export class DockerPlace implements Place {
           .filter(({ service }) => !service.allowedHosts)
           .map(containerOf)
           .find(Boolean)?.network,
+      address: limit?.address,
       publishes: !isSandbox && !limit,
     };
     const optionsWith = (ofRoot: MountSettings[]) => ({
@@ -165,9 +183,11 @@ export class DockerPlace implements Place {
     const start: Recipe['start'] = async (options, starting) => {
       const container = await launch(client, options, { needs, ports, files, signal: starting.signal });
       const running = new TaskContainer(this.parts, task, container, options);
-      if (!isSandbox) void running.commands.prepare();
+      // Without HOME among its variables, a shell takes that from the user's entry, which may be yet to come.
+      if (!isSandbox && (user || owner.uid === 0)) void running.commands.prepare();
       try {
         if (root) await running.startTools(starting);
+        await running.nameUser(owner, this.spec.env.HOME, starting.signal);
         return running;
       } catch (error) {
         await running.remove().catch(logFailure('removing a container'));
@@ -179,7 +199,6 @@ export class DockerPlace implements Place {
       return this.#cleanup.add(() => this.#running.remove());
     }
 
-    const owner = user ?? (await userOfImage(this.parts, task, image.id, progress));
     const recipe: Recipe = {
       spec: this.spec,
       // A secret that is copied in must not land in a volume with a name.

@@ -4,7 +4,9 @@ import { shownImageOf } from '../../../analysis/shown';
 import type { Progress } from '../../../engine/runtime/progress';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { ignore } from '../../../system/async';
+import { logFailure } from '../../../system/cleanup';
 import { HAS_TOOLS, ownShellOf } from '../../container/scripts';
+import type { UserIds } from '../../container/tar';
 import { outputOf } from '../../container/tools';
 import type { Client } from '../client';
 import { IDLE } from '../container-spec';
@@ -12,6 +14,7 @@ import type { Images } from '../images/images';
 import { launch } from '../launch';
 import { TaskCommands } from './task-commands';
 import { ToolShell } from './tool-shell';
+import { namingScript } from './user-entry';
 
 const HELPER_PREFIX = '/swage';
 
@@ -71,6 +74,17 @@ export class TaskContainer {
     }
     if (!imagesWithTools.get(imageId)) this.#helperTools = await this.#startHelper(progress);
     await this.tools.start();
+  }
+
+  /** Many programs fail for a user without a name. An image that cannot run this fails with a better word later. */
+  async nameUser(user: UserIds, home: string | undefined, signal: AbortSignal): Promise<void> {
+    const mounted = [
+      ...this.task.mounts.map(({ containerPath }) => containerPath),
+      ...(this.options.HostConfig?.Mounts ?? []).map(({ Target }) => Target),
+    ];
+    const script = namingScript(user, ownShellOf(this.task), mounted, home);
+    await outputOf(this.#ownTools, script, signal).catch(logFailure("naming a task's user"));
+    signal.throwIfAborted();
   }
 
   async remove(): Promise<void> {

@@ -6,12 +6,14 @@ import { IDLE } from '../container-spec';
 import { runExec } from '../exec';
 import { launch } from '../launch';
 import type { DockerParts } from '../parts';
+import type { Traits } from '../traits';
 
 const PRINT_IDS = 'while read -r key id _; do case $key in [UG]id:) echo $id;; esac; done </proc/self/status';
 
 /** Whom a task runs as, where that is not the image's user. */
-export function callingUser(): UserIds | undefined {
-  return process.platform === 'linux' ? { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 } : undefined;
+export function callingUser({ isRootless }: Traits): UserIds | undefined {
+  if (process.platform !== 'linux') return undefined;
+  return isRootless ? { uid: 0, gid: 0 } : { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 };
 }
 
 /** Only a container can tell what the name of a user stands for. */
