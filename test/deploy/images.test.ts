@@ -1,11 +1,12 @@
+import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { expect, it } from 'vitest';
 import { tryOrUndefined } from '../../daemon/system/async';
 import { clusterProject, succeed } from '../rigs/cluster';
-import { docker, silentImage } from '../rigs/docker';
+import { docker, remoteEngine, silentImage } from '../rigs/docker';
 import { project as anyProject, gate, phasesOf, until } from '../rigs/project';
-import { guardedRegistry, newName, publishFor } from '../rigs/registry';
+import { guardedRegistry, manifestOf, newName, publishFor } from '../rigs/registry';
 import { describeWith } from '../rigs/suites';
 
 const filesIn = (image: string) => docker('run', '--rm', image, 'sh', '-c', 'cd /app; find . -type f | sort');
@@ -102,6 +103,7 @@ describeBuilders('image tasks', (project, usesBuildx) => {
 
   it("start from the very image of a dep, whatever its tag or the registry's stands for", async () => {
     const [base, app, held] = [newName(), newName(), gate()];
+    await docker('run', '--rm', 'busybox', 'true');
     await docker('tag', 'busybox', base);
     await docker('push', base);
     const p = project({
@@ -167,6 +169,29 @@ describeBuilders('image tasks', (project, usesBuildx) => {
     const { code, stdout, stderr } = await p.swage(['image', 'missing', '--keep-going']);
     expect([code, stdout]).toEqual([1, expect.stringMatching(/\| (#\d+ [\d.]+ )?the cause/)]);
     expect(stderr).toMatch(/the build failed: .*(code:|status) 3[\s\S]*its Dockerfile is not at nope/);
+  });
+});
+
+describeWith('docker', 'a push', () => {
+  it('gives the digest that the registry has, and fails if another image took the tag first', async () => {
+    const [kept, taken] = [`${newName()}:1`, newName()];
+    const DOCKER_HOST = await remoteEngine((request) => {
+      if (request.includes(`${taken}/push`)) execFileSync('docker', ['tag', kept, taken]);
+      return request;
+    });
+    const p = anyProject({
+      'swage.yaml': {
+        tasks: {
+          kept: { build: { context: 'a', tags: kept, push: true, digest: 'digest' } },
+          taken: { deps: ['kept'], build: { context: 'b', tags: taken, push: true } },
+        },
+      },
+      'a/Dockerfile': `FROM scratch\nCOPY . /a\nLABEL a=${kept}\n`,
+      'b/Dockerfile': `FROM scratch\nCOPY . /b\nLABEL b=${taken}\n`,
+    });
+    const { tasks } = await p.json(['taken'], { env: { DOCKER_HOST } });
+    expect(tasks).toMatchObject([{ phase: 'succeeded' }, { error: expect.stringContaining('the tag was moved') }]);
+    expect(p.read('digest').trim().split('@')[1]).toBe((await manifestOf(kept)).digest);
   });
 });
 

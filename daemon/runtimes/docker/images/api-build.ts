@@ -11,6 +11,9 @@ import { traceWriter } from './buildkit-trace';
 import { packContext, STOWED } from './context';
 import { messagesOf } from './images';
 
+/** What BuildKit says without a session, and what the containerd store says of an uploaded context or another platform. */
+const OF_THE_API = /no active session|\/\/build-context-|failed to export image: .*content digest \S+ not found/;
+
 /** Returns the image's id. */
 export async function buildWithApi(
   { docker, engine }: Client,
@@ -39,7 +42,9 @@ export async function buildWithApi(
       else id = aux?.ID ?? id;
     }
   } catch (error) {
-    throw new TaskEnd('failed', `the build failed: ${engineMessageOf(error)}`);
+    const cause = engineMessageOf(error);
+    const advice = OF_THE_API.test(cause) ? ". This engine builds it only with Docker's buildx, so install that" : '';
+    throw new TaskEnd('failed', `the build failed: ${cause}${advice}`);
   } finally {
     file.destroy();
   }

@@ -29,9 +29,13 @@ export async function push(
     let digest: string | undefined;
     for await (const { status = '' } of messagesOf(stream, signal))
       digest = /digest: (sha256:\w+)/.exec(status)?.[1] ?? digest;
-    // A push goes by tag, which another build may have taken meanwhile.
-    const { RepoDigests } = await docker.getImage(id).inspect();
-    if (digest && RepoDigests.some((each) => each.endsWith(`@${digest}`))) return digest;
+    if (!digest) throw new Error('it ended without a digest');
+    // A push goes by tag, which another build may have taken meanwhile. Podman does not note what it has pushed.
+    const [{ RepoDigests }, { Id }] = await Promise.all([
+      docker.getImage(id).inspect(),
+      docker.getImage(tag).inspect(),
+    ]);
+    if (Id === id || RepoDigests?.some((each) => each.endsWith(`@${digest}`))) return digest;
     throw new Error('the tag was moved to another image meanwhile');
   } catch (error) {
     throw failure(tag + remark, `Docker says: ${engineMessageOf(error)}`);
