@@ -21,6 +21,7 @@ import type { ServicesReport, ServicesUpdate } from './service-status';
 import type { ListingWithStatus, StatusUpdate, TaskStatus } from './status';
 import type { TestResults } from './tests';
 import { DURATION } from './units';
+import { asOnThisMachine } from './variable-names';
 
 const strings = z.array(z.string());
 
@@ -28,7 +29,7 @@ const strings = z.array(z.string());
 const caller = z.object({
   /** The root build file, absolute. */
   file: z.string(),
-  env: z.record(z.string(), z.string().optional()),
+  env: z.record(z.string(), z.string().optional()).overwrite(asOnThisMachine),
   home: z.string(),
   set: z.record(z.string(), z.string()).default({}),
   /** An editor is asking by itself, so nothing may run for it: no sweep, and so no kubeconfig plug-in. */
@@ -110,7 +111,8 @@ const nothing = z.object({}).default({});
 const byId = z.object({ id: z.string() });
 
 export const methods = {
-  hello: method<Build & { pid: number }>()(nothing),
+  /** On Windows, `proof` is the secret of the note that names the pipe. */
+  hello: method<Build & { pid: number; proof?: string }>()(nothing),
   'daemon.status': method<DaemonStatus>()(nothing),
   /** Cancels all runs and exits. */
   'daemon.stop': method<null>()(nothing),
@@ -199,7 +201,12 @@ export const methods = {
   'terminal.find': method<Connected & { log: string }>()(z.object({ name: z.string() })),
 
   'services.down': method<{ stopped: string[]; notes: string[] }>()(
-    z.object({ ...selection, volumes: z.boolean().optional(), pruneAll: z.boolean().optional() }),
+    z.object({
+      ...selection,
+      volumes: z.boolean().optional(),
+      pruneAll: z.boolean().optional(),
+      hooks: z.boolean().optional(),
+    }),
   ),
   /** Stops one service, even if a run has started it or the build file no longer names it. */
   'services.stop': method<{ stopped: string[]; notes: string[] }>()(z.object({ caller, name: z.string() })),

@@ -26,3 +26,11 @@ export function layered<Value extends string | undefined>(...layers: Record<stri
   const entries = layers.flatMap((layer) => Object.entries(layer));
   return Object.fromEntries(new Map(entries.map((entry) => [plainName(entry[0]), entry])).values());
 }
+
+/** A copy that is read like `process.env`. Its names keep their spelling, and `Object.hasOwn` minds it. */
+export function asOnThisMachine(variables: Variables): Variables {
+  if (!IGNORES_CASE) return variables;
+  return new Proxy(variables, {
+    get: (_, name) => Reflect.get(variables, spellingIn(variables, String(name)) ?? name),
+  });
+}

@@ -1,5 +1,7 @@
 // A value such as `tools:$PATH`, which is complete only where its command runs.
 
+import { variableIn } from '../../../schema/variable-names';
+
 /** Text, the value that is there already, or a separator that goes only with such a value. */
 type Piece = string | { fallback: string } | { separator: string };
 export type Extension = Piece[];
@@ -42,7 +44,9 @@ export function extendAll(
   extensions: Record<string, Extension>,
   bases: Record<string, string | undefined>,
 ): Record<string, string> {
-  return Object.fromEntries(Object.entries(extensions).map(([name, each]) => [name, extend(each, bases[name])]));
+  return Object.fromEntries(
+    Object.entries(extensions).map(([name, each]) => [name, extend(each, variableIn(bases, name))]),
+  );
 }
 
 /** In the syntax of a shell or a Dockerfile. */

@@ -1,5 +1,7 @@
 // The caller's variables that reach a task or service outside its cache key.
 
+import { plainName } from '../../../schema/variable-names';
+
 const FLAGS = process.platform === 'win32' ? 'i' : '';
 const anyOf = (names: string[]) => new RegExp(`^(?:${names.join('|')})$`, FLAGS);
 
@@ -37,12 +39,19 @@ export function isInherited(name: string, receiver: Receiver): boolean {
 
 /** By `passEnv`, or as `CI`, which everything gets. */
 export function isPassed(name: string, { isContainer, passEnv }: Receiver): boolean {
-  return name === 'CI' || isChosen(passEnv, name, isContainer);
+  return plainName(name) === 'CI' || isChosen(passEnv, name, isContainer);
 }
 
 /** Of some variables, those that a pattern takes and no `!pattern` excludes. */
 export function namesFitting(patterns: string[], variables: object, { isContainer }: Receiver): string[] {
-  return Object.keys(variables).filter((name) => isChosen(patterns, name, isContainer));
+  const chosen = Object.keys(variables).filter((name) => isChosen(patterns, name, isContainer));
+  return chosen.flatMap((name) => spellingsOf(name, patterns));
+}
+
+/** As the build file names it, since a container and a cache key mind case where the host does not. */
+export function spellingsOf(name: string, patterns: string[]): string[] {
+  const written = new Set(patterns.filter((pattern) => plainName(pattern) === plainName(name)));
+  return written.size ? [...written] : [name];
 }
 
 function isChosen(patterns: string[], name: string, isContainer: boolean): boolean {
@@ -54,7 +63,7 @@ function isChosen(patterns: string[], name: string, isContainer: boolean): boole
 
 function takes(pattern: string, name: string, isContainer: boolean): boolean {
   if (isContainer && pattern.includes('*') && MACHINE.test(name)) return false;
-  return FLAGS ? fits(pattern.toUpperCase(), name.toUpperCase()) : fits(pattern, name);
+  return fits(plainName(pattern), plainName(name));
 }
 
 /** In the pattern, `*` stands for any text. */

@@ -1,3 +1,4 @@
+import { plainName, variableIn } from '../../../schema/variable-names';
 import { LIMITS } from '../limits';
 import type { Instance, Variable } from '../model';
 import { error, type Problem, type Span, warning } from '../problem';
@@ -112,8 +113,10 @@ export class Scope {
       [this.outside.env, 'host'],
     ] as const)
       for (const name of namesFitting(patterns, given, this.user)) {
-        const text = own(given, name);
-        const isSet = this.values.has(name) || this.declared.has(name) || this.user.secretNames.includes(name);
+        const text = variableIn(given, name);
+        const isSame = (other: string) =>
+          this.user.isContainer ? other === name : plainName(other) === plainName(name);
+        const isSet = [...this.values.keys(), ...this.declared.keys(), ...this.user.secretNames].some(isSame);
         if (text !== undefined && !isSet) this.values.set(name, { text, origin });
       }
   }
@@ -122,7 +125,7 @@ export class Scope {
   expand(field: Leaf): Filled[] {
     if (!field.fill) return [this.substitute(field) ?? []].flat();
     this.usedOutside = true;
-    const given = (name: string) => own(this.outside.set, name) ?? own(this.outside.env, name);
+    const given = (name: string) => own(this.outside.set, name) ?? variableIn(this.outside.env, name);
     return field.fill({ given, problems: this.problems });
   }
 
@@ -173,8 +176,11 @@ export class Scope {
   /** An entry of `.env`, with its references filled. */
   dotenvValue(name: string, instance = this.place.instance): string | Problem | undefined {
     this.#dotenvs ??= new Map();
-    const given = (other: string) => own(this.outside.set, other) ?? own(this.outside.env, other);
-    const values = this.#dotenvs.get(instance) ?? new DotenvValues([instance.dotenv, this.place.root.dotenv], given);
+    const files = [instance.dotenv, this.place.root.dotenv];
+    const fromHost = (other: string) =>
+      (files.some((file) => file.has(other)) ? own : variableIn)(this.outside.env, other);
+    const given = (other: string) => own(this.outside.set, other) ?? fromHost(other);
+    const values = this.#dotenvs.get(instance) ?? new DotenvValues(files, given);
     this.#dotenvs.set(instance, values);
     return values.get(name);
   }
@@ -191,7 +197,7 @@ export class Scope {
 
   /** For a use that cannot wait until the command runs. */
   #completed(name: string, extension: Extension): string {
-    return extend(extension, isInherited(name, this.user) ? own(this.outside.env, name) : undefined);
+    return extend(extension, isInherited(name, this.user) ? variableIn(this.outside.env, name) : undefined);
   }
 
   #imported({ value: field }: Variable): Value | undefined {
@@ -296,7 +302,9 @@ export class Scope {
       // References are followed only across `with`, which leads towards the root and so never in a circle.
       if (variable.isInput || asker.isInput) return this.#evaluateInItsFile(variable);
     }
-    return undefined;
+    // Another spelling comes last, so that Windows' `OS` does not take the place of a project's `os`.
+    const respelt = skipsHost ? undefined : variableIn(this.outside.env, name);
+    return respelt === undefined ? undefined : { text: respelt, origin: 'host' };
   }
 }
 

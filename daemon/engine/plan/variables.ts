@@ -2,12 +2,13 @@
 
 import path from 'node:path';
 import type { Caller } from '../../../schema/protocol';
+import { layered, spellingIn } from '../../../schema/variable-names';
 import { parseResources } from '../../analysis/keys/fields';
 import { publishedPorts } from '../../analysis/keys/ports';
 import { containerPathOf } from '../../analysis/paths';
 import type { Task, Work } from '../../analysis/resolved';
 import { extend, extendAll } from '../../analysis/variables/extension';
-import { isInherited, isPassed, type Receiver } from '../../analysis/variables/inherited';
+import { isInherited, isPassed, type Receiver, spellingsOf } from '../../analysis/variables/inherited';
 import { placementOf } from '../runtime/placement';
 import type { Spec } from '../runtime/spec';
 import { terminalVariables } from './connection';
@@ -22,6 +23,13 @@ function picked(env: Caller['env'], takes: (name: string) => boolean): Record<st
   );
 }
 
+function passedToContainer(env: Caller['env'], passEnv: string[]): Record<string, string> {
+  const passed = Object.entries(picked(env, (name) => isPassed(name, { isContainer: true, passEnv })));
+  return Object.fromEntries(
+    passed.flatMap(([name, value]) => spellingsOf(name, ['CI', ...passEnv]).map((each) => [each, value])),
+  );
+}
+
 function receiverOf(work: Work): Receiver {
   return { isContainer: work.kind === 'service' ? work.form.type !== 'host' : !!work.image, passEnv: work.passEnv };
 }
@@ -32,19 +40,12 @@ export function hostVariables(
   caller: Caller,
 ): Record<string, string> {
   const inherited = picked(caller.env, (name) => isInherited(name, { isContainer: false, passEnv }));
-  // Windows calls it `Path`, and takes any spelling for the same variable.
-  for (const name of process.platform === 'win32' ? Object.keys(extensions) : []) {
-    const spelling = Object.keys(inherited).find((each) => each.toUpperCase() === name.toUpperCase()) ?? name;
-    const value = inherited[spelling];
-    delete inherited[spelling];
-    if (value !== undefined) inherited[name] = value;
-  }
-  return { ...inherited, ...env, ...extendAll(extensions, inherited) };
+  return layered(inherited, env, extendAll(extensions, inherited));
 }
 
 /** What an image task's build arguments are taken from. */
 export function buildVariables(task: Task, { env }: Caller): Record<string, string> {
-  const passed = picked(env, (name) => name !== 'CI' && isPassed(name, { isContainer: true, passEnv: task.passEnv }));
+  const passed = picked(passedToContainer(env, task.passEnv), (name) => name !== 'CI');
   return { ...passed, ...task.env, ...extendAll(task.extensions, env) };
 }
 
@@ -68,12 +69,11 @@ export function variablesFor(work: Work, needs: Need[], plan: Plan): Pick<Spec, 
       ...work.env,
     };
     const all = hostVariables({ ...work, env }, caller);
-    const name =
-      Object.keys(all).find((each) => (process.platform === 'win32' ? each.toUpperCase() : each) === 'PATH') ?? 'PATH';
+    const name = spellingIn(all, 'PATH') ?? 'PATH';
     if (work.bin.length) all[name] = [...work.bin, all[name] ?? []].flat().join(path.delimiter);
     return { env: all, extensions: {} };
   }
-  const passed = picked(caller.env, (name) => isPassed(name, receiver));
+  const passed = passedToContainer(caller.env, work.passEnv);
   const env = { ...terminalVariables(work, plan), ...passed, ...work.env };
   for (const [name, location] of Object.entries(locations)) env[name] ??= containerPathOf(location);
   const extensions: Spec['extensions'] = {};
