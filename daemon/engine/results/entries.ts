@@ -20,9 +20,19 @@ export function storedFilesOf({ base, items }: Snapshot): StoredFile[] {
     path: portablePath(base, itemPath),
     kind,
     content,
-    mode: mode & 0o777,
+    mode: process.platform === 'win32' ? modeFromWindows(mode) : mode & 0o777,
     size: kind === 'file' ? size : 0,
   }));
+}
+
+/** Windows tells only whether a file is read-only. As in a container, any may be a program. */
+function modeFromWindows(mode: number): number {
+  return 0o555 | (mode & 0o200);
+}
+
+/** Earlier releases stored Windows' own modes, with which no folder can be entered. */
+function hasWindowsModes({ outputs }: Entry): boolean {
+  return outputs.some(({ kind }) => kind === 'folder') && outputs.every(({ mode }) => mode === 0o666 || mode === 0o444);
 }
 
 const placed = new WeakMap<Entry, { task: Task; files: FileEntry[] }>();
@@ -35,11 +45,12 @@ export function filesOf(task: Task, entry: Entry): FileEntry[] {
 }
 
 function place(task: Task, entry: Entry): FileEntry[] {
+  const isFromWindows = hasWindowsModes(entry);
   const files = entry.outputs.map(({ path, kind, content, mode, size }) => ({
     path: resolvePortable(task.directory, path),
     kind,
     content,
-    mode,
+    mode: isFromWindows ? modeFromWindows(mode) : mode,
     size,
   }));
   if (!entry.isLegacy) return files;

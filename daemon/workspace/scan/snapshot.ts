@@ -151,8 +151,11 @@ function* linesOf({ base, items }: Snapshot): Generator<string | Buffer> {
     );
 }
 
+/** Windows has none, so there a file from a container or another system's entry is the same without it. */
+const EXECUTABLE = process.platform === 'win32' ? 0 : 0o100;
+
 /** Of a file's mode only the executable bit counts: the rest follows each machine's umask. */
 export function signatureOf({ kind, content, mode }: FileEntry): string {
-  if (kind === 'file') return (mode & 0o100 ? 'x' : 'f') + content;
+  if (kind === 'file') return (mode & EXECUTABLE ? 'x' : 'f') + content;
   return kind === 'link' ? `l${content}` : 'd';
 }

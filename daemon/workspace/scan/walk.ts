@@ -120,7 +120,7 @@ export class Walk {
     if (!kind) return undefined;
     // Judged before the read: a write after this moment gets a later stamp.
     const settled = isSettled(stats, Date.now());
-    let content = kind === 'link' ? decodePath(fs.readlinkSync(raw(target), 'buffer')) : '';
+    let content = kind === 'link' ? linkContentOf(target) : '';
     if (kind === 'file')
       content = (size < SMALL_FILE_BYTES && hashSmallFile(target, size)) || (await hashLargeFile(target));
     if (cached?.content === content && sameStamp(cached, stats)) {
@@ -149,4 +149,10 @@ function entriesOf(folder: string): Listed[] {
 
 function unreadable(target: string, cause: unknown): UserError {
   return Object.assign(new UserError(`cannot read ${target}: ${messageOf(cause)}`), { cause });
+}
+
+/** Windows turns the slashes of a relative link round. A container, and another system's entry, have them forward. */
+function linkContentOf(link: string): string {
+  const content = decodePath(fs.readlinkSync(raw(link), 'buffer'));
+  return path.isAbsolute(content) ? content : content.replaceAll(path.sep, '/');
 }

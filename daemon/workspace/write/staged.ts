@@ -6,6 +6,7 @@ import { lstatIfPresent, removeTree } from '../../system/files';
 import { isOverdue, yieldToEventLoop } from '../../system/pace';
 import { stagingBeside } from '../../system/staging';
 import type { FileEntry } from '../scan/snapshot';
+import { linkTypesAmong } from './link-types';
 
 /**
  * New files under names that no scan sees, beside where they are to go. A new folder is built whole and takes one
@@ -21,6 +22,7 @@ export class Staged {
   /** Makes the folders and links. Parents come before their children. `open` makes a folder ready to be written in. */
   async lay(entries: readonly FileEntry[], open: (folder: string) => void): Promise<void> {
     const inPlace = new Set<string>();
+    const typeOf = process.platform === 'win32' ? linkTypesAmong(entries) : undefined;
     for (const entry of entries) {
       if (isOverdue()) await yieldToEventLoop();
       const parent = path.dirname(entry.path);
@@ -35,7 +37,7 @@ export class Staged {
       if (entry.kind === 'file') continue;
       const place = this.placeOf(entry);
       // Neither call accepts a name that is taken, as it may be by a link that differs only in case.
-      if (entry.kind === 'link') fs.symlinkSync(raw(entry.content), raw(place));
+      if (entry.kind === 'link') fs.symlinkSync(raw(entry.content), raw(place), typeOf?.(entry));
       else fs.mkdirSync(raw(place));
       if (entry.kind === 'folder') this.#folders.set(entry.path, place);
     }
