@@ -58,11 +58,12 @@ export function parseMount(text: string, directory: string, home: string): Mount
     throw new InvalidField(`is not a mount. Write path or host:container, with an optional :ro`);
   }
   // In hammerkit `$PWD` means the home directory on the host side, and the task directory on the other.
-  const hostPath = path.resolve(
-    directory,
-    host.replace(/^(\$PWD|~)(?=$|[/\\])/, () => home),
-  );
-  const inContainer = container.replace(/^\$PWD(?=$|\/)/, '.').replace(/^~(?=$|\/)/, () => containerPathOf(home));
+  const onHost = host.replace(/^(\$PWD|~)(?=$|[/\\])/, () => home);
+  // Such a socket lies in the engine's virtual machine, and on no drive of Windows.
+  const hostPath = /^\/.*\.sock$/.test(onHost) ? path.posix.normalize(onHost) : path.resolve(directory, onHost);
+  const inContainer = (parts.length > 1 ? container : containerPathOf(container))
+    .replace(/^\$PWD(?=$|\/)/, '.')
+    .replace(/^~(?=$|\/)/, () => containerPathOf(home));
   return { text, hostPath, containerPath: path.posix.resolve(containerPathOf(directory), inContainer), readOnly };
 }
 
