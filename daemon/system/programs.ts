@@ -1,15 +1,19 @@
 // Starting the user's own programs, such as git, helm or a credential helper.
-import { type ChildProcess, type SpawnOptions, spawn, spawnSync } from 'node:child_process';
+
+import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import spawnScript from 'cross-spawn';
 import { codeOf, UserError } from '../../schema/errors';
 import { variableIn } from '../../schema/variable-names';
 import { ignore, onAbort, tryOrUndefined } from './async';
+import { endTrees, type Root, rootOf } from './windows-processes';
 
 const MOST_OUTPUT_BYTES = 256 * 2 ** 20;
 /** In Windows' own order. The rest of `PATHEXT`, such as `.js`, are documents that another program opens. */
 const WINDOWS_EXTENSIONS = ['.com', '.exe', '.bat', '.cmd'];
+
+const roots = new WeakMap<ChildProcess, Root>();
 
 export interface ProgramOptions {
   cwd?: string;
@@ -24,6 +28,13 @@ export interface ProgramOptions {
  */
 export const startProgram = ((program: string, args: string[], options: SpawnOptions): ChildProcess => {
   if (process.platform !== 'win32') return spawn(program, args, options);
+  const startedAt = Date.now();
+  const child = startOnWindows(program, args, options);
+  if (child.pid) roots.set(child, rootOf(child, startedAt));
+  return child;
+}) as typeof spawn;
+
+function startOnWindows(program: string, args: string[], options: SpawnOptions): ChildProcess {
   const hidden = { ...options, windowsHide: true };
   // Given the bare name, Windows would look in the working directory. Nothing is found below a file.
   const file = findOnWindows(program, options) ?? path.join(process.execPath, 'missing');
@@ -31,10 +42,10 @@ export const startProgram = ((program: string, args: string[], options: SpawnOpt
   if (args.some((each) => /[\r\n]/.test(each)))
     throw new UserError(`${file} is a batch file, and cannot take an argument with a line break`);
   return spawnScript(file, args, hidden);
-}) as typeof spawn;
+}
 
 /** As on other systems, a bare name is looked for in `PATH` alone, so a checkout cannot stand in for `git`. */
-export function findOnWindows(program: string, { cwd = '.', env = process.env }: SpawnOptions): string | undefined {
+function findOnWindows(program: string, { cwd = '.', env = process.env }: SpawnOptions): string | undefined {
   const hasExtension = WINDOWS_EXTENSIONS.includes(path.extname(program).toLowerCase());
   const names = hasExtension ? [program] : WINDOWS_EXTENSIONS.map((extension) => program + extension);
   const searched = (variableIn(env, 'PATH') ?? process.env.PATH ?? '').replaceAll('"', '').split(';').filter(Boolean);
@@ -50,14 +61,10 @@ function isProgramFile(file: string): boolean {
 
 /** On Windows it ends what the program has started too, since a batch file's child would outlive it. */
 export function endProgram(child: ChildProcess, signal: NodeJS.Signals = 'SIGTERM'): void {
-  if (process.platform === 'win32' && child.pid && child.exitCode === null && !child.signalCode)
-    spawnSync(systemProgram('taskkill'), ['/pid', String(child.pid), '/T', '/F'], { windowsHide: true });
-  child.kill(signal);
-}
-
-/** One of Windows' own, whatever `PATH` holds. */
-export function systemProgram(name: string): string {
-  return path.join(process.env.SystemRoot ?? 'C:\\Windows', 'System32', `${name}.exe`);
+  const root = roots.get(child);
+  roots.delete(child);
+  if (process.platform !== 'win32') child.kill(signal);
+  else if (root && !root.endedAt) void endTrees([root]);
 }
 
 /** Runs one of the user's tools, without a shell. Gives what it printed, or throws what it complained of. */

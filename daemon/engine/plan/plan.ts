@@ -10,7 +10,7 @@ import type { Problem } from '../../analysis/problem';
 import { resolve } from '../../analysis/resolve';
 import type { Service, Task, Work } from '../../analysis/resolved';
 import { diagnosticsOf } from '../../analysis/text/positions';
-import { quoteForPowerShell, quoteForShell } from '../../system/quote';
+import { DEFAULT_HOST_SHELL, dialectOf, QUOTE } from '../../system/quote';
 import type { Target } from '../runtime/target';
 import { TaskEnd } from '../runtime/task-end';
 import { PathIndex, projectIndexOf } from './path-index';
@@ -186,8 +186,8 @@ function withArguments(work: Work, args: string[]): Work {
   if (work.kind !== 'task' || !last) throw new UserError(`"${work.name}" has no command to pass arguments to`);
   if (work.definition.fields.args?.value === false)
     throw new UserError(`"${work.name}" takes no arguments: it has "args: false"`);
-  const usesPowerShell = work.shell ? /pwsh|powershell/i.test(work.shell) : process.platform === 'win32' && !work.image;
-  const script = [last.script.trimEnd(), ...args.map(usesPowerShell ? quoteForPowerShell : quoteForShell)].join(' ');
+  const quote = QUOTE[dialectOf(work.shell ?? (work.image ? 'sh' : DEFAULT_HOST_SHELL))];
+  const script = [last.script.trimEnd(), ...args.map(quote)].join(' ');
   return { ...work, commands: work.commands.map((each) => (each === last ? { ...last, script } : each)) };
 }
 

@@ -9,11 +9,11 @@ let told = '';
 
 /**
  * Tells a shell which process groups to kill when this process is gone, since the spawner may be killed too,
- * as when somebody kills every Node process. On Windows, Node's children end with it.
+ * as when somebody kills every Node process.
  */
 export function guard(groups: number[]): void {
   const line = groups.map((group) => -group).join(' ');
-  if (process.platform === 'win32' || line === told) return;
+  if (line === told) return;
   told = line;
   input ??= spawn('/bin/sh', ['-c', SCRIPT], { stdio: ['pipe', 'ignore', 'ignore'], detached: true })
     .on('error', ignore)

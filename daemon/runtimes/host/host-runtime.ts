@@ -1,19 +1,23 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { durationMs } from '../../../schema/units';
+import { layered } from '../../../schema/variable-names';
 import type { Command } from '../../analysis/resolved';
 import type { Attachment, AttachRequest, CommandIo, Controls, Exit, Place } from '../../engine/runtime/places';
 import type { Host, RuntimeContext } from '../../engine/runtime/runtime';
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { deferred, ignore } from '../../system/async';
+import { AS_PLAIN_NODE } from '../../system/electron';
 import { type Owner, ownerOf } from '../../system/owner';
-import { quoteForPowerShell, quoteForShell } from '../../system/quote';
+import { DEFAULT_HOST_SHELL, dialectOf, QUOTE } from '../../system/quote';
+import { endTrees, type Root } from '../../system/windows-processes';
 import type { HostSpec } from './host-service';
 import { HostServices } from './host-services';
 import type { FromSpawner, ToSpawner } from './messages';
 import { placeSecretFiles, removeMade } from './secret-files';
 
-const DEFAULT_SHELL = process.platform === 'win32' ? 'powershell.exe' : '/bin/sh';
+/** What makes a list of quoted words a command. */
+const RUN = { posix: 'exec ', powershell: '& ', cmd: '' };
 
 /** Runs commands on this machine, through the spawner process. */
 export class HostRuntime implements Host {
@@ -68,7 +72,7 @@ class Spawner {
       serialization: 'advanced',
       // A small heap is quick to fork.
       execArgv: ['--max-semi-space-size=1'],
-      env: { ELECTRON_RUN_AS_NODE: '1', SystemRoot: process.env.SystemRoot, PATH: process.env.PATH },
+      env: { ...AS_PLAIN_NODE, SystemRoot: process.env.SystemRoot, PATH: process.env.PATH },
       stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
     });
     this.owner = ownerOf(this.#child.pid ?? 0);
@@ -76,6 +80,7 @@ class Spawner {
       this.listeners.get('id' in message ? message.id : message.place)?.(message),
     );
     const onGone = () => {
+      if (this.isGone) return;
       this.isGone = true;
       for (const listener of this.listeners.values()) listener(undefined);
     };
@@ -104,6 +109,7 @@ class HostPlace implements Place {
   readonly #stopped = deferred();
   readonly #ids: number[] = [];
   #isStopping = false;
+  #shells: Root[] = [];
 
   constructor(
     readonly spawner: Spawner,
@@ -112,7 +118,11 @@ class HostPlace implements Place {
     readonly made: string[],
     readonly graceMs: () => number,
   ) {
-    spawner.listeners.set(this.#name, () => this.#stopped.resolve());
+    spawner.listeners.set(this.#name, (message) => {
+      if (message?.type === 'shells') this.#shells = message.roots;
+      else if (message) this.#stopped.resolve();
+      else void this.#endOrphans();
+    });
   }
 
   async exec({ script, directory }: Command, io: Omit<CommandIo, 'signal'>): Promise<Exit> {
@@ -137,10 +147,10 @@ class HostPlace implements Place {
       type: 'spawn',
       place: this.#name,
       id,
-      shell: spec.task.shell ?? DEFAULT_SHELL,
+      shell: spec.task.shell ?? DEFAULT_HOST_SHELL,
       script,
       cwd: directory,
-      env: { ...spec.env, ...spec.secrets.env },
+      env: layered(spec.env, spec.secrets.env),
       terminal,
       input,
       made: this.made,
@@ -160,11 +170,9 @@ class HostPlace implements Place {
   /** The user's own shell, or a command, in the task's folder and with its variables. */
   async attach({ command, terminal, output }: AttachRequest): Promise<Attachment> {
     const { task, env } = this.spec;
-    const words = command.length ? command : [env.SHELL ?? DEFAULT_SHELL];
-    const usesPowerShell = /pwsh|powershell/i.test(task.shell ?? DEFAULT_SHELL);
-    const script = usesPowerShell
-      ? `& ${words.map(quoteForPowerShell).join(' ')}`
-      : `exec ${words.map(quoteForShell).join(' ')}`;
+    const words = command.length ? command : [env.SHELL ?? DEFAULT_HOST_SHELL];
+    const dialect = dialectOf(task.shell ?? DEFAULT_HOST_SHELL);
+    const script = RUN[dialect] + words.map(QUOTE[dialect]).join(' ');
     const started = deferred<Controls>();
     const exit = this.exec(
       { script, directory: task.directory },
@@ -190,6 +198,11 @@ class HostPlace implements Place {
     await (this.#isStopping ? this.#stopped.promise : this.#stop(this.graceMs(), false));
     removeMade(this.made.splice(0));
     for (const key of [this.#name, ...this.#ids]) this.spawner.listeners.delete(key);
+  }
+
+  async #endOrphans(): Promise<void> {
+    await endTrees(this.#shells.map((root) => ({ ...root, endedAt: root.endedAt ?? Date.now() })));
+    this.#stopped.resolve();
   }
 
   #stop(graceMs: number, thorough: boolean): Promise<void> {

@@ -1,7 +1,16 @@
 // What the engine and its spawner process say to each other.
 
-import type { TerminalSize } from '../../../schema/terminal';
-import type { ShellRequest } from './shell-command';
+import type { Input, TerminalSize } from '../../../schema/terminal';
+import type { Root } from '../../system/windows-processes';
+
+export interface ShellRequest {
+  shell: string;
+  script: string;
+  cwd: string;
+  env: NodeJS.ProcessEnv;
+  terminal?: TerminalSize;
+  input?: Input;
+}
 
 export type ToSpawner =
   | (ShellRequest & {
@@ -24,6 +33,8 @@ export type FromSpawner =
   | { type: 'no-terminal'; id: number; why: string }
   | { type: 'exit'; id: number; code: number }
   | { type: 'error'; id: number; message: string }
+  /** On Windows, where they die with the spawner and their children do not. */
+  | { type: 'shells'; place: string; roots: Root[] }
   | { type: 'stopped'; place: string };
 
 /** Marks a task's processes, so that one that left its process group can still be found. */

@@ -1,17 +1,44 @@
-import { spawnSync } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
 import fs from 'node:fs';
+import { sleep } from '../../system/async';
 import { statusOf } from '../../system/owner';
 import { PLACE_VARIABLE } from './messages';
 
+const POLL_MS = 20;
+
+/** The processes of one task. */
+export interface Tree {
+  /** The process groups to kill if the spawner dies. */
+  readonly groups: Set<number>;
+  add(shell: ChildProcess, startedAt: number): void;
+  forgetEnded(): void;
+  /** Asks them to end, and kills them once `hasTime` says no. Without `withStrays`, a daemon that one began lives on. */
+  end(withStrays: boolean, hasTime: () => boolean): Promise<void>;
+}
+
 /** The processes of one task: its commands' process groups and, on Linux, those that left them. */
-export class ProcessTree {
+export class ProcessTree implements Tree {
   readonly groups = new Set<number>();
   readonly #strays = new Map<number, string>();
 
   constructor(readonly place: string) {}
 
+  add({ pid }: ChildProcess): void {
+    if (pid) this.groups.add(pid);
+  }
+
+  async end(withStrays: boolean, hasTime: () => boolean): Promise<void> {
+    if (withStrays) this.#findStrays();
+    if (!this.#isAlive) return;
+    this.#signal('SIGTERM');
+    while (this.#isAlive && hasTime()) await sleep(POLL_MS);
+    this.#findStrays();
+    this.#signal('SIGKILL');
+    for (let polls = 0; this.#isAlive && polls < 100; polls++) await sleep(POLL_MS);
+  }
+
   /** Reads the whole process table, which is too slow to do after every task. */
-  findStrays(): void {
+  #findStrays(): void {
     if (process.platform !== 'linux') return;
     const table = processTable();
     const members = new Set(
@@ -22,23 +49,17 @@ export class ProcessTree {
       if (members.has(pid) && !this.groups.has(group)) this.#strays.set(pid, startedAt);
   }
 
-  signal(signal: 'SIGTERM' | 'SIGKILL'): void {
-    for (const group of this.groups) {
-      // Windows has no signals and no groups; its tool ends a tree by force.
-      if (process.platform === 'win32')
-        spawnSync('taskkill', ['/pid', String(group), '/T', '/F'], { windowsHide: true });
-      else send(-group, signal);
-    }
+  #signal(signal: 'SIGTERM' | 'SIGKILL'): void {
+    for (const group of this.groups) send(-group, signal);
     for (const pid of this.#liveStrays()) send(pid, signal);
   }
 
   /** The number of a group that has ended may become a stranger's. */
   forgetEnded(): void {
-    for (const group of this.groups)
-      if (!send(process.platform === 'win32' ? group : -group, 0)) this.groups.delete(group);
+    for (const group of this.groups) if (!send(-group, 0)) this.groups.delete(group);
   }
 
-  get isAlive(): boolean {
+  get #isAlive(): boolean {
     this.forgetEnded();
     if (this.#liveStrays().length) return true;
     // Where nothing reaps orphans, as in many CI containers, a group of zombies still answers.

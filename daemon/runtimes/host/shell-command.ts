@@ -3,11 +3,13 @@ import fs from 'node:fs';
 import net from 'node:net';
 import type { Readable, Writable } from 'node:stream';
 import { messageOf } from '../../../schema/errors';
-import { END_OF_FILE, type Input, type TerminalSize } from '../../../schema/terminal';
+import { END_OF_FILE, type TerminalSize } from '../../../schema/terminal';
 import type { Controls } from '../../engine/runtime/places';
 import { ignore, tryOrUndefined } from '../../system/async';
+import type { ShellRequest } from './messages';
 import { takePipe } from './pipes';
 import { Pty } from './pty';
+import { windowsCommandLine } from './windows-shell';
 
 export interface Shell {
   child: ChildProcess;
@@ -18,15 +20,6 @@ export interface Shell {
   status?: Readable;
   /** Set if it was to have a terminal. */
   whyNoTerminal?: string;
-}
-
-export interface ShellRequest {
-  shell: string;
-  script: string;
-  cwd: string;
-  env: NodeJS.ProcessEnv;
-  terminal?: TerminalSize;
-  input?: Input;
 }
 
 /** What the commands of one task share. */
@@ -145,12 +138,8 @@ function withPipes(child: ChildProcess, writer = child.stdin?.on('error', ignore
   };
 }
 
-function startOnWindows({ shell, script, cwd, env, input }: ShellRequest): ChildProcess {
-  const start = (args: string[], more = {}) =>
-    spawn(shell, args, { cwd, env, ...more, windowsHide: true, stdio: [input ? 'pipe' : 'ignore', 'pipe', 'pipe'] });
-  const asksNothing = input === 'keyboard' ? [] : ['-NonInteractive'];
-  if (/pwsh|powershell/i.test(shell)) return start(['-NoProfile', ...asksNothing, '-Command', script]);
-  if (!/(^|[\\/])cmd(\.exe)?$/i.test(shell)) return start(['-c', script]);
-  // cmd does not understand the backslashes that Node would put before the script's quotes.
-  return start(['/d', '/s', '/c', `"${script}"`], { windowsVerbatimArguments: true });
+function startOnWindows(request: ShellRequest): ChildProcess {
+  const { shell, cwd, input } = request;
+  const { args, ...options } = windowsCommandLine(request);
+  return spawn(shell, args, { cwd, ...options, windowsHide: true, stdio: [input ? 'pipe' : 'ignore', 'pipe', 'pipe'] });
 }

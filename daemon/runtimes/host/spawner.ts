@@ -1,24 +1,26 @@
 // A small process that starts host commands. Forking it is cheaper than forking the daemon, and when the daemon dies,
 // however it dies, this one sees its pipe close and ends what it started.
+
 import fs from 'node:fs';
 import os from 'node:os';
 import { codeOf, EXIT_NOT_FOUND } from '../../../schema/errors';
-import { orTimeout, sleep } from '../../system/async';
+import { layered } from '../../../schema/variable-names';
+import { orTimeout } from '../../system/async';
 import { guard } from './guard';
 import { type FromSpawner, PLACE_VARIABLE, type ToSpawner } from './messages';
-import { ProcessTree } from './process-tree';
+import { ProcessTree, type Tree } from './process-tree';
 import { removeMade } from './secret-files';
 import { closeInput, type Shared, type Shell, startShell } from './shell-command';
+import { WindowsTree } from './windows-tree';
 
 const ORPHAN_GRACE_MS = 1000;
 /** After a command's exit, how long to wait for its pipe to close before taking it as held by a background process. */
 const DRAIN_MS = 150;
-const POLL_MS = 20;
 
 interface Place extends Shared {
   /** Of its commands. */
   ids: number[];
-  tree: ProcessTree;
+  tree: Tree;
   /** Resolve when a command's pipe has closed. */
   open: Map<Shell, Promise<void>>;
   made: string[];
@@ -35,10 +37,15 @@ function send(message: FromSpawner, then?: () => void): void {
   else then?.();
 }
 
+function newTree(place: string): Tree {
+  if (process.platform !== 'win32') return new ProcessTree(place);
+  return new WindowsTree((roots) => send({ type: 'shells', place, roots }));
+}
+
 function start({ place: name, id, made, ...request }: ToSpawner & { type: 'spawn' }): void {
   const { shell, cwd, env } = request;
   const place: Place = places.get(name) ?? {
-    tree: new ProcessTree(name),
+    tree: newTree(name),
     open: new Map(),
     ids: [],
     made,
@@ -47,7 +54,8 @@ function start({ place: name, id, made, ...request }: ToSpawner & { type: 'spawn
   places.set(name, place);
   if (!fs.existsSync(cwd)) throw new Error(`its working directory ${cwd} does not exist`);
 
-  const started = startShell({ ...request, env: { ...env, PWD: cwd, [PLACE_VARIABLE]: name } }, place);
+  const startedAt = Date.now();
+  const started = startShell({ ...request, env: layered(env, { PWD: cwd, [PLACE_VARIABLE]: name }) }, place);
   const { child, outputs, whyNoTerminal } = started;
   shells.set(id, started);
   place.ids.push(id);
@@ -56,9 +64,8 @@ function start({ place: name, id, made, ...request }: ToSpawner & { type: 'spawn
     if (codeOf(error) === 'ENOENT') send({ type: 'exit', id, code: EXIT_NOT_FOUND });
     else send({ type: 'error', id, message: `cannot start ${shell}: ${error.message}` });
   });
-  const { pid } = child;
-  if (!pid) return;
-  place.tree.groups.add(pid);
+  if (!child.pid) return;
+  place.tree.add(child, startedAt);
 
   guardAll();
 
@@ -98,14 +105,7 @@ function stop(name: string, graceMs: number, thorough: boolean): Promise<void> {
   place.killAt = Math.min(place.killAt ?? Number.POSITIVE_INFINITY, Date.now() + graceMs);
   place.stopping ??= (async () => {
     const { tree, open } = place;
-    if (thorough || open.size) tree.findStrays();
-    if (tree.isAlive) {
-      tree.signal('SIGTERM');
-      while (tree.isAlive && Date.now() < (place.killAt ?? 0)) await sleep(POLL_MS);
-      tree.findStrays();
-      tree.signal('SIGKILL');
-      for (let polls = 0; tree.isAlive && polls < 100; polls++) await sleep(POLL_MS);
-    }
+    await tree.end(thorough || open.size > 0, () => Date.now() < (place.killAt ?? 0));
     await orTimeout(1000, Promise.all(open.values()));
     for (const { outputs } of open.keys()) for (const stream of outputs) stream.destroy();
     closeInput(place);
