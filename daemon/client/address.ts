@@ -8,7 +8,10 @@ export interface Address {
   workspace: string;
   home: string;
   runtimeFolder: string;
-  /** Short whatever the other paths are, because a socket's path is cut off after about a hundred bytes. */
+  /**
+   * Short whatever the other paths are, because a socket's path is cut off after about a hundred bytes.
+   * On Windows it is the note that names the daemon's pipe.
+   */
   socket: string;
   /** Identifies the daemon's process. */
   ownerFile: string;
@@ -25,7 +28,7 @@ export function addressOf(workspace: string, env: NodeJS.ProcessEnv): Address {
     workspace,
     home,
     runtimeFolder,
-    socket: process.platform === 'win32' ? `\\\\.\\pipe\\swage-${id}` : path.join(runtimeFolder, `${id}.sock`),
+    socket: path.join(runtimeFolder, `${id}.${process.platform === 'win32' ? 'pipe' : 'sock'}`),
     ownerFile: path.join(runtimeFolder, `${id}.pid`),
     stateFolder,
     historyFolder: path.join(stateFolder, 'runs'),

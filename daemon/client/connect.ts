@@ -1,12 +1,13 @@
 import net from 'node:net';
 import { UserError } from '../../schema/errors';
-import { orTimeout, sleep, tryOrUndefined } from '../system/async';
+import { ignore, orTimeout, sleep, tryOrUndefined } from '../system/async';
 import { BUILD, isOlder } from '../system/build';
 import { readNote } from '../system/files';
 import { isAlive, pidOf } from '../system/owner';
 import { securePrivateFolder } from '../system/runtime-folder';
 import { type Address, daemonLogOf } from './address';
 import { Connection } from './connection';
+import { endpointOf, firstPipeOf } from './pipe-note';
 import { START_TIMEOUT_MS, startDaemon, takeTurnToStart } from './start';
 
 const WAKE_EVERY_MS = 1500;
@@ -33,7 +34,8 @@ export async function connect(address: Address, daemonScript: string): Promise<C
 
 export async function connectIfRunning(address: Address) {
   securePrivateFolder(address.runtimeFolder);
-  const socket = await open(address.socket);
+  const endpoint = endpointOf(address);
+  const socket = endpoint && (await open(endpoint.socket));
   if (!socket) return undefined;
   const connection = new Connection(socket);
   // Read now, since a newer daemon may overwrite the file.
@@ -49,7 +51,7 @@ export async function connectIfRunning(address: Address) {
     KILL_AFTER_MS,
     connection.call('hello', {}).catch(() => 'closed' as const),
   );
-  if (typeof build === 'object') return { connection, build };
+  if (build && build !== 'closed' && build.proof === endpoint.proof) return { connection, build };
   if (!build) {
     signal('SIGKILL');
     await orTimeout(EXIT_WAIT_MS, connection.closed);
@@ -70,11 +72,20 @@ async function startAlone(address: Address, daemonScript: string): Promise<boole
   const endTurn = takeTurnToStart(address);
   if (!endTurn) return false;
   try {
-    const startedMeanwhile = await open(address.socket);
-    if (startedMeanwhile) startedMeanwhile.destroy();
-    else await startDaemon(address, daemonScript);
+    const startedMeanwhile = await connectIfRunning(address);
+    if (startedMeanwhile) startedMeanwhile.connection.close();
+    else await retireFirstRelease(address).then(() => startDaemon(address, daemonScript));
     return true;
   } finally {
     endTurn();
   }
+}
+
+/** It is told nothing else, since nothing shows who it is. */
+async function retireFirstRelease(address: Address): Promise<void> {
+  const socket = process.platform === 'win32' && (await open(firstPipeOf(address)));
+  if (!socket) return;
+  const connection = new Connection(socket);
+  await orTimeout(EXIT_WAIT_MS, connection.call('daemon.retire', {}).catch(ignore));
+  connection.close();
 }

@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf, messageOf, UserError } from '../../schema/errors';
 import { orTimeout, tryOrUndefined } from '../system/async';
+import { AS_PLAIN_NODE } from '../system/electron';
 import { inFolderOf, readNote } from '../system/files';
 import { isAlive, SELF } from '../system/owner';
 import { type Address, daemonLogOf } from './address';
@@ -41,8 +42,8 @@ export async function startDaemon(address: Address, daemonScript: string): Promi
   // Appended to, since it may tell why the last daemon died. On a full disk the daemon does without.
   const log = tryOrUndefined(() => inFolderOf(logFile, () => fs.openSync(logFile, 'a')));
   const earlier = readNote(logFile) ?? '';
-  // In VS Code `execPath` is Electron, which this variable turns into Node. Tasks never see the daemon's variables.
-  const env = { ...process.env, ...ALLOCATOR, ELECTRON_RUN_AS_NODE: '1', NODE_OPTIONS: undefined };
+  // Tasks never see the daemon's variables.
+  const env = { ...process.env, ...ALLOCATOR, ...AS_PLAIN_NODE, NODE_OPTIONS: undefined };
   const child = spawn(process.execPath, [...V8_FLAGS, daemonScript, JSON.stringify(address)], {
     // The one folder that nobody deletes. Node cannot start a thread from a deleted one, and Windows would lock it.
     cwd: path.parse(address.runtimeFolder).root,

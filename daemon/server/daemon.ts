@@ -26,8 +26,12 @@ export class Daemon {
     readonly address: Address,
     bundleFolder: string,
   ) {
-    this.#server = new Server(address, bundleFolder, { stop: () => void this.stop(), retire: () => this.#retire() });
     this.#listener = new Listener(address, (socket) => this.#accept(socket));
+    this.#server = new Server(address, bundleFolder, {
+      endpoint: this.#listener.endpoint,
+      stop: () => void this.stop(),
+      retire: () => this.#retire(),
+    });
   }
 
   async listen(): Promise<void> {

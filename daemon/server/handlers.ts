@@ -56,7 +56,7 @@ function runOf(engine: Engine, id: string): RunRecord {
 
 /** Each method of the protocol, handed to the part that does the work. */
 export const handlers: Handlers = {
-  hello: () => ({ ...BUILD, pid: process.pid }),
+  hello: (_, { server }) => ({ ...BUILD, pid: process.pid, proof: server.lifetime?.endpoint.proof }),
   'daemon.status': (_, { server }) => server.status,
   'daemon.stop'(_, { server }) {
     // A turn later, when the answer has been sent.

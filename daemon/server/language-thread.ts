@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
 import { Worker } from 'node:worker_threads';
+import { newPipeName } from '../client/pipe-note';
 import type { Server } from './server';
 import type { Session } from './session';
 
@@ -16,7 +17,7 @@ export async function openLanguageServer(
   session: Session,
 ): Promise<{ socket: string }> {
   const name = `${process.pid}-${count++}.lsp`;
-  const socket = process.platform === 'win32' ? `${address.socket}-${name}` : path.join(address.runtimeFolder, name);
+  const socket = process.platform === 'win32' ? newPipeName() : path.join(address.runtimeFolder, name);
   if (process.platform !== 'win32') fs.rmSync(socket, { force: true });
   const env = { ...process.env, SWAGE_HOME: address.home };
   const worker = new Worker(path.join(bundleFolder, 'language.js'), { workerData: socket, env });

@@ -1,19 +1,18 @@
-import fs from 'node:fs';
-import os from 'node:os';
 import path from 'node:path';
 import type { DaemonStatus } from '../../schema/reports';
 import type { Address } from '../client/address';
 import { daemonLogOf } from '../client/address';
+import type { Endpoint } from '../client/pipe-note';
 import { Engine } from '../engine/engine';
 import type { RuntimeContext } from '../engine/runtime/runtime';
 import { isSecretFile } from '../runtimes/host/secret-files';
 import { BUILD } from '../system/build';
 import { FAILED_CLEANUPS } from '../system/cleanup';
-import { shortHash } from '../system/hash';
 import { securePrivateFolder } from '../system/runtime-folder';
 import { loadSettings } from '../workspace/project/settings';
 import { watchFolders } from '../workspace/watch/folder-watcher';
 import { watchFiles } from '../workspace/watch/watcher';
+import { checkoutIdOf } from './checkout-id';
 import { appendToLog } from './daemon-log';
 import { ProjectFeeds } from './project-feeds';
 import { LoadedRuntimes } from './runtimes';
@@ -21,8 +20,9 @@ import { ServiceFeeds } from './service-feeds';
 import type { Session } from './session';
 import { Sweeper } from './sweeper';
 
-/** How a process that serves sessions ends. */
+/** Where a daemon is found, and how it ends. */
 export interface Lifetime {
+  endpoint: Endpoint;
   stop(): void;
   retire(): void;
 }
@@ -50,7 +50,7 @@ export class Server {
       isDaemon: lifetime !== undefined,
       settings: () => loadSettings(home),
     };
-    const runtimeContext: RuntimeContext = { ...shared, workspaceId: workspaceIdOf(address) };
+    const runtimeContext: RuntimeContext = { ...shared, workspaceId: checkoutIdOf(address) };
     this.runtimes = new LoadedRuntimes(runtimeContext, bundleFolder);
     this.sweeper = new Sweeper(path.join(stateFolder, 'engines'), this.runtimes);
     this.engine = new Engine({
@@ -74,7 +74,7 @@ export class Server {
       ...BUILD,
       pid: process.pid,
       workspace: this.address.workspace,
-      socket: this.address.socket,
+      socket: (this.lifetime?.endpoint ?? this.address).socket,
       uptimeMs: Math.round(process.uptime() * 1000),
       memoryBytes: process.memoryUsage.rss(),
       activeRuns: this.engine.runs.active.length,
@@ -88,15 +88,4 @@ export class Server {
     await this.engine.close();
     this.sweeper.forgetOwn();
   }
-}
-
-/** Two people may have the same path on two machines, and share a cluster. It outlives a deleted state folder. */
-function workspaceIdOf({ workspace }: Address): string {
-  const machine = ['/etc/machine-id', '/var/lib/dbus/machine-id'].find((file) => fs.existsSync(file));
-  return shortHash(
-    [machine ? fs.readFileSync(machine, 'utf8') : '', os.hostname().replace(/\..*/, ''), os.homedir(), workspace].join(
-      '\0',
-    ),
-    10,
-  );
 }

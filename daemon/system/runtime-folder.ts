@@ -1,4 +1,5 @@
 import fs from 'node:fs';
+import os from 'node:os';
 import path from 'node:path';
 import { UserError } from '../../schema/errors';
 
@@ -8,7 +9,8 @@ import { UserError } from '../../schema/errors';
  */
 export function runtimeFolderFor(env: NodeJS.ProcessEnv): string {
   if (env.SWAGE_RUNTIME_DIR) return path.resolve(env.SWAGE_RUNTIME_DIR);
-  return process.getuid ? `/tmp/swage-${process.getuid()}` : path.join(env.LOCALAPPDATA ?? '.', 'swage', 'run');
+  if (process.getuid) return `/tmp/swage-${process.getuid()}`;
+  return path.join(env.LOCALAPPDATA || path.join(os.homedir(), 'AppData', 'Local'), 'swage', 'run');
 }
 
 /** Makes the folder, and refuses one that another user could have prepared or could enter. */
