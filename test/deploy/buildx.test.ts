@@ -4,7 +4,6 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
 import { credentialsFor } from '../../daemon/runtimes/docker/images/credentials';
-import { tryOrUndefined } from '../../daemon/system/async';
 import { analysed } from '../rigs/analysis';
 import { succeed } from '../rigs/cluster';
 import { docker, remoteEngine } from '../rigs/docker';
@@ -110,14 +109,12 @@ describeWith('buildx', 'buildx', () => {
     fs.mkdirSync(`${p.env.DOCKER_CONFIG}/cli-plugins`, { recursive: true });
     fs.symlinkSync(findProgram('docker-buildx'), `${p.env.DOCKER_CONFIG}/cli-plugins/docker-buildx`);
     for (const TOKEN of [first, second]) {
-      const { code, output } = await p.swage(['image', 'odd'], { env: { TOKEN, PATH: `${p.dir}/bin` } });
+      const { code, output } = await p.swage(['image', 'odd', '--no-daemon'], { env: { TOKEN, PATH: `${p.dir}/bin` } });
       expect([code, output]).toEqual([0, expect.stringContaining('***')]);
       expect(await docker('run', '--rm', tags, 'cat', '/seen')).toEqual([TOKEN.slice(0, 4) + key.slice(0, 4)]);
       const kept = [p.home, p.env.SWAGE_RUNTIME_DIR, p.env.DOCKER_CONFIG]
         .flatMap((folder) => fs.readdirSync(folder, { recursive: true, withFileTypes: true }))
-        .flatMap((entry) =>
-          entry.isFile() ? tryOrUndefined(() => fs.readFileSync(path.join(entry.parentPath, entry.name))) : [],
-        );
+        .flatMap((entry) => (entry.isFile() ? fs.readFileSync(path.join(entry.parentPath, entry.name)) : []));
       const everything = [output, p.read('bin/docker.log'), await docker('history', '--no-trunc', tags), kept];
       expect(String(everything).match(`${TOKEN}|${key}`)?.[0]).toBeUndefined();
     }

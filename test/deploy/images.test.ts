@@ -156,7 +156,8 @@ describeBuilders('image tasks', (project, usesBuildx) => {
     await p.swage(['cancel']);
     await run.done;
     await until(() => !isRunning(mark), 'the step to end');
-    await until(() => !fs.readdirSync(p.home, { recursive: true }).some((name) => /staging./.test(name)), 'no copy');
+    const [workspace] = fs.readdirSync(`${p.home}/workspaces`);
+    await until(() => !fs.readdirSync(`${p.home}/workspaces/${workspace}/staging`).length, 'the context to go');
   });
 
   it('use BuildKit for a Dockerfile that needs it, and show why a build fails', async () => {

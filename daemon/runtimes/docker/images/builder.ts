@@ -9,6 +9,7 @@ import { newStagingPath } from '../../../system/staging';
 import type { Client } from '../client';
 import { ifMissing } from '../errors';
 import type { DockerParts } from '../parts';
+import { traitsOf } from '../traits';
 import { buildWithApi } from './api-build';
 import { Bases } from './bases';
 import { type Buildx, findBuildx } from './buildx';
@@ -48,8 +49,7 @@ export async function holds({ docker }: Client, { id, tags, bases, parts = {} }:
 
 /** Refuses what takes buildx, if there is none. */
 async function meansFor(client: Client, { secrets, platforms }: ImageSpec, signal: AbortSignal): Promise<Means> {
-  const { Arch, Os, Components = [] } = await client.docker.version();
-  const isPodman = Components.some(({ Name }) => Name.includes('Podman'));
+  const [{ Arch, Os }, { isPodman }] = await Promise.all([client.docker.version(), traitsOf(client)]);
   const found =
     isPodman || Os === 'windows'
       ? 'This engine has no BuildKit, so use Docker with Linux containers'
