@@ -10,8 +10,30 @@ function parsed(text: string) {
 }
 
 it('reads scalars as Kubernetes does', () => {
-  const [{ object }] = parsed(`${HEAD}spec: {mode: 0644, flag: yes, day: 2024-01-02, time: 12:30}`).manifests;
-  expect(object.spec).toEqual({ mode: 420, flag: true, day: '2024-01-02', time: '12:30' });
+  const spec = '[0644, yes, 2024-01-02, 12:30, ., e2, E501, 1e3, 9007199254740993]';
+  const [{ object }] = parsed(`${HEAD}spec: ${spec}`).manifests;
+  expect(object.spec).toEqual([420, true, '2024-01-02', '12:30', '.', 'e2', 'E501', 1000, 9007199254740993n]);
+});
+
+it('finds the place of a field after text that is not indented, and of the last of two equal keys', () => {
+  const [{ placeOf }] = parsed(`${HEAD}spec:\n  b: 1\n  a: ["\\'\\'\\'x\ny",\nz]\n  b: 2\n`).manifests;
+  expect(placeOf('spec.b: wrong')).toBe('f.yaml:9:3');
+});
+
+it.each([
+  ['a: .inf', '4:4: YAML reads this as infinity'],
+  ['~: a', '4:1: this cannot be a key'],
+  ['a: !!int x', '4:10: this is no !!int'],
+  ['<<: 1', '4:1: "<<" takes a map'],
+  ['a: &a [*a]', '4:8: no anchor'],
+  [`a: &a [1]\n${`a: &a [${'*a,'.repeat(10)}]\n`.repeat(9)}`, 'aliases expand'],
+])('refuses %j', (text, problem) => {
+  expect(parsed(HEAD + text).problems).toEqual([expect.stringContaining(problem)]);
+});
+
+it('refuses values that Helm would refuse, where they are written', () => {
+  const { messages } = analysed('services:\n  a:\n    helm:\n      chart: oci://r/c\n      values: {a: [.inf], ~: 1}');
+  expect(messages()).toEqual([expect.stringMatching(/5:20.*infinity/), expect.stringMatching(/5:27.*cannot be a key/)]);
 });
 
 it('takes lists, empty documents, CRLF and a BOM', () => {
@@ -21,6 +43,15 @@ it('takes lists, empty documents, CRLF and a BOM', () => {
     problems,
     manifests.map(({ object, placeOf }) => `${object.metadata.name} ${placeOf().split(':')[1]}`),
   ]).toEqual([[], ['a 1', 'b 9']]);
+});
+
+it('takes JSON objects that follow each other', () => {
+  const json = (name: string) => JSON.stringify({ apiVersion: 'v1', kind: 'Pod', metadata: { name } }, null, '\t');
+  const { manifests, problems } = parsed(`${json('a')}\n${json('b')}${json('c')}`);
+  expect([problems, manifests.map(({ placeOf }) => placeOf())]).toEqual([
+    [],
+    ['f.yaml:1:1', 'f.yaml:8:1', 'f.yaml:14:2'],
+  ]);
 });
 
 it('reports every document that is no object', () => {
@@ -58,7 +89,6 @@ it.each([
   [{ tasks: { a: { build: {}, cmds: ['x'] } } }, 'error conflict'],
   [{ tasks: { a: { build: { push: true } } } }, 'error missing-key'],
   [{ tasks: { a: { build: { tags: 'Not valid' } } } }, 'error invalid-value'],
-  [{ tasks: { a: { build: { platforms: ['linux/amd64', 'linux/arm64'] } } } }, 'error not-supported'],
 ])('reports %j', (file, code) => {
   expect(analysed(file).codes()).toEqual([code]);
 });

@@ -16,6 +16,7 @@ import type { Entry, Filled, Leaf } from '../text/located';
 import { clusterPlaceOf, fillEach, parseEach, textOf } from '../variables/substitution';
 import type { Scope } from '../variables/variables';
 import { InvalidField } from './fields';
+import { helmValuesOf } from './helm-values';
 
 const DEFAULT_TIMEOUT = '5m';
 /** What Helm allows, which Kubernetes does too. */
@@ -78,21 +79,13 @@ function chartOf({ fields: { helm }, instance: { directory } }: ServiceDefinitio
   // `stable/redis` could be a folder as well, so its version is what marks it as a repository's.
   const isRemote = helm.repo || name.includes('://') || (helm.version && /^[\w-]+\/[\w.-]+$/.test(name));
   const given = [helm.values ?? []].flat() as (Leaf | Entry<Leaf<unknown>>)[];
-  const inline = given.filter((each) => 'key' in each);
+  const inline = given.flatMap((each) => ('key' in each && each.written) || []);
   return {
     name,
     local: isRemote ? undefined : patternOf(helm.chart),
     version: textOf(scope, helm.version),
     repo: textOf(scope, helm.repo),
     valueFiles: given.filter((each): each is Leaf => !('key' in each)).map(patternOf),
-    values: Object.fromEntries(inline.map(({ key, value }) => [key.value, substituted(scope, value)])),
+    values: helmValuesOf(scope, inline),
   };
-}
-
-function substituted(scope: Scope, { value, at }: Leaf<unknown>): unknown {
-  const inner = (each: unknown) => substituted(scope, { value: each, at });
-  if (typeof value === 'string') return textOf(scope, { value, at });
-  if (Array.isArray(value)) return value.map(inner);
-  if (typeof value !== 'object' || value === null) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, each]) => [key, inner(each)]));
 }

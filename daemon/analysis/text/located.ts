@@ -7,6 +7,7 @@ import {
   type YamlList,
   type YamlMap,
   type YamlNode,
+  type YamlPair,
   type YamlScalar,
 } from './yaml-tree';
 
@@ -32,6 +33,8 @@ export interface Filled extends Leaf {
 export interface Entry<V> {
   key: Leaf;
   value: V;
+  /** Where the schema takes any value: as it was written. */
+  written?: YamlPair;
 }
 
 /** A schema's type with each value's place: scalars become leaves and records become lists of entries. */
@@ -154,7 +157,8 @@ function readRecord(schema: z.ZodRecord<z.ZodString, z.ZodType>, node: YamlMap, 
     const { at, text } = pair.key;
     const key = readScalar(schema.keyType, pair.key, { label: 'a name', at, problems });
     const value = read(schema.valueType, pair.value, { label: `"${text}"`, at, problems });
-    return key && value !== undefined ? [{ key, value }] : [];
+    if (!key || value === undefined) return [];
+    return [schema.valueType instanceof z.ZodUnknown ? { key, value, written: pair } : { key, value }];
   });
 }
 

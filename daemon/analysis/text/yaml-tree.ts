@@ -21,6 +21,8 @@ export interface YamlScalar {
   value: unknown;
   /** The value as typed, without quotes. */
   text: string;
+  /** It has no quotes and no tag, so other programs' rules may give it another value. */
+  isPlain?: boolean;
   at: Span;
   tag?: string;
 }
@@ -181,6 +183,7 @@ class TreeBuilder {
     let node: YamlNode = this.nothing(at.start);
     if (isScalar(source)) {
       node = { kind: 'scalar', value: source.value, text: source.source ?? '', at };
+      if (source.type === 'PLAIN' && !source.tag) node.isPlain = true;
       this.#characters += node.text.length;
     } else if (isSeq(source)) {
       const items = source.items.map((item) => this.build(item as ParsedNode, at.start, depth + 1));

@@ -5,6 +5,7 @@ import { TaskEnd } from '../../../engine/runtime/task-end';
 import { type ProgramOptions, runProgram } from '../../../system/programs';
 import type { Api } from '../client/api';
 import { capabilityFlags } from './capabilities';
+import { jsonForYaml } from './json-text';
 import { type Manifest, parseManifests } from './manifests';
 
 /** A hook for any other moment, such as `pre-delete`, must not run when the chart is installed. */
@@ -35,7 +36,7 @@ export async function renderChart(
     ...chart.valueFiles.map(({ base }) => `--values="${base.replaceAll('"', '""')}"`),
     '--values=-',
   ];
-  const input = JSON.stringify(chart.values);
+  const input = jsonForYaml(chart.values);
   const template = (...more: string[]) =>
     runProgram('helm', ['template', ...flags, ...more, '--', name, chart.name], { ...options, input });
   const rendered = await template()

@@ -1,8 +1,8 @@
 // Manifest texts as objects that remember where each field was written.
 
-import { isMap as isMapNode, isScalar, isSeq, LineCounter, type Node, parseAllDocuments, type Tags } from 'yaml';
-import { messageOf } from '../../../../schema/errors';
+import { isMap as isMapNode, isScalar, isSeq, LineCounter, type Node } from 'yaml';
 import { isMap } from '../pods/overlay';
+import { contentOf, documentsIn, YamlError } from './kubernetes-yaml';
 import type { AnyObject } from './objects';
 
 export interface Manifest {
@@ -10,10 +10,6 @@ export interface Manifest {
   /** `file:line:column` of the first field that a message of the server's names, or else of the object. */
   placeOf(message?: string): string;
 }
-
-/** Kubernetes reads YAML 1.1, where `0644` is octal and `yes` is true, but leaves dates and times of day as text. */
-const asKubernetesReads = (tags: Tags) =>
-  tags.filter((tag) => typeof tag === 'string' || !(tag.format === 'TIME' || tag.tag.endsWith(':timestamp')));
 
 /** `spec.containers[0].image`, or `.spec.containers[name="web"].image`. */
 const FIELD_PATH = /(?:^|[\s"[])\.?([a-zA-Z][\w-]*(?:\.[\w-]+|\[[^\]]*\])*)(?=: |"$|",)/g;
@@ -23,6 +19,8 @@ const SECRET_KIND = /\bkind\W+Secret\b/;
 /** Adds to `problems` what cannot be an object. */
 export function parseManifests(file: string, text: string, problems: string[]): Manifest[] {
   const lineCounter = new LineCounter();
+  lineCounter.addNewLine(0);
+  for (const { index } of text.matchAll(/\n/g)) lineCounter.addNewLine(index + 1);
   const at = (offset = 0) => {
     const { line, col } = lineCounter.linePos(offset);
     return `${file}:${line}:${col}`;
@@ -37,20 +35,15 @@ export function parseManifests(file: string, text: string, problems: string[]): 
     return lack ? [] : [{ object: value as AnyObject, placeOf: (message = '') => at(offsetOf(node, message)) }];
   };
 
-  const options = { version: '1.1', customTags: asKubernetesReads, prettyErrors: false, lineCounter } as const;
-  return [...parseAllDocuments(text, options)].flatMap((document) => {
-    const [error] = document.errors;
-    // After a colon, the parser quotes the text that it does not like.
-    const isSecret = SECRET_KIND.test(text.slice(document.range[0], document.range[2]));
-    const report = (offset: number, message: string) =>
-      problems.push(`${at(offset)}: ${isSecret ? message.replace(/: .*/s, '') : message}`);
-    if (error) report(error.pos[0], error.message);
-    if (error || !document.contents) return [];
+  return [...documentsIn(text)].flatMap((document) => {
     try {
-      const value = document.toJS();
-      return value === null ? [] : manifestsIn(value, document.contents);
-    } catch (thrown) {
-      report(document.contents.range[0], messageOf(thrown));
+      const value = contentOf(document);
+      return value === null || !document.contents ? [] : manifestsIn(value, document.contents);
+    } catch (error) {
+      if (!(error instanceof YamlError)) throw error;
+      // After a colon, the parser quotes the text that it does not like.
+      const isSecret = SECRET_KIND.test(text.slice(document.range[0], document.range[2]));
+      problems.push(`${at(error.offset)}: ${isSecret ? error.message.replace(/: .*/s, '') : error.message}`);
       return [];
     }
   });
@@ -82,7 +75,7 @@ function offsetOf(root: Node, message: string): number | undefined {
 function childOf(node: Node | undefined, step: string): { start: Node; value?: Node } | undefined {
   const inner = step.replace(/^\[|\]$/g, '');
   if (isMapNode<Node, Node>(node)) {
-    const pair = node.items.find(({ key }) => isScalar(key) && String(key.value) === inner);
+    const pair = node.items.findLast(({ key }) => isScalar(key) && String(key.value) === inner);
     return pair && { start: pair.key, value: pair.value ?? undefined };
   }
   if (!isSeq<Node>(node)) return undefined;

@@ -8,6 +8,7 @@ import { selectorText } from '../client/selector';
 import { fieldManagerOf } from './declared-fields';
 import { Discovery } from './discovery';
 import type { Inventory, Listed } from './inventory';
+import { jsonForYaml } from './json-text';
 import {
   type AnyObject,
   describeRef,
@@ -147,7 +148,7 @@ export class ReleaseUpdate {
       if (action === 'replace' && path && live) await deleteAll(this.#discovery, [{ ref, path, live }], 'Background');
       // Not forced where there was nothing at the check: somebody may have made it since.
       const query = { fieldManager: fieldManagerOf(step.object), force: live !== undefined };
-      step.live = await api.apply((await this.#discovery.collectionOf(ref)) ?? '', step.object, { query, signal });
+      step.live = await api.apply((await this.#discovery.collectionOf(ref)) ?? '', step.object, { body: jsonForYaml(step.object), query, signal });
       if (action !== 'claim') this.#tell(`${VERBS[action]} ${this.#nameOf(step)}`);
     }
     await this.#followPods(step);

@@ -8,6 +8,7 @@ import { ApiError, hasStatus } from '../client/api';
 import { declaredParts, fieldManagerOf, ownsOtherFields } from './declared-fields';
 import type { Discovery } from './discovery';
 import type { Inventory } from './inventory';
+import { holdsBigint, jsonForYaml, jsonText } from './json-text';
 import type { Manifest } from './manifests';
 import {
   type AnyObject,
@@ -114,7 +115,7 @@ export class Planner {
     const namespace = isNamespaced ? metadata?.namespace || this.inventory.cluster.namespace : undefined;
     const object = { ...written, metadata: { ...metadata, namespace } };
     // Anyone who may read the inventory could check a guess at a Secret against its hash.
-    const hash = typeOf(object) === SECRET ? undefined : shortHash(JSON.stringify(object));
+    const hash = typeOf(object) === SECRET ? undefined : shortHash(jsonText(object));
     return {
       object,
       placeOf,
@@ -135,6 +136,7 @@ export class Planner {
     if (step.action === 'refuse' || step.action === 'none' || step.awaitsDefinition || !collection) return;
     try {
       step.after = await api.apply(collection, step.object, {
+        body: jsonForYaml(step.object),
         query: { dryRun: 'All', fieldManager: fieldManagerOf(step.object) },
         signal,
       });
@@ -142,7 +144,7 @@ export class Planner {
       return this.#judge(step, error);
     }
     if (live && typeOf(live) === JOB && rolloutOf(live).state === 'failed') step.action = 'replace';
-    else if (live && isDeepStrictEqual(...declaredParts(live, step.after)))
+    else if (live && isDeepStrictEqual(...declaredParts(live, step.after)) && !this.#mayDifferUnseen(step))
       step.action = ownsOtherFields(live, step.after) ? 'claim' : 'none';
   }
 
@@ -155,7 +157,7 @@ export class Planner {
       const standIn = { ...step.object, metadata: { ...step.object.metadata, namespace: 'default' } };
       const collection = await this.discovery.collectionOf({ ...step.ref, namespace: 'default' });
       await this.discovery.api
-        .call(collection ?? '', { method: 'POST', body: standIn, query: { dryRun: 'All', fieldValidation: 'Strict' } })
+        .call(collection ?? '', { method: 'POST', body: jsonText(standIn), query: { dryRun: 'All', fieldValidation: 'Strict' } })
         .catch((refusal) => hasStatus(refusal, 400, 422) && Promise.reject(refusal));
     }
   }
@@ -169,10 +171,18 @@ export class Planner {
     return owner === undefined ? isHome : owner === this.inventory.owner;
   }
 
-  #hasCleanedItselfUp({ object, ref, hash }: Step): boolean {
+  #hasCleanedItselfUp(step: Step): boolean {
+    return this.#isAsListed(step) && typeOf(step.ref) === JOB && step.object.spec?.ttlSecondsAfterFinished !== undefined;
+  }
+
+  /** The server's answers are read with their large integers rounded. */
+  #mayDifferUnseen(step: Step): boolean {
+    return holdsBigint(step.object) && !this.#isAsListed(step);
+  }
+
+  #isAsListed({ ref, hash }: Step): boolean {
     const { isUp, objects } = this.inventory.contents;
-    const hasRun = isUp && objects.some((listed) => idOf(listed.ref) === idOf(ref) && listed.hash === hash);
-    return hasRun && typeOf(ref) === JOB && object.spec?.ttlSecondsAfterFinished !== undefined;
+    return isUp && objects.some((listed) => idOf(listed.ref) === idOf(ref) && listed.hash === hash);
   }
 }
 
