@@ -29,6 +29,7 @@ export function addServiceCommands(program: Command, context: Context): void {
     .argument('[service...]')
     .option('--volumes', 'delete their named volumes too')
     .option('--prune-all', "delete releases' claims, namespaces and resource definitions too")
+    .option('--no-hooks', "do not run charts' delete hooks")
     .action((names, options) => down(context, names, options));
   withCaller(withJson(program.command('restart')))
     .description('start a service anew, or a continuous task of a run or a watch')
@@ -92,10 +93,15 @@ async function runOwnTask(context: Context, command: 'restart' | 'attach', optio
 async function down(
   context: Context,
   names: string[],
-  options: CommonOptions & { volumes?: boolean; pruneAll?: boolean },
+  options: CommonOptions & { volumes?: boolean; pruneAll?: boolean; hooks?: boolean },
 ): Promise<void> {
-  const { volumes, pruneAll } = options;
-  const result = await context.call('services.down', { ...selectionOf(context, names, options), volumes, pruneAll });
+  const { volumes, pruneAll, hooks } = options;
+  const result = await context.call('services.down', {
+    ...selectionOf(context, names, options),
+    volumes,
+    pruneAll,
+    hooks,
+  });
   if (options.json) return context.printJson(result);
   context.say(result.stopped.length ? `Stopped ${printable(result.stopped.join(', '))}.` : 'Nothing was up.');
   for (const note of result.notes) context.say(`${context.style('yellow', 'note:')} ${printable(note)}`);

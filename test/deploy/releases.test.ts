@@ -1,50 +1,11 @@
 import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import fs from 'node:fs';
 import { expect, it } from 'vitest';
 import { stringify } from 'yaml';
-import { clusterProject, kubectl, namespace, succeed } from '../rigs/cluster';
+import { kubectl, namespace, succeed } from '../rigs/cluster';
 import { example, freePort, gate, project, STACK_TRACE, until } from '../rigs/project';
+import { CLAIM, config, deployment, documents, object, podOf, releaseProject } from '../rigs/release-project';
 import { describeWith } from '../rigs/suites';
-
-const documents = (...objects: object[]) => objects.map((object) => stringify(object)).join('---\n');
-const object = (kind: string, name: string, rest = {}, apiVersion = 'v1') => ({
-  apiVersion,
-  kind,
-  metadata: { name },
-  ...rest,
-});
-const config = (name: string, data: object = { key: 'value' }) => object('ConfigMap', name, { data });
-const CLAIM = object('PersistentVolumeClaim', 'data', {
-  spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Mi' } } },
-});
-const podOf = (script: string, more = {}) => ({
-  terminationGracePeriodSeconds: 1,
-  containers: [{ name: 'main', image: 'busybox', command: ['sh', '-c', script], ...more }],
-});
-const deployment = (spec: object) =>
-  object(
-    'Deployment',
-    'web',
-    { spec: { selector: { matchLabels: { app: 'web' } }, template: { metadata: { labels: { app: 'web' } }, spec } } },
-    'apps/v1',
-  );
-
-/** With the administrator's rights, since a release may hold any kind. */
-function releaseProject(files, service = {}, { ns = namespace({ level: 'baseline' }), tasks = {} } = {}) {
-  fs.copyFileSync(process.env.KUBECONFIG, ns.kubeconfig);
-  const p = clusterProject(
-    { 'swage.yaml': { services: { app: { manifests: ['k8s'], ...service } }, tasks }, ...files },
-    { ns },
-  );
-  const names = async (kinds = 'configmaps') =>
-    (await ns.get(kinds)).map(({ metadata }) => metadata.name).filter((name) => !/^(swage-|kube-root)/.test(name));
-  const changes = async () =>
-    (await p.json(['diff'])).services[0].changes.map(
-      (each) => `${each.action} ${each.object}${each.drifted ? ' drifted' : ''}`,
-    );
-  return { ...p, names, changes };
-}
 
 describeWith(['cluster', 'helm'], 'the deploy example', () => {
   it('builds, pushes, deploys and tests, and redeploys an edit in watch mode', async () => {

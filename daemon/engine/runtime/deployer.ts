@@ -40,6 +40,8 @@ export interface RemovalOptions {
   volumes?: boolean;
   /** Claims, namespaces and resource definitions too. */
   pruneAll?: boolean;
+  /** False leaves out a chart's delete hooks. */
+  hooks?: boolean;
 }
 
 export interface Removal {

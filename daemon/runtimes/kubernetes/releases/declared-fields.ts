@@ -9,7 +9,7 @@ import { type AnyObject, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
 /** Keys are `f:name` for a field, and `k:{…}` or `v:…` for an entry of a list. An empty set takes the whole value. */
-type FieldSet = { [key: string]: FieldSet };
+export type FieldSet = { [key: string]: FieldSet };
 
 /** One for each release, so that the server sees a conflict when two of them create one object at once. */
 export function fieldManagerOf({ metadata }: AnyObject): string {
@@ -58,7 +58,7 @@ function cut(value: unknown, sets: FieldSet[]): unknown {
   return Object.fromEntries(fields);
 }
 
-function isEntry(key: string, item: unknown): boolean {
+export function isEntry(key: string, item: unknown): boolean {
   if (!/^[kv]:/.test(key)) return false;
   const wanted = JSON.parse(key.slice(2));
   if (key.startsWith('v:')) return isDeepStrictEqual(wanted, item);

@@ -1,11 +1,11 @@
 import type { ObjectChange } from '../../../../schema/reports';
 import type { ReleaseSpec } from '../../../engine/runtime/deployer';
 import { declaredParts, isDataTouched, shown } from './declared-fields';
+import { deploymentOf } from './deployment';
 import { Discovery } from './discovery';
 import type { Inventory } from './inventory';
 import { type AnyObject, describeRef, idOf, inStages } from './objects';
 import { leftoversAmong } from './pruning';
-import { render } from './render';
 import { Planner, type Step } from './steps';
 
 /** What `up` would do, from the same dry runs that it makes itself. */
@@ -14,16 +14,15 @@ export async function differencesOf(
   inventory: Inventory,
   signal: AbortSignal,
 ): Promise<ObjectChange[]> {
-  const { cluster, owner, contents } = inventory;
+  const { cluster, contents } = inventory;
   const discovery = new Discovery(cluster.api, signal);
-  const steps = await new Planner(spec, inventory, discovery).plan(await render(cluster, spec, owner, signal));
+  const { steps, owedHooks, removed } = await deploymentOf(spec, new Planner(spec, inventory, discovery), signal);
   const listed = new Map(contents.objects.map((each) => [idOf(each.ref), each]));
 
   const changes: ObjectChange[] = [];
   for (const step of inStages(steps).flat()) {
     const { action, ref, hash, live } = step;
     const last = contents.isUp ? listed.get(idOf(ref)) : undefined;
-    listed.delete(idOf(ref));
     if (action === 'none' || action === 'claim') continue;
     const isAsApplied = last !== undefined && (hash ? hash === last.hash : !live || isDataTouched(live));
     changes.push({
@@ -33,7 +32,11 @@ export async function differencesOf(
       ...textsOf(step),
     });
   }
-  for (const { ref, live, isKept } of await leftoversAmong([...listed.values()], inventory, discovery, spec)) {
+  for (const { ref, object, action } of owedHooks) {
+    const change = { action: action === 'refuse' ? action : 'create', drifted: false, before: '' } as const;
+    changes.push({ object: describeRef(ref, cluster.namespace), ...change, after: shown(object, object) });
+  }
+  for (const { ref, live, isKept } of await leftoversAmong(removed, inventory, discovery, spec)) {
     const before = shown(live, declaredParts(live, live)[0]);
     const object = describeRef(ref, cluster.namespace);
     changes.push({ object, action: isKept ? 'keep' : 'prune', drifted: false, before, after: isKept ? before : '' });

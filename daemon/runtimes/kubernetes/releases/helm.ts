@@ -2,19 +2,24 @@ import path from 'node:path';
 import { messageOf } from '../../../../schema/errors';
 import type { Chart } from '../../../analysis/resolved';
 import { TaskEnd } from '../../../engine/runtime/task-end';
+import { shortHash } from '../../../system/hash';
 import { type ProgramOptions, runProgram } from '../../../system/programs';
 import type { Api } from '../client/api';
+import { isMap } from '../pods/overlay';
 import { capabilityFlags } from './capabilities';
-import { jsonForYaml } from './json-text';
+import { hookOf } from './hooks';
+import { jsonForYaml, jsonText } from './json-text';
 import { type Manifest, parseManifests } from './manifests';
+import type { AnyObject } from './objects';
 
-/** A hook for any other moment, such as `pre-delete`, must not run when the chart is installed. */
-const INSTALL_HOOK = /(pre|post)-(install|upgrade)/;
+const DEFINITIONS_FOLDER = /^([^/]+(\/charts\/[^/]+)*\/)?crds\//;
 const LOCAL_REGISTRY = /^oci:\/\/(localhost|127(\.\d+){3}|\[::1\])(:\d+)?\//;
+const MOST_OF_A_PREFIX = 58;
 
 interface Rendering extends ProgramOptions {
   name: string;
   namespace: string;
+  isUpgrade: boolean;
   /** How messages name a file. */
   shown(file: string): string;
 }
@@ -23,11 +28,12 @@ interface Rendering extends ProgramOptions {
 export async function renderChart(
   api: Api,
   chart: Chart,
-  { name, namespace, shown, ...options }: Rendering,
+  { name, namespace, isUpgrade, shown, ...options }: Rendering,
   problems: string[],
 ): Promise<Manifest[]> {
   const flags = [
     '--include-crds',
+    ...(isUpgrade ? ['--is-upgrade'] : []),
     `--namespace=${namespace}`,
     ...(await capabilityFlags(api, options.signal)),
     ...(chart.version ? [`--version=${chart.version}`] : []),
@@ -59,9 +65,17 @@ export async function renderChart(
   for (let index = 0; index < pieces.length; index += 2) {
     const [source = '', text = ''] = pieces.slice(index);
     const file = chart.local ? shown(path.join(chart.local.base, source.replace(/^[^/]*/, ''))) : source;
-    manifests.push(...parseManifests(`${file} (as rendered)`, text, problems));
+    const isEarly = DEFINITIONS_FOLDER.test(source);
+    for (const manifest of parseManifests(`${file} (as rendered)`, text, problems, nameHook))
+      manifests.push({ ...manifest, isEarly, hook: isEarly ? undefined : hookOf(manifest.object) });
   }
-  return manifests.filter(({ object }) =>
-    INSTALL_HOOK.test(object.metadata?.annotations?.['helm.sh/hook'] ?? 'pre-install'),
-  );
+  return manifests;
+}
+
+/** A hook may leave its name to the server, but an inventory has to list it before it exists. */
+function nameHook(value: unknown): void {
+  if (!isMap(value) || !isMap(value.metadata) || !hookOf(value as AnyObject)) return;
+  const { name, generateName } = value.metadata;
+  if (!name && typeof generateName === 'string')
+    value.metadata.name = generateName.slice(0, MOST_OF_A_PREFIX) + shortHash(jsonText(value), 5);
 }

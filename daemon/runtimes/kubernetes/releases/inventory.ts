@@ -3,10 +3,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { V1ConfigMap } from '@kubernetes/client-node';
 import type { Release } from '../../../engine/runtime/deployer';
+import type { Progress } from '../../../engine/runtime/progress';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL, objectName } from '../../container/labels';
+import { hasStatus } from '../client/api';
 import type { Cluster } from '../client/cluster';
-import type { ObjectRef } from './objects';
+import { selectorText } from '../client/selector';
+import { ReleaseLock } from './lock';
+import { type AnyObject, isWorkload, type ObjectRef } from './objects';
 
 const FORMAT = 1;
 export const RELEASE_KIND = 'release';
@@ -17,6 +21,28 @@ export interface Listed {
   hash?: string;
   /** The label selector of a workload's pods. A bare pod is selected by its name, and so has an empty one. */
   pods?: string;
+  /** A hook has made it, so it may be gone, and stays when it leaves the chart. */
+  hook?: true;
+}
+
+export function listedOf({ ref, hash, live }: Pick<Listed, 'ref' | 'hash'> & { live?: AnyObject }): Listed {
+  return { ref, hash, pods: live && isWorkload(ref) ? selectorText(live.spec?.selector) : undefined };
+}
+
+export interface ChartState {
+  /** What the chart was last rendered for. */
+  last: 'install' | 'upgrade';
+  /** That has passed, with all its hooks. */
+  isDone: boolean;
+  hooks?: HookRecord | 'secret';
+}
+
+export interface HookRecord {
+  /** The hashes of the upgrade hooks. */
+  upgrade: string[];
+  /** The delete hooks, as YAML. */
+  removal: string;
+  timeoutMs: number;
 }
 
 export interface Contents {
@@ -25,11 +51,13 @@ export interface Contents {
   objects: Listed[];
   /** The service's `init` has not passed since the last change. */
   owesInit?: true;
+  chart?: ChartState;
 }
 
 export class Inventory {
   contents: Contents = { isUp: false, objects: [] };
   #stored: V1ConfigMap | undefined;
+  #lock: ReleaseLock | undefined;
 
   private constructor(
     readonly cluster: Cluster,
@@ -66,6 +94,33 @@ export class Inventory {
     return this.#stored?.metadata?.labels ?? {};
   }
 
+  get exists(): boolean {
+    return this.#stored !== undefined;
+  }
+
+  get lifetime(): 'run' | 'up' {
+    return this.labels[LABEL.owner] ? 'run' : 'up';
+  }
+
+  /** Others may change a named release, so it is locked for the action, and read again first. */
+  async locked<T>(action: () => Promise<T>, progress?: Progress): Promise<T> {
+    if (!this.isNamed) return action();
+    const { cluster, name } = this;
+    const lock = await ReleaseLock.take(cluster, `${name}.lock`, progress);
+    this.#lock = lock;
+    try {
+      this.#holding(await cluster.api.get(cluster.path('configmaps', name), { signal: progress?.signal }));
+      return await action();
+    } finally {
+      await lock.release();
+    }
+  }
+
+  /** Before each change to the release. */
+  async confirmLock(): Promise<void> {
+    await this.#lock?.confirm();
+  }
+
   async save(contents: Contents, lifetime: 'run' | 'up'): Promise<void> {
     const { cluster, name } = this;
     // A named release is nobody's in particular, so its inventory says nothing of this checkout.
@@ -74,17 +129,23 @@ export class Inventory {
       : cluster.metadata(name, { kind: RELEASE_KIND, name: this.service, lifetime });
     const data = { inventory: JSON.stringify({ version: FORMAT, ...contents }) };
     if (isDeepStrictEqual([data, metadata.labels], [this.#stored?.data, this.labels])) return;
+    await this.confirmLock();
     const object = { apiVersion: 'v1', kind: 'ConfigMap', metadata, data };
     this.#holding(await cluster.inNamespace(() => cluster.api.apply(cluster.path('configmaps'), object)));
   }
 
+  /** Its lock may have gone with the namespace, so this only makes sure that nobody else has written it. */
   async delete(): Promise<void> {
-    if (this.#stored) await this.cluster.api.delete(this.cluster.path('configmaps', this.name));
+    if (!this.#stored) return;
+    const body = { preconditions: { resourceVersion: this.#stored.metadata?.resourceVersion } };
+    await this.cluster.api
+      .call(this.cluster.path('configmaps', this.name), { method: 'DELETE', body })
+      .catch((error) => hasStatus(error, 404, 409) || Promise.reject(error));
   }
 
   #holding(stored: V1ConfigMap | undefined): this {
     this.#stored = stored;
-    if (stored) this.contents = decodeInventory(stored.data?.inventory ?? '', this.owner);
+    this.contents = stored ? decodeInventory(stored.data?.inventory ?? '', this.owner) : { isUp: false, objects: [] };
     return this;
   }
 }
@@ -98,7 +159,7 @@ function decodeInventory(text: string, owner: string): Contents {
     // Reported below.
   }
   if (stored?.version === FORMAT && Array.isArray(stored.objects))
-    return { isUp: stored.isUp, objects: stored.objects, owesInit: stored.owesInit };
+    return { isUp: stored.isUp, objects: stored.objects, owesInit: stored.owesInit, chart: stored.chart };
   const cause =
     Number(stored?.version) > FORMAT
       ? 'was written by a later version of Swage'

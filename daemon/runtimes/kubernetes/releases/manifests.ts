@@ -2,11 +2,16 @@
 
 import { isMap as isMapNode, isScalar, isSeq, LineCounter, type Node } from 'yaml';
 import { isMap } from '../pods/overlay';
+import type { Hook } from './hooks';
 import { contentOf, documentsIn, YamlError } from './kubernetes-yaml';
 import type { AnyObject } from './objects';
 
 export interface Manifest {
   object: AnyObject;
+  /** Only a chart has hooks. */
+  hook?: Hook;
+  /** It is from a chart's `crds` folder, which comes before the hooks. */
+  isEarly?: boolean;
   /** `file:line:column` of the first field that a message of the server's names, or else of the object. */
   placeOf(message?: string): string;
 }
@@ -16,8 +21,13 @@ const FIELD_PATH = /(?:^|[\s"[])\.?([a-zA-Z][\w-]*(?:\.[\w-]+|\[[^\]]*\])*)(?=: 
 
 const SECRET_KIND = /\bkind\W+Secret\b/;
 
-/** Adds to `problems` what cannot be an object. */
-export function parseManifests(file: string, text: string, problems: string[]): Manifest[] {
+/** Adds to `problems` what cannot be an object, even after `complete`. */
+export function parseManifests(
+  file: string,
+  text: string,
+  problems: string[],
+  complete?: (value: unknown) => void,
+): Manifest[] {
   const lineCounter = new LineCounter();
   lineCounter.addNewLine(0);
   for (const { index } of text.matchAll(/\n/g)) lineCounter.addNewLine(index + 1);
@@ -30,6 +40,7 @@ export function parseManifests(file: string, text: string, problems: string[]): 
       const items = childOf(node, 'items')?.value;
       return value.items.flatMap((item, index) => manifestsIn(item, childOf(items, `[${index}]`)?.value ?? node));
     }
+    complete?.(value);
     const lack = lackOf(value);
     if (lack) problems.push(`${at(node.range?.[0])}: ${lack}`);
     return lack ? [] : [{ object: value as AnyObject, placeOf: (message = '') => at(offsetOf(node, message)) }];

@@ -72,8 +72,9 @@ export function isWorkload(ref: ObjectRef): boolean {
 }
 
 /** Deleting one of these destroys data, or other people's objects. */
-export function isPrecious(ref: ObjectRef): boolean {
-  return [NAMESPACE, DEFINITION, CLAIM, 'PersistentVolume'].includes(typeOf(ref));
+export function isProtected(object: AnyObject): boolean {
+  const isPrecious = [NAMESPACE, DEFINITION, CLAIM, 'PersistentVolume'].includes(typeOf(object));
+  return isPrecious || object.metadata?.annotations?.['helm.sh/resource-policy'] === 'keep';
 }
 
 export function podSpecOf(object: AnyObject): V1PodSpec | undefined {

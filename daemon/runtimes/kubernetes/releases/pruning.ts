@@ -10,7 +10,7 @@ import {
   CLAIM,
   describeRef,
   inStages,
-  isPrecious,
+  isProtected,
   isWorkload,
   type ObjectRef,
   OWNER_ANNOTATION,
@@ -38,8 +38,7 @@ export async function leftoversAmong(
     const path = await discovery.pathOf(each.ref);
     const live = path && (await discovery.api.get<AnyObject>(path, { signal: discovery.signal }));
     if (!path || !live || live.metadata?.annotations?.[OWNER_ANNOTATION] !== owner) continue;
-    const isProtected = isPrecious(each.ref) || live.metadata?.annotations?.['helm.sh/resource-policy'] === 'keep';
-    const isKept = isProtected && !pruneAll && !(volumes && typeOf(each.ref) === CLAIM);
+    const isKept = isProtected(live) && !pruneAll && !(volumes && typeOf(each.ref) === CLAIM);
     leftovers.push({ ...each, path, live, isKept });
   }
   return leftovers;
@@ -50,11 +49,13 @@ export async function leftoversAmong(
  * With `Foreground`, a workload is not gone until its pods are.
  */
 export async function deleteAll(
+  inventory: Inventory,
   { api, signal }: Discovery,
   doomed: { ref: ObjectRef; path: string; live: AnyObject }[],
   policy: 'Foreground' | 'Background',
 ): Promise<void> {
   for (const stage of inStages(doomed).reverse()) {
+    await inventory.confirmLock();
     const deadline = Date.now() + GONE_TIMEOUT_MS;
     for (const { ref, path, live } of stage) {
       // The precondition spares an object that somebody has made in its place meanwhile.

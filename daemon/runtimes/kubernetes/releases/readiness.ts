@@ -38,9 +38,11 @@ export class Readiness {
     workloads: Map<Step, WorkloadPods>,
     { timeoutMs, restarts }: { timeoutMs: number; restarts: number },
     { activity, signal }: Progress,
+    /** Called between two looks at them. Its own time does not count. */
+    meanwhile?: (waitedMs: number) => Promise<void>,
   ): Promise<void> {
     const waiting = new Map(workloads);
-    for (const deadline = Date.now() + timeoutMs; ; await sleep(POLL_MS, signal)) {
+    for (let startedAt = Date.now(); ; await sleep(POLL_MS, signal)) {
       const delays: string[] = [];
       for (const [step, pods] of waiting) {
         const rollout = await this.#rolloutOf(step, signal);
@@ -57,15 +59,18 @@ export class Readiness {
         delays.push(delay);
       }
       if (!delays.length) return;
-      if (Date.now() > deadline)
+      if (Date.now() - startedAt > timeoutMs)
         throw new TaskEnd('failed', `it was not ready within ${formatDuration(timeoutMs)}: ${delays.join('; ')}`);
       activity(`waiting for ${delays[0]}`);
+      const waitedMs = Date.now() - startedAt;
+      await meanwhile?.(waitedMs);
+      startedAt = Date.now() - waitedMs;
     }
   }
 
   async #rolloutOf(step: Step, signal: AbortSignal): Promise<Rollout> {
     const live = await this.discovery.api.get<AnyObject>((await this.discovery.pathOf(step.ref)) ?? '', { signal });
-    if (live) return rolloutOf(live);
+    if (live) return rolloutOf(live, step.hook && 'to its end');
     const uid = step.live?.metadata?.uid;
     if (this.#jobs.get(step)?.all.some(({ metadata }) => metadata?.uid === uid))
       return { state: 'waiting', why: 'it has ended' };

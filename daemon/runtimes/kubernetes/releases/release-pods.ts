@@ -1,5 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import { ignore } from '../../../system/async';
+import { ignore, orTimeout } from '../../../system/async';
 import type { Cluster } from '../client/cluster';
 import { Informer } from '../client/informer';
 import { readPodLog } from '../pods/pod-log';
@@ -7,6 +7,8 @@ import { exitOf, obstacleOf, statusesOf, unschedulableBecause } from '../pods/po
 import type { Listed } from './inventory';
 
 const EARLIER_LINES = 20;
+/** The log of a container that still runs has no end. */
+const LOG_END_MS = 5000;
 
 export function podsPathOf(cluster: Cluster, { ref }: Listed): string {
   return cluster.at(ref.namespace).path('pods');
@@ -19,13 +21,14 @@ export function isPodOf({ ref, pods }: Listed, pod: V1Pod): boolean {
 /** The pods of one workload of a release: their logs, and what keeps them from getting ready. */
 export class WorkloadPods {
   readonly #informer: Informer<V1Pod>;
-  readonly #followed = new Set<string>();
+  readonly #followed = new Map<string, Promise<void>>();
   /** Pods from before the workload was changed. Their troubles are what the change may be mending. */
   #outdated = new Set<string | undefined>();
 
   constructor(
     readonly cluster: Cluster,
     readonly listed: Listed,
+    readonly extent?: 'whole logs',
   ) {
     this.#informer = new Informer(cluster.api, podsPathOf(cluster, listed), listed.pods || undefined);
   }
@@ -40,6 +43,10 @@ export class WorkloadPods {
 
   async follow(output: (data: Uint8Array) => void, signal: AbortSignal): Promise<void> {
     await this.#informer.listen(() => this.#followLogs(output, signal), signal);
+  }
+
+  async untilLogsEnd(): Promise<void> {
+    await orTimeout(LOG_END_MS, Promise.all(this.#followed.values()));
   }
 
   markOutdated(): void {
@@ -70,15 +77,15 @@ export class WorkloadPods {
       for (const { name: container } of statusesOf(pod).filter(({ containerID }) => containerID)) {
         const id = `${pod.metadata?.uid} ${container}`;
         if (this.#followed.has(id)) continue;
-        this.#followed.add(id);
-        readPodLog(this.cluster.at(this.listed.ref.namespace), {
+        const reading = readPodLog(this.cluster.at(this.listed.ref.namespace), {
           pod: pod.metadata?.name ?? '',
           container,
           follow: true,
-          tail: EARLIER_LINES,
+          tail: this.extent ? undefined : EARLIER_LINES,
           output: prefixingLines(`${this.listed.ref.name}/${container}: `, output),
           signal,
-        }).catch(ignore);
+        });
+        this.#followed.set(id, reading.catch(ignore));
       }
     }
   }

@@ -3,12 +3,12 @@ import type { SyncRule } from '../../../analysis/resolved';
 import type { ReleaseSpec } from '../../../engine/runtime/deployer';
 import type { LoggedProgress } from '../../../engine/runtime/progress';
 import { sleep } from '../../../system/async';
-import { ApiError } from '../client/api';
-import { selectorText } from '../client/selector';
-import { fieldManagerOf } from './declared-fields';
+import { applyStep } from './apply';
+import { type Deployment, deploymentOf, without } from './deployment';
 import { Discovery } from './discovery';
-import type { Inventory, Listed } from './inventory';
-import { jsonForYaml } from './json-text';
+import { HookRunner } from './hook-runner';
+import { hooksAt } from './hooks';
+import { type Inventory, type Listed, listedOf } from './inventory';
 import {
   type AnyObject,
   describeRef,
@@ -16,7 +16,7 @@ import {
   inStages,
   isWorkload,
   JOB,
-  OWNER_ANNOTATION,
+  NAMESPACE,
   podSpecOf,
   stageOf,
   typeOf,
@@ -24,24 +24,23 @@ import {
 import { deleteAll, keptNote, leftoversAmong } from './pruning';
 import { Readiness } from './readiness';
 import { WorkloadPods } from './release-pods';
-import { refuse, render } from './render';
-import { isChange, Planner, type Step } from './steps';
+import { refuse } from './render';
+import { defines, isChange, Planner, type Step } from './steps';
 
-const POLL_MS = 250;
-/** How long a new definition may take to be served, and a changed one to take effect. */
-const SERVED_TIMEOUT_MS = 30_000;
-const CHANGED_DEFINITION_MS = 3000;
+/** Helm does not wait by default, so there are charts whose pods cannot get ready before their `post-` hooks have run. */
+const POST_HOOK_PATIENCE_MS = 30_000;
 /** Nodes learn of a Service's new pods up to a second after these are ready, and nothing tells when they have. */
 const ROUTING_LAG_MS = 1000;
 const VERBS = { create: 'created', update: 'updated', replace: 'replaced' };
 
-/** One `up` of one release: check, apply in stages, wait, prune. */
+/** One `up` of one release: check, apply in stages, wait, prune, with a chart's hooks before and after. */
 export class ReleaseUpdate {
   readonly notes: string[] = [];
   hasChanged = false;
   readonly #discovery: Discovery;
   readonly #planner: Planner;
   readonly #readiness: Readiness;
+  readonly #hooks: HookRunner;
   readonly #pods = new Map<Step, WorkloadPods>();
 
   constructor(
@@ -54,6 +53,7 @@ export class ReleaseUpdate {
     this.#discovery = new Discovery(inventory.cluster.api, progress.signal);
     this.#planner = new Planner(spec, inventory, this.#discovery);
     this.#readiness = new Readiness(this.#discovery, inventory.cluster.namespace);
+    this.#hooks = new HookRunner(this.#planner, spec.release.form, progress, (done) => this.#tell(done));
   }
 
   get workloads(): WorkloadPods[] {
@@ -64,94 +64,94 @@ export class ReleaseUpdate {
   async run(lifetime: 'run' | 'up'): Promise<AnyObject[]> {
     const { spec, inventory, progress } = this;
     progress.activity('checking its manifests');
-    const steps = await this.#planner.plan(await render(inventory.cluster, spec, inventory.owner, progress.signal));
-    this.#refuseForeign(steps);
+    const deployment = await deploymentOf(spec, this.#planner, progress.signal);
+    const { steps, removed, hooks, hookObjects, chart } = deployment;
+    this.#planner.refuseForeign([...hooks, ...steps]);
     refuse(spec.release.form.sync.flatMap((rule) => objectionToRule(rule, steps, spec) ?? []));
 
-    const before = inventory.contents.objects;
-    const [known, wanted] = [before, steps].map((list) => new Set(list.map(({ ref }) => idOf(ref))));
-    const removed = before.filter(({ ref }) => !wanted?.has(idOf(ref)));
-    const added = steps.filter(({ ref }) => !known?.has(idOf(ref))).map(({ ref }) => ({ ref }));
+    const before = without(inventory.contents.objects, hookObjects);
+    const added = without(steps, before).map(({ ref }) => ({ ref }));
     this.hasChanged = !inventory.contents.isUp;
-    const save = (objects: Listed[], isChanging = this.hasChanged) => {
-      const owesInit = spec.release.definition.init && (isChanging || inventory.contents.owesInit);
-      return inventory.save({ isUp: true, objects, owesInit: owesInit || undefined }, lifetime);
+    let record = inventory.contents.isUp ? inventory.contents.chart?.hooks : undefined;
+    const save = (objects: Listed[], { isChanging = this.hasChanged, isDone = !chart?.isDue } = {}) => {
+      const owesInit = (spec.release.definition.init && (isChanging || inventory.contents.owesInit)) || undefined;
+      const state = chart && { last: chart.last, isDone, hooks: record };
+      return inventory.save({ isUp: true, objects, owesInit, chart: state }, lifetime);
     };
+    // With nothing due, there must be no moment at which the hooks look new.
+    if (chart && !chart.isDue) record = await chart.record.store();
     // Listed before they exist, so that no crash can leave an object that no inventory knows.
-    await save([...before, ...added], this.hasChanged || steps.some(isChange));
+    const listed = [...before, ...added, ...hookObjects];
+    await save(listed, { isChanging: this.hasChanged || steps.some(isChange) || hooks.length > 0 });
 
-    await this.#applyAll(steps.filter(({ ref }) => stageOf(ref) === 0));
-    await this.#checkCustomResources(steps.filter(({ awaitsDefinition }) => awaitsDefinition));
-    await this.#applyAll(steps.filter(({ ref }) => stageOf(ref) > 0));
-    const applied = steps.map((step) => listedBeforeRollout(step, before));
-    await save([...applied, ...removed]);
+    const { rest, hasRunHooks } = await this.#prepare(deployment);
+    // Only now, since the delete hooks have to fit the objects that are there.
+    if (chart?.isDue) {
+      record = await chart.record.store();
+      await save(listed);
+    }
+    const [definitions, others] = [
+      rest.filter(({ ref }) => stageOf(ref) === 0),
+      rest.filter(({ ref }) => stageOf(ref) > 0),
+    ];
+    if (hasRunHooks) await this.#planner.checkAgain(definitions, progress);
+    await this.#applyAll(definitions);
+    await this.#planner.checkAgain(
+      others.filter(({ awaitsDefinition }) => awaitsDefinition || hasRunHooks),
+      progress,
+    );
+    await this.#applyAll(others);
+    await save([...steps.map((step) => listedBeforeRollout(step, before)), ...removed, ...hookObjects]);
 
-    // Pruned last: until they are replaced, the old pods may still need what has left the files.
-    await this.#readiness.until(this.#pods, spec.release.form, progress);
-    const hasNewPods = [...this.#pods.keys()].some(isChange);
-    if (hasNewPods && steps.some(({ ref }) => typeOf(ref) === 'Service')) await sleep(ROUTING_LAG_MS, progress.signal);
-    const kept = await this.#prune(removed);
-    await save([...steps.map(listedOf), ...kept]);
+    const kept = await this.#finish(deployment);
+    const left = hooks.length ? await leftoversAmong(hookObjects, inventory, this.#discovery, {}) : hookObjects;
+    await save([...steps.map(listedOf), ...kept, ...left.map(({ ref, hook }) => ({ ref, hook }))], { isDone: true });
     return steps.flatMap(({ live }) => live ?? []);
   }
 
-  #refuseForeign(steps: Step[]): void {
-    const problems = steps
-      .filter(({ action }) => action === 'refuse')
-      .map((step) => {
-        const owner = step.live?.metadata?.annotations?.[OWNER_ANNOTATION];
-        const cause = owner ? `it belongs to another release, ${owner}` : 'it exists and is not part of this release';
-        return this.#planner.problemOf(step, `${cause}. "swage up --take-over" takes it`);
-      });
-    refuse(problems);
+  /** Runs the `pre-` hooks, after the namespaces and definitions that they may need. Returns the other steps. */
+  async #prepare({ steps, hooks, chart }: Deployment): Promise<{ rest: Step[]; hasRunHooks: boolean }> {
+    const first = chart ? hooksAt(`pre-${chart.last}`, hooks) : [];
+    if (!chart || !first.length) return { rest: steps, hasRunHooks: false };
+    const isNeeded = ({ ref, object, isEarly }: Step) =>
+      stageOf(ref) === 0 &&
+      (isEarly || typeOf(ref) === NAMESPACE || first.some((hook) => defines(object, hook.object)));
+    await this.#applyAll(steps.filter(isNeeded));
+    await this.#hooks.run(`pre-${chart.last}`, hooks);
+    return { rest: steps.filter((step) => !isNeeded(step)), hasRunHooks: true };
   }
 
-  async #checkCustomResources(steps: Step[]): Promise<void> {
-    const { activity, signal } = this.progress;
-    const startedAt = Date.now();
-    for (const step of steps) {
-      step.awaitsDefinition = false;
-      while (!(await this.#discovery.resourceOf(step.ref))) {
-        activity(`waiting for the cluster to serve ${step.ref.kind}`);
-        if (Date.now() - startedAt > SERVED_TIMEOUT_MS)
-          refuse([this.#planner.problemOf(step, 'its kind is still not served')]);
-        await sleep(POLL_MS, signal);
-        this.#discovery.forget();
-      }
-    }
-    let problems = await this.#planner.check(steps);
-    for (const until = Date.now() + CHANGED_DEFINITION_MS; problems.length && Date.now() < until; ) {
-      await sleep(POLL_MS, signal);
-      problems = await this.#planner.check(steps);
-    }
-    refuse(problems);
-    this.#refuseForeign(steps);
+  /** Waits, prunes and runs the `post-` hooks. Returns what has left the files and stays. */
+  async #finish({ steps, removed, hooks, chart }: Deployment): Promise<Listed[]> {
+    const { spec, progress } = this;
+    let running: Promise<void> | undefined;
+    const runHooks = async () => {
+      running ??= chart && this.#hooks.run(`post-${chart.last}`, hooks);
+      await running;
+    };
+    await this.#readiness.until(this.#pods, spec.release.form, progress, async (waitedMs) => {
+      if (waitedMs > POST_HOOK_PATIENCE_MS) await runHooks();
+    });
+    const hasNewPods = [...this.#pods.keys()].some(isChange);
+    if (hasNewPods && steps.some(({ ref }) => typeOf(ref) === 'Service')) await sleep(ROUTING_LAG_MS, progress.signal);
+    // Until they are replaced, the old pods may still need what has left the files.
+    const kept = await this.#prune(removed);
+    await runHooks();
+    return kept;
   }
 
   async #applyAll(steps: Step[]): Promise<void> {
     for (const step of inStages(steps).flat()) {
-      await this.#apply(step).catch((error) => {
-        if (error instanceof ApiError) refuse([this.#planner.problemOf(step, error)]);
-        throw error;
-      });
+      const { action } = step;
+      await this.#readiness.beforeApply(step, this.following);
+      if (action === 'update') (await this.#followPods(step))?.markOutdated();
+      if (action !== 'none' && action !== 'refuse') {
+        this.progress.activity('applying its manifests');
+        await applyStep(step, this.#planner);
+        if (action !== 'claim') this.#tell(`${VERBS[action]} ${this.#nameOf(step)}`);
+      }
+      await this.#followPods(step);
     }
-  }
-
-  async #apply(step: Step): Promise<void> {
-    const { api, signal } = this.#discovery;
-    const { action, ref, live } = step;
-    await this.#readiness.beforeApply(step, this.following);
-    if (action === 'update') (await this.#followPods(step))?.markOutdated();
-    if (action !== 'none' && action !== 'refuse') {
-      this.progress.activity('applying its manifests');
-      const path = await this.#discovery.pathOf(ref);
-      if (action === 'replace' && path && live) await deleteAll(this.#discovery, [{ ref, path, live }], 'Background');
-      // Not forced where there was nothing at the check: somebody may have made it since.
-      const query = { fieldManager: fieldManagerOf(step.object), force: live !== undefined };
-      step.live = await api.apply((await this.#discovery.collectionOf(ref)) ?? '', step.object, { body: jsonForYaml(step.object), query, signal });
-      if (action !== 'claim') this.#tell(`${VERBS[action]} ${this.#nameOf(step)}`);
-    }
-    await this.#followPods(step);
   }
 
   async #followPods(step: Step): Promise<WorkloadPods | undefined> {
@@ -166,13 +166,13 @@ export class ReleaseUpdate {
   async #prune(removed: Listed[]): Promise<Listed[]> {
     const leftovers = await leftoversAmong(removed, this.inventory, this.#discovery, this.spec);
     const [kept, doomed] = [leftovers.filter(({ isKept }) => isKept), leftovers.filter(({ isKept }) => !isKept)];
-    await deleteAll(this.#discovery, doomed, 'Background');
+    await deleteAll(this.inventory, this.#discovery, doomed, 'Background');
     for (const each of doomed) this.#tell(`pruned ${this.#nameOf(each)}`);
     this.notes.push(...kept.map((each) => keptNote(each, this.inventory.cluster.namespace)));
     return kept.map(({ ref }) => ({ ref }));
   }
 
-  #nameOf({ ref }: Listed): string {
+  #nameOf({ ref }: Pick<Listed, 'ref'>): string {
     return describeRef(ref, this.inventory.cluster.namespace);
   }
 
@@ -198,8 +198,4 @@ function listedBeforeRollout(step: Step, before: Listed[]): Listed {
   if (typeOf(step.ref) !== JOB) return listedOf(step);
   const last = before.find(({ ref }) => idOf(ref) === idOf(step.ref));
   return { ...listedOf(step), hash: step.action === 'none' ? last?.hash : undefined };
-}
-
-function listedOf({ ref, hash, live }: Step): Listed {
-  return { ref, hash, pods: live && isWorkload(ref) ? selectorText(live.spec?.selector) : undefined };
 }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { WITHOUT_PODS, type Workload } from '../../../../schema/reports';
 import type { Deployer, Release, ReleaseSpec, Removal, RemovalOptions } from '../../../engine/runtime/deployer';
 import type { LoggedProgress } from '../../../engine/runtime/progress';
@@ -12,11 +13,11 @@ import type { Cluster } from '../client/cluster';
 import { differencesOf } from './differences';
 import { Discovery } from './discovery';
 import { Inventory } from './inventory';
-import { deleteAll, keptNote, leftoversAmong } from './pruning';
 import { reachOf } from './reach';
 import { ReleaseCopies } from './release-copies';
 import { ReleaseUpdate } from './release-update';
-import { lifetimeOf, lookAtRelease, podsOfRelease } from './sighting';
+import { lookAtRelease, podsOfRelease } from './sighting';
+import { takeDown } from './take-down';
 
 /** The releases whose inventories are in one namespace. */
 export class Releases implements Deployer {
@@ -52,13 +53,18 @@ export class Releases implements Deployer {
       found: { isUp, isEqual: false, owesInit: !!inventory.contents.owesInit },
       create: async (lifetime) => {
         try {
-          reach = reachOf(this.cluster, spec.release, await update.run(lifetime));
+          reach = reachOf(this.cluster, spec.release, await inventory.locked(() => update.run(lifetime), progress));
         } catch (error) {
           if (progress.signal.aborted || !isTaskEnd(error) || !update.notes.length) throw error;
           throw new TaskEnd(error.phase, `${error.message}\nDone before that: ${update.notes.join(', ')}`);
         }
-        if (inventory.contents.owesInit)
-          markInitialised = () => inventory.save({ ...inventory.contents, owesInit: undefined }, lifetime);
+        const { contents } = inventory;
+        // If somebody has changed the release since, the init that has passed was not for that change.
+        const mark = async () => {
+          if (isDeepStrictEqual(inventory.contents, contents))
+            await inventory.save({ ...contents, owesInit: undefined }, lifetime);
+        };
+        if (contents.owesInit) markInitialised = () => inventory.locked(mark, progress);
       },
       async untilReady() {
         const { notes, hasChanged } = update;
@@ -77,7 +83,7 @@ export class Releases implements Deployer {
       remove: async () => {
         detach();
         const now = await Inventory.of(this.cluster, spec.release);
-        if (now.labels[LABEL.owner] === SELF) await this.#takeDown(now, {});
+        if (now.labels[LABEL.owner] === SELF) await takeDown(now, {});
       },
     };
   }
@@ -95,10 +101,13 @@ export class Releases implements Deployer {
     const removal: Removal = { stopped: [], notes: [] };
     // One that a run has deployed for itself goes with that run.
     for (const inventory of inventories.filter(({ labels }) => !labels[LABEL.owner] || isOrphan(labels))) {
-      const { isUp, objects } = inventory.contents;
-      const notes = await this.#takeDown(inventory, options);
-      if (isUp || notes.length < objects.length) removal.stopped.push(inventory.service);
-      removal.notes.push(...notes);
+      if (!inventory.exists) continue;
+      await inventory.locked(async () => {
+        const { isUp, objects } = inventory.contents;
+        const notes = await takeDown(inventory, options);
+        if (isUp || notes.length < objects.length) removal.stopped.push(inventory.service);
+        removal.notes.push(...notes);
+      });
     }
     return removal;
   }
@@ -110,7 +119,7 @@ export class Releases implements Deployer {
       if (!isOrphan(labels) || this.#sweeps.has(name)) continue;
       this.#sweeps.set(
         name,
-        this.#takeDown(inventory, {})
+        takeDown(inventory, {})
           .catch(logFailure(`removing the release ${name}`))
           .finally(() => this.#sweeps.delete(name)),
       );
@@ -123,7 +132,7 @@ export class Releases implements Deployer {
     if (!inventory.contents.isUp) return [];
     const pods = await podsOfRelease(inventory);
     const { name } = release;
-    const about = { kind: 'service', name, lifetime: lifetimeOf(inventory) } as const;
+    const about = { kind: 'service', name, lifetime: inventory.lifetime } as const;
     if (pods.length) return pods;
     const { service } = await lookAtRelease(inventory, new Discovery(this.cluster.api));
     return [{ id: name, phase: WITHOUT_PODS, ready: !service.trouble, containers: [], ports: [], ...about }];
@@ -132,20 +141,5 @@ export class Releases implements Deployer {
   /** A Role may leave out ConfigMaps if its project has no release. */
   #ofWorkspace(): Promise<Inventory[]> {
     return Inventory.ofWorkspace(this.cluster).catch((error) => (hasStatus(error, 403) ? [] : Promise.reject(error)));
-  }
-
-  /** Returns a note for each object that stays. Those stay listed, so that a later flag can still delete them. */
-  async #takeDown(inventory: Inventory, options: RemovalOptions): Promise<string[]> {
-    const discovery = new Discovery(this.cluster.api);
-    const leftovers = await leftoversAmong(inventory.contents.objects, inventory, discovery, options);
-    const kept = leftovers.filter(({ isKept }) => isKept);
-    await deleteAll(
-      discovery,
-      leftovers.filter(({ isKept }) => !isKept),
-      'Foreground',
-    );
-    if (kept.length) await inventory.save({ isUp: false, objects: kept.map(({ ref }) => ({ ref })) }, 'up');
-    else await inventory.delete();
-    return kept.map((each) => keptNote(each, this.cluster.namespace));
   }
 }

@@ -10,6 +10,7 @@ import { isMap } from '../pods/overlay';
 import { renderChart } from './helm';
 import { type Manifest, parseManifests } from './manifests';
 import { type AnyObject, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
+import { dropRepeats } from './repeats';
 
 /** An operator's definitions can run to several megabytes. */
 const MOST_BYTES = 64 * 2 ** 20;
@@ -18,6 +19,7 @@ export async function render(
   cluster: Cluster,
   spec: ReleaseSpec,
   owner: string,
+  operation: 'install' | 'upgrade',
   signal: AbortSignal,
 ): Promise<Manifest[]> {
   const { form, name, directory } = spec.release;
@@ -26,6 +28,7 @@ export async function render(
   const rendering = {
     name: form.release ?? slugOf(name),
     namespace: cluster.namespace,
+    isUpgrade: operation === 'upgrade',
     shown,
     cwd: directory,
     env: spec.env,
@@ -42,6 +45,7 @@ export async function render(
   refuse(problems);
   return manifests.map((manifest) => {
     const object = withEncodedData(withImages(manifest.object, spec.pin) as AnyObject);
+    dropRepeats(object);
     const annotations = { ...object.metadata?.annotations, [OWNER_ANNOTATION]: owner };
     return { ...manifest, object: { ...object, metadata: { ...object.metadata, annotations } } };
   });

@@ -4,7 +4,8 @@ import { type AnyObject, JOB, typeOf } from './objects';
 /** `refused` is a failure if it lasts: the refusal may be of the pods that are being replaced. */
 export type Rollout = { state: 'done' } | { state: 'waiting' | 'refused' | 'failed'; why: string };
 
-export function rolloutOf(object: AnyObject): Rollout {
+/** A hook's Pod has to run `to its end`, where any other only has to be ready. */
+export function rolloutOf(object: AnyObject, until?: 'to its end'): Rollout {
   const { spec = {}, status = {}, metadata } = object;
   const condition = (type: string): { message?: string; reason?: string } | undefined =>
     status.conditions?.find((each: { type: string; status: string }) => each.type === type && each.status === 'True');
@@ -18,6 +19,7 @@ export function rolloutOf(object: AnyObject): Rollout {
   }
   if (typeOf(object) === 'Pod') {
     if (status.phase === 'Failed') return { state: 'failed', why: status.message ?? 'it ended with an error' };
+    if (until) return unless(status.phase === 'Succeeded', 'it has not ended');
     return unless(status.phase === 'Succeeded' || condition('Ready'), 'it is not ready');
   }
   if ((status.observedGeneration ?? 0) < (metadata?.generation ?? 0)) return unless(false, 'it is starting');

@@ -4,7 +4,6 @@ import type { V1Pod } from '@kubernetes/client-node';
 import type { Workload } from '../../../../schema/reports';
 import type { SeenService } from '../../../engine/runtime/observer';
 import { shortHash } from '../../../system/hash';
-import { LABEL } from '../../container/labels';
 import type { Interest } from '../client/watches';
 import { workloadOf } from '../pods/pod-status';
 import { fieldsOf } from './declared-fields';
@@ -29,7 +28,7 @@ export async function lookAtRelease(
     discovery.forget();
     throw error;
   });
-  const troubles = objects.flatMap(({ listed, live }) => troubleOf(listed, live, cluster.namespace) ?? []);
+  const troubles = objects.flatMap(({ listed, live }) => troubleOf(listed, live, inventory) ?? []);
   // A generation passes over changes of status, which are no drift.
   const versions = objects.map(({ live }) => {
     const { uid, generation, resourceVersion, labels, annotations } = live?.metadata ?? {};
@@ -38,7 +37,7 @@ export async function lookAtRelease(
   return {
     service: {
       name: inventory.service,
-      lifetime: lifetimeOf(inventory),
+      lifetime: inventory.lifetime,
       trouble: troubles.find(({ kind }) => kind !== 'starting') ?? troubles[0],
       revision: shortHash(JSON.stringify([contents, versions])),
     },
@@ -52,7 +51,7 @@ export async function lookAtRelease(
 
 export async function podsOfRelease(inventory: Inventory): Promise<Workload[]> {
   const { cluster, contents, service: name } = inventory;
-  const about = { kind: 'service', name, lifetime: lifetimeOf(inventory) } as const;
+  const about = { kind: 'service', name, lifetime: inventory.lifetime } as const;
   const workloads = new Map<string | undefined, Workload>();
   for (const listed of contents.objects.filter(({ pods }) => pods !== undefined)) {
     const { namespace } = listed.ref;
@@ -66,12 +65,10 @@ export async function podsOfRelease(inventory: Inventory): Promise<Workload[]> {
   return [...workloads.values()];
 }
 
-export function lifetimeOf({ labels }: Inventory): 'run' | 'up' {
-  return labels[LABEL.owner] ? 'run' : 'up';
-}
-
-function troubleOf({ ref }: Listed, live: AnyObject | undefined, home: string): SeenService['trouble'] {
-  const name = describeRef(ref, home);
+function troubleOf({ ref, hook }: Listed, live: AnyObject | undefined, inventory: Inventory): SeenService['trouble'] {
+  const name = describeRef(ref, inventory.cluster.namespace);
+  // What a hook has left says nothing about a release whose install or upgrade has passed.
+  if (hook && (!live || inventory.contents.chart?.isDone)) return undefined;
   // A Job may delete itself when it has ended.
   if (!live || live.metadata?.deletionTimestamp)
     return typeOf(ref) === JOB ? undefined : { kind: 'missing', text: `${name} is missing` };
