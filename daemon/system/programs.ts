@@ -36,15 +36,20 @@ export const startProgram = ((program: string, args: string[], options: SpawnOpt
 
 function startOnWindows(program: string, args: string[], options: SpawnOptions): ChildProcess {
   const hidden = { ...options, windowsHide: true };
-  // Given the bare name, Windows would look in the working directory. Nothing is found below a file.
-  const file = findOnWindows(program, options) ?? path.join(process.execPath, 'missing');
+  const file = programFile(program, options);
   if (!/\.(bat|cmd)$/i.test(file)) return spawn(file, args, hidden);
   if (args.some((each) => /[\r\n]/.test(each)))
     throw new UserError(`${file} is a batch file, and cannot take an argument with a line break`);
   return spawnScript(file, args, hidden);
 }
 
-/** As on other systems, a bare name is looked for in `PATH` alone, so a checkout cannot stand in for `git`. */
+/** What to give `spawn`. As on other systems, Windows is to look in `PATH` alone, so no checkout stands in for `git`. */
+export function programFile(program: string, options: SpawnOptions): string {
+  if (process.platform !== 'win32') return program;
+  // Given the bare name, it would look in the working directory. Nothing is found below a file.
+  return findOnWindows(program, options) ?? path.join(process.execPath, 'missing');
+}
+
 function findOnWindows(program: string, { cwd = '.', env = process.env }: SpawnOptions): string | undefined {
   const hasExtension = WINDOWS_EXTENSIONS.includes(path.extname(program).toLowerCase());
   const names = hasExtension ? [program] : WINDOWS_EXTENSIONS.map((extension) => program + extension);

@@ -9,6 +9,7 @@ import { decodePath, raw } from '../../system/file-names';
 import { lstatIfPresent } from '../../system/files';
 import { gitVariables } from '../../system/git';
 import { sha256 } from '../../system/hash';
+import { programFile } from '../../system/programs';
 import { isSettled, type Stamp, sameStamp } from '../../system/stamps';
 
 /** Even a project without a `.gitignore` does not mean these. */
@@ -118,7 +119,7 @@ class GitIgnore implements IgnoreRules {
     return this.#read(path.join(gitFolder, 'index'), () => {
       // A repository's own settings can name a program for git to start.
       const args = ['-c', 'core.fsmonitor=false', 'ls-files', '-z'];
-      const { stdout } = spawnSync('git', args, {
+      const { stdout } = spawnSync(programFile('git', {}), args, {
         cwd: folder,
         env: gitVariables(process.env),
         maxBuffer: 2 ** 30,
