@@ -14,6 +14,9 @@ const serving = (pipe: string) => `
       console.log(method);
       socket.write(JSON.stringify({ jsonrpc: '2.0', id, result: { version: '99.0.0', builtAt: 1, pid: 1 } }) + '\\n');
     });
+  }).on('error', function () {
+    // Its last server has yet to end.
+    setTimeout(() => this.listen(${JSON.stringify(pipe)}), 20);
   }).listen(${JSON.stringify(pipe)}, () => console.log('listening'));`;
 
 const calling = (pipe: string, method: string, then = 'process.exit(0)') => `

@@ -43,7 +43,8 @@ export const SEARCH_PATH = `${NODE_FOLDER};C:\\windows\\system32;C:\\windows\\sy
 
 /** A suite with a machine of its own. Ending that ends every process on it. */
 export function describeOnWindows(name: string, body: () => void): void {
-  describeWith('wine', name, () => {
+  // Only in the testbed, where PowerShell's telemetry has no way out.
+  describeWith(['wine', 'docker'], name, () => {
     beforeAll(async () => {
       machine = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'swage-wine-')));
       const installed = path.join(TOOLS, 'machine');
@@ -156,8 +157,8 @@ export function windowsProject(files: Files, extra: Env = {}) {
 }
 
 /**
- * `node hold.js` stays connected to the test for as long as it lives, and ends when it is released. Wine reuses
- * process ids at once, so they tell nothing.
+ * `node hold.js` stays connected to the test for as long as it lives, and ends when it is released. The test cannot
+ * see Windows' process ids.
  */
 export async function holder() {
   const sockets: net.Socket[] = [];
