@@ -49,7 +49,8 @@ export class ClusterRuntime implements Capabilities {
           selection.tasks.some((name) => served.has(name)) ||
           trees.paths.some((path) => selection.trees?.includes(path)),
       );
-      await this.cluster.settle();
+      // With no claim to remove, `clean` needs no cluster.
+      if (selection.named.length || selection.unexportedPaths.length) await this.cluster.settle();
       await removeClaims(this.cluster, selection);
     },
     stampOf: this.#settled((paths) => stampOfClaims(this.cluster, paths)),
