@@ -9,6 +9,7 @@ import { administrator, clusterProject, succeed } from '../rigs/cluster';
 import { leftovers } from '../rigs/docker';
 import { writeFiles } from '../rigs/files';
 import { project, tempFolder } from '../rigs/project';
+import { CLAIM, chartProject, hook, job } from '../rigs/release-project';
 import { RELEASES } from '../rigs/releases';
 import { describeWith } from '../rigs/suites';
 
@@ -120,6 +121,32 @@ for (const [version, commit] of Object.entries(RELEASES)) {
         expect([await succeed(p, 'ask'), await leftovers(p.dir)]).toEqual([['hi'], standing]);
         await succeed(p, 'down');
         expect(await leftovers(p.dir)).toEqual([]);
+      });
+    });
+
+    describeWith(['cluster', 'helm'], 'of a chart', () => {
+      it('has hooks that do not run again, and whose data outlasts an upgrade', async () => {
+        const p = chartProject([
+          { ...config('app'), data: { v: 'v{{ .Values.v }}' } },
+          hook('pre-install', config('once')),
+          hook('pre-install,pre-upgrade', CLAIM),
+          hook('pre-install,pre-upgrade', job('migrate', 'true')),
+        ]);
+        const uids = async (kinds: string) =>
+          (await p.ns.get(kinds)).map(({ metadata }) => `${metadata.name} ${metadata.uid}`);
+        const notes = async () => (await p.json(['up'])).services[0].notes;
+        await released(p, ['up']);
+        const before = await uids('configmaps,pvc');
+        expect([await p.changes(), await notes()]).toEqual([[], ['nothing changed']]);
+        p.write('c/values.yaml', { v: 2 });
+        expect(await notes()).toEqual([
+          'ran the pre-upgrade hook PersistentVolumeClaim/data',
+          'ran the pre-upgrade hook Job/migrate',
+          'updated ConfigMap/app',
+        ]);
+        expect(await uids('configmaps,pvc')).toEqual(before);
+        await succeed(p, 'down');
+        expect(await p.names('configmaps,jobs,pvc')).toEqual(['data']);
       });
     });
 
