@@ -29,7 +29,7 @@ export async function createClosed(
 
 /** Podman drops Docker's option. It leaves out the gateway of an internal network without DNS, which only its own API makes. */
 async function createOnPodman(client: Client, name: string, labels: Record<string, string>): Promise<string> {
-  const made = await askPodman<PodmanNetwork>(client, '/networks/create', {
+  const made = await askPodman<PodmanNetwork>(client, 'POST', '/networks/create', {
     name,
     labels,
     internal: true,

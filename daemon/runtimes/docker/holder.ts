@@ -69,7 +69,7 @@ export class Holder {
   async #read({ terminal, output }: HolderRequest): Promise<void> {
     const { stream } = this.exec;
     try {
-      for await (const part of splitAtExits(terminal ? unframed(stream) : frames(stream), this.mark)) {
+      for await (const part of splitAtExits(terminal ? unframed(stream) : standardOutputOf(stream), this.mark)) {
         if (typeof part !== 'number') {
           // What comes before is the echo of the line that it waited for.
           if (this.path) output(part);
@@ -86,6 +86,11 @@ export class Holder {
 }
 
 export class NotHeld extends TaskEnd {}
+
+/** It closes its own errors, so any are the engine's: Podman reports input that was left unread. */
+async function* standardOutputOf(stream: AsyncIterable<Buffer>): AsyncGenerator<{ data: Buffer }> {
+  for await (const frame of frames(stream)) if (!frame.isError) yield frame;
+}
 
 async function* unframed(stream: AsyncIterable<Buffer>): AsyncGenerator<{ data: Buffer }> {
   for await (const data of stream) yield { data };

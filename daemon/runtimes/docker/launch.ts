@@ -102,7 +102,7 @@ async function gatewaysOf(client: Client, container: Container): Promise<(string
     return [bridge?.Gateway ?? bridge?.Subnet?.replace(/0\/\d+$/, '1')];
   }
   // Podman takes the gateway of one of the container's networks, which exists only once a container is set up on it.
-  if (!(await container.inspect()).State.Running) await askPodman(client, `/containers/${container.id}/init`);
+  if (!(await container.inspect()).State.Running) await askPodman(client, 'POST', `/containers/${container.id}/init`);
   const networks = Object.values((await container.inspect()).NetworkSettings.Networks);
   return networks.map(({ Gateway }) => (net.isIP(Gateway) ? Gateway : undefined));
 }

@@ -100,7 +100,7 @@ export function canMount(client: Client, request: LayerRequest, mounts: MountSet
     const [container] = containers as [Container];
     if (!(await traitsOf(client)).isPodman) return isThere(container, mounts[0]?.Target ?? '');
     // Podman mounts nothing just to look at a path.
-    return isAccepted(askPodman(client, `/containers/${container.id}/init`));
+    return isAccepted(askPodman(client, 'POST', `/containers/${container.id}/init`));
   });
 }
 

@@ -24,7 +24,9 @@ import { reachForwards } from '../launch';
 import { followLog } from '../logs';
 import { NetworkLimit, removeNetworkLimitsOf } from '../network-limit';
 import type { DockerParts } from '../parts';
+import { askPodman } from '../podman';
 import { withSecrets } from '../secrets';
+import { traitsOf } from '../traits';
 import { withPortCheck } from './port-check';
 import {
   filesOf,
@@ -211,6 +213,7 @@ export class DockerService implements ServiceDriver {
     await container.stop({ t: graceSecondsOf(this.parts) });
     const [, seconds, fraction = ''] = /^(.*?)(\.\d+)?Z$/.exec((await container.inspect()).State.FinishedAt) ?? [];
     this.#restartedAt = `${Date.parse(`${seconds}Z`) / 1000}${fraction}`;
+    if ((await traitsOf(this.parts.client)).isPodman) await keepAddresses(this.parts, before);
     await container.start();
     const after = await container.inspect();
     // Its dependents have the address in their /etc/hosts.
@@ -219,10 +222,22 @@ export class DockerService implements ServiceDriver {
   }
 }
 
+/** Podman gives a stopped container the next free address, and not the one that it had. */
+async function keepAddresses({ client }: DockerParts, { Id, NetworkSettings }: ContainerInspectInfo): Promise<void> {
+  for (const [name, { IPAddress, Aliases }] of Object.entries(NetworkSettings.Networks)) {
+    const network = client.docker.getNetwork(name);
+    await network.disconnect({ Container: Id });
+    await network.connect({ Container: Id, EndpointConfig: { Aliases, IPAMConfig: { IPv4Address: IPAddress } } });
+  }
+}
+
 async function withImageCheck({ client }: DockerParts, form: ContainerForm, image: string): Promise<ContainerForm> {
   if (!form.healthcheck || !('isOfImage' in form.healthcheck)) return form;
-  const { Config } = await client.docker.getImage(image).inspect();
-  const { Test: [kind, ...words] = [], Timeout } = (Config as { Healthcheck?: HealthConfig }).Healthcheck ?? {};
+  // Podman leaves it out of the answer that Docker's API gives.
+  const described: { Healthcheck?: HealthConfig } = (await traitsOf(client)).isPodman
+    ? await askPodman(client, 'GET', `/images/${image}/json`)
+    : ((await client.docker.getImage(image).inspect()).Config as object);
+  const { Test: [kind, ...words] = [], Timeout } = described.Healthcheck ?? {};
   if (!words.length) throw new TaskEnd('failed', 'its image has no healthcheck to wait for. Give it a "healthcheck"');
   const { isOfImage: _, ...pace } = form.healthcheck;
   const command = kind === 'CMD' ? words : ['/bin/sh', '-c', ...words];
