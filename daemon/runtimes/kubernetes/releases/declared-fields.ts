@@ -5,6 +5,7 @@ import { stringify } from 'yaml';
 import { shortHash } from '../../../system/hash';
 import { isMap } from '../pods/overlay';
 import { type AnyObject, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
+import type { SecretValues } from './secret-values';
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
@@ -66,7 +67,12 @@ export function isEntry(key: string, item: unknown): boolean {
 }
 
 /** As YAML for people. A Secret's values are replaced by words that say only whether they differ from `other`'s. */
-export function shown(like: AnyObject, part: unknown, other?: unknown): string {
+export function shown(
+  secrets: SecretValues,
+  like: AnyObject,
+  part: unknown,
+  { other, next }: { other?: unknown; next?: unknown } = {},
+): string {
   const copy = structuredClone(part) as Partial<AnyObject>;
   const { metadata } = copy;
   delete metadata?.annotations?.[OWNER_ANNOTATION];
@@ -79,5 +85,5 @@ export function shown(like: AnyObject, part: unknown, other?: unknown): string {
     for (const [key, value] of Object.entries(copy[field] ?? {}))
       copy[field][key] = (theirs?.[key] ?? value) === value ? '(hidden)' : '(hidden, changed)';
   }
-  return stringify(copy, { lineWidth: 0 });
+  return stringify(secrets.hiddenIn(copy, typeOf(like) === SECRET ? undefined : next), { lineWidth: 0 });
 }

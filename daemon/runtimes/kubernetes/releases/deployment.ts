@@ -1,8 +1,10 @@
 // What an `up` has to do. For a chart, that includes whether it is an install, an upgrade or neither.
 
 import { isDeepStrictEqual } from 'node:util';
+import type { Chart } from '../../../analysis/resolved';
 import type { ReleaseSpec } from '../../../engine/runtime/deployer';
 import { isTaskEnd } from '../../../engine/runtime/task-end';
+import { stampOf } from './helm';
 import { hashOfHook, hookRecordOf, NewHookRecord } from './hook-record';
 import { isHookOf } from './hooks';
 import type { ChartState, Contents, Listed } from './inventory';
@@ -22,23 +24,32 @@ export interface Deployment {
   hooks: Step[];
   /** Those of them that would have to run even if nothing else differed. */
   owedHooks: Step[];
-  chart?: { last: ChartState['last']; isDue: boolean; record: NewHookRecord };
+  chart?: {
+    last: ChartState['last'];
+    isDue: boolean;
+    record: NewHookRecord;
+    /** After the update, which changes what `lookup` finds. Hooks that differ only by that are not owed. */
+    settle(): Promise<void>;
+  };
 }
 
-export async function deploymentOf(spec: ReleaseSpec, planner: Planner, signal: AbortSignal): Promise<Deployment> {
+export async function deploymentOf(spec: ReleaseSpec, planner: Planner): Promise<Deployment> {
   const { cluster, owner, contents } = planner.inventory;
-  const rendered = (operation: ChartState['last']) => render(cluster, spec, owner, operation, signal);
-  if (spec.release.form.chart) return chartDeploymentOf(spec, planner, rendered);
+  const rendered = (operation: ChartState['last']) => render(cluster, spec, owner, operation, planner.lookups);
+  const { chart } = spec.release.form;
+  if (chart) return chartDeploymentOf(chart, spec, planner, rendered);
   const steps = await planner.plan(await rendered('install'));
   return { steps, removed: without(contents.objects, steps), hookObjects: [], hooks: [], owedHooks: [] };
 }
 
 async function chartDeploymentOf(
+  chart: Chart,
   spec: ReleaseSpec,
   planner: Planner,
   rendered: (operation: ChartState['last']) => Promise<Manifest[]>,
 ): Promise<Deployment> {
-  const { inventory, discovery } = planner;
+  const { inventory, discovery, lookups } = planner;
+  const stamp = await stampOf(chart);
   const { contents } = inventory;
   const known = contents.isUp ? contents.chart : undefined;
   // As last time, since only then does a difference mean that something has changed.
@@ -54,7 +65,12 @@ async function chartDeploymentOf(
     // `down` may come when neither the chart nor these settings are at hand.
     refuse(manifests.flatMap((each) => (isHookOf(each, 'delete') && objectionTo(each, spec)) || []));
     const [steps, hooks] = [planned.filter(({ hook }) => !hook), planned.filter(({ hook }) => hook)];
-    const record = new NewHookRecord(inventory, upgradeHooks, manifests, spec.release.form.timeoutMs);
+    const record = new NewHookRecord(inventory, upgradeHooks, manifests, spec.release.form.timeoutMs, lookups.secrets);
+    const settle = async () => {
+      const next = await rendered('upgrade').catch(ifTaskEnd(undefined));
+      // A hook that was edited meanwhile is still owed.
+      if (next && (await stampOf(chart)) === stamp) record.renew(next.filter((each) => isHookOf(each, 'upgrade')));
+    };
     const others = without(contents.objects, steps);
     const isHook = ({ hook, ref }: Listed) =>
       hook || [...current, ...manifests].some((each) => each.hook && planner.isOf(ref, each));
@@ -65,7 +81,7 @@ async function chartDeploymentOf(
       hookObjects: [...new Map(refs.map((ref) => [idOf(ref), { ref, hook: true as const }])).values()],
       hooks,
       owedHooks: hooks.filter(({ source }) => isOwed(source)),
-      chart: { last: operation, isDue, record },
+      chart: { last: operation, isDue, record, settle },
     };
   };
   const due = async (operation: ChartState['last'], manifests: Manifest[]) => {

@@ -6,6 +6,7 @@ import { Discovery } from './discovery';
 import type { Inventory } from './inventory';
 import { type AnyObject, describeRef, idOf, inStages } from './objects';
 import { leftoversAmong } from './pruning';
+import type { SecretValues } from './secret-values';
 import { Planner, type Step } from './steps';
 
 /** What `up` would do, from the same dry runs that it makes itself. */
@@ -16,7 +17,9 @@ export async function differencesOf(
 ): Promise<ObjectChange[]> {
   const { cluster, contents } = inventory;
   const discovery = new Discovery(cluster.api, signal);
-  const { steps, owedHooks, removed } = await deploymentOf(spec, new Planner(spec, inventory, discovery), signal);
+  const planner = new Planner(spec, inventory, discovery);
+  const { steps, owedHooks, removed } = await deploymentOf(spec, planner);
+  const { secrets } = planner.lookups;
   const listed = new Map(contents.objects.map((each) => [idOf(each.ref), each]));
 
   const changes: ObjectChange[] = [];
@@ -29,25 +32,26 @@ export async function differencesOf(
       object: describeRef(ref, cluster.namespace),
       action: action === 'replace' ? 'update' : action,
       drifted: isAsApplied && action !== 'refuse' && !step.awaitsDefinition,
-      ...textsOf(step),
+      ...textsOf(step, secrets),
     });
   }
   for (const { ref, object, action } of owedHooks) {
     const change = { action: action === 'refuse' ? action : 'create', drifted: false, before: '' } as const;
-    changes.push({ object: describeRef(ref, cluster.namespace), ...change, after: shown(object, object) });
+    changes.push({ object: describeRef(ref, cluster.namespace), ...change, after: shown(secrets, object, object) });
   }
   for (const { ref, live, isKept } of await leftoversAmong(removed, inventory, discovery, spec)) {
-    const before = shown(live, declaredParts(live, live)[0]);
+    const before = shown(secrets, live, declaredParts(live, live)[0]);
     const object = describeRef(ref, cluster.namespace);
     changes.push({ object, action: isKept ? 'keep' : 'prune', drifted: false, before, after: isKept ? before : '' });
   }
   return changes;
 }
 
-function textsOf({ object, live, after, action }: Step): { before: string; after: string } {
-  if (!live || action === 'refuse') return { before: '', after: shown(object, object) };
+function textsOf({ object, live, after, action }: Step, secrets: SecretValues): { before: string; after: string } {
+  if (!live || action === 'refuse') return { before: '', after: shown(secrets, object, object) };
   const [was, will] = declaredParts(live, after ?? live);
-  return { before: shown(object, was), after: shown(object, after ? will : withoutIdentity(object), was) };
+  const next = after ? will : withoutIdentity(object);
+  return { before: shown(secrets, object, was, { next }), after: shown(secrets, object, next, { other: was }) };
 }
 
 /** Without a dry run, the manifest stands in for its result, less the fields that the server does not track. */

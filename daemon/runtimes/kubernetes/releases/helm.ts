@@ -1,14 +1,16 @@
+import fs from 'node:fs';
 import path from 'node:path';
 import { messageOf } from '../../../../schema/errors';
 import type { Chart } from '../../../analysis/resolved';
-import { TaskEnd } from '../../../engine/runtime/task-end';
+import { isTaskEnd, TaskEnd } from '../../../engine/runtime/task-end';
 import { shortHash } from '../../../system/hash';
-import { type ProgramOptions, runProgram } from '../../../system/programs';
-import type { Api } from '../client/api';
+import type { ProgramOptions } from '../../../system/programs';
 import { isMap } from '../pods/overlay';
 import { capabilityFlags } from './capabilities';
+import { helmTemplate } from './helm-template';
 import { hookOf } from './hooks';
 import { jsonForYaml, jsonText } from './json-text';
+import type { Lookups } from './lookups';
 import { type Manifest, parseManifests } from './manifests';
 import type { AnyObject } from './objects';
 
@@ -24,9 +26,9 @@ interface Rendering extends ProgramOptions {
   shown(file: string): string;
 }
 
-/** `helm template`, told what the cluster is. Helm itself contacts no cluster and stores no release. */
+/** `helm template`, told what the cluster is. Helm only reads from it, and stores no release. */
 export async function renderChart(
-  api: Api,
+  lookups: Lookups,
   chart: Chart,
   { name, namespace, isUpgrade, shown, ...options }: Rendering,
   problems: string[],
@@ -35,7 +37,7 @@ export async function renderChart(
     '--include-crds',
     ...(isUpgrade ? ['--is-upgrade'] : []),
     `--namespace=${namespace}`,
-    ...(await capabilityFlags(api, options.signal)),
+    ...(await capabilityFlags(lookups.api, options.signal)),
     ...(chart.version ? [`--version=${chart.version}`] : []),
     ...(chart.repo ? [`--repo=${chart.repo}`] : []),
     // Helm splits this flag as a line of CSV.
@@ -44,7 +46,9 @@ export async function renderChart(
   ];
   const input = jsonForYaml(chart.values);
   const template = (...more: string[]) =>
-    runProgram('helm', ['template', ...flags, ...more, '--', name, chart.name], { ...options, input });
+    lookups.relayed((server) =>
+      helmTemplate([...flags, ...more, '--', name, chart.name], server, { ...options, input }),
+    );
   const rendered = await template()
     .catch((error) => {
       // As with Docker, a registry on this machine needs no TLS.
@@ -54,9 +58,10 @@ export async function renderChart(
     })
     .catch((error) => {
       options.signal?.throwIfAborted();
+      if (isTaskEnd(error)) throw error;
       throw new TaskEnd(
         'failed',
-        `cannot render its chart: ${messageOf(error).replace(/^Error: |\s*Use --debug.*/g, '')}`,
+        `cannot render its chart: ${lookups.secrets.hide(messageOf(error)).replace(/^Error: |\s*Use --debug.*/g, '')}`,
       );
     });
 
@@ -70,6 +75,14 @@ export async function renderChart(
       manifests.push({ ...manifest, isEarly, hook: isEarly ? undefined : hookOf(manifest.object) });
   }
   return manifests;
+}
+
+/** Changes when a file of the chart or of its values does. */
+export async function stampOf({ local, valueFiles }: Chart): Promise<string> {
+  const within = local ? await fs.promises.readdir(local.base, { recursive: true }).catch(() => ['']) : [];
+  const files = [...within.map((name) => path.join(local?.base ?? '', name)), ...valueFiles.map(({ base }) => base)];
+  const stats = await Promise.all(files.map((file) => fs.promises.stat(file).catch(() => undefined)));
+  return stats.map((each) => each?.ctimeMs).join();
 }
 
 /** A hook may leave its name to the server, but an inventory has to list it before it exists. */

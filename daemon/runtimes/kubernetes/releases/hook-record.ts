@@ -8,12 +8,13 @@ import { jsonForYaml, jsonText } from './json-text';
 import { type Manifest, parseManifests } from './manifests';
 import { type ObjectRef, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
 import { refuse } from './render';
+import type { SecretValues } from './secret-values';
 
 export function hashOfHook({ object }: Manifest): string {
   return shortHash(jsonText(object));
 }
 
-/** A record that tells of a Secret is kept in one, since more people may read the inventory. */
+/** A record that tells of a Secret or its values is kept in one, since more people may read the inventory. */
 export class NewHookRecord {
   readonly #record: HookRecord;
   readonly secret: ObjectRef | undefined;
@@ -23,11 +24,18 @@ export class NewHookRecord {
     upgrade: Manifest[],
     current: Manifest[],
     timeoutMs: number,
+    secrets: SecretValues,
   ) {
     const removal = current.filter((each) => isHookOf(each, 'delete'));
     const text = removal.map(({ object }) => jsonForYaml(object)).join('\n---\n');
     this.#record = { upgrade: upgrade.map(hashOfHook), removal: text, timeoutMs };
-    if ([...upgrade, ...removal].some(({ object }) => typeOf(object) === SECRET)) this.secret = secretOf(inventory);
+    if ([...upgrade, ...removal].some(({ object }) => typeOf(object) === SECRET || secrets.areIn(object)))
+      this.secret = secretOf(inventory);
+  }
+
+  /** Takes the upgrade hooks from a later rendering. */
+  renew(upgrade: Manifest[]): void {
+    this.#record.upgrade = upgrade.map(hashOfHook);
   }
 
   /** Returns what the inventory is to hold. */

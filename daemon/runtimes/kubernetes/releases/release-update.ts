@@ -64,7 +64,7 @@ export class ReleaseUpdate {
   async run(lifetime: 'run' | 'up'): Promise<AnyObject[]> {
     const { spec, inventory, progress } = this;
     progress.activity('checking its manifests');
-    const deployment = await deploymentOf(spec, this.#planner, progress.signal);
+    const deployment = await deploymentOf(spec, this.#planner);
     const { steps, removed, hooks, hookObjects, chart } = deployment;
     this.#planner.refuseForeign([...hooks, ...steps]);
     refuse(spec.release.form.sync.flatMap((rule) => objectionToRule(rule, steps, spec) ?? []));
@@ -104,6 +104,10 @@ export class ReleaseUpdate {
     await save([...steps.map((step) => listedBeforeRollout(step, before)), ...removed, ...hookObjects]);
 
     const kept = await this.#finish(deployment);
+    if (chart?.isDue && this.#planner.lookups.hasAsked) {
+      await chart.settle();
+      record = await chart.record.store();
+    }
     const left = hooks.length ? await leftoversAmong(hookObjects, inventory, this.#discovery, {}) : hookObjects;
     await save([...steps.map(listedOf), ...kept, ...left.map(({ ref, hook }) => ({ ref, hook }))], { isDone: true });
     return steps.flatMap(({ live }) => live ?? []);

@@ -8,6 +8,7 @@ import { slugOf } from '../../container/labels';
 import type { Cluster } from '../client/cluster';
 import { isMap } from '../pods/overlay';
 import { renderChart } from './helm';
+import type { Lookups } from './lookups';
 import { type Manifest, parseManifests } from './manifests';
 import { type AnyObject, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
 import { dropRepeats } from './repeats';
@@ -20,7 +21,7 @@ export async function render(
   spec: ReleaseSpec,
   owner: string,
   operation: 'install' | 'upgrade',
-  signal: AbortSignal,
+  lookups: Lookups,
 ): Promise<Manifest[]> {
   const { form, name, directory } = spec.release;
   const shown = (file: string) => portablePath(cluster.context.workspace, file);
@@ -32,7 +33,7 @@ export async function render(
     shown,
     cwd: directory,
     env: spec.env,
-    signal,
+    signal: lookups.signal,
   };
   const manifestsIn = (file: string) => {
     const text = readText(file, MOST_BYTES);
@@ -40,12 +41,14 @@ export async function render(
     return text instanceof Error ? [] : parseManifests(shown(file), text, problems);
   };
   const manifests = form.chart
-    ? await renderChart(cluster.api, form.chart, rendering, problems)
+    ? await renderChart(lookups, form.chart, rendering, problems)
     : spec.files.flatMap(manifestsIn);
-  refuse(problems);
+  refuse(problems.map((problem) => lookups.secrets.hide(problem)));
   return manifests.map((manifest) => {
     const object = withEncodedData(withImages(manifest.object, spec.pin) as AnyObject);
     dropRepeats(object);
+    // A password that is made now is the one that will be looked up.
+    if (lookups.hasAskedForSecret && typeOf(object) === SECRET) lookups.secrets.add(object);
     const annotations = { ...object.metadata?.annotations, [OWNER_ANNOTATION]: owner };
     return { ...manifest, object: { ...object, metadata: { ...object.metadata, annotations } } };
   });

@@ -12,6 +12,7 @@ import type { Discovery } from './discovery';
 import { hooksAt, isDeletedOn, runsToEnd } from './hooks';
 import type { Inventory } from './inventory';
 import { holdsBigint, jsonForYaml, jsonText } from './json-text';
+import { Lookups } from './lookups';
 import type { Manifest } from './manifests';
 import {
   type AnyObject,
@@ -62,11 +63,15 @@ export function isChange({ action }: Step): boolean {
 }
 
 export class Planner {
+  readonly lookups: Lookups;
+
   constructor(
     readonly spec: Pick<ReleaseSpec, 'objectionTo' | 'takeOver'>,
     readonly inventory: Inventory,
     readonly discovery: Discovery,
-  ) {}
+  ) {
+    this.lookups = new Lookups(discovery.api, discovery.signal);
+  }
 
   /** Throws all problems at once, each with its place. */
   async plan(manifests: Manifest[]): Promise<Step[]> {
@@ -164,7 +169,7 @@ export class Planner {
     if (hasStatus(cause, 409) && text.includes(OWNER_ANNOTATION)) text = 'another release has made it meanwhile';
     // The server quotes the value that it does not like.
     if (typeOf(ref) === SECRET) text = text.replace(/, got .*|(?<=Invalid value): ".*/s, '');
-    return `${placeOf(text)}: ${describeRef(ref, this.inventory.cluster.namespace)}: ${text}`;
+    return `${placeOf(text)}: ${describeRef(ref, this.inventory.cluster.namespace)}: ${this.lookups.secrets.hide(text)}`;
   }
 
   /** Or why there can be none. */
