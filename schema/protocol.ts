@@ -136,7 +136,9 @@ export const methods = {
   /** The tasks and services that a name or a glob stands for. */
   'project.match': method<{ names: string[] }>()(z.object({ caller, name: z.string() })),
   /** What a run would do, for each task in order. It records nothing. */
-  'project.explain': method<{ tasks: Explanation[] }>()(runRequest.extend({ tolerant: z.boolean().optional() })),
+  'project.explain': method<{ tasks: Explanation[]; warnings?: string[] }>()(
+    runRequest.extend({ tolerant: z.boolean().optional() }),
+  ),
   /** `shown` has the written form of each removed path that takes a value from outside the build file. */
   'project.clean': method<{ removed: string[]; shown?: Record<string, string>; notes: string[] }>()(
     z.object({ ...selection, cache: z.boolean().optional(), volumes: z.boolean().optional() }),

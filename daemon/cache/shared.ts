@@ -60,6 +60,11 @@ export class SharedCaches {
     }
   }
 
+  /** Asks for a key that nothing has, and throws what goes wrong. */
+  async check(name: string): Promise<void> {
+    await (await this.backend(name))?.get('0'.repeat(64), new AbortController().signal);
+  }
+
   takesUploads(name: string): boolean {
     return !this.options.readOnly && this.has(name);
   }

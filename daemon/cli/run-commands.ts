@@ -139,4 +139,5 @@ async function explain(context: Context, names: string[], options: RunOptions): 
     printable(changes.get(name) ?? ''),
   ];
   context.print(table(result.tasks.map(row)));
+  for (const text of result.warnings ?? []) context.say(context.style('yellow', `warning: ${printable(text)}`));
 }

@@ -150,10 +150,10 @@ export class Engine {
   }
 
   /** With `tolerant`, a broken build file is no error, and nothing but the disk is asked. */
-  explain({ tolerant, ...request }: Request<'project.explain'>): Promise<Explanation[]> {
+  explain({ tolerant, ...request }: Request<'project.explain'>, warn?: (text: string) => void): Promise<Explanation[]> {
     const model = this.#modelOf(request.caller);
     const plan = tolerant ? new Plan(model, request, select(model, 'task', request)) : planFor(model, request);
-    return explain(wirePlan(this.#wiring, plan, { isOffline: tolerant }));
+    return explain(wirePlan(this.#wiring, plan, { isOffline: tolerant, warn }));
   }
 
   affected(request: Request<'project.affected'>, signal: AbortSignal): Promise<Result<'project.affected'>> {
@@ -224,6 +224,11 @@ export class Engine {
   async listCache(): Promise<Result<'cache.list'>> {
     await this.#maintenance.idle;
     return listCache(this.#wiring.store, this.options.settings());
+  }
+
+  /** Throws if the shared cache of this name cannot be read. */
+  checkCache(caller: Caller, name: string): Promise<void> {
+    return wirePlan(this.#wiring, emptyPlan(this.#modelOf(caller), caller)).shared.check(name);
   }
 
   async pruneCache({ caller, maxBytes, maxAgeMs }: Request<'cache.prune'>): Promise<Result<'cache.prune'>> {

@@ -46,6 +46,10 @@ export async function examine({ engine, address }: Server, caller: Caller): Prom
     return `${caller.file}: ${plural(model.tasks.size, 'task')}, ${plural(model.services.size, 'service')}`;
   });
 
+  for (const [name, { fields }] of model.caches)
+    if (fields.backend?.type.value === 's3')
+      await check(`cache ${name}`, false, () => engine.checkCache(caller, name).then(() => 'its bucket answers'));
+
   let findings: Check[] = [];
   const usesContainers = [...model.tasks.values(), ...model.services.values()].some(({ fields }) => fields.image);
   const environment = resolveEnvironment(model, caller.environment, caller);

@@ -92,7 +92,11 @@ export const handlers: Handlers = {
     return context.engine.affected(request, context.session.signal);
   },
   'project.match': ({ caller, name }, { engine }) => ({ names: namesMatching(modelToShow(engine, caller), name) }),
-  'project.explain': async (request, { engine }) => ({ tasks: await engine.explain(request) }),
+  async 'project.explain'(request, { engine }) {
+    const warnings: string[] = [];
+    const tasks = await engine.explain(request, (text) => warnings.push(text));
+    return warnings.length ? { tasks, warnings } : { tasks };
+  },
   'project.clean': (request, { engine, session }) => engine.clean(request, reporting(session)),
   'tasks.status': async ({ caller }, { engine }) => ({ tasks: await engine.taskStatuses(caller) }),
   'tasks.watch'({ caller }, { engine, session }) {

@@ -7,7 +7,7 @@ rules:
   # Tasks. Server-side apply needs both create and patch.
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [list, watch, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, deletecollection]

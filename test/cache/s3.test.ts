@@ -68,10 +68,17 @@ it("takes credentials and the region from each caller's own set-up", async () =>
   }
 });
 
-it('says that a refusal may be for want of credentials', async () => {
-  const { backend } = await emptyBucket(() => [403, {}]);
-  const { warnings } = await machine(backend).run(['a'], { env: NO_KEYS });
-  expect(warnings).toEqual([expect.stringMatching(/403.*no AWS credentials were found/)]);
+it('says whose credentials were refused, also in explain and doctor', async () => {
+  const p = machine((await emptyBucket(() => [403, {}])).backend);
+  expect((await p.swage(['explain', 'a'])).stderr).toMatch(/403.*credentials of AWS_ACCESS_KEY_ID/);
+  const env = { ...NO_KEYS, AWS_PROFILE: 'absent' };
+  const message = expect.stringMatching(/403.*No AWS credentials were found.*"absent"/);
+  expect((await p.json(['doctor'], { env })).checks).toContainEqual({
+    name: 'cache default',
+    status: 'warning',
+    message,
+  });
+  expect((await p.run(['a'], { env })).warnings).toEqual([message]);
 });
 
 it('goes through HTTPS_PROXY, to a name that a certificate can match also if the bucket has dots', async () => {

@@ -55,8 +55,15 @@ export class Bucket {
     if (/^@smithy.* timed out/.test(messageOf(error))) return `the server was silent for ${SILENCE_MS / 1000}s`;
     if (!(error instanceof S3ServiceException)) return messageOf(error);
     const status = error.$metadata.httpStatusCode;
-    const hint = this.#isAnonymous && status === 403 ? ', and no AWS credentials were found' : '';
+    const hint = status === 403 ? `. ${this.#adviceOnRefusal()}` : '';
     return `the server answered ${status} ${error.name}${hint}`;
+  }
+
+  #adviceOnRefusal(): string {
+    const { env } = process;
+    const profile = env.AWS_PROFILE ? `the profile "${env.AWS_PROFILE}"` : 'the default profile or a role';
+    if (this.#isAnonymous) return `No AWS credentials were found in the variables, or for ${profile}`;
+    return `Check that the credentials of ${keysIn(env) ? 'AWS_ACCESS_KEY_ID' : profile} may list, read and write the bucket`;
   }
 
   #placeOf(name: string) {

@@ -20,7 +20,7 @@ const BY_TRAIT: Record<keyof Traits, Check> = {
     name: 'rootless',
     status: 'warning',
     message:
-      'tasks run as root inside, which is you outside. Ports below 1024 cannot be published, and on Linux containers cannot reach a service that runs on this machine. Publish higher ports, and give such a service an image',
+      'tasks run as root inside, which is you outside. Ports below 1024 cannot be published, and on Linux containers cannot reach a service that runs on this machine. Large outputs are copied for each task. Publish higher ports, and give such a service an image',
   },
   remapsUsers: {
     name: 'user namespace',

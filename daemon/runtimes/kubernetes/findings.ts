@@ -28,7 +28,7 @@ export const USES: Use[] = [
   { needer: "fitting pods to the namespace's user ids and limits", rights: { namespaces: 'get', limitranges: 'list' } },
   {
     needer: 'services',
-    rights: { 'deployments.apps': 'get list watch create patch delete', services: `get delete ${WRITE}` },
+    rights: { 'deployments.apps': 'get list create patch delete', services: `get delete ${WRITE}` },
   },
   { needer: 'sharing a warm pod, and restarting a service in its pod', rights: { pods: 'patch' } },
   {
@@ -39,7 +39,12 @@ export const USES: Use[] = [
   { needer: '"secrets", and mounts of single files', rights: { secrets: WRITE } },
   { needer: '"ingresses"', rights: { 'ingresses.networking.k8s.io': WRITE } },
   { needer: '"httpRoutes"', rights: { 'httproutes.gateway.networking.k8s.io': WRITE } },
-  { needer: '"manifests" and "helm"', rights: { configmaps: 'get list watch create patch delete' } },
+  { needer: '"manifests" and "helm"', rights: { configmaps: 'get list create patch delete' } },
+  { needer: "Jobs in a release, such as a chart's hooks", rights: { 'jobs.batch': 'get' } },
+  {
+    needer: 'showing at once what changes in a service or a release',
+    rights: { 'deployments.apps': 'watch', configmaps: 'watch' },
+  },
 ];
 
 export async function findingsOn(cluster: Cluster): Promise<Check[]> {

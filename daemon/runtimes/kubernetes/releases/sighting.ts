@@ -76,7 +76,10 @@ function troubleOf({ ref, hook }: Listed, live: AnyObject | undefined, inventory
   if (live.spec?.replicas === 0 && !declaresReplicas(live)) return { kind: 'missing', text: `${name} is scaled to 0` };
   const rollout = rolloutOf(live);
   if (rollout.state === 'done') return undefined;
-  return { kind: rollout.state === 'waiting' ? 'starting' : 'failed', text: `${name}: ${rollout.why}` };
+  return {
+    kind: rollout.state === 'waiting' ? 'starting' : 'failed',
+    text: `${hook ? 'its hook ' : ''}${name}: ${rollout.why}`,
+  };
 }
 
 /** Whoever scales an object takes the field over, so it is still ours only if the manifest says 0. */
