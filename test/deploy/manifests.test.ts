@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { parseManifests } from '../../daemon/runtimes/kubernetes/releases/manifests';
+import { parseManifests } from '../../daemon/runtimes/kubernetes/releases/reading/manifests';
 import { analysed } from '../rigs/analysis';
 
 const HEAD = 'apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n';

@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { configuredProxies } from '../../daemon/runtimes/docker/proxies';
+import { configuredProxies } from '../../daemon/runtimes/docker/client/proxies';
 import { containersOf, docker, ENGINE, leftovers, relayedEngine, remoteEngine } from '../rigs/docker';
 import type { Files } from '../rigs/files';
 import { CLI, gate, project, tempFolder } from '../rigs/project';

@@ -6,7 +6,7 @@ import net from 'node:net';
 import os from 'node:os';
 import path from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
-import { sshArguments } from '../../daemon/runtimes/docker/ssh';
+import { sshArguments } from '../../daemon/runtimes/docker/client/ssh';
 import { leftovers } from '../rigs/docker';
 import { writeFiles } from '../rigs/files';
 import { findProgram } from '../rigs/programs';

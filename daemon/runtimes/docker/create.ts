@@ -1,7 +1,7 @@
 import type { Container, ContainerCreateOptions, MountSettings } from 'dockerode';
 import { TaskEnd } from '../../engine/runtime/task-end';
-import type { Client } from './client';
-import { traitsOf } from './traits';
+import type { Client } from './client/client';
+import { traitsOf } from './client/traits';
 
 /** Creates a container, with its mounts in the form that this engine needs. */
 export async function createContainer(client: Client, spec: ContainerCreateOptions): Promise<Container> {

@@ -7,10 +7,10 @@ import { containerPathOf, isWithin } from '../../analysis/paths';
 import { tryOrUndefined } from '../../system/async';
 import { objectName } from '../container/labels';
 import { ensureMountSource } from '../container/layout';
-import type { Client } from './client';
+import type { Client } from './client/client';
+import { statusOf } from './client/errors';
 import { bindMount } from './container-spec';
 import { createContainer } from './create';
-import { statusOf } from './errors';
 import { statIn } from './stat';
 
 const PROBED = '/swage-probe';

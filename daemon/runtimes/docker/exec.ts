@@ -2,7 +2,7 @@ import type { Duplex, Readable, Writable } from 'node:stream';
 import type { Container, ExecCreateOptions } from 'dockerode';
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { ignore, onAbort, sleep } from '../../system/async';
-import { statusOf } from './errors';
+import { statusOf } from './client/errors';
 
 const HEADER_BYTES = 8;
 const STDERR = 2;

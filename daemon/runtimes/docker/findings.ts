@@ -2,9 +2,9 @@ import { Readable } from 'node:stream';
 import type { Check } from '../../../schema/reports';
 import { ignore } from '../../system/async';
 import { objectName } from '../container/labels';
+import { type Traits, traitsOf } from './client/traits';
 import { messagesOf } from './images/images';
 import type { DockerParts } from './parts';
-import { type Traits, traitsOf } from './traits';
 
 /** An archive's end, with nothing before it. */
 const EMPTY_TAR_BYTES = 1024;

@@ -11,13 +11,13 @@ import { newStagingPath } from '../../system/staging';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import { objectName } from '../container/labels';
 import { type UserIds, writeTar } from '../container/tar';
-import type { Client } from './client';
+import type { Client } from './client/client';
+import { busyPortOf } from './client/errors';
+import { askPodman } from './client/podman';
+import { traitsOf } from './client/traits';
 import { containerOf, isForwarded, KEEP_OWNERS } from './container-spec';
 import { createContainer } from './create';
-import { busyPortOf } from './errors';
-import { askPodman } from './podman';
 import { refuseLinkedSecretsIn } from './services/lasting-mounts';
-import { traitsOf } from './traits';
 
 interface Launch {
   needs?: ReachedService[];

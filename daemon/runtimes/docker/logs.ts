@@ -1,6 +1,6 @@
 import type { Container } from 'dockerode';
 import { onAbort } from '../../system/async';
-import { dial } from './dial';
+import { dial } from './client/dial';
 import { frames } from './exec';
 
 export async function followLog(

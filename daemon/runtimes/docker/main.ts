@@ -1,8 +1,8 @@
 // The Docker runtime's bundle.
 import type { RuntimeModule } from '../../engine/runtime/runtime';
-import { Client } from './client';
+import { Client } from './client/client';
+import { findEngine } from './client/engine-address';
 import { DockerRuntime } from './docker-runtime';
-import { findEngine } from './engine-address';
 
 const clients = new Map<string, Client>();
 

@@ -1,9 +1,9 @@
 import type { UserIds } from '../container/tar';
-import type { Client } from './client';
+import type { Client } from './client/client';
 import type { Disk } from './disk';
 import type { Images } from './images/images';
 import type { Layers } from './layers/layers';
-import type { Networks } from './networks';
+import type { Networks } from './networks/networks';
 import type { WarmContainers } from './tasks/warm';
 import type { Volumes } from './volumes';
 

@@ -8,9 +8,9 @@ import { ignore } from '../../system/async';
 import { lstatIfPresent, readJson, writeAtomically } from '../../system/files';
 import { isOrphan, LABEL, objectName } from '../container/labels';
 import type { Ledger } from '../container/mirror';
-import type { Client } from './client';
+import type { Client } from './client/client';
+import { ifMissing, statusOf } from './client/errors';
 import { NOT_IN_USE } from './container-spec';
-import { ifMissing, statusOf } from './errors';
 
 export const LEDGER_LABEL = 'swage.dev/ledger';
 /** The names of the layers that a task's volume lies on. */

@@ -5,9 +5,9 @@ import type { SeenService, Sighting } from '../../engine/runtime/observer';
 import { ignore, onAbort, sleep } from '../../system/async';
 import type { Lifetime } from '../container/labels';
 import { LABEL } from '../container/labels';
-import type { Client } from './client';
+import type { Client } from './client/client';
+import { ifMissing } from './client/errors';
 import { NOT_IN_USE, RELAYED_PORTS } from './container-spec';
-import { ifMissing } from './errors';
 
 const RECONNECT_MS = 5000;
 

@@ -2,10 +2,10 @@
 import fs from 'node:fs';
 import type { LoggedProgress } from '../../../engine/runtime/progress';
 import { TaskEnd } from '../../../engine/runtime/task-end';
-import type { Client } from '../client';
-import { dial } from '../dial';
-import { engineMessageOf } from '../errors';
-import { configuredProxies } from '../proxies';
+import type { Client } from '../client/client';
+import { dial } from '../client/dial';
+import { engineMessageOf } from '../client/errors';
+import { configuredProxies } from '../client/proxies';
 import type { BuildRequest } from './build-request';
 import { traceWriter } from './buildkit-trace';
 import { packContext, STOWED } from './context';

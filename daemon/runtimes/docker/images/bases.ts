@@ -5,7 +5,7 @@ import type { ImageSpec } from '../../../engine/runtime/builder';
 import type { Progress } from '../../../engine/runtime/progress';
 import type { CleanupStack } from '../../../system/cleanup';
 import { slugOf } from '../../container/labels';
-import { ifMissing } from '../errors';
+import { ifMissing } from '../client/errors';
 import type { Base, Dockerfile } from './dockerfile';
 import type { Images } from './images';
 

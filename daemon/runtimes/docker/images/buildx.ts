@@ -9,8 +9,8 @@ import { ignore, onAbort, tryOrUndefined } from '../../../system/async';
 import { readJson } from '../../../system/files';
 import { SELF } from '../../../system/owner';
 import { endProgram, runProgram, startProgram } from '../../../system/programs';
-import type { Client } from '../client';
-import { ifMissing } from '../errors';
+import type { Client } from '../client/client';
+import { ifMissing } from '../client/errors';
 import type { BuildRequest } from './build-request';
 import { copyContext } from './context';
 

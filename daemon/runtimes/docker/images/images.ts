@@ -8,8 +8,8 @@ import { TaskEnd } from '../../../engine/runtime/task-end';
 import { abortable, ignore, onAbort, SharedWork } from '../../../system/async';
 import { shortHash } from '../../../system/hash';
 import { slugOf } from '../../container/labels';
-import type { Client } from '../client';
-import { engineMessageOf, ifMissing, statusOf } from '../errors';
+import type { Client } from '../client/client';
+import { engineMessageOf, ifMissing, statusOf } from '../client/errors';
 import { credentialsFor } from './credentials';
 
 /** The repository for base images of other platforms. */

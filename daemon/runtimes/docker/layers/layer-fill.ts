@@ -15,11 +15,11 @@ import { advance, amountOf, type Meter, metered } from '../../../system/meter';
 import { objectName } from '../../container/labels';
 import type { UserIds } from '../../container/tar';
 import { type Member, packMembers } from '../../container/tree-tar';
-import type { Client } from '../client';
+import type { Client } from '../client/client';
+import { statusOf } from '../client/errors';
+import { askPodman } from '../client/podman';
+import { traitsOf } from '../client/traits';
 import { KEEP_OWNERS } from '../container-spec';
-import { statusOf } from '../errors';
-import { askPodman } from '../podman';
-import { traitsOf } from '../traits';
 import { volumeMount } from '../volumes';
 import type { LayerContent } from './layer-record';
 

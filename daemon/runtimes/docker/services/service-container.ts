@@ -11,14 +11,14 @@ import type { ReachedService } from '../../../engine/runtime/spec';
 import { LABEL, objectName } from '../../container/labels';
 import { LiveCopy } from '../../container/live-copy';
 import { mountContents } from '../../container/uploads';
+import { proxiesFor } from '../client/proxies';
+import { traitsOf } from '../client/traits';
 import { bindMount, bindsInPlace, containerOf, containerSpec, distinctMounts, OWN_NETWORK } from '../container-spec';
 import { toolsIn } from '../exec-tools';
 import { extendedVariables } from '../images/image-variables';
 import { launch } from '../launch';
 import type { DockerParts } from '../parts';
-import { proxiesFor } from '../proxies';
 import { stageSecrets, withSecrets } from '../secrets';
-import { traitsOf } from '../traits';
 import { refuseSecretsIn } from './lasting-mounts';
 
 /** Ends a container's name until its `init` has passed. The name is all that can be changed on a container. */

@@ -17,16 +17,16 @@ import { abortable, backoffMs, ignore, onAbort, orTimeout, sleep, withSignals } 
 import { CleanupStack } from '../../../system/cleanup';
 import { identityLabel, LABEL } from '../../container/labels';
 import { attach } from '../attach';
+import { explained } from '../client/errors';
+import { askPodman } from '../client/podman';
+import { traitsOf } from '../client/traits';
 import { containerOf, isForwarded, OWN_NETWORK } from '../container-spec';
-import { explained } from '../errors';
 import { runExec } from '../exec';
 import { reachForwards } from '../launch';
 import { followLog } from '../logs';
-import { NetworkLimit, removeNetworkLimitsOf } from '../network-limit';
+import { NetworkLimit, removeNetworkLimitsOf } from '../networks/network-limit';
 import type { DockerParts } from '../parts';
-import { askPodman } from '../podman';
 import { withSecrets } from '../secrets';
-import { traitsOf } from '../traits';
 import { withPortCheck } from './port-check';
 import {
   filesOf,

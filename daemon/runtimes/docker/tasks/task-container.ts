@@ -8,7 +8,7 @@ import { logFailure } from '../../../system/cleanup';
 import { HAS_TOOLS, ownShellOf } from '../../container/scripts';
 import type { UserIds } from '../../container/tar';
 import { outputOf } from '../../container/tools';
-import type { Client } from '../client';
+import type { Client } from '../client/client';
 import { IDLE } from '../container-spec';
 import type { Images } from '../images/images';
 import { launch } from '../launch';

@@ -2,11 +2,11 @@ import type { Task } from '../../../analysis/resolved';
 import type { Progress } from '../../../engine/runtime/progress';
 import { ownShellOf } from '../../container/scripts';
 import type { UserIds } from '../../container/tar';
+import type { Traits } from '../client/traits';
 import { IDLE } from '../container-spec';
 import { runExec } from '../exec';
 import { launch } from '../launch';
 import type { DockerParts } from '../parts';
-import type { Traits } from '../traits';
 
 const PRINT_IDS = 'while read -r key id _; do case $key in [UG]id:) echo $id;; esac; done </proc/self/status';
 

@@ -1,7 +1,7 @@
 import { durationMs } from '../../../../schema/units';
 import { ignore, withSignals } from '../../../system/async';
 import { logFailure } from '../../../system/cleanup';
-import type { Client } from '../client';
+import type { Client } from '../client/client';
 import { NOT_IN_USE } from '../container-spec';
 import type { TaskContainer } from './task-container';
 

@@ -1,7 +1,7 @@
 import { ApiError } from '../client/api';
 import { fieldManagerOf } from './declared-fields';
-import { jsonForYaml } from './json-text';
 import { deleteAll } from './pruning';
+import { jsonForYaml } from './reading/json-text';
 import { refuse } from './render';
 import { rolloutOf } from './rollout';
 import { asApplied, takeFields } from './stale-fields';

@@ -4,8 +4,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { stringify } from 'yaml';
 import { shortHash } from '../../../system/hash';
 import { isMap } from '../pods/overlay';
+import type { SecretValues } from './charts/secret-values';
 import { type AnyObject, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
-import type { SecretValues } from './secret-values';
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 

@@ -4,13 +4,13 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Chart } from '../../../analysis/resolved';
 import type { ReleaseSpec } from '../../../engine/runtime/deployer';
 import { isTaskEnd } from '../../../engine/runtime/task-end';
-import { stampOf } from './helm';
-import { hashOfHook, hookRecordOf, NewHookRecord } from './hook-record';
-import { isHookOf } from './hooks';
+import { stampOf } from './charts/helm';
+import { hashOfHook, hookRecordOf, NewHookRecord } from './charts/hook-record';
+import { isHookOf } from './charts/hooks';
 import type { ChartState, Contents, Listed } from './inventory';
-import type { Manifest } from './manifests';
 import { idOf, JOB, type ObjectRef, podSpecOf, typeOf } from './objects';
 import { leftoversAmong } from './pruning';
+import type { Manifest } from './reading/manifests';
 import { refuse, render } from './render';
 import { isChange, type Planner, type Step } from './steps';
 

@@ -1,12 +1,12 @@
 import type { ObjectChange } from '../../../../schema/reports';
 import type { ReleaseSpec } from '../../../engine/runtime/deployer';
+import type { SecretValues } from './charts/secret-values';
 import { declaredParts, isDataTouched, shown } from './declared-fields';
 import { deploymentOf } from './deployment';
 import { Discovery } from './discovery';
 import type { Inventory } from './inventory';
 import { type AnyObject, describeRef, idOf, inStages } from './objects';
 import { leftoversAmong } from './pruning';
-import type { SecretValues } from './secret-values';
 import { Planner, type Step } from './steps';
 
 /** What `up` would do, from the same dry runs that it makes itself. */

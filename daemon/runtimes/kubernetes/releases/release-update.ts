@@ -4,10 +4,10 @@ import type { ReleaseSpec } from '../../../engine/runtime/deployer';
 import type { LoggedProgress } from '../../../engine/runtime/progress';
 import { sleep } from '../../../system/async';
 import { applyStep } from './apply';
+import { HookRunner } from './charts/hook-runner';
+import { hooksAt } from './charts/hooks';
 import { type Deployment, deploymentOf, without } from './deployment';
 import { Discovery } from './discovery';
-import { HookRunner } from './hook-runner';
-import { hooksAt } from './hooks';
 import { type Inventory, type Listed, listedOf } from './inventory';
 import {
   type AnyObject,

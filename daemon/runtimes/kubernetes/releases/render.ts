@@ -7,11 +7,11 @@ import { readText } from '../../../workspace/project/read-text';
 import { slugOf } from '../../container/labels';
 import type { Cluster } from '../client/cluster';
 import { isMap } from '../pods/overlay';
-import { renderChart } from './helm';
-import type { Lookups } from './lookups';
-import { type Manifest, parseManifests } from './manifests';
+import { renderChart } from './charts/helm';
+import type { Lookups } from './charts/lookups';
 import { type AnyObject, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
-import { dropRepeats } from './repeats';
+import { type Manifest, parseManifests } from './reading/manifests';
+import { dropRepeats } from './reading/repeats';
 
 /** An operator's definitions can run to several megabytes. */
 const MOST_BYTES = 64 * 2 ** 20;

@@ -7,13 +7,11 @@ import { sleep } from '../../../system/async';
 import { shortHash } from '../../../system/hash';
 import { LABEL } from '../../container/labels';
 import { ApiError, hasStatus } from '../client/api';
+import { hooksAt, isDeletedOn, runsToEnd } from './charts/hooks';
+import { Lookups } from './charts/lookups';
 import { declaredParts, fieldManagerOf, ownsOtherFields } from './declared-fields';
 import type { Discovery } from './discovery';
-import { hooksAt, isDeletedOn, runsToEnd } from './hooks';
 import type { Inventory } from './inventory';
-import { holdsBigint, jsonForYaml, jsonText } from './json-text';
-import { Lookups } from './lookups';
-import type { Manifest } from './manifests';
 import {
   type AnyObject,
   DEFINITION,
@@ -29,6 +27,8 @@ import {
   stageOf,
   typeOf,
 } from './objects';
+import { holdsBigint, jsonForYaml, jsonText } from './reading/json-text';
+import type { Manifest } from './reading/manifests';
 import { refuse } from './render';
 import { rolloutOf } from './rollout';
 import { asApplied, droppedFields, type FieldPath, rivalFields, withoutFields } from './stale-fields';

@@ -1,11 +1,11 @@
 import type { RemovalOptions } from '../../../engine/runtime/deployer';
 import { isTaskEnd, TaskEnd } from '../../../engine/runtime/task-end';
 import { ignore } from '../../../system/async';
+import { deleteHooksIn, hookRecordOf } from './charts/hook-record';
+import { HookRunner } from './charts/hook-runner';
+import { type HookEvent, hooksAt } from './charts/hooks';
 import { without } from './deployment';
 import { Discovery } from './discovery';
-import { deleteHooksIn, hookRecordOf } from './hook-record';
-import { HookRunner } from './hook-runner';
-import { type HookEvent, hooksAt } from './hooks';
 import type { HookRecord, Inventory, Listed } from './inventory';
 import { NAMESPACE, typeOf } from './objects';
 import { deleteAll, keptNote, leftoversAmong } from './pruning';

@@ -1,7 +1,7 @@
 import path from 'node:path';
-import type { Work } from '../../analysis/resolved';
-import { TaskEnd } from '../../engine/runtime/task-end';
-import { readJson } from '../../system/files';
+import type { Work } from '../../../analysis/resolved';
+import { TaskEnd } from '../../../engine/runtime/task-end';
+import { readJson } from '../../../system/files';
 import type { EngineAddress } from './engine-address';
 
 const VARIABLES = {

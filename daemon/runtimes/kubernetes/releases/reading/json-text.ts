@@ -1,4 +1,4 @@
-import { isMap } from '../pods/overlay';
+import { isMap } from '../../pods/overlay';
 
 /** YAML forbids these, or takes them for line breaks. */
 const UNFIT_FOR_YAML = /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g;

@@ -1,9 +1,9 @@
 import Docker from 'dockerode';
-import type { Caller } from '../../../schema/protocol';
-import type { RuntimeContext } from '../../engine/runtime/runtime';
-import { ignore, sleep } from '../../system/async';
-import { LABEL, type Lifetime, ownershipLabels } from '../container/labels';
-import { PendingRemovals } from '../container/pending-removals';
+import type { Caller } from '../../../../schema/protocol';
+import type { RuntimeContext } from '../../../engine/runtime/runtime';
+import { ignore, sleep } from '../../../system/async';
+import { LABEL, type Lifetime, ownershipLabels } from '../../container/labels';
+import { PendingRemovals } from '../../container/pending-removals';
 import { withDeadlines } from './deadlines';
 import type { EngineAddress } from './engine-address';
 import { ifMissing, statusOf } from './errors';

@@ -1,7 +1,7 @@
-import { TaskEnd } from '../../engine/runtime/task-end';
-import type { Client } from './client';
-import { askPodman } from './podman';
-import { traitsOf } from './traits';
+import { TaskEnd } from '../../../engine/runtime/task-end';
+import type { Client } from '../client/client';
+import { askPodman } from '../client/podman';
+import { traitsOf } from '../client/traits';
 
 const NO_ADDRESS = 'com.docker.network.bridge.inhibit_ipv4';
 

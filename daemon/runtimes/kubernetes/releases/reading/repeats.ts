@@ -2,8 +2,8 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import type { V1EnvVar } from '@kubernetes/client-node';
-import { isMap } from '../pods/overlay';
-import { type AnyObject, podSpecOf } from './objects';
+import { isMap } from '../../pods/overlay';
+import { type AnyObject, podSpecOf } from '../objects';
 
 /** Drops the entries that have no effect. */
 export function dropRepeats(object: AnyObject): void {

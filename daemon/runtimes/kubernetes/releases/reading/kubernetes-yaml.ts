@@ -14,7 +14,7 @@ import {
   Parser,
   type Scalar,
 } from 'yaml';
-import { type GoScalar, goKeyOf, goScalarOf, objectionToScalar, UNFIT_KEY } from '../../../analysis/text/go-yaml';
+import { type GoScalar, goKeyOf, goScalarOf, objectionToScalar, UNFIT_KEY } from '../../../../analysis/text/go-yaml';
 
 const MOST_ALIASED_VALUES = 1_000_000;
 const STANDARD_TAG = 'tag:yaml.org,2002:';

@@ -3,13 +3,13 @@ import type { ChildProcessWithoutNullStreams } from 'node:child_process';
 import http from 'node:http';
 import type net from 'node:net';
 import { Duplex } from 'node:stream';
-import { codeOf } from '../../../schema/errors';
-import type { Caller } from '../../../schema/protocol';
-import { TaskEnd } from '../../engine/runtime/task-end';
-import { ignore, orTimeout, tryOrUndefined } from '../../system/async';
-import { endProgram, startProgram } from '../../system/programs';
-import { quoteForShell } from '../../system/quote';
-import { Semaphore } from '../../system/semaphore';
+import { codeOf } from '../../../../schema/errors';
+import type { Caller } from '../../../../schema/protocol';
+import { TaskEnd } from '../../../engine/runtime/task-end';
+import { ignore, orTimeout, tryOrUndefined } from '../../../system/async';
+import { endProgram, startProgram } from '../../../system/programs';
+import { quoteForShell } from '../../../system/quote';
+import { Semaphore } from '../../../system/semaphore';
 
 /** By default, sshd begins to drop connections when ten are logging in. */
 const MOST_LOGINS = 6;

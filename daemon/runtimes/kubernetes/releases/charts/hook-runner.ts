@@ -1,15 +1,15 @@
-import type { LoggedProgress } from '../../../engine/runtime/progress';
-import { isTaskEnd, TaskEnd } from '../../../engine/runtime/task-end';
-import { withSignals } from '../../../system/async';
-import { logFailure } from '../../../system/cleanup';
-import { applyStep } from './apply';
+import type { LoggedProgress } from '../../../../engine/runtime/progress';
+import { isTaskEnd, TaskEnd } from '../../../../engine/runtime/task-end';
+import { withSignals } from '../../../../system/async';
+import { logFailure } from '../../../../system/cleanup';
+import { applyStep } from '../apply';
+import { listedOf } from '../inventory';
+import { describeRef } from '../objects';
+import { deleteAll } from '../pruning';
+import { Readiness } from '../readiness';
+import { WorkloadPods } from '../release-pods';
+import type { Planner, Step } from '../steps';
 import { type HookEvent, hooksAt, isDeletedOn, runsToEnd } from './hooks';
-import { listedOf } from './inventory';
-import { describeRef } from './objects';
-import { deleteAll } from './pruning';
-import { Readiness } from './readiness';
-import { WorkloadPods } from './release-pods';
-import type { Planner, Step } from './steps';
 
 /** Runs the hooks of an event, one after the other, and deletes them as their policies say. */
 export class HookRunner {

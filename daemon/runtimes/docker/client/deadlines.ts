@@ -1,6 +1,6 @@
 import type Docker from 'dockerode';
-import { TaskEnd } from '../../engine/runtime/task-end';
-import { onAbort } from '../../system/async';
+import { TaskEnd } from '../../../engine/runtime/task-end';
+import { onAbort } from '../../../system/async';
 
 /** Creating a container may fill a volume, and removing one may empty it. */
 const DEADLINE_MS = { reading: 60_000, changing: 600_000 };

@@ -1,10 +1,10 @@
 // Manifest texts as objects that remember where each field was written.
 
 import { isMap as isMapNode, isScalar, isSeq, LineCounter, type Node } from 'yaml';
-import { isMap } from '../pods/overlay';
-import type { Hook } from './hooks';
+import { isMap } from '../../pods/overlay';
+import type { Hook } from '../charts/hooks';
+import type { AnyObject } from '../objects';
 import { contentOf, documentsIn, YamlError } from './kubernetes-yaml';
-import type { AnyObject } from './objects';
 
 export interface Manifest {
   object: AnyObject;

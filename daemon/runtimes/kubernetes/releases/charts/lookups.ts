@@ -6,7 +6,7 @@ import { once } from 'node:events';
 import http from 'node:http';
 import type net from 'node:net';
 import { text } from 'node:stream/consumers';
-import { type Api, asConnectionLost, hasStatus } from '../client/api';
+import { type Api, asConnectionLost, hasStatus } from '../../client/api';
 import { SecretValues } from './secret-values';
 
 const KINDS_OF_A_GROUP = /^\/apis\/([^/]+\/[^/]+)$/;

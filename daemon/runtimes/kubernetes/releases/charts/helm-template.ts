@@ -1,8 +1,8 @@
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
-import { messageOf, UserError } from '../../../../schema/errors';
-import { type ProgramOptions, runProgram } from '../../../system/programs';
+import { messageOf, UserError } from '../../../../../schema/errors';
+import { type ProgramOptions, runProgram } from '../../../../system/programs';
 
 /** What `helm template` prints, with `lookup` reading from `server`. */
 export async function helmTemplate(args: string[], server: string, options: ProgramOptions): Promise<string> {

@@ -1,19 +1,19 @@
 import { randomUUID } from 'node:crypto';
 import type { Container } from 'dockerode';
-import { messageOf } from '../../../schema/errors';
-import { publishedPorts } from '../../analysis/keys/ports';
-import type { Work } from '../../analysis/resolved';
-import type { Progress } from '../../engine/runtime/progress';
-import type { ReachedService } from '../../engine/runtime/spec';
-import { abortable, deferred, ignore, orTimeout } from '../../system/async';
-import { logFailure } from '../../system/cleanup';
-import { LABEL, objectName } from '../container/labels';
-import { afterReady, noProxy, type ProxySettings, proxyCommand, proxyVariables } from '../container/proxy';
+import { messageOf } from '../../../../schema/errors';
+import { publishedPorts } from '../../../analysis/keys/ports';
+import type { Work } from '../../../analysis/resolved';
+import type { Progress } from '../../../engine/runtime/progress';
+import type { ReachedService } from '../../../engine/runtime/spec';
+import { abortable, deferred, ignore, orTimeout } from '../../../system/async';
+import { logFailure } from '../../../system/cleanup';
+import { LABEL, objectName } from '../../container/labels';
+import { afterReady, noProxy, type ProxySettings, proxyCommand, proxyVariables } from '../../container/proxy';
+import { containerOf, INSIDE, isForwarded } from '../container-spec';
+import { launch } from '../launch';
+import { followLog } from '../logs';
+import type { DockerParts } from '../parts';
 import { createClosed } from './closed-network';
-import { containerOf, INSIDE, isForwarded } from './container-spec';
-import { launch } from './launch';
-import { followLog } from './logs';
-import type { DockerParts } from './parts';
 
 const FIRST_RELAY_PORT = 40_000;
 

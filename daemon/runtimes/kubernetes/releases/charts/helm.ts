@@ -1,18 +1,18 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { messageOf } from '../../../../schema/errors';
-import type { Chart } from '../../../analysis/resolved';
-import { isTaskEnd, TaskEnd } from '../../../engine/runtime/task-end';
-import { shortHash } from '../../../system/hash';
-import type { ProgramOptions } from '../../../system/programs';
-import { isMap } from '../pods/overlay';
+import { messageOf } from '../../../../../schema/errors';
+import type { Chart } from '../../../../analysis/resolved';
+import { isTaskEnd, TaskEnd } from '../../../../engine/runtime/task-end';
+import { shortHash } from '../../../../system/hash';
+import type { ProgramOptions } from '../../../../system/programs';
+import { isMap } from '../../pods/overlay';
+import type { AnyObject } from '../objects';
+import { jsonForYaml, jsonText } from '../reading/json-text';
+import { type Manifest, parseManifests } from '../reading/manifests';
 import { capabilityFlags } from './capabilities';
 import { helmTemplate } from './helm-template';
 import { hookOf } from './hooks';
-import { jsonForYaml, jsonText } from './json-text';
 import type { Lookups } from './lookups';
-import { type Manifest, parseManifests } from './manifests';
-import type { AnyObject } from './objects';
 
 const DEFINITIONS_FOLDER = /^([^/]+(\/charts\/[^/]+)*\/)?crds\//;
 const LOCAL_REGISTRY = /^oci:\/\/(localhost|127(\.\d+){3}|\[::1\])(:\d+)?\//;

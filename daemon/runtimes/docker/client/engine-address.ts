@@ -2,11 +2,11 @@ import fs from 'node:fs';
 import http from 'node:http';
 import path from 'node:path';
 import type { DockerOptions } from 'dockerode';
-import type { Caller } from '../../../schema/protocol';
-import { dockerConfigFolder, dockerContextOf } from '../../engine/runtime/target';
-import { TaskEnd } from '../../engine/runtime/task-end';
-import { readJson } from '../../system/files';
-import { sha256 } from '../../system/hash';
+import type { Caller } from '../../../../schema/protocol';
+import { dockerConfigFolder, dockerContextOf } from '../../../engine/runtime/target';
+import { TaskEnd } from '../../../engine/runtime/task-end';
+import { readJson } from '../../../system/files';
+import { sha256 } from '../../../system/hash';
 import { sshArguments } from './ssh';
 
 export interface EngineAddress {

@@ -1,6 +1,6 @@
 import { json } from 'node:stream/consumers';
-import { type Api, asConnectionLost, hasStatus } from '../client/api';
-import { rootOf, type ServedKind } from './discovery';
+import { type Api, asConnectionLost, hasStatus } from '../../client/api';
+import { rootOf, type ServedKind } from '../discovery';
 
 /** Windows takes 32767 characters in a command line. */
 const MOST_CHARACTERS = process.platform === 'win32' ? 24_000 : 500_000;

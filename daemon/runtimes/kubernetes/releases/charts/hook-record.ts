@@ -1,13 +1,13 @@
 // What has to be remembered of a chart's hooks, whose objects may be gone or not made yet.
 
 import type { V1Secret } from '@kubernetes/client-node';
-import { shortHash } from '../../../system/hash';
+import { shortHash } from '../../../../system/hash';
+import type { HookRecord, Inventory } from '../inventory';
+import { type ObjectRef, OWNER_ANNOTATION, SECRET, typeOf } from '../objects';
+import { jsonForYaml, jsonText } from '../reading/json-text';
+import { type Manifest, parseManifests } from '../reading/manifests';
+import { refuse } from '../render';
 import { hookOf, isHookOf } from './hooks';
-import type { HookRecord, Inventory } from './inventory';
-import { jsonForYaml, jsonText } from './json-text';
-import { type Manifest, parseManifests } from './manifests';
-import { type ObjectRef, OWNER_ANNOTATION, SECRET, typeOf } from './objects';
-import { refuse } from './render';
 import type { SecretValues } from './secret-values';
 
 export function hashOfHook({ object }: Manifest): string {

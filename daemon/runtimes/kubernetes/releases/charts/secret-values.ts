@@ -1,5 +1,5 @@
-import { isMap } from '../pods/overlay';
-import type { AnyObject } from './objects';
+import { isMap } from '../../pods/overlay';
+import type { AnyObject } from '../objects';
 
 const HIDDEN = '(hidden)';
 /** Shorter ones are in too many words, so they count only as a whole text. */

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
-import { ignore } from '../../system/async';
-import { logFailure } from '../../system/cleanup';
-import { LABEL, objectName } from '../container/labels';
-import type { Client } from './client';
-import { ifMissing } from './errors';
+import { ignore } from '../../../system/async';
+import { logFailure } from '../../../system/cleanup';
+import { LABEL, objectName } from '../../container/labels';
+import type { Client } from '../client/client';
+import { ifMissing } from '../client/errors';
 
 /** Services live on two networks: one for this process's runs, gone with its last service, and one for `up`. */
 export class Networks {

@@ -1,6 +1,6 @@
 // What a chart's annotations say about a hook.
 
-import { type AnyObject, isProtected, JOB, typeOf } from './objects';
+import { type AnyObject, isProtected, JOB, typeOf } from '../objects';
 
 export type Operation = 'install' | 'upgrade' | 'delete';
 export type HookEvent = `${'pre' | 'post'}-${Operation}`;

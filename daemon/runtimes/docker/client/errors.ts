@@ -1,7 +1,7 @@
-import { codeOf, messageOf } from '../../../schema/errors';
-import type { EndPhase, Workload } from '../../../schema/reports';
-import { isTaskEnd, TaskEnd } from '../../engine/runtime/task-end';
-import { portInUse } from '../container/ports';
+import { codeOf, messageOf } from '../../../../schema/errors';
+import type { EndPhase, Workload } from '../../../../schema/reports';
+import { isTaskEnd, TaskEnd } from '../../../engine/runtime/task-end';
+import { portInUse } from '../../container/ports';
 
 export function statusOf(error: unknown): number | undefined {
   return (error as { statusCode?: number } | undefined)?.statusCode;
