@@ -3,6 +3,7 @@ import os from 'node:os';
 import path from 'node:path';
 import { onTestFinished } from 'vitest';
 import { stringify } from 'yaml';
+import { until } from './wait';
 
 /** An object is written as YAML. */
 export type Content = string | Uint8Array | object;
@@ -11,7 +12,16 @@ export type Files = Record<string, Content>;
 /** A folder, by its real path, that is removed when the test finishes. */
 export function tempFolder(): string {
   const folder = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'swage-test-')));
-  onTestFinished(() => fs.rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
+  // A daemon that was still starting, or is on its way out, may write to it meanwhile.
+  const remove = () => {
+    try {
+      fs.rmSync(folder, { recursive: true, force: true });
+      return true;
+    } catch (error) {
+      if (error.code !== 'ENOTEMPTY') throw error;
+    }
+  };
+  onTestFinished(() => until(remove, `the removal of ${folder}`));
   return folder;
 }
 

@@ -59,6 +59,20 @@ const STILLNESS = `{
   document.adoptedStyleSheets.push(sheet);
 }`;
 
+/** Installing takes seconds, so windows take turns with a folder of extensions while the package is the same. */
+function takeInstallation(vsix: string) {
+  const base = path.join(os.tmpdir(), `swage-extensions-${hash('sha1', fs.readFileSync(vsix))}`);
+  for (let slot = 0; ; slot++) {
+    const [folder, lock] = [`${base}-${slot}`, `${base}-${slot}.taken`];
+    try {
+      fs.mkdirSync(lock);
+      return { folder, release: () => fs.rmdirSync(lock) };
+    } catch (error) {
+      if (error.code !== 'EEXIST') throw error;
+    }
+  }
+}
+
 /** Makes an attempt again and again until `result` shows. For what VS Code may drop without a sign. */
 export const repeatUntilShown = (attempt: () => Promise<unknown>, result: Locator) =>
   until(async () => {
@@ -95,6 +109,7 @@ export async function startVSCode({
   let server: ChildProcess | undefined;
   let browser: Browser | undefined;
   let log = '';
+  let installation: ReturnType<typeof takeInstallation> | undefined;
 
   const signal = (sig) => {
     try {
@@ -110,6 +125,8 @@ export async function startVSCode({
     if (server && signal('SIGTERM')) await until(() => !signal(0), 'exit', 3000).catch(onExit);
     server = undefined;
     process.off('exit', onExit);
+    installation?.release();
+    installation = undefined;
     if (!keepData) fs.rmSync(dir, { recursive: true, force: true, maxRetries: 3 });
   }
 
@@ -137,9 +154,8 @@ export async function startVSCode({
       ...['--disable-telemetry', '--disable-update-check'],
     ];
 
-    // Installing takes seconds, so a worker's windows share an installation while the package is the same.
-    const installation = `${hash('sha1', fs.readFileSync(vsix))}-${process.env.VITEST_POOL_ID}`;
-    const extensions = path.join(os.tmpdir(), `swage-extensions-${installation}`);
+    installation = takeInstallation(vsix);
+    const extensions = installation.folder;
     if (!fs.existsSync(`${extensions}/installed`)) {
       const copy = path.join(dir, 'copy.vsix'); // that launcher also splits arguments at spaces
       fs.copyFileSync(vsix, copy);
