@@ -72,6 +72,15 @@ export function endProgram(child: ChildProcess, signal: NodeJS.Signals = 'SIGTER
   else if (root && !root.endedAt) void endTrees([root]);
 }
 
+/** For `detached`: where there are process groups, a program gets one of its own, for `killGroup`. */
+export const HAS_GROUPS = process.platform !== 'win32';
+
+/** Kills a program with all that it has started. It may have ended already. */
+export function killGroup(child: ChildProcess): void {
+  if (HAS_GROUPS) tryOrUndefined(() => child.pid && process.kill(-child.pid, 'SIGKILL'));
+  else endProgram(child);
+}
+
 /** Runs one of the user's tools, without a shell. Gives what it printed, or throws what it complained of. */
 export function runProgram(
   program: string,

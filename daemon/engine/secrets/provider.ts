@@ -1,8 +1,8 @@
 // Running a program that prints a secret.
 import { codeOf } from '../../../schema/errors';
 import { formatDuration, LONGEST_TIMER_MS } from '../../../schema/units';
-import { onAbort, tryOrUndefined } from '../../system/async';
-import { endProgram, startProgram } from '../../system/programs';
+import { onAbort } from '../../system/async';
+import { HAS_GROUPS, killGroup, startProgram } from '../../system/programs';
 
 export const MOST_BYTES = 2 ** 20;
 export const TOO_LARGE = 'a secret may be 1 MiB at most';
@@ -14,15 +14,12 @@ export function runProvider(
 ): Promise<{ stdout: Buffer; stderr: Buffer; trouble?: string }> {
   signal.throwIfAborted();
   // In a group of its own, so that what a wrapper script has started ends with it.
-  const detached = process.platform !== 'win32';
-  const child = startProgram(program, args, { ...options, detached, stdio: ['ignore', 'pipe', 'pipe'] });
+  const child = startProgram(program, args, { ...options, detached: HAS_GROUPS, stdio: ['ignore', 'pipe', 'pipe'] });
   let [stdout, stderr] = [Buffer.alloc(0), Buffer.alloc(0)];
   let trouble: string | undefined;
   function stop(why: string): void {
     trouble ??= why;
-    // It may have ended already.
-    if (detached) tryOrUndefined(() => child.pid && process.kill(-child.pid, 'SIGKILL'));
-    else endProgram(child);
+    killGroup(child);
     child.stdout.destroy();
     child.stderr.destroy();
   }

@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { Container } from 'dockerode';
+import { dial } from './client/dial';
 
 export interface PathStat {
   /** As Go writes a file's mode. */
@@ -9,21 +10,11 @@ export interface PathStat {
 }
 
 /** What a container has at a path, if anything. It need not be running. */
-export function statIn({ modem, id }: Container, path: string): Promise<PathStat | undefined> {
+export async function statIn({ modem, id }: Container, path: string): Promise<PathStat | undefined> {
   // Podman describes a link that leads nowhere under a 404, whose headers the library's own call would drop.
   const statusCodes = { 200: true, 404: true };
-  const request = {
-    path: `/containers/${id}/archive?`,
-    method: 'HEAD',
-    options: { path },
-    isStream: true,
-    statusCodes,
-  };
-  return new Promise((resolve, reject) =>
-    modem.dial(request, (error: Error | null, response: IncomingMessage) => {
-      if (error) return reject(error);
-      const header = response.resume().headers['x-docker-container-path-stat'];
-      resolve(header ? JSON.parse(Buffer.from(String(header), 'base64').toString()) : undefined);
-    }),
-  );
+  const request = { path: `/containers/${id}/archive?`, method: 'HEAD', options: { path }, statusCodes };
+  const response = (await dial(modem, request)) as IncomingMessage;
+  const header = response.resume().headers['x-docker-container-path-stat'];
+  return header ? JSON.parse(Buffer.from(String(header), 'base64').toString()) : undefined;
 }

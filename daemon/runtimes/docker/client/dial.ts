@@ -6,7 +6,7 @@ type Modem = Docker['modem'];
 /** A request whose answer is a stream, for where the library's own call does not serve. */
 export function dial(modem: Modem, request: Parameters<Modem['dial']>[0]): Promise<Readable> {
   return new Promise((resolve, reject) =>
-    modem.dial({ ...request, isStream: true, statusCodes: { 200: true } }, (error, stream) =>
+    modem.dial({ statusCodes: { 200: true }, ...request, isStream: true }, (error, stream) =>
       error ? reject(error) : resolve(stream as Readable),
     ),
   );

@@ -5,10 +5,10 @@ import path from 'node:path';
 import { layered } from '../../../../schema/variable-names';
 import type { LoggedProgress } from '../../../engine/runtime/progress';
 import { TaskEnd } from '../../../engine/runtime/task-end';
-import { ignore, onAbort, tryOrUndefined } from '../../../system/async';
+import { ignore, onAbort } from '../../../system/async';
 import { readJson } from '../../../system/files';
 import { SELF } from '../../../system/owner';
-import { endProgram, runProgram, startProgram } from '../../../system/programs';
+import { HAS_GROUPS, killGroup, runProgram, startProgram } from '../../../system/programs';
 import type { Client } from '../client/client';
 import { ifMissing } from '../client/errors';
 import type { BuildRequest } from './build-request';
@@ -131,15 +131,13 @@ export class Buildx {
     signal.throwIfAborted();
     const [program, ...args] = this.command;
     // In a group of its own, so that the plug-in and its ssh end with it. The engine then drops the build.
-    const detached = process.platform !== 'win32';
     const child = startProgram(program, [...args, ...more], {
       env: this.env,
-      detached,
+      detached: HAS_GROUPS,
       stdio: ['ignore', 'ignore', 'pipe'],
     });
     const stopListening = onAbort(signal, () => {
-      if (detached) tryOrUndefined(() => child.pid && process.kill(-child.pid, 'SIGKILL'));
-      else endProgram(child);
+      killGroup(child);
       child.stderr.destroy();
     });
     let last = Buffer.alloc(0);

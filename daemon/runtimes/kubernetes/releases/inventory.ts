@@ -6,10 +6,9 @@ import type { Release } from '../../../engine/runtime/deployer';
 import type { Progress } from '../../../engine/runtime/progress';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { LABEL, objectName } from '../../container/labels';
-import { hasStatus } from '../client/api';
 import type { Cluster } from '../client/cluster';
 import { selectorText } from '../client/selector';
-import { ReleaseLock } from './lock';
+import { deleteIf, ReleaseLock } from './lock';
 import { type AnyObject, isWorkload, type ObjectRef } from './objects';
 
 const FORMAT = 1;
@@ -137,10 +136,8 @@ export class Inventory {
   /** Its lock may have gone with the namespace, so this only makes sure that nobody else has written it. */
   async delete(): Promise<void> {
     if (!this.#stored) return;
-    const body = { preconditions: { resourceVersion: this.#stored.metadata?.resourceVersion } };
-    await this.cluster.api
-      .call(this.cluster.path('configmaps', this.name), { method: 'DELETE', body })
-      .catch((error) => hasStatus(error, 404, 409) || Promise.reject(error));
+    const { resourceVersion } = this.#stored.metadata ?? {};
+    await deleteIf(this.cluster, this.cluster.path('configmaps', this.name), { resourceVersion });
   }
 
   #holding(stored: V1ConfigMap | undefined): this {

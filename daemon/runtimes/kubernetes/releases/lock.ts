@@ -98,7 +98,8 @@ export class ReleaseLock {
   }
 }
 
-async function deleteIf({ api }: Cluster, path: string, preconditions: object): Promise<void> {
+/** Does nothing if the object is gone, or is no longer as `preconditions` say. */
+export async function deleteIf({ api }: Cluster, path: string, preconditions: object): Promise<void> {
   await api
     .call(path, { method: 'DELETE', body: { preconditions } })
     .catch((error) => hasStatus(error, 404, 409) || Promise.reject(error));
