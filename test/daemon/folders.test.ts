@@ -2,6 +2,7 @@ import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
+import { removeAtOnce } from '../rigs/files';
 import { CLI, gate, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 import { statusOf } from './rig';
@@ -14,13 +15,11 @@ describe('a deleted folder', () => {
     });
     const folder = (p.env as NodeJS.ProcessEnv)[name] ?? '';
     await p.swage(['ls']);
-    p.remove(folder);
+    removeAtOnce(folder);
     const first = p.start(['a']);
     await first.waitFor('| one');
     await held.reached();
-    // In one step, since the daemon may be writing there.
-    fs.renameSync(folder, `${folder}.deleted`);
-    p.remove(`${folder}.deleted`);
+    removeAtOnce(folder);
     const second = p.start(['a', '--no-daemon']);
     await second.waitFor(/waiting for its earlier run|\| one/);
     held.release();
@@ -35,7 +34,7 @@ describe('a deleted folder', () => {
     p.write(path.join(p.home, 'settings.yaml'), { daemonIdle: '1s' });
     const { id } = await p.json(['a', '--detach']);
     const { socket } = await statusOf(p);
-    p.remove(path.dirname(socket));
+    removeAtOnce(path.dirname(socket));
     await until(() => fs.existsSync(socket));
     expect(await p.json(['cancel'])).toEqual({ canceled: [id] });
   });

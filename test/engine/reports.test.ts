@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { engineRig } from '../rigs/engine';
+import { removeAtOnce } from '../rigs/files';
 
 const MODULES = path.join(import.meta.dirname, '../../node_modules');
 const suite = (cases: string, name = 'sum') => `<testsuite name="${name}">${cases}</testsuite>`;
@@ -191,7 +192,7 @@ it('gives the tests of a cached task, in another checkout too, and runs it when 
   expect(await outcomeIn(second)).toMatchObject({ phase: 'cached', lines, counts: { passed: 1 } });
   expect(second.read('junit.xml')).toBe(first.read('junit.xml'));
 
-  fs.rmSync(path.join(first.home, 'cache'), { recursive: true });
+  removeAtOnce(path.join(first.home, 'cache'));
   expect(await outcomeIn(first)).toMatchObject({ phase: 'succeeded', lines });
 });
 

@@ -3,7 +3,6 @@ import os from 'node:os';
 import path from 'node:path';
 import { onTestFinished } from 'vitest';
 import { stringify } from 'yaml';
-import { until } from './wait';
 
 /** An object is written as YAML. */
 export type Content = string | Uint8Array | object;
@@ -12,17 +11,25 @@ export type Files = Record<string, Content>;
 /** A folder, by its real path, that is removed when the test finishes. */
 export function tempFolder(): string {
   const folder = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'swage-test-')));
-  // A daemon that was still starting, or is on its way out, may write to it meanwhile.
-  const remove = () => {
-    try {
-      fs.rmSync(folder, { recursive: true, force: true });
-      return true;
-    } catch (error) {
-      if (error.code !== 'ENOTEMPTY') throw error;
-    }
-  };
-  onTestFinished(() => until(remove, `the removal of ${folder}`));
+  onTestFinished(() => removeTree(folder));
   return folder;
+}
+
+/** Begins again whenever a daemon has written to a folder between its listing and its removal. */
+export function removeTree(target: string, tries = 100): void {
+  try {
+    fs.rmSync(target, { recursive: true, force: true });
+  } catch (error) {
+    if (error.code !== 'ENOTEMPTY' || !tries) throw error;
+    removeTree(target, tries - 1);
+  }
+}
+
+/** For a folder that a daemon keeps putting back. */
+export function removeAtOnce(folder: string): void {
+  if (!fs.existsSync(folder)) return;
+  fs.renameSync(folder, `${folder}.deleted`);
+  removeTree(`${folder}.deleted`);
 }
 
 export function writeFiles(folder: string, files: Files): void {

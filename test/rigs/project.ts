@@ -7,7 +7,7 @@ import { addressOf } from '../../daemon/client/address';
 import { connectIfRunning } from '../../daemon/client/connect';
 import { addCompiledCode, CLI, shareCompiledCode } from './compiled-code.mts';
 import { removeAllOf } from './docker';
-import { type Content, type Files, tempFolder, writeFiles } from './files';
+import { type Content, type Files, removeTree, tempFolder, writeFiles } from './files';
 import { IN_TESTBED } from './suites';
 import { until } from './wait';
 
@@ -82,7 +82,7 @@ export function project(files: Files = {}, { folder = 'project', env: extra = {}
     write,
     read,
     exists: (file: string) => fs.existsSync(path.resolve(dir, file)),
-    remove: (file: string) => fs.rmSync(path.resolve(dir, file), { recursive: true, force: true }),
+    remove: (file: string) => removeTree(path.resolve(dir, file)),
     start,
     swage,
     json,

@@ -1,4 +1,5 @@
 // The set-ups that users' engines have. test/testbed/engine runs these on Podman, on Docker 26 and without root too.
+
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
@@ -8,6 +9,7 @@ import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { configuredProxies } from '../../daemon/runtimes/docker/client/proxies';
 import { containersOf, docker, ENGINE, leftovers, relayedEngine, remoteEngine } from '../rigs/docker';
 import type { Files } from '../rigs/files';
+import { removeAtOnce } from '../rigs/files';
 import { CLI, gate, project, tempFolder } from '../rigs/project';
 import { watchServices } from '../rigs/services';
 import { describeWith } from '../rigs/suites';
@@ -39,7 +41,7 @@ function usersProject(files: Files) {
   const { gid } = fs.statSync(process.env.DOCKER_HOST.replace('unix://', ''));
   // The checkout may be closed to others, and the compiled code is shared with other tests.
   fs.cpSync(path.dirname(CLI), `${root}/dist`, { recursive: true, filter: (file) => !file.endsWith('.map') });
-  fs.rmSync(p.env.SWAGE_RUNTIME_DIR, { recursive: true });
+  removeAtOnce(p.env.SWAGE_RUNTIME_DIR);
   const become = `process.setgroups([${gid}]); process.setgid(${uid}); process.setuid(${uid});`;
   p.write(`${root}/user.cjs`, `${become} require('./dist/swage.js');`);
   execFileSync('chown', ['-R', `${uid}:${uid}`, root]);
