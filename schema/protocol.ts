@@ -2,6 +2,7 @@
 // Clients import only types from here, which keeps zod out of their start-up.
 
 import * as z from 'zod';
+import { type RemoteEvents, remoteMethods } from './remote';
 import type {
   Affected,
   Build,
@@ -17,78 +18,11 @@ import type {
   RunRecord,
   Workload,
 } from './reports';
+import { byId, caller, method, nothing, runRequest, selection, strings, terminalSize } from './requests';
+import { type SandboxEvents, sandboxMethods } from './sandboxes';
 import type { ServicesReport, ServicesUpdate } from './service-status';
 import type { ListingWithStatus, StatusUpdate, TaskStatus } from './status';
 import type { TestResults } from './tests';
-import { DURATION } from './units';
-import { asOnThisMachine } from './variable-names';
-
-const strings = z.array(z.string());
-
-/** Who asks. The daemon's own variables and directory play no part in a request. */
-const caller = z.object({
-  /** The root build file, absolute. */
-  file: z.string(),
-  env: z.record(z.string(), z.string().optional()).overwrite(asOnThisMachine),
-  home: z.string(),
-  set: z.record(z.string(), z.string()).default({}),
-  /** An editor is asking by itself, so nothing may run for it: no sweep, and so no kubeconfig plug-in. */
-  passive: z.boolean().optional(),
-  /** `--env` */
-  environment: z.string().optional(),
-});
-
-const selection = { caller, names: strings.optional(), filter: strings.optional(), exclude: strings.optional() };
-
-const terminalSize = { columns: z.int().min(1).max(10_000), rows: z.int().min(1).max(10_000) };
-
-const runRequest = z.object({
-  ...selection,
-  /** What `project.affected` gave: of the selected tasks and the members of selected groups, only these. */
-  only: strings.optional(),
-  /** Start services and leave them running, in place of running tasks. */
-  up: z.boolean().optional(),
-  /** With `up`, the profiles whose services start too. Default: the caller's COMPOSE_PROFILES. */
-  profiles: strings.optional(),
-  /** Take over objects of a release that are somebody else's. */
-  takeOver: z.boolean().optional(),
-  /** Prune a release's claims, namespaces and resource definitions too. */
-  pruneAll: z.boolean().optional(),
-  /** Build an image of each container service, in place of running tasks. */
-  package: z
-    .object({
-      registry: z.string().min(1),
-      push: z.boolean().optional(),
-      overrideUser: z.boolean().optional(),
-      login: z.object({ user: z.string(), password: z.string() }).optional(),
-    })
-    .optional(),
-  /** 0 is unlimited. */
-  concurrency: z.int().min(0).default(4),
-  /** `none` applies to tasks that set no `cache` of their own. */
-  cache: z.enum(['checksum', 'modify-date', 'none']).optional(),
-  /** Run the named tasks, and the members of named groups, whatever the cache says. */
-  force: z.boolean().optional(),
-  /** Start the one named task, or with `up` service, for a debugger. The run lasts for as long as that runs. */
-  debug: z.boolean().optional(),
-  cacheReadOnly: z.boolean().optional(),
-  pull: z.boolean().optional(),
-  timeout: z.string().regex(DURATION).optional(),
-  args: strings.default([]),
-  keepGoing: z.boolean().optional(),
-  keepFailed: z.boolean().optional(),
-  watch: z.boolean().optional(),
-  /** Commands print to a terminal of this size, and not to a pipe. */
-  terminal: z.object(terminalSize).optional(),
-  /** Somebody will type or pipe with `terminal.write`. Without it, even an interactive task reads end-of-file. */
-  hasInput: z.boolean().optional(),
-  /** The input is data and not keys, so the task that takes it gets no terminal, which would echo and edit it. */
-  isInputPiped: z.boolean().optional(),
-  /** Take the named tasks as interactive. */
-  interactive: z.boolean().optional(),
-  /** Cancel the run when this connection closes. */
-  foreground: z.boolean().optional(),
-});
 
 const shellRequest = z.object({
   caller,
@@ -104,13 +38,10 @@ const shellRequest = z.object({
   terminal: z.object(terminalSize).optional(),
 });
 
-const method =
-  <Result>() =>
-  <Params extends z.ZodType>(params: Params) => ({ params, result: undefined as Result });
-const nothing = z.object({}).default({});
-const byId = z.object({ id: z.string() });
-
 export const methods = {
+  ...remoteMethods,
+  ...sandboxMethods,
+
   /** On Windows, `proof` is the secret of the note that names the pipe. */
   hello: method<Build & { pid: number; proof?: string }>()(nothing),
   'daemon.status': method<DaemonStatus>()(nothing),
@@ -259,7 +190,7 @@ export const methods = {
   ),
 };
 
-export interface Events {
+export interface Events extends RemoteEvents, SandboxEvents {
   /** The record with only the tasks that changed. */
   'run.updated': RunRecord;
   'watch.updated': {

@@ -200,6 +200,11 @@ export class Engine {
     ];
   }
 
+  /** What reads and decides for the plan of a run that this engine does not carry out itself. */
+  plan(request: RunRequest, warn?: (text: string) => void) {
+    return wirePlan(this.#wiring, planFor(this.#modelOf(request.caller), request), { warn });
+  }
+
   /** The runtime of the caller's environment. */
   runtimeOf(caller: Caller): Promise<ContainerRuntime> {
     return this.options.runtimes.containers(emptyPlan(this.#modelOf(caller), caller).target);

@@ -1,5 +1,5 @@
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
-import type { Caller, Events, Method, Request, Result } from '../../schema/protocol';
+import type { Caller, Events } from '../../schema/protocol';
 import { hasEnded, type RunRecord } from '../../schema/reports';
 import { checkEnvironmentName } from '../analysis/environments';
 import type { Model } from '../analysis/model';
@@ -10,18 +10,12 @@ import { BUILD } from '../system/build';
 import { fetchIncludes } from '../workspace/project/git-includes';
 import { listingOf } from '../workspace/project/listing';
 import { problemsOf } from '../workspace/project/validate';
+import type { Context, Handlers } from './context';
 import { examine } from './doctor';
 import { openLanguageServer } from './language-thread';
-import type { Server } from './server';
+import { remoteHandlers } from './remote-handlers';
+import { sandboxHandlers } from './sandbox-handlers';
 import type { Session } from './session';
-
-export interface Context {
-  server: Server;
-  engine: Engine;
-  session: Session;
-}
-
-type Handlers = { [M in Method]: (request: Request<M>, context: Context) => Result<M> | Promise<Result<M>> };
 
 const reporting = (session: Session) => ({
   signal: session.signal,
@@ -56,6 +50,9 @@ function runOf(engine: Engine, id: string): RunRecord {
 
 /** Each method of the protocol, handed to the part that does the work. */
 export const handlers: Handlers = {
+  ...remoteHandlers,
+  ...sandboxHandlers,
+
   hello: (_, { server }) => ({ ...BUILD, pid: process.pid, proof: server.lifetime?.endpoint.proof }),
   'daemon.status': (_, { server }) => server.status,
   'daemon.stop'(_, { server }) {

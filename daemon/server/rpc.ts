@@ -15,7 +15,7 @@ import { methods } from '../../schema/protocol';
 import { MOST_REQUEST_BYTES, USER_ERROR_CODE } from '../../schema/wire';
 import { isTaskEnd } from '../engine/runtime/task-end';
 import { ignore } from '../system/async';
-import type { Context } from './handlers';
+import type { Context } from './context';
 import { handlers } from './handlers';
 import { readRequests } from './request-lines';
 import type { Server } from './server';

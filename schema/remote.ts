@@ -1,0 +1,3 @@
+export const remoteMethods = {};
+
+export type RemoteEvents = Record<never, never>;

@@ -1,0 +1,3 @@
+export const sandboxMethods = {};
+
+export type SandboxEvents = Record<never, never>;
