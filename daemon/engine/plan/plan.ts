@@ -20,6 +20,17 @@ export interface Need {
   service: Service;
 }
 
+export interface HandedSecret {
+  id: string;
+  /** In base64. */
+  value: string;
+}
+
+/** A worker on a cluster adds what no client can ask for. */
+export interface PlanRequest extends RunRequest {
+  handedSecrets?: HandedSecret[];
+}
+
 /** What is to become of a plan's targets. */
 export type Goal = { kind: 'run' } | { kind: 'up' } | ({ kind: 'package' } & NonNullable<RunRequest['package']>);
 
@@ -45,7 +56,7 @@ export class Plan {
 
   constructor(
     readonly model: Model,
-    readonly request: RunRequest,
+    readonly request: PlanRequest,
     selected: Definition[],
   ) {
     const { caller, args } = request;

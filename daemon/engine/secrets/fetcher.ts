@@ -14,7 +14,7 @@ import { formsOf, Masks } from '../../runs/masking';
 import { SharedWork } from '../../system/async';
 import { inFolderOf } from '../../system/files';
 import { fileHolds } from '../../system/search';
-import type { Plan } from '../plan/plan';
+import type { HandedSecret, Plan } from '../plan/plan';
 import { hostVariables } from '../plan/variables';
 import type { Progress } from '../runtime/progress';
 import type { Secrets } from '../runtime/spec';
@@ -41,6 +41,12 @@ export class SecretFetcher {
     }
     if (work.secrets.length) secrets.pepper = createHmac('sha256', this.#key()).update('pepper').digest('hex');
     return secrets;
+  }
+
+  /** The values of a work's secrets, for a worker on a cluster, which can fetch none itself. */
+  async handOver(work: Work, signal: AbortSignal): Promise<HandedSecret[]> {
+    const contents = await Promise.all(work.secrets.map((use) => this.#valueOf(work, use, signal)));
+    return contents.map((content, index) => ({ id: handedId(work, index), value: content.toString('base64') }));
   }
 
   async textOf(work: Work, use: SecretUse, signal: AbortSignal): Promise<string> {
@@ -97,6 +103,11 @@ export class SecretFetcher {
     const { model, request } = this.uses.plan;
     const { caller } = request;
     const { reference } = use;
+    if (request.handedSecrets) {
+      const handed = request.handedSecrets.find(({ id }) => id === handedId(work, work.secrets.indexOf(use)));
+      if (!handed) throw new Error("the run's starter did not send it");
+      return Buffer.from(handed.value, 'base64');
+    }
     if (use.provider === 'env') {
       const value =
         caller.set[reference] ??
@@ -173,6 +184,10 @@ export class SecretFetcher {
     }
     return fs.readFileSync(file);
   }
+}
+
+function handedId({ kind, name }: Work, index: number): string {
+  return JSON.stringify([kind, name, index]);
 }
 
 /** As written, since its reference may hold a value from outside the build file. */
