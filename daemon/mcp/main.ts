@@ -3,120 +3,36 @@ import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
 import type { RequestHandlerExtra } from '@modelcontextprotocol/sdk/shared/protocol.js';
 import type { ServerNotification, ServerRequest } from '@modelcontextprotocol/sdk/types.js';
-import * as z from 'zod';
+import type { Caller } from '../../schema/protocol';
+import type { Connection } from '../client/connection';
 import { ignore } from '../system/async';
 import { BUILD } from '../system/build';
-import { Actions, type Link } from './actions';
+import type { Context } from './tool';
+import { execTool } from './tools/exec';
+import { projectTools } from './tools/project';
+import { runTools } from './tools/runs';
+import { serviceTools } from './tools/services';
 
-const MOST_LOG_BYTES = 64 * 1024;
+const TOOLS = [...projectTools, ...runTools, ...serviceTools, execTool];
 const PROGRESS_SECONDS = 3;
 
-const environment = z.string().optional().describe('The environment that containers run in.');
-const tasks = z.array(z.string()).min(1).describe('Task names, as `list` gives them. `*` stands for any text.');
-const affected = {
-  affected: z.boolean().optional().describe('Only the tasks that the changes in git can reach.'),
-  base: z.string().optional().describe('What `affected` compares with. Default: the main branch.'),
-};
-const seconds = (initial: number) => z.number().min(0).max(3600).default(initial);
-const READ_ONLY = { readOnlyHint: true, openWorldHint: false };
+export interface Link {
+  caller(options?: { env?: string }): Caller;
+  connect(): Promise<Connection>;
+}
 
 /** Resolves when the client has left. */
 export async function serve(link: Link): Promise<void> {
   const server = new McpServer({ name: 'swage', version: BUILD.version });
-  const actions = new Actions(link);
-
-  server.registerTool(
-    'list',
-    {
-      description: 'Lists the tasks, services and environments of the build file.',
-      inputSchema: affected,
-      annotations: READ_ONLY,
-    },
-    (input, call) => answer(actions.list(input), call),
-  );
-  server.registerTool(
-    'validate',
-    { description: 'Reports every problem of the build files, with its place.', annotations: READ_ONLY },
-    (call) => answer(actions.validate(), call),
-  );
-  server.registerTool(
-    'explain',
-    {
-      description: 'Says whether tasks and their deps would run, and why. Runs nothing.',
-      inputSchema: { tasks, environment, ...affected },
-      annotations: READ_ONLY,
-    },
-    (input, call) => answer(actions.explain(input), call),
-  );
-  server.registerTool(
-    'run',
-    {
-      description:
-        'Runs tasks with their deps, and gives the result with the end of the log of each failed task. A run that takes longer than the wait goes on; ask `status`.',
-      inputSchema: {
-        tasks,
-        environment,
-        ...affected,
-        args: z.array(z.string()).optional().describe('Appended to the last command.'),
-        force: z.boolean().optional().describe('Run them whatever the cache says.'),
-        waitSeconds: seconds(50),
-      },
-    },
-    (input, call) => answer(actions.run(input, call.signal), call),
-  );
-  server.registerTool(
-    'status',
-    {
-      description: 'Gives one run with its tasks, or else the recent runs.',
-      inputSchema: {
-        run: z.string().optional(),
-        waitSeconds: seconds(0).describe('How long to wait for the run to end.'),
-      },
-      annotations: READ_ONLY,
-    },
-    (input, call) => answer(actions.status(input, call.signal), call),
-  );
-  server.registerTool(
-    'services',
-    {
-      description: 'Says how each service and release stands on its engine now, with its ports.',
-      inputSchema: { environment },
-      annotations: READ_ONLY,
-    },
-    (input, call) => answer(actions.services(input), call),
-  );
-  server.registerTool('cancel', { description: 'Stops a run.', inputSchema: { run: z.string() } }, (input, call) =>
-    answer(actions.cancel(input), call),
-  );
-  server.registerTool(
-    'logs',
-    {
-      description: "Reads part of a task's or service's log: by default the end of its last one.",
-      inputSchema: {
-        task: z.string(),
-        run: z.string().optional(),
-        offset: z.int().min(0).optional().describe('In bytes; `nextOffset` of an earlier answer goes on from there.'),
-        maxBytes: z.int().min(1).max(MOST_LOG_BYTES).default(8192),
-      },
-      annotations: READ_ONLY,
-    },
-    (input, call) => answer(actions.logs(input), call),
-  );
-  server.registerTool(
-    'exec',
-    {
-      description:
-        "Runs a shell command in a fresh container with a task's image, files, variables, services and network limits. Files that it writes are discarded.",
-      inputSchema: {
-        task: z.string(),
-        command: z.string(),
-        environment,
-        timeoutSeconds: seconds(50),
-        maxBytes: z.int().min(1).max(MOST_LOG_BYTES).default(8192),
-      },
-    },
-    (input, call) => answer(actions.exec(input, call.signal), call),
-  );
+  const daemon: Omit<Context, 'signal'> = {
+    caller: (env) => link.caller({ env }),
+    connect: () => link.connect(),
+    call: async (method, params) => (await link.connect()).call(method, params),
+  };
+  for (const { name, description, annotations, input: inputSchema, act } of TOOLS)
+    server.registerTool(name, { description, annotations, inputSchema }, (input, call) =>
+      answer(act(input, { ...daemon, signal: call.signal }), call),
+    );
 
   await server.connect(new StdioServerTransport());
   await new Promise((resolve) => {

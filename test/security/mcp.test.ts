@@ -39,7 +39,7 @@ it('narrows to what is affected', async () => {
 it('lists, validates, explains and runs, on the daemon of the command line', async () => {
   const { p, client, call } = await agent({ a: { description: 'Greets', src: ['in'], cmds: ['echo hello'] } });
   expect((await client.listTools()).tools.map(({ name }) => name).join(' ')).toBe(
-    'list validate explain run status services cancel logs exec',
+    'list validate explain run status cancel logs tests services up down ps exec',
   );
   expect(await call('list')).toMatchObject({ tasks: [{ name: 'a', description: 'Greets' }], errors: [] });
   expect((await call('explain', { tasks: ['a'] })).tasks).toMatchObject([{ name: 'a', willRun: true }]);
@@ -114,7 +114,61 @@ it('sends progress while it waits, and lets a run go on when the client times ou
   expect(phasesOf(JSON.parse(content[0].text))).toEqual({ a: 'succeeded' });
 });
 
+it('refuses an input that a tool does not know, and does nothing', async () => {
+  const { client, call } = await agent({ a: { cmds: ['true'] } }, ['--no-daemon']);
+  for (const { name, inputSchema } of (await client.listTools()).tools) {
+    expect(inputSchema.additionalProperties).toBe(false);
+    expect((await call(name, { dryRun: true })).refusal).toContain('There is no input "dryRun". This tool takes');
+  }
+  expect((await call('run', { tasks: ['a'], keep_going: true, env: 'ci' })).refusal).toMatch(
+    /"keep_going". Did you mean "keepGoing"\?.*"env". Did you mean "environment"\? This tool takes tasks, /,
+  );
+  expect((await call('status')).runs).toEqual([]);
+  expect((await client.callTool({ name: 'validate' })).isError).toBeFalsy();
+});
+
+it('keeps going after a failure, and gives the tests in bounded pieces', async () => {
+  const failing = Array.from({ length: 7 }, (_, n) => `<testcase name="f${n}"><failure message="KEY"/></testcase>`);
+  const long = `<testcase name="long"><error message="${'x'.repeat(5000)}"/></testcase>`;
+  const report = `<testsuite>${failing.join('')}${long}<testcase name="fine"/></testsuite>`;
+  const { p, call } = await agent({
+    a: { secrets, reports: ['junit.xml'], cmds: ['sed "s/KEY/$TOKEN/g" report > junit.xml; exit 1'] },
+    b: { cmds: ['until [ -e go ]; do sleep 0.05; done'] },
+  });
+  p.write('report', report);
+  expect((await call('tests', { task: 'a' })).refusal).toContain('has not run');
+  const { id } = await call('run', { tasks: ['a', 'b'], keepGoing: true, waitSeconds: 0 });
+  await until(async () => phasesOf(await call('status', { run: id })).a === 'failed');
+  p.write('go', '');
+  const run = await call('status', { run: id, waitSeconds: 50 });
+  expect(phasesOf(run)).toEqual({ a: 'failed', b: 'succeeded' });
+  expect(run.tasks[0].failedTests).toHaveLength(5);
+  expect(run.tasks[0].failedTests[0]).toMatchObject({ name: 'f0', failures: [{ message: '***' }] });
+
+  const first = await call('tests', { task: 'a', limit: 7 });
+  expect(first).toMatchObject({ run: id, counts: { failed: 8, passed: 1 }, nextOffset: 7 });
+  const rest = await call('tests', { task: 'a', run: id, offset: 7 });
+  expect([rest.nextOffset, rest.tests.length, rest.tests[0].failures[0].message.length]).toEqual([undefined, 1, 1001]);
+  expect((await call('tests', { task: 'a', outcome: 'passed' })).tests).toMatchObject([{ name: 'fine' }]);
+  expect((await call('tests', { task: 'b' })).refusal).toContain('"reports"');
+});
+
 describeWith('docker', 'swage mcp on Docker', () => {
+  it('brings services up, lists them and takes them down', async () => {
+    const { p, call } = await agent({});
+    const broken = { cmd: 'echo "no config"; exit 3', healthcheck: { cmd: 'false' } };
+    p.write('swage.yaml', { services: { db: { image: 'redis:7' }, broken } });
+    expect(await call('up', { services: ['db'] })).toMatchObject({ phase: 'succeeded' });
+    expect(await call('ps')).toMatchObject({ workloads: [{ name: 'db' }], services: [{ name: 'db' }] });
+    expect((await call('down', { services: ['dp'] })).refusal).toContain('dp');
+    expect((await call('down')).stopped).toEqual(['db']);
+    expect(await call('ps')).toMatchObject({ workloads: [], services: [] });
+    expect(await call('up', { services: ['broken'] })).toMatchObject({
+      phase: 'failed',
+      services: [{ phase: 'failed', error: expect.stringContaining('no config') }],
+    });
+  });
+
   it("keeps to the user's policy", async () => {
     const { call } = await agent({ a: { image: 'busybox', privileged: true, cmds: ['true'] } });
     expect((await call('run', { tasks: ['a'] })).tasks).toMatchObject([
