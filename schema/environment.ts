@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { placement, target } from './placement';
-import { name, nameOf } from './values';
+import { duration, name, nameOf, resources, size } from './values';
 
 const route = {
   host: name().describe('The host name to answer for.'),
@@ -17,6 +17,17 @@ const ingress = z.strictObject({
   gateway: gateway.optional(),
 });
 
+const worker = z
+  .strictObject({
+    image: nameOf('image').describe('A Node image, of version 20 or later, with `sh` and `tar`. Default `node:20`.'),
+    resources,
+    timeout: duration().describe('How long a run may take, its wait included. Default `6h`.'),
+    retention: duration().describe("How long a run's record and logs are kept. Default `7d`."),
+    storeSize: size().describe("The size of the claim for the namespace's sources and results. Default `10Gi`."),
+    passEnv: z.array(name()).describe("The starter's variables that it gets, such as a shared cache's credentials."),
+  })
+  .partial();
+
 export const cluster = z.strictObject({
   context: nameOf('context').describe('The kubeconfig context.'),
   namespace: name().optional().describe("Default: the context's, else `default`."),
@@ -29,6 +40,8 @@ export const cluster = z.strictObject({
     .describe('Gateway API routes, written when their service starts.'),
   networkPolicy: z.enum(['enforced']).optional().describe('Accepted; enforcement is proven before each task.'),
   pools: z.record(z.string(), z.array(target)).optional().describe('Named lists of `targets`.'),
+  hostImage: nameOf('image').optional().describe('In a remote run, the image for tasks that have none.'),
+  worker: worker.optional().describe('The pod that carries out a remote run.'),
   ...placement.shape,
 });
 

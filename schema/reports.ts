@@ -195,9 +195,30 @@ export interface RunRecord {
   watch?: string;
   /** Set for a debug run: what a debugger can attach to at this moment. */
   debug?: DebugTarget[];
+  remote?: RemoteInfo;
   warnings: string[];
   services: ServiceRecord[];
   tasks: TaskRecord[];
+}
+
+/** Of a run that a worker carries out on a cluster. */
+export interface RemoteInfo {
+  namespace: string;
+  /** Who started it, by the name that the cluster has for them. */
+  user: string;
+  /** The name of their project's folder. */
+  project: string;
+  commit?: string;
+  /** Their working tree differed from the commit. */
+  isDirty?: boolean;
+  /** The tasks whose outputs can be fetched. */
+  outputs?: string[];
+  /** Only for the client that waited for the run: why its outputs did not all come back. */
+  fetchError?: string;
+}
+
+export function isRemoteId(id: string): boolean {
+  return /^r\d[0-9a-z]{11}$/.test(id);
 }
 
 export interface LogChunk {

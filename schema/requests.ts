@@ -67,7 +67,9 @@ export const runRequest = z.object({
   isInputPiped: z.boolean().optional(),
   /** Take the named tasks as interactive. */
   interactive: z.boolean().optional(),
-  /** Cancel the run when this connection closes. */
+  /** Hand the run to a worker on the environment's cluster. Default: do so if its tasks name a `runner`. */
+  remote: z.boolean().optional(),
+  /** Cancel the run when this connection closes. A remote run goes on instead, and brings its outputs back if not. */
   foreground: z.boolean().optional(),
 });
 

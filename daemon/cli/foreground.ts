@@ -8,6 +8,7 @@ import { printable } from '../client/text/style';
 import { deferred, ignore } from '../system/async';
 import type { Context } from './context';
 import { addToSummary, isOnActions, summaryPageOf } from './github-actions';
+import { callShowingProgress } from './request-progress';
 import { type LogMode, RunView } from './run-view';
 import { printsToTerminal, terminalSize } from './terminal/size';
 
@@ -67,7 +68,18 @@ export async function runInForeground(
     onEnd,
     control: { caller: request.caller, interrupt: (how) => interrupt(how) },
   });
-  connection.on('run.updated', (update) => view.update(update));
+  let isRemote = false;
+  connection.on('run.updated', (update) => {
+    if (update.remote && !isRemote)
+      view.say(
+        context.style(
+          'dim',
+          printable(`Remote run ${update.id} in ${update.remote.namespace}. It goes on if this terminal closes.`),
+        ),
+      );
+    isRemote ||= !!update.remote;
+    view.update(update);
+  });
   connection.on('watch.updated', ({ state, message }) => {
     watchState = state;
     if (state === 'ended') view.closePanes();
@@ -75,14 +87,14 @@ export async function runInForeground(
     else settle();
   });
 
-  // There is no run to cancel yet, and the fetch ends with the connection.
-  let isFetching = false;
+  // There is no run to cancel yet, and what leads up to one ends with the connection.
+  let isPreparing = !!request.remote;
   connection.on('includes.fetching', ({ url, ref }) => {
-    isFetching = true;
+    isPreparing = true;
     view.say(context.style('dim', printable(`fetching ${url} at ${ref}`)));
   });
 
-  const starting = connection.call('run.start', {
+  const starting = callShowingProgress(context)('run.start', {
     ...request,
     foreground: true,
     terminal: terminalFor(context, options),
@@ -92,7 +104,7 @@ export async function runInForeground(
   const interrupt = ({ isQuit = false } = {}) => {
     hasQuit ||= isQuit;
     view.closePanes();
-    if (isFetching) process.exit(EXIT_INTERRUPTED);
+    if (isPreparing) process.exit(EXIT_INTERRUPTED);
     if (interruptions === 0 && watchState === 'idle') view.say('');
     else if (interruptions === 0) view.say(context.style('yellow', 'Stopping. Press Ctrl-C again to force it.'));
     if (interruptions === 0 && watchState !== 'idle' && !isQuit) context.exitCode = EXIT_INTERRUPTED;
@@ -100,10 +112,11 @@ export async function runInForeground(
     const force = interruptions++ > 0;
     starting.then(({ id, watch }) => connection.call('run.cancel', { id: watch ?? id, force })).catch(ignore);
   };
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.on(signal, () => interrupt());
+  for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, () => interrupt());
+  process.on('SIGHUP', () => (isRemote ? process.exit(EXIT_INTERRUPTED) : interrupt()));
   try {
     await starting;
-    isFetching = false;
+    isPreparing = false;
     const isLost = await Promise.race([
       finished.promise,
       connection.closed.then(() => new Promise((resolve) => setTimeout(resolve, 50, true))),
@@ -115,6 +128,6 @@ export async function runInForeground(
   if (last && isOnActions(context.env)) addToSummary(context, summaryPageOf(last));
   if (view.wasInterrupted && last?.phase === 'failed') context.exitCode ||= EXIT_INTERRUPTED;
   const isAsWished = last?.phase === 'succeeded' || (hasQuit && !last?.tasks.some(({ phase }) => isFailure(phase)));
-  if (!request.watch && !isAsWished) context.exitCode ||= 1;
+  if ((!request.watch && !isAsWished) || last?.remote?.fetchError) context.exitCode ||= 1;
   return last;
 }

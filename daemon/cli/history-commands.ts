@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
-import { hasEnded, type RunRecord } from '../../schema/reports';
+import { hasEnded, isRemoteId, type RunRecord } from '../../schema/reports';
 import { findingsOf, timelineOf } from '../../schema/timeline';
 import { formatAge, formatDuration } from '../../schema/units';
 import { ConnectionLost } from '../client/connection';
@@ -13,6 +13,15 @@ import { deferred, ignore, orTimeout, sleep } from '../system/async';
 import type { Context } from './context';
 import { forEachName, namesFor } from './names';
 import { type CommonOptions, wholeNumber, withCaller, withJson } from './options';
+import {
+  addFetchCommand,
+  describeRemote,
+  lastRemoteRun,
+  originOf,
+  type RemoteOptions,
+  remoteWorkOf,
+  withRemote,
+} from './remote';
 import { RunView } from './run-view';
 import { traceOf } from './trace';
 
@@ -20,68 +29,95 @@ import { traceOf } from './trace';
 const FOREIGN_RUN_POLL_MS = 1000;
 
 export function addHistoryCommands(program: Command, context: Context): void {
-  withJson(program.command('runs'))
+  withRemote(withCaller(withJson(program.command('runs'))))
     .description('list recent runs, or show one')
     .argument('[run]')
     .option('-n, --limit <n>', 'how many (default: 20)', wholeNumber)
     .option('--trace', "print a run's timeline in Chrome's trace format (default: the last run)")
-    .action((id, options) => (options.trace ? trace(context, id) : runs(context, id, options)));
-  withCaller(program.command('logs'))
+    .action((id, options) => (options.trace ? trace(context, id, options) : runs(context, id, options)));
+  withRemote(withCaller(program.command('logs')))
     .description('print the log of a run (default: the last), or the last log of a task, service or pod')
     .argument('[run-or-name]')
     .option('-f, --follow', 'keep printing until it ends')
     .option('--container <name>', 'which container of the pod')
     .action((nameOrId, options) => logs(context, nameOrId, options));
-  withCaller(withJson(program.command('cancel')))
+  withRemote(withCaller(withJson(program.command('cancel'))))
     .description('stop a run, the runs of a task, or all runs')
     .argument('[run-or-task]')
     .option('--force', 'kill at once')
     .option('--alone', 'stop just that task or service, and let the rest of its run or watch go on')
     .action((nameOrId, options) => (options.alone ? stopAlone : cancel)(context, nameOrId, options));
+  addFetchCommand(program, context);
 }
 
 async function runs(
   context: Context,
   id: string | undefined,
-  { limit, json }: { limit?: number; json?: boolean },
+  options: RemoteOptions & { limit?: number },
 ): Promise<void> {
+  const { limit, json, remote } = options;
   const { outStyle: style } = context;
   if (id) {
-    const run = await context.call('run.get', { id });
+    const run = await getRun(context, id, options);
     if (json) return context.printJson(run);
     const findings = findingsOf(timelineOf(run, Date.now())).map((line) => style('dim', printable(line)));
-    return context.print([summaryOf(run, style, true), ...findings].join('\n'));
+    return context.print(
+      [...(run.remote ? [describeRemote(run, run.remote)] : []), summaryOf(run, style, true), ...findings].join('\n'),
+    );
   }
-  const result = await context.call('run.list', { caller: context.caller(), limit: limit || undefined });
+  const result = await context.call(remote ? 'remote.list' : 'run.list', {
+    caller: context.caller(options),
+    limit: limit || undefined,
+  });
   if (json) return context.printJson(result);
   if (!result.runs.length) return context.say('No runs yet.');
   const row = (run: RunRecord) => [
     run.id,
     style(PHASE_LOOKS[run.phase][1], run.phase),
     formatAge(run.startedAt),
-    hasEnded(run.phase) ? formatDuration(run.durationMs) : '-',
+    hasEnded(run.phase) && (run.durationMs || !remote) ? formatDuration(run.durationMs) : '-',
+    ...(run.remote ? originOf(run.remote) : []),
     printable(run.title),
     style('dim', countsOf(run)),
   ];
-  context.print(table([['RUN', 'PHASE', 'STARTED', 'TOOK', 'WHAT', 'TASKS'], ...result.runs.map(row)]));
+  context.print(
+    table([
+      ['RUN', 'PHASE', 'STARTED', 'TOOK', ...(remote ? ['BY', 'PROJECT', 'COMMIT'] : []), 'WHAT', 'TASKS'],
+      ...result.runs.map(row),
+    ]),
+  );
 }
 
-async function trace(context: Context, id: string | undefined): Promise<void> {
-  const run = id ? await context.call('run.get', { id }) : (await context.call('run.list', { limit: 1 })).runs[0];
+async function trace(context: Context, id: string | undefined, options: RemoteOptions): Promise<void> {
+  const run = id ? await getRun(context, id, options) : await lastRun(context, options);
   if (!run) throw new UserError('there is no run to trace yet', { exitCode: EXIT_NOT_FOUND });
   context.printJson(traceOf(run, Date.now()));
 }
 
-const findRun = (context: Context, id: string) => context.call('run.get', { id }).catch(ignore);
+function getRun(context: Context, id: string, options: RemoteOptions): Promise<RunRecord> {
+  return isRemoteId(id) || options.remote
+    ? context.call('remote.open', { id, caller: context.caller(options) })
+    : context.call('run.get', { id });
+}
 
-type LogOptions = CommonOptions & { follow?: boolean; container?: string };
+/** Undefined if it is no run's id. What keeps a remote run from being found is an error. */
+function findRun(context: Context, id: string, options: RemoteOptions): Promise<RunRecord | undefined> {
+  return isRemoteId(id) ? getRun(context, id, options) : context.call('run.get', { id }).catch(ignore);
+}
+
+async function lastRun(context: Context, options: RemoteOptions): Promise<RunRecord | undefined> {
+  return options.remote ? lastRemoteRun(context, options) : (await context.call('run.list', { limit: 1 })).runs[0];
+}
+
+type LogOptions = RemoteOptions & { follow?: boolean; container?: string };
 
 async function logs(context: Context, nameOrId: string | undefined, options: LogOptions): Promise<void> {
   const { follow = false } = options;
-  const run =
-    nameOrId === undefined ? (await context.call('run.list', { limit: 1 })).runs[0] : await findRun(context, nameOrId);
+  const run = await (nameOrId === undefined ? lastRun(context, options) : findRun(context, nameOrId, options));
   if (run) return follow && !hasEnded(run.phase) ? followRun(context, run.id) : printRun(context, run);
   if (nameOrId === undefined) return context.say('No runs yet.');
+  const ofRemote = await remoteWorkOf(context, nameOrId, options);
+  if (ofRemote) return printOfRun(context, ofRemote.run, ofRemote.name, follow);
   const names = await namesFor(context, nameOrId);
   if (names.length === 1) return printLast(context, names[0] ?? nameOrId, options);
   const width = Math.max(...names.map((name) => name.length));
@@ -118,6 +154,19 @@ async function printLast(context: Context, nameOrId: string, options: LogOptions
       exitCode: EXIT_NOT_FOUND,
     });
   await printAll(context, await read(context, log, follow || isStream), prefix);
+}
+
+async function printOfRun(context: Context, first: RunRecord, name: string, follow: boolean): Promise<void> {
+  if (follow) await untilStarted(context, first, name);
+  const run = await context.call('run.get', { id: first.id });
+  const task = run.tasks.find((each) => each.name === name);
+  const log = task?.cachedLog?.id ?? run.services.find((each) => each.name === name)?.log;
+  if (!task?.log && !log) throw new UserError(`${run.id} has no log of "${name}"`, { exitCode: EXIT_NOT_FOUND });
+  await printAll(
+    context,
+    task?.log ? attemptsOf(context, run, name, follow) : await read(context, log ?? '', follow),
+    '',
+  );
 }
 
 /** The log of each attempt of a task, with a line on how it ended if there are several. */
@@ -203,9 +252,13 @@ async function followRun(context: Context, id: string): Promise<void> {
 async function cancel(
   context: Context,
   nameOrId: string | undefined,
-  { force, json }: { force?: boolean; json?: boolean },
+  options: RemoteOptions & { force?: boolean },
 ): Promise<void> {
-  const isRun = nameOrId !== undefined && (await findRun(context, nameOrId)) !== undefined;
+  const { force, json } = options;
+  // The others' runs are there too.
+  if (options.remote && !isRemoteId(nameOrId ?? ''))
+    throw new UserError('name the remote run to cancel by its id. "swage runs --remote" lists them');
+  const isRun = nameOrId !== undefined && (await findRun(context, nameOrId, options)) !== undefined;
   const tasks = nameOrId === undefined || isRun ? [undefined] : await namesFor(context, nameOrId);
   const id = isRun ? nameOrId : undefined;
   const answers = await Promise.all(tasks.map((task) => context.call('run.cancel', { id, task, force })));

@@ -7,6 +7,7 @@ import { type AffectedOptions, findAffected, withAffected } from './affected';
 import type { Context } from './context';
 import { runInForeground, terminalFor, type ViewOptions } from './foreground';
 import { type CommonOptions, duration, wholeNumber, withSelection } from './options';
+import { callShowingProgress } from './request-progress';
 
 type Passed =
   | 'concurrency'
@@ -18,7 +19,8 @@ type Passed =
   | 'timeout'
   | 'keepGoing'
   | 'keepFailed'
-  | 'interactive';
+  | 'interactive'
+  | 'remote';
 
 export interface RunOptions extends CommonOptions, AffectedOptions, ViewOptions, Pick<Params<'run.start'>, Passed> {
   all?: boolean;
@@ -37,7 +39,8 @@ export function addRunCommands(program: Command, context: Context): void {
     .option('--keep-failed', "keep a failed task's container for a while, for swage shell")
     .option('--dry-run', 'say what would run and why, and change nothing')
     .option('--ref <commit>', 'run on a clean checkout of this revision, and leave the working tree alone')
-    .option('-d, --detach', 'leave the run to the daemon, and print its id')
+
+    .option('-d, --detach', 'leave the run to the daemon or the worker, and print its id')
     .action((names: string[], options: RunOptions) => run(context, names, options));
 
   withAffected(withCacheOptions(withSelection(program.command('explain'))))
@@ -60,6 +63,8 @@ export function withRunOptions(command: Command): Command {
     )
     .option('--cache-read-only', 'use shared caches, but add nothing to them')
     .option('--pull', 'pull images even if the engine has them')
+    .option('--remote', "hand the run to a worker on the environment's cluster")
+    .option('--no-remote', 'run here, whatever "runner" says')
     .option('--timeout <duration>', 'for tasks that set no timeout of their own', duration);
 }
 
@@ -95,7 +100,8 @@ export function requestOf(context: Context, names: string[], options: RunOptions
 
 async function run(context: Context, names: string[], options: RunOptions): Promise<void> {
   if (options.ref !== undefined) {
-    if (options.watch || options.detach) throw new UserError('--ref goes with neither --watch nor --detach');
+    if (options.watch || (options.detach && !options.remote))
+      throw new UserError('--ref goes with neither --watch nor --detach');
     await (await import('./revision')).moveToRevision(context, options.ref);
   }
   if (!names.length && !options.all && !options.affected && !options.filter && !options.exclude) {
@@ -104,6 +110,8 @@ async function run(context: Context, names: string[], options: RunOptions): Prom
     if (!process.stdout.isTTY) context.exitCode = 1;
     return context.say('\nNothing was run. Name a task, or use --all.');
   }
+  if (options.dryRun && options.remote)
+    throw new UserError("--dry-run cannot tell what a cluster's cache holds. Leave out --remote");
   if (options.dryRun) return explain(context, names, options);
   const affected = await findAffected(context, names, options, { isToRun: true });
   if (affected && !affected.tasks.length) {
@@ -117,9 +125,12 @@ async function run(context: Context, names: string[], options: RunOptions): Prom
     if (options.json) context.printJson(record && { ...record, affected });
     return;
   }
-  if (!context.usesDaemon)
+  if (!context.usesDaemon && !options.remote)
     throw new UserError('--detach needs the daemon, which is off with --no-daemon and when CI is set. Add --daemon.');
-  const started = await context.call('run.start', { ...request, terminal: terminalFor(context, options) });
+  const started = await callShowingProgress(context)('run.start', {
+    ...request,
+    terminal: terminalFor(context, options),
+  });
   if (options.json) context.printJson({ ...(await context.call('run.get', started)), ...started });
   else context.print(started.id);
 }

@@ -7,6 +7,7 @@ import { diff, exitWithTrouble } from './diff';
 import { runInForeground } from './foreground';
 import { onlyNameFor } from './names';
 import { type CommonOptions, selectionOf, withCaller, withJson, withSelection } from './options';
+import { remoteWorkOf, withRemote } from './remote';
 import { restart } from './restart';
 import { type RunOptions, requestOf, withRunOptions } from './run-commands';
 import { shell } from './shell';
@@ -52,14 +53,23 @@ export function addServiceCommands(program: Command, context: Context): void {
   withCaller(withJson(program.command('ps')))
     .description('list what is running, and where')
     .action((options) => ps(context, options));
-  withCaller(program.command('shell'))
+  withRemote(withCaller(program.command('shell')))
     .description(
       'open a terminal in a running task, service or pod, or in a fresh sandbox of a task; a command may follow --',
     )
     .argument('<name>')
     .option('--container <name>', 'which container of the pod')
     .option('--sandbox', 'a fresh sandbox, even if the task has a container')
-    .action(async (name, options) => shell(context, await onlyNameFor(context, name), options));
+    .action(async (name, options) => {
+      const remote = await remoteWorkOf(context, name, options);
+      if (!remote) return shell(context, await onlyNameFor(context, name), options);
+      const { pod, environment } = await context.call('remote.pod', {
+        caller: context.caller(options),
+        id: remote.run.id,
+        name: remote.name,
+      });
+      return shell(context, pod, { ...options, env: environment });
+    });
   withCaller(withJson(program.command('attach')))
     .description('show a running task or host service, and type to it')
     .argument('[name]')

@@ -3,6 +3,7 @@ import { groupBy } from '../../schema/groups';
 import { markedText } from '../../schema/status';
 import { plural } from '../../schema/units';
 import { shownDeps } from '../analysis/graph';
+import { runnerOf } from '../analysis/keys/runner';
 import type { Definition, Model } from '../analysis/model';
 import { portablePath } from '../analysis/paths';
 import type { Span } from '../analysis/problem';
@@ -93,6 +94,8 @@ function describeWhereItRuns({ environments }: Model, definition: Definition, fo
   const directory = code(portablePath(folder, definition.instance.directory) || '.');
   if ('build' in definition.fields) return 'as an image build, on Docker';
   if ('manifests' in definition.fields || 'helm' in definition.fields) return 'as a release in a cluster';
+  const runner = runnerOf(definition);
+  if (runner) return `remotely, in the environment ${code(runner.value)}`;
   if (!image)
     return 'selector' in definition.fields ? 'in a cluster, with its ports forwarded' : `on the host, in ${directory}`;
   return `in a container of ${code(image)} on ${environments.get('default')?.kind === 'kubernetes' ? 'Kubernetes' : 'Docker'}, unless \`--env\` says otherwise`;

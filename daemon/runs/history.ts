@@ -2,6 +2,7 @@ import path from 'node:path';
 import { hasEnded, type RunRecord } from '../../schema/reports';
 import { listIfPresent, readJson, removeTree, treeBytes, writeAtomically } from '../system/files';
 import { isAlive, type Owner, SELF } from '../system/owner';
+import { endedAs } from './ended-as';
 
 const FORMAT = 1;
 /** A watch's rounds before these are the first to go, so that an afternoon of saving pushes no other run out. */
@@ -33,7 +34,8 @@ export class History {
   load(id: string): RunRecord | undefined {
     const stored = this.#stored(id);
     if (!stored) return undefined;
-    return hasEnded(stored.run.phase) || isAlive(stored.owner) ? stored.run : orphaned(stored.run);
+    if (hasEnded(stored.run.phase) || isAlive(stored.owner)) return stored.run;
+    return endedAs(stored.run, 'unknown', 'the Swage process that ran it ended unexpectedly');
   }
 
   /** The process that is still carrying a run out. */
@@ -111,20 +113,4 @@ function linksOf({ tasks = [], services = [], watch }: Partial<RunRecord> = {}):
   const attempts = tasks.flatMap(({ failedAttempts = [] }) => failedAttempts);
   const logFolders = [...tasks, ...attempts, ...services].flatMap(({ log }) => (log ? path.posix.dirname(log) : []));
   return { logFolders: [...new Set(logFolders)], watch };
-}
-
-/** The record of a run whose process died before it could write the end. */
-function orphaned(run: RunRecord): RunRecord {
-  const error = 'the Swage process that ran it ended unexpectedly';
-  return {
-    ...run,
-    phase: 'unknown',
-    services: run.services.map((service) => (service.phase === 'failed' ? service : { ...service, phase: 'stopped' })),
-    tasks: run.tasks.map((task) => {
-      if (hasEnded(task.phase)) return task;
-      return task.phase === 'pending'
-        ? { ...task, phase: 'canceled' }
-        : { ...task, phase: 'unknown', activity: undefined, upload: undefined, error };
-    }),
-  };
 }

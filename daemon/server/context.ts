@@ -1,5 +1,6 @@
 import type { Method, Request, Result } from '../../schema/protocol';
 import type { Engine } from '../engine/engine';
+import type { Progress } from '../engine/runtime/progress';
 import type { Server } from './server';
 import type { Session } from './session';
 
@@ -7,6 +8,11 @@ export interface Context {
   server: Server;
   engine: Engine;
   session: Session;
+}
+
+/** For a long request, which ends with its client. */
+export function progressOf(session: Session): Progress {
+  return { signal: session.signal, activity: (text) => session.emit('request.progress', { text }) };
 }
 
 export type Handlers<Methods extends Method = Method> = {

@@ -1,26 +1,21 @@
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
 import type { Caller, Events } from '../../schema/protocol';
-import { hasEnded, type RunRecord } from '../../schema/reports';
+import { hasEnded, isRemoteId, type RunRecord } from '../../schema/reports';
 import { checkEnvironmentName } from '../analysis/environments';
 import type { Model } from '../analysis/model';
 import { namesMatching, selectWithDeps } from '../analysis/select';
 import { diagnosticsOf } from '../analysis/text/positions';
 import type { Engine } from '../engine/engine';
+import { asRemote } from '../remote/start/runner';
 import { BUILD } from '../system/build';
 import { fetchIncludes } from '../workspace/project/git-includes';
 import { listingOf } from '../workspace/project/listing';
 import { problemsOf } from '../workspace/project/validate';
-import type { Context, Handlers } from './context';
+import { type Context, type Handlers, progressOf } from './context';
 import { examine } from './doctor';
 import { openLanguageServer } from './language-thread';
-import { remoteHandlers } from './remote-handlers';
+import { followRemotely, remoteHandlers, startRemotely } from './remote-handlers';
 import { sandboxHandlers } from './sandbox-handlers';
-import type { Session } from './session';
-
-const reporting = (session: Session) => ({
-  signal: session.signal,
-  activity: (text: string) => session.emit('request.progress', { text }),
-});
 
 /** What a request names may be missing only because of such an error, which is then the thing to report. */
 const isBroken = ({ problems }: Model) => problems.some(({ severity }) => severity === 'error');
@@ -46,6 +41,12 @@ function runOf(engine: Engine, id: string): RunRecord {
   const run = engine.runs.get(id);
   if (!run) throw new UserError(`no run "${id}"`, { exitCode: EXIT_NOT_FOUND });
   return run;
+}
+
+/** By its own id, or by that of one of its logs. Undefined for a local run. */
+function remoteRunOf({ server }: Context, id = '') {
+  const [run = ''] = id.split('/');
+  return isRemoteId(run) ? server.remoteRuns.get(run) : undefined;
 }
 
 /** Each method of the protocol, handed to the part that does the work. */
@@ -94,7 +95,7 @@ export const handlers: Handlers = {
     const tasks = await engine.explain(request, (text) => warnings.push(text));
     return warnings.length ? { tasks, warnings } : { tasks };
   },
-  'project.clean': (request, { engine, session }) => engine.clean(request, reporting(session)),
+  'project.clean': (request, { engine, session }) => engine.clean(request, progressOf(session)),
   'tasks.status': async ({ caller }, { engine }) => ({ tasks: await engine.taskStatuses(caller) }),
   'tasks.watch'({ caller }, { engine, session }) {
     session.own(
@@ -110,17 +111,20 @@ export const handlers: Handlers = {
     const project = engine.project(request.caller.file);
     await fetchMissing(context, request.caller);
     session.signal.throwIfAborted();
+    const remote = asRemote(project.lastModel(), request);
+    if (remote) return startRemotely(context, remote);
     const started = engine.start(project.lastModel(), request);
     session.following.add(started.watch ?? started.id);
     if (request.foreground) session.foreground.add(started.watch ?? started.id);
     return started;
   },
-  'run.follow'({ id }, { engine, session }) {
+  async 'run.follow'({ id }, { server, engine, session }) {
+    if (isRemoteId(id)) return followRemotely(session, await server.remoteRuns.get(id));
     const run = runOf(engine, id);
     if (run.watch || !hasEnded(run.phase)) session.following.add(run.watch ?? id);
     return run;
   },
-  'run.get': ({ id }, { engine }) => runOf(engine, id),
+  'run.get': ({ id }, context) => remoteRunOf(context, id)?.then(({ record }) => record) ?? runOf(context.engine, id),
   'run.list'({ limit, task, rounds = Infinity }, { engine }) {
     const runs: RunRecord[] = [];
     for (const run of engine.runs.all()) {
@@ -130,10 +134,17 @@ export const handlers: Handlers = {
     }
     return { runs };
   },
-  'run.cancel': async (request, { engine }) => ({ canceled: await engine.cancel(request) }),
+  async 'run.cancel'(request, context) {
+    const remote = remoteRunOf(context, request.id);
+    if (!remote) return { canceled: await context.engine.cancel(request) };
+    if (request.task) throw new UserError('a remote run is canceled as a whole');
+    const run = await remote;
+    return { canceled: (await context.server.remoteRuns.cancel(run, request)) ? [run.id] : [] };
+  },
   'run.release': ({ task }, { engine }) => engine.releaseFailure(task).then(() => null),
-  'tests.get': ({ id }, { engine }) => engine.tests(id),
-  'log.read': (request, { engine }) => engine.readLog(request),
+  'tests.get': ({ id }, context) => remoteRunOf(context, id)?.then((run) => run.tests(id)) ?? context.engine.tests(id),
+  'log.read': (request, context) =>
+    remoteRunOf(context, request.log)?.then((run) => run.readLog(request)) ?? context.engine.readLog(request),
 
   async 'terminal.write'({ log, data, end }, { engine }) {
     const terminal = engine.terminals.of(log);
@@ -177,6 +188,6 @@ export const handlers: Handlers = {
 
   'cache.list': (_, { engine }) => engine.listCache(),
   'cache.prune': (request, { engine }) => engine.pruneCache(request),
-  'cache.store': (request, { engine, session }) => engine.storeResults(request, reporting(session)),
-  'cache.restore': (request, { engine, session }) => engine.restoreResults(request, reporting(session)),
+  'cache.store': (request, { engine, session }) => engine.storeResults(request, progressOf(session)),
+  'cache.restore': (request, { engine, session }) => engine.restoreResults(request, progressOf(session)),
 };

@@ -1,4 +1,4 @@
-// The engine's bundle: the daemon, or with `--no-daemon` a part of the CLI's process.
+// The engine's bundle: the daemon, a remote run's worker, or with `--no-daemon` a part of the CLI's process.
 
 import { setMaxListeners } from 'node:events';
 import { Duplex } from 'node:stream';
@@ -7,6 +7,8 @@ import { Daemon } from './daemon';
 import { restrainLargeHeap } from './heap';
 import { serve } from './rpc';
 import { Server } from './server';
+
+export { runWorker } from './remote-worker';
 
 // One run's signal has a listener for each of its tasks.
 setMaxListeners(0);

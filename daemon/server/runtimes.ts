@@ -1,4 +1,5 @@
 import path from 'node:path';
+import type { RemoteModule, RemoteRuntime } from '../engine/runtime/remote';
 import type { ContainerRuntime, RuntimeContext, RuntimeModule, Runtimes } from '../engine/runtime/runtime';
 import type { Target } from '../engine/runtime/target';
 import { HostRuntime } from '../runtimes/host/host-runtime';
@@ -19,13 +20,14 @@ export class LoadedRuntimes implements Runtimes {
   }
 
   async containers(target: Target): Promise<ContainerRuntime> {
-    const { kind } = target.environment;
-    const module = this.#modules.get(kind) ?? loadBundle<RuntimeModule>(kind, this.runtimeContext.runtimeFolder);
-    this.#modules.set(kind, module);
-    const { id, create } = module.locate(target);
+    const { id, create } = this.#module(target.environment.kind).locate(target);
     const runtime = this.#containers.get(id) ?? create(this.runtimeContext);
     this.#containers.set(id, runtime);
     return runtime;
+  }
+
+  remote(target: Target): RemoteRuntime {
+    return (this.#module('kubernetes') as RuntimeModule & RemoteModule).remoteRuntime(target, this.runtimeContext);
   }
 
   async close(): Promise<void> {
@@ -33,5 +35,11 @@ export class LoadedRuntimes implements Runtimes {
     await Promise.all(
       [...this.#containers.values()].map((runtime) => runtime.close().catch(logFailure(`closing ${runtime.id}`))),
     );
+  }
+
+  #module(kind: string): RuntimeModule {
+    const module = this.#modules.get(kind) ?? loadBundle<RuntimeModule>(kind, this.runtimeContext.runtimeFolder);
+    this.#modules.set(kind, module);
+    return module;
   }
 }

@@ -5,6 +5,7 @@ import { daemonLogOf } from '../client/address';
 import type { Endpoint } from '../client/pipe-note';
 import { Engine } from '../engine/engine';
 import type { RuntimeContext } from '../engine/runtime/runtime';
+import { RemoteRuns } from '../remote/remote-runs';
 import { isSecretFile } from '../runtimes/host/secret-files';
 import { BUILD } from '../system/build';
 import { FAILED_CLEANUPS } from '../system/cleanup';
@@ -34,12 +35,14 @@ export class Server {
   readonly feeds: ProjectFeeds;
   readonly serviceFeeds: ServiceFeeds;
   readonly sweeper: Sweeper;
+  readonly remoteRuns: RemoteRuns;
   readonly sessions = new Set<Session>();
 
   constructor(
     readonly address: Address,
     readonly bundleFolder: string,
     readonly lifetime: Lifetime | undefined,
+    ofWorker?: Pick<RuntimeContext, 'workspaceId' | 'isDaemon' | 'worker'>,
   ) {
     const { workspace, home, stateFolder, runtimeFolder } = address;
     securePrivateFolder(runtimeFolder);
@@ -50,7 +53,7 @@ export class Server {
       isDaemon: lifetime !== undefined,
       settings: () => loadSettings(home),
     };
-    const runtimeContext: RuntimeContext = { ...shared, workspaceId: checkoutIdOf(address) };
+    const runtimeContext: RuntimeContext = { ...shared, ...(ofWorker ?? { workspaceId: checkoutIdOf(address) }) };
     this.runtimes = new LoadedRuntimes(runtimeContext, bundleFolder);
     this.sweeper = new Sweeper(path.join(stateFolder, 'engines'), this.runtimes);
     this.engine = new Engine({
@@ -65,6 +68,11 @@ export class Server {
       runtimes: this.sweeper.watching(this.runtimes),
     });
     FAILED_CLEANUPS.subscribe((text) => appendToLog(daemonLogOf(address), this.engine.runs.masks.hide(String(text))));
+    this.remoteRuns = new RemoteRuns({
+      engine: this.engine,
+      bundleFolder,
+      runtimeOf: (target) => this.runtimes.remote(target),
+    });
     this.feeds = new ProjectFeeds(this.engine);
     this.serviceFeeds = new ServiceFeeds(this.engine, this.feeds);
   }
@@ -85,6 +93,7 @@ export class Server {
   async close(): Promise<void> {
     await this.engine.cancel({});
     await Promise.all([...this.sessions].map((session) => session.endWork()));
+    this.remoteRuns.close();
     await this.engine.close();
     this.sweeper.forgetOwn();
   }

@@ -15,6 +15,8 @@ export class Session {
   readonly following = new Set<string>();
   /** Runs and watches that end with this connection. */
   readonly foreground = new Set<string>();
+  /** Remote runs that this client waits for, and that go on without it. */
+  readonly awaited = new Set<string>();
 
   readonly #controller = new AbortController();
   readonly #undo = new Map<string, () => void>();
@@ -42,7 +44,7 @@ export class Session {
 
   /** Whether it started a run in the foreground or has a terminal open. */
   get isAtWork(): boolean {
-    return this.foreground.size > 0 || this.streams.size > 0;
+    return this.foreground.size + this.awaited.size + this.streams.size > 0;
   }
 
   /** Keeps something until the client goes, or until another thing takes its name. */
@@ -50,6 +52,10 @@ export class Session {
     this.#undo.get(name)?.();
     if (this.signal.aborted) undo();
     else this.#undo.set(name, undo);
+  }
+
+  owns(name: string): boolean {
+    return this.#undo.has(name);
   }
 
   emit<E extends keyof Events>(method: E, params: Events[E]): void {

@@ -4,6 +4,7 @@ import type { CacheFields } from '../../../schema/build-file';
 import { CONTAINER_OPTIONS } from '../keys/container-options';
 import { debugProblems } from '../keys/debug';
 import { secretIdOf } from '../keys/image-build';
+import { runnerOf } from '../keys/runner';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from '../model';
 import { settingOf } from '../names';
 import { error, type Problem, type Span, unknownName, warning } from '../problem';
@@ -20,6 +21,7 @@ export function checkDefinition(definition: Definition, model: Model): void {
   definition.problems.push(
     ...problems,
     ...unsupportedKeys(definition),
+    ...runnerProblems(definition, model),
     ...secretProblems(definition, model),
     ...networkProblems(definition),
     ...debugProblems(definition),
@@ -37,9 +39,15 @@ function refusal(at: Span, what: string): Problem {
   return error('not-supported', at, `${what} is not supported, and ignoring it would change what runs`);
 }
 
-function* unsupportedKeys({ fields, instance, kind }: Definition): Generator<Problem> {
-  const runner = kind === 'task' ? (fields.runner ?? instance.file.content.runner) : undefined;
-  if (runner) yield refusal(runner.at, '"runner"');
+function* runnerProblems(definition: Definition, { environments }: Model): Generator<Problem> {
+  const runner = runnerOf(definition);
+  const kind = runner && environments.get(runner.value)?.kind;
+  if (runner && !kind) yield unknownName('unknown-name', 'environment', runner, environments.keys());
+  if (runner && kind === 'docker')
+    yield error('invalid-value', runner.at, `a runner is a Kubernetes environment, and "${runner.value}" is Docker`);
+}
+
+function* unsupportedKeys({ fields }: Definition): Generator<Problem> {
   if (fields.publish) yield warning('not-supported', fields.publish.at, '"publish" is not supported and has no effect');
 }
 

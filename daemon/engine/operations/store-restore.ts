@@ -4,24 +4,19 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { messageOf, UserError } from '../../../schema/errors';
 import type { Result } from '../../../schema/protocol';
-import { resolvePortable } from '../../analysis/paths';
-import type { Task } from '../../analysis/resolved';
 import { readArchive, writeArchive } from '../../cache/archive';
 import { ARCHIVE_SUFFIX, openArchive } from '../../cache/backends';
-import { type Entry, SHA256, type StoredFile } from '../../cache/entry';
-import { digestsOf, imageOf } from '../../cache/key';
+import { type Entry, SHA256 } from '../../cache/entry';
+import { imageOf } from '../../cache/key';
 import type { Store } from '../../cache/store';
 import type { StateFiles, TaskState } from '../../cache/task-states';
 import { NO_RESULT } from '../../cache/task-states';
 import { readJson, removeFile, temporaryBeside, writeAtomically } from '../../system/files';
-import { sha256 } from '../../system/hash';
-import { type FileEntry, signatureOf } from '../../workspace/scan/snapshot';
 import type { Plan } from '../plan/plan';
-import { objectionToOutputs, staysOnEngine } from '../plan/task-paths';
-import { filesOf, localKeyOf, storedFilesOf } from '../results/entries';
+import { entryOfOutputs, restoreAroundSources } from '../results/carried-outputs';
+import { localKeyOf } from '../results/entries';
 import type { PlanImages } from '../results/images';
 import type { Outputs, OutputsOf } from '../results/outputs';
-import { damageTo } from '../results/task-result';
 import { type Progress, progressOf } from '../runtime/progress';
 
 const FORMAT = 1;
@@ -50,9 +45,10 @@ export async function storeResults(uses: Uses, folder: string, progress: Progres
   const keys = new Map(Object.entries(index.tasks));
   const stored: string[] = [];
   for (const task of plan.tasks) {
+    if ([task, ...plan.inheritedBy(task)].some(({ secrets }) => secrets.length)) continue;
     const ofTask = progressOf(task, progress);
     const unlock = await outputsOf(task).lock(ofTask);
-    const entry = await entryFor(uses, task, ofTask).finally(unlock);
+    const entry = await entryOfOutputs(uses, task, ofTask).finally(unlock);
     if (!entry) continue;
     const file = path.join(folder, entry.key + ARCHIVE_SUFFIX);
     const temporary = temporaryBeside(file);
@@ -76,43 +72,6 @@ export async function storeResults(uses: Uses, folder: string, progress: Progres
   return { tasks: stored };
 }
 
-/** The task's result. If that is not stored or has been altered, its files under a key that nothing can hit. */
-async function entryFor(
-  { plan, outputsOf, store, states }: Uses,
-  task: Task,
-  progress: Progress,
-): Promise<Entry | undefined> {
-  if ([task, ...plan.inheritedBy(task)].some(({ secrets }) => secrets.length) || staysOnEngine(task)) return undefined;
-  const outputs = outputsOf(task);
-  const [state, all] = [states.get(task.name), await outputs.scan()];
-  const keys =
-    state?.key && !damageTo(task, state, all).length ? [state.key, localKeyOf(state.key, plan.workspace)] : [];
-  const inPlace = (file: StoredFile) => {
-    const item = all.get(resolvePortable(task.directory, file.path));
-    return item && signatureOf(item) === signatureOf(file) ? item : [];
-  };
-  const add = async (items: readonly FileEntry[]) => {
-    const { changed } = await store.addFiles(
-      items.filter(({ kind }) => kind === 'file'),
-      progress,
-    );
-    if (changed) throw new UserError(`${changed.path} changed while it was being stored`);
-  };
-  for (const key of keys) {
-    const entry = store.entry(key);
-    const items = entry?.outputs.flatMap(inPlace);
-    if (items && items.length === entry?.outputs.length) return add(items).then(() => entry);
-  }
-
-  const ownership = outputs.ownership();
-  const own = all.filter((item) => ownership.wasWritten(item.path) && !ownership.isOwnSource(item.path));
-  if (!own.items.length) return undefined;
-  await add(own.items);
-  const { identity } = digestsOf(task, plan.workspace);
-  const key = sha256(`unkeyed ${identity} ${own.digest}`);
-  return { key, task: task.name, identity, createdAt: Date.now(), shareable: false, outputs: storedFilesOf(own) };
-}
-
 export async function restoreResults(uses: Uses, folder: string, progress: Progress): Promise<Result<'cache.restore'>> {
   const index = readJson<Index>(path.join(folder, INDEX));
   // A CI job's first run has nothing to restore, and that is no failure.
@@ -133,7 +92,8 @@ export async function restoreResults(uses: Uses, folder: string, progress: Progr
       const archive = openArchive(path.join(folder, key + ARCHIVE_SUFFIX), progress.signal);
       const entry = await readArchive(store, archive, ofTask, 'unpacking');
       if (entry.key !== key) throw new Error('its archive was stored under another key');
-      if (await restoreAroundSources(uses, outputs, entry, ofTask)) result.tasks.push(task.name);
+      await restoreEntry(uses, outputs, entry, ofTask);
+      result.tasks.push(task.name);
       result.notes.push(...outputs.notes);
     } catch (error) {
       result.notes.push(`${task.name} was not restored: ${messageOf(error)}`);
@@ -145,23 +105,14 @@ export async function restoreResults(uses: Uses, folder: string, progress: Progr
   return result;
 }
 
-/** The entry may have been made from other sources. Those stay as they are, and the rest is put back. */
-async function restoreAroundSources(
+async function restoreEntry(
   { plan, store, states }: Uses,
   outputs: Outputs,
   entry: Entry,
   progress: Progress,
-): Promise<boolean> {
+): Promise<void> {
   const { task } = outputs;
-  const wanted = filesOf(task, entry);
-  const objection = objectionToOutputs(task, wanted);
-  if (objection) throw new Error(objection);
-  const changes = outputs.changesTo(wanted, await outputs.scan());
-  const spared = new Set(outputs.protectedFrom(changes).map((item) => item.path));
-  const remove = changes.remove.filter((item) => !spared.has(item.path));
-  const create = changes.create.filter((item) => item.kind === 'folder' || !spared.has(item.path));
-  const now = await outputs.restore({ remove, create }, create, progress);
-  if (!now) return false;
+  const { now } = await restoreAroundSources(outputs, entry, progress);
   // This checkout now stands where the one that stored it did, leftovers included.
   const { local } = entry;
   store.putEntry(local ? { ...entry, key: localKeyOf(local.key, plan.workspace) } : entry);
@@ -172,5 +123,4 @@ async function restoreAroundSources(
       outputsDigest: now.digest,
       lineage: local.lineage,
     });
-  return true;
 }

@@ -13,6 +13,7 @@ import { diagnosticsOf } from '../../analysis/text/positions';
 import { DEFAULT_HOST_SHELL, dialectOf, QUOTE } from '../../system/quote';
 import type { Target } from '../runtime/target';
 import { TaskEnd } from '../runtime/task-end';
+import { inHostImage, isHosted, workingTreeFor } from './hosted';
 import { PathIndex, projectIndexOf } from './path-index';
 
 export interface Need {
@@ -29,6 +30,12 @@ export interface HandedSecret {
 /** A worker on a cluster adds what no client can ask for. */
 export interface PlanRequest extends RunRequest {
   handedSecrets?: HandedSecret[];
+  worker?: {
+    /** In place of the environment's. */
+    cluster: { kubeconfig: string; namespace: string };
+    /** Every file and folder that its starter sent. */
+    sent: ReadonlySet<string>;
+  };
 }
 
 /** What is to become of a plan's targets. */
@@ -64,7 +71,9 @@ export class Plan {
     const targets = only ? withoutGroups(selected).filter(({ name }) => only.has(name)) : selected;
     this.#selected = selected;
     this.goal = goalOf(request);
-    this.target = { caller, environment: resolveEnvironment(model, caller.environment, caller) };
+    const environment = resolveEnvironment(model, caller.environment, caller);
+    if (environment.kind === 'kubernetes') Object.assign(environment.cluster, request.worker?.cluster);
+    this.target = { caller, environment };
     if (request.debug && targets[0]?.kind === 'task') this.#works.set(targets[0], this.forDebugger(targets[0]));
     if (args.length) this.#passArguments(args);
     this.order = inOrder(targets).map((definition) => this.work(definition));
@@ -81,7 +90,9 @@ export class Plan {
   work<D extends Definition>(definition: D): D extends { kind: 'task' } ? Task : Service {
     let work = this.#works.get(definition);
     if (!work) {
-      work = resolve(this.model, definition, this.request.caller);
+      const hosted = this.request.remote ? inHostImage(definition, this.target.environment) : definition;
+      work = resolve(this.model, hosted, this.request.caller);
+      if (hosted !== definition) work = { ...work, definition } as Work;
       this.#works.set(definition, work);
     }
     return work as D extends { kind: 'task' } ? Task : Service;
@@ -138,9 +149,11 @@ export class Plan {
     const reached = new Set([work]);
     for (const each of reached)
       if (!(each.kind === 'task' && each.build)) for (const dep of this.depsOf(each)) reached.add(dep);
-    return [...reached].map((each) =>
+    const owners = [...reached].map((each) =>
       each.kind === 'task' && each.build ? { ...each, sources: { includes: [], excludes: [] } } : each,
     );
+    const { worker } = this.request;
+    return worker && work.kind === 'task' && isHosted(work) ? [...owners, workingTreeFor(work, worker.sent)] : owners;
   }
 
   /** All deps, however far. */

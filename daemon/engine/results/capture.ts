@@ -62,6 +62,10 @@ export async function capture(
   if (repository)
     return unstored('git', `${nameOf({ path: repository })} is a git repository. Remove it in the task's last command`);
 
+  const hasSecrets = [task, ...plan.inheritedBy(task)].some((each) => each.secrets.length);
+  // A worker's cache is the whole team's.
+  if (hasSecrets && plan.request.worker) return unstored('secrets', 'it or a dep has secrets');
+
   const places = isWithin(plan.workspace, task.directory) ? [plan.workspace] : [plan.workspace, task.directory];
   const needles = task.outputs.every(({ isRelocatable }) => isRelocatable) ? [] : spellingsOf(places);
   const { changed, holding } = await store.addFiles(files, listener, needles);
@@ -79,7 +83,6 @@ export async function capture(
     lineage: leftover && state.lineage,
     checkout: bound && sha256(plan.workspace),
   };
-  const hasSecrets = [task, ...plan.inheritedBy(task)].some((each) => each.secrets.length);
   const entry: Entry = {
     key: local ? localKeyOf(key, plan.workspace) : key,
     task: task.name,
@@ -97,7 +100,8 @@ export async function capture(
     entry,
     restriction: { cause, note: `its result is not shared: ${why}` },
   });
-  if (bound)
+  // All workers have the same path.
+  if (bound && !plan.request.worker)
     return unshared(
       'path',
       `${nameOf(bound)} holds this checkout's path. If it works elsewhere all the same, give its output "relocatable: true"`,

@@ -44,6 +44,8 @@ export interface RuntimeContext {
   settings(): Settings;
   /** False with `--no-daemon`, where nothing may outlive the run. */
   isDaemon: boolean;
+  /** Set in the worker of a remote run: its Job, with which all that it starts must go. */
+  worker?: { job: string; uid: string };
 }
 
 export type ContainerRuntime = Capabilities &

@@ -5,6 +5,11 @@ import type { Model, Texts } from '../../analysis/model';
 import { shortHash } from '../../system/hash';
 import { DiskTexts } from './disk-texts';
 
+/** Where a repository with build files is kept. */
+export function checkoutFolder(stateFolder: string, url: string, ref: string): string {
+  return path.join(stateFolder, 'git', shortHash(`${url}\0${ref}`));
+}
+
 /** One root build file and its analysis, which is redone when one of its files has changed. */
 export class Project {
   #current: { model: Model; texts: DiskTexts } | undefined;
@@ -43,7 +48,7 @@ export class Project {
   }
 
   #newTexts(options: { isDiskUnchanged: boolean }): DiskTexts {
-    const checkoutOf = (url: string, ref: string) => path.join(this.stateFolder, 'git', shortHash(`${url}\0${ref}`));
+    const checkoutOf = (url: string, ref: string) => checkoutFolder(this.stateFolder, url, ref);
     return new DiskTexts(this.buffers, checkoutOf, this.#current?.texts, options);
   }
 

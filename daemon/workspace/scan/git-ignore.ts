@@ -32,7 +32,7 @@ interface Remembered<T> {
 
 const byFolder = new Map<string, GitIgnore>();
 
-export function ignoreRulesOf(folder: string): IgnoreRules {
+export function ignoreRulesOf(folder: string): IgnoreRules & Pick<GitIgnore, 'assumeTracked'> {
   const rules = byFolder.get(folder) ?? new GitIgnore(folder);
   byFolder.set(folder, rules);
   return rules;
@@ -50,8 +50,15 @@ class GitIgnore implements IgnoreRules {
   /** What was read holds until the event loop turns, or a scan begins. */
   #epoch = 0;
   #isTurnAwaited = false;
+  #assumed: { paths: Set<string>; digest: string } | undefined;
 
   constructor(readonly project: string) {}
+
+  /** For a copy of a working tree, which has no index to ask. */
+  assumeTracked(targets: string[]): void {
+    const { folder } = this.#findTop();
+    this.#assumed = { paths: new Set(targets.map((target) => portablePath(folder, target))), digest: 'assumed' };
+  }
 
   ignores(target: string): boolean {
     const { folder } = this.#findTop();
@@ -114,6 +121,7 @@ class GitIgnore implements IgnoreRules {
 
   /** The files in git's index, and the folders that hold them. */
   #tracked(): { paths: Set<string>; digest: string } {
+    if (this.#assumed) return this.#assumed;
     const { folder, gitFolder } = this.#findTop();
     if (!gitFolder) return { paths: new Set(), digest: '' };
     return this.#read(path.join(gitFolder, 'index'), () => {

@@ -91,6 +91,16 @@ export class Api {
     });
   }
 
+  /** Unlike an apply, it does not bring a deleted object back. */
+  merge<T>(path: string, body: object): Promise<T> {
+    return this.call<T>(path, {
+      method: 'PATCH',
+      contentType: 'application/merge-patch+json',
+      query: { fieldManager: 'swage' },
+      body,
+    });
+  }
+
   async delete(path: string, query?: Query): Promise<void> {
     await this.call(path, { method: 'DELETE', query: { propagationPolicy: 'Background', ...query } }).catch(ifNotFound);
   }

@@ -105,9 +105,11 @@ export class Cluster {
   metadata(
     unit: string,
     about: { kind: string; name: string; lifetime: Lifetime },
-  ): Required<Pick<V1ObjectMeta, 'name' | 'labels' | 'annotations'>> {
+  ): Required<Pick<V1ObjectMeta, 'name' | 'labels' | 'annotations'>> & Pick<V1ObjectMeta, 'ownerReferences'> {
+    const { worker } = this.context;
     return {
       name: unit,
+      ...(worker && { ownerReferences: [{ apiVersion: 'batch/v1', kind: 'Job', name: worker.job, uid: worker.uid }] }),
       labels: {
         ...ownershipLabels(this.context, about.kind, about.lifetime),
         ...(this.#choice?.source && { [NAMESPACE_SOURCE_LABEL]: this.#choice.source }),

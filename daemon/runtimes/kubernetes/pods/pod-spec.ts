@@ -190,7 +190,7 @@ export function podMetadata({ labels, annotations }: V1ObjectMeta, placement: Pl
   };
 }
 
-function resourcesOf({ resources }: Placement): V1ResourceRequirements {
+export function resourcesOf({ resources }: Placement): V1ResourceRequirements {
   const quantities = ({ cores, memoryBytes }: Amounts) => ({
     ...(cores !== undefined && { cpu: `${Math.round(cores * 1000)}m` }),
     ...(memoryBytes !== undefined && {

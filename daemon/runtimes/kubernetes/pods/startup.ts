@@ -1,6 +1,7 @@
 import type { CoreV1Event, V1Deployment, V1Pod } from '@kubernetes/client-node';
 import { durationMs } from '../../../../schema/units';
 import type { Progress } from '../../../engine/runtime/progress';
+import { NO_ROOM } from '../../../engine/runtime/remote';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { ignore, sleep, withSignals } from '../../../system/async';
 import type { Cluster } from '../client/cluster';
@@ -51,7 +52,8 @@ async function watchForTrouble(cluster: Cluster, startup: Startup<unknown>, sign
     if (kind !== before) since = Date.now();
     if (!trouble || !since) continue;
     startup.activity(`waiting: ${trouble.text}`);
-    if (/exceeded quota|Insufficient|Too many pods/.test(trouble.text) && startup.makeRoom()) since = Date.now();
+    // A remote run waits its turn, for as long as its timeout allows.
+    if (NO_ROOM.test(trouble.text) && (startup.makeRoom() || cluster.context.worker)) since = Date.now();
     if (Date.now() - since >= trouble.patienceMs)
       throw new (trouble.isRefusal ? PodRefused : TaskEnd)('scheduling-failed', trouble.text);
   }
