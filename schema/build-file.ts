@@ -315,15 +315,18 @@ const imported = z.union([
 ]);
 
 const cacheBackend = z.strictObject({
-  type: z.enum(['local', 's3', 'registry']).describe('A folder or an S3 bucket. `registry` is not supported.'),
+  type: z.enum(['local', 's3', 'registry']).describe('A folder, an S3 bucket, or a repository of an image registry.'),
   path: nameOf('path').optional().describe('`local`: the folder.'),
   bucket: name().optional().describe('`s3`: the bucket.'),
   region: name().optional().describe('`s3`: the region.'),
   endpoint: name().optional().describe("`s3`: the URL of a server other than Amazon's."),
   prefix: text().optional().describe('`s3`: put before every key.'),
   forcePathStyle: z.boolean().optional().describe('`s3`: put the bucket in the path, not in the host name.'),
-  repository: hidden(name().optional().describe('`registry`: not supported.')),
-  insecure: hidden(z.boolean().optional().describe('`registry`: not supported.')),
+  repository: name().optional().describe('`registry`: the repository, without a tag, such as `ghcr.io/team/cache`.'),
+  insecure: z
+    .boolean()
+    .optional()
+    .describe('`registry`: use plain HTTP. Default: only for a registry on this machine.'),
 });
 
 const cache = z

@@ -1,7 +1,8 @@
 import path from 'node:path';
+import { cacheProblems } from './checks/caches';
 import { reportEndlessDeps } from './checks/endless';
 import { type Miss, reportMisses } from './checks/misses';
-import { cacheProblems, checkDefinition, reportSharedReleases } from './checks/rules';
+import { checkDefinition, reportSharedReleases } from './checks/rules';
 import { addRootEntries, applyExtends } from './extend';
 import { reportCycles } from './graph';
 import { Importer } from './imports/importer';

@@ -5,6 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import { promisify } from 'node:util';
 import { constants, createGunzip, gzip } from 'node:zlib';
 import { type Extract, extract, pack } from 'tar-stream';
+import { codeOf } from '../../schema/errors';
 import { ignore } from '../system/async';
 import { inFolderOf } from '../system/files';
 import { SMALL_FILE_BYTES } from '../system/hash';
@@ -133,14 +134,14 @@ export function readArchive(
   }).finally(() => archive.destroy());
 }
 
-/** Reads the entry alone; undefined if the archive is damaged. */
+/** Reads the entry alone; undefined if the archive is damaged. It throws if a server breaks off. */
 export async function peekArchive(source: AsyncIterable<Uint8Array>): Promise<Entry | undefined> {
   const archive = extract();
   pipeline(source, createGunzip(), archive).catch(ignore);
   return archive[Symbol.asyncIterator]()
     .next()
     .then(entryOf)
-    .catch(ignore)
+    .catch((error) => (codeOf(error) === 'ECONNRESET' ? Promise.reject(error) : undefined))
     .finally(() => archive.destroy());
 }
 

@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf, messageOf } from '../../schema/errors';
 import { rootScope } from '../analysis/environments';
+import { parseRepository } from '../analysis/keys/repository';
 import type { Model } from '../analysis/model';
 import { hostPathOf, textOf } from '../analysis/variables/substitution';
 import type { Outside } from '../analysis/variables/variables';
@@ -16,6 +17,8 @@ import type { Store } from './store';
 export class SharedCaches {
   readonly #backends = new Map<string, Promise<Backend | undefined>>();
   readonly #broken = new Set<string>();
+  /** Those that may be read, and have refused an upload. */
+  readonly #unwritable = new Set<string>();
   readonly #asked = new Set<string>();
 
   #uploads: Promise<unknown> = Promise.resolve();
@@ -33,8 +36,10 @@ export class SharedCaches {
 
   /** Reads an entry without its blobs, and leaves no trace on either side. */
   async peek(name: string, key: string): Promise<Entry | undefined> {
-    const archive = await this.#use(name, (backend) => backend.get(key, new AbortController().signal));
-    const entry = archive && (await peekArchive(archive));
+    const entry = await this.#use(name, async (backend) => {
+      const archive = await backend.get(key, new AbortController().signal);
+      return archive && peekArchive(archive);
+    });
     return entry?.key === key ? entry : undefined;
   }
 
@@ -62,23 +67,32 @@ export class SharedCaches {
 
   /** Asks for a key that nothing has, and throws what goes wrong. */
   async check(name: string): Promise<void> {
-    await (await this.backend(name))?.get('0'.repeat(64), new AbortController().signal);
+    const [backend, { signal }] = [await this.backend(name), new AbortController()];
+    await backend?.get('0'.repeat(64), signal);
+    await backend?.checkUploads?.(signal);
   }
 
   takesUploads(name: string): boolean {
-    return !this.options.readOnly && this.has(name);
+    return !this.options.readOnly && this.has(name) && !this.#unwritable.has(name);
   }
 
   /** One at a time. It never rejects. */
   upload(name: string, entry: Entry, progress: Required<Listener>): Promise<unknown> {
     const { signal } = progress;
+    const { key, identity } = entry;
     const upload = async (backend: Backend) => {
-      const file = temporaryBeside(path.join(this.store.folder, 'blobs', 'uploads', entry.key));
+      if (this.#unwritable.has(name)) return;
+      const file = temporaryBeside(path.join(this.store.folder, 'blobs', 'uploads', key));
       try {
         await writeArchive(this.store, entry, file, progress);
         await metered(progress, 'uploading', { bytes: fs.statSync(file).size }, (meter) =>
-          backend.put(entry.key, file, signal, advanceBy(meter)),
+          backend.put({ key, identity, file }, signal, advanceBy(meter)),
         );
+      } catch (error) {
+        if (codeOf(error) !== 'EACCES') throw error;
+        this.#unwritable.add(name);
+        const refusal = `the shared cache "${name}" takes no uploads in this run: ${messageOf(error)}`;
+        this.options.warn(`${refusal}. To only read it, pass --cache-read-only`);
       } finally {
         fs.rmSync(file, { force: true });
       }
@@ -118,10 +132,16 @@ export class SharedCaches {
       const folder = hostPathOf(scope, fields.path, cache.instance.directory);
       return folder === undefined ? undefined : new FolderBackend(folder);
     }
+    if (fields.type.value === 'registry') {
+      const repository = parseRepository(textOf(scope, fields.repository) ?? '', fields.insecure?.value);
+      if (typeof repository === 'string') throw new Error(`${repository}. Check the variables in it`);
+      const { RegistryBackend } = await import('./registry/backend');
+      return new RegistryBackend(repository, this.outside);
+    }
     const [bucket, region, endpoint, prefix] = [fields.bucket, fields.region, fields.endpoint, fields.prefix].map(
       (field) => textOf(scope, field),
     );
-    if (fields.type.value !== 's3' || !bucket) return undefined;
+    if (!bucket) return undefined;
     const { S3Backend } = await import('./s3/backend');
     return new S3Backend(
       { bucket, region, endpoint, prefix, forcePathStyle: fields.forcePathStyle?.value },

@@ -9,6 +9,8 @@ import { settingsFile } from '../workspace/project/settings';
 import { problemsOf } from '../workspace/project/validate';
 import type { Server } from './server';
 
+const CACHE_HEALTH = { local: '', s3: 'its bucket answers', registry: 'its registry answers, and takes uploads' };
+
 /** Something that this project does not use is at most a warning. */
 export async function examine({ engine, address }: Server, caller: Caller): Promise<Check[]> {
   const { isDaemon, settings, runtimes } = engine.options;
@@ -46,9 +48,10 @@ export async function examine({ engine, address }: Server, caller: Caller): Prom
     return `${caller.file}: ${plural(model.tasks.size, 'task')}, ${plural(model.services.size, 'service')}`;
   });
 
-  for (const [name, { fields }] of model.caches)
-    if (fields.backend?.type.value === 's3')
-      await check(`cache ${name}`, false, () => engine.checkCache(caller, name).then(() => 'its bucket answers'));
+  for (const [name, { fields }] of model.caches) {
+    const health = fields.backend && CACHE_HEALTH[fields.backend.type.value];
+    if (health) await check(`cache ${name}`, false, () => engine.checkCache(caller, name).then(() => health));
+  }
 
   let findings: Check[] = [];
   const usesContainers = [...model.tasks.values(), ...model.services.values()].some(({ fields }) => fields.image);

@@ -93,7 +93,7 @@ it('does not take an unfinished environment for Docker, nor a cache backend for 
   });
   expect((await p.json(['validate'])).diagnostics.map(({ line, code }) => `${line} ${code}`)).toEqual([
     '2 missing-key',
-    '7 not-supported',
+    '7 missing-key',
     '8 missing-key',
   ]);
   p.write('swage.yaml', 'envs: {NS: $NOPE}\nenvironments: {default: {kubernetes: {context: c, namespace: $NS}}}');

@@ -2,23 +2,17 @@ import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
-import http from 'node:http';
+import type http from 'node:http';
 import path from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { expect, it, onTestFinished } from 'vitest';
 import { freePort, tempFolder, until } from '../rigs/project';
+import { serve } from '../rigs/servers';
 import { describeWith } from '../rigs/suites';
 import { expectSharing, KEYS, machine } from './shared-rig';
 
 const NO_KEYS = { AWS_ACCESS_KEY_ID: undefined, AWS_SECRET_ACCESS_KEY: undefined };
 const bucketAt = (port: number) => ({ type: 's3', bucket: 'results', endpoint: `http://127.0.0.1:${port}` });
-
-async function serve(listener: http.RequestListener) {
-  const server = http.createServer(listener);
-  onTestFinished(() => server.close().closeAllConnections());
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  return { server, port: server.address().port };
-}
 
 /** An empty bucket that takes uploads. It notes with which key and for which region each request was signed. */
 async function emptyBucket(refusalOf = (_region: string): [number, object] | undefined => undefined) {

@@ -7,7 +7,7 @@ export const KEYS = { AWS_ACCESS_KEY_ID: 'tester', AWS_SECRET_ACCESS_KEY: 'teste
 
 /** A checkout with a home of its own, which knows nothing of the developer's AWS set-up, proxies or instance. */
 export function machine(backend: object) {
-  const theirs = Object.keys(process.env).filter((name) => /^AWS_|_proxy$/i.test(name));
+  const theirs = Object.keys(process.env).filter((name) => /^AWS_|_proxy$|^DOCKER_AUTH_CONFIG$/i.test(name));
   const folder = tempFolder();
   const env = {
     ...Object.fromEntries(theirs.map((name) => [name, undefined])),

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { expect, it } from 'vitest';
-import { credentialsFor } from '../../daemon/runtimes/docker/images/credentials';
+import { credentialsFor } from '../../daemon/system/docker-logins';
 import { analysed } from '../rigs/analysis';
 import { succeed } from '../rigs/cluster';
 import { docker, remoteEngine } from '../rigs/docker';

@@ -42,7 +42,7 @@ const CASES: [string, string[], string[]?][] = [
   ['    cmds: [x]\n  ‸\n', ['task']],
   ['  b: {cmds: [x], ‸}\n', ['deps'], ['cmds']],
   ['includes:\n  x: ‸\n', ['lib'], ['.env', 'swage.yaml']],
-  ['caches:\n  c:\n    backend:\n      ‸\n', ['type', 'bucket'], ['repository']],
+  ['caches:\n  c:\n    backend:\n      ‸\n', ['type', 'bucket', 'repository']],
   ['caches:\n  c:\n    retention:\n      ‸\n', ['maxAge']],
   ['services:\n  ‸\n', ['service']],
   ['environments:\n  ‸\n', ['environment on Kubernetes']],

@@ -1,7 +1,7 @@
 import { on } from 'node:events';
 import path from 'node:path';
 import { MessageChannel, Worker } from 'node:worker_threads';
-import { ARCHIVE_SUFFIX, type Backend, type OnSent } from '../backends';
+import { ARCHIVE_SUFFIX, type Backend, type OnSent, type Upload } from '../backends';
 import type { BucketOptions, Piece, Reply, Transfer } from './messages';
 
 /** A thread keeps its credentials and connections for the transfers that follow within this time. */
@@ -26,7 +26,7 @@ export class S3Backend implements Backend {
     return (await pieces.next()).done ? undefined : (pieces as AsyncIterable<Uint8Array>);
   }
 
-  async put(key: string, file: string, signal: AbortSignal, onSent: OnSent): Promise<void> {
+  async put({ key, file }: Upload, signal: AbortSignal, onSent: OnSent): Promise<void> {
     for await (const piece of this.#transfer({ name: key + ARCHIVE_SUFFIX, file }, signal)) onSent(piece);
   }
 

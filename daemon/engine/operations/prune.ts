@@ -1,10 +1,8 @@
-import fs from 'node:fs';
+import { messageOf, UserError } from '../../../schema/errors';
 import type { Result } from '../../../schema/protocol';
 import type { Settings } from '../../../schema/settings';
-import { durationMs, sizeBytes } from '../../../schema/units';
+import { durationMs, plural, sizeBytes } from '../../../schema/units';
 import { resolve } from '../../analysis/resolve';
-import { peekArchive } from '../../cache/archive';
-import { FolderBackend } from '../../cache/backends';
 import { beyond, bytesOf, evict, holdingsOf, type Retention } from '../../cache/eviction';
 import { digestsOf } from '../../cache/key';
 import { SharedCaches } from '../../cache/shared';
@@ -22,15 +20,24 @@ export async function listCache(store: Store, settings: Settings): Promise<Resul
   return { entries, bytes: bytesOf(holdings), limitBytes: sizeBytes(settings.cacheSize) };
 }
 
-/** With a plan, the `retention` of its build file applies first. */
+/** With a plan, the `retention` of its build file applies first. A cache that fails keeps no other from its turn. */
 export async function pruneCache(store: Store, limits: Retention, plan: Plan | undefined): Promise<Removed> {
-  const removed = plan ? await applyRetention(store, plan) : [];
+  const failures: string[] = [];
+  const removed = plan ? await applyRetention(store, plan, failures) : [];
   removed.push(await evict(store, (holdings) => beyond(holdings, limits)));
-  return removed.reduce((sum, { entries, bytes }) => ({ entries: sum.entries + entries, bytes: sum.bytes + bytes }));
+  const total = removed.reduce((sum, { entries, bytes }) => ({
+    entries: sum.entries + entries,
+    bytes: sum.bytes + bytes,
+  }));
+  if (failures.length)
+    throw new UserError([...failures, `Removed ${plural(total.entries, 'result')} elsewhere.`].join('\n'));
+  return total;
 }
 
-/** Applies each cache's `retention` to its folder, or, if it has none, to its tasks' entries in the local cache. */
-async function applyRetention(store: Store, { model, workspace, request: { caller } }: Plan): Promise<Removed[]> {
+/** Applies each cache's `retention` to its backend, or, if that cannot be pruned, to its tasks' local entries. */
+async function applyRetention(store: Store, plan: Plan, failures: string[]): Promise<Removed[]> {
+  const { model, workspace } = plan;
+  const { caller } = plan.request;
   const shared = new SharedCaches(store, model, caller, { warn: () => {} });
   const removed = [];
   for (const [name, { fields }] of model.caches) {
@@ -41,23 +48,23 @@ async function applyRetention(store: Store, { model, workspace, request: { calle
       maxBytes: maxSize && sizeBytes(maxSize.value),
       keepPerTask: keepPerTask?.value,
     };
-    const backend = await shared.backend(name);
-    if (backend instanceof FolderBackend) {
-      const identityOf = async (file: string) => (await peekArchive(fs.createReadStream(file)))?.identity ?? file;
-      removed.push(await backend.prune(retention, identityOf));
-    } else {
+    const pruneLocally = () => {
       const tasks = [...model.tasks.values()].map((definition) => resolve(model, definition, caller));
       const own = new Set(
         tasks.filter(({ cache }) => cache.name === name).map((task) => digestsOf(task, workspace).identity),
       );
-      removed.push(
-        await evict(store, (holdings) =>
-          beyond(
-            holdings.filter(({ identity }) => own.has(identity)),
-            retention,
-          ),
+      return evict(store, (holdings) =>
+        beyond(
+          holdings.filter(({ identity }) => own.has(identity)),
+          retention,
         ),
       );
+    };
+    try {
+      const backend = await shared.backend(name);
+      removed.push(await (backend?.prune?.(retention) ?? pruneLocally()));
+    } catch (error) {
+      failures.push(`cannot prune the cache "${name}": ${messageOf(error)}`);
     }
   }
   return removed;

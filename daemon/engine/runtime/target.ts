@@ -1,6 +1,7 @@
 import path from 'node:path';
 import type { Caller } from '../../../schema/protocol';
 import type { Environment, ForwardForm } from '../../analysis/resolved';
+import { dockerConfigFolder } from '../../system/docker-logins';
 import { readJson } from '../../system/files';
 
 /** Where containers go: an environment, with the caller whose variables and files say how to reach it. */
@@ -23,10 +24,6 @@ export function addressOfTarget({ environment, caller }: Target): (string | unde
     return ['kubernetes', context, ...(kubeconfig ? [kubeconfig] : [])];
   }
   return ['docker', environment.host || caller.env.DOCKER_HOST || dockerContextOf(caller)];
-}
-
-export function dockerConfigFolder({ env, home }: Caller): string {
-  return env.DOCKER_CONFIG || path.join(home, '.docker');
 }
 
 /** Undefined for the default context. */

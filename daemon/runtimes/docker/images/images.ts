@@ -6,11 +6,11 @@ import { repositoryOf, withTag } from '../../../analysis/keys/image-names';
 import type { Progress } from '../../../engine/runtime/progress';
 import { TaskEnd } from '../../../engine/runtime/task-end';
 import { abortable, ignore, onAbort, SharedWork } from '../../../system/async';
+import { credentialsFor } from '../../../system/docker-logins';
 import { shortHash } from '../../../system/hash';
 import { slugOf } from '../../container/labels';
 import type { Client } from '../client/client';
 import { engineMessageOf, ifMissing, statusOf } from '../client/errors';
-import { credentialsFor } from './credentials';
 
 /** The repository for base images of other platforms. */
 const BASES = 'swage-base';

@@ -3,10 +3,10 @@ import { repositoryOf } from '../../../analysis/keys/image-names';
 import type { Login } from '../../../engine/runtime/builder';
 import type { Progress } from '../../../engine/runtime/progress';
 import { TaskEnd } from '../../../engine/runtime/task-end';
+import { credentialsFor, registryOf } from '../../../system/docker-logins';
 import type { Client } from '../client/client';
 import { engineMessageOf } from '../client/errors';
 import type { Buildx } from './buildx';
-import { credentialsFor, registryOf } from './credentials';
 import { messagesOf } from './images';
 
 /** Returns the registry's digest. */
