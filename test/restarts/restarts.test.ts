@@ -4,6 +4,7 @@ import path from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
 import { addressOf } from '../../daemon/client/address';
 import { connectIfRunning } from '../../daemon/client/connect';
+import { team } from '../remote/rig';
 import { clusterProject, linesOf, ping, podGate, REDIS, succeed } from '../rigs/cluster';
 import { leftovers } from '../rigs/docker';
 import { freePort, gate, project, until } from '../rigs/project';
@@ -84,7 +85,18 @@ describeWith('docker', 'a restart of Docker', () => {
 });
 
 describeWith('cluster', 'a restart of the API server', () => {
-  it('is outlasted by a running task, a warm pod, a service and its forward', async () => {
+  it('is outlasted by a running task, a warm pod, a service and its forward, and by a remote run', async () => {
+    const { ns, member, emptied } = await team();
+    const remoteGate = podGate(ns);
+    const starter = await member({
+      'swage.yaml': {
+        tasks: {
+          a: { image: 'busybox', generates: ['out'], cmds: ['echo before', remoteGate.hold, 'echo after | tee out'] },
+        },
+      },
+    });
+    const remote = starter.start(['a', '--remote', '--env', 'team']);
+
     const p = clusterProject({});
     const [held, port] = [podGate(p.ns), await freePort()];
     p.define({
@@ -99,11 +111,12 @@ describeWith('cluster', 'a restart of the API server', () => {
     const isNoticed = await watchWorkloads(p);
     const run = p.start(['a']);
     await run.waitFor('| before');
+    await remote.waitFor('| before');
 
     const start = await stop('apiserver');
     const meanwhile = p.start(['warm']);
     await start();
-    await held.release();
+    await Promise.all([held.release(), remoteGate.release()]);
     const { code, stdout, output } = await run.done;
     expect([code, linesOf(stdout)], output).toEqual([0, ['before', '1']]);
     expect(linesOf((await meanwhile.done).stdout), meanwhile.output()).toEqual(pod);
@@ -111,5 +124,8 @@ describeWith('cluster', 'a restart of the API server', () => {
     await isNoticed(() => p.ns.kubectl('label', 'pods', '--all', 'seen=yes'));
     await succeed(p, 'down');
     expect(await p.ns.objects()).toEqual([]);
+    expect(await remote.done).toMatchObject({ code: 0, stdout: 'a | before\na | after\n' });
+    expect(starter.read('out')).toBe('after\n');
+    await emptied();
   });
 });
