@@ -345,7 +345,11 @@ const cache = z
   .partial();
 
 const secretProvider = z.strictObject({
-  command: z.array(text()).describe('A program and its arguments, run without a shell. `{{ref}}` is replaced.'),
+  command: z
+    .array(text())
+    .describe(
+      'A program and its arguments, run without a shell. `{{ref}}` is replaced. `[swage, github-app-token, "{{ref}}"]` is built in, and gives tokens of a GitHub App.',
+    ),
   env: variables().optional().describe('Variables for the program.'),
   timeout: duration().optional().describe('Default `30s`.'),
 });

@@ -7,8 +7,9 @@ import { PACKAGE_MANIFEST } from '../../schema/discovery';
 import type { Role } from '../../schema/values';
 import { allDefinitions } from '../analysis/analyse';
 import { withDependents } from '../analysis/graph';
+import { GITHUB_APP_VARIABLES, isGithubApp } from '../analysis/keys/github-app';
 import type { Definition } from '../analysis/model';
-import { isTemplate, visibleFrom } from '../analysis/names';
+import { isTemplate, settingOf, visibleFrom } from '../analysis/names';
 import { childOf } from '../analysis/text/yaml-tree';
 import { tryOrUndefined } from '../system/async';
 import { kubeconfigFiles } from '../system/kubeconfig-files';
@@ -85,6 +86,10 @@ export function variableCandidates(document: AnalysedDocument, keys: string[]): 
 
 /** The keys for `envs`, which are the entries of `.env`, or for `with`, which are those that the other file declares. */
 export function variableKeys({ instances, model }: AnalysedDocument, keys: string[]): string[] {
+  if (keys.at(-1) === 'env' && /^secret(Providers|Accounts)$/.test(keys[0] ?? '')) {
+    const provider = settingOf(model, instances[0] ?? model.root, 'secretProviders', keys.at(-2) ?? '');
+    return isGithubApp(provider?.fields.command.map(({ value }) => value) ?? []) ? GITHUB_APP_VARIABLES : [];
+  }
   const names =
     keys.at(-1) === 'with'
       ? instances.flatMap(({ links }) => [...(links.get(keys[1] ?? '')?.target?.variables.keys() ?? [])])

@@ -2,6 +2,7 @@ import { type CompletionItem, CompletionItemKind, InsertTextFormat, MarkupKind }
 import type { Position, TextDocument } from 'vscode-languageserver-textdocument';
 import * as z from 'zod';
 import { hiddenKeys, roles } from '../../schema/values';
+import { GITHUB_APP_COMMAND } from '../analysis/keys/github-app';
 import { alternatives, kindOf, unwrap } from '../analysis/text/located';
 import { childOf, type YamlNode } from '../analysis/text/yaml-tree';
 import {
@@ -29,6 +30,18 @@ const SNIPPETS: Record<string, [label: string, lines: string[]][]> = {
     [
       'service',
       ['${1:name}:', '\timage: ${2:redis:7}', '\tports: [${3:6379}]', '\thealthcheck:', '\t\tcmd: ${4:redis-cli ping}'],
+    ],
+  ],
+  secretProviders: [
+    [
+      'GitHub App tokens',
+      [
+        '${1:github}:',
+        `\tcommand: [swage, ${GITHUB_APP_COMMAND}, "{{ref}}"]`,
+        '\tenv:',
+        '\t\tGITHUB_APP_ID: "$2"',
+        '\t\tGITHUB_APP_KEY_FILE: \\$GITHUB_APP_KEY_FILE',
+      ],
     ],
   ],
   environments: [

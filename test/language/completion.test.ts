@@ -12,6 +12,7 @@ const FILES = {
 };
 const HEAD =
   'envs: {MODE: x}\nreferences: {lib: lib}\ntasks:\n  base:\n    cmds: [x]\n  later:\n    deps: [a]\n  heir:\n    extend: a\n  a:\n';
+const GITHUB_APP = 'secretProviders:\n  gh:\n    command: [hammerkit, github-app-token, "{{ref}}"]\n';
 
 /** [text after HEAD, labels that must be offered, labels that must not] */
 const CASES: [string, string[], string[]?][] = [
@@ -44,6 +45,10 @@ const CASES: [string, string[], string[]?][] = [
   ['includes:\n  x: ‸\n', ['lib'], ['.env', 'swage.yaml']],
   ['caches:\n  c:\n    backend:\n      ‸\n', ['type', 'bucket', 'repository']],
   ['caches:\n  c:\n    retention:\n      ‸\n', ['maxAge']],
+  ['secretProviders:\n  ‸\n', ['GitHub App tokens']],
+  [`${GITHUB_APP}    env:\n      GITHUB_APP_ID: 1\n      ‸\n`, ['GITHUB_APP_KEY_FILE'], ['GITHUB_APP_ID']],
+  [`${GITHUB_APP}secretAccounts:\n  ci:\n    providers:\n      gh:\n        env:\n          ‸\n`, ['GITHUB_APP_ID']],
+  ['secretProviders:\n  op:\n    command: [op]\n    env:\n      ‸\n', [], ['GITHUB_APP_ID']],
   ['services:\n  ‸\n', ['service']],
   ['environments:\n  ‸\n', ['environment on Kubernetes']],
   ['environments:\n  e:\n    kubernetes:\n      context: ‸\n', ['staging']],
@@ -96,6 +101,8 @@ it('indents a block itself for an editor without snippets', async () => {
   const server = await languageServer(FILES, { initialize: { capabilities: {} } });
   const item = (await server.ask('completion', `${HEAD}    en‸`)).find(({ label }) => label === 'envs');
   expect(item.textEdit.newText).toBe('envs:\n      ');
+  const [provider] = await server.ask('completion', `${HEAD}secretProviders:\n  ‸`);
+  expect(provider.textEdit.newText).toMatch(/"{{ref}}"\]\n.*\n {6}GITHUB_APP_KEY_FILE: \$GITHUB_APP_KEY_FILE$/s);
 });
 
 it('serves a library that nothing includes yet, and no file with keys of another tool', async () => {

@@ -2,16 +2,17 @@ import { createHmac, randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { codeOf, messageOf } from '../../../schema/errors';
-import { durationMs } from '../../../schema/units';
+import { durationMs, LONGEST_TIMER_MS } from '../../../schema/units';
 import { variablesOf } from '../../analysis/instances';
+import { isGithubApp } from '../../analysis/keys/github-app';
 import { settingOf } from '../../analysis/names';
 import type { Problem } from '../../analysis/problem';
 import { scopeOf } from '../../analysis/resolve';
 import type { SecretUse, Work } from '../../analysis/resolved';
 import { withLiterals } from '../../analysis/variables/references';
 import { Scope } from '../../analysis/variables/variables';
-import { formsOf, Masks } from '../../runs/masking';
-import { SharedWork } from '../../system/async';
+import { formsOf, type Masks } from '../../runs/masking';
+import { abortable, SharedWork, withSignals } from '../../system/async';
 import { inFolderOf } from '../../system/files';
 import { fileHolds } from '../../system/search';
 import type { HandedSecret, Plan } from '../plan/plan';
@@ -19,7 +20,7 @@ import { hostVariables } from '../plan/variables';
 import type { Progress } from '../runtime/progress';
 import type { Secrets } from '../runtime/spec';
 import { TaskEnd } from '../runtime/task-end';
-import { MOST_BYTES, runProvider, TOO_LARGE } from './provider';
+import { printedBy, readSecretFile } from './provider';
 
 const DEFAULT_TIMEOUT = '30s';
 
@@ -119,26 +120,15 @@ export class SecretFetcher {
       return Buffer.from(value);
     }
     if (use.provider !== 'file') return this.#ask(work, use, signal);
-    const file = path.resolve(
-      work.directory,
-      reference.replace(/^~(?=[/\\])/, () => caller.home),
-    );
-    try {
-      if (fs.statSync(file).size <= MOST_BYTES) return await fs.promises.readFile(file);
-    } catch (error) {
-      // The system's message ends with the call and its path.
-      throw new Error(messageOf(error).replace(/, \w+( '.*)?$/s, ''));
-    }
-    throw new Error(TOO_LARGE);
+    return readSecretFile(reference, work.directory, caller.home);
   }
 
   /** Without a shell, so a reference stays one argument whatever it holds. */
   async #ask({ definition }: Work, use: SecretUse, signal: AbortSignal): Promise<Buffer> {
     const { model, request } = this.uses.plan;
     const provider = settingOf(model, definition.instance, 'secretProviders', use.provider);
-    const [program, ...args] =
-      provider?.fields.command.map(({ value }) => value.replaceAll('{{ref}}', () => use.reference)) ?? [];
-    if (!provider || !program) throw new Error(`the provider "${use.provider}" has no command`);
+    const command = provider?.fields.command.map(({ value }) => value.replaceAll('{{ref}}', () => use.reference));
+    if (!provider || !command?.[0]) throw new Error(`the provider "${use.provider}" has no command`);
     const { instance, fields } = provider;
     const account = settingOf(model, definition.instance, 'secretAccounts', use.account);
     const ofAccount = account?.fields.providers?.find(({ key }) => key.value === use.provider)?.value.env;
@@ -160,19 +150,23 @@ export class SecretFetcher {
 
     const timeout = durationMs(fields.timeout?.value ?? DEFAULT_TIMEOUT);
     const env = hostVariables(scope, request.caller);
-    const { stdout, stderr, trouble } = await runProvider(program, args, {
-      cwd: instance.directory,
-      env,
-      timeout,
-      signal,
-    });
-    if (!trouble) return Buffer.from(stdout.toString('latin1').replace(/\r?\n$/, ''), 'latin1');
-    // It may have failed after printing the secret. Masked before the cut, which could leave half of one.
     const { masks } = this.uses;
-    const printed = new Masks();
-    if (stdout.length <= MOST_BYTES) printed.add(stdout);
-    const said = printed.hide(masks.hide(stderr.toString())).trim().split('\n').at(-1)?.slice(0, 300);
-    throw new Error(`${program} ${trouble}${said ? `: ${said}` : ''}`);
+    const options = { cwd: instance.directory, env, timeout, masks };
+    // As written: a reference cannot make another program the built-in one.
+    if (!isGithubApp(fields.command.map(({ value }) => value))) return printedBy(command, { ...options, signal });
+    const { githubAppToken } = await import('./github-app');
+    return withSignals([signal, Math.min(timeout, LONGEST_TIMER_MS)], (limited) =>
+      abortable(
+        githubAppToken(command.slice(2), {
+          env,
+          signal: limited,
+          readFile: (file) => readSecretFile(file, instance.directory, request.caller.home),
+          run: (other, more) => printedBy(other, { ...options, env: { ...more, ...env }, signal: limited }),
+          mask: (secret) => masks.add(secret),
+        }),
+        limited,
+      ),
+    );
   }
 
   #key(): Buffer {
