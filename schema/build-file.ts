@@ -190,7 +190,7 @@ export const task = z
       })
       .describe('The only kind of host that the task may run on.'),
     build: imageBuild.describe('Build an image, in place of `image` and `cmds`.'),
-    runner: hidden(name().describe("For hammerkit's remote server; not supported.")),
+    runner: nameOf('cluster').describe('Run it remotely, in this Kubernetes environment.'),
     ...work,
   })
   .partial();
@@ -386,7 +386,7 @@ export const buildFile = z
     caches: z.record(z.string(), cache).describe('Shared caches. The one named `default` applies to all tasks.'),
     secretProviders: z.record(z.string(), secretProvider).describe('Programs that print a secret.'),
     secretAccounts: z.record(z.string(), secretAccount).describe('Sets of variables to run providers with.'),
-    runner: hidden(name().describe("For hammerkit's remote server; not supported.")),
+    runner: nameOf('cluster').describe("The `runner` of this file's tasks."),
   })
   .partial();
 

@@ -2,7 +2,8 @@ import * as z from 'zod';
 import { CPUS, cpuCores, DURATION, durationMs, SIZE, sizeBytes } from './units';
 
 /** What a text stands for. The editor offers values by it. */
-export type Role = 'task' | 'service' | 'path' | 'build-file' | 'image' | 'context' | 'label' | 'cache' | 'pool';
+export type Role =
+  'task' | 'service' | 'path' | 'build-file' | 'image' | 'context' | 'label' | 'cache' | 'pool' | 'cluster';
 export const roles = z.registry<{ role: Role }>();
 
 /** Keys that are read for hammerkit's sake and do nothing here, so the editor does not offer them. */

@@ -60,6 +60,8 @@ export function candidatesFor(role: Role, document: AnalysedDocument, cursor: Cu
           each.kind === 'kubernetes' ? (each.fields.pools ?? []).map(({ key }) => key.value) : [],
         ),
       );
+    case 'cluster':
+      return values([...model.environments].flatMap(([name, { kind }]) => (kind === 'kubernetes' ? name : [])));
     case 'label':
       return [];
   }

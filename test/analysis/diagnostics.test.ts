@@ -79,7 +79,7 @@ it('sees no cycle in an init task that needs its own service', () => {
 
 it('refuses a key whose loss would change what runs, and only warns of a harmless one', () => {
   const a = analysed({ tasks: { remote: { runner: 'farm' }, shared: { publish: true } } });
-  expect(a.codes()).toEqual(['error not-supported', 'warning not-supported']);
+  expect(a.codes()).toEqual(['error unknown-name', 'warning not-supported']);
 });
 
 it('warns of mounts on a host task', () => {

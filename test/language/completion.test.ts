@@ -16,7 +16,8 @@ const GITHUB_APP = 'secretProviders:\n  gh:\n    command: [hammerkit, github-app
 
 /** [text after HEAD, labels that must be offered, labels that must not] */
 const CASES: [string, string[], string[]?][] = [
-  ['    ‸\n    image: x\n', ['cmds', 'deps'], ['image', 'tasks', 'selector', 'runner']],
+  ['    ‸\n    image: x\n', ['cmds', 'deps', 'runner'], ['image', 'tasks', 'selector', 'publish']],
+  ['    runner: ‸\nenvironments:\n  farm: {kubernetes: {context: c}}\n  own: {docker: {}}\n', ['farm'], ['own']],
   ['    cmds: [x]\n    gen‸erates: [x]\n', ['generates'], ['cmds']],
   ['    cmds: [x]\n‸', ['services', 'environments'], ['tasks', 'cmds']],
   ['    generates:\n      - path: x\n        ‸\n', ['export'], ['path', 'name', 'readOnly']],
