@@ -1,6 +1,5 @@
 // Rules between the keys of one definition, which the schema cannot state.
 
-import type { CacheFields } from '../../../schema/build-file';
 import { CONTAINER_OPTIONS } from '../keys/container-options';
 import { debugProblems } from '../keys/debug';
 import { secretIdOf } from '../keys/image-build';
@@ -8,7 +7,7 @@ import { runnerOf } from '../keys/runner';
 import type { Definition, Model, ServiceDefinition, TaskDefinition } from '../model';
 import { settingOf } from '../names';
 import { error, type Problem, type Span, unknownName, warning } from '../problem';
-import { type Leaf, type Located, listOf } from '../text/located';
+import { type Leaf, listOf } from '../text/located';
 import { withLiterals } from '../variables/references';
 
 const ENGINE_KEYS = [
@@ -154,20 +153,6 @@ export function reportSharedReleases(model: Model): void {
     const other = users.get(id);
     if (other) service.problems.push(error('conflict', release.at, `service ${other.name} has this release name too`));
     else users.set(id, service);
-  }
-}
-
-export function* cacheProblems({ backend, retention }: Located<CacheFields>): Generator<Problem> {
-  const type = backend?.type;
-  if (type?.value === 'registry')
-    yield warning('not-supported', type.at, 'a "registry" cache is not supported; the local cache is used');
-  if (type?.value === 's3' && !backend?.bucket) yield error('missing-key', type.at, 'an "s3" cache needs "bucket"');
-  if (type?.value === 's3' && retention) {
-    yield warning(
-      'not-supported',
-      retention.at,
-      '"retention" applies to the local copies only; give the bucket a lifecycle rule',
-    );
   }
 }
 

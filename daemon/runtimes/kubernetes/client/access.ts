@@ -5,9 +5,9 @@ import { KubeConfig } from '@kubernetes/client-node/dist/config';
 import { messageOf } from '../../../../schema/errors';
 import type { Caller } from '../../../../schema/protocol';
 import { TaskEnd } from '../../../engine/runtime/task-end';
+import { proxyFor } from '../../../system/proxy-choice';
 import { askPlugin, type Credential } from './exec-plugin';
 import { type KubeContext, readContext, type UserEntry } from './kubeconfig';
-import { proxyFor } from './proxy-choice';
 
 /** A credential plug-in that names no expiry would otherwise be run for every request. */
 const CREDENTIALS_REUSED_MS = 10_000;
