@@ -106,12 +106,14 @@ describeWith('cluster', 'a remote run', () => {
             secrets: [{ from: 'env:TOKEN', env: 'TOKEN' }],
             cmds: ['echo "is $TOKEN" | tee leak; cat token.txt'],
           },
+          format: { image: 'busybox', src: ['ugly'], cmds: ['echo fair > ugly'] },
         },
       },
       'src/a': 'one\n',
       'src/large': randomBytes(1_500_000),
       notes: 'noted\n',
       ignored: '',
+      ugly: '',
       '.gitignore': 'ignored\n',
       '.env': `TOKEN=${secret}\n`,
       'token.txt': secret,
@@ -120,7 +122,7 @@ describeWith('cluster', 'a remote run', () => {
     const first = await member(files, options);
     first.write('dist/a', 'my own work');
     first.write('.gitignore', 'ignored\ndist\n');
-    const ran = await first.ask('check', 'deploy', '--remote');
+    const ran = await first.ask('check', 'deploy', 'format', '--remote');
     expect(ran.code, ran.output).toBe(0);
     expect(ran.stdout).toMatch(
       /check +\| noted\ncheck +\| one\ncheck +\| someone none\ncheck +\| ls: ignored: No such/,
@@ -128,6 +130,7 @@ describeWith('cluster', 'a remote run', () => {
     expect(ran.stdout).toMatch(/deploy \| is \*+/);
     expect(ran.stderr).toMatch(/deploy: its outputs cannot be fetched: leak holds a secret/);
     expect(ran.stderr).toMatch(/build: its outputs hold the worker's path/);
+    expect(ran.stderr).toContain('warning: the run changed ugly in its own copy');
     expect(first.read('dist/a')).toBe('one\n');
     expect(filesIn(path.join(first.home, 'trash')).map((file) => fs.readFileSync(file, 'utf8'))).toContain(
       'my own work',

@@ -73,7 +73,8 @@ export class Outputs {
   }
 
   get notes(): string[] {
-    return this.#trash.note ? [this.#trash.note] : [];
+    // A worker's files are copies, and its trash goes with it.
+    return this.#trash.note && !this.uses.plan.request.worker ? [this.#trash.note] : [];
   }
 
   scan(): Promise<Snapshot> {

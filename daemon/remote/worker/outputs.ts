@@ -3,8 +3,11 @@
 import path from 'node:path';
 import { messageOf } from '../../../schema/errors';
 import type { RunRecord } from '../../../schema/reports';
+import { portablePath } from '../../analysis/paths';
+import { isSource } from '../../analysis/patterns/sources';
 import type { Task } from '../../analysis/resolved';
 import { shownPath } from '../../analysis/shown';
+import { summarise } from '../../cache/reasons';
 import type { Engine } from '../../engine/engine';
 import { isHosted } from '../../engine/plan/hosted';
 import { entryOfOutputs } from '../../engine/results/carried-outputs';
@@ -32,6 +35,15 @@ export async function keepOutputs(uses: Uses, record: RunRecord): Promise<Record
     }
   }
   return Object.fromEntries(keys);
+}
+
+/** A formatter or a package manager may have changed sources, and a fetch replaces none. */
+export function warningOfEdits({ plan }: Uses, changed: string[]): string[] {
+  const isOutput = (file: string) => plan.paths.writersOf(file).some((task) => !isSource(task.sources, file));
+  const names = changed.filter((file) => !isOutput(file)).map((file) => portablePath(plan.workspace, file));
+  return names.length
+    ? [`the run changed ${summarise(names)} in its own copy. Changes to sources do not come back`]
+    : [];
 }
 
 /** Packages that were installed for a pod would take the place of those that work on the starter's machine. */

@@ -11,7 +11,7 @@ import { FileThreads } from '../../system/file-threads';
 import type { Order } from '../parcel';
 import { worksOf } from '../start/admission';
 import { linkStore, WORKER_KUBECONFIG } from './home';
-import { keepOutputs } from './outputs';
+import { keepOutputs, warningOfEdits } from './outputs';
 import { Publisher } from './publisher';
 import { SourceLost, WorkerFiles } from './workspace';
 
@@ -48,9 +48,11 @@ export class Worker {
     this.#chore(this.#removeOldRecords());
     let outputs: Record<string, string> = {};
     try {
-      const uses = await this.#prepare(sources);
+      const files = new WorkerFiles(new FileThreads(engine.options.fileWorker), order);
+      const uses = await this.#prepare(files, sources);
       await this.#run(uses.plan.request);
       if (!this.#isGivingWay) outputs = await keepOutputs(uses, this.#record);
+      this.#record.warnings.push(...warningOfEdits(uses, files.changed));
     } catch (error) {
       const { phase = 'failed', error: why = messageOf(error) } = this.#verdict ?? {};
       this.#record = endedAs({ ...this.#record, remote: order.stored.run.remote }, phase, engine.runs.masks.hide(why));
@@ -75,11 +77,10 @@ export class Worker {
     if (!hasEnded(this.#record.phase)) await this.#publisher.publish(this.#record).catch(ignore);
   }
 
-  async #prepare(sources: Buffer) {
+  async #prepare(files: WorkerFiles, sources: Buffer) {
     const { engine, runtime, order } = this;
     const { signal } = this.#stop;
     await linkStore(runtime, signal);
-    const files = new WorkerFiles(new FileThreads(engine.options.fileWorker), order);
     const renewIndex = () => this.#chore(files.tidy().then((index) => runtime.noteSources(order.store.id, index)));
     const sent = await files.layOut(sources, engine.options.stateFolder, signal).catch((error) => {
       if (error instanceof SourceLost) renewIndex();

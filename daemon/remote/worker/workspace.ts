@@ -35,6 +35,7 @@ export class SourceLost extends UserError {
 
 export class WorkerFiles {
   readonly #store: Store;
+  readonly #stamps = new Map<string, number | undefined>();
 
   constructor(
     threads: FileThreads,
@@ -80,10 +81,17 @@ export class WorkerFiles {
       throw error instanceof DamagedBlob ? new SourceLost() : error;
     });
 
+    for (const { path: target, kind } of items)
+      if (kind === 'file') this.#stamps.set(target, lstatIfPresent(target)?.mtimeMs);
     const ignored = new Set(items.flatMap((item) => (item.isIgnored ? item.path : [])));
     ignoreRulesOf(path.dirname(request.caller.file)).assumeTracked([...sent].filter((target) => !ignored.has(target)));
     // It only marks where the repository began.
     return new Set([...sent].filter((target) => path.basename(target) !== '.git'));
+  }
+
+  /** The files that were sent, and that a task has since changed or removed. */
+  get changed(): string[] {
+    return [...this.#stamps].flatMap(([file, mtimeMs]) => (lstatIfPresent(file)?.mtimeMs === mtimeMs ? [] : file));
   }
 
   /** Removes the sources that no run has used for long, and gives the index of the others. */
