@@ -43,6 +43,8 @@ export interface TaskInfo extends WorkInfo {
   continuous: boolean;
   interactive: boolean;
   hasReports: boolean;
+  /** The environment whose worker runs it. */
+  runner?: string;
   /** Set for an image task: the tags of what it builds. */
   builds?: string[];
   /** The variables that it takes from outside the build file. */
@@ -215,6 +217,8 @@ export interface RemoteInfo {
   outputs?: string[];
   /** Only for the client that waited for the run: why its outputs did not all come back. */
   fetchError?: string;
+  /** The cluster does not answer, so the run may be further than this record says. */
+  trouble?: string;
 }
 
 export function isRemoteId(id: string): boolean {

@@ -112,7 +112,7 @@ export const handlers: Handlers = {
     await fetchMissing(context, request.caller);
     session.signal.throwIfAborted();
     const remote = asRemote(project.lastModel(), request);
-    if (remote) return startRemotely(context, remote);
+    if (remote) return startRemotely(context, { ...remote, ...request.ifRemote });
     const started = engine.start(project.lastModel(), request);
     session.following.add(started.watch ?? started.id);
     if (request.foreground) session.foreground.add(started.watch ?? started.id);

@@ -95,6 +95,14 @@ export class RunPrinter {
       const text = warning.includes(': warning: ') ? warning : `warning: ${warning}`;
       this.#sayOnce(warning, this.options.style('yellow', printable(text)));
     }
+    const trouble = update.remote?.trouble;
+    if (trouble !== previous?.record.remote?.trouble)
+      this.options.say(
+        this.options.style(
+          'yellow',
+          printable(trouble ? `${trouble}. The run may be going on` : 'the cluster answers again'),
+        ),
+      );
     for (const { name } of [...update.tasks, ...(this.options.showsServiceLogs ? update.services : [])])
       this.#width = Math.min(WIDEST_PREFIX, Math.max(this.#width, name.length));
     for (const service of update.services) this.#showService(service);

@@ -104,7 +104,7 @@ export interface RemoteRuntime {
   watch(onChange: (runs: Sighting[], trouble?: string) => void, signal: AbortSignal): Promise<void>;
   follow(
     id: string,
-    onChange: (run: Sighting | undefined, logs: LogPiece[]) => void,
+    onChange: (run: Sighting | undefined, logs: LogPiece[], trouble?: string) => void,
     signal: AbortSignal,
   ): Promise<void>;
   podsOf(id: string): Promise<{ pod: string; name: string }[]>;

@@ -97,7 +97,7 @@ export class FollowedRun {
     return (this.#logs.get(name) ?? []).reduce((size, { offset, length }) => Math.max(size, offset + length), 0);
   }
 
-  #take(seen: Sighting | undefined, pieces: LogPiece[]): void {
+  #take(seen: Sighting | undefined, pieces: LogPiece[], trouble?: string): void {
     // A record that is deleted in mid-run will say no more.
     const sighting = seen ?? (this.#sighting && { ...this.#sighting, isAbandoned: true });
     if (!sighting) return;
@@ -106,7 +106,9 @@ export class FollowedRun {
         pieces.toSorted((a, b) => a.offset - b.offset),
         ({ log }) => [log],
       );
-    const [before, record] = [this.#record, shownRun(sighting)];
+    const [before, shown] = [this.#record, shownRun(sighting)];
+    const isInDoubt = trouble && !hasEnded(shown.phase);
+    const record = isInDoubt && shown.remote ? { ...shown, remote: { ...shown.remote, trouble } } : shown;
     [this.#sighting, this.#record] = [sighting, record];
     if (JSON.stringify(record) !== JSON.stringify(before)) for (const listener of this.#listeners) listener(record);
     this.#change.resolve();

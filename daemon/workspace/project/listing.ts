@@ -2,6 +2,7 @@ import type { Listing } from '../../../schema/reports';
 import { allDefinitions } from '../../analysis/analyse';
 import { shownDeps } from '../../analysis/graph';
 import { offersDebug } from '../../analysis/keys/debug';
+import { runnerOf } from '../../analysis/keys/runner';
 import type { Definition, Model } from '../../analysis/model';
 import { resolve, scopeOf } from '../../analysis/resolve';
 import type { Service } from '../../analysis/resolved';
@@ -45,6 +46,7 @@ export function listingOf(model: Model, selection: Selection, outside: Outside):
       continuous: task.fields.continuous?.value ?? false,
       interactive: task.fields.interactive?.value ?? false,
       hasReports: !!task.fields.reports?.length,
+      runner: runnerOf(task)?.value,
       builds:
         task.fields.build && listOf(task.fields.build.tags).map(({ value }) => withLiterals(value, task.variables)),
       variables: [...new Set([...task.variables.values()].flatMap(referencesOf).map(({ name }) => name))],

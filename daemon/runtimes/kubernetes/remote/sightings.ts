@@ -40,17 +40,17 @@ export class Sightings {
   /** One watch serves the record and the logs, so no record is seen before the lines that were written before it. */
   follow(
     id: string,
-    onChange: (run: Sighting | undefined, logs: LogPiece[]) => void,
+    onChange: (run: Sighting | undefined, logs: LogPiece[], trouble?: string) => void,
     signal: AbortSignal,
   ): Promise<void> {
     const { cluster } = this;
     const labelSelector = `${RUN_LABEL}=${id}`;
-    const report = async ([run]: Sighting[], seen: V1ConfigMap[]) => {
+    const report = async ([run]: Sighting[], seen: V1ConfigMap[], trouble?: string) => {
       // That sighting did not come from the watch, which may be behind.
       const objects = run?.isAbandoned
         ? await cluster.api.list<V1ConfigMap>(cluster.path('configmaps'), { labelSelector })
         : seen;
-      onChange(run, objects.flatMap(piecesIn));
+      onChange(run, objects.flatMap(piecesIn), trouble);
     };
     return this.#observe(labelSelector, `${labelSelector},${ALL_WORKERS}`, report, signal);
   }
