@@ -96,7 +96,7 @@ export const sandboxMethods = {
   /** Sends `sandboxes.changed` at once and after each change, in place of any earlier watch. */
   'sandbox.watch': method<null>()(z.object({ caller })),
   /** Refuses one with unapplied changes. With `force` they are saved as a patch, the file `saved`. */
-  'sandbox.remove': method<{ saved?: string }>()(named.extend({ force: z.boolean().optional() })),
+  'sandbox.remove': method<{ saved?: string; notes: string[] }>()(named.extend({ force: z.boolean().optional() })),
 
   /** Opens a stream, as `stream.shell` does. Without a command it is a shell. */
   'sandbox.shell': method<{ id: string; log: string }>()(
@@ -115,8 +115,8 @@ export const sandboxMethods = {
   ),
 
   // These refuse a path that leads out of the sandbox's project folder, by its text or through a link.
-  /** `size` is that of the whole file. Secrets in text are masked. */
-  'sandbox.read': method<SandboxContent & { size: number; isWhole: boolean }>()(
+  /** `size` is that of the whole file, and `end` the offset to go on from. Secrets are masked. */
+  'sandbox.read': method<SandboxContent & { size: number; end: number; isWhole: boolean }>()(
     named.extend({
       path: z.string(),
       offset: z.int().min(0).default(0),
@@ -160,10 +160,12 @@ export const sandboxMethods = {
   /** A unified diff of text files, plain or git's. It applies whole or not at all. */
   'sandbox.patch': method<{ paths: string[] }>()(named.extend({ patch: z.string() })),
 
-  // The outputs of tasks, and new files that git ignores, are not changes.
+  // Files that git ignores are not changes, unless the sandbox was given them as sources. These do not count as use.
   'sandbox.changes': method<{ changes: SandboxChange[] }>()(named.extend({ paths })),
-  /** A patch for `git apply`. A file that is not UTF-8 text is in git's binary form. */
-  'sandbox.diff': method<{ changes: SandboxChange[]; diff: string }>()(named.extend({ paths })),
+  /** A patch for `git apply`. A file that is not UTF-8 text is in git's binary form. For an agent, `mask` hides secrets. */
+  'sandbox.diff': method<{ changes: SandboxChange[]; diff: string }>()(
+    named.extend({ paths, mask: z.boolean().optional() }),
+  ),
   /** Both sides of one file. A side on which it does not exist is absent. */
   'sandbox.sides': method<{ before?: SandboxContent; after?: SandboxContent }>()(named.extend({ path: z.string() })),
   /** Writes the changes to the workspace, or none if one has a conflict. The sandbox stays. */

@@ -11,6 +11,7 @@ export const settings = z
     daemonIdle: duration().describe('How long an unused daemon stays.'),
     stopGrace: duration().describe('How long a stopped task gets before it is killed.'),
     keepFailed: duration().describe('How long `--keep-failed` keeps a container.'),
+    sandboxIdle: duration().describe('How long an unused [sandbox](sandboxes.md) lasts.'),
     warmPods: z
       .boolean()
       .describe("Keep a pod or container ready for a task's next run, and a pod for tasks with the same large inputs."),
@@ -44,6 +45,7 @@ export const DEFAULT_SETTINGS: Settings = {
   daemonIdle: '30m',
   stopGrace: '5s',
   keepFailed: '10m',
+  sandboxIdle: '8h',
   warmPods: true,
   warmPodIdle: '5m',
   unschedulableWait: '20s',

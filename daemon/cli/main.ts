@@ -22,9 +22,10 @@ async function main(argv: string[]): Promise<void> {
     .configureHelp({ showGlobalOptions: true })
     .exitOverride();
   const context = new Context(program, argv.slice(dashes + 1), process.env, process.cwd());
-  addRunCommands(program, context);
-  // `run` must start fast, so the other commands are loaded only when needed.
-  if (argv[0] !== 'run') (await import('./other-commands')).addOtherCommands(program, context);
+  // `run` and `sandbox exec` must start fast, so the other commands are loaded only when needed.
+  if (argv[0] === 'sandbox') (await import('./sandbox-commands')).addSandboxCommands(program, context);
+  else addRunCommands(program, context);
+  if (argv[0] !== 'run' && argv[0] !== 'sandbox') (await import('./other-commands')).addOtherCommands(program, context);
   try {
     await program.parseAsync(argv.slice(0, dashes), { from: 'user' });
   } catch (error) {

@@ -1,28 +1,31 @@
+import type { TerminalSize } from '../../schema/terminal';
 import { readLog } from '../client/follow';
 import { ignore } from '../system/async';
 import type { Context } from './context';
 import type { CommonOptions } from './options';
 import { terminalSize } from './terminal/size';
 
-/** Joins this terminal, or these pipes, to a command where a task or service runs, and ends with its exit code. */
-export async function shell(
+/** A command where a task or service runs. */
+export function shell(
   context: Context,
   name: string,
   options: CommonOptions & { container?: string; sandbox?: boolean },
+): Promise<void> {
+  const { container, sandbox } = options;
+  const request = { caller: context.caller(options), name, container, sandbox, command: context.args };
+  return joinStream(context, (terminal) => context.call('stream.shell', { ...request, terminal }));
+}
+
+/** Joins this terminal, or these pipes, to the stream that `open` starts, and ends with its exit code. */
+export async function joinStream(
+  context: Context,
+  open: (terminal: TerminalSize | undefined) => Promise<{ id: string; log: string }>,
 ): Promise<void> {
   const connection = await context.connect();
   const { stdin, stdout } = process;
   const { userTerminal } = await import('./terminal/user-terminal');
   const terminal = stdin.isTTY && stdout.isTTY ? terminalSize() : undefined;
-  const { container, sandbox } = options;
-  const { id, log } = await connection.call('stream.shell', {
-    caller: context.caller(options),
-    name,
-    container,
-    sandbox,
-    command: context.args,
-    terminal,
-  });
+  const { id, log } = await open(terminal);
 
   const hangUp = () => void connection.call('stream.close', { id }).catch(ignore);
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.once(signal, hangUp);

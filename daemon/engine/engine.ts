@@ -35,6 +35,9 @@ import { Watch } from './run/watch';
 import type { Attachment, AttachRequest } from './runtime/places';
 import type { Progress } from './runtime/progress';
 import type { ContainerRuntime } from './runtime/runtime';
+import { type SandboxCalls, sandboxCalls } from './sandboxes/calls';
+import type { Apart } from './sandboxes/create';
+import { Sandboxes } from './sandboxes/sandboxes';
 import type { Holds } from './services/service-leases';
 import { ServiceBoard } from './status/service-board';
 import { TaskBoard } from './status/task-board';
@@ -47,6 +50,8 @@ const PREPARE_DELAY_MS = 30;
 export class Engine {
   readonly runs: Runs;
   readonly terminals: Terminals;
+  readonly sandboxes: SandboxCalls;
+  readonly #sandboxes: Sandboxes;
   readonly #wiring: EngineWiring;
   readonly #projects = new Map<string, Project>();
   readonly #boards = new Map<string, TaskBoard>();
@@ -57,13 +62,15 @@ export class Engine {
     this.#wiring = wireEngine(options);
     this.runs = this.#wiring.runs;
     this.terminals = this.#wiring.terminals;
+    this.#sandboxes = new Sandboxes({ ...this.#wiring, startRun: (...args) => this.#startRun(...args) });
+    this.sandboxes = sandboxCalls(this.#sandboxes, (caller) => this.#modelOf(caller));
     this.#maintenance = new IdleMaintenance(this.#wiring);
   }
 
   /** Whether ending the process would cut something short. */
   get isBusy(): boolean {
     const { registry, pool, schedulers, watches } = this.#wiring;
-    return schedulers.size + watches.all.length > 0 || registry.isBusy || pool.isBusy;
+    return schedulers.size + watches.all.length > 0 || registry.isBusy || pool.isBusy || this.#sandboxes.isBusy;
   }
 
   get watches(): Events['watch.updated'][] {
@@ -259,15 +266,16 @@ export class Engine {
 
   async close(): Promise<void> {
     await this.cancel({});
+    await this.#sandboxes.close();
     await this.#wiring.registry.close();
     await this.#wiring.pool.close();
     await this.options.runtimes.close();
     await this.#maintenance.doAll();
   }
 
-  #startRun(plan: Plan, options?: Partial<RoundOptions>) {
+  #startRun(plan: Plan, options?: Partial<RoundOptions>, apart?: Apart) {
     const { scanner, schedulers, isDaemon } = this.#wiring;
-    const wired = wireRun(this.#wiring, plan, options);
+    const wired = wireRun({ ...this.#wiring, ...apart }, plan, options);
     schedulers.add(wired.scheduler);
     this.#maintenance.beforeRun();
     void wired.run.ended.then(() => {

@@ -48,7 +48,7 @@ import { ServiceLauncher } from './services/launcher';
 import { ServiceLeases } from './services/service-leases';
 import { ServicePool } from './services/service-pool';
 
-export interface EngineOptions extends Omit<RuntimeContext, 'workspaceId'> {
+export interface EngineOptions extends Omit<RuntimeContext, 'workspaceId' | 'checkoutId'> {
   home: string;
   historyFolder: string;
   runtimes: Runtimes;

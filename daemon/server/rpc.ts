@@ -26,7 +26,10 @@ rpc.mapErrorToJSONRPCErrorResponse = errorResponse;
 for (const name of Object.keys(methods) as Method[]) {
   rpc.addMethod(name, async (params, context) => {
     const request = methods[name].params.parse(params ?? {}) as { caller?: Caller };
-    if (request.caller && !request.caller.passive) await context.server.sweeper.sweep(request.caller);
+    if (request.caller && !request.caller.passive) {
+      context.engine.sandboxes.tend(request.caller);
+      await context.server.sweeper.sweep(request.caller);
+    }
     return handlers[name](request as never, context);
   });
 }

@@ -2,12 +2,15 @@ import { UserError } from '../../schema/errors';
 import type { Caller, Request } from '../../schema/protocol';
 import type { Workload } from '../../schema/reports';
 import type { Engine } from '../engine/engine';
-import type { Attachment } from '../engine/runtime/places';
+import type { Attachment, AttachRequest } from '../engine/runtime/places';
+import type { Progress } from '../engine/runtime/progress';
 import type { LogWriter } from '../runs/log';
 import { abortable, ignore } from '../system/async';
 import { whyEnded } from './stream-ending';
 
 const ECHO_DELAY_MS = 150;
+
+type Open = (output: AttachRequest['output'], progress: Progress) => Promise<Attachment>;
 
 interface Stream {
   log: LogWriter;
@@ -35,7 +38,10 @@ export class Streams {
   }
 
   /** Answers at once; what goes wrong while opening comes from `wait`. */
-  shell(request: Request<'stream.shell'>): { id: string; log: string } {
+  shell(
+    request: Request<'stream.shell'>,
+    open: Open = (output, progress) => this.engine.openShell(request, output, progress),
+  ): { id: string; log: string } {
     return this.#open((log, signal) => {
       const activity = (text: string) => request.terminal && log.write(`\x1b[2m${text}\x1b[0m\r\n`);
       let timer: NodeJS.Timeout | undefined;
@@ -47,7 +53,7 @@ export class Streams {
         const room = log.room();
         return room && abortable(room, signal).catch(ignore);
       };
-      const attachment = this.engine.openShell(request, output, { signal, activity });
+      const attachment = open(output, { signal, activity });
       return { attachment, caller: request.caller, exitCode: attachment.then(({ exitCode }) => exitCode) };
     });
   }

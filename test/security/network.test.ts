@@ -1,4 +1,4 @@
-import { execFileSync, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import http from 'node:http';
 import type net from 'node:net';
@@ -6,6 +6,7 @@ import { createInterface } from 'node:readline';
 import { expect, it, onTestFinished } from 'vitest';
 import { clusterProject, linesOf, type Namespace, succeed } from '../rigs/cluster';
 import { docker, leftovers, networksOf } from '../rigs/docker';
+import { enforceOnWaitingPod, WAITING_POD } from '../rigs/network-policy';
 import { freePort, gate, isListening, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
@@ -174,31 +175,6 @@ async function watch(ns: Namespace, group: string, resource: string) {
   };
 }
 
-/** Does for one pod what a network plug-in would do with its policy. */
-function enforce(policy, pods): void {
-  const selected = ({ matchLabels }) =>
-    pods
-      .filter(({ metadata }) => Object.entries(matchLabels).every(([key, value]) => metadata.labels[key] === value))
-      .map(({ status }) => status.podIP);
-  const [source, ...more] = selected(policy.spec.podSelector);
-  expect([source, ...more]).toEqual([expect.stringMatching(/^[\d.]+$/)]);
-  const accepted = policy.spec.egress.flatMap(({ to, ports }) =>
-    selected(to[0].podSelector).map((address) => `-d ${address}${ports ? ` -p tcp --dport ${ports[0].port}` : ''}`),
-  );
-  // Each goes in at the top, so the drops come first.
-  const rules = [
-    ['INPUT', '-j DROP'],
-    ['FORWARD', '-j DROP'],
-    ...accepted.map((match) => ['FORWARD', `${match} -j ACCEPT`]),
-  ];
-  for (const [chain, rule] of rules) {
-    const iptables = (action: string) =>
-      void execFileSync('iptables', ['--wait', action, chain, '-s', source, ...rule.split(' ')]);
-    iptables('-I');
-    onTestFinished(() => iptables('-D'));
-  }
-}
-
 describeWith('cluster', 'network limits on a cluster', () => {
   it('refuse to run where policies are not enforced, with a policy that outlasts the pod', async () => {
     const p = clusterProject({
@@ -238,12 +214,6 @@ describeWith('cluster', 'network limits on a cluster', () => {
     const host = (await p.ns.get('nodes'))[0].status.addresses.find(({ type }) => type === 'InternalIP').address;
     const [allowed, other] = [await serve('hello'), await serve('other')];
     // It keeps the pod, which has its address by then, from the gate until the rules are in.
-    const wait = {
-      name: 'wait',
-      image: 'busybox',
-      command: ['sh', '-c', 'until [ -e /tmp/go ]; do sleep 0.05; done'],
-      securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
-    };
     const { task: a, lines } = probing(
       {
         'direct=web:8080': 'web',
@@ -253,16 +223,11 @@ describeWith('cluster', 'network limits on a cluster', () => {
         [`plain=${host}:${other.port}`]: 403,
         [`closed=${host}:${other.port}`]: 'unreachable',
       },
-      { needs: ['web'], network: { allow: [`${host}:${allowed.port}`] }, podSpec: { initContainers: [wait] } },
+      { needs: ['web'], network: { allow: [`${host}:${allowed.port}`] }, podSpec: WAITING_POD },
     );
     p.define({ services: { web: { ...WEB, ports: [`${await freePort()}:8080`] } }, tasks: { a } });
     const run = p.start(['a']);
-    const isWaiting = ({ status }) =>
-      status.podIP && status.initContainerStatuses?.some(({ name, state }) => name === 'wait' && state.running);
-    const pod = await until(async () => (await p.ns.get('pods')).find(isWaiting), run.output, 90_000);
-    enforce((await p.ns.get('networkpolicies'))[0], await p.ns.get('pods'));
-    // The container may end before `touch` has.
-    await p.ns.kubectl('exec', pod.metadata.name, '-c', 'wait', '--', 'touch', '/tmp/go').catch(() => {});
+    await enforceOnWaitingPod(p.ns, run.output);
 
     const { code, stdout, output } = await run.done;
     expect(code, output).toBe(0);

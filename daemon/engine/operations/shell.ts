@@ -7,20 +7,18 @@ import { lookUp } from '../../analysis/names';
 import type { Work } from '../../analysis/resolved';
 import { findByName } from '../../analysis/select';
 import { refuseErrors } from '../../analysis/text/positions';
-import { ignore, onAbort } from '../../system/async';
+import { ignore } from '../../system/async';
 import { CleanupStack } from '../../system/cleanup';
 import type { OpenPlace } from '../places/open-place';
-import type { PlaceOpener } from '../places/opener';
 import type { PlaceRegistry } from '../places/registry';
 import { Plan } from '../plan/plan';
 import { enforcePolicy } from '../plan/policy';
 import type { Forecast } from '../results/forecast';
-import type { PlanImages } from '../results/images';
-import type { Scheduler } from '../run/scheduler';
 import type { Attachment, AttachRequest } from '../runtime/places';
 import type { Progress } from '../runtime/progress';
+import { openSandboxPlace, type Preparation } from '../sandboxes/place';
 import type { SecretFetcher } from '../secrets/fetcher';
-import type { Holds, ServiceLeases } from '../services/service-leases';
+import type { Holds } from '../services/service-leases';
 import { releaseAll } from '../services/service-leases';
 import type { WorkloadUses } from './workloads';
 import { findRunning } from './workloads';
@@ -33,10 +31,7 @@ interface Uses extends WorkloadUses {
   settings(): Settings;
   forecast(plan: Plan): Promise<Map<Work, Forecast>>;
   /** Starts a run whose services stay until `holds` lets them go. */
-  startServices(
-    plan: Plan,
-    holds: Holds,
-  ): { scheduler: Scheduler; services: ServiceLeases; places: PlaceOpener; images: PlanImages };
+  startServices(plan: Plan, holds: Holds): Preparation;
 }
 
 /** Into whatever runs under that name; failing that, into a fresh sandbox of the task. */
@@ -99,7 +94,7 @@ async function deferredDepsOf({ plan: { model, request }, forecast }: Uses, task
   return forecasts.flatMap(([{ definition }, { mayWait }]) => (mayWait ? definition : []));
 }
 
-/** The task's image, files, variables and services, without its commands. Nothing comes back from a container. */
+/** One that ends with its shell, and shares the workspace's services. */
 async function openSandbox(
   uses: Uses,
   definition: TaskDefinition,
@@ -118,17 +113,5 @@ async function openSandbox(
   enforcePolicy(task, plan, uses.settings());
   const holds: Holds = new Map();
   held.add(() => releaseAll(holds));
-  const { scheduler, services, places, images } = uses.startServices(plan, holds);
-  const run = await scheduler.run.ended.finally(onAbort(progress.signal, () => scheduler.cancel()));
-  progress.signal.throwIfAborted();
-  if (run.phase !== 'succeeded')
-    throw new UserError(
-      [...run.services, ...run.tasks].find(({ error }) => error)?.error ?? 'its services did not start',
-    );
-
-  const needs = await services.reach(task, { signal: progress.signal, activity: ignore, held });
-  if (task.image) await images.identify(task, progress);
-  const opened = await places.open(task, { needs, held, isSandbox: true }, progress);
-  await places.sendFiles(task, opened, progress);
-  return opened;
+  return openSandboxPlace(uses.startServices(plan, holds), task, held, progress);
 }

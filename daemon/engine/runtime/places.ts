@@ -45,6 +45,8 @@ export interface Place {
   terminate(signal: AbortSignal): Promise<void>;
   /** Absent where `release` does it at once. */
   kill?(): Promise<void>;
+  /** In place of `release`, for a lasting sandbox: it goes on without this process. */
+  leave?(): void;
   /** Ends all that was started. With `reusable`, the runtime may keep the place warm. Calling it twice is harmless. */
   release(options: { reusable: boolean }): Promise<void>;
 }

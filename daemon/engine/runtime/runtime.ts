@@ -8,6 +8,7 @@ import type { Deployer } from './deployer';
 import type { ObserveRequest, Observer } from './observer';
 import type { Attachment, AttachRequest, Places } from './places';
 import type { Progress } from './progress';
+import type { SandboxSite } from './sandboxes';
 import type { Services } from './services';
 import type { Target } from './target';
 
@@ -38,6 +39,8 @@ export interface RuntimeContext {
   workspace: string;
   /** Tells this checkout of this user on this machine from all others. */
   workspaceId: string;
+  /** Set for a lasting sandbox, whose `workspaceId` is its own: that of the checkout. */
+  checkoutId?: string;
   stateFolder: string;
   /** Private to the user, and not kept over a restart of the machine. */
   runtimeFolder: string;
@@ -59,6 +62,8 @@ export interface Capabilities {
   readonly images: Images;
   readonly volumes: Volumes;
   readonly workloads: Workloads;
+  /** The lasting sandbox with this id, which need not exist yet. */
+  sandbox(id: string): Promise<SandboxSite>;
   /** Says what it is connected to, or throws why it is not. */
   check(): Promise<string>;
   /** What is unusual about the set-up, each with its remedy. */

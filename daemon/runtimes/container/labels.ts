@@ -8,6 +8,8 @@ export const LABEL = {
   workspace: 'swage.dev/workspace',
   workspacePath: 'swage.dev/workspace-path',
   owner: 'swage.dev/owner',
+  /** On all that a lasting sandbox holds, with its checkout's id. Its `workspace` is its own id. */
+  sandboxOf: 'swage.dev/sandbox-of',
   lifetime: 'swage.dev/lifetime',
   kind: 'swage.dev/kind',
   name: 'swage.dev/name',
@@ -20,7 +22,7 @@ export type Lifetime = NonNullable<Workload['lifetime']>;
 
 /** On everything that Swage starts. These values are valid as Kubernetes labels too. */
 export function ownershipLabels(
-  { workspaceId }: RuntimeContext,
+  { workspaceId, checkoutId }: RuntimeContext,
   kind: string,
   lifetime: Lifetime,
 ): Record<string, string> {
@@ -28,8 +30,18 @@ export function ownershipLabels(
     [LABEL.workspace]: workspaceId,
     [LABEL.kind]: kind,
     [LABEL.lifetime]: lifetime,
-    ...(lifetime !== 'up' && { [LABEL.owner]: SELF }),
+    ...(checkoutId ? { [LABEL.sandboxOf]: checkoutId } : lifetime !== 'up' && { [LABEL.owner]: SELF }),
   };
+}
+
+/** What a runtime knows when it serves one lasting sandbox. It keeps nothing warm. */
+export function sandboxContext(context: RuntimeContext, id: string): RuntimeContext {
+  return { ...context, workspaceId: id, checkoutId: context.workspaceId, isDaemon: false };
+}
+
+/** Whose `export: false` outputs are meant. A sandbox reads its checkout's. */
+export function checkoutOf({ workspaceId, checkoutId }: RuntimeContext): string {
+  return checkoutId ?? workspaceId;
 }
 
 /** Of an object of this workspace: whether its process died before it could remove it. */

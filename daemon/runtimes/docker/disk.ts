@@ -35,7 +35,8 @@ export class Disk {
 
   async sees(hostPaths: string[], image: string): Promise<boolean> {
     const { engine, context } = this.client;
-    if (!engine.isLocal) return false;
+    // A lasting sandbox gets copies of everything.
+    if (!engine.isLocal || context.checkoutId) return false;
     const subjectOf = (hostPath: string) =>
       [context.workspace, context.runtimeFolder].find((folder) => liesIn(hostPath, folder)) ?? hostPath;
     const subjects = [...new Set(hostPaths.filter((each) => fs.existsSync(each)).map(subjectOf))];

@@ -3,13 +3,14 @@ import type { Check } from '../../../schema/reports';
 import type { Builder } from '../../engine/runtime/builder';
 import type { Places } from '../../engine/runtime/places';
 import type { Capabilities, VolumeSelection, Workloads } from '../../engine/runtime/runtime';
+import type { SandboxSite } from '../../engine/runtime/sandboxes';
 import type { Services } from '../../engine/runtime/services';
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { abortable, orTimeout } from '../../system/async';
 import { logFailure } from '../../system/cleanup';
-import { isOrphan, LABEL } from '../container/labels';
+import { isOrphan, LABEL, sandboxContext } from '../container/labels';
 import { attach } from './attach';
-import type { Client } from './client/client';
+import { Client } from './client/client';
 import { explained } from './client/errors';
 import { Disk } from './disk';
 import { findingsOf } from './findings';
@@ -19,6 +20,7 @@ import { Layers } from './layers/layers';
 import { followLog } from './logs';
 import { Networks } from './networks/networks';
 import type { DockerParts } from './parts';
+import { DockerSandbox } from './sandbox';
 import { removeOrphanedSecrets } from './secrets';
 import { DockerService, removeUp, UP_SERVICES } from './services/service';
 import { DockerPlace } from './tasks/place';
@@ -63,7 +65,11 @@ export class DockerRuntime implements Capabilities {
   readonly #parts: DockerParts;
   #firstContact: Promise<void> | undefined;
 
-  constructor(readonly client: Client) {
+  /** A lasting sandbox lies on the layers of its `checkout`, which also does the sweeping. */
+  constructor(
+    readonly client: Client,
+    checkout?: DockerParts,
+  ) {
     this.id = client.engine.url;
     const volumes = new Volumes(client);
     this.#parts = {
@@ -72,11 +78,18 @@ export class DockerRuntime implements Capabilities {
       images: new Images(client),
       networks: new Networks(client),
       volumes,
-      layers: new Layers(volumes),
+      layers: checkout?.layers ?? new Layers(volumes),
       warm: new WarmContainers(client),
       imagesWithTools: new Map(),
       imageUsers: new Map(),
     };
+    if (checkout) this.#firstContact = Promise.resolve();
+  }
+
+  async sandbox(id: string): Promise<SandboxSite> {
+    const { context, engine, caller } = this.client;
+    const own = new DockerRuntime(new Client(sandboxContext(context, id), engine, caller), this.#parts);
+    return new DockerSandbox(own.#parts, own, (action) => this.#use(action));
   }
 
   check(): Promise<string> {

@@ -6,7 +6,7 @@ import { containerPathOf } from '../../analysis/paths';
 import type { VolumeSelection } from '../../engine/runtime/runtime';
 import { ignore } from '../../system/async';
 import { lstatIfPresent, readJson, writeAtomically } from '../../system/files';
-import { isOrphan, LABEL, objectName } from '../container/labels';
+import { checkoutOf, isOrphan, LABEL, objectName } from '../container/labels';
 import type { Ledger } from '../container/mirror';
 import type { Client } from './client/client';
 import { ifMissing, statusOf } from './client/errors';
@@ -58,7 +58,17 @@ export class Volumes {
   async unexportedMounts(paths: string[]): Promise<MountSettings[]> {
     for (const output of paths)
       await this.#ensure(this.#outputName(output), 'output', output, { [NONCE_LABEL]: crypto.randomUUID() });
-    return paths.map((output) => volumeMount(this.#outputName(output), containerPathOf(output)));
+    const access = this.client.context.checkoutId && { ReadOnly: true };
+    return paths.map((output) => ({ ...volumeMount(this.#outputName(output), containerPathOf(output)), ...access }));
+  }
+
+  /** The engine's name for a service's volume. A lasting sandbox has its own of each. */
+  async named(name: string): Promise<string> {
+    const { checkoutId, workspaceId } = this.client.context;
+    if (!name || !checkoutId) return name;
+    const own = objectName(name, `${workspaceId} volume`);
+    await this.#ensure(own, 'volume', name, {});
+    return own;
   }
 
   async stampOf(paths: string[]): Promise<string | undefined> {
@@ -133,7 +143,7 @@ export class Volumes {
   }
 
   #outputName(output: string): string {
-    return objectName(path.basename(output), this.client.context.workspaceId + output);
+    return objectName(path.basename(output), checkoutOf(this.client.context) + output);
   }
 }
 

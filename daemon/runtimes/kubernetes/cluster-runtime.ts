@@ -5,12 +5,13 @@ import type { Deployer } from '../../engine/runtime/deployer';
 import type { Place, PlaceSpec, Places } from '../../engine/runtime/places';
 import type { LoggedProgress, Progress } from '../../engine/runtime/progress';
 import type { Capabilities, Workloads } from '../../engine/runtime/runtime';
+import type { SandboxSite } from '../../engine/runtime/sandboxes';
 import type { ServiceDriver, ServiceSpec, Services } from '../../engine/runtime/services';
 import { TaskEnd } from '../../engine/runtime/task-end';
 import { abortable, ignore, onAbort, orTimeout, sleep } from '../../system/async';
-import { LABEL } from '../container/labels';
+import { LABEL, sandboxContext } from '../container/labels';
 import { ApiError, hasStatus } from './client/api';
-import type { Cluster } from './client/cluster';
+import { Cluster } from './client/cluster';
 import { Informer } from './client/informer';
 import { findingsOn } from './findings';
 import { ClusterObserver } from './observer';
@@ -20,6 +21,7 @@ import { readPodLog } from './pods/pod-log';
 import { workloadOf } from './pods/pod-status';
 import { removeOrphans, removeServiceUnit } from './pods/removal';
 import { Releases } from './releases/releases';
+import { ClusterSandbox } from './sandbox';
 import { forwardDriver } from './services/forward-service';
 import { ClusterService } from './services/service';
 import { TaskPlaces } from './tasks/task-places';
@@ -103,6 +105,13 @@ export class ClusterRuntime implements Capabilities {
   async sweep(): Promise<void> {
     await this.cluster.settle();
     await Promise.all([removeOrphans(this.cluster), this.#releases.sweep()]);
+  }
+
+  async sandbox(id: string): Promise<SandboxSite> {
+    await this.cluster.settle();
+    const { api, context, namespace } = this.cluster;
+    const cluster = new Cluster(api, sandboxContext(context, id), { name: namespace });
+    return new ClusterSandbox(cluster, new ClusterRuntime(cluster, this.id));
   }
 
   close(): Promise<void> {

@@ -3,6 +3,7 @@ import path from 'node:path';
 import type { MountSettings, VolumeInspectInfo } from 'dockerode';
 import { objectName } from '../../container/labels';
 import { outputOf, type Tools, wordFor } from '../../container/tools';
+import { ifMissing } from '../client/errors';
 import { LAYERS_LABEL, LEDGER_LABEL, type Volumes, volumeMount } from '../volumes';
 
 /** Where a container has the parts of its overlay, read-only. That also keeps the engine from pruning them. */
@@ -48,8 +49,10 @@ export class Overlay {
     const plain = placeId && volumes.nameForTask(placeId, taskName);
     const name = objectName(taskName, plain ? JSON.stringify([plain, root, layerNames]) : randomUUID());
     const existing = new Map((await volumes.list()).map((volume) => [volume.Name, volume]));
-    // The engine would make an empty volume in its place.
-    if (!layerNames.every((each) => existing.has(each))) throw new Error('a shared copy has been removed');
+    // The engine would make an empty volume in its place. A lasting sandbox does not list its checkout's.
+    for (const layer of layerNames.filter((each) => !existing.has(each)))
+      if (!(await volumes.client.docker.getVolume(layer).inspect().catch(ifMissing)))
+        throw new Error('a shared copy has been removed');
     const overlay = new Overlay(volumes, spec, name, !existing.has(name));
     for (const { Name, Labels } of plain ? existing.values() : [])
       if ((Name === plain || Labels[TASK_LABEL] === plain) && !overlay.#names.includes(Name))

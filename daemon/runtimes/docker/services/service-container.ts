@@ -58,14 +58,9 @@ export async function launchService(
   const { service, env, needs } = spec;
   const { seesSources, bound, copied } = given.files;
   const { isPodman } = await traitsOf(client);
-  const named = form.volumes.map(
-    ({ name, containerPath, readOnly }): MountSettings => ({
-      Type: 'volume',
-      Source: name,
-      Target: containerPath,
-      ReadOnly: readOnly,
-    }),
-  );
+  const named: MountSettings[] = [];
+  for (const { name, containerPath, readOnly } of form.volumes)
+    named.push({ Type: 'volume', Source: await volumes.named(name), Target: containerPath, ReadOnly: readOnly });
   const mounts = [...(await volumes.unexportedMounts(spec.unexportedPaths)), ...named, ...bound.map(bindMount)];
   const items = await mountContents(copied, spec.itemsAt);
   if (seesSources)

@@ -45,6 +45,8 @@ export class DockerPlace implements Place {
   files: PlaceFiles | undefined;
   readonly #cleanup = new CleanupStack('a container');
   #running!: TaskContainer;
+  #limit: NetworkLimit | undefined;
+  #removeSecrets: () => void = ignore;
   #isReusable = false;
   #output: ((data: Uint8Array) => void) | undefined;
 
@@ -89,6 +91,12 @@ export class DockerPlace implements Place {
       await sleep(100, signal);
   }
 
+  leave(): void {
+    this.#running.closeShells();
+    this.#limit?.stopFollowing();
+    this.#removeSecrets();
+  }
+
   release({ reusable } = { reusable: false }): Promise<void> {
     this.#isReusable = reusable;
     return this.#cleanup.run();
@@ -111,9 +119,11 @@ export class DockerPlace implements Place {
     } as const;
     const limit =
       task.allowedHosts && (await NetworkLimit.create(this.parts, task, this.spec.needs, limitOptions, progress));
+    this.#limit = limit;
     if (limit) this.#cleanup.add(() => limit.remove());
     const needs = limit?.needs ?? this.spec.needs;
     const secrets = stageSecrets(task, this.spec.secrets, client.context.runtimeFolder);
+    this.#removeSecrets = secrets.remove;
     this.#cleanup.add(secrets.remove);
 
     const { bound, copied } = await disk.split(task.mounts, image.id);
@@ -123,7 +133,7 @@ export class DockerPlace implements Place {
     // The cache cannot see a change to an unexported output.
     const unexported = (await volumes.unexportedMounts(unexportedPaths)).map((mount) => ({
       ...mount,
-      ReadOnly: isSandbox,
+      ReadOnly: isSandbox || mount.ReadOnly === true,
     }));
     const mounts = [...unexported, ...bound.map(bindMount)];
     // A continuous task follows edits itself, so it must see the real files.

@@ -16,7 +16,7 @@ import { TaskCommands } from './task-commands';
 import { ToolShell } from './tool-shell';
 import { namingScript } from './user-entry';
 
-const HELPER_PREFIX = '/swage';
+export const HELPER_PREFIX = '/swage';
 
 interface Uses {
   client: Client;
@@ -92,10 +92,12 @@ export class TaskContainer {
     try {
       if (this.#helperTools) await client.remove(this.#helperTools.container.id);
     } finally {
-      await client.remove(this.container.id).finally(() => {
-        for (const shell of [this.commands, this.#ownTools, this.#helperTools]) shell?.close();
-      });
+      await client.remove(this.container.id).finally(() => this.closeShells());
     }
+  }
+
+  closeShells(): void {
+    for (const shell of [this.commands, this.#ownTools, this.#helperTools]) shell?.close();
   }
 
   /** For an image with nothing but a shell: a second container that shares its volumes. */

@@ -5,6 +5,13 @@ import type { Cluster } from '../client/cluster';
 /** How long a Job outlives its last sign of this process. */
 const LEASE_SECONDS = 600;
 const RENEW_MS = 120_000;
+/** By its maker's clock, which need not agree with the cluster's. */
+const STARTED_ANNOTATION = 'swage.dev/started-at';
+
+/** The `activeDeadlineSeconds` with which a Job that this machine has made ends in `ms`. */
+export function deadlineIn({ metadata }: V1Job, ms: number): number {
+  return Math.ceil((Date.now() + ms - Number(metadata?.annotations?.[STARTED_ANNOTATION])) / 1000);
+}
 
 /**
  * A Job whose deadline is put off for as long as this process lives. If it never comes back, the cluster ends the
@@ -33,7 +40,8 @@ export class LeasedJob {
       activeDeadlineSeconds: LEASE_SECONDS,
       ttlSecondsAfterFinished: 10,
     };
-    const job: V1Job = { apiVersion: 'batch/v1', kind: 'Job', metadata, spec };
+    const annotations = { ...metadata.annotations, [STARTED_ANNOTATION]: String(this.#startedAt) };
+    const job: V1Job = { apiVersion: 'batch/v1', kind: 'Job', metadata: { ...metadata, annotations }, spec };
     const created = await cluster.inNamespace(() => cluster.api.apply(cluster.path('jobs'), job));
     this.wasSent = true;
     this.ownerReferences = [

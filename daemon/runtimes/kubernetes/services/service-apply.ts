@@ -40,7 +40,7 @@ export async function applyService(
   );
 
   for (const { name } of form.volumes) if (name) await ensureVolumeClaim(cluster, name, placement);
-  await ensureOutputClaims(cluster, spec.unexportedPaths, placement);
+  if (!cluster.context.checkoutId) await ensureOutputClaims(cluster, spec.unexportedPaths, placement);
   if (files.roots.length) await ensureClaim(cluster, metadata, placement);
   if (Object.keys(files.secretData).length)
     await api.apply(cluster.path('secrets'), { apiVersion: 'v1', kind: 'Secret', metadata, data: files.secretData });

@@ -3,7 +3,7 @@ import { durationMs } from '../../../../schema/units';
 import type { ContainerForm } from '../../../analysis/resolved';
 import { placementOf } from '../../../engine/runtime/placement';
 import type { ServiceLifetime, ServiceSpec } from '../../../engine/runtime/services';
-import { identityLabel } from '../../container/labels';
+import { checkoutOf, identityLabel } from '../../container/labels';
 import { mountContents } from '../../container/uploads';
 import type { Cluster } from '../client/cluster';
 import { planFiles } from '../pods/storage';
@@ -21,9 +21,13 @@ export async function partsOf(
   { unit, lifetime, pull, isNew = false }: { unit: string; lifetime: ServiceLifetime; pull: boolean; isNew?: boolean },
 ): Promise<ServiceParts> {
   const { service, environment } = spec;
-  const { workspaceId, settings } = cluster.context;
+  const { workspaceId, checkoutId, settings } = cluster.context;
   const placement = placementOf(service, environment);
-  const files = planFiles(service, spec, { unit, workspaceId, placement, extraRoots: [] });
+  const files = planFiles(
+    service,
+    { ...spec, isSandbox: !!checkoutId },
+    { unit, workspaceId: checkoutOf(cluster.context), placement, extraRoots: [] },
+  );
   const routes =
     environment.kind === 'kubernetes' ? environment.routes.filter((route) => route.service === service.name) : [];
   const addresses = pinnedNeedsOf(spec).map(({ endpoint }) => endpoint.address);

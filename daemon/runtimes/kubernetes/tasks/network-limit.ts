@@ -117,6 +117,11 @@ export class NetworkLimit {
     this.#job.stopRenewing();
   }
 
+  leave(): void {
+    this.stopRenewing();
+    this.#following.abort();
+  }
+
   async remove(): Promise<void> {
     const { cluster } = this;
     if (!this.#job.wasSent) return;

@@ -134,6 +134,7 @@ export class TaskPlaces {
       attach: (request) => attach(cluster, pod.name, MAIN, request),
       terminate: (signal) => pod.terminate(signal),
       kill: () => pod.kill(),
+      leave: () => pod.leave(),
       release: async ({ reusable }) => {
         if (isReleased) return;
         isReleased = true;

@@ -11,7 +11,7 @@ import { abortable, orTimeout, sleep, withSignals } from '../../../system/async'
 import { logFailure } from '../../../system/cleanup';
 import { sha256 } from '../../../system/hash';
 import { quoteForShell } from '../../../system/quote';
-import { LABEL, objectName } from '../../container/labels';
+import { checkoutOf, LABEL, objectName } from '../../container/labels';
 import type { Mirror } from '../../container/mirror';
 import { ownShellOf } from '../../container/scripts';
 import { type Input, inputOf } from '../../container/tools';
@@ -122,7 +122,7 @@ export class TaskPod {
       { ...spec, env: { ...spec.env, ...this.limit?.env } },
       {
         unit,
-        workspaceId: context.workspaceId,
+        workspaceId: checkoutOf(context),
         helperImage: context.settings().helperImage,
         pull,
         user: rules.user,
@@ -131,7 +131,7 @@ export class TaskPod {
       },
     );
     this.files = files;
-    await ensureOutputClaims(cluster, spec.unexportedPaths, placement);
+    if (!context.checkoutId) await ensureOutputClaims(cluster, spec.unexportedPaths, placement);
 
     progress.activity('starting its pod');
     const { metadata } = this.#job;
@@ -250,6 +250,13 @@ export class TaskPod {
       const [{ code, errors }] = await Promise.all([this.#run(MAIN, search, signal), this.trees.check(signal)]);
       if (code !== 0) throw new Error(`${this.spec.task.name} has left something outside its volumes: ${errors}`);
     });
+  }
+
+  leave(): void {
+    this.#loss.abort(new TaskEnd('unknown', 'its pod was left to itself'));
+    this.#job.stopRenewing();
+    this.spares.close();
+    this.limit?.leave();
   }
 
   remove(): Promise<void> {
