@@ -5,12 +5,14 @@ import { GraphPanels } from './graph/panels';
 import { Language } from './language';
 import { offerMcpServers } from './mcp';
 import { Projects } from './projects';
+import { awaitRemoteRuns } from './remote/awaiting';
 import { linkProvider } from './terminals/file-links';
 import { LogTerminals } from './terminals/log-terminals';
 import { TaskProvider } from './terminals/task-provider';
 import { Testing } from './testing/testing';
 import { TimelinePanels } from './timeline/panels';
 import { RunsView } from './views/runs-view';
+import { SandboxesView } from './views/sandboxes-view';
 import { ServicesView } from './views/services-view';
 import { Status } from './views/status-bar';
 import { TasksView } from './views/tasks-view';
@@ -27,6 +29,7 @@ export function activate(context: vscode.ExtensionContext): void {
     projects,
     terminals: new LogTerminals(projects),
     servicesView: new ServicesView(projects),
+    sandboxesView: new SandboxesView(projects),
     graph: new GraphPanels(projects, context.extensionUri),
     timelines: new TimelinePanels(projects, context.extensionUri),
   };
@@ -39,6 +42,7 @@ export function activate(context: vscode.ExtensionContext): void {
     new RunsView(projects),
     new Status(projects),
     new Testing(projects),
+    awaitRemoteRuns(projects, parts.terminals),
     taskProvider,
     vscode.tasks.registerTaskProvider('swage', taskProvider),
     vscode.window.registerTerminalLinkProvider(linkProvider(parts.terminals)),

@@ -6,9 +6,11 @@ import { connect } from '../daemon/client/connect';
 import type { Connection } from '../daemon/client/connection';
 import { Tracker } from '../daemon/client/tracker';
 import { messageOf } from '../schema/errors';
-import type { Caller } from '../schema/protocol';
-import type { Listing, RunRecord } from '../schema/reports';
+import type { Caller, Params } from '../schema/protocol';
+import { isRemoteId, type Listing, type RunRecord } from '../schema/reports';
 import type { ServiceStatus } from '../schema/service-status';
+import { RemoteRuns } from './remote/remote-runs';
+import { reachesRunner } from './remote/runners';
 
 const RECONNECT_MS = { first: 200, longest: 30_000 };
 
@@ -22,6 +24,8 @@ export type ProjectEvent =
   | { what: 'connected' | 'listing' | 'environment' }
   | { what: 'runs'; run?: RunRecord; before?: RunRecord; services?: ServiceStatus[] };
 
+export type Start = Omit<Params<'run.start'>, 'caller'> & { environment?: string };
+
 export class Untrusted extends Error {
   constructor() {
     super('Swage runs nothing in a workspace that you have not trusted.');
@@ -32,6 +36,16 @@ export class Untrusted extends Error {
 export class Project implements vscode.Disposable {
   readonly directory: string;
   readonly tracker = new Tracker((change) => this.#events.fire({ what: 'runs', ...change }));
+  readonly remote = new RemoteRuns({
+    tracker: this.tracker,
+    call: (method, params) => this.call(method, params),
+    callerIn: (environment) => this.caller(environment),
+    memory: {
+      read: () => this.host.state.get(`remote runs ${this.directory}`, []),
+      write: (runs) => void this.host.state.update(`remote runs ${this.directory}`, runs),
+    },
+    onChange: (run) => this.#events.fire({ what: 'runs', run }),
+  });
   listing: Listing | undefined;
   /** Why there is no listing. */
   trouble: string | undefined;
@@ -79,6 +93,11 @@ export class Project implements vscode.Disposable {
     return this.listing?.environments.find(({ name }) => name === (this.environment ?? 'default'))?.kind ?? 'docker';
   }
 
+  /** The selected environment's name, if that is a cluster. */
+  get cluster(): string | undefined {
+    return this.environmentKind === 'kubernetes' ? (this.environment ?? 'default') : undefined;
+  }
+
   /** For the user's commands. Every request that runs or changes something needs a caller, so trust is checked here. */
   caller(environment = this.environment): Caller {
     if (!vscode.workspace.isTrusted) throw new Untrusted();
@@ -99,6 +118,11 @@ export class Project implements vscode.Disposable {
     };
   }
 
+  /** For a view's watch, which reaches clusters only once the user has given a command. */
+  get watchingCaller(): Caller {
+    return this.wasAsked ? this.caller() : this.passiveCaller;
+  }
+
   /** For a path of the daemon's, absolute or relative to the workspace. */
   uriOf(file: string): vscode.Uri {
     return vscode.Uri.joinPath(this.uri, path.relative(this.directory, path.resolve(this.directory, file)));
@@ -109,7 +133,30 @@ export class Project implements vscode.Disposable {
     return this.#connection;
   }
 
+  /** The caller closes it. */
+  newConnection(): Promise<Connection> {
+    return connect(addressOf(this.directory, process.env), this.host.daemonScript);
+  }
+
   readonly call: Connection['call'] = async (method, params) => (await this.connection()).call(method, params);
+
+  /** A `runner` goes before the selected environment, but not for a run that needs this window. */
+  async start({ environment, ...request }: Start): Promise<RunRecord> {
+    const { names = [], watch, interactive, up, debug, foreground } = request;
+    const remote = watch || interactive || up || debug || foreground ? false : request.remote;
+    const caller = this.caller(environment);
+    if (remote !== false && reachesRunner(this.listing, names)) caller.environment = environment;
+    const ifRemote = { foreground: true, keepFailed: false };
+    const { id } = await this.call('run.start', { ...request, caller, remote, ifRemote });
+    const run = await this.call('run.get', { id });
+    if (run.remote) this.remote.noteStart(run);
+    return run;
+  }
+
+  /** Its record, which the tracker keeps current from now on. */
+  follow(id: string): Promise<RunRecord> {
+    return isRemoteId(id) ? this.remote.follow(id) : this.call('run.get', { id });
+  }
 
   async refresh(): Promise<void> {
     this.listing = await this.call('project.list', { caller: this.passiveCaller });
@@ -149,10 +196,11 @@ export class Project implements vscode.Disposable {
   }
 
   async #connect(): Promise<Connection> {
-    const { log, daemonScript } = this.host;
+    const { log } = this.host;
     let connection: Connection | undefined;
     try {
-      connection = await connect(addressOf(this.directory, process.env), daemonScript);
+      connection = await this.newConnection();
+      this.remote.attach(connection);
       connection.on('project.changed', () => this.refresh().catch((error) => log.error(error)));
       await this.tracker.follow(connection, { caller: this.passiveCaller });
     } catch (error) {

@@ -1,6 +1,7 @@
 import { groupBy } from '../../schema/groups';
 import type { Events } from '../../schema/protocol';
-import { hasEnded, type RunRecord } from '../../schema/reports';
+import { hasEnded, isRemoteId, type RunRecord } from '../../schema/reports';
+import type { SandboxInfo } from '../../schema/sandboxes';
 import type { ServiceStatus, Surroundings } from '../../schema/service-status';
 import type { TaskStatus } from '../../schema/status';
 import type { Connection } from './connection';
@@ -18,6 +19,10 @@ export class Tracker {
   /** These two are filled after a call of `services.watch`. */
   services = new Map<string, ServiceStatus>();
   surroundings: Surroundings | undefined;
+  /** Set after a call of `sandbox.watch`. */
+  sandboxes: SandboxInfo[] | undefined;
+  /** The remote runs that this connection has started or follows. They may be anybody's, so `runs` leaves them out. */
+  readonly remoteRuns = new Map<string, RunRecord>();
   readonly #runs = new Map<string, RunRecord>();
 
   constructor(
@@ -30,7 +35,15 @@ export class Tracker {
   }
 
   run(id: string): RunRecord | undefined {
-    return this.#runs.get(id);
+    return this.#runs.get(id) ?? this.remoteRuns.get(id);
+  }
+
+  take(update: RunRecord): void {
+    const before = this.run(update.id);
+    const run = mergeUpdate(before, update);
+    if (run.remote) this.remoteRuns.set(run.id, run);
+    else this.#keep([run]);
+    this.onChange({ run, before });
   }
 
   /** Replaces the state with that of this connection's daemon, and subscribes to its updates. */
@@ -41,12 +54,7 @@ export class Tracker {
     this.#runs.clear();
     this.watches.clear();
     this.tasks.clear();
-    connection.on('run.updated', (update) => {
-      const before = this.#runs.get(update.id);
-      const run = mergeUpdate(before, update);
-      this.#keep([run]);
-      this.onChange({ run, before });
-    });
+    connection.on('run.updated', (update) => this.take(update));
     connection.on('watch.updated', (watch) => {
       if (watch.state === 'ended') this.watches.delete(watch.id);
       else this.watches.set(watch.id, watch);
@@ -64,10 +72,16 @@ export class Tracker {
       this.surroundings = surroundings;
       this.onChange({ services: changed });
     });
-    // What a dead daemon has said of services may no longer be so.
+    connection.on('sandboxes.changed', ({ sandboxes }) => {
+      this.sandboxes = sandboxes;
+      this.onChange({});
+    });
+    // What a dead daemon has said of services, sandboxes and remote runs may no longer be so.
     void connection.closed.then(() => {
+      for (const { id, phase } of this.remoteRuns.values()) if (!hasEnded(phase)) this.remoteRuns.delete(id);
       this.services.clear();
       this.surroundings = undefined;
+      this.sandboxes = undefined;
     });
     await connection.call('subscribe', subscription);
     const { runs } = await connection.call('run.list', { limit: RUNS_KEPT, rounds: ROUNDS_KEPT });
@@ -86,4 +100,10 @@ export class Tracker {
   #drop(runs: RunRecord[]): void {
     for (const { id, phase } of runs) if (hasEnded(phase)) this.#runs.delete(id);
   }
+}
+
+/** An id starts with its run's time, behind an `r` if that is remote. */
+export function isLater(id: string, other = ''): boolean {
+  const timeOf = (each: string) => (isRemoteId(each) ? each.slice(1) : each);
+  return timeOf(id) > timeOf(other);
 }

@@ -7,12 +7,16 @@ import type { CommandArgs } from '../views/tree';
 import type { Parts } from './parts';
 import { Dismissed, NoBuildFile } from './pickers';
 import { projectCommands } from './project-commands';
+import { remoteCommands } from './remote-commands';
 import { runCommands } from './run-commands';
+import { sandboxCommands } from './sandbox-commands';
 import { serviceCommands } from './service-commands';
 
 export function registerCommands(parts: Parts): vscode.Disposable[] {
   const commands = {
     ...runCommands(parts),
+    ...remoteCommands(parts),
+    ...sandboxCommands(parts),
     ...serviceCommands(parts),
     ...projectCommands(parts),
     ...debugCommands(parts),

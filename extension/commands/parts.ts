@@ -2,6 +2,7 @@ import type { GraphPanels } from '../graph/panels';
 import type { Projects } from '../projects';
 import type { LogTerminals } from '../terminals/log-terminals';
 import type { TimelinePanels } from '../timeline/panels';
+import type { SandboxesView } from '../views/sandboxes-view';
 import type { ServicesView } from '../views/services-view';
 import type { CommandArgs } from '../views/tree';
 
@@ -9,6 +10,7 @@ export interface Parts {
   projects: Projects;
   terminals: LogTerminals;
   servicesView: ServicesView;
+  sandboxesView: SandboxesView;
   graph: GraphPanels;
   timelines: TimelinePanels;
 }

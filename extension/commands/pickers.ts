@@ -78,7 +78,8 @@ export function pickPort({ all }: Projects): Promise<number> {
 }
 
 export async function pickRun(project: Project): Promise<string> {
-  const { runs } = await project.call('run.list', { limit: 50 });
+  const { runs: local } = await project.call('run.list', { limit: 50 });
+  const runs = [...local, ...project.remote.own].sort((a, b) => b.startedAt - a.startedAt);
   if (!runs.length) throw new Error('Nothing has run yet.');
   const items = runs.map(({ id, title, phase, startedAt }) => ({
     label: title,
@@ -99,9 +100,9 @@ export async function pickToStop({ all }: Projects): Promise<{ project: Project;
     });
     return [
       ...[...watches.values()].map(({ id, title, environment }) => item(id, `watch ${title}`, environment)),
-      ...runs
+      ...[...runs, ...project.remote.own]
         .filter(({ phase, watch }) => !watch && !hasEnded(phase))
-        .map(({ id, title, environment }) => item(id, title, environment)),
+        .map(({ id, title, environment, remote }) => item(id, remote ? `${title} (remote)` : title, environment)),
     ];
   });
   if (!items.length) throw new Error('No task is running, and nothing is watched.');
@@ -120,6 +121,19 @@ export function pickEnvironment({ listing, environment }: Project): Promise<stri
     value: name,
   });
   return pick(all.map(item), 'Choose where containers run');
+}
+
+/** The selected environment, if that is a cluster. Otherwise it asks, if there is a choice. */
+export async function pickCluster({ listing, cluster }: Project): Promise<string> {
+  const names = (listing?.environments ?? []).filter(({ kind }) => kind === 'kubernetes').map(({ name }) => name);
+  const [first, second] = cluster ? [cluster] : names;
+  if (!first) throw new Error('Remote runs are on a cluster. Add a Kubernetes environment to the build file.');
+  return second
+    ? pick(
+        names.map((name) => ({ label: name, value: name })),
+        'Choose a cluster',
+      )
+    : first;
 }
 
 /** Asks only if there is a choice. */

@@ -8,6 +8,7 @@ import { OUTLOOKS } from '../../schema/reports';
 import { starterFile } from '../../schema/starter';
 import type { Commands, Parts } from './parts';
 import { Dismissed, pick, pickEnvironment, pickRun, projectOf, workOf } from './pickers';
+import { withActivity } from './progress';
 
 export function projectCommands({ projects, graph, timelines }: Parts): Commands {
   const groupBy = (value: string) => async () =>
@@ -46,13 +47,8 @@ export function projectCommands({ projects, graph, timelines }: Parts): Commands
     },
     async clean(args) {
       const { project, name } = await workOf(projects, args, 'task', "Remove a task's outputs");
-      const { removed, shown, notes } = await vscode.window.withProgress(
-        { location: vscode.ProgressLocation.Window },
-        async (progress) => {
-          const connection = await project.connection();
-          const stop = connection.on('request.progress', ({ text }) => progress.report({ message: asText(text) }));
-          return connection.call('project.clean', { caller: project.caller(), names: [name] }).finally(stop);
-        },
+      const { removed, shown, notes } = await withActivity(project, () =>
+        project.call('project.clean', { caller: project.caller(), names: [name] }),
       );
       const message = [
         removed.length
@@ -79,7 +75,8 @@ export function projectCommands({ projects, graph, timelines }: Parts): Commands
     },
     async showTimeline(args) {
       const project = await projectOf(projects, args);
-      timelines.show(project, args.run ?? (await pickRun(project)));
+      const { id } = await project.follow(args.run ?? (await pickRun(project)));
+      timelines.show(project, id);
     },
     openWalkthrough: async () =>
       vscode.commands.executeCommand('workbench.action.openWalkthrough', 'swage.swage#start'),

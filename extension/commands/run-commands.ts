@@ -1,20 +1,16 @@
 import * as vscode from 'vscode';
 import { asText } from '../../schema/editor-text';
-import type { Params } from '../../schema/protocol';
-import { hasEnded, isFailure, type RunRecord } from '../../schema/reports';
-import type { Project } from '../project';
+import { hasEnded, isFailure, isRemoteId, type RunRecord } from '../../schema/reports';
+import type { Project, Start } from '../project';
+import { reachesRunner } from '../remote/runners';
+import { remoteRunOf } from '../views/run-looks';
 import type { CommandArgs } from '../views/tree';
 import type { Commands, Parts } from './parts';
-import { pickEnvironment, pickToStop, projectOf, workOf } from './pickers';
+import { pickCluster, pickEnvironment, pickToStop, projectOf, workOf } from './pickers';
+import { withActivity } from './progress';
+import { cancelRemoteRun } from './remote-commands';
 
 const LAST_RUN = 'last run';
-
-type Options = Pick<
-  Params<'run.start'>,
-  'names' | 'watch' | 'force' | 'interactive' | 'up' | 'debug' | 'foreground' | 'args'
-> & {
-  environment?: string;
-};
 
 export async function saveBeforeRun(): Promise<void> {
   const dirty = vscode.workspace.textDocuments.filter(({ isDirty, uri }) => isDirty && uri.scheme === 'file');
@@ -23,19 +19,17 @@ export async function saveBeforeRun(): Promise<void> {
 }
 
 /** Gives the id of the run. */
-export async function startRun(parts: Parts, project: Project, options: Options): Promise<string> {
-  const { environment = project.environment, ...request } = options;
-  const caller = project.caller(environment);
+export async function startRun(parts: Parts, project: Project, request: Start): Promise<string> {
+  const { environment } = project.caller(request.environment);
   const settings = vscode.workspace.getConfiguration('swage');
   await saveBeforeRun();
   if (!request.up && !request.foreground)
-    void parts.projects.host.state.update(LAST_RUN, { file: project.file, options });
+    void parts.projects.host.state.update(LAST_RUN, { file: project.file, options: request });
 
   const title = [request.debug ? 'debug' : request.up ? 'up' : [], request.names ?? []].flat().join(' ');
   const run = await parts.terminals.start(project, { title, watch: request.watch }, async (terminal) => {
     const keepFailed = !request.watch && settings.get<boolean>('keepFailed');
-    const { id } = await project.call('run.start', { ...request, caller, keepFailed, terminal, hasInput: true });
-    return project.call('run.get', { id });
+    return withActivity(project, () => project.start({ ...request, keepFailed, terminal, hasInput: true }));
   });
   offerLogOnFailure(project, run, environment);
   return run.id;
@@ -45,6 +39,8 @@ export async function startRun(parts: Parts, project: Project, options: Options)
 export function offerLogOnFailure(project: Project, { id, watch }: RunRecord, environment: string | undefined): void {
   if (watch) return;
   const onUpdate = (record: RunRecord | undefined) => {
+    // Whoever takes up a remote run again tells of its end.
+    if (!record && isRemoteId(id)) listener.dispose();
     if (!record || !hasEnded(record.phase)) return;
     listener.dispose();
     void tellOfFailure(project, record, environment);
@@ -67,7 +63,7 @@ async function tellOfFailure(project: Project, run: RunRecord, environment: stri
 
 export function runCommands(parts: Parts): Commands {
   const { projects, terminals } = parts;
-  const runner = (placeHolder: string, options: Options) => async (args: CommandArgs) => {
+  const runner = (placeHolder: string, options: Start) => async (args: CommandArgs) => {
     const { project, name } = await workOf(projects, args, 'task', placeHolder);
     await startRun(parts, project, { ...options, names: [name], environment: args.environment });
   };
@@ -79,26 +75,39 @@ export function runCommands(parts: Parts): Commands {
     runWithoutCache: runner('Run a task without the cache', { force: true }),
     async runOn(args) {
       const { project, name } = await workOf(projects, args, 'task', 'Run a task');
-      await startRun(parts, project, { names: [name], environment: await pickEnvironment(project) });
+      await startRun(parts, project, { names: [name], remote: false, environment: await pickEnvironment(project) });
+    },
+    async runRemotely(args) {
+      const { project, name } = await workOf(projects, args, 'task', 'Run a task remotely');
+      const hasRunner = reachesRunner(project.listing, [name]);
+      const environment = args.environment ?? (hasRunner ? undefined : await pickCluster(project));
+      await startRun(parts, project, { names: [name], remote: true, environment });
     },
     async rerunLast() {
-      const last = projects.host.state.get<{ file: string; options: Options }>(LAST_RUN);
+      const last = projects.host.state.get<{ file: string; options: Start }>(LAST_RUN);
       await (last ? startRun(parts, projects.of(last.file), last.options) : run({}));
     },
     async stop(args) {
       const id = args.watch ?? args.run;
       if (args.task) return (await projectOf(projects, args)).call('run.cancel', { task: args.task, alone: true });
       const chosen = id ? [{ project: await projectOf(projects, args), id }] : await pickToStop(projects);
-      return Promise.all(chosen.map(({ project, id }) => project.call('run.cancel', { id })));
+      return Promise.all(
+        chosen.map(({ project, id }) =>
+          isRemoteId(id) ? cancelRemoteRun(project, id) : project.call('run.cancel', { id }),
+        ),
+      );
     },
     async showLog(args) {
       const { run: runId, task, service, log } = args;
-      if (log) return terminals.showLog(await projectOf(projects, args), { name: task ?? service ?? '', log, runId });
       const project = await projectOf(projects, args);
-      if (runId) return terminals.showRun(project, await project.call('run.get', { id: runId }));
+      if (log && runId && isRemoteId(runId)) await project.follow(runId);
+      if (log) return terminals.showLog(project, { name: task ?? service ?? '', log, runId });
+      if (runId) return terminals.showRun(project, await project.follow(runId));
       const { name } = await workOf(projects, { ...args, file: project.file }, 'task', "Show a task's last log");
       // The history's newest log may be of an older attempt than the one that the status tells of.
       const { current, last: attempt } = project.tracker.tasks.get(name) ?? {};
+      const remote = !current && remoteRunOf(name, project.tracker.tasks.get(name), project.remote.own);
+      if (remote) return terminals.showRun(project, remote);
       const shown = current?.run ?? (attempt && !attempt.log && attempt.phase !== 'cached' ? attempt.run : undefined);
       if (shown && current?.phase !== 'running')
         return terminals.showRun(project, await project.call('run.get', { id: shown }));

@@ -1,11 +1,12 @@
 import * as vscode from 'vscode';
 import { asText } from '../../schema/editor-text';
-import { hasEnded } from '../../schema/reports';
+import { hasEnded, isRemoteId } from '../../schema/reports';
 import type { PodStatus } from '../../schema/service-status';
 import type { Project } from '../project';
 import type { CommandArgs } from '../views/tree';
 import type { Commands, Parts } from './parts';
 import { Dismissed, pick, pickContainer, pickPod, pickPort, projectOf, workOf } from './pickers';
+import { openRemoteShell } from './remote-commands';
 import { offerLogOnFailure, saveBeforeRun, startRun } from './run-commands';
 
 export function serviceCommands(parts: Parts): Commands {
@@ -50,6 +51,7 @@ export function serviceCommands(parts: Parts): Commands {
     },
     async shell(given) {
       const project = await projectOf(projects, given);
+      if (given.run && isRemoteId(given.run)) return openRemoteShell(parts, project, given.run, given);
       const caller = project.caller(given.environment);
       const args = given.pod || given.task || given.service ? given : await pickShellTarget(project);
       const { name, title, container, isPod } = await containerFor(project, args, 'Open a shell in');

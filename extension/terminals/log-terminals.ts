@@ -1,10 +1,12 @@
 import * as vscode from 'vscode';
+import { asText } from '../../schema/editor-text';
 import { messageOf } from '../../schema/errors';
 import type { Params } from '../../schema/protocol';
-import { hasEnded, type RunRecord } from '../../schema/reports';
+import { hasEnded, isRemoteId, type RunRecord } from '../../schema/reports';
 import type { TerminalSize } from '../../schema/terminal';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
+import { oneLine, userOf } from '../views/run-looks';
 import { endOfHostService, endOfLog, endOfStream } from './endings';
 import { type LongRunning, longRunningIn } from './long-running';
 import { RunTerminal } from './run-terminal';
@@ -70,11 +72,13 @@ export class LogTerminals implements vscode.Disposable {
 
   /** It takes the terminal of an earlier run of the same tasks, unless that is still at work. */
   showRun(project: Project, run: RunRecord, { isOwn = false } = {}): void {
-    const name = nameOf(run);
+    const name = nameOf(run) + whose(project, run.id);
     const topic = `run ${name}`;
     const alike = this.#about(project, topic);
     const showing = alike.find(
-      ({ pty }) => pty.runId === run.id || (pty.isLive && run.watch && pty.watch === run.watch),
+      // One that has lost its daemon shows no more of a remote run.
+      ({ pty }) =>
+        (pty.runId === run.id && (pty.isLive || !run.remote)) || (pty.isLive && run.watch && pty.watch === run.watch),
     );
     const { pty, terminal } = showing ?? alike.find(({ pty }) => !pty.isLive) ?? this.#open(project, topic, name);
     terminal.show(true);
@@ -95,11 +99,12 @@ export class LogTerminals implements vscode.Disposable {
   /** The log of a task or a service in a run. */
   showLog(project: Project, { name, log, runId }: { name: string; log: string; runId?: string }): void {
     const task = project.tracker.run(runId ?? '')?.tasks.find((each) => each.log === log);
-    if (task?.input && !hasEnded(task.phase)) {
+    if (task?.input && !hasEnded(task.phase) && !isRemoteId(runId ?? '')) {
       this.#attach(project, { ...task, log, runId, kind: 'task' });
       return;
     }
-    const { pty } = this.#reveal(project, `log ${name}`, `${name} log`);
+    const label = name + whose(project, runId);
+    const { pty } = this.#reveal(project, `log ${label}`, `${label} log`);
     void pty.showLog({ log, runId, name, terminal: task?.terminal, ending: () => endOfLog(project, log, runId) });
   }
 
@@ -119,8 +124,18 @@ export class LogTerminals implements vscode.Disposable {
   }
 
   openShell(project: Project, request: Params<'stream.shell'>, label = request.name): void {
-    const pty = new ShellTerminal(project, request);
+    const pty = new ShellTerminal(project, (connection, terminal) =>
+      connection.call('stream.shell', { ...request, terminal }),
+    );
     this.#create(project, `${withContainer(label, request)} shell`, pty, 'vm').show();
+  }
+
+  openSandbox(project: Project, name: string): void {
+    const caller = project.caller();
+    const pty = new ShellTerminal(project, (connection, terminal) =>
+      connection.call('sandbox.shell', { caller, name, terminal }),
+    );
+    this.#create(project, `${name} sandbox`, pty, 'package').show();
   }
 
   dispose(): void {
@@ -184,7 +199,7 @@ export class LogTerminals implements vscode.Disposable {
 
   /** Under a name that no other tab has. */
   #create(project: Project, wanted: string, pty: vscode.Pseudoterminal, icon: string): vscode.Terminal {
-    const base = this.projects.all.length > 1 ? `${wanted} (${project.label})` : wanted;
+    const base = asText(oneLine(this.projects.all.length > 1 ? `${wanted} (${project.label})` : wanted));
     const taken = new Set(vscode.window.terminals.map(({ creationOptions }) => creationOptions.name));
     let name = base;
     for (let count = 2; taken.has(name); count++) name = `${base} ${count}`;
@@ -194,6 +209,12 @@ export class LogTerminals implements vscode.Disposable {
 
 function nameOf({ title, watch }: { title: string; watch?: string | boolean }): string {
   return watch ? `${title} (watch)` : title;
+}
+
+/** Keeps the terminals of other people's runs apart from those of this window's. */
+function whose({ tracker, remote }: Project, id = ''): string {
+  const origin = tracker.run(id)?.remote;
+  return origin && !remote.isOwn(id) ? ` (${userOf(origin)})` : '';
 }
 
 function topicOf({ kind, name }: LongRunning): string {

@@ -10,12 +10,13 @@ export interface LongRunning extends Logged {
 }
 
 /** A run's only target has the run's terminal. */
-export function hasOwnTerminal({ name, input }: TaskRecord, { targets }: RunRecord): boolean {
-  return input === 'open' && !(targets.length === 1 && targets[0] === name);
+export function hasOwnTerminal({ name, input }: TaskRecord, { targets, remote }: RunRecord): boolean {
+  return !remote && input === 'open' && !(targets.length === 1 && targets[0] === name);
 }
 
 /** Also those that have ended, since one that crashes at once has the most to tell. */
 export function longRunningIn(run: RunRecord): LongRunning[] {
+  if (run.remote) return [];
   const services = run.services
     .filter(({ input }) => input === 'open')
     .map((service) => ({ ...service, kind: 'service' as const, isWanted: run.targets.includes(service.name) }));

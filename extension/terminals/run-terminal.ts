@@ -6,9 +6,10 @@ import { asLines } from '../../daemon/client/terminal/lines';
 import { type Logged, MOST_REPLAYED_BYTES, RunPrinter } from '../../daemon/client/text/run-printer';
 import { coloured, printable } from '../../daemon/client/text/style';
 import { messageOf } from '../../schema/errors';
-import { hasEnded, type RunRecord, type ServiceRecord, type TaskRecord } from '../../schema/reports';
+import { hasEnded, isRemoteId, type RunRecord, type ServiceRecord, type TaskRecord } from '../../schema/reports';
 import { isTerminalLog, type TerminalSize } from '../../schema/terminal';
 import type { Project } from '../project';
+import { describeOrigin, oneLine } from '../views/run-looks';
 import { Controls } from './controls';
 import { lastLine, untilEnd } from './endings';
 import { hasOwnTerminal } from './long-running';
@@ -111,6 +112,9 @@ export class RunTerminal implements vscode.Pseudoterminal {
   cancel(): void {
     if (!this.isLive) return;
     const id = this.watch ?? this.runId;
+    // The command asks before it ends somebody else's run.
+    if (id && isRemoteId(id))
+      return void vscode.commands.executeCommand('swage.stop', { file: this.project.file, run: id });
     const stopped = this.#stop?.() ?? (id ? this.project.call('run.cancel', { id }) : undefined);
     stopped?.catch((error) => this.say(messageOf(error)));
   }
@@ -130,6 +134,11 @@ export class RunTerminal implements vscode.Pseudoterminal {
     const { project } = this;
     const connection = await project.connection();
     if (signal.aborted) return;
+    const { remote } = first;
+    if (remote) {
+      const about = isOwn ? 'It goes on if this terminal or the window closes' : describeOrigin(remote);
+      this.say(coloured('dim', `Remote run ${id} in ${oneLine(remote.namespace)}. ${about}.`));
+    }
     const printed = new Set<string>();
     const isOver = () => !printer.runs.size && !project.tracker.watches.has(watch ?? '');
     const printer: RunPrinter = new RunPrinter(connection, {
@@ -208,7 +217,10 @@ export class RunTerminal implements vscode.Pseudoterminal {
     };
     signal.addEventListener('abort', () => finish(undefined));
     void connection.closed.then(() =>
-      finish({ ...first, phase: 'unknown' }, 'The daemon has gone, and the run with it.'),
+      finish(
+        { ...first, phase: 'unknown' },
+        `The daemon has gone, ${remote ? 'but the run goes on' : 'and the run with it'}.`,
+      ),
     );
     // After a reload, a continuous task may belong to an earlier round.
     for (const round of project.tracker.runs.toReversed()) if (round.id < id && !hasEnded(round.phase)) print(round);

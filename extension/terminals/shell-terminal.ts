@@ -4,7 +4,7 @@ import type { Connection } from '../../daemon/client/connection';
 import { readLog } from '../../daemon/client/follow';
 import { coloured } from '../../daemon/client/text/style';
 import { messageOf } from '../../schema/errors';
-import type { Params } from '../../schema/protocol';
+import type { TerminalSize } from '../../schema/terminal';
 import type { Project } from '../project';
 import { endOfStream, lastLine, untilEnd } from './endings';
 import { BYTES_PER_MS, MOST_BEHIND } from './run-terminal';
@@ -12,7 +12,7 @@ import { USUAL_MODES } from './screen';
 
 type Stream = { connection: Connection; id: string; log: string };
 
-/** A terminal in a container or pod. It stays open when the shell has ended. */
+/** A terminal in a container, pod or sandbox. It stays open when the shell has ended. */
 export class ShellTerminal implements vscode.Pseudoterminal {
   readonly #written = new vscode.EventEmitter<string>();
   readonly #closed = new vscode.EventEmitter<number | undefined>();
@@ -23,14 +23,14 @@ export class ShellTerminal implements vscode.Pseudoterminal {
 
   constructor(
     readonly project: Project,
-    readonly request: Params<'stream.shell'>,
+    readonly start: (connection: Connection, terminal: TerminalSize) => Promise<{ id: string; log: string }>,
   ) {}
 
   open(size: vscode.TerminalDimensions | undefined): void {
     const terminal = { columns: size?.columns ?? 80, rows: size?.rows ?? 24 };
     this.#stream = this.project.connection().then(async (connection) => ({
       connection,
-      ...(await connection.call('stream.shell', { ...this.request, terminal })),
+      ...(await this.start(connection, terminal)),
     }));
     void this.#stream
       .then((stream) => untilEnd(stream.connection, () => this.#pipe(stream)), messageOf)

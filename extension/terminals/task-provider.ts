@@ -2,7 +2,7 @@ import path from 'node:path';
 import * as vscode from 'vscode';
 import { coloured } from '../../daemon/client/text/style';
 import { messageOf } from '../../schema/errors';
-import { hasEnded, type RunRecord } from '../../schema/reports';
+import { hasEnded, isRemoteId, type RunRecord } from '../../schema/reports';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
 import { type LogTerminals, STOP_DELAY_MS } from './log-terminals';
@@ -99,19 +99,8 @@ export class TaskProvider implements vscode.TaskProvider, vscode.Disposable {
     await this.projects.wake();
     const project = file ? this.projects.at(vscode.Uri.joinPath(folder.uri, file)) : this.#projectsIn(folder)[0];
     if (!project) throw new Error(`${folder.name} has no build file.`);
-    const start = async () => {
-      const caller = project.caller(environment);
-      const { id } = await project.call('run.start', {
-        caller,
-        names: [task],
-        args,
-        force,
-        watch,
-        terminal: await pty.size(),
-        hasInput: true,
-      });
-      return project.call('run.get', { id });
-    };
+    const start = async () =>
+      project.start({ names: [task], environment, args, force, watch, terminal: await pty.size(), hasInput: true });
     const shownAs = (found: string) => path.relative(folder.uri.fsPath, project.uriOf(found).fsPath);
     const show = async () => {
       const run = this.#toAdopt.get(identity) ?? (await start());
@@ -136,7 +125,9 @@ export class TaskProvider implements vscode.TaskProvider, vscode.Disposable {
         },
         feed,
         onEnd(record) {
-          const code = (record ? record.phase === 'succeeded' : !feed?.hasFailure) ? 0 : 1;
+          const code = (record ? record.phase === 'succeeded' && !record.remote?.fetchError : !feed?.hasFailure)
+            ? 0
+            : 1;
           setTimeout(() => pty.exit(code), hasProblems ? MATCHING_MS : 0);
         },
       });
@@ -145,9 +136,11 @@ export class TaskProvider implements vscode.TaskProvider, vscode.Disposable {
       pty.say(messageOf(error));
       pty.exit(1);
     };
+    // VS Code does not tell Terminate Task from a closed terminal, which a remote run outlasts.
+    const endsWithTerminal = () => this.projects.all.includes(project) && !isRemoteId(pty.runId ?? '');
     const pty: RunTerminal = new RunTerminal(project, {
       onOpen: () => void show().catch(fail),
-      onClose: () => void setTimeout(() => this.projects.all.includes(project) && pty.cancel(), STOP_DELAY_MS),
+      onClose: () => void setTimeout(() => endsWithTerminal() && pty.cancel(), STOP_DELAY_MS),
     });
     return pty;
   }

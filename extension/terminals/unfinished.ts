@@ -5,7 +5,7 @@ import type { Projects } from '../projects';
 
 const MOST_KEPT = 20;
 
-/** Remembers the runs and watches that terminals show, so that those still at work come back after a reload. */
+/** Remembers the local runs and watches that terminals show, so that those still at work come back after a reload. */
 export class Unfinished<Note> implements vscode.Disposable {
   readonly #listener: vscode.Disposable;
 
@@ -31,6 +31,7 @@ export class Unfinished<Note> implements vscode.Disposable {
   }
 
   add(project: Project, run: RunRecord, note: Note): void {
+    if (run.remote) return;
     if (run.watch || !hasEnded((project.tracker.run(run.id) ?? run).phase))
       this.#save([...this.#kept.filter(([id]) => id !== idOf(run)).slice(-MOST_KEPT), [idOf(run), note]]);
   }

@@ -1,16 +1,18 @@
+import path from 'node:path';
 import * as vscode from 'vscode';
+import { isLater } from '../../daemon/client/tracker';
 import { asText } from '../../schema/editor-text';
 import { messageOf } from '../../schema/errors';
 import { groupBy } from '../../schema/groups';
-import { hasEnded, type RunRecord } from '../../schema/reports';
+import { hasEnded, isRemoteId, type RunRecord } from '../../schema/reports';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
 import { ShownRun } from './shown-run';
 import { TestTree } from './test-tree';
 
-/** VS Code's Testing view. It shows every run of a task that has `reports`, whoever started it. */
+/** VS Code's Testing view. It shows every run of a task that has `reports`, but of remote runs only this window's. */
 export class Testing implements vscode.Disposable {
-  readonly #listener: vscode.Disposable;
+  readonly #listeners: vscode.Disposable[];
   /** Made when a project first has reports, since the view appears with it. */
   #tree: TestTree | undefined;
   /** By run id, until the run has ended. */
@@ -21,17 +23,19 @@ export class Testing implements vscode.Disposable {
   #queue: Promise<unknown> = Promise.resolve();
 
   constructor(readonly projects: Projects) {
-    this.#listener = projects.onEvent((event) => {
+    const onProjects = projects.onEvent((event) => {
       if (event.what === 'projects' || event.what === 'listing') this.#showTasks();
       const { project } = event;
       if (!project || !this.#tree) return;
-      const run = event.what === 'runs' && event.run;
+      const run = event.what === 'runs' ? event.run : undefined;
+      if (run?.remote && !project.remote.isOwn(run.id)) return;
       this.#inTurn<unknown>(() => (run ? this.#show(project, run) : this.#followStatus(project)));
     });
+    this.#listeners = [onProjects, vscode.workspace.onDidSaveTextDocument(({ uri }) => this.#outdateRemote(uri))];
   }
 
   dispose(): void {
-    this.#listener.dispose();
+    for (const listener of this.#listeners) listener.dispose();
     this.#tree?.controller.dispose();
   }
 
@@ -60,9 +64,9 @@ export class Testing implements vscode.Disposable {
     const runs = [...groupBy(owners, ({ project }) => [project])].map(async ([project, tasks]) => {
       const names = [...new Set(tasks.map(({ task }) => task))];
       const shown = await this.#inTurn(async () => {
-        const { id } = await project.call('run.start', { caller: project.caller(), names, force, keepGoing: true });
-        token.onCancellationRequested(() => this.#cancel(project, id));
-        return this.#show(project, await project.call('run.get', { id }), request);
+        const run = await project.start({ names, force, keepGoing: true });
+        token.onCancellationRequested(() => this.#cancel(project, run.id));
+        return this.#show(project, project.tracker.run(run.id) ?? run, request);
       });
       await shown?.ended;
     });
@@ -77,7 +81,7 @@ export class Testing implements vscode.Disposable {
       const roots = new Map<string, vscode.TestItem>();
       for (const { name } of run.tasks) {
         const root = (only?.includes(name) ?? true) && tree.rootOf(project, name);
-        if (!root || (this.#latest.get(root)?.run ?? '') >= run.id) continue;
+        if (!root || !isLater(run.id, this.#latest.get(root)?.run)) continue;
         roots.set(name, root);
         this.#latest.set(root, { run: run.id });
       }
@@ -123,10 +127,20 @@ export class Testing implements vscode.Disposable {
     }
   }
 
-  /** With `tasks`, those alone, since the run may be a watch or another client's. */
+  /** No status says whether a remote result still holds here, so any save in its project casts doubt on it. */
+  #outdateRemote({ fsPath }: vscode.Uri): void {
+    for (const root of this.#tree?.roots ?? []) {
+      const folder = this.#tree?.ownerOf(root)?.project.uri.fsPath;
+      if (isRemoteId(this.#latest.get(root)?.run ?? '') && fsPath.startsWith(`${folder}${path.sep}`))
+        this.#tree?.controller.invalidateTestResults(root);
+    }
+  }
+
+  /** With `tasks`, those alone, since the run may be a watch or another client's. A remote run ends as a whole. */
   #cancel(project: Project, id: string, tasks?: string[]): void {
     if (hasEnded(project.tracker.run(id)?.phase ?? 'running')) return;
-    for (const request of tasks?.map((task) => ({ id, task, alone: true })) ?? [{ id }])
+    const parts = isRemoteId(id) ? undefined : tasks;
+    for (const request of parts?.map((task) => ({ id, task, alone: true })) ?? [{ id }])
       project.call('run.cancel', request).catch((error) => this.projects.host.log.error(error));
   }
 }

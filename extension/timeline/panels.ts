@@ -65,7 +65,9 @@ export class TimelinePanels implements vscode.Disposable {
         (error): ToPage => ({ type: 'trouble', text: `This run cannot be read: ${messageOf(error)}` }),
       );
       if (!isOpen()) return;
-      void webview.postMessage(message);
+      const trouble = message.type === 'run' && message.run.remote?.trouble;
+      // Its bars must not grow on.
+      void webview.postMessage(trouble ? { type: 'trouble', text: `No news of this run: ${trouble}` } : message);
       if (message.type !== 'run') return;
       panel.title = `Timeline: ${message.run.title}`;
       if (!hasEnded(message.run.phase) && panel.visible) live.request();

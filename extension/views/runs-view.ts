@@ -1,28 +1,79 @@
 import * as vscode from 'vscode';
 import { groupBy } from '../../schema/groups';
 import type { Events } from '../../schema/protocol';
-import { describePhase, hasEnded, type RunRecord, type ServiceRecord, type TaskRecord } from '../../schema/reports';
-import { formatDuration } from '../../schema/units';
+import type { RunRecord, ServiceRecord, TaskRecord } from '../../schema/reports';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
-import { iconOf, linesOf } from './icons';
-import { remark, Tree, type TreeNode } from './tree';
+import type { Awaited } from '../remote/remote-runs';
+import { Watches } from '../watches';
+import { iconOf, linesOf, toneIcon } from './icons';
+import { describeOrigin, hasPod, type Look, lookOf, oneLine, originOf, runLookOf, teamTextOf } from './run-looks';
+import { branch, remark, Tree, type TreeNode } from './tree';
 
-/** The watches and the history: each run with its tasks, and through them their stored logs. */
+/** The team's remote runs, the watches and the history: each run with its tasks, and through them their stored logs. */
 export class RunsView extends Tree {
   constructor(projects: Projects) {
     super('swage.runs', projects);
+    const watches = new Watches(projects, ({ remote, cluster, wasAsked }) => {
+      const environment = wasAsked && this.view.visible ? cluster : undefined;
+      return { about: environment, ask: () => remote.watch(environment) };
+    });
+    this.disposables.push(
+      watches,
+      this.view.onDidChangeVisibility(() => watches.ensureAll()),
+    );
   }
 
-  protected nodesOf({ file, tracker }: Project): TreeNode[] {
-    const groups = groupBy(tracker.runs, ({ id, watch }) => [watch ?? id]);
+  protected nodesOf(project: Project): TreeNode[] {
+    const { file, tracker, remote } = project;
+    const isListed = (id: string) => remote.team?.runs.some((each) => each.id === id);
+    const own = remote.own.filter(({ id }) => !isListed(id));
+    const all = [...tracker.runs, ...own].sort((a, b) => b.startedAt - a.startedAt);
+    const groups = groupBy(all, ({ id, watch }) => [watch ?? id]);
     // An idle watch is still at work, however long ago its last round was.
     const nodes = [...new Set([...tracker.watches.keys(), ...groups.keys()])].flatMap((id) => {
       const [runs, live] = [groups.get(id) ?? [], tracker.watches.get(id)];
       return live || runs[0]?.watch ? watchNode(file, id, runs, live) : runs.map((run) => runNode(file, run));
     });
-    return nodes.length ? nodes : [remark('No runs yet', 'info')];
+    const left = remote.left.filter(({ id }) => !isListed(id)).map((run) => leftNode(file, run));
+    const rows = [...teamNodes(project), ...left, ...nodes];
+    return rows.length ? rows : [remark('No runs yet', 'info')];
   }
+}
+
+function teamNodes({ file, cluster, wasAsked, remote: { team } }: Project): TreeNode[] {
+  if (!cluster || !vscode.workspace.isTrusted) return [];
+  const connect = { command: 'swage.refresh', title: 'Connect', arguments: [{ file }] };
+  if (!wasAsked) return [remark(`Connect to ${cluster} for its remote runs`, 'plug', connect)];
+  const description = teamTextOf(team);
+  if (!team || description === undefined) return [];
+  const { runs, trouble } = team;
+  const item = {
+    ...branch(`${file} remote ${cluster} ${runs.length > 0}`, `Remote runs on ${cluster}`, 'cloud', runs.length > 0),
+    description,
+    tooltip: trouble,
+  };
+  const children = () => [
+    ...(trouble ? [remark(trouble, 'warning')] : []),
+    ...runs.map((run) => runNode(file, run, { isOfTeam: true, trouble })),
+  ];
+  return [{ file, item, children }];
+}
+
+function leftNode(file: string, { id, title, environment }: Awaited): TreeNode {
+  const item = {
+    id: `${file} left ${id}`,
+    label: title,
+    description: `started on ${environment} · click to follow`,
+    tooltip: `Run ${id}`,
+    iconPath: toneIcon('unknown'),
+    command: { command: 'swage.showLog', title: 'Follow', arguments: [{ file, run: id }] },
+  };
+  return { file, run: id, item };
+}
+
+function iconFor({ phase }: Look): vscode.ThemeIcon {
+  return phase ? iconOf(phase) : toneIcon('unknown');
 }
 
 function watchNode(file: string, id: string, rounds: RunRecord[], live: Events['watch.updated'] | undefined): TreeNode {
@@ -44,8 +95,10 @@ function watchNode(file: string, id: string, rounds: RunRecord[], live: Events['
   return { file, watch: id, run: newest?.id, item, children: () => rounds.map((run) => runNode(file, run)) };
 }
 
-function runNode(file: string, run: RunRecord): TreeNode {
-  const { id, title, phase, startedAt, durationMs, environment, tasks, services } = run;
+function runNode(file: string, run: RunRecord, { isOfTeam = false, trouble = run.remote?.trouble } = {}): TreeNode {
+  const { id, title, startedAt, environment, remote, tasks, services } = run;
+  const look = runLookOf(run, trouble);
+  const where = !remote ? environment : isOfTeam ? originOf(remote) : `remote on ${environment ?? 'default'}`;
   const started = new Date(startedAt);
   const isToday = started.toDateString() === new Date().toDateString();
   const when = started.toLocaleString(vscode.env.language, {
@@ -53,19 +106,16 @@ function runNode(file: string, run: RunRecord): TreeNode {
     dateStyle: isToday ? undefined : 'short',
   });
   const item = {
-    id: `${file} run ${id}`,
-    label: title,
-    description: [hasEnded(phase) ? `${phase} in ${formatDuration(durationMs)}` : phase, environment, when]
-      .filter(Boolean)
-      .join(' · '),
-    tooltip: linesOf(`Run ${id}`, ...run.warnings),
-    iconPath: iconOf(phase),
-    // Stopping a round would end its watch, which has a row of its own for that.
-    contextValue: `run ${hasEnded(phase) || run.watch ? 'idle' : 'active'}`,
+    id: `${file} run ${id} ${isOfTeam}`,
+    label: oneLine(title),
+    description: [look.text, where, when].filter(Boolean).join(' · '),
+    tooltip: linesOf(`Run ${id}`, remote && describeOrigin(remote), !look.phase && trouble, ...run.warnings),
+    iconPath: iconFor(look),
+    contextValue: look.context,
     collapsibleState: vscode.TreeItemCollapsibleState.Collapsed,
   };
   const child = (
-    { name, log, error }: TaskRecord | ServiceRecord,
+    { name, log, error, phase }: TaskRecord | ServiceRecord,
     kind: 'task' | 'service',
     more: vscode.TreeItem,
   ): TreeNode => {
@@ -75,8 +125,9 @@ function runNode(file: string, run: RunRecord): TreeNode {
       ...args,
       item: {
         id: `${item.id} ${kind} ${name}`,
-        label: name,
+        label: oneLine(name),
         command,
+        contextValue: remote && look.phase === 'running' && hasPod({ phase }) ? 'work attachable' : undefined,
         ...more,
         tooltip: linesOf(name, error, more.tooltip as string),
       },
@@ -85,14 +136,14 @@ function runNode(file: string, run: RunRecord): TreeNode {
   const children = () => [
     ...tasks.map((task) =>
       child(task, 'task', {
-        description: describePhase(task),
-        iconPath: iconOf(task.phase),
+        description: lookOf(task, trouble).text,
+        iconPath: iconFor(lookOf(task, trouble)),
         tooltip: linesOf(task.reason, ...(task.notes ?? [])),
       }),
     ),
     ...services.map((service) =>
       child(service, 'service', {
-        description: `service, ${service.phase}`,
+        description: `service, ${look.phase ? '' : 'last seen '}${service.phase}`,
         iconPath: new vscode.ThemeIcon('database'),
       }),
     ),

@@ -5,21 +5,31 @@ import { plural } from '../../schema/units';
 import { ReleaseDiffs } from '../commands/release-diffs';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
-import { ServiceWatches } from '../service-watches';
+import { Watches } from '../watches';
 import { linesOf, toneIcon } from './icons';
+import { announce } from './service-alerts';
 import { branch, remark, Tree, type TreeNode } from './tree';
 
 /** Draws the status of the services with their ports, and of the environment's pods by node. */
 export class ServicesView extends Tree {
   readonly diffs = new ReleaseDiffs();
-  readonly #watches: ServiceWatches;
+  readonly #watches: Watches;
 
   constructor(projects: Projects) {
     super('swage.services', projects);
-    this.#watches = new ServiceWatches(projects, () => this.view.visible);
+    this.#watches = new Watches(projects, (project) => {
+      if (!project.listing?.services.length && !this.view.visible) return undefined;
+      return {
+        about: [project.environment, project.wasAsked],
+        ask: () => project.call('services.watch', { caller: project.watchingCaller }),
+      };
+    });
     this.disposables.push(
       this.diffs,
       this.#watches,
+      projects.onEvent((event) => {
+        if (event.what === 'runs') for (const status of event.services ?? []) void announce(event.project, status);
+      }),
       this.view.onDidChangeVisibility(() => this.#watches.ensureAll()),
     );
   }

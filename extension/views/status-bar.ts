@@ -49,7 +49,9 @@ export class Status implements vscode.Disposable {
       this.#environment.hide();
     }
 
-    const active = this.projects.all.flatMap(({ tracker }) => tracker.runs).filter(({ phase }) => !hasEnded(phase));
+    const active = this.projects.all
+      .flatMap(({ tracker, remote }) => [...tracker.runs, ...remote.own])
+      .filter(({ phase, remote }) => !hasEnded(phase) && !remote?.trouble);
     const tasks = active.flatMap((run) => run.tasks);
     this.#drawCounts();
 
@@ -66,8 +68,13 @@ export class Status implements vscode.Disposable {
     const namesIn = (wanted: TaskStatus['state']) =>
       statuses.filter(({ state }) => state === wanted).map(({ name }) => name);
     const watches = trackers.flatMap(({ watches }) => [...watches.values()].map(({ title }) => title));
+    const remote = this.projects.all.flatMap(({ remote }) => remote.own).filter(({ phase }) => !hasEnded(phase));
+    const titlesOf = (isInDoubt: boolean) =>
+      remote.filter((run) => !!run.remote?.trouble === isInDoubt).map(({ title }) => title);
     const kinds = [
       { icon: 'loading~spin', word: 'running', names: namesIn('running') },
+      { icon: 'cloud', word: 'remote', names: titlesOf(false) },
+      { icon: 'question', word: 'out of reach', names: titlesOf(true) },
       { icon: 'error', word: 'failed', names: namesIn('failed') },
       { icon: 'eye', word: 'watched', names: watches },
     ].filter(({ names }) => names.length);

@@ -8,6 +8,7 @@ import { plural } from '../../schema/units';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
 import { linesOf, toneIcon } from './icons';
+import { taskLookOf } from './run-looks';
 import { branch, remark, Tree, type TreeNode } from './tree';
 
 /** With more tasks than this, groups start closed. */
@@ -102,24 +103,38 @@ export class TasksView extends Tree {
 
   #taskNode(
     project: Project,
-    { name, description, image, builds, debuggable }: TaskInfo,
+    { name, description, image, builds, debuggable, runner }: TaskInfo,
     label: string,
     group: string,
   ): TreeNode {
     const { file, tracker } = project;
     const status = tracker.tasks.get(name);
+    const { text, tone } = taskLookOf(name, status, project.remote.own);
+    const hasCluster = project.listing?.environments.some(({ kind }) => kind === 'kubernetes');
     const item: vscode.TreeItem = {
       id: `${file} task ${group} ${name}`,
       label,
-      description: status?.text,
+      description: text,
       tooltip: linesOf(
         name,
         description,
-        builds ? `Builds ${builds.join(', ') || 'an image'}` : image ? `Runs in ${image}` : 'Runs on the host',
+        runner && `Runs remotely, on ${runner}`,
+        builds
+          ? `Builds ${builds.join(', ') || 'an image'}`
+          : image
+            ? `Runs in ${image}`
+            : !runner && 'Runs on the host',
         ...(status?.details ?? []),
       ),
-      iconPath: toneIcon(status?.tone ?? 'idle'),
-      contextValue: `task ${status?.isActive ? 'active' : 'idle'}${image ? ' container' : ''}${debuggable ? ' debuggable' : ''}`,
+      iconPath: toneIcon(tone),
+      contextValue: [
+        `task ${status?.isActive ? 'active' : 'idle'}`,
+        image && 'container',
+        debuggable && 'debuggable',
+        hasCluster && 'remotable',
+      ]
+        .filter(Boolean)
+        .join(' '),
       command: { command: 'swage.reveal', title: 'Reveal in File', arguments: [{ file, task: name }] },
     };
     return { file, task: name, item };

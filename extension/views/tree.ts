@@ -14,6 +14,7 @@ export interface CommandArgs {
   run?: string;
   watch?: string;
   pod?: string;
+  sandbox?: string;
   log?: string;
   port?: number;
   environment?: string;
