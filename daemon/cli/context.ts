@@ -129,6 +129,11 @@ export class Context {
     return this.#connection;
   }
 
+  /** A further connection, for work that ends when that closes. An engine in this process takes only one. */
+  async connectApart(): Promise<Connection | undefined> {
+    return this.usesDaemon ? connect(this.address, this.daemonScript) : undefined;
+  }
+
   readonly call: Connection['call'] = async (method, params) => (await this.connect()).call(method, params);
 
   /** A result. */

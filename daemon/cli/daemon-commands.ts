@@ -54,5 +54,9 @@ async function stop(context: Context): Promise<void> {
 
 function serveMcp(context: Context): Promise<void> {
   const { serve }: typeof import('../mcp/main') = require(path.join(__dirname, 'mcp.js'));
-  return serve({ caller: (options) => context.caller(options), connect: () => context.connect() });
+  return serve({
+    caller: (options) => context.caller(options),
+    connect: () => context.connect(),
+    connectApart: () => context.connectApart(),
+  });
 }

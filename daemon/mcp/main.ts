@@ -3,22 +3,27 @@ import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js';
 import { StdioServerTransport } from '@modelcontextprotocol/sdk/server/stdio.js';
 import type { RequestHandlerExtra } from '@modelcontextprotocol/sdk/shared/protocol.js';
 import type { ServerNotification, ServerRequest } from '@modelcontextprotocol/sdk/types.js';
+import { messageOf } from '../../schema/errors';
 import type { Caller } from '../../schema/protocol';
 import type { Connection } from '../client/connection';
 import { ignore } from '../system/async';
 import { BUILD } from '../system/build';
+import { inToolWords } from './errors';
 import type { Context } from './tool';
 import { execTool } from './tools/exec';
 import { projectTools } from './tools/project';
 import { runTools } from './tools/runs';
+import { sandboxFileTools } from './tools/sandbox-files';
+import { sandboxTools } from './tools/sandboxes';
 import { serviceTools } from './tools/services';
 
-const TOOLS = [...projectTools, ...runTools, ...serviceTools, execTool];
+const TOOLS = [...projectTools, ...runTools, ...serviceTools, execTool, ...sandboxTools, ...sandboxFileTools];
 const PROGRESS_SECONDS = 3;
 
 export interface Link {
   caller(options?: { env?: string }): Caller;
   connect(): Promise<Connection>;
+  connectApart(): Promise<Connection | undefined>;
 }
 
 /** Resolves when the client has left. */
@@ -27,6 +32,10 @@ export async function serve(link: Link): Promise<void> {
   const daemon: Omit<Context, 'signal'> = {
     caller: (env) => link.caller({ env }),
     connect: () => link.connect(),
+    async connectApart() {
+      const own = await link.connectApart();
+      return { connection: own ?? (await link.connect()), close: () => own?.close() };
+    },
     call: async (method, params) => (await link.connect()).call(method, params),
   };
   for (const { name, description, annotations, input: inputSchema, act } of TOOLS)
@@ -53,6 +62,8 @@ async function answer(result: Promise<object>, call: RequestHandlerExtra<ServerR
   }, PROGRESS_SECONDS * 1000);
   try {
     return { content: [{ type: 'text' as const, text: JSON.stringify(await result) }] };
+  } catch (error) {
+    throw new Error(inToolWords(messageOf(error)));
   } finally {
     clearInterval(timer);
   }

@@ -7,7 +7,8 @@ import { hasEnded, isFailure, type RunRecord, type TaskRecord } from '../../sche
 import type { TestCase } from '../../schema/tests';
 import { asLines } from '../client/terminal/lines';
 import { abortable, deferred, orTimeout } from '../system/async';
-import type { Context } from './tool';
+import { awaitOutputs, openRun, ownRemoteRuns, startAndAttend, withFetchAdvice } from './remote-runs';
+import { type Context, isCalledOff } from './tool';
 
 const FAILURE_TAIL_BYTES = 2000;
 /** So many failed tasks are told of in detail. */
@@ -17,18 +18,16 @@ const MOST_FAILURES_OF_A_TEST = 3;
 const MOST_MESSAGE_LENGTH = 1000;
 
 export async function startRun(context: Context, request: Params<'run.start'>, waitSeconds: number) {
-  const { call, signal } = context;
-  const { id } = await call('run.start', request);
+  const id = await startAndAttend(context, request);
   return reportOn(context, id, waitSeconds).catch(async (error) => {
-    // A client that has run out of patience still wants the work done.
-    if (signal.aborted && !/time(d )?out/i.test(String(signal.reason))) await call('run.cancel', { id });
+    if (isCalledOff(context)) await context.call('run.cancel', { id });
     throw error;
   });
 }
 
 /** A run's record, with enough of each failure that most need no second call. */
 export async function reportOn(context: Context, id: string, waitSeconds: number) {
-  const run = await awaitEnd(context, id, waitSeconds);
+  const run = (await awaitOutputs(context, id, waitSeconds)) ?? (await awaitEnd(context, id, waitSeconds));
   const detailed = run.tasks.filter(({ phase, log }) => isFailure(phase) && log).slice(0, MOST_DETAILED);
   const tasks = run.tasks.map(async (task) => ({
     ...task,
@@ -45,15 +44,33 @@ async function detailsOf(context: Context, { log = '', tests: counts }: TaskReco
   return { logTail, failedTests: tests.filter(hasFailed).slice(0, MOST_FAILED_TESTS).map(shortened) };
 }
 
-/** The run with this id, or else the last that had the task. */
-export async function runOf({ call }: Context, task: string, id: string | undefined): Promise<RunRecord | undefined> {
-  return id ? call('run.get', { id }) : (await call('run.list', { task, limit: 1 })).runs[0];
+/** The run with this id. Without one the latest runs, newest first, that have a log of the task. */
+export async function runsOf(
+  context: Context,
+  { task, id, limit }: { task?: string; id?: string; limit: number },
+): Promise<RunRecord[]> {
+  if (id !== undefined) return [await openRun(context, id)];
+  const [local, remote] = await Promise.all([context.call('run.list', { task, limit }), ownRemoteRuns(context)]);
+  const hasTask = (run: RunRecord) => !task || logOf(run, task);
+  const runs = [...local.runs, ...remote.filter(hasTask)].sort((a, b) => b.startedAt - a.startedAt).slice(0, limit);
+  // A daemon that was started since knows no remote run's logs.
+  return task ? Promise.all(runs.map((run) => (run.remote ? openRun(context, run.id) : run))) : runs;
+}
+
+export function logOf({ tasks, services }: RunRecord, task: string): string | undefined {
+  return [...tasks, ...services].find(({ name }) => name === task)?.log;
 }
 
 /** Without `from`, its end. */
 export async function readLog({ call }: Context, log: string, from: number | undefined, limit: number) {
   const { data, offset, size } = await call('log.read', { log, offset: from ?? -limit, limit });
-  const bytes = Buffer.from(data, 'base64');
+  let bytes = Buffer.from(data, 'base64');
+  // A remote run's log comes a piece at a time.
+  while (bytes.length < Math.min(limit, size - offset)) {
+    const next = await call('log.read', { log, offset: offset + bytes.length, limit: limit - bytes.length });
+    if (!next.data || next.offset !== offset + bytes.length) break;
+    bytes = Buffer.concat([bytes, Buffer.from(next.data, 'base64')]);
+  }
   const lines = await buffer(asLines(log, Readable.from([bytes])));
   return { text: stripVTControlCharacters(lines.toString()), offset, nextOffset: offset + bytes.length, size };
 }
@@ -70,7 +87,8 @@ export function shortened(test: TestCase): TestCase {
   return { ...test, failures };
 }
 
-async function awaitEnd({ call, connect, signal }: Context, id: string, seconds: number): Promise<RunRecord> {
+async function awaitEnd(context: Context, id: string, seconds: number): Promise<RunRecord> {
+  const { call, connect, signal } = context;
   const connection = await connect();
   const ended = deferred();
   const stopListening = connection.on(
@@ -81,7 +99,7 @@ async function awaitEnd({ call, connect, signal }: Context, id: string, seconds:
     const { phase } = await connection.call('run.follow', { id });
     if (!hasEnded(phase))
       await abortable(orTimeout(seconds * 1000, Promise.race([ended.promise, connection.closed])), signal);
-    return await call('run.get', { id });
+    return withFetchAdvice(await call('run.get', { id }));
   } finally {
     stopListening();
   }

@@ -2,14 +2,17 @@
 import type { ToolAnnotations } from '@modelcontextprotocol/sdk/types.js';
 import { closest, distance } from 'fastest-levenshtein';
 import * as z from 'zod';
-import type { Caller } from '../../schema/protocol';
+import type { Caller, Method, Params, Result } from '../../schema/protocol';
 import type { Connection } from '../client/connection';
+import { abortable } from '../system/async';
 
 /** One call's way to the daemon. */
 export interface Context {
   caller(environment?: string): Caller;
   call: Connection['call'];
   connect(): Promise<Connection>;
+  /** The daemon stops what was asked on it when it closes. */
+  connectApart(): Promise<{ connection: Connection; close(): void }>;
   /** Aborts when the client withdraws the call. */
   signal: AbortSignal;
 }
@@ -24,6 +27,26 @@ export interface Tool<Input = unknown> {
 }
 
 export const READ_ONLY: ToolAnnotations = { readOnlyHint: true, openWorldHint: false };
+
+/** For work that is of no use once nobody waits for its answer. */
+export async function callWhileWanted<M extends Method>(
+  context: Context,
+  method: M,
+  params: Params<M>,
+): Promise<Result<M>> {
+  const { connection, close } = await context.connectApart();
+  try {
+    context.signal.throwIfAborted();
+    return await abortable(connection.call(method, params), context.signal);
+  } finally {
+    close();
+  }
+}
+
+/** A client that has only run out of patience still wants the work done. */
+export function isCalledOff({ signal }: Context): boolean {
+  return signal.aborted && !/time(d )?out/i.test(String(signal.reason));
+}
 
 /** A tool refuses an input that it does not know, since passing over `dryRun` would do what nobody asked for. */
 export function tool<Shape extends z.ZodRawShape>(

@@ -1,28 +1,15 @@
-import { Client } from '@modelcontextprotocol/sdk/client/index.js';
-import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js';
-import { expect, it, onTestFinished } from 'vitest';
+import { expect, it } from 'vitest';
 import { leftovers } from '../rigs/docker';
 import { repository } from '../rigs/git';
-import { CLI, gate, isAlive, phasesOf, project, until } from '../rigs/project';
+import { agentOf, PLANTED } from '../rigs/mcp';
+import { gate, isAlive, phasesOf, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
-const VALUE = 'dummy-value-for-agents';
 const secrets = [{ from: 'env:PLANTED', env: 'TOKEN' }];
 
 async function agent(tasks: object, args: string[] = []) {
-  const p = project({ in: 'source\n', 'swage.yaml': { tasks } }, { env: { PLANTED: VALUE } });
-  const client = new Client({ name: 'test', version: '0' });
-  await client.connect(
-    new StdioClientTransport({ command: process.execPath, args: [CLI, 'mcp', ...args], cwd: p.dir, env: p.env }),
-  );
-  onTestFinished(() => client.close());
-  async function call(name: string, input = {}, signal?: AbortSignal) {
-    const { content, isError } = await client.callTool({ name, arguments: input }, undefined, { signal });
-    const [{ text }] = content as { text: string }[];
-    expect(text).not.toContain(VALUE);
-    return isError ? { refusal: text } : JSON.parse(text);
-  }
-  return { p, client, call };
+  const p = project({ in: 'source\n', 'swage.yaml': { tasks } }, { env: { PLANTED } });
+  return { p, ...(await agentOf(p, args)) };
 }
 
 it('narrows to what is affected', async () => {
@@ -39,7 +26,11 @@ it('narrows to what is affected', async () => {
 it('lists, validates, explains and runs, on the daemon of the command line', async () => {
   const { p, client, call } = await agent({ a: { description: 'Greets', src: ['in'], cmds: ['echo hello'] } });
   expect((await client.listTools()).tools.map(({ name }) => name).join(' ')).toBe(
-    'list validate explain run status cancel logs tests services up down ps exec',
+    [
+      'list validate explain run status cancel fetch logs tests services up down ps exec',
+      'sandbox_create sandbox_list sandbox_exec sandbox_run sandbox_diff sandbox_apply sandbox_remove',
+      'sandbox_read sandbox_write sandbox_patch sandbox_files sandbox_search',
+    ].join(' '),
   );
   expect(await call('list')).toMatchObject({ tasks: [{ name: 'a', description: 'Greets' }], errors: [] });
   expect((await call('explain', { tasks: ['a'] })).tasks).toMatchObject([{ name: 'a', willRun: true }]);

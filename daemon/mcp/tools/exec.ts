@@ -7,7 +7,7 @@ import { tool } from '../tool';
 export const execTool = tool({
   name: 'exec',
   description:
-    "Runs a shell command in a fresh container with a task's image, files, variables, services and network limits. Files that it writes are discarded.",
+    "Runs a shell command in a fresh container with a task's image, files, variables, services and network limits. Files that it writes are discarded; `sandbox_create` makes one that lasts.",
   input: { task: z.string(), command: z.string(), environment, timeoutSeconds: seconds(50), maxBytes },
   async act(input, context) {
     const { call, caller, signal } = context;

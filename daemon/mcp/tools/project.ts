@@ -22,7 +22,12 @@ export const projectTools = [
         affected,
         tasks: listing.tasks
           .filter(({ name }) => only?.includes(name) ?? true)
-          .map((task) => ({ ...brief(task), state: task.status?.state, status: task.status?.text })),
+          .map((task) => ({
+            ...brief(task),
+            runner: task.runner,
+            state: task.status?.state,
+            status: task.status?.text,
+          })),
         services: listing.services.map(brief),
         environments: listing.environments,
         errors: listing.diagnostics.filter(({ severity }) => severity === 'error'),
@@ -44,7 +49,13 @@ export const projectTools = [
     async act(input, context) {
       const { affected, only } = await narrow(context, input);
       const caller = context.caller(input.environment);
-      return { ...(await context.call('project.explain', { caller, names: input.tasks, only })), affected };
+      const explained = await context.call('project.explain', { caller, names: input.tasks, only });
+      const { tasks: listed } = await context.call('project.list', { caller });
+      const remote = listed.find(({ name, runner }) => runner && explained.tasks.some((task) => task.name === name));
+      const note =
+        remote &&
+        `This is for a run on this machine. ${remote.name} has the runner "${remote.runner}", whose cache may differ.`;
+      return { ...explained, affected, note };
     },
   }),
 ];
