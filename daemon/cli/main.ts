@@ -2,12 +2,15 @@ import { Command, CommanderError } from 'commander';
 import { codeOf, EXIT_INTERRUPTED, messageOf, UserError } from '../../schema/errors';
 import { BUILD } from '../system/build';
 import { Context } from './context';
+import { hasShownRun } from './foreground';
 import { addRunCommands } from './run-commands';
 
 /** The error from writing to stdout, such as a full disk. */
 let unwritten: unknown;
 
-export { hasShownRun as isWarm } from './foreground';
+export function isWarm(): boolean {
+  return process.argv[2] === 'sandbox' ? process.argv[3] === 'exec' : hasShownRun();
+}
 
 async function main(argv: string[]): Promise<void> {
   // Commander would mix what follows `--` up with task names.

@@ -46,8 +46,10 @@ export async function joinStream(
   ended.catch(ignore);
   try {
     for await (const data of readLog(connection, log, { isWhole: !terminal })) await userTerminal.write(data);
+    // A stream that has ended goes with the connection.
     context.exitCode = (await ended).exitCode;
-  } finally {
+  } catch (error) {
     await connection.call('stream.close', { id }).catch(ignore);
+    throw error;
   }
 }

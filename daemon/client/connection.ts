@@ -4,6 +4,7 @@ import split from 'split2';
 import { UserError } from '../../schema/errors';
 import type { Events, Method, Params, Result } from '../../schema/protocol';
 import { USER_ERROR_CODE } from '../../schema/wire';
+import { untilLineEnd } from '../system/lines';
 
 export class ConnectionLost extends UserError {
   constructor() {
@@ -21,7 +22,10 @@ export class Connection {
   constructor(readonly stream: Duplex) {
     this.#rpc = new JSONRPCClient((message) => void stream.write(`${JSON.stringify(message)}\n`));
     // A daemon that is killed may leave half a line.
-    const messages = stream.pipe(split(JSON.parse)).on('error', () => stream.destroy());
+    const messages = stream
+      .pipe(untilLineEnd())
+      .pipe(split(JSON.parse))
+      .on('error', () => stream.destroy());
     messages.on('data', (message) => {
       if (!('method' in message)) this.#rpc.receive(message);
       else for (const listener of this.#listeners.get(message.method) ?? []) listener(message.params as never);

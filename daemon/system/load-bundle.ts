@@ -7,14 +7,14 @@ import { securePrivateFolder } from './runtime-folder';
 
 /**
  * Like `require` for one of our bundles, but with V8's compiled code kept between processes, which halves the
- * time to start. From Node 22 on, `module.enableCompileCache` does this.
+ * time to start. From Node 22 on, `module.enableCompileCache` does this. Each `use` has its own code.
  */
-export function loadBundle<Exports>(name: string, runtimeFolder: string): Exports {
+export function loadBundle<Exports>(name: string, runtimeFolder: string, use = ''): Exports {
   const file = path.join(__dirname, `${name}.js`);
   const { mtimeMs, ino } = fs.statSync(file);
   const stamp = Buffer.from(`${ino} ${mtimeMs}\n`);
   // V8 refuses code that was compiled under other flags, and the daemon has more than the CLI.
-  const cacheFile = path.join(runtimeFolder, `${name}-${process.versions.v8}-${process.execArgv.length}.code`);
+  const cacheFile = path.join(runtimeFolder, `${name}${use}-${process.versions.v8}-${process.execArgv.length}.code`);
   let cachedData: Buffer | undefined;
   try {
     securePrivateFolder(runtimeFolder);

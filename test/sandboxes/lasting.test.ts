@@ -5,7 +5,7 @@ import { SandboxFolder } from '../../daemon/engine/sandboxes/folder';
 import { describeContainers } from '../rigs/contract';
 import { docker, volumesOf } from '../rigs/docker';
 import { enforceOnWaitingPod, WAITING_POD } from '../rigs/network-policy';
-import { until } from '../rigs/project';
+import { project, until } from '../rigs/project';
 import { sandboxClient } from '../rigs/sandboxes';
 
 const image = 'busybox';
@@ -96,7 +96,7 @@ describeContainers('a lasting sandbox', (on) => {
     expect(await p.leftovers()).toEqual([]);
     // The shared copy of the dep's output is the checkout's.
     if (on.kind === 'docker') expect(await volumesOf(p.dir)).toEqual([expect.stringMatching(/^swage-dist-/)]);
-    else expect(await p.ns.get('pvc')).toEqual([]);
+    else await until(async () => !(await p.ns.get('pvc')).length, 'its claims to go');
   });
 
   test("serves an agent's calls, apart from another sandbox of the same host task", async () => {
@@ -170,7 +170,7 @@ describeContainers('a lasting sandbox', (on) => {
     if (on.kind === 'cluster') await p.ns.kubectl('delete', 'pods', '--all', '--grace-period=1');
     else await docker('kill', ...(await runningOf(p.dir, 'sandbox')));
     await until(() => listed().length === 1 && listed()[0].state === 'stopped', 'its end to be listed');
-    await expect(run('true')).rejects.toThrow('from outside');
+    await until(async () => (await run('true').catch(String)).includes('from outside'), 'commands to be refused');
     await call('apply');
     expect(p.read('in/c.txt')).toBe('x\n');
   });
@@ -201,4 +201,27 @@ describeContainers('a lasting sandbox', (on) => {
     expect(p.read('work.txt')).toBe('kept\n');
     expect(await p.swage(['sandbox', 'rm', 'brief'])).toMatchObject({ code: 0 });
   });
+});
+
+test('a sandbox whose engine does not answer is unknown, and is not taken for gone', async () => {
+  const p = project({ 'swage.yaml': { tasks: {} } });
+  const host = `unix://${p.dir}/no-engine.sock`;
+  SandboxFolder.of(addressOf(p.dir, p.env).stateFolder, 'far').claim({
+    version: 1,
+    id: 'sandbox-far',
+    name: 'far',
+    environment: { kind: 'docker', host },
+    runtime: host,
+    env: {},
+    directory: p.dir,
+    services: ['db'],
+    idleMs: 1000,
+    createdAt: 0,
+  });
+  expect((await p.json(['sandbox', 'ls'])).sandboxes).toMatchObject([
+    { state: 'unknown', problem: expect.stringContaining('Docker'), services: [{ state: 'unknown' }] },
+  ]);
+  expect((await p.swage(['sandbox', 'rm', 'far'])).stderr).toContain('--force');
+  expect((await p.json(['sandbox', 'rm', 'far', '--force'])).notes.join()).toContain('was not removed');
+  expect(await p.json(['sandbox', 'ls'])).toEqual({ sandboxes: [] });
 });

@@ -27,7 +27,7 @@ import type { SandboxSite } from '../runtime/sandboxes';
 import { TARGET_VARIABLES } from '../runtime/target';
 import { type Holds, releaseAll } from '../services/service-leases';
 import { ServicePool } from '../services/service-pool';
-import { FORMAT, SandboxFolder, type SandboxRecord } from './folder';
+import { FORMAT, GAVE_UP, SandboxFolder, type SandboxRecord } from './folder';
 import { openSandboxPlace, type Preparation, untilPrepared } from './place';
 import { inImage, runtimesIn, servicesFor } from './private-work';
 import { leaseMs } from './sandbox';
@@ -128,8 +128,11 @@ export async function createSandbox(
     folder.save({ ...record, passedOver, creator: undefined });
     return declared.image || !services.length ? [] : [addressNote(task, plan)];
   } catch (error) {
-    // If the engine does not answer, the record stays for a later process to finish this.
-    await site.remove().then(() => folder.remove(), logFailure(`removing the sandbox ${name}`));
+    // If the engine does not answer, the record stays so that this is done later.
+    await site.remove().then(
+      () => folder.remove(),
+      (failure) => logFailure(`removing the sandbox ${name}`)(failure) ?? folder.save({ ...record, creator: GAVE_UP }),
+    );
     throw error;
   } finally {
     site.close();

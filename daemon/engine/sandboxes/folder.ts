@@ -15,9 +15,10 @@ import {
   removeTree,
   writeAtomically,
 } from '../../system/files';
-import type { Owner } from '../../system/owner';
+import { isAlive, type Owner } from '../../system/owner';
 
 export const FORMAT = 1;
+export const GAVE_UP = 'nobody';
 const UNSAVED = 'unsaved';
 
 export interface SandboxRecord {
@@ -40,10 +41,14 @@ export interface SandboxRecord {
   passedOver: string[];
   idleMs: number;
   createdAt: number;
-  /** The process that is still creating it. */
+  /** Until it is finished: the process that creates it, or `GAVE_UP`. */
   creator?: Owner;
   /** Nothing of it is left on its engine. */
   isExpired?: boolean;
+}
+
+export function isStarting({ creator }: SandboxRecord): boolean {
+  return creator !== undefined && isAlive(creator);
 }
 
 export interface FileState {

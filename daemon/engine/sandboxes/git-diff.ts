@@ -2,7 +2,8 @@
 
 import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
-import { deflateSync } from 'node:zlib';
+import { promisify } from 'node:util';
+import { deflate } from 'node:zlib';
 import { structuredPatch } from 'diff';
 import type { SandboxFileKind } from '../../../schema/sandboxes';
 import { raw } from '../../system/file-names';
@@ -32,13 +33,13 @@ export async function gitDiff(changes: Change[], bytesOf: (state: FileState) => 
     const [old, now] = [before, after].map((state) => state && { mode: MODES[state.kind], bytes: bytesOf(state) });
     const isOfAnotherType = old && now && (old.mode === MODES.link) !== (now.mode === MODES.link);
     diff += isOfAnotherType
-      ? fileDiff(path, old, undefined) + fileDiff(path, undefined, now)
-      : fileDiff(path, old, now);
+      ? (await fileDiff(path, old, undefined)) + (await fileDiff(path, undefined, now))
+      : await fileDiff(path, old, now);
   }
   return diff;
 }
 
-function fileDiff(path: string, old: Side | undefined, now: Side | undefined): string {
+async function fileDiff(path: string, old: Side | undefined, now: Side | undefined): Promise<string> {
   const [a, b] = [quoted(`a/${path}`), quoted(`b/${path}`)];
   const lines = [`diff --git ${a} ${b}`];
   if (!old) lines.push(`new file mode ${now?.mode}`);
@@ -54,7 +55,7 @@ function fileDiff(path: string, old: Side | undefined, now: Side | undefined): s
   const body =
     isText(from) && isText(to)
       ? [`--- ${named(old, a)}`, `+++ ${named(now, b)}`, ...hunksOf(from.toString(), to.toString())]
-      : ['GIT binary patch', ...literalOf(to), ''];
+      : ['GIT binary patch', await literalOf(to)];
   return `${[...lines, ...body].join('\n')}\n`;
 }
 
@@ -85,20 +86,21 @@ function wholeOf(sign: string, text: string): { count: number; lines: string[] }
   return { count: signed.length, lines: isEnded ? signed : [...signed, '\\ No newline at end of file'] };
 }
 
-function literalOf(bytes: Buffer): string[] {
-  const packed = deflateSync(bytes);
-  const lines = [`literal ${bytes.length}`];
-  for (let start = 0; start < packed.length; start += BYTES_PER_LINE) {
-    const part = packed.subarray(start, start + BYTES_PER_LINE);
-    const padded = Buffer.concat([part], Math.ceil(part.length / 4) * 4);
+async function literalOf(bytes: Buffer): Promise<string> {
+  const packed = await promisify(deflate)(bytes);
+  const padded = Buffer.concat([packed], Math.ceil(packed.length / 4) * 4);
+  const text = Buffer.alloc((padded.length / 4) * 5 + 2 * Math.ceil(packed.length / BYTES_PER_LINE));
+  for (let start = 0, end = 0; start < packed.length; start += BYTES_PER_LINE) {
+    if (isOverdue()) await yieldToEventLoop();
+    const length = Math.min(BYTES_PER_LINE, packed.length - start);
     // The length is a letter, from A for 1 to z for 52.
-    let line = BASE85.charAt(9 + part.length);
-    for (let at = 0; at < padded.length; at += 4)
-      for (let power = 4; power >= 0; power--)
-        line += BASE85.charAt(Math.floor(padded.readUInt32BE(at) / 85 ** power) % 85);
-    lines.push(line);
+    text[end++] = BASE85.charCodeAt(9 + length);
+    for (let at = start; at < start + length; at += 4, end += 5)
+      for (let digit = 4, rest = padded.readUInt32BE(at); digit >= 0; digit--, rest = Math.floor(rest / 85))
+        text[end + digit] = BASE85.charCodeAt(rest % 85);
+    text[end++] = 0x0a;
   }
-  return lines;
+  return `literal ${bytes.length}\n${text.toString('latin1')}`;
 }
 
 function objectId(side: Side | undefined): string {

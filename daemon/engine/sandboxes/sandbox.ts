@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { messageOf, UserError } from '../../../schema/errors';
-import type { SandboxInfo } from '../../../schema/sandboxes';
-import { containerPathOf, portablePath } from '../../analysis/paths';
+import { UserError } from '../../../schema/errors';
+import { containerPathOf } from '../../analysis/paths';
 import type { Masks } from '../../runs/masking';
 import { abortable, ignore, withSignals } from '../../system/async';
 import { logFailure } from '../../system/cleanup';
@@ -10,6 +9,7 @@ import { Semaphore } from '../../system/semaphore';
 import type { Attachment, AttachRequest } from '../runtime/places';
 import type { SandboxSighting, SandboxSite } from '../runtime/sandboxes';
 import type { SandboxFolder, SandboxRecord, SavedFiles } from './folder';
+import { whyStopped } from './info';
 import { takeSnapshot } from './snapshot';
 import { SpareShell } from './spare-shell';
 
@@ -46,6 +46,7 @@ export class Sandbox {
   #usesBegun = 0;
   #renewedAt = 0;
   #renewal: Promise<unknown> | undefined;
+  #savingInUse: Promise<void> | undefined;
   #masked: Promise<void> | undefined;
   #beat: NodeJS.Timeout | undefined;
   #lull: NodeJS.Timeout | undefined;
@@ -165,7 +166,9 @@ export class Sandbox {
 
   #onBeat(): void {
     this.#noteUse();
-    void this.#saveIfNeeded();
+    this.#savingInUse ??= this.#saveIfNeeded().finally(() => {
+      this.#savingInUse = undefined;
+    });
   }
 
   #noteUse(): void {
@@ -205,47 +208,4 @@ export class Sandbox {
     for (const value of Buffer.concat(chunks).toString('latin1').split(mark))
       this.uses.masks.add(Buffer.from(value, 'latin1'));
   }
-}
-
-export function expiryOf(folder: SandboxFolder, record: SandboxRecord): number {
-  return (folder.usedAt ?? record.createdAt) + record.idleMs;
-}
-
-/** Without a sighting or an error it is starting or has expired. */
-export function infoOf(
-  workspace: string,
-  folder: SandboxFolder,
-  record: SandboxRecord,
-  { seen, error }: { seen?: SandboxSighting; error?: unknown },
-): SandboxInfo {
-  const stateOf = (isRunning?: boolean) => (error ? 'unknown' : isRunning ? 'running' : 'stopped');
-  const state = record.creator ? 'starting' : record.isExpired ? 'expired' : stateOf(seen?.isRunning);
-  const problems: Partial<Record<typeof state, string>> = {
-    unknown: messageOf(error),
-    stopped: `it ${whyStopped(folder, seen)}`,
-    expired: `it ${whyStopped(folder)}`,
-  };
-  return {
-    name: record.name,
-    task: record.task,
-    image: record.image,
-    environment: record.environment.name,
-    state,
-    problem: problems[state],
-    directory: portablePath(workspace, record.directory) || '.',
-    services: record.services.map((name) => ({
-      name,
-      state: record.creator ? 'unknown' : stateOf(seen?.services.includes(name)),
-    })),
-    idleMs: record.idleMs,
-    createdAt: new Date(record.createdAt).toISOString(),
-    expiresAt: new Date(expiryOf(folder, record)).toISOString(),
-  };
-}
-
-/** Continues a sentence about a sandbox. Without a sighting it has expired. */
-export function whyStopped(folder: SandboxFolder, seen?: SandboxSighting): string {
-  const what = seen ? `was ${seen.hasFiles ? 'stopped' : 'removed'} from outside` : 'has expired';
-  const lost = folder.isUnsaved && !seen?.hasFiles ? ' What its last commands wrote could not be saved.' : '';
-  return `${what}.${lost} "swage sandbox diff" and "apply" still give its changes, until "rm"`;
 }

@@ -10,14 +10,14 @@ import { abortable, orTimeout, tryOrUndefined, withSignals } from '../../system/
 import { logFailure } from '../../system/cleanup';
 import type { FileThreads } from '../../system/file-threads';
 import { inFolderOf } from '../../system/files';
-import { isAlive } from '../../system/owner';
 import type { Progress } from '../runtime/progress';
 import { TARGET_VARIABLES } from '../runtime/target';
 import { changesIn } from './changes';
 import { type CreateUses, createSandbox } from './create';
-import { SandboxFolder, type SandboxRecord, type SavedFiles } from './folder';
+import { isStarting, SandboxFolder, type SandboxRecord, type SavedFiles } from './folder';
 import { gitDiff } from './git-diff';
-import { expiryOf, infoOf, Sandbox, type SandboxUses, whyStopped } from './sandbox';
+import { expiryOf, infoOf, whyStopped } from './info';
+import { Sandbox, type SandboxUses } from './sandbox';
 
 const EXPIRY_MS = 300_000;
 const RETRY_MS = 60_000;
@@ -129,7 +129,7 @@ export class Sandboxes {
     };
     await abortable(this.#review(found), signal);
     if (!folder.record) return { notes };
-    if (record.creator && isAlive(record.creator)) throw stillStarting(name);
+    if (isStarting(record)) throw stillStarting(name);
     const files = record.creator
       ? undefined
       : await this.withFiles({ caller, name }, signal, async (now) => now).catch(
@@ -180,7 +180,7 @@ export class Sandboxes {
     const { folder, record } = found;
     const { id, creator, isExpired } = record;
     const caller = this.#caller;
-    if (!caller || isExpired || (creator && isAlive(creator))) return;
+    if (!caller || isExpired || isStarting(record)) return;
     const again = (ms: number) => {
       clearTimeout(this.#timers.get(id));
       const review = () => {
@@ -194,11 +194,14 @@ export class Sandboxes {
     if (left > 0) return again(left);
     if (!this.#ending.has(id)) {
       const ending = withSignals([EXPIRY_MS], (signal) => this.#expire(caller, found, signal)).then(
-        () => again(1000),
+        () => {
+          again(1000);
+          this.uses.onChange();
+        },
         (error) => logFailure(`ending the sandbox ${record.name}`)(error) ?? again(RETRY_MS),
       );
       this.#ending.set(id, ending);
-      void ending.then(() => this.#ending.delete(id) && this.uses.onChange());
+      void ending.then(() => this.#ending.delete(id));
     }
     await this.#ending.get(id);
   }
@@ -231,7 +234,7 @@ export class Sandboxes {
       onSight?.(sandbox);
       return { seen: await sandbox.look() };
     };
-    const sight = record.creator || record.isExpired ? {} : await look().catch((error) => ({ error }));
+    const sight = isStarting(record) || record.isExpired ? {} : await look().catch((error) => ({ error }));
     return infoOf(this.uses.workspace, folder, record, sight);
   }
 
@@ -259,7 +262,9 @@ export class Sandboxes {
   async #settled(name: string): Promise<Found> {
     await this.#review(this.#find(name));
     const found = this.#find(name);
-    if (found.record.creator) throw stillStarting(name);
+    if (isStarting(found.record)) throw stillStarting(name);
+    if (found.record.creator)
+      throw new UserError(`the sandbox "${name}" was never finished. Run "swage sandbox rm ${name}"`);
     return found;
   }
 
