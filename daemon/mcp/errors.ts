@@ -10,6 +10,7 @@ const WORDS: [RegExp, string][] = [
   [/with --image, such as --image/g, 'with "image", such as'],
   [/Pass --remote or --no-remote/g, 'Set "remote" to true or false'],
   [/(?<=or choose with )--env/g, '"environment"'],
+  [/(does not exist in the sandbox|the sandbox has no file at ".*")$/, '$1. Paths are from the top of the project'],
 ];
 
 export function inToolWords(message: string): string {

@@ -6,8 +6,9 @@ import { gate, isAlive, project, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 
 const image = 'busybox';
+/** Miscounted, as a model's often is. */
 const edit = (path: string, from: string, to: string) =>
-  `--- a/${path}\n+++ b/${path}\n@@ -1 +1 @@\n-${from}\n+${to}\n`;
+  `--- a/${path}\n+++ b/${path}\n@@ -1,2 +1 @@\n-${from}\n+${to}\n`;
 
 async function agent(tasks: object, files = {}) {
   const p = project({ 'swage.yaml': { tasks }, ...files });
@@ -33,6 +34,8 @@ describeWith('docker', 'sandboxes over MCP', () => {
       matches: [{ path: 'src/a', line: 1, text: 'wrong' }],
       truncated: false,
     });
+
+    expect((await box('search', { pattern: '\\d' })).refusal).toContain('[0-9]');
 
     const fix = edit('src/a', 'wrong', 'right');
     expect((await box('patch', { patch: fix + edit('src/b', 'other', 'c') })).refusal).toContain('hunk 1 of src/b');

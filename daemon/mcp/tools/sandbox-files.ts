@@ -2,10 +2,13 @@ import * as z from 'zod';
 import { formatSize } from '../../../schema/units';
 import { pageOf, startOf } from '../bounds';
 import { line, maxBytes, sandbox } from '../inputs';
+import { recounted } from '../recount';
 import { callWhileWanted, READ_ONLY, tool } from '../tool';
 
 /** The most that the daemon reads at once. */
 const LARGEST_FILE = 8 * 2 ** 20;
+/** `grep` would take `\d` for the letter, and find the wrong lines. */
+const UNKNOWN_ESCAPE = /\\(?![sSwWbB])[A-Za-z]/;
 
 const path = z.string().min(1).describe('From the top of the project, or absolute as the sandbox prints it.');
 const EDITS = { destructiveHint: true, openWorldHint: false };
@@ -54,11 +57,13 @@ export const sandboxFileTools = [
         .min(1)
         .max(LARGEST_FILE / 4)
         .describe(
-          'For each file `--- a/path` and `+++ b/path`, from the top of the project or `/dev/null`, then hunks such as `@@ -7,3 +7,4 @@`. Context must match exactly, but may have moved.',
+          'For each file `--- a/path` and `+++ b/path`, from the top of the project or `/dev/null`, then hunks such as `@@ -7,3 +7,4 @@`. Context must match exactly, but line numbers and counts may be off.',
         ),
     },
     async act({ sandbox: name, patch }, { call, caller }) {
-      const { items, truncated } = startOf((await call('sandbox.patch', { caller: caller(), name, patch })).paths);
+      const { items, truncated } = startOf(
+        (await call('sandbox.patch', { caller: caller(), name, patch: recounted(patch) })).paths,
+      );
       return { paths: items, truncated };
     },
   }),
@@ -101,6 +106,11 @@ export const sandboxFileTools = [
       limit: z.int().min(1).max(500).default(50),
     },
     async act({ sandbox: name, ...search }, context) {
+      const unknown = search.literal
+        ? undefined
+        : search.pattern.match(/\\./g)?.find((each) => UNKNOWN_ESCAPE.test(each));
+      if (unknown)
+        throw new Error(`\`grep -E\` has no ${unknown}. Use a class such as [0-9] or [[:space:]], or set "literal"`);
       const { matches, isWhole } = await callWhileWanted(context, 'sandbox.search', {
         caller: context.caller(),
         name,

@@ -51,7 +51,7 @@ export const sandboxTools = [
   tool({
     name: 'sandbox_exec',
     description:
-      'Runs a shell command in a sandbox, and gives its exit code and output. Files last from one command to the next; variables and `cd` do not.',
+      'Runs a shell command in a sandbox, and gives its exit code and output. Files last from one command to the next; variables and `cd` do not. To leave a program running, end with `>/tmp/log 2>&1 &`.',
     input: {
       sandbox,
       command: z.string().min(1),
