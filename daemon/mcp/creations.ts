@@ -12,7 +12,7 @@ interface Creation {
   activity?: string;
   state: 'starting' | 'created' | 'failed';
   /** The daemon then removes what there is of it. */
-  stop(): void;
+  stop?(): void;
 }
 
 /** By name, until a call has told how it ended. */
@@ -33,11 +33,12 @@ export async function create(context: Context, request: Request, waitSeconds: nu
   }
 }
 
-/** Says whether it was still starting. */
+/** Says whether it has stopped one that was starting. */
 export function abandon(name: string): boolean {
   const creation = creations.get(name);
+  if (creation?.state === 'starting' && !creation.stop) return false;
   creations.delete(name);
-  creation?.stop();
+  creation?.stop?.();
   return creation?.state === 'starting';
 }
 
@@ -57,7 +58,7 @@ async function joinable({ call, caller }: Context, request: Request): Promise<Cr
 }
 
 async function begin(context: Context, request: Request): Promise<Creation> {
-  const { connection, close } = await context.connectApart();
+  const { connection, close, isApart } = await context.connectApart();
   const rival = creations.get(request.name);
   if (rival?.state === 'starting') {
     close();
@@ -67,7 +68,7 @@ async function begin(context: Context, request: Request): Promise<Creation> {
     request,
     result: connection.call('sandbox.create', request),
     state: 'starting',
-    stop: close,
+    stop: isApart ? close : undefined,
   };
   const stopListening = connection.on('request.progress', ({ text }) => {
     creation.activity = text || undefined;

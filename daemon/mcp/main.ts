@@ -34,7 +34,7 @@ export async function serve(link: Link): Promise<void> {
     connect: () => link.connect(),
     async connectApart() {
       const own = await link.connectApart();
-      return { connection: own ?? (await link.connect()), close: () => own?.close() };
+      return { connection: own ?? (await link.connect()), close: () => own?.close(), isApart: !!own };
     },
     call: async (method, params) => (await link.connect()).call(method, params),
   };

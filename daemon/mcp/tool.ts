@@ -11,8 +11,8 @@ export interface Context {
   caller(environment?: string): Caller;
   call: Connection['call'];
   connect(): Promise<Connection>;
-  /** The daemon stops what was asked on it when it closes. */
-  connectApart(): Promise<{ connection: Connection; close(): void }>;
+  /** The daemon stops what was asked on it when it closes, if it `isApart`. */
+  connectApart(): Promise<{ connection: Connection; close(): void; isApart: boolean }>;
   /** Aborts when the client withdraws the call. */
   signal: AbortSignal;
 }
