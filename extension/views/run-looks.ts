@@ -7,6 +7,7 @@ import { describePhase, hasEnded, isFailure, type Phase, type RemoteInfo, type R
 import type { TaskStatus, Tone } from '../../schema/status';
 import { formatDuration } from '../../schema/units';
 
+const MOST_RECENT = 3;
 /** A success is left out: nothing says whether it still holds for the files here. */
 const REMOTE_TONES: Partial<Record<Phase, Tone>> = {
   pending: 'waiting',
@@ -76,6 +77,12 @@ export function teamTextOf(team: Events['remote.changed'] | undefined): string |
   return active ? `${active} in progress` : '';
 }
 
+/** A busy team must not push this checkout's own history out of sight. */
+export function splitTeamRuns(runs: RunRecord[]): { recent: RunRecord[]; earlier: RunRecord[] } {
+  const recent = runs.filter(({ phase }, index) => index < MOST_RECENT || !hasEnded(phase));
+  return { recent, earlier: runs.filter((run) => !recent.includes(run)) };
+}
+
 /** The newest of `runs` that has the task, unless it has ended and the task has run here since. */
 export function remoteRunOf(task: string, status: TaskStatus | undefined, runs: RunRecord[]): RunRecord | undefined {
   const run = runs.find(({ tasks }) => tasks.some(({ name }) => name === task));
@@ -93,7 +100,7 @@ export function taskLookOf(
   const record = run?.tasks.find(({ name }) => name === task);
   if (!run || !record) return { text, tone };
   const { phase = 'unknown' } = lookOf(record, run.remote?.trouble);
-  const there = `${phase} on ${run.environment ?? 'the cluster'}`;
+  const there = `${record.blockedBy ? 'blocked' : phase} on ${run.environment ?? 'the cluster'}`;
   return {
     text: text && state !== 'not-run' ? `${there} · here: ${text}` : there,
     tone: isActive ? tone : (REMOTE_TONES[phase] ?? (isFailure(phase) ? 'bad' : tone)),

@@ -7,7 +7,17 @@ import type { Projects } from '../projects';
 import type { Awaited } from '../remote/remote-runs';
 import { Watches } from '../watches';
 import { iconOf, linesOf, toneIcon } from './icons';
-import { describeOrigin, hasPod, type Look, lookOf, oneLine, originOf, runLookOf, teamTextOf } from './run-looks';
+import {
+  describeOrigin,
+  hasPod,
+  type Look,
+  lookOf,
+  oneLine,
+  originOf,
+  runLookOf,
+  splitTeamRuns,
+  teamTextOf,
+} from './run-looks';
 import { branch, remark, Tree, type TreeNode } from './tree';
 
 /** The team's remote runs, the watches and the history: each run with its tasks, and through them their stored logs. */
@@ -53,9 +63,13 @@ function teamNodes({ file, cluster, wasAsked, remote: { team } }: Project): Tree
     description,
     tooltip: trouble,
   };
+  const { recent, earlier } = splitTeamRuns(runs);
+  const nodeOf = (run: RunRecord) => runNode(file, run, { isOfTeam: true, trouble });
+  const more = { item: branch(`${item.id} earlier`, 'Earlier', 'history', false), children: () => earlier.map(nodeOf) };
   const children = () => [
     ...(trouble ? [remark(trouble, 'warning')] : []),
-    ...runs.map((run) => runNode(file, run, { isOfTeam: true, trouble })),
+    ...recent.map(nodeOf),
+    ...(earlier.length ? [more] : []),
   ];
   return [{ file, item, children }];
 }

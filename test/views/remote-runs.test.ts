@@ -2,7 +2,14 @@ import { describe, expect, it } from 'vitest';
 import { isLater, Tracker } from '../../daemon/client/tracker';
 import { type Awaited, RemoteRuns } from '../../extension/remote/remote-runs';
 import { reachesRunner } from '../../extension/remote/runners';
-import { describeOrigin, originOf, runLookOf, taskLookOf, teamTextOf } from '../../extension/views/run-looks';
+import {
+  describeOrigin,
+  originOf,
+  runLookOf,
+  splitTeamRuns,
+  taskLookOf,
+  teamTextOf,
+} from '../../extension/views/run-looks';
 import { EXIT_NOT_FOUND, UserError } from '../../schema/errors';
 import type { Phase, RunRecord } from '../../schema/reports';
 
@@ -151,6 +158,12 @@ describe('the look of a remote run', () => {
     const runs = [record('running'), record('failed')];
     const teams = [undefined, { runs: [] }, { runs }, { runs, trouble: SILENT }, { runs: [], trouble: 'forbidden' }];
     expect(teams.map(teamTextOf)).toEqual([undefined, undefined, '1 in progress', 'out of date', 'not available']);
+  });
+
+  it('folds old runs away, but none that is in progress', () => {
+    const phases: Phase[] = ['failed', 'succeeded', 'succeeded', 'aborted', 'pending'];
+    const { recent, earlier } = splitTeamRuns(phases.map((phase) => record(phase)));
+    expect([recent.length, earlier]).toEqual([4, [record('aborted')]]);
   });
 
   it("keeps other people's text on one line, without escapes", () => {
