@@ -1,4 +1,5 @@
 import * as vscode from 'vscode';
+import { messageOf } from '../../schema/errors';
 import type { SandboxChange } from '../../schema/sandboxes';
 import type { Project } from '../project';
 import type { Projects } from '../projects';
@@ -27,16 +28,25 @@ export class SandboxDiffs implements vscode.TextDocumentContentProvider, vscode.
     await vscode.commands.executeCommand('vscode.changes', `Sandbox ${name}`, files);
   }
 
-  async provideTextDocumentContent({ query, fragment }: vscode.Uri): Promise<string> {
-    const [file, name, change] = JSON.parse(query) as Source;
-    const project = this.projects.all.find((each) => each.file === file);
-    // A tab that a reload has brought back must not contact a cluster.
-    if (!project?.wasAsked) throw new Error(`Show the changes of ${name} again.`);
-    const sides = await project.call('sandbox.sides', { caller: project.caller(), name, path: change.path });
-    return sideTextOf(change, fragment === 'before' ? 'before' : 'after', sides);
+  /** Never rejects: VS Code would leave the file out, and in the end say that nothing has changed. */
+  provideTextDocumentContent({ query, fragment }: vscode.Uri): Promise<string> {
+    const side = fragment === 'before' ? 'before' : 'after';
+    return this.#read(query, side).catch((error) => `[${side}: not read] ${messageOf(error)}\n`);
   }
 
   dispose(): void {
     this.#registration.dispose();
+  }
+
+  async #read(query: string, side: 'before' | 'after'): Promise<string> {
+    const [file, name, change] = JSON.parse(query) as Source;
+    const project = this.projects.all.find((each) => each.file === file);
+    // A tab that a reload has brought back must not contact a cluster.
+    if (!project?.wasAsked) throw new Error(`Show the changes of ${name} again.`);
+    return sideTextOf(
+      change,
+      side,
+      await project.call('sandbox.sides', { caller: project.caller(), name, path: change.path }),
+    );
   }
 }
