@@ -60,9 +60,19 @@ export async function editorOn(p, options = {}) {
       }, `the effect of ${action} on ${label}`);
       await Promise.all([effect().finally(() => (isDone = true)), repeating]);
     },
-    async command(title: string, ...choices: string[]) {
-      await vs.runCommand(`Swage: ${title}`);
-      for (const choice of choices) await vs.pick(choice);
+    /** A webview that gets the focus back from the palette may be late with it, and so close the first question. */
+    async command(title: string, first?: string, ...others: string[]) {
+      await until(async () => {
+        await vs.runCommand(`Swage: ${title}`);
+        return (
+          first === undefined ||
+          vs.pick(first, { timeout: 10_000 }).then(
+            () => true,
+            () => false,
+          )
+        );
+      }, `${first} among the choices of ${title}`);
+      for (const choice of others) await vs.pick(choice);
     },
     status: (text: string) => page.locator('.statusbar-item', { hasText: text }).first(),
     /** For a look at every view in both themes. */

@@ -239,7 +239,7 @@ export async function startVSCode({
       /** Runs a command by its exact palette title, such as "View: Close All Editors". */
       runCommand: (title) => palette(`>${title}`, title),
       /** Picks an entry of the open quick pick by its exact label. */
-      pick: (label) => quickRow(label).click(),
+      pick: (label, options = {}) => quickRow(label).click(options),
       /** Opens a file, given relative to the folder, and waits until its editor has the focus. */
       async openFile(file) {
         const name = path.basename(file);
