@@ -71,6 +71,8 @@ export const runRequest = z.object({
   remote: z.boolean().optional(),
   /** Cancel the run when this connection closes. A remote run goes on instead, and brings its outputs back if not. */
   foreground: z.boolean().optional(),
+  /** For a remote run's record. Default: the name of the workspace's folder. */
+  project: z.string().optional(),
   /** In place of those above, if the run turns out to be remote. */
   ifRemote: z.object({ foreground: z.boolean(), keepFailed: z.boolean() }).optional(),
 });

@@ -233,6 +233,8 @@ async function printRun(context: Context, run: RunRecord): Promise<void> {
     await printAll(context, chunks, `${printable(name).padEnd(width)} | `);
   }
   if (!logged.length) context.say(`Run ${run.id} ran no command.`);
+  // Its reader may never have seen it end.
+  if (run.remote && hasEnded(run.phase) && run.phase !== 'succeeded') context.say(summaryOf(run, context.style, false));
 }
 
 async function followRun(context: Context, id: string): Promise<void> {

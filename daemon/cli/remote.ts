@@ -72,9 +72,12 @@ export function originOf({ user, project, commit, isDirty }: RemoteInfo): string
 }
 
 export function describeRemote(
-  { phase, startedAt }: RunRecord,
+  { phase, startedAt, tasks }: RunRecord,
   { user, project, commit, isDirty }: RemoteInfo,
 ): string {
   const revision = commit ? ` at ${commit.slice(0, 12)}${isDirty ? ' with changes' : ''}` : '';
-  return printable(`${phase}. Started ${formatAge(startedAt)} by ${user}, in ${project}${revision}`);
+  const waiting = phase === 'pending' ? tasks.find(({ activity }) => activity)?.activity : undefined;
+  return printable(
+    `${phase}${waiting ? `, ${waiting}` : ''}. Started ${formatAge(startedAt)} by ${user}, in ${project}${revision}`,
+  );
 }

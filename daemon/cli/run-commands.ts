@@ -1,3 +1,4 @@
+import path from 'node:path';
 import { type Command, Option } from 'commander';
 import { UserError } from '../../schema/errors';
 import type { Params } from '../../schema/protocol';
@@ -99,6 +100,8 @@ export function requestOf(context: Context, names: string[], options: RunOptions
 }
 
 async function run(context: Context, names: string[], options: RunOptions): Promise<void> {
+  // With `--ref`, the workspace is a folder of Swage's.
+  const project = options.ref === undefined ? undefined : path.basename(context.address.workspace);
   if (options.ref !== undefined) {
     if (options.watch || (options.detach && !options.remote))
       throw new UserError('--ref goes with neither --watch nor --detach');
@@ -119,7 +122,7 @@ async function run(context: Context, names: string[], options: RunOptions): Prom
       context.printJson({ phase: 'succeeded', durationMs: 0, warnings: [], services: [], tasks: [], affected });
     return;
   }
-  const request = { ...requestOf(context, names, options), only: affected?.tasks.map(({ name }) => name) };
+  const request = { ...requestOf(context, names, options), project, only: affected?.tasks.map(({ name }) => name) };
   if (!options.detach) {
     const record = await runInForeground(context, request, options);
     if (options.json) context.printJson(record && { ...record, affected });

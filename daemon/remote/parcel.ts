@@ -20,6 +20,8 @@ const BUNDLES = ['engine', 'kubernetes', 'file-worker', 'manifest-worker'];
 export interface SentFile extends StoredFile {
   /** By the starter's git. */
   isIgnored?: true;
+  /** A host task sees it without naming it. */
+  isOfTree?: true;
 }
 
 export interface Order {

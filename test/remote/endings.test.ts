@@ -85,21 +85,47 @@ describeWith('cluster', 'a remote run that is cut short', () => {
       phase: 'scheduling-failed',
       tasks: [{ error: expect.stringContaining('examples/cluster/remote.yaml') }],
     });
+    // Without a daemon, nobody would be left to see it.
+    expect(await p.ask('a', '--remote', '--detach', '--no-daemon')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('remote.yaml'),
+    });
     await emptied();
   });
 
-  it('gives way to an older run when their workers fill the quota', async () => {
+  it('gives way to an older run when they fill the quota, and later goes on where it was', async () => {
     const { ns, member } = await team();
-    const p = await member({ 'swage.yaml': { tasks: { a: { image: 'busybox', cmds: ['true'] } } } });
-    const limit = async (pods: number) => {
-      await ns.apply({ apiVersion: 'v1', kind: 'ResourceQuota', metadata: { name: 'few' }, spec: { hard: { pods } } });
-      await until(async () => (await ns.get('resourcequotas'))[0].status.hard?.pods === String(pods));
+    const held = podGate(ns);
+    const large = { image: 'busybox', resources: { requests: { memory: '600Mi' } } };
+    const tasks = {
+      build: { image: 'busybox', src: ['in'], generates: ['out'], cmds: [held.hold, 'echo built | tee out'] },
+      test: { ...large, deps: ['build'], cmds: ['cat out'] },
+      older: { ...large, cmds: ['true'] },
     };
-    await limit(1);
-    const older = await p.detach('a');
+
+    const worker = { resources: { requests: { memory: '300Mi' } } };
+    const p = await member(
+      { 'swage.yaml': { tasks }, in: '' },
+      { environment: { worker, resources: { requests: { memory: '10Mi' } } } },
+    );
+    const limit = async (memory: string) => {
+      await ns.apply({
+        apiVersion: 'v1',
+        kind: 'ResourceQuota',
+        metadata: { name: 'few' },
+        spec: { hard: { 'requests.memory': memory } },
+      });
+      await until(async () => (await ns.get('resourcequotas'))[0].status.hard?.['requests.memory'] === memory);
+    };
+    // Room for two workers and a small task, and later for one worker and a large one.
+    await limit('700Mi');
+    const [older, younger] = [await p.detach('older'), await p.detach('test')];
+    await held.reached();
     await workerOf(ns, older);
-    const younger = await p.detach('a');
-    await limit(2);
-    expect([(await p.ended(older)).phase, (await p.ended(younger)).phase]).toEqual(['succeeded', 'succeeded']);
+    await limit('1000Mi');
+    await held.release();
+    expect((await p.ended(older)).phase).toBe('succeeded');
+    expect(phasesOf(await p.ended(younger))).toEqual({ build: 'succeeded', test: 'succeeded' });
+    expect((await p.ask('logs', younger)).stdout).toBe('build | built\ntest  | built\n');
   });
 });

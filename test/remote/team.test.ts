@@ -97,7 +97,7 @@ describeWith('cluster', 'a remote run', () => {
           check: {
             deps: ['build'],
             envs: { WHO: '$WHO' },
-            cmds: ['cat notes dist/a; echo $WHO ${UNUSED-none}; ls ignored || true'],
+            cmds: ['cat notes dist/a; echo $WHO ${UNUSED-none}; ls ignored .env other.txt || true'],
           },
           deploy: {
             image: 'busybox',
@@ -106,6 +106,7 @@ describeWith('cluster', 'a remote run', () => {
             secrets: [{ from: 'env:TOKEN', env: 'TOKEN' }],
             cmds: ['echo "is $TOKEN" | tee leak; cat token.txt'],
           },
+          unused: { cmds: ['true'], secrets: [{ from: 'file:other.txt', env: 'OTHER' }] },
           format: { image: 'busybox', src: ['ugly'], cmds: ['echo fair > ugly'] },
         },
       },
@@ -117,6 +118,7 @@ describeWith('cluster', 'a remote run', () => {
       '.gitignore': 'ignored\n',
       '.env': `TOKEN=${secret}\n`,
       'token.txt': secret,
+      'other.txt': `${secret} of another task`,
     };
     const options = { environment: { hostImage: 'busybox' }, env: { WHO: 'someone', UNUSED: 'set' } };
     const first = await member(files, options);
@@ -125,7 +127,7 @@ describeWith('cluster', 'a remote run', () => {
     const ran = await first.ask('check', 'deploy', 'format', '--remote');
     expect(ran.code, ran.output).toBe(0);
     expect(ran.stdout).toMatch(
-      /check +\| noted\ncheck +\| one\ncheck +\| someone none\ncheck +\| ls: ignored: No such/,
+      /check +\| noted\ncheck +\| one\ncheck +\| someone none\n(check +\| ls: \S+: No such.*\n){3}/,
     );
     expect(ran.stdout).toMatch(/deploy \| is \*+/);
     expect(ran.stderr).toMatch(/deploy: its outputs cannot be fetched: leak holds a secret/);
@@ -161,6 +163,19 @@ describeWith('cluster', 'a remote run', () => {
     expect(texts.filter((text) => text.includes(secret))).toEqual([]);
   });
 
+  it('runs a task without outputs again when the team has run it with other inputs since', async () => {
+    const { member } = await team();
+    const p = await member({
+      'swage.yaml': { tasks: { deploy: { image: 'busybox', src: ['version'], cmds: ['true'] } } },
+    });
+    const phases = [];
+    for (const version of ['1', '2', '1', '1']) {
+      p.write('version', version);
+      phases.push(phasesOf(await p.run('deploy')).deploy);
+    }
+    expect(phases).toEqual(['succeeded', 'succeeded', 'succeeded', 'cached']);
+  });
+
   it('takes a revision, and sources too large for its parcel, to a store that only root could write', async () => {
     const { member } = await team({ ns: namespace({ level: 'baseline' }), storeMode: 0o755 });
     const p = await member({
@@ -177,6 +192,9 @@ describeWith('cluster', 'a remote run', () => {
     p.write('name', 'edited\n');
     const { code, stdout, output } = await p.swage(['count', '--ref', 'HEAD']);
     expect({ code, stdout }, output).toEqual({ code: 0, stdout: `count | committed\ncount | ${17 * 2 ** 20}\n` });
+    expect((await p.json(['runs', '--remote'])).runs).toMatchObject([
+      { remote: { project: 'project', isDirty: false } },
+    ]);
     expect((await p.swage(['logs', 'count', '--remote'])).stdout).toContain('committed');
   });
 });

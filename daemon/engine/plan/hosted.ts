@@ -19,7 +19,7 @@ export function isHosted({ image, definition }: Task): boolean {
 }
 
 /** On the host a task can read any file, declared or not. This owns those files, as a dep owns its sources. */
-export function workingTreeFor(task: Task, sent: ReadonlySet<string>): Task {
+export function workingTreeFor(task: Task, tree: ReadonlySet<string>): Task {
   const { definition, directory } = task;
   return {
     ...task,
@@ -28,7 +28,7 @@ export function workingTreeFor(task: Task, sent: ReadonlySet<string>): Task {
     sources: {
       includes: [literalPattern(directory, WORKER.root, definition.key.at)],
       excludes: [],
-      ignore: { text: 'what was not sent', leavesOut: (path) => !sent.has(path) },
+      ignore: { text: 'all but the working tree', leavesOut: (path) => !tree.has(path) },
     },
     outputs: [],
     outputSet: { includes: [], excludes: [] },

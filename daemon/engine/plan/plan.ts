@@ -33,8 +33,8 @@ export interface PlanRequest extends RunRequest {
   worker?: {
     /** In place of the environment's. */
     cluster: { kubeconfig: string; namespace: string };
-    /** Every file and folder that its starter sent. */
-    sent: ReadonlySet<string>;
+    /** The files and folders that a host task sees without naming them. */
+    tree: ReadonlySet<string>;
   };
 }
 
@@ -153,7 +153,7 @@ export class Plan {
       each.kind === 'task' && each.build ? { ...each, sources: { includes: [], excludes: [] } } : each,
     );
     const { worker } = this.request;
-    return worker && work.kind === 'task' && isHosted(work) ? [...owners, workingTreeFor(work, worker.sent)] : owners;
+    return worker && work.kind === 'task' && isHosted(work) ? [...owners, workingTreeFor(work, worker.tree)] : owners;
   }
 
   /** All deps, however far. */

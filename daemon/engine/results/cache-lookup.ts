@@ -24,6 +24,7 @@ import {
 import type { Progress } from '../runtime/progress';
 import type { Runtimes } from '../runtime/runtime';
 import { builderFor } from '../runtime/runtime';
+import { isOvertaken } from './effects';
 import { filesOf, foundAmong, localKeyOf } from './entries';
 import type { Fingerprinter } from './fingerprinter';
 import { isLegacyEntryPortable, isLegacyResultSound } from './legacy';
@@ -141,6 +142,8 @@ export class CacheLookup {
     // Only the package manager knows which of the packages that are there would be in the way.
     const isUpdate = install && outputs.items.some(({ path }) => !isSource(task.sources, path));
     if (isUpdate || !this.#takesEntries(task)) return decision;
+    if (isOvertaken(this.uses, task, key))
+      return { action: 'run', reason: 'its last remote run had other inputs, or did not succeed' };
     for (const entryKey of offered ? [key] : [key, localKeyOf(key, plan.workspace)]) {
       const entry = offered ?? store.entry(entryKey);
       if (isOverdue()) await yieldToEventLoop();

@@ -18,6 +18,7 @@ import type { SecretFetcher } from '../secrets/fetcher';
 import type { Restriction } from './capture';
 import { capture, captureBlob } from './capture';
 import { DepCheck, followSources } from './disturbances';
+import { beginEffects } from './effects';
 import type { Fingerprinter } from './fingerprinter';
 import type { RunOutputs } from './outputs';
 import type { PlanFiles, Trees } from './plan-files';
@@ -47,6 +48,7 @@ export interface Attempt {
   startedAt: number;
   /** To be called whatever its end. */
   stopFollowing: ReturnType<typeof followSources>;
+  settleEffects: ReturnType<typeof beginEffects>;
 }
 
 export interface Success {
@@ -118,7 +120,14 @@ export class CacheWriter {
       if (mayContradict) store.removeEntry(key);
     });
     const stopFollowing = followSources(this.uses, task, fingerprint.alwaysRunsBecause ? NO_FILES : sources);
-    return { task, audience, fingerprint, startedAt: Date.now(), stopFollowing };
+    return {
+      task,
+      audience,
+      fingerprint,
+      startedAt: Date.now(),
+      stopFollowing,
+      settleEffects: beginEffects(this.uses, task),
+    };
   }
 
   /** The caller still holds the task's locks. */
@@ -209,7 +218,9 @@ export class CacheWriter {
         fingerprint: before,
         flaw: `${nameOf(edited)} changed while it ran. If the task writes it, list it in "generates" or exclude it from "src"`,
       };
-    const fingerprint = written.length ? fingerprinter.withSources(task, before, sources) : before;
+    // A lock file that a worker's install has reformatted does not come back, so the next worker gets the old one again.
+    const isAsSent = !written.length || (this.uses.plan.request.worker && task.definition.imported?.install);
+    const fingerprint = isAsSent ? before : fingerprinter.withSources(task, before, sources);
     if (transient)
       return {
         fingerprint,
@@ -245,6 +256,7 @@ export class CacheWriter {
     this.#guard(audience, () => {
       if (entry) {
         this.uses.store.putEntry(entry);
+        candidate.settleEffects(candidate.fingerprint.key);
         audience.upload(task.cache.name, entry);
       }
     });

@@ -79,6 +79,8 @@ export interface Launch {
   script: string;
   parcel: Buffer;
   lateSources?: string;
+  /** The starter is about to leave, so it stays until it knows that a worker can start. */
+  isLeaving: boolean;
 }
 
 /** Writes a gzipped tar of these files of the store's cache. It rejects if one is missing. */

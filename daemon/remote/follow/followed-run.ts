@@ -99,7 +99,13 @@ export class FollowedRun {
 
   #take(seen: Sighting | undefined, pieces: LogPiece[], trouble?: string): void {
     // A record that is deleted in mid-run will say no more.
-    const sighting = seen ?? (this.#sighting && { ...this.#sighting, isAbandoned: true });
+    const sighting =
+      seen ??
+      (this.#sighting && {
+        ...this.#sighting,
+        isAbandoned: true,
+        verdict: { phase: 'unknown' as const, error: 'its record was deleted', at: Date.now() },
+      });
     if (!sighting) return;
     if (seen)
       this.#logs = groupBy(

@@ -11,10 +11,9 @@ export function shownRun(sighting: Sighting, now = Date.now()): RunRecord {
     const { phase, error, at } = verdictOn(sighting, now);
     return { ...endedAs(run, phase, error), durationMs: at ? Math.max(0, at - run.startedAt) : run.durationMs };
   }
-  const [first, ...others] = run.tasks;
-  return hasWorker || !first
-    ? run
-    : { ...run, tasks: [{ ...first, activity: waiting ?? 'waiting for its worker' }, ...others] };
+  const next = hasWorker ? undefined : run.tasks.find(({ phase }) => phase === 'pending');
+  const activity = waiting ?? 'waiting for its worker';
+  return { ...run, tasks: run.tasks.map((task) => (task === next ? { ...task, activity } : task)) };
 }
 
 function verdictOn(

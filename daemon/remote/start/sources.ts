@@ -11,11 +11,11 @@ import { isHosted } from '../../engine/plan/hosted';
 import type { Plan } from '../../engine/plan/plan';
 import type { OutputsOf } from '../../engine/results/outputs';
 import type { Ownership } from '../../engine/results/ownership';
-import type { PlanFiles } from '../../engine/results/plan-files';
+import { NO_FILES, type PlanFiles } from '../../engine/results/plan-files';
 import { WORKER } from '../../engine/runtime/remote';
 import { lstatIfPresent } from '../../system/files';
 import type { Scanner } from '../../workspace/scan/scanner';
-import type { FileEntry } from '../../workspace/scan/snapshot';
+import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
 import type { Order, SentFile } from '../parcel';
 import { worksOf } from './admission';
 
@@ -26,9 +26,12 @@ interface Uses {
   outputsOf: OutputsOf;
 }
 
+const DOTENV = /^\.env\.|\.env$/;
+const CREDENTIALS = /^\.(npmrc|netrc)$|\.(pem|key)$/;
+
 export interface Sources {
   items: FileEntry[];
-  /** They hold variables, which may be anybody's secrets. */
+  /** Whether it is of a kind that holds secrets. */
   isPrivate(item: FileEntry): boolean;
   /** Where the worker will have a path of this machine. */
   placeOf(target: string): string;
@@ -41,7 +44,9 @@ export async function gatherSources(uses: Uses, analysed: string[]): Promise<Sou
   const checkoutOf = (target: string) => model.checkouts.find(({ folder }) => isWithin(folder, target));
   const root = commonFolderOf([...model.folders, ...model.files.keys()].filter((each) => !checkoutOf(each)));
   const placeOf = (target: string) => path.posix.join(WORKER.root, portablePath(root, target));
-  const items = await scan(uses, analysed, (target) => isWithin(root, target) || !!checkoutOf(target));
+  const secretFiles = secretFilesOf(uses.plan);
+  const tree = await workingTree(uses, secretFiles);
+  const items = await scan(uses, analysed, tree, (target) => isWithin(root, target) || !!checkoutOf(target));
 
   const describe = (base: string, checkout?: Checkout) =>
     items
@@ -57,6 +62,7 @@ export async function gatherSources(uses: Uses, analysed: string[]): Promise<Sou
           mode: process.platform === 'win32' ? 0o755 : mode & 0o777,
           size,
           ...(model.ignoreRules.ignores(item.path) && { isIgnored: true }),
+          ...(tree.get(item.path) && { isOfTree: true }),
         };
       });
   const repositories = model.folders.filter(
@@ -79,18 +85,62 @@ export async function gatherSources(uses: Uses, analysed: string[]): Promise<Sou
   return {
     items,
     isPrivate: ({ path: target }) =>
-      model.otherFiles.has(target) || /^\.env(\.|$)|\.env$|^\.npmrc$/.test(path.basename(target)),
+      isPersonal(target, secretFiles) || model.otherFiles.has(target) || CREDENTIALS.test(path.basename(target)),
     placeOf,
     sent: { files: [...describe(root), ...markers], checkouts },
   };
 }
 
+function isPersonal(target: string, secretFiles: Set<string>): boolean {
+  return secretFiles.has(target) || DOTENV.test(path.basename(target));
+}
+
+/** Of every task and service, and not of this run's alone. */
+function secretFilesOf({ projectPaths, request }: Plan): Set<string> {
+  const files = projectPaths.works.flatMap(({ secrets, directory }) =>
+    secrets.flatMap(({ provider, reference }) =>
+      provider === 'file'
+        ? path.resolve(
+            directory,
+            reference.replace(/^~(?=[/\\])/, () => request.caller.home),
+          )
+        : [],
+    ),
+  );
+  return new Set(files);
+}
+
+/**
+ * What a host task sees beside its sources. No key counts it, so a file that is one person's own would get into a result
+ * that the next person is given.
+ */
+async function workingTree({ plan, scanner }: Uses, secretFiles: Set<string>): Promise<Snapshot> {
+  const { model, workspace } = plan;
+  const hosted = worksOf(plan).find((work) => work.kind === 'task' && isHosted(work));
+  if (!hosted) return NO_FILES;
+  const folders = new Set(
+    model.instances.flatMap(({ directory, directoryCheckout }) => (directoryCheckout ? [] : directory)),
+  );
+  const includes = [...folders]
+    .filter((folder) => ![...ancestorsOf(folder)].some((above) => folders.has(above)))
+    .map((folder) => ({ ...literalPattern(workspace, folder, hosted.definition.key.at), skips: model.ignoreRules }));
+  // The project's ignore rules do not reach a folder outside its repository.
+  const leavesOut = (target: string) =>
+    isPersonal(target, secretFiles) || ['.git', 'node_modules'].includes(path.basename(target));
+  return scanner.sources('the working tree', workspace, {
+    includes,
+    excludes: [],
+    ignore: { text: [...secretFiles].join('\0'), leavesOut },
+  });
+}
+
 async function scan(
   { plan, files, scanner, outputsOf }: Uses,
   analysed: string[],
+  tree: Snapshot,
   isOfProject: (target: string) => boolean,
 ): Promise<FileEntry[]> {
-  const { model, workspace } = plan;
+  const { workspace } = plan;
   const found = new Map<string, FileEntry>();
   const add = ({ items }: { items: readonly FileEntry[] }) => {
     for (const item of items) if (isOfProject(item.path)) found.set(item.path, item);
@@ -107,11 +157,7 @@ async function scan(
     add(sources);
     add(await scanner.trees(`mounts of ${work.kind} ${work.name}`, workspace, mounts));
   }
-  const hosted = works.find((work) => work.kind === 'task' && isHosted(work));
-  if (hosted) {
-    const includes = [{ ...literalPattern(workspace, workspace, hosted.definition.key.at), skips: model.ignoreRules }];
-    add(await scanner.sources('the working tree', workspace, { includes, excludes: [] }));
-  }
+  add(tree);
 
   // The worker makes these itself, and would take one that it was given for the user's.
   const ownerships = new Map<Task, Ownership>();

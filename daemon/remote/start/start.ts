@@ -2,7 +2,7 @@
 
 import fs from 'node:fs';
 import path from 'node:path';
-import { UserError } from '../../../schema/errors';
+import { messageOf, UserError } from '../../../schema/errors';
 import type { RunRequest } from '../../../schema/protocol';
 import type { RemoteInfo, RunRecord } from '../../../schema/reports';
 import { durationMs, sizeBytes } from '../../../schema/units';
@@ -24,6 +24,7 @@ import { sha256 } from '../../system/hash';
 import { newStagingPath } from '../../system/staging';
 import type { FileEntry } from '../../workspace/scan/snapshot';
 import { BOOTSTRAP, INDEXED_BYTES, type Order, packParcel } from '../parcel';
+import { removeOldRecords } from '../retention';
 import { admit, clusterOf, worksOf } from './admission';
 import { gatherSources, type Sources } from './sources';
 import { variablesToSend } from './variables';
@@ -70,7 +71,7 @@ export async function startRemote(
     const run = firstRecordOf(`r${engine.runs.newId()}`, plan, {
       namespace: runtime.namespace,
       user,
-      project: path.basename(plan.workspace),
+      project: request.project ?? path.basename(plan.workspace),
       ...revision,
     });
     const [deadlineAt, retentionMs] = [run.startedAt + durationMs(worker.timeout), durationMs(worker.retention)];
@@ -114,15 +115,32 @@ export async function startRemote(
       archive && !hasLateSources ? fs.readFileSync(archive) : Buffer.alloc(0),
     );
     progress.activity('');
-    await runtime.launch(
-      { stored, script: BOOTSTRAP, parcel, lateSources: hasLateSources ? archive : undefined },
-      progress,
-      lifetime,
+    const isLeaving = !engine.options.isDaemon && !request.foreground;
+    const launch = () =>
+      runtime.launch(
+        { stored, script: BOOTSTRAP, parcel, lateSources: hasLateSources ? archive : undefined, isLeaving },
+        progress,
+        lifetime,
+      );
+    await launch().catch((error) =>
+      isFullOfRecords(error) ? removeOldRecords(runtime).then(launch).catch(adviseOnRecords) : Promise.reject(error),
     );
     return { id: run.id, runtime };
   } finally {
     await removeTree(staging);
   }
+}
+
+/** Only a worker removes expired records otherwise, and none can start. */
+function isFullOfRecords(error: unknown): boolean {
+  return /exceeded quota.*configmaps/.test(messageOf(error));
+}
+
+function adviseOnRecords(error: unknown): never {
+  if (!isFullOfRecords(error)) throw error;
+  throw new UserError(
+    `${messageOf(error)}. Records and logs are ConfigMaps: raise the quota, or delete old ones with the label swage.dev/kind=remote-run`,
+  );
 }
 
 function firstRecordOf(id: string, plan: Plan, remote: RemoteInfo): RunRecord {

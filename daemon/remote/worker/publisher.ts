@@ -2,7 +2,7 @@
 
 import { randomUUID } from 'node:crypto';
 import { messageOf } from '../../../schema/errors';
-import { hasEnded, type RunRecord, type TaskRecord } from '../../../schema/reports';
+import { hasEnded, isFailure, type RunRecord, type TaskRecord } from '../../../schema/reports';
 import type { Engine } from '../../engine/engine';
 import type { RemoteRuntime, StoredRun } from '../../engine/runtime/remote';
 import { backoffMs, sleep, tryOrUndefined } from '../../system/async';
@@ -12,6 +12,10 @@ export class Publisher {
   readonly #prefix = randomUUID().slice(0, 4);
   readonly #logs: LogSender;
   #saved = '';
+  /** Of the engine's run, from which its spans count. */
+  #startedAt: number | undefined;
+  /** What an earlier worker of this run has done. This one finds it cached, but a task has only one end. */
+  readonly #carried = new Map<string, TaskRecord>();
   #queue: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -21,6 +25,18 @@ export class Publisher {
     readonly first: StoredRun,
   ) {
     this.#logs = new LogSender(runtime, first.run.id, this.#prefix);
+  }
+
+  carry({ run, endedLogs }: StoredRun): void {
+    for (const task of run.tasks) if (task.phase === 'succeeded') this.#carried.set(task.name, task);
+    for (const log of endedLogs) if (!this.#logs.ended.includes(log)) this.#logs.ended.push(log);
+  }
+
+  /** Leaves the record as it began, but for the tasks that are done. */
+  giveWay(done: TaskRecord[]): Promise<void> {
+    const { run } = this.first;
+    const tasks = run.tasks.map((task) => done.find(({ name }) => name === task.name) ?? task);
+    return this.insist({ ...run, startedAt: this.#startedAt ?? run.startedAt, tasks }, { hasWorker: false });
   }
 
   /** A log that cannot be stored, as for a quota on ConfigMaps, does not hold the record up. */
@@ -57,6 +73,7 @@ export class Publisher {
 
   #asRemote(local: RunRecord): RunRecord {
     const { id, startedAt, remote } = this.first.run;
+    this.#startedAt = local.startedAt;
     const shift = local.startedAt - startedAt;
     const taskOf = ({ spans, log, cachedLog, tests, failedAttempts, ...task }: TaskRecord): TaskRecord => ({
       ...task,
@@ -73,7 +90,9 @@ export class Publisher {
       durationMs: hasEnded(local.phase) ? Date.now() - startedAt : 0,
       remote,
       services: local.services.map((service) => ({ ...service, log: service.log && this.#logOf(service.log) })),
-      tasks: local.tasks.map(taskOf),
+      tasks: local.tasks.map(
+        (task) => (isFailure(task.phase) ? undefined : this.#carried.get(task.name)) ?? taskOf(task),
+      ),
     };
   }
 
@@ -98,6 +117,6 @@ export class Publisher {
   }
 }
 
-export function isRecordGone(error: unknown): boolean {
+function isRecordGone(error: unknown): boolean {
   return (error as { status?: number }).status === 404;
 }

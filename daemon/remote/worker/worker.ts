@@ -4,23 +4,25 @@ import { messageOf } from '../../../schema/errors';
 import { hasEnded, isFailure, type RunRecord, type TaskRecord } from '../../../schema/reports';
 import type { Engine } from '../../engine/engine';
 import type { PlanRequest } from '../../engine/plan/plan';
-import { EXIT_GAVE_WAY, NO_ROOM, type RemoteRuntime, type Verdict } from '../../engine/runtime/remote';
+import { EXIT_GAVE_WAY, type RemoteRuntime, type Verdict } from '../../engine/runtime/remote';
 import { endedAs } from '../../runs/ended-as';
 import { deferred, ignore, onAbort, orTimeout, sleep } from '../../system/async';
 import { FileThreads } from '../../system/file-threads';
 import type { Order } from '../parcel';
+import { removeOldRecords } from '../retention';
 import { worksOf } from '../start/admission';
+import { carriedTasks, isBlocked, standingAmong } from './crowding';
 import { linkStore, WORKER_KUBECONFIG } from './home';
 import { keepOutputs, warningOfEdits } from './outputs';
 import { Publisher } from './publisher';
 import { SourceLost, WorkerFiles } from './workspace';
 
 const PUBLISH_MS = 300;
-/** How long it waits for room before it asks whether an older run needs its own. */
-const GIVE_WAY_MS = 5000;
+const CROWD_REVIEW_MS = 2500;
+/** Longer than a Job waits between two tries at its pod. */
+const DEADLOCK_MS = 90_000;
 /** How long it stays for a starter who means to fetch. */
 const LINGER_MS = 30_000;
-const MOST_RECORDS = 200;
 
 export class Worker {
   readonly #publisher: Publisher;
@@ -30,7 +32,8 @@ export class Worker {
   readonly #chores: Promise<unknown>[] = [];
   #verdict: Verdict | undefined;
   #record: RunRecord;
-  #isGivingWay = false;
+  /** Set when it gives way: the tasks that it has done. */
+  #carried: TaskRecord[] | undefined;
 
   constructor(
     readonly engine: Engine,
@@ -44,25 +47,25 @@ export class Worker {
   /** Gives the exit code. It is 0 whatever became of the tasks. */
   async work(sources: Buffer): Promise<number> {
     const { order, engine } = this;
-    void this.#heedOthers();
-    this.#chore(this.#removeOldRecords());
+    await this.#heedOthers();
+    this.#chore(removeOldRecords(this.runtime));
     let outputs: Record<string, string> = {};
     try {
       const files = new WorkerFiles(new FileThreads(engine.options.fileWorker), order);
       const uses = await this.#prepare(files, sources);
-      await this.#run(uses.plan.request);
-      if (!this.#isGivingWay) outputs = await keepOutputs(uses, this.#record);
+      await this.#run(uses);
+      if (!this.#carried) outputs = await keepOutputs(uses, this.#record);
       this.#record.warnings.push(...warningOfEdits(uses, files.changed));
     } catch (error) {
       const { phase = 'failed', error: why = messageOf(error) } = this.#verdict ?? {};
       this.#record = endedAs({ ...this.#record, remote: order.stored.run.remote }, phase, engine.runs.masks.hide(why));
     }
-    if (this.#isGivingWay) {
+    if (this.#carried) {
       await engine.close();
       await this.runtime.remark(order.stored.run.id, {
         waiting: 'waiting: there is no room, and an older run goes first',
       });
-      await this.#publisher.insist(order.stored.run, { hasWorker: false });
+      await this.#publisher.giveWay(this.#carried);
       return EXIT_GAVE_WAY;
     }
     await Promise.all(this.#chores);
@@ -82,14 +85,14 @@ export class Worker {
     const { signal } = this.#stop;
     await linkStore(runtime, signal);
     const renewIndex = () => this.#chore(files.tidy().then((index) => runtime.noteSources(order.store.id, index)));
-    const sent = await files.layOut(sources, engine.options.stateFolder, signal).catch((error) => {
+    const tree = await files.layOut(sources, engine.options.stateFolder, signal).catch((error) => {
       if (error instanceof SourceLost) renewIndex();
       throw error;
     });
     if (sources.length || order.hasLateSources) renewIndex();
 
     const cluster = { kubeconfig: WORKER_KUBECONFIG, namespace: runtime.namespace };
-    const request: PlanRequest = { ...order.request, handedSecrets: order.secrets, worker: { cluster, sent } };
+    const request: PlanRequest = { ...order.request, handedSecrets: order.secrets, worker: { cluster, tree } };
     const uses = engine.plan(request);
     // From here on every log and record is masked, also of a task that has no secret of its own.
     for (const text of order.credentials) uses.masks.add(Buffer.from(text));
@@ -98,8 +101,9 @@ export class Worker {
     return uses;
   }
 
-  async #run(request: PlanRequest): Promise<void> {
+  async #run(uses: ReturnType<Engine['plan']>): Promise<void> {
     const { engine } = this;
+    const { request } = uses.plan;
     const { id } = engine.start(engine.project(request.caller.file).model(), request);
     const run = engine.runs.active.find((each) => each.id === id);
     if (!run) throw new Error('the run ended before it began');
@@ -110,31 +114,46 @@ export class Worker {
     };
     onAbort(this.#stop.signal, cancel);
 
-    let stalledSince: number | undefined;
+    void this.#giveWayIfNeeded(uses, run.record, cancel);
     while (!hasEnded(run.record.phase)) {
-      stalledSince = isStalled(run.record) ? (stalledSince ?? Date.now()) : undefined;
-      this.#record = stalledSince ? { ...run.record, phase: 'pending' } : run.record;
+      const isPending = isBlocked(run.record) && !run.record.tasks.some(({ log }) => log);
+      this.#record = isPending ? { ...run.record, phase: 'pending' } : run.record;
       // What is canceled for a deadline ends as timed out, and a task has only one end.
       if (!cutShort) await this.#publisher.publish(this.#record).catch(ignore);
-      if (stalledSince && !cutShort && Date.now() - stalledSince > GIVE_WAY_MS) {
-        stalledSince = Date.now();
-        this.#isGivingWay = (await this.#hasElder()) && isStalled(run.record);
-        if (this.#isGivingWay) cancel();
-      }
       await orTimeout(PUBLISH_MS, run.ended);
     }
     this.#record = withEnd(structuredClone(run.record), cutShort, this.#verdict);
   }
 
+  async #giveWayIfNeeded(uses: ReturnType<Engine['plan']>, record: RunRecord, cancel: () => void): Promise<void> {
+    for (let [blocked, deadlocked] = [0, 0]; !hasEnded(record.phase) && !this.#verdict; await sleep(CROWD_REVIEW_MS)) {
+      blocked = isBlocked(record) ? blocked + 1 : 0;
+      const others = blocked > 1 ? await this.runtime.list().catch(ignore) : undefined;
+      const { hasBlockedElder, isLastOfAllBlocked } = standingAmong(others ?? [], this.order.stored.run);
+      deadlocked = isLastOfAllBlocked ? deadlocked + 1 : 0;
+      if (!hasBlockedElder || !isBlocked(record) || this.#verdict) continue;
+      this.#carried = carriedTasks(uses, structuredClone(record));
+      if (this.#carried) return cancel();
+      if (deadlocked * CROWD_REVIEW_MS > DEADLOCK_MS)
+        this.#end({
+          phase: 'scheduling-failed',
+          error: 'the runs in the namespace all waited for room that they held themselves, and this was the youngest',
+          at: Date.now(),
+        });
+    }
+  }
+
+  #end(verdict: Verdict): void {
+    this.#verdict ??= verdict;
+    this.#stop.abort();
+  }
+
   async #heedOthers(): Promise<void> {
     const { run, deadlineAt } = this.order.stored;
-    const end = (verdict: Verdict) => {
-      this.#verdict ??= verdict;
-      this.#stop.abort();
-    };
+
     const timeUp = async () => {
       while (Date.now() < deadlineAt) await sleep(Math.min(deadlineAt - Date.now(), 3600_000));
-      end({
+      this.#end({
         phase: 'timed-out',
         error: `the run's time was up. "timeout" in the environment's "worker" sets it`,
         at: deadlineAt,
@@ -142,41 +161,20 @@ export class Worker {
     };
     void timeUp();
     const heed: Parameters<RemoteRuntime['follow']>[1] = (sighting) => {
+      if (sighting && !sighting.hasWorker) this.#publisher.carry(sighting);
       if (sighting?.isFetched) this.#fetched.resolve();
-      if (sighting?.verdict) end(sighting.verdict);
+      if (sighting?.verdict) this.#end(sighting.verdict);
       // Nobody could see or stop a run whose record has been deleted.
-      if (!sighting) end({ phase: 'canceled', error: 'its record was deleted', at: Date.now() });
+      if (!sighting) this.#end({ phase: 'canceled', error: 'its record was deleted', at: Date.now() });
     };
     const follow = () => this.runtime.follow(run.id, heed, new AbortController().signal).then(() => true, ignore);
     while (!(await follow())) await sleep(1000);
-  }
-
-  /** Workers that fill a quota would all wait for ever for room for their tasks. So only the oldest waits. */
-  async #hasElder(): Promise<boolean> {
-    const { id, startedAt } = this.order.stored.run;
-    const others = (await this.runtime.list().catch(ignore)) ?? [];
-    const isElder = ({ run }: { run: RunRecord }) =>
-      run.startedAt < startedAt || (run.startedAt === startedAt && run.id < id);
-    return others.some(
-      (other) => other.hasWorker && !other.isAbandoned && !hasEnded(other.run.phase) && isElder(other),
-    );
-  }
-
-  async #removeOldRecords(): Promise<void> {
-    const over = (await this.runtime.list()).filter(({ run, isAbandoned }) => isAbandoned || hasEnded(run.phase));
-    for (const [index, { run, expiresAt }] of over.sort((a, b) => b.run.startedAt - a.run.startedAt).entries())
-      if (index >= MOST_RECORDS || expiresAt <= Date.now()) await this.runtime.remove(run.id);
   }
 
   /** The next worker does what this one could not. */
   #chore(work: Promise<unknown>): void {
     this.#chores.push(work.catch((error) => console.error(messageOf(error))));
   }
-}
-
-/** No command has run yet, so the run could begin again without harm. */
-function isStalled({ tasks, services }: RunRecord): boolean {
-  return !tasks.some(({ log }) => log) && [...tasks, ...services].some(({ activity = '' }) => NO_ROOM.test(activity));
 }
 
 const isStopped = ({ phase }: TaskRecord) => phase === 'canceled' || phase === 'aborted';

@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { Readable } from 'node:stream';
 import { UserError } from '../../../schema/errors';
+import { foldersAbove } from '../../analysis/paths';
 import { readArchive } from '../../cache/archive';
 import { openArchive } from '../../cache/backends';
 import { SHA256 } from '../../cache/entry';
@@ -44,7 +45,7 @@ export class WorkerFiles {
     this.#store = new Store(path.join(WORKER.store, 'sources'), threads);
   }
 
-  /** Gives the path of each file and folder. */
+  /** Gives the paths that a host task sees. */
   async layOut(sources: Buffer, stateFolder: string, signal: AbortSignal): Promise<Set<string>> {
     const { files, checkouts, privateFiles, hasLateSources, request } = this.order;
     const at = (base: string) => (file: SentFile) => ({ ...file, path: path.join(base, file.path) });
@@ -85,8 +86,8 @@ export class WorkerFiles {
       if (kind === 'file') this.#stamps.set(target, lstatIfPresent(target)?.mtimeMs);
     const ignored = new Set(items.flatMap((item) => (item.isIgnored ? item.path : [])));
     ignoreRulesOf(path.dirname(request.caller.file)).assumeTracked([...sent].filter((target) => !ignored.has(target)));
-    // It only marks where the repository began.
-    return new Set([...sent].filter((target) => path.basename(target) !== '.git'));
+    const tree = items.flatMap((item) => (item.isOfTree ? item.path : []));
+    return new Set([WORKER.root, ...tree, ...foldersAbove(tree)]);
   }
 
   /** The files that were sent, and that a task has since changed or removed. */

@@ -81,7 +81,8 @@ async function troubleOf(
     const isPassing = /serviceaccount "default" not found|status unknown for quota/.test(refusal?.message ?? '');
     return (
       refusal && {
-        text: `the cluster refuses its pod: ${refusal.message}`,
+        // Each try names another pod.
+        text: `the cluster refuses its pod: ${refusal.message?.replace(/^(Error creating: )?pods "[^"]*" is forbidden: /, '')}`,
         isRefusal: true,
         patienceMs: isPassing ? PATIENCE_MS.slow : PATIENCE_MS.refused,
       }

@@ -2,13 +2,14 @@ import type { V1Pod, V1SelfSubjectReview } from '@kubernetes/client-node';
 import type { ClusterDefinition } from '../../../../schema/environment';
 import { messageOf, UserError } from '../../../../schema/errors';
 import type { Progress } from '../../../engine/runtime/progress';
-import type { Launch, ReadStore, RemoteRuntime, Verdict } from '../../../engine/runtime/remote';
+import { type Launch, NO_ROOM, type ReadStore, type RemoteRuntime, type Verdict } from '../../../engine/runtime/remote';
 import { isTaskEnd } from '../../../engine/runtime/task-end';
-import { abortable, ignore, withSignals } from '../../../system/async';
+import { abortable, deferred, ignore, withSignals } from '../../../system/async';
 import { logFailure } from '../../../system/cleanup';
 import { LABEL } from '../../container/labels';
 import { hasStatus } from '../client/api';
 import type { Cluster } from '../client/cluster';
+import { whenThereIsRoom } from '../client/quota';
 import { isAllowed, type Right } from '../client/rights';
 import { isReady } from '../pods/pod-status';
 import { Records } from './records';
@@ -68,12 +69,18 @@ export class ClusterRemote implements RemoteRuntime {
     const { id } = launch.stored.run;
     const job = this.#jobOf(id);
     try {
-      await job.create(launch, progress.signal);
+      await whenThereIsRoom(progress, () => job.create(launch, progress.signal));
       await this.#records.create(launch.stored);
       progress.signal.throwIfAborted();
       await job.start(launch);
-      const started = this.#shepherd(job, launch, progress, lifetime);
+      const queued = deferred();
+      const tell = (text: string) => {
+        if (NO_ROOM.test(text)) queued.resolve();
+        if (launch.lateSources) progress.activity(text);
+      };
+      const started = this.#shepherd(job, tell, lifetime);
       started.catch(ignore);
+      if (launch.isLeaving) await abortable(Promise.race([started, queued.promise]), progress.signal);
       if (!launch.lateSources) return;
       progress.activity('waiting for the worker, since the sources are too large to leave for it');
       const pod = await abortable(started, progress.signal);
@@ -106,20 +113,14 @@ export class ClusterRemote implements RemoteRuntime {
   }
 
   /** A worker that cannot start cannot say so itself. */
-  async #shepherd(
-    job: WorkerJob,
-    { stored, lateSources }: Launch,
-    progress: Progress,
-    lifetime: AbortSignal,
-  ): Promise<string> {
-    const { id } = stored.run;
+  async #shepherd(job: WorkerJob, tell: (text: string) => void, lifetime: AbortSignal): Promise<string> {
+    const { id } = job;
     let last: string | undefined;
     const activity = (waiting: string) => {
-      // Each of the cluster's refusals names another pod.
-      const text = waiting.replace(/Error creating: pods "[^"]*" is forbidden: /, '').replace('its pod', 'its worker');
+      const text = waiting.replace('its pod', 'its worker');
       if (text === last) return;
       last = text;
-      if (lateSources) progress.activity(text);
+      tell(text);
       this.#records.remark(id, { waiting: text }).catch(ignore);
     };
     try {
@@ -138,7 +139,9 @@ export class ClusterRemote implements RemoteRuntime {
           at: Date.now(),
         };
         if (!(await this.#records.read(id))?.hasWorker && !hasStatus(error, 401, 403))
-          await this.end(id, verdict, { isAtOnce: true });
+          await this.end(id, verdict, { isAtOnce: true }).then(
+            () => /^its volume/.test(error.message) && this.#store.removeIfUnbound(),
+          );
       }
       throw error;
     }

@@ -54,14 +54,20 @@ export class RemoteStore {
       { volumeSize, storageClass: definition.storageClass },
     );
     const [claim, index] = await Promise.all([
-      cluster.api.call<V1PersistentVolumeClaim>(cluster.path('persistentvolumeclaims', NAME)),
+      this.#claim(),
       cluster.api.get<V1ConfigMap>(cluster.path('configmaps', NAME)),
     ]);
-    if (claim.metadata?.deletionTimestamp)
+    if (!claim || claim.metadata?.deletionTimestamp)
       throw new UserError(`the claim ${NAME} is being deleted. Try again when it has gone`);
     const storeId = claim.metadata?.uid ?? '';
     const isCurrent = index?.metadata?.ownerReferences?.[0]?.uid === storeId;
     return { storeId, sources: Buffer.from((isCurrent && index?.binaryData?.sources) || '', 'base64') };
+  }
+
+  /** A claim that never got a disk holds nothing, and would keep its storage class for ever. */
+  async removeIfUnbound(): Promise<void> {
+    if ((await this.#claim())?.status?.phase === 'Pending')
+      await this.cluster.api.delete(this.cluster.path('persistentvolumeclaims', NAME));
   }
 
   async noteSources(uid: string, sources: Buffer): Promise<void> {
@@ -115,7 +121,9 @@ export class RemoteStore {
       });
     const first = worker && (await through(worker.metadata?.name ?? '').then((value) => ({ value }), ignore));
     progress.signal.throwIfAborted();
-    return first ? first.value : this.#inPod({ isRoot: false }, progress, through);
+    if (first) return first.value;
+    if (!(await this.#claim())) throw new UserError(`the outputs are gone: the claim ${NAME} has been deleted`);
+    return this.#inPod({ isRoot: false }, progress, through);
   }
 
   async open(signal: AbortSignal): Promise<void> {
@@ -125,6 +133,10 @@ export class RemoteStore {
     ).catch((error) => {
       throw error instanceof PodRefused ? new UserError(`${CLOSED_CLAIM}, and delete the claim ${NAME}`) : error;
     });
+  }
+
+  #claim(): Promise<V1PersistentVolumeClaim | undefined> {
+    return this.cluster.api.get(this.cluster.path('persistentvolumeclaims', NAME));
   }
 
   async #run(pod: string, script: string, io: Parameters<typeof runToEnd>[2]): Promise<void> {
