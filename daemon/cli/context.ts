@@ -27,7 +27,7 @@ export class Context {
   #file: string | undefined;
   #historyFolder: string | undefined;
   #connection: Promise<Connection> | undefined;
-  #closeEngine: (() => Promise<void>) | undefined;
+  #engine: ReturnType<typeof import('../server/main').serveInProcess> | undefined;
 
   constructor(
     readonly program: Command,
@@ -113,9 +113,7 @@ export class Context {
 
   connect(): Promise<Connection> {
     if (!this.#connection) {
-      this.#connection = this.usesDaemon
-        ? connect(this.address, this.daemonScript)
-        : Promise.resolve(this.#startEngine());
+      this.#connection = this.connectApart();
       // `mcp` may outlive a daemon, and then connects again.
       void this.#connection
         .then(
@@ -129,9 +127,9 @@ export class Context {
     return this.#connection;
   }
 
-  /** A further connection, for work that ends when that closes. An engine in this process takes only one. */
-  async connectApart(): Promise<Connection | undefined> {
-    return this.usesDaemon ? connect(this.address, this.daemonScript) : undefined;
+  /** A further connection, for work that ends when that closes. */
+  async connectApart(): Promise<Connection> {
+    return this.usesDaemon ? connect(this.address, this.daemonScript) : this.#connectInProcess();
   }
 
   readonly call: Connection['call'] = async (method, params) => (await this.connect()).call(method, params);
@@ -158,7 +156,7 @@ export class Context {
   }
 
   async close(): Promise<void> {
-    await this.#closeEngine?.();
+    await this.#engine?.close();
   }
 
   #skippedHint(file: string | undefined): string {
@@ -168,11 +166,10 @@ export class Context {
       : '';
   }
 
-  #startEngine(): Connection {
-    const engine = loadBundle<typeof import('../server/main')>('engine', this.address.runtimeFolder).serveInProcess(
+  #connectInProcess(): Connection {
+    this.#engine ??= loadBundle<typeof import('../server/main')>('engine', this.address.runtimeFolder).serveInProcess(
       this.address,
     );
-    this.#closeEngine = engine.close;
-    return new Connection(engine.stream);
+    return new Connection(this.#engine.open());
   }
 }

@@ -3,6 +3,7 @@ import { codeOf, EXIT_INTERRUPTED, messageOf, UserError } from '../../schema/err
 import { BUILD } from '../system/build';
 import { Context } from './context';
 import { hasShownRun } from './foreground';
+import { meansOwnTask } from './own-tasks';
 import { addRunCommands } from './run-commands';
 
 /** The error from writing to stdout, such as a full disk. */
@@ -25,14 +26,17 @@ async function main(argv: string[]): Promise<void> {
     .configureHelp({ showGlobalOptions: true })
     .exitOverride();
   const context = new Context(program, argv.slice(dashes + 1), process.env, process.cwd());
-  // `run` and `sandbox exec` must start fast, so the other commands are loaded only when needed.
-  if (argv[0] === 'sandbox') (await import('./sandbox-commands')).addSandboxCommands(program, context);
-  else addRunCommands(program, context);
-  if (argv[0] !== 'run' && argv[0] !== 'sandbox') (await import('./other-commands')).addOtherCommands(program, context);
+  const words = argv.slice(0, dashes);
   try {
-    await program.parseAsync(argv.slice(0, dashes), { from: 'user' });
+    if (await meansOwnTask(context, words)) words.unshift('run');
+    // `run` and `sandbox exec` must start fast, so the other commands are loaded only when needed.
+    if (words[0] === 'sandbox') (await import('./sandbox-commands')).addSandboxCommands(program, context);
+    else addRunCommands(program, context);
+    if (words[0] !== 'run' && words[0] !== 'sandbox')
+      (await import('./other-commands')).addOtherCommands(program, context);
+    await program.parseAsync(words, { from: 'user' });
   } catch (error) {
-    context.exitCode = report(error, context, argv.slice(0, dashes).includes('--json'));
+    context.exitCode = report(error, context, words.includes('--json'));
   }
   await context.close();
   await Promise.all(

@@ -12,7 +12,7 @@ interface Creation {
   activity?: string;
   state: 'starting' | 'created' | 'failed';
   /** The daemon then removes what there is of it. */
-  stop?(): void;
+  stop(): void;
 }
 
 /** By name, until a call has told how it ended. */
@@ -33,12 +33,11 @@ export async function create(context: Context, request: Request, waitSeconds: nu
   }
 }
 
-/** Says whether it has stopped one that was starting. */
+/** Says whether it was still starting. */
 export function abandon(name: string): boolean {
   const creation = creations.get(name);
-  if (creation?.state === 'starting' && !creation.stop) return false;
   creations.delete(name);
-  creation?.stop?.();
+  creation?.stop();
   return creation?.state === 'starting';
 }
 
@@ -58,17 +57,17 @@ async function joinable({ call, caller }: Context, request: Request): Promise<Cr
 }
 
 async function begin(context: Context, request: Request): Promise<Creation> {
-  const { connection, close, isApart } = await context.connectApart();
+  const connection = await context.connectApart();
   const rival = creations.get(request.name);
   if (rival?.state === 'starting') {
-    close();
+    connection.close();
     return (await joinable(context, request)) ?? rival;
   }
   const creation: Creation = {
     request,
     result: connection.call('sandbox.create', request),
     state: 'starting',
-    stop: isApart ? close : undefined,
+    stop: () => connection.close(),
   };
   const stopListening = connection.on('request.progress', ({ text }) => {
     creation.activity = text || undefined;
@@ -76,7 +75,7 @@ async function begin(context: Context, request: Request): Promise<Creation> {
   const end = (state: Creation['state']) => () => {
     creation.state = state;
     stopListening();
-    close();
+    connection.close();
   };
   creation.result.then(end('created'), end('failed')).catch(ignore);
   creations.set(request.name, creation);

@@ -23,7 +23,7 @@ const PROGRESS_SECONDS = 3;
 export interface Link {
   caller(options?: { env?: string }): Caller;
   connect(): Promise<Connection>;
-  connectApart(): Promise<Connection | undefined>;
+  connectApart(): Promise<Connection>;
 }
 
 /** Resolves when the client has left. */
@@ -32,10 +32,7 @@ export async function serve(link: Link): Promise<void> {
   const daemon: Omit<Context, 'signal'> = {
     caller: (env) => link.caller({ env }),
     connect: () => link.connect(),
-    async connectApart() {
-      const own = await link.connectApart();
-      return { connection: own ?? (await link.connect()), close: () => own?.close(), isApart: !!own };
-    },
+    connectApart: () => link.connectApart(),
     call: async (method, params) => (await link.connect()).call(method, params),
   };
   for (const { name, description, annotations, input: inputSchema, act } of TOOLS)

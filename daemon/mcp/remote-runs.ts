@@ -19,7 +19,7 @@ const started = new Map<string, OwnRun>();
 
 /** Starts any run, since only the daemon knows whether it will be remote. */
 export async function startAndAttend(context: Context, request: Params<'run.start'>): Promise<string> {
-  const { connection, close } = await context.connectApart();
+  const connection = await context.connectApart();
   const over = deferred();
   let id: string | undefined;
   // The first updates come before the id.
@@ -34,7 +34,7 @@ export async function startAndAttend(context: Context, request: Params<'run.star
   const stopListening = connection.on('run.updated', take);
   void Promise.race([over.promise, connection.closed]).then(() => {
     stopListening();
-    close();
+    connection.close();
     const own = id && started.get(id);
     if (own) own.isAttended = hasEnded(own.record.phase);
     over.resolve();

@@ -11,8 +11,8 @@ export interface Context {
   caller(environment?: string): Caller;
   call: Connection['call'];
   connect(): Promise<Connection>;
-  /** The daemon stops what was asked on it when it closes, if it `isApart`. */
-  connectApart(): Promise<{ connection: Connection; close(): void; isApart: boolean }>;
+  /** The daemon stops what was asked on it when it closes. */
+  connectApart(): Promise<Connection>;
   /** Aborts when the client withdraws the call. */
   signal: AbortSignal;
 }
@@ -34,12 +34,12 @@ export async function callWhileWanted<M extends Method>(
   method: M,
   params: Params<M>,
 ): Promise<Result<M>> {
-  const { connection, close } = await context.connectApart();
+  const connection = await context.connectApart();
   try {
     context.signal.throwIfAborted();
     return await abortable(connection.call(method, params), context.signal);
   } finally {
-    close();
+    connection.close();
   }
 }
 

@@ -102,7 +102,9 @@ export class RemoteRuns {
   }
 
   fetch(run: FollowedRun, caller: Caller, names: string[] | undefined, progress: Progress): Promise<Fetched> {
-    return fetchOutputs(this.uses.engine, run, caller, names, progress);
+    const letWorkerGo = () =>
+      hasEnded(run.record.phase) && run.runtime.remark(run.id, { isFetched: true }).catch(ignore);
+    return fetchOutputs(this.uses.engine, run, caller, names, progress).finally(letWorkerGo);
   }
 
   /** For the client that waits for a run: every update, and the last one only when the outputs have come back. */
@@ -130,7 +132,7 @@ export class RemoteRuns {
         failed: [{ name: remote.outputs?.join(', ') ?? '', error: messageOf(error) }],
       }),
     );
-    await run.runtime.remark(run.id, { isFetched: true }).catch(ignore);
+
     const troubles = failed.map(({ name, error }) => `the outputs of ${name} did not come back: ${error}`);
     const notesOf = (name: string) => tasks.find((each) => each.name === name)?.notes ?? [];
     tell({

@@ -1,21 +1,24 @@
 import { type EndPhase, hasEnded, type RunRecord, type TaskRecord } from '../../schema/reports';
 
-/** Ends the record of a run that was cut short. What was at work takes the run's phase, or else what was next. */
+const isAtWork = ({ phase }: TaskRecord) => phase === 'starting' || phase === 'running';
+
+/** The tasks that are at work, or else the next, since some task must tell why its run has ended. */
+export function cutShortOf({ tasks }: RunRecord): TaskRecord[] {
+  return tasks.some(isAtWork) ? tasks.filter(isAtWork) : tasks.filter(({ phase }) => phase === 'pending').slice(0, 1);
+}
+
+/** Ends the record of a run that did not end it itself. */
 export function endedAs(run: RunRecord, phase: EndPhase, error: string): RunRecord {
-  const isAtWork = (task: TaskRecord) => task.phase === 'starting' || task.phase === 'running';
-  const next = run.tasks.some(isAtWork) ? undefined : run.tasks.find((task) => task.phase === 'pending');
+  const cutShort = new Set(run.remote ? cutShortOf(run) : run.tasks.filter(isAtWork));
   const tasks = run.tasks.map((task): TaskRecord => {
     const still = { ...task, activity: undefined, upload: undefined };
     if (hasEnded(task.phase)) return still;
-    return isAtWork(task) || (task === next && run.remote)
-      ? { ...still, phase, error }
-      : { ...still, phase: 'canceled' };
+    return cutShort.has(task) ? { ...still, phase, error } : { ...still, phase: 'canceled' };
   });
-  const isTold = !run.remote || tasks.some((task) => task.error === error);
   return {
     ...run,
     phase,
-    warnings: isTold ? run.warnings : [...run.warnings, error],
+    warnings: cutShort.size || !run.remote ? run.warnings : [...run.warnings, error],
     services: run.services.map((service) => (service.phase === 'failed' ? service : { ...service, phase: 'stopped' })),
     tasks,
   };

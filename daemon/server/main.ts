@@ -13,8 +13,8 @@ export { runWorker } from './remote-worker';
 // One run's signal has a listener for each of its tasks.
 setMaxListeners(0);
 
-/** The same engine and the same protocol, over a stream in place of a socket. */
-export function serveInProcess(address: Address): { stream: Duplex; close(): Promise<void> } {
+/** The same engine and the same protocol, over streams in place of a socket. */
+export function serveInProcess(address: Address): { open(): Duplex; close(): Promise<void> } {
   const server = new Server(address, __dirname, undefined);
   const end = (other: () => Duplex) =>
     new Duplex({
@@ -29,10 +29,13 @@ export function serveInProcess(address: Address): { stream: Duplex; close(): Pro
         done(error);
       },
     });
-  const client: Duplex = end(() => ours);
-  const ours: Duplex = end(() => client);
-  serve(server, ours);
-  return { stream: client, close: () => server.close() };
+  const open = () => {
+    const client: Duplex = end(() => ours);
+    const ours: Duplex = end(() => client);
+    serve(server, ours);
+    return client;
+  };
+  return { open, close: () => server.close() };
 }
 
 export async function runDaemon(address: Address): Promise<void> {

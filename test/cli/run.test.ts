@@ -175,3 +175,13 @@ it('needs no engine for up, down and ps in a project without containers', async 
   const env = { DOCKER_HOST: `unix://${p.dir}/none.sock` };
   for (const command of ['up', 'down', 'ps']) expect(await p.swage([command], { env })).toMatchObject({ code: 0 });
 });
+
+it('still runs tasks that have the names of later commands', async () => {
+  const p = project({
+    'swage.yaml': { tasks: { fetch: { cmds: ['echo fetched'] }, sandbox: { cmds: ['echo played'] } } },
+  });
+  expect(phasesOf(await p.json(['fetch', 'sandbox', '--force']))).toEqual({ fetch: 'succeeded', sandbox: 'succeeded' });
+  expect((await p.swage(['--file', 'swage.yaml', 'sandbox'])).stdout).toBe('sandbox | played\n');
+  expect(await p.json(['sandbox', 'ls'])).toEqual({ sandboxes: [] });
+  expect((await p.swage(['fetch', 'r000000000abc'])).stderr).toContain('remote runs are on a cluster');
+});

@@ -212,3 +212,9 @@ it('masks secrets, however the report escapes them', async () => {
   const { found } = await outcomeIn(rig, { env: { KEY: 'top&secret' } });
   expect(found).toMatchObject([{ name: 'as ***', failures: [{ message: '***' }] }]);
 });
+
+it('gives the tests of a task that printed to a terminal', async () => {
+  const rig = engineRig({ test: TEST }, { in: PASSING });
+  const { lines, counts } = await outcomeIn(rig, { terminal: { columns: 80, rows: 24 } });
+  expect([counts.id.at(-1), lines]).toEqual(['t', ['sum / adds, passed']]);
+});

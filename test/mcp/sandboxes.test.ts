@@ -12,7 +12,7 @@ const edit = (path: string, from: string, to: string) =>
 
 async function agent(tasks: object, files = {}) {
   const p = project({ 'swage.yaml': { tasks }, ...files });
-  const { call } = await agentOf(p);
+  const { call } = await agentOf(p, ['--no-daemon']);
   const box = (tool: string, input = {}, signal?: AbortSignal) =>
     call(`sandbox_${tool}`, { sandbox: 'fix', ...input }, signal);
   return { p, call, box };

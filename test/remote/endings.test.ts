@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect, it } from 'vitest';
-import { REDIS } from '../rigs/cluster';
+import { podGate, REDIS } from '../rigs/cluster';
 import { phasesOf, until } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
 import { team, workerOf } from './rig';

@@ -111,7 +111,7 @@ describeWith('cluster', 'a remote run', () => {
         },
       },
       'src/a': 'one\n',
-      'src/large': randomBytes(1_500_000),
+      'src/large': randomBytes(2_500_000),
       notes: 'noted\n',
       ignored: '',
       ugly: '',
@@ -126,9 +126,12 @@ describeWith('cluster', 'a remote run', () => {
     first.write('.gitignore', 'ignored\ndist\n');
     const ran = await first.ask('check', 'deploy', 'format', '--remote');
     expect(ran.code, ran.output).toBe(0);
-    expect(ran.stdout).toMatch(
-      /check +\| noted\ncheck +\| one\ncheck +\| someone none\n(check +\| ls: \S+: No such.*\n){3}/,
-    );
+    expect(ran.stdout.match(/(?<=^check +\| ).*/gm)).toEqual([
+      'noted',
+      'one',
+      'someone none',
+      ...Array(3).fill(expect.stringContaining('No such file')),
+    ]);
     expect(ran.stdout).toMatch(/deploy \| is \*+/);
     expect(ran.stderr).toMatch(/deploy: its outputs cannot be fetched: leak holds a secret/);
     expect(ran.stderr).toMatch(/build: its outputs hold the worker's path/);
@@ -144,7 +147,8 @@ describeWith('cluster', 'a remote run', () => {
     await ns.kubectl('create', 'quota', 'full', '--hard=pods=0');
     await until(async () => JSON.parse(await ns.kubectl('get', 'quota', 'full', '-o', 'json')).status.used);
     const id = await second.detach('build');
-    expect(await ns.get('secrets')).toHaveLength(1);
+    const parts = (await ns.get('secrets')).flatMap(({ data }) => Object.values<string>(data));
+    expect(Buffer.byteLength(parts.join(''), 'base64')).toBeLessThan(files['src/large'].length);
     await until(async () => /exceeded quota/.test((await second.show(id)).tasks[0].activity));
     expect(await second.show(id)).toMatchObject({ phase: 'pending' });
     await second.swage(['daemon', 'stop']);

@@ -5,7 +5,7 @@ import { hasEnded, isFailure, type RunRecord, type TaskRecord } from '../../../s
 import type { Engine } from '../../engine/engine';
 import type { PlanRequest } from '../../engine/plan/plan';
 import { EXIT_GAVE_WAY, type RemoteRuntime, type Verdict } from '../../engine/runtime/remote';
-import { endedAs } from '../../runs/ended-as';
+import { cutShortOf, endedAs } from '../../runs/ended-as';
 import { deferred, ignore, onAbort, orTimeout, sleep } from '../../system/async';
 import { FileThreads } from '../../system/file-threads';
 import type { Order } from '../parcel';
@@ -182,9 +182,7 @@ const isStopped = ({ phase }: TaskRecord) => phase === 'canceled' || phase === '
 /** `cutShort` is the record as it was when the verdict came. */
 function withEnd(run: RunRecord, cutShort: RunRecord | undefined, verdict: Verdict | undefined): RunRecord {
   if (verdict && cutShort && run.phase !== 'succeeded') {
-    const wasAtWork = new Set(
-      cutShort.tasks.flatMap(({ name, phase }) => (phase === 'starting' || phase === 'running' ? name : [])),
-    );
+    const wasAtWork = new Set(cutShortOf(cutShort).map(({ name }) => name));
     // A cancel ends things as it does in a local run.
     const end = { ...(verdict.phase !== 'canceled' && { phase: verdict.phase }) };
     const tasks = run.tasks.map((task) =>

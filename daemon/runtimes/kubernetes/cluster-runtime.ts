@@ -13,6 +13,7 @@ import { LABEL, sandboxContext } from '../container/labels';
 import { ApiError, hasStatus } from './client/api';
 import { Cluster } from './client/cluster';
 import { Informer } from './client/informer';
+import { whenThereIsRoom } from './client/quota';
 import { findingsOn } from './findings';
 import { ClusterObserver } from './observer';
 import { attach } from './pods/attach';
@@ -126,7 +127,10 @@ export class ClusterRuntime implements Capabilities {
 
   async #open(spec: PlaceSpec, progress: Progress): Promise<Place> {
     await abortable(this.#contact(), progress.signal);
-    return this.#places.open(spec, { pull: this.#toPull.delete(spec.task.image ?? '') }, progress);
+    const options = { pull: this.#toPull.delete(spec.task.image ?? '') };
+    const open = () => this.#places.open(spec, options, progress);
+    if (!this.cluster.context.worker) return open();
+    return whenThereIsRoom(progress, open, () => this.#places.makeRoom());
   }
 
   async #findService(spec: ServiceSpec, start: LoggedProgress): Promise<ServiceDriver> {

@@ -27,7 +27,7 @@ export function recordOfCached({ content, counts }: StoredTests): TaskRecord['te
 
 export function loadTests({ runs, store }: { runs: Runs; store: Store }, id: string): TestResults {
   const hash = /^cache\/([0-9a-f]{64})$/.exec(id)?.[1];
-  const file = hash ? store.blobFile(hash) : /^\w+\/\d+$/.test(id) && fileBesideLog(runs, id);
+  const file = hash ? store.blobFile(hash) : /^\w+\/\d+t?$/.test(id) && fileBesideLog(runs, id);
   const results = file ? readJson<TestResults>(file) : undefined;
   if (!Array.isArray(results?.tests))
     throw new UserError('its tests are no longer stored. Run it again', { exitCode: EXIT_NOT_FOUND });

@@ -21,8 +21,8 @@ export class Informer<T extends KubernetesObject> {
     readonly api: Api,
     readonly path: string,
     readonly labelSelector: string | undefined,
-    /** `onCut` is told when the watch fails, so that `all` may be out of date. */
-    readonly options: { onlyMetadata?: boolean; onCut?(): void } = {},
+    /** `onCut` is told when the watch fails, so that `all` may be out of date, and `onRelist` how each new list went. */
+    readonly options: { onlyMetadata?: boolean; onCut?(): void; onRelist?(error?: unknown): void } = {},
   ) {}
 
   get all(): T[] {
@@ -91,7 +91,13 @@ export class Informer<T extends KubernetesObject> {
     let version: string | undefined = listedAt;
     while (!signal.aborted) {
       try {
-        version ??= await this.#list(signal);
+        if (version === undefined) {
+          version = await this.#list(signal).catch((error) => {
+            this.options.onRelist?.(error);
+            throw error;
+          });
+          this.options.onRelist?.();
+        }
         const from: string = version;
         const watch = () =>
           this.#watchFrom(from, signal).catch((error) => {

@@ -6,7 +6,11 @@ import { hasStatus } from './api';
 const RETRY_MS = 2000;
 
 /** Repeats a write that a quota on the number of objects refuses. One on pods shows later, in their Job's events. */
-export async function whenThereIsRoom<T>({ signal, activity }: Progress, write: () => Promise<T>): Promise<T> {
+export async function whenThereIsRoom<T>(
+  { signal, activity }: Progress,
+  write: () => Promise<T>,
+  makeRoom?: () => void,
+): Promise<T> {
   for (;;) {
     try {
       return await write();
@@ -14,6 +18,7 @@ export async function whenThereIsRoom<T>({ signal, activity }: Progress, write: 
       const quota = hasStatus(error, 403) && /exceeded quota.*/.exec(messageOf(error));
       if (!quota) throw error;
       activity(`waiting: ${quota[0]}`);
+      makeRoom?.();
       await sleep(RETRY_MS, signal);
     }
   }

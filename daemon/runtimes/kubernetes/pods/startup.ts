@@ -8,6 +8,7 @@ import type { Cluster } from '../client/cluster';
 import { obstacleOf, unschedulableBecause } from './pod-status';
 
 const REVIEW_MS = 1000;
+const REVIEWS_PER_TRY = 3;
 /** How long each kind of trouble may last before it counts as a failure. */
 const PATIENCE_MS = { refused: 1000, noClass: 3000, mount: 10_000, slow: 120_000, scaling: 600_000 };
 
@@ -42,6 +43,7 @@ export function awaitStartup<T>(cluster: Cluster, startup: Startup<T>): Promise<
 async function watchForTrouble(cluster: Cluster, startup: Startup<unknown>, signal: AbortSignal): Promise<never> {
   let since: number | undefined;
   let kind: string | undefined;
+  let refusals = 0;
   for (;;) {
     await sleep(REVIEW_MS, signal);
     const trouble = await troubleOf(cluster, startup);
@@ -54,6 +56,18 @@ async function watchForTrouble(cluster: Cluster, startup: Startup<unknown>, sign
     startup.activity(`waiting: ${trouble.text}`);
     // A remote run waits its turn, for as long as its timeout allows.
     if (NO_ROOM.test(trouble.text) && (startup.makeRoom() || cluster.context.worker)) since = Date.now();
+    // A Job that was refused waits up to a minute before its next try, unless it is changed.
+    if (
+      cluster.context.worker &&
+      trouble.isRefusal &&
+      startup.owner.resource === 'jobs' &&
+      ++refusals % REVIEWS_PER_TRY === 0
+    )
+      await cluster.api
+        .merge(cluster.path('jobs', startup.owner.name), {
+          metadata: { annotations: { 'swage.dev/tries': `${refusals / REVIEWS_PER_TRY}` } },
+        })
+        .catch(ignore);
     if (Date.now() - since >= trouble.patienceMs)
       throw new (trouble.isRefusal ? PodRefused : TaskEnd)('scheduling-failed', trouble.text);
   }

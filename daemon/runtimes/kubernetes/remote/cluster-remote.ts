@@ -138,10 +138,10 @@ export class ClusterRemote implements RemoteRuntime {
           error: `the worker did not start: ${messageOf(error)}`,
           at: Date.now(),
         };
-        if (!(await this.#records.read(id))?.hasWorker && !hasStatus(error, 401, 403))
-          await this.end(id, verdict, { isAtOnce: true }).then(
-            () => /^its volume/.test(error.message) && this.#store.removeIfUnbound(),
-          );
+        if (!(await this.#records.read(id))?.hasWorker && !hasStatus(error, 401, 403)) {
+          if (/^its volume/.test(error.message)) await this.#store.removeIfUnbound();
+          await this.end(id, verdict, { isAtOnce: true });
+        }
       }
       throw error;
     }

@@ -1,6 +1,7 @@
 // A record says how far a run has come, and its worker's Job whether it can come any further.
 
 import type { V1ConfigMap, V1Job } from '@kubernetes/client-node';
+import { messageOf } from '../../../../schema/errors';
 import { hasEnded } from '../../../../schema/reports';
 import type { LogPiece, Remarks, Sighting, StoredRun } from '../../../engine/runtime/remote';
 import { ignore, sleep } from '../../../system/async';
@@ -59,6 +60,7 @@ export class Sightings {
     const { cluster } = this;
     const { api } = cluster;
     let trouble: string | undefined;
+    let refusal: string | undefined;
     let isListed = false;
     let isQueued = false;
     let reported: Promise<unknown> = Promise.resolve();
@@ -66,7 +68,7 @@ export class Sightings {
     const reportNow = async () => {
       const seen = objects.all;
       const runs = await this.#sight(seen, jobs.all);
-      if (!signal.aborted) await report(runs, seen, trouble);
+      if (!signal.aborted) await report(runs, seen, trouble ?? refusal);
     };
     const onChange = () => {
       if (!isListed || isQueued || signal.aborted) return;
@@ -88,7 +90,12 @@ export class Sightings {
       onChange();
     };
 
-    const objects = new Informer<V1ConfigMap>(api, cluster.path('configmaps'), ofRecords, { onCut });
+    const onRelist = (error?: unknown) => {
+      refusal = error ? messageOf(error) : undefined;
+      onChange();
+    };
+
+    const objects = new Informer<V1ConfigMap>(api, cluster.path('configmaps'), ofRecords, { onCut, onRelist });
     const jobs = new Informer<V1Job>(api, cluster.path('jobs'), ofJobs);
     await Promise.all([objects.listen(onChange, signal), jobs.listen(onChange, signal)]);
     isListed = true;
