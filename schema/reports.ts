@@ -70,9 +70,21 @@ export interface Listing {
   loads: boolean;
 }
 
-export type EndPhase =
-  'succeeded' | 'cached' | 'failed' | 'timed-out' | 'canceled' | 'aborted' | 'scheduling-failed' | 'unknown';
-export type Phase = 'pending' | 'starting' | 'running' | EndPhase;
+export const PHASES = [
+  'pending',
+  'starting',
+  'running',
+  'succeeded',
+  'cached',
+  'failed',
+  'timed-out',
+  'canceled',
+  'aborted',
+  'scheduling-failed',
+  'unknown',
+] as const;
+export type Phase = (typeof PHASES)[number];
+export type EndPhase = Exclude<Phase, 'pending' | 'starting' | 'running'>;
 
 export function hasEnded(phase: Phase): phase is EndPhase {
   return phase !== 'pending' && phase !== 'starting' && phase !== 'running';

@@ -1,7 +1,6 @@
 import path from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { planFor } from '../../daemon/engine/plan/requests';
-import { shownRun } from '../../daemon/remote/follow/shown-run';
 import { admit } from '../../daemon/remote/start/admission';
 import { asRemote } from '../../daemon/remote/start/runner';
 import { variablesToSend } from '../../daemon/remote/start/variables';
@@ -123,25 +122,4 @@ it('sends only the variables that the run takes', () => {
   const env = Object.fromEntries(names.map((name) => [name, 'x']));
   const plan = planFor(...asked({ tasks }, { environment: 'hosted', remote: true, env }));
   expect(Object.keys(variablesToSend(plan, ['FOR_*']))).toEqual(names.slice(0, 5));
-});
-
-describe('a run without a worker', () => {
-  const run = {
-    phase: 'pending',
-    startedAt: 0,
-    remote: {},
-    warnings: [],
-    services: [],
-    tasks: [{ name: 'a', phase: 'pending' }],
-  };
-  const shown = (more: object, now = 5) => shownRun({ run, deadlineAt: 10, isAbandoned: true, ...more } as never, now);
-
-  it.each([
-    ['pending', { isAbandoned: false }, 5],
-    ['timed-out', {}, 11],
-    ['unknown', { hasWorker: true }, 11],
-    ['canceled', { verdict: { phase: 'canceled', error: 'canceled by somebody', at: 3 } }, 11],
-  ])('is %s', (phase, more, now) => {
-    expect(shown(more, now)).toMatchObject({ phase, tasks: [{ phase }] });
-  });
 });

@@ -3,7 +3,7 @@
 
 import { gunzipSync, gzipSync } from 'node:zlib';
 import type { V1ConfigMap, V1ObjectMeta } from '@kubernetes/client-node';
-import { isRemoteId } from '../../../../schema/reports';
+import { isRemoteId, PHASES } from '../../../../schema/reports';
 import type { LogPiece, Remarks, StoredRun } from '../../../engine/runtime/remote';
 import { tryOrUndefined } from '../../../system/async';
 import { LABEL } from '../../container/labels';
@@ -114,9 +114,14 @@ export function recordIn(object: V1ConfigMap | undefined): (StoredRun & Remarks)
 function decode({ binaryData = {}, metadata }: V1ConfigMap): (StoredRun & Remarks) | undefined {
   const text = gunzipSync(Buffer.from(binaryData[RECORD_KEY] ?? '', 'base64'), { maxOutputLength: MOST_RECORD_BYTES });
   const { version, ...stored } = JSON.parse(text.toString()) as StoredRun & { version: number };
-  const { id, tasks, remote } = stored.run;
-  if (version !== FORMAT || !isRemoteId(id) || metadata?.name !== nameOfRun(id) || !Array.isArray(tasks) || !remote)
-    return undefined;
+  const { id, title, targets, tasks, services, warnings, remote } = stored.run;
+  const isWhole =
+    [targets, tasks, services, warnings, stored.endedLogs].every(Array.isArray) &&
+    [title, remote?.user, remote?.project, ...[...tasks, ...services].map(({ name }) => name)].every(
+      (each) => typeof each === 'string',
+    ) &&
+    [stored.run, ...tasks].every(({ phase }) => PHASES.includes(phase));
+  if (version !== FORMAT || !isRemoteId(id) || metadata?.name !== nameOfRun(id) || !isWhole) return undefined;
   const remarks = Object.entries(REMARKS).map(([key, name]) => [
     key,
     tryOrUndefined(() => JSON.parse(metadata.annotations?.[name] ?? '')),

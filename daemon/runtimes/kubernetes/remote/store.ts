@@ -22,6 +22,7 @@ import { inputOf } from '../../container/tools';
 import { runToEnd } from '../client/channels';
 import { type Cluster, UNIT_LABEL } from '../client/cluster';
 import { type NamespaceRules, rulesOf } from '../client/namespace-rules';
+import { whenThereIsRoom } from '../client/quota';
 import { CLOSED_CLAIM, ensureClaim } from '../pods/claims';
 import { companionPod } from '../pods/companion';
 import { LeasedJob } from '../pods/leased-job';
@@ -162,7 +163,7 @@ export class RemoteStore {
     const pods = () => cluster.pods.all.filter((pod) => pod.metadata?.labels?.[UNIT_LABEL] === unit);
     const job = new LeasedJob(cluster, metadata);
     try {
-      await job.create(template, 1);
+      await whenThereIsRoom(progress, () => job.create(template, 1));
       const result = () => pods().find(isReady)?.metadata?.name;
       return await use(
         await awaitStartup(cluster, {
