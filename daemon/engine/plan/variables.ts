@@ -63,7 +63,7 @@ export function variablesFor(work: Work, needs: Need[], plan: Plan): Pick<Spec, 
   const { locations = {} } = work.definition.imported ?? {};
   if (!receiver.isContainer) {
     const env = {
-      ...Object.fromEntries(needs.flatMap(addressVariables)),
+      ...Object.fromEntries(needs.flatMap(addressesOnHost)),
       ...terminalVariables(work, plan),
       ...locations,
       ...work.env,
@@ -99,16 +99,24 @@ export function variablesFor(work: Work, needs: Need[], plan: Plan): Pick<Spec, 
   return { env, extensions };
 }
 
-function addressVariables({ hostName, service }: Need): [string, string][] {
+function addressesOnHost({ hostName, service }: Need): [string, string][] {
+  // A program that listens on `localhost` may have taken the IPv6 address alone.
+  return addressVariables(hostName, service.form.type === 'host' ? 'localhost' : '127.0.0.1', publishedPorts(service));
+}
+
+/** Those by which a host task finds a service. Each port is reached as `host`. */
+export function addressVariables(
+  hostName: string,
+  address: string,
+  ports: { host: number; container: number }[],
+): [string, string][] {
   const prefix = `HAMMERKIT_${hostName
     .toUpperCase()
     .replace(/[^A-Z0-9]+/g, '_')
     .replace(/^_|_$/g, '')}`;
-  const published = publishedPorts(service);
   return [
-    // A program that listens on `localhost` may have taken the IPv6 address alone.
-    [`${prefix}_HOST`, service.form.type === 'host' ? 'localhost' : '127.0.0.1'],
-    ...published.slice(0, 1).map(({ host }): [string, string] => [`${prefix}_PORT`, String(host)]),
-    ...published.map(({ host, container }): [string, string] => [`${prefix}_PORT_${container}`, String(host)]),
+    [`${prefix}_HOST`, address],
+    ...ports.slice(0, 1).map(({ host }): [string, string] => [`${prefix}_PORT`, String(host)]),
+    ...ports.map(({ host, container }): [string, string] => [`${prefix}_PORT_${container}`, String(host)]),
   ];
 }

@@ -6,6 +6,7 @@ import { literalPattern } from '../../analysis/patterns/sources';
 import type { Service, Task, Work } from '../../analysis/resolved';
 import type { Need, Plan } from '../plan/plan';
 import { unexportedPaths } from '../plan/task-paths';
+import { addressVariables } from '../plan/variables';
 import type { ContainerRuntime, Runtimes } from '../runtime/runtime';
 import type { SandboxSite } from '../runtime/sandboxes';
 import type { ServiceDriver } from '../runtime/services';
@@ -25,18 +26,10 @@ export function inImage(task: Task, image: string, plan: Plan): Task {
   return { ...task, image, env, sources: { includes: [...task.sources.includes, all], excludes: [] } };
 }
 
-/** The variables by which a host task finds a service, as they must be in a container. */
+/** In a container, a service is reached by its name and its own ports. */
 function addressesOf({ hostName, service }: Need): [string, string][] {
-  const prefix = `HAMMERKIT_${hostName
-    .toUpperCase()
-    .replace(/[^A-Z0-9]+/g, '_')
-    .replace(/^_|_$/g, '')}`;
-  const ports = service.ports.map(({ container }) => String(container));
-  return [
-    [`${prefix}_HOST`, hostName],
-    ...ports.slice(0, 1).map((port): [string, string] => [`${prefix}_PORT`, port]),
-    ...ports.map((port): [string, string] => [`${prefix}_PORT_${port}`, port]),
-  ];
+  const ports = service.ports.map(({ container }) => ({ host: container, container }));
+  return addressVariables(hostName, hostName, ports);
 }
 
 /** Those that it needs, and those that their init tasks do. */
