@@ -129,6 +129,15 @@ test.each([
   expect(contentsOf(sandbox.workspace)).toEqual(contentsOf(folderOf(mine)));
 });
 
+test('a rename that the disk cannot tell from none does not cost the file', async () => {
+  const sandbox = sandboxOf({ 'Name.ts': 'a' }, { 'name.ts': 'a' });
+  // Where case counts, a second name for the file stands in for a disk that knows none.
+  if (!fs.existsSync(`${sandbox.workspace}/name.ts`))
+    fs.linkSync(`${sandbox.workspace}/Name.ts`, `${sandbox.workspace}/name.ts`);
+  await expect(sandbox.apply()).rejects.toThrow('takes it for Name.ts');
+  expect(fs.readFileSync(`${sandbox.workspace}/Name.ts`, 'utf8')).toBe('a');
+});
+
 async function patched(patch: string) {
   const read = async (file: string) =>
     file === 'f' ? { data: Buffer.from('a\nb\n'), size: 4, executable: false } : undefined;

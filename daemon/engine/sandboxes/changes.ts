@@ -5,6 +5,7 @@ import path from 'node:path';
 import { EXIT_NOT_FOUND, UserError } from '../../../schema/errors';
 import type { SandboxChange } from '../../../schema/sandboxes';
 import { ancestorsOf, isWithin, portablePath, resolvePortable } from '../../analysis/paths';
+import { tryOrUndefined } from '../../system/async';
 import { decodePath, raw } from '../../system/file-names';
 import { listIfPresent, lstatIfPresent } from '../../system/files';
 import { hashFile } from '../../system/hash';
@@ -44,9 +45,14 @@ export async function changesIn(workspace: string, { base, latest }: SavedFiles,
       after: latest.get(file),
     }));
   const deleted = new Set(changes.filter(({ after }) => !after).map(({ hostPath }) => hostPath));
+  const spellings = new Map([...base.keys()].map((file) => [folded(file), file]));
   const open: Change[] = [];
   for (const change of changes) {
-    if (!(await compare(workspace, change, deleted))) open.push(change);
+    const twin = change.before ? undefined : spellings.get(folded(change.path));
+    // After a rename that changes only the case, the workspace would seem to have the new file, and lose the old one.
+    if (twin && isOneFile(change.hostPath, resolvePortable(workspace, twin)))
+      open.push({ ...change, conflict: `the workspace's disk takes it for ${twin}. Apply that one's deletion first` });
+    else if (!(await compare(workspace, change, deleted))) open.push(change);
     else if (change.after) base.set(change.path, change.after);
     else base.delete(change.path);
   }
@@ -103,6 +109,15 @@ async function stateOf(hostPath: string, stats: fs.Stats): Promise<FileState> {
   const isLink = stats.isSymbolicLink();
   const content = isLink ? decodePath(fs.readlinkSync(raw(hostPath), 'buffer')) : await hashFile(hostPath, stats.size);
   return { kind: kindOf(isLink, stats.mode), content };
+}
+
+function folded(file: string): string {
+  return file.normalize().toLowerCase();
+}
+
+function isOneFile(...paths: [string, string]): boolean {
+  const [a, b] = paths.map((each) => tryOrUndefined(() => fs.lstatSync(raw(each), { bigint: true })));
+  return !!a && a.ino === b?.ino && a.dev === b.dev;
 }
 
 function isSame(a: FileState | undefined, b: FileState | undefined): boolean {
