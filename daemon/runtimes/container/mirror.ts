@@ -24,6 +24,8 @@ interface MirrorOptions extends Destination {
   /** Whether the tools may give files to `owner`. If not, they run as that user. */
   isRoot: boolean;
   ledger: Ledger;
+  /** Its work must be saved as it is: also a file that a program is still writing, or has made unreadable. */
+  isSandbox?: boolean;
 }
 
 interface Extras extends Pick<Spec, 'itemsAt'> {
@@ -166,7 +168,7 @@ export class Mirror {
     { staging, paths, wants, hostContent }: CollectRequest,
     { signal, activity }: Progress,
   ): Promise<CollectedFile[]> {
-    const { ledger } = this.options;
+    const { ledger, isSandbox } = this.options;
     const isListed = (target: string) =>
       this.#isInRoots(target) && !layout.mounted.some((point) => contains(point, target));
     const listing = parseListing(
@@ -183,15 +185,21 @@ export class Mirror {
       activity(
         `receiving ${plural(changed.length, 'file')} (${formatSize(changed.reduce((sum, [, { size }]) => sum + size, 0))})`,
       );
-      unpacked = await this.#download(
-        changed.map(([target]) => target),
-        staging,
-        signal,
-      );
+      const targets = changed.map(([target]) => target);
+      const locked = changed.filter(([, { kind, mode }]) => isSandbox && kind === 'file' && !(mode & 0o400));
+      const chmod = async (how: string) => {
+        const commands = inBatches(
+          `chmod ${how}`,
+          locked.map(([target]) => target),
+        );
+        if (locked.length) await this.#text(commands.join('\n'), signal);
+      };
+      await chmod('u+r');
+      unpacked = await this.#download(targets, staging, signal).finally(() => chmod('u-r'));
     }
     for (const [target, { kind, size, stamp }] of changed) {
       const arrived = unpacked.get(target);
-      if (!arrived || (kind === 'file' && arrived.size !== size))
+      if (!arrived || (kind === 'file' && (isSandbox ? !arrived.staged : arrived.size !== size)))
         throw new Error(`${target} did not arrive whole from the container`);
       ledger.set(target, [stamp, arrived.content]);
     }

@@ -60,7 +60,15 @@ export class ToolFiles implements SandboxFiles {
   ): Promise<CollectedFile[]> {
     const { workspace, stateFolder } = this.context;
     const [root, owner] = [this.#top, { uid: 0, gid: 0 }];
-    const mirror = new Mirror({ tools: await this.tools(), roots: [root], owner, isRoot: false, ledger, stateFolder });
+    const mirror = new Mirror({
+      tools: await this.tools(),
+      roots: [root],
+      owner,
+      isRoot: false,
+      isSandbox: true,
+      ledger,
+      stateFolder,
+    });
     const layout = { root, workdir: root, mounted: passedOver.map(containerPathOf), folders: [] };
     return mirror
       .filesFor(layout, { mounts: [], itemsAt: async () => [] })
