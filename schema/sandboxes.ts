@@ -99,10 +99,15 @@ export const sandboxMethods = {
   'sandbox.remove': method<{ saved?: string; notes: string[] }>()(named.extend({ force: z.boolean().optional() })),
 
   /** Opens a stream, as `stream.shell` does. Without a command it is a shell. */
-  'sandbox.shell': method<{ id: string; log: string }>()(
-    named.extend({ command: strings.default([]), terminal: z.object(terminalSize).optional() }),
+  'sandbox.shell': method<{ id: string; log: string; errorLog?: string }>()(
+    named.extend({
+      command: strings.default([]),
+      terminal: z.object(terminalSize).optional(),
+      /** Without a terminal, stderr goes to `errorLog`. Both logs must then be read. */
+      separateErrors: z.boolean().optional(),
+    }),
   ),
-  /** Runs a script in the task's shell. A timeout, or the end of the connection, ends it. */
+  /** Runs a script in the task's shell. A timeout, or the end of the connection, ends it and what it has started. */
   'sandbox.run': method<SandboxOutput>()(
     named.extend({ script: z.string(), input: z.string().optional(), directory: z.string().optional(), ...bounded }),
   ),

@@ -98,7 +98,13 @@ function exec(context: Context, name: string, misplaced: string[]): Promise<void
   if (misplaced.length)
     throw new UserError(`put -- before the command: swage sandbox exec ${name} -- ${misplaced.join(' ')}`);
   return joinStream(context, (terminal) =>
-    context.call('sandbox.shell', { caller: context.caller(), name, command: context.args, terminal }),
+    context.call('sandbox.shell', {
+      caller: context.caller(),
+      name,
+      command: context.args,
+      terminal,
+      separateErrors: true,
+    }),
   );
 }
 

@@ -19,13 +19,13 @@ export function shell(
 /** Joins this terminal, or these pipes, to the stream that `open` starts, and ends with its exit code. */
 export async function joinStream(
   context: Context,
-  open: (terminal: TerminalSize | undefined) => Promise<{ id: string; log: string }>,
+  open: (terminal: TerminalSize | undefined) => Promise<{ id: string; log: string; errorLog?: string }>,
 ): Promise<void> {
   const connection = await context.connect();
-  const { stdin, stdout } = process;
+  const { stdin, stdout, stderr } = process;
   const { userTerminal } = await import('./terminal/user-terminal');
   const terminal = stdin.isTTY && stdout.isTTY ? terminalSize() : undefined;
-  const { id, log } = await open(terminal);
+  const { id, log, errorLog } = await open(terminal);
 
   const hangUp = () => void connection.call('stream.close', { id }).catch(ignore);
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.once(signal, hangUp);
@@ -44,8 +44,14 @@ export async function joinStream(
   forwardInput().catch(ignore);
   const ended = connection.call('stream.wait', { id });
   ended.catch(ignore);
+  const copy = async (from: string, write: (data: Buffer) => Promise<unknown>) => {
+    for await (const data of readLog(connection, from, { isWhole: !terminal })) await write(data);
+  };
   try {
-    for await (const data of readLog(connection, log, { isWhole: !terminal })) await userTerminal.write(data);
+    await Promise.all([
+      copy(log, (data) => userTerminal.write(data)),
+      errorLog && copy(errorLog, (data) => new Promise((resolve) => stderr.write(data, resolve))),
+    ]);
     // A stream that has ended goes with the connection.
     context.exitCode = (await ended).exitCode;
   } catch (error) {

@@ -16,7 +16,7 @@ export const sandboxHandlers: Handlers<keyof typeof sandboxMethods> = {
     return null;
   },
   'sandbox.shell': (request, { engine, session }) =>
-    session.streams.shell(request, (output) => engine.sandboxes.attach(request, output)),
+    session.streams.shell(request, (readers) => engine.sandboxes.attach(request, readers)),
   'sandbox.remove': (request, { engine, session }) => engine.sandboxes.remove(request, session.signal),
   'sandbox.run': (request, { engine, session }) => engine.sandboxes.run(request, session.signal),
   'sandbox.runTask': (request, { engine, session }) => engine.sandboxes.runTask(request, session.signal),

@@ -10,10 +10,18 @@ import { whyEnded } from './stream-ending';
 
 const ECHO_DELAY_MS = 150;
 
-type Open = (output: AttachRequest['output'], progress: Progress) => Promise<Attachment>;
+type Open = (readers: Pick<AttachRequest, 'output' | 'errors'>, progress: Progress) => Promise<Attachment>;
+
+interface Opened {
+  id: string;
+  log: string;
+  errorLog?: string;
+}
 
 interface Stream {
   log: LogWriter;
+  /** If stderr is kept apart. */
+  errors?: { id: string; log: LogWriter };
   controller: AbortController;
   /** Absent for a container's log. */
   attachment?: Promise<Attachment>;
@@ -39,22 +47,23 @@ export class Streams {
 
   /** Answers at once; what goes wrong while opening comes from `wait`. */
   shell(
-    request: Request<'stream.shell'>,
-    open: Open = (output, progress) => this.engine.openShell(request, output, progress),
-  ): { id: string; log: string } {
+    request: Request<'stream.shell'> & { separateErrors?: boolean },
+    open: Open = ({ output }, progress) => this.engine.openShell(request, output, progress),
+  ): Opened {
     return this.#open((log, signal) => {
       const activity = (text: string) => request.terminal && log.write(`\x1b[2m${text}\x1b[0m\r\n`);
       let timer: NodeJS.Timeout | undefined;
-      const output = (data: Uint8Array) => {
-        log.write(data);
+      const into = (target: LogWriter) => (data: Uint8Array) => {
+        target.write(data);
         // A typed letter that a secret happens to begin with must still be echoed.
         clearTimeout(timer);
-        if (request.terminal) timer = setTimeout(() => log.flush(), ECHO_DELAY_MS);
-        const room = log.room();
+        if (request.terminal) timer = setTimeout(() => target.flush(), ECHO_DELAY_MS);
+        const room = target.room();
         return room && abortable(room, signal).catch(ignore);
       };
-      const attachment = open(output, { signal, activity });
-      return { attachment, caller: request.caller, exitCode: attachment.then(({ exitCode }) => exitCode) };
+      const errors = request.separateErrors && !request.terminal ? this.engine.runs.openScratch() : undefined;
+      const attachment = open({ output: into(log), errors: errors && into(errors.log) }, { signal, activity });
+      return { attachment, errors, caller: request.caller, exitCode: attachment.then(({ exitCode }) => exitCode) };
     });
   }
 
@@ -98,8 +107,9 @@ export class Streams {
     this.#streams.delete(id);
     stream.controller.abort(new UserError('the terminal was closed'));
     await stream.attachment?.then((attachment) => attachment.close()).catch(ignore);
-    stream.log.end();
+    endLogs(stream);
     await this.engine.runs.removeScratch(id);
+    if (stream.errors) await this.engine.runs.removeScratch(stream.errors.id);
   }
 
   async closeAll(): Promise<void> {
@@ -109,17 +119,14 @@ export class Streams {
   #open(
     start: (log: LogWriter, signal: AbortSignal) => Omit<Stream, 'log' | 'controller'>,
     options?: { isTerminal?: boolean },
-  ): {
-    id: string;
-    log: string;
-  } {
+  ): Opened {
     this.signal.throwIfAborted();
     const { id, log } = this.engine.runs.openScratch(options);
     const controller = new AbortController();
     const stream = { log, controller, ...start(log, controller.signal) };
-    void stream.exitCode.catch(ignore).then(() => log.end());
+    void stream.exitCode.catch(ignore).then(() => endLogs(stream));
     this.#streams.set(id, stream);
-    return { id, log: log.id };
+    return { id, log: log.id, errorLog: stream.errors?.log.id };
   }
 
   #get(id: string): Stream {
@@ -127,4 +134,9 @@ export class Streams {
     if (!stream) throw new UserError(`no stream "${id}"`);
     return stream;
   }
+}
+
+function endLogs({ log, errors }: Stream): void {
+  log.end();
+  errors?.log.end();
 }

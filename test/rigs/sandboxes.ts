@@ -22,5 +22,5 @@ export async function sandboxClient(p: Project, name: string) {
     await call('watch');
     return () => latest;
   }
-  return { call, run, watch, pid: build.pid, closed: connection.closed };
+  return { call, run, watch, pid: build.pid, closed: connection.closed, close: () => connection.close() };
 }

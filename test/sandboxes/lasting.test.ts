@@ -2,6 +2,7 @@ import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { addressOf } from '../../daemon/client/address';
 import { SandboxFolder } from '../../daemon/engine/sandboxes/folder';
+import { leaseMs } from '../../daemon/engine/sandboxes/sandbox';
 import { describeContainers } from '../rigs/contract';
 import { docker, volumesOf } from '../rigs/docker';
 import { enforceOnWaitingPod, WAITING_POD } from '../rigs/network-policy';
@@ -61,8 +62,11 @@ describeContainers('a lasting sandbox', (on) => {
     const exec = (script: string, input?: string) =>
       p.swage(['sandbox', 'exec', 'one', '--', 'sh', '-c', script], { input });
     expect(
-      await exec('cat >src/a.txt; echo new >notes/n.txt; cat dist/out; echo x >dist/out; exit 3', 'edited\n'),
-    ).toMatchObject({ code: 3, stdout: 'built\n' });
+      await exec(
+        'cat >src/a.txt; echo new >notes/n.txt; cat dist/out; echo x >dist/out; echo oh >&2; exit 3',
+        'edited\n',
+      ),
+    ).toMatchObject({ code: 3, stdout: 'built\n', stderr: 'oh\n' });
 
     const killed = await sandboxClient(p, 'one');
     process.kill(killed.pid, 'SIGKILL');
@@ -121,7 +125,31 @@ describeContainers('a lasting sandbox', (on) => {
       exitCode: 4,
       output: expect.stringMatching(/^in\n1\n2\n\[.* left out\]\n10000\n$/),
     });
+
+    // What is left in the background holds the output, and a file of its grows while that is saved.
+    const logging =
+      '(while :; do echo; usleep 1000; done >log) & echo $! >/tmp/logger; until [ -s log ]; do usleep 1000; done';
+    expect(await call('run', { script: `${logging}; echo left; exit 5` })).toMatchObject({
+      exitCode: 5,
+      output: 'left\n',
+    });
+    await run('echo x >locked; chmod 0 locked');
+    expect((await call('changes')).changes.map(({ path }) => path)).toEqual(['locked', 'log']);
+
+    // Ending a command kills all of it, an orphan and a child without its variables too, and nothing else.
     expect(await call('run', { script: 'sleep 9999', timeout: '100ms' })).toMatchObject({ timedOut: true });
+    const other = await sandboxClient(p, 'a');
+    other.run('trap "" HUP TERM; (sleep 777 &); env -i sleep 777; :').catch(() => {});
+    const deafOnes = async () => Number(await run('ps -o args | grep -c "^sleep 777"'));
+    await until(async () => (await deafOnes()) === 2, 'those that ignore a hang-up to start');
+    other.close();
+    await until(async () => (await deafOnes()) === 0, 'them to be killed');
+    expect(
+      await run(
+        'grep -q usleep /proc/$(cat /tmp/logger)/cmdline && kill $(cat /tmp/logger) && rm -f log locked; echo $?',
+      ),
+    ).toBe('0\n');
+
     expect(await call('runTask', { task: 'check', args: ['$x'] })).toMatchObject({
       exitCode: 0,
       output: "it's\n$x\n",
@@ -183,11 +211,18 @@ describeContainers('a lasting sandbox', (on) => {
       },
     });
     await p.json(['--no-daemon', 'sandbox', 'create', 'work', '--name', 'brief']);
-    // Its time is cut short only from its next use on, so that it cannot end before that.
+    const exec = (script: string) => p.swage(['--no-daemon', 'sandbox', 'exec', 'brief', '--', 'sh', '-c', script]);
+    expect(await exec('echo kept >work.txt')).toMatchObject({ code: 0 });
+    // A cluster would keep its ended Jobs for a while.
+    for (const { metadata, spec } of on.kind === 'cluster' ? await p.ns.get('jobs') : []) {
+      expect(spec.ttlSecondsAfterFinished).toBeGreaterThan(0);
+      await p.ns.kubectl('patch', 'job', metadata.name, '-p', '{"spec":{"ttlSecondsAfterFinished":0}}');
+    }
+    // Its work is saved. The next use leases it for a second, and it does not matter whether that use gets to its end.
     const folder = SandboxFolder.of(addressOf(p.dir, p.env).stateFolder, 'brief');
-    folder.save({ ...folder.record, idleMs: 1000 });
+    folder.save({ ...folder.record, idleMs: 1000 - leaseMs({ idleMs: 0 }) });
     fs.utimesSync(`${folder.path}/used`, new Date(), new Date(Date.now() + 3600_000));
-    await p.swage(['--no-daemon', 'sandbox', 'exec', 'brief', '--', 'sh', '-c', 'echo kept >work.txt']);
+    await exec('true');
 
     const running = async () =>
       on.kind === 'cluster'

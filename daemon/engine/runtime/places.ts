@@ -118,12 +118,14 @@ export interface AttachRequest {
   terminal?: TerminalSize;
   /** A promise asks for a pause until it resolves, because the reader is behind. */
   output(data: Uint8Array): Promise<void> | undefined;
+  /** Takes the stderr of a command in a container, if it has no terminal. Default: `output`. */
+  errors?: AttachRequest['output'];
 }
 
 export interface Attachment extends Controls {
   /** What it runs in, unless that is a sandbox. */
   readonly workload?: Workload;
   readonly exitCode: Promise<number>;
-  /** Hangs up, which ends the command. */
-  close(): Promise<void>;
+  /** Hangs up, which ends the command. With `kill`, what outlasts that in a container is killed. */
+  close(options?: { kill: boolean }): Promise<void>;
 }

@@ -1,13 +1,13 @@
 import type { Caller, Request } from '../../../schema/protocol';
 import type { SandboxInfo } from '../../../schema/sandboxes';
 import type { Model } from '../../analysis/model';
-import type { AttachRequest } from '../runtime/places';
 import type { Progress } from '../runtime/progress';
 import { apply, changes, diff, sides } from './change-calls';
 import { runScript, runTask } from './commands';
 import { list, patch, read, search, write } from './file-calls';
 import type { Sandbox } from './sandbox';
 import type { Named, Sandboxes } from './sandboxes';
+import type { Readers } from './spare-shell';
 import { watchSandboxes } from './watch';
 
 type Call<On, Asked, Answer> = (on: On, request: Asked, signal: AbortSignal) => Promise<Answer>;
@@ -31,8 +31,8 @@ export function sandboxCalls(sandboxes: Sandboxes, modelOf: (caller: Caller) => 
     list: (caller: Caller) => sandboxes.list(caller),
     watch: (caller: Caller, tell: (list: SandboxInfo[]) => void) => watchSandboxes(sandboxes, caller, tell),
     remove: (request: Request<'sandbox.remove'>, signal: AbortSignal) => sandboxes.remove(request, signal),
-    attach: async (request: Request<'sandbox.shell'>, output: AttachRequest['output']) =>
-      (await sandboxes.get(request)).attach({ ...request, output }),
+    attach: async (request: Request<'sandbox.shell'>, readers: Readers) =>
+      (await sandboxes.get(request)).attach({ command: request.command, terminal: request.terminal, ...readers }),
     run: inOne(runScript),
     runTask: inOne((sandbox, request: Request<'sandbox.runTask'>, signal) =>
       runTask(sandbox, modelOf(request.caller), request, signal),

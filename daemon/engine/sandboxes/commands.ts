@@ -101,7 +101,9 @@ async function runBounded(
   const [kept, filter] = [new Ends(maxBytes), new MaskFilter(sandbox.uses.masks)];
   // One stream keeps the order of the two.
   const streams = `exec 2>&1${input === undefined ? ' </dev/null' : ''}`;
-  const attachment = await sandbox.start(`${streams}\n${script}`, (data) => void kept.add(filter.push(data)));
+  const attachment = await sandbox.start(`${streams}\n${script}`, {
+    output: (data) => void kept.add(filter.push(data)),
+  });
   try {
     if (input !== undefined) attachment.write(Buffer.from(input)).then(() => attachment.endInput(), ignore);
     const exitCode = await abortable(
@@ -111,7 +113,7 @@ async function runBounded(
     kept.add(filter.flush());
     return { exitCode, timedOut: exitCode === undefined, ...kept.result };
   } finally {
-    await attachment.close();
+    await attachment.close({ kill: true });
   }
 }
 

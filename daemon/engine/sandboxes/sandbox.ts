@@ -11,7 +11,7 @@ import type { SandboxSighting, SandboxSite } from '../runtime/sandboxes';
 import type { SandboxFolder, SandboxRecord, SavedFiles } from './folder';
 import { whyStopped } from './info';
 import { takeSnapshot } from './snapshot';
-import { SpareShell } from './spare-shell';
+import { type Readers, SpareShell } from './spare-shell';
 
 const LOOK_MS = 15_000;
 const SAVE_MS = 120_000;
@@ -91,15 +91,15 @@ export class Sandbox {
   }
 
   /** A command, or without one a shell. */
-  attach({ command, terminal, output }: AttachRequest): Promise<Attachment> {
-    if (terminal || !command.length) return this.#during(() => this.site.attach({ command, terminal, output }));
-    return this.start(`exec ${command.map(quoteForShell).join(' ')}`, output);
+  attach({ command, terminal, ...readers }: AttachRequest): Promise<Attachment> {
+    if (terminal || !command.length) return this.#during(() => this.site.attach({ command, terminal, ...readers }));
+    return this.start(`exec ${command.map(quoteForShell).join(' ')}`, readers);
   }
 
   /** A script for `/bin/sh`, without a terminal. */
-  start(script: string, output: AttachRequest['output']): Promise<Attachment> {
+  start(script: string, readers: Readers): Promise<Attachment> {
     const enter = `cd ${quoteForShell(containerPathOf(this.record.directory))} || exit`;
-    return this.#during(() => this.#spare.run(`${enter}; ${script}`, output));
+    return this.#during(() => this.#spare.run(`${enter}; ${script}`, readers));
   }
 
   /** Nothing else reads or edits its files through this process meanwhile. */

@@ -8,9 +8,11 @@ const AWAIT_SCRIPT = `nl='\n'; IFS= read -r line && eval "$line"`;
 /** Gateways cut a connection that stays silent for much longer. */
 const KEPT_MS = 45_000;
 
+export type Readers = Pick<AttachRequest, 'output' | 'errors'>;
+
 interface Waiting {
   attachment: Promise<Attachment>;
-  output: AttachRequest['output'];
+  readers: Readers;
   hasEnded: boolean;
   timer?: NodeJS.Timeout;
 }
@@ -21,11 +23,11 @@ export class SpareShell {
 
   constructor(readonly site: SandboxSite) {}
 
-  async run(script: string, output: AttachRequest['output']): Promise<Attachment> {
+  async run(script: string, readers: Readers): Promise<Attachment> {
     const spare = this.#take();
     const isFit = spare && (await spare.attachment.catch(ignore)) && !spare.hasEnded;
     const shell = isFit ? spare : this.#start();
-    shell.output = output;
+    shell.readers = readers;
     const attachment = await shell.attachment;
     await attachment.write(Buffer.from(`eval ${quoteForShell(script).replaceAll('\n', `'"$nl"'`)}\n`));
     return attachment;
@@ -53,9 +55,10 @@ export class SpareShell {
   #start(): Waiting {
     const attachment = this.site.attach({
       command: ['/bin/sh', '-c', AWAIT_SCRIPT],
-      output: (data) => shell.output(data),
+      output: (data) => shell.readers.output(data),
+      errors: (data) => (shell.readers.errors ?? shell.readers.output)(data),
     });
-    const shell: Waiting = { attachment, output: ignore, hasEnded: false };
+    const shell: Waiting = { attachment, readers: { output: ignore }, hasEnded: false };
     void attachment
       .then(({ exitCode }) => exitCode)
       .catch(ignore)

@@ -23,17 +23,39 @@ export const HAS_TOOLS =
 
 /** Runs a command under a shell whose own command line holds `mark`, by which `hangUpScript` finds it again. */
 export function markedCommand(mark: string, command: string[]): string[] {
-  return ['/bin/sh', '-c', 'trap : INT QUIT; "$@"; exit', `swage-terminal-${mark}`, ...command];
+  return ['/bin/sh', '-c', 'trap : INT QUIT; SWAGE_SESSION=$0 "$@"; exit', `swage-terminal-${mark}`, ...command];
 }
 
-/** Sends SIGHUP to every process in the session of the marked shell, as closing a terminal does. */
-export function hangUpScript(mark: string): string {
-  return `session_of() { read -r line <"$1/stat" && set -- \${line##*) } && session=$4; }
+/**
+ * Sends SIGHUP to every process in the session of the marked shell, as closing a terminal does. Under crun, all commands
+ * without a terminal share one session. There, only the shell's descendants and those that inherited its mark count.
+ */
+export function hangUpScript(mark: string, { kill = false } = {}): string {
+  // Without a `sleep` they get no time. A process may start another while it is killed, hence the rounds.
+  const killTheRest = `for pause in 0.1 0.4 1.5; do send 0 || exit 0; sleep $pause; done
+for round in 1 2 3; do send KILL || exit 0; done`;
+  return `exec 2>/dev/null; ours= target=
+look_at() { read -r line </proc/$1/stat && set -- \${line##*) } && state=$1 parent=$2 session=$4; }
+is_marked() {
+  while read -r words || [ -n "$words" ]; do case $words in *swage-terminal-${mark}*) return 0 ;; esac; done
+  return 1
+}
+is_known() { case "$ours " in *" $1 "*) ;; *) return 1 ;; esac; }
+is_ours() {
+  look_at $1 && [ "$session" = "$target" ] && [ "$state" != Z ] || return 1
+  if is_known $target || is_marked </proc/$1/environ; then return 0; fi
+  until is_known $1; do look_at $1 || return 1; set -- $parent; done
+}
+send() {
+  found=
+  for p in /proc/[0-9]*; do if is_ours \${p#/proc/}; then found="$found \${p#/proc/}"; fi; done
+  [ -n "$found" ] || return 1
+  ours=$ours$found; kill -$1 $found || :
+}
 for p in /proc/[0-9]*; do
-  read -r words <$p/cmdline
-  case $words in *swage-terminal-${mark}*) [ "$p" = /proc/$$ ] || { session_of $p && target=$session; } ;; esac
-done 2>/dev/null
-[ -z "$target" ] || for p in /proc/[0-9]*; do
-  if session_of $p && [ "$session" = "$target" ]; then kill -HUP \${p#/proc/}; fi
-done 2>/dev/null`;
+  words=; read -r words <$p/cmdline; p=\${p#/proc/}
+  case $words in *swage-terminal-${mark}*) [ $p != $$ ] && look_at $p && target=$session ours="$ours $p" ;; esac
+done
+[ -n "$target" ] && send HUP || exit 0
+${kill ? killTheRest : ''}`;
 }

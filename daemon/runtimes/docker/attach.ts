@@ -11,7 +11,10 @@ const CHECK_MS = 500;
 /** More than the engine and the connection buffer. */
 const LAST_BYTES = 8 * 2 ** 20;
 
-export async function attach(container: Container, { command, terminal, output }: AttachRequest): Promise<Attachment> {
+export async function attach(
+  container: Container,
+  { command, terminal, output, errors = output }: AttachRequest,
+): Promise<Attachment> {
   const mark = randomUUID();
   const { Env } = (await container.inspect()).Config;
   const { stream, exitCode, isRunning, resize } = await startExec(container, {
@@ -21,11 +24,11 @@ export async function attach(container: Container, { command, terminal, output }
     Env: terminal ? ['TERM=xterm-256color'] : [],
   });
   if (terminal) await resize(terminal).catch(ignore);
-  const pass = paced(output, isRunning);
+  const pass = paced(isRunning);
   let hasEnded = false;
   const ended = (async () => {
-    if (terminal) for await (const data of stream) await pass(data);
-    else for await (const { data } of frames(stream)) await pass(data);
+    if (terminal) for await (const data of stream) await pass(output, data);
+    else for await (const { isError, data } of frames(stream)) await pass(isError ? errors : output, data);
     hasEnded = true;
     return exitCode();
   })();
@@ -35,20 +38,22 @@ export async function attach(container: Container, { command, terminal, output }
     write: (data) => new Promise((resolve) => stream.write(data, () => resolve())),
     endInput: () => void stream.end(),
     resize: (size) => void resize(size).catch(ignore),
-    async close() {
+    async close(options) {
       // Closing the stream alone would leave the command running.
       if (!hasEnded)
-        await runExec(container, { Cmd: ['/bin/sh', '-c', hangUpScript(mark)] }).catch(logFailure('hanging up'));
+        await runExec(container, { Cmd: ['/bin/sh', '-c', hangUpScript(mark, options)] }).catch(
+          logFailure('hanging up'),
+        );
       stream.destroy();
     },
   };
 }
 
 /** Waits for the reader, but not once the command has ended: two seconds later, the engine drops what was not taken. */
-function paced(output: AttachRequest['output'], isRunning: () => Promise<boolean>): (data: Buffer) => Promise<void> {
+function paced(isRunning: () => Promise<boolean>): (output: AttachRequest['output'], data: Buffer) => Promise<void> {
   let unpacedBytes = 0;
   let checkAt = 0;
-  return async (data) => {
+  return async (output, data) => {
     const room = output(data)?.then(() => true);
     unpacedBytes -= data.length;
     while (room && unpacedBytes <= 0) {

@@ -73,7 +73,7 @@ export class ClusterSandbox implements SandboxSite {
   }
 
   async attach(request: AttachRequest): Promise<Attachment> {
-    return attach(this.cluster, await this.#pod(), MAIN, request);
+    return attach(this.cluster, await this.#pod(), MAIN, request, { leavesBackground: true });
   }
 
   async remove(): Promise<void> {

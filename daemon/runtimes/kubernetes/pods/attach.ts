@@ -7,6 +7,7 @@ import { logFailure } from '../../../system/cleanup';
 import { BEST_SHELL, hangUpScript, markedCommand } from '../../container/scripts';
 import { exec, runToEnd } from '../client/channels';
 import type { Cluster } from '../client/cluster';
+import { toldToEnd } from './command-end';
 import { MAIN } from './pod-spec';
 import { EXPORTS_ANNOTATION, WORKDIR_ANNOTATION } from './pod-status';
 
@@ -17,8 +18,10 @@ export async function attach(
   cluster: Cluster,
   podName: string,
   container: string,
-  { command, terminal, output }: AttachRequest,
+  asked: AttachRequest,
+  { leavesBackground = false } = {},
 ): Promise<Attachment> {
+  const { command, terminal, output, errors } = asked;
   const { api } = cluster;
   const podPath = cluster.path('pods', podName);
   const pod = await api.call<V1Pod>(podPath);
@@ -33,20 +36,23 @@ export async function attach(
     terminal ? 'xterm-256color' : '',
     ...(command.length ? command : BEST_SHELL),
   ];
+  const told = leavesBackground && !terminal ? toldToEnd(entered, asked) : undefined;
   const request = {
     podPath,
     container,
-    command: markedCommand(mark, entered),
+    command: markedCommand(mark, told?.command ?? entered),
     hasInput: true,
     tty: terminal !== undefined,
-    onOutput: output,
+    onOutput: told?.onOutput ?? output,
+    onError: told?.onError ?? errors,
   };
   const running = await exec(api, request);
   if (terminal) running.resize(terminal);
   let hasEnded = false;
-  const exitCode = running.exitCode.then(
+  const exitCode = (told?.exitCode(running.exitCode) ?? running.exitCode).then(
     (code) => {
       hasEnded = true;
+      running.channels.close();
       return code;
     },
     (error) => Promise.reject(new UserError(error.message)),
@@ -55,9 +61,9 @@ export async function attach(
   return {
     ...running,
     exitCode,
-    async close() {
+    async close(options) {
       // Closing the socket alone would leave the command running.
-      const hangUp = { podPath, container, command: ['/bin/sh', '-c', hangUpScript(mark)] };
+      const hangUp = { podPath, container, command: ['/bin/sh', '-c', hangUpScript(mark, options)] };
       if (!hasEnded)
         await withSignals([5000], (signal) => runToEnd(api, hangUp, { signal })).catch(logFailure('hanging up'));
       running.channels.close();
