@@ -29,7 +29,10 @@ export class SecretFetcher {
   readonly #values = new Map<string, SharedWork<Buffer>>();
   readonly #forms: string[] = [];
 
-  constructor(readonly uses: { plan: Plan; masks: Masks; home: string }) {}
+  constructor(readonly uses: { plan: Plan; masks: Masks; home: string }) {
+    // A task that has no secret may still print or copy a source that holds one.
+    for (const { value } of uses.plan.request.handedSecrets ?? []) this.#learn(Buffer.from(value, 'base64'));
+  }
 
   async of(work: Work, signal: AbortSignal): Promise<Secrets> {
     const secrets: Secrets = { env: {}, files: [] };
@@ -93,11 +96,15 @@ export class SecretFetcher {
     const content = await this.#fetch(work, use, signal).catch((error) => {
       throw new TaskEnd('failed', `cannot get the secret ${nameOf(work, use)}: ${messageOf(error)}`);
     });
+    this.#learn(content);
+    return content;
+  }
+
+  #learn(content: Buffer): void {
     this.uses.masks.add(content);
     // Whole values only: a line of a multi-line secret, such as a PEM header, is found in innocent files too.
     const { length } = content.toString().trim();
     this.#forms.push(...formsOf(content).filter((form) => form.length >= length));
-    return content;
   }
 
   async #fetch(work: Work, use: SecretUse, signal: AbortSignal): Promise<Buffer> {

@@ -8,8 +8,6 @@ import type { RemoteInfo, RunRecord } from '../../../schema/reports';
 import { durationMs, sizeBytes } from '../../../schema/units';
 import { WORKER_DEFAULTS } from '../../../schema/worker';
 import { isPassed } from '../../analysis/variables/inherited';
-import { writeArchive } from '../../cache/archive';
-import { Store } from '../../cache/store';
 import type { Engine } from '../../engine/engine';
 import { isShown, type Plan } from '../../engine/plan/plan';
 import { titleOf } from '../../engine/plan/requests';
@@ -17,16 +15,14 @@ import type { Progress } from '../../engine/runtime/progress';
 import { type RemoteRuntime, WORKER } from '../../engine/runtime/remote';
 import type { Target } from '../../engine/runtime/target';
 import { ignore } from '../../system/async';
-import { raw } from '../../system/file-names';
 import { removeTree } from '../../system/files';
 import { Git } from '../../system/git';
-import { sha256 } from '../../system/hash';
 import { newStagingPath } from '../../system/staging';
-import type { FileEntry } from '../../workspace/scan/snapshot';
-import { BOOTSTRAP, INDEXED_BYTES, type Order, packParcel } from '../parcel';
+import { BOOTSTRAP, type Order, packParcel } from '../parcel';
 import { removeOldRecords } from '../retention';
 import { admit, clusterOf, worksOf } from './admission';
-import { gatherSources, type Sources } from './sources';
+import { packSources } from './pack-sources';
+import { gatherSources } from './sources';
 import { variablesToSend } from './variables';
 
 /** A parcel lies in the cluster's own database. Larger sources go straight to the worker, once that has started. */
@@ -39,8 +35,6 @@ export interface Starter {
   /** Aborts when this process ends. */
   lifetime: AbortSignal;
 }
-
-type Uses = ReturnType<Engine['plan']>;
 
 /** When it resolves, the run needs nothing more of this machine. */
 export async function startRemote(
@@ -169,44 +163,4 @@ async function revisionOf(
     git.run(workspace, '--no-optional-locks', 'status', '--porcelain').catch(ignore),
   ]);
   return commit ? { commit, isDirty: status !== '' } : {};
-}
-
-/** Copies what the store lacks, so that later edits are no part of the run. */
-async function packSources(
-  { secrets, threads, plan }: Uses,
-  { items, isPrivate }: Sources,
-  index: Buffer,
-  staging: string,
-  progress: Progress,
-) {
-  const held = new Set<string>();
-  for (let at = 0; at < index.length; at += INDEXED_BYTES) held.add(index.toString('hex', at, at + INDEXED_BYTES));
-  const changed = ({ path: file }: FileEntry) =>
-    new UserError(`${path.relative(plan.workspace, file)} changed while it was being sent. Start the run again`);
-
-  const privateFiles: Record<string, string> = {};
-  const lacking = new Map<string, FileEntry>();
-  for (const item of items) {
-    if (item.kind !== 'file' || held.has(item.content.slice(0, 2 * INDEXED_BYTES))) continue;
-    if (isPrivate(item) || (await secrets.isIn(item.path))) {
-      const data = fs.readFileSync(raw(item.path));
-      if (sha256(data) !== item.content) throw changed(item);
-      privateFiles[item.content] = data.toString('base64');
-    } else lacking.set(item.content, item);
-  }
-  const files = [...lacking.values()].filter(({ content }) => !(content in privateFiles));
-  if (!files.length) return { privateFiles };
-
-  const store = new Store(staging, threads);
-  const added = await store.addFiles(files, progress);
-  if (added.changed) throw changed(added.changed);
-  const outputs = files.map(({ content, size }) => ({ path: '', kind: 'file' as const, content, mode: 0, size }));
-  const archive = path.join(staging, 'archive');
-  await writeArchive(
-    store,
-    { key: sha256(''), task: '', identity: '', createdAt: 0, shareable: false, outputs },
-    archive,
-    progress,
-  );
-  return { archive, privateFiles };
 }

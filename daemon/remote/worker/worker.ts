@@ -10,7 +10,7 @@ import { deferred, ignore, onAbort, orTimeout, sleep } from '../../system/async'
 import { FileThreads } from '../../system/file-threads';
 import type { Order } from '../parcel';
 import { removeOldRecords } from '../retention';
-import { worksOf } from '../start/admission';
+
 import { carriedTasks, isBlocked, standingAmong } from './crowding';
 import { linkStore, WORKER_KUBECONFIG } from './home';
 import { keepOutputs, warningOfEdits } from './outputs';
@@ -94,9 +94,9 @@ export class Worker {
     const cluster = { kubeconfig: WORKER_KUBECONFIG, namespace: runtime.namespace };
     const request: PlanRequest = { ...order.request, handedSecrets: order.secrets, worker: { cluster, tree } };
     const uses = engine.plan(request);
-    // From here on every log and record is masked, also of a task that has no secret of its own.
+
     for (const text of order.credentials) uses.masks.add(Buffer.from(text));
-    for (const work of worksOf(uses.plan)) await uses.secrets.handOver(work, signal);
+
     signal.throwIfAborted();
     return uses;
   }
