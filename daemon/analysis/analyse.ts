@@ -1,7 +1,7 @@
 import path from 'node:path';
 import { cacheProblems } from './checks/caches';
 import { reportEndlessDeps } from './checks/endless';
-import { githubAppProblems } from './checks/github-app';
+
 import { type Miss, reportMisses } from './checks/misses';
 import { checkDefinition, reportSharedReleases } from './checks/rules';
 import { addRootEntries, applyExtends } from './extend';
@@ -60,10 +60,7 @@ export function analyse(rootFile: string, texts: Texts): Model {
     readContext(task, texts);
     if (task.context) model.otherFiles.set(task.context.ignoreFile, { text: task.context.ignoreText });
   }
-  for (const definition of definitions) {
-    checkDefinition(definition, model);
-    definition.problems.push(...githubAppProblems(definition, model));
-  }
+  for (const definition of definitions) checkDefinition(definition, model);
   reportSharedReleases(model);
   reportEndlessDeps(definitions);
   reportCycles(definitions);

@@ -1,8 +1,9 @@
 import path from 'node:path';
 import type { Command } from 'commander';
 import { UserError } from '../../schema/errors';
-import type { SandboxChange, SandboxInfo } from '../../schema/sandboxes';
+import type { SandboxInfo } from '../../schema/sandboxes';
 import { formatDuration, plural } from '../../schema/units';
+import { verbOf } from '../client/text/changes';
 import { type Colour, printable, table } from '../client/text/style';
 import type { Context } from './context';
 import { type CommonOptions, duration, withCaller, withJson } from './options';
@@ -139,10 +140,6 @@ async function apply(context: Context, name: string, paths: string[], { json }: 
   context.print(table(result.applied.map((change) => [verbOf(change), printable(change.path)])));
   context.say(`Applied ${plural(result.applied.length, 'change')}.`);
   sayNotes(context, result.notes);
-}
-
-function verbOf({ before, after }: SandboxChange): string {
-  return !before ? 'new' : after ? 'changed' : 'deleted';
 }
 
 async function remove(

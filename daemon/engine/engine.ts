@@ -208,8 +208,8 @@ export class Engine {
   }
 
   /** What reads and decides for the plan of a run that this engine does not carry out itself. */
-  plan(request: RunRequest, warn?: (text: string) => void) {
-    return wirePlan(this.#wiring, planFor(this.#modelOf(request.caller), request), { warn });
+  plan(request: RunRequest) {
+    return wirePlan(this.#wiring, planFor(this.#modelOf(request.caller), request));
   }
 
   /** The runtime of the caller's environment. */

@@ -29,9 +29,13 @@ export class Masks {
 
   /** For a whole text, such as an error message. */
   hide(text: string): string {
-    if (!this.#patterns.length) return text;
+    return this.#patterns.length ? this.hideIn(Buffer.from(text)).toString() : text;
+  }
+
+  /** For a whole file. */
+  hideIn(bytes: Buffer): Buffer {
     const filter = new MaskFilter(this);
-    return Buffer.concat([filter.push(Buffer.from(text)), filter.flush()]).toString();
+    return Buffer.concat([filter.push(bytes), filter.flush()]);
   }
 }
 

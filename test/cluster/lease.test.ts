@@ -10,7 +10,7 @@ it("a Job's deadline stays ahead of a task that runs for hours, and passes once 
     deadline = spec.activeDeadlineSeconds;
     return {};
   };
-  const api = { apply: (_, job) => note(job), call: (_, { body }) => note(body) };
+  const api = { apply: (_, job) => note(job), merge: (_, body) => note(body) };
   const job = new LeasedJob({ api, path: () => '', inNamespace: (write) => write() } as unknown as Cluster, {});
   await job.create({}, 1);
   for (let minutes = 1; minutes <= 180; minutes++) {

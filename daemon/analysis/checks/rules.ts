@@ -9,6 +9,7 @@ import { settingOf } from '../names';
 import { error, type Problem, type Span, unknownName, warning } from '../problem';
 import { type Leaf, listOf } from '../text/located';
 import { withLiterals } from '../variables/references';
+import { githubAppProblems } from './github-app';
 
 const ENGINE_KEYS = [
   ...(['volumes', 'mounts', 'capAdd', 'privileged', 'resources'] as const),
@@ -24,6 +25,7 @@ export function checkDefinition(definition: Definition, model: Model): void {
     ...secretProblems(definition, model),
     ...networkProblems(definition),
     ...debugProblems(definition),
+    ...githubAppProblems(definition, model),
   );
 }
 

@@ -1,6 +1,8 @@
 // A result in a registry: an OCI manifest under a tag with its key, whose one layer is the archive.
+
 import { createHash } from 'node:crypto';
 import { tryOrUndefined } from '../../system/async';
+import { sha256 } from '../../system/hash';
 import type { Entry } from '../entry';
 
 export const MANIFEST_TYPE = 'application/vnd.oci.image.manifest.v1+json';
@@ -41,7 +43,7 @@ export function isOwnTag(tag: unknown): tag is string {
 }
 
 export function descriptorOf(content: Buffer): Descriptor {
-  return { digest: `sha256:${createHash('sha256').update(content).digest('hex')}`, size: content.length };
+  return { digest: `sha256:${sha256(content)}`, size: content.length };
 }
 
 export function encodeManifest({ identity }: Pick<Entry, 'identity'>, archive: Descriptor): Buffer {

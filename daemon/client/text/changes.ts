@@ -1,4 +1,5 @@
 import type { ObjectChange } from '../../../schema/reports';
+import type { SandboxChange } from '../../../schema/sandboxes';
 
 const PLANS: Record<ObjectChange['action'], string> = {
   create: 'will be created',
@@ -11,4 +12,8 @@ const PLANS: Record<ObjectChange['action'], string> = {
 export function describeChange({ action, drifted }: ObjectChange): string {
   if (!drifted) return PLANS[action];
   return `was ${action === 'create' ? 'deleted' : 'changed'} by hand, and will be put back`;
+}
+
+export function verbOf({ before, after }: SandboxChange): string {
+  return !before ? 'new' : after ? 'changed' : 'deleted';
 }

@@ -4,7 +4,7 @@ import { EXIT_NOT_FOUND, UserError } from '../../../schema/errors';
 import type { Request, Result } from '../../../schema/protocol';
 import { apply as write } from './apply';
 import { changesIn, reportOf } from './changes';
-import { contentOf, masked } from './file-calls';
+import { contentOf } from './file-calls';
 import { gitDiff } from './git-diff';
 import { projectPathOf } from './paths';
 import type { Sandboxes } from './sandboxes';
@@ -29,7 +29,7 @@ export async function diff(
   return sandboxes.withFiles(request, signal, async (files, folder) => {
     const found = await changesIn(workspace, files, request.paths);
     const text = await gitDiff(found, (state) =>
-      request.mask ? masked(folder.bytesOf(state), masks) : folder.bytesOf(state),
+      request.mask ? masks.hideIn(folder.bytesOf(state)) : folder.bytesOf(state),
     );
     return { changes: found.map(reportOf), diff: text };
   });

@@ -3,7 +3,6 @@
 import { EXIT_NOT_FOUND, UserError } from '../../../schema/errors';
 import type { Request, Result } from '../../../schema/protocol';
 import type { SandboxContent } from '../../../schema/sandboxes';
-import { MaskFilter, type Masks } from '../../runs/masking';
 import { isText } from './git-diff';
 import { editsOf } from './patch';
 import { projectPathOf } from './paths';
@@ -16,11 +15,6 @@ export function contentOf(bytes: Buffer): SandboxContent {
   return isText(bytes)
     ? { encoding: 'utf8', content: bytes.toString() }
     : { encoding: 'base64', content: bytes.toString('base64') };
-}
-
-export function masked(bytes: Buffer, masks: Masks): Buffer {
-  const filter = new MaskFilter(masks);
-  return Buffer.concat([filter.push(bytes), filter.flush()]);
 }
 
 export async function read(
@@ -39,7 +33,7 @@ export async function read(
     ends.find((end) => end > 0 && isText(found.data.subarray(0, end))),
   );
   return {
-    ...contentOf(masked(data, sandbox.uses.masks)),
+    ...contentOf(sandbox.uses.masks.hideIn(data)),
     size: found.size,
     end: offset + data.length,
     isWhole: !offset && !isCut,

@@ -18,10 +18,7 @@ interface Options {
 }
 
 export async function readSecretFile(written: string, directory: string, home: string): Promise<Buffer> {
-  const file = path.resolve(
-    directory,
-    written.replace(/^~(?=[/\\])/, () => home),
-  );
+  const file = secretFileOf(written, directory, home);
   try {
     if (fs.statSync(file).size <= MOST_BYTES) return await fs.promises.readFile(file);
   } catch (error) {
@@ -78,4 +75,11 @@ function runProvider(
       resolve({ stdout, stderr, trouble: trouble ?? (code === 0 ? undefined : `failed (${code ?? killer})`) });
     });
   });
+}
+
+export function secretFileOf(written: string, directory: string, home: string): string {
+  return path.resolve(
+    directory,
+    written.replace(/^~(?=[/\\])/, () => home),
+  );
 }

@@ -2,6 +2,7 @@ import { stripVTControlCharacters } from 'node:util';
 import * as z from 'zod';
 import { SANDBOX_NAME, type SandboxChange, type SandboxOutput } from '../../../schema/sandboxes';
 import { DURATION } from '../../../schema/units';
+import { verbOf } from '../../client/text/changes';
 import { pageOf, startOf } from '../bounds';
 import { abandon, create } from '../creations';
 import { environment, line, maxBytes, sandbox, seconds } from '../inputs';
@@ -142,12 +143,6 @@ function outputOf({ exitCode, timedOut, output, omittedBytes }: SandboxOutput) {
 function changesOf(all: SandboxChange[]) {
   // Conflicts come first, so that a cut list has them.
   const sorted = all.toSorted((a, b) => Number(!a.conflict) - Number(!b.conflict));
-  const { items } = startOf(
-    sorted.map(({ path, before, after, conflict }) => ({
-      path,
-      change: !before ? 'new' : after ? 'changed' : 'deleted',
-      conflict,
-    })),
-  );
+  const { items } = startOf(sorted.map((each) => ({ path: each.path, change: verbOf(each), conflict: each.conflict })));
   return { changes: items, omittedChanges: all.length - items.length || undefined };
 }

@@ -13,6 +13,7 @@ import type { OutputsOf } from '../../engine/results/outputs';
 import type { Ownership } from '../../engine/results/ownership';
 import { NO_FILES, type PlanFiles } from '../../engine/results/plan-files';
 import { WORKER } from '../../engine/runtime/remote';
+import { secretFileOf } from '../../engine/secrets/provider';
 import { lstatIfPresent } from '../../system/files';
 import type { Scanner } from '../../workspace/scan/scanner';
 import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
@@ -99,12 +100,7 @@ function isPersonal(target: string, secretFiles: Set<string>): boolean {
 function secretFilesOf({ projectPaths, request }: Plan): Set<string> {
   const files = projectPaths.works.flatMap(({ secrets, directory }) =>
     secrets.flatMap(({ provider, reference }) =>
-      provider === 'file'
-        ? path.resolve(
-            directory,
-            reference.replace(/^~(?=[/\\])/, () => request.caller.home),
-          )
-        : [],
+      provider === 'file' ? secretFileOf(reference, directory, request.caller.home) : [],
     ),
   );
   return new Set(files);

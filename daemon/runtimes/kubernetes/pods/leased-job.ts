@@ -56,13 +56,6 @@ export class LeasedJob {
 
   #renew(): Promise<unknown> {
     const body = { spec: { activeDeadlineSeconds: Math.ceil((Date.now() - this.#startedAt) / 1000) + LEASE_SECONDS } };
-    // Not an apply, which would bring a deleted Job back.
-    const call = {
-      method: 'PATCH',
-      contentType: 'application/merge-patch+json',
-      query: { fieldManager: 'swage' },
-      body,
-    };
-    return this.cluster.api.call(this.cluster.path('jobs', this.metadata.name), call);
+    return this.cluster.api.merge(this.cluster.path('jobs', this.metadata.name), body);
   }
 }
