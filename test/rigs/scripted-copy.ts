@@ -11,6 +11,7 @@ export class ScriptedCopy implements Copy {
   /** While it is set, changes are made and then reported as failed, as when the answer is lost. */
   failure: string | undefined;
   refusesRestart = false;
+  beforeTransfer: (() => void) | undefined;
 
   constructor(
     readonly name: string,
@@ -19,17 +20,20 @@ export class ScriptedCopy implements Copy {
 
   fill(items: readonly FileEntry[]): this {
     for (const item of items) this.held.set(item.path, item);
-    this.#write(items);
+    this.#write(this.held);
     return this;
   }
 
   async apply({ put, remove }: CopyChanges): Promise<string[]> {
-    this.#write([...put.values()]);
+    this.beforeTransfer?.();
+    const gone = [...put].filter(([, item]) => !fs.lstatSync(item.path, { throwIfNoEntry: false }));
+    const passedOver = gone.map(([target]) => target);
+    this.#write([...put].filter(([target]) => !passedOver.includes(target)));
     for (const target of remove) this.texts.delete(target);
     if (this.failure) throw new Error(this.failure);
     const named = (sign: string, targets: string[]) => targets.map((target) => sign + path.basename(target)).sort();
     this.events.push(['sync', this.name, ...named('+', [...put.keys()]), ...named('-', remove)].join(' '));
-    return [];
+    return passedOver;
   }
 
   asPlaceFiles(): PlaceFiles {
@@ -49,7 +53,8 @@ export class ScriptedCopy implements Copy {
     return { ended, mounts: [], current: () => [this], restart };
   }
 
-  #write(items: readonly FileEntry[]): void {
-    for (const item of items) if (item.kind === 'file') this.texts.set(item.path, fs.readFileSync(item.path, 'utf8'));
+  #write(items: Iterable<[string, FileEntry]>): void {
+    for (const [target, item] of items)
+      if (item.kind === 'file') this.texts.set(target, fs.readFileSync(item.path, 'utf8'));
   }
 }

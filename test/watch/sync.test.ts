@@ -161,10 +161,10 @@ describeWith('cluster', 'live sync on a cluster', () => {
     p.define(define('main'));
     await watch.waitFor(/service app: ready[\s\S]*Watching/);
 
-    const [{ metadata }] = await pods();
     p.write('app/site/a', 'a2');
     p.remove('app/site/b');
     await until(async () => (await exec('cat /site/*')) === 'a2');
+    const [{ metadata }] = await pods();
     await ns.kubectl('delete', 'pod', metadata.name);
     await until(async () => (await exec('cat /site/*')) === 'a2');
     expect((await ns.get('deployments'))[0].metadata.generation).toBe(1);

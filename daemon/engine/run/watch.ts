@@ -295,7 +295,9 @@ export class Watch {
     }
     const onScan = (work: Work, sources: Snapshot) => {
       const watched = this.#watched.get(idOf(work));
-      if (watched?.latest.round === round) watched.sources = sources;
+      if (watched?.latest.round !== round) return;
+      watched.sources = sources;
+      this.#sync.noteSources(work, sources);
     };
     const round: Scheduler = this.uses.startRound(plan, {
       watch: {

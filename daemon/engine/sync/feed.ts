@@ -14,8 +14,8 @@ interface FeedOptions {
   covers(target: string, item: FileEntry): boolean;
   /** Whether a task is at work on a host path, which then has to wait. */
   isBeingWritten(hostPath: string): boolean;
-  /** A new copy starts from an image, which may still have what has been deleted since. */
-  startsFromImage?: boolean;
+  /** Set if a new copy starts from an image: what that is known to have been built from, which may be gone by now. */
+  builtIn?(): Part;
 }
 
 /** How far one copy has got. */
@@ -39,7 +39,7 @@ export class Feed {
   /** Returns the host paths that had changed again by the time that they were read. Calls must not overlap. */
   async send(signal: AbortSignal): Promise<string[]> {
     const parts = await this.options.parts();
-    if (this.options.startsFromImage) this.#noteDeletions(parts);
+    if (this.options.builtIn) this.#noteDeletions(parts);
     this.#parts = parts;
     const sending = this.options.copies().map(async (copy) => {
       const turn = turns.get(copy) ?? new Semaphore(1);
@@ -74,7 +74,10 @@ export class Feed {
   }
 
   #meet(copy: Copy): Position {
-    for (const [target, item] of this.#deleted) if (!copy.held.has(target)) copy.held.set(target, unknown(item));
+    const { builtIn } = this.options;
+    // Only what a copy is taken to hold is ever deleted in it.
+    for (const part of builtIn ? [this.#deleted, ...this.#parts, builtIn()] : [])
+      for (const [target, item] of part) if (!copy.held.has(target)) copy.held.set(target, unknown(item));
     const position = { parts: [], suspects: new Set(copy.held.keys()) };
     this.#positions.set(copy, position);
     return position;

@@ -149,7 +149,7 @@ export class Follower {
         copies: () => ruleFeeds.get(id)?.copies.current(rule) ?? [],
         covers: (target) => !isEditorScratch(target),
         isBeingWritten: (hostPath) => host.isBeingWritten(hostPath, work()),
-        startsFromImage: true,
+        builtIn: () => host.builtInto(work(), rule),
       }),
     };
     ruleFeeds.set(id, { ...known, copies: this.copies });

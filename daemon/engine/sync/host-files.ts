@@ -3,16 +3,20 @@ import path from 'node:path';
 import { isSuccess } from '../../../schema/reports';
 import type { Mount } from '../../analysis/keys/fields';
 import { containerPathOf, isWithin, portablePath } from '../../analysis/paths';
+import { isSource } from '../../analysis/patterns/sources';
 import type { SyncRule, Task, Work } from '../../analysis/resolved';
 import { tryOrUndefined } from '../../system/async';
 import type { Scanner } from '../../workspace/scan/scanner';
-import type { Snapshot } from '../../workspace/scan/snapshot';
+import type { FileEntry, Snapshot } from '../../workspace/scan/snapshot';
 import type { Plan } from '../plan/plan';
 import { NO_FILES, PlanFiles } from '../results/plan-files';
 import type { Part } from './feed';
 
 /** How a task ended. */
 export type Ending = Promise<{ phase: Parameters<typeof isSuccess>[0]; result?: { key: string; outputs: Snapshot } }>;
+
+/** Gives a host path's place in the container, if it has one. */
+type Placing = (hostPath: string) => string | undefined;
 
 const NOTHING: Part = new Map();
 
@@ -21,7 +25,8 @@ const NOTHING: Part = new Map();
  * so a save costs nothing for a `node_modules`, and half a build is never sent.
  */
 export class HostFiles {
-  /** All three by task name, since an edited build file makes new objects. */
+  /** All four by task name, since an edited build file makes new objects. */
+  readonly #imageSources = new Map<string, Snapshot>();
   readonly #outputs = new Map<string, Snapshot>();
   readonly #keys = new Map<string, string>();
   readonly #atWork = new Map<string, Ending>();
@@ -43,6 +48,10 @@ export class HostFiles {
     if (result.outputs !== NO_FILES) this.#outputs.set(name, result.outputs);
     else if (this.#keys.get(name) !== result.key) this.#outputs.delete(name);
     this.#keys.set(name, result.key);
+  }
+
+  noteSources(work: Work, sources: Snapshot): void {
+    if (work.kind === 'task' && work.build) this.#imageSources.set(work.name, sources);
   }
 
   /** A task that waits for `reader`, or never ends, would hold the path back for good. */
@@ -85,19 +94,28 @@ export class HostFiles {
     return this.#partOf(await this.scanner.sources(id, source, files), placing(source, to));
   }
 
-  #partOf(snapshot: Snapshot, place: (hostPath: string) => string | undefined): Part {
-    let part = this.#parts.get(snapshot);
-    if (!part) {
-      const placed = snapshot.items.map((item) => [place(item.path), item] as const);
-      part = new Map(placed.flatMap(([target, item]) => (target ? [[target, item]] : [])));
-      this.#parts.set(snapshot, part);
-    }
+  /** What a rule named when the release's images were built. */
+  builtInto(release: Work, { path: source, files, to }: SyncRule): Part {
+    const images = this.plan().depsOf(release);
+    const items = images.flatMap(({ name }) => this.#imageSources.get(name)?.items ?? []);
+    const named = items.filter(({ path }) => isSource(files, path));
+    return placed(named, placing(source, to));
+  }
+
+  #partOf(snapshot: Snapshot, place: Placing): Part {
+    const part = this.#parts.get(snapshot) ?? placed(snapshot.items, place);
+    this.#parts.set(snapshot, part);
     return part;
   }
 }
 
+function placed(items: readonly FileEntry[], place: Placing): Part {
+  const targets = items.map((item) => [place(item.path), item] as const);
+  return new Map(targets.flatMap(([target, item]) => (target ? [[target, item]] : [])));
+}
+
 /** A scan also has what links lead to, which may lie elsewhere. */
-function placing(source: string, target: string): (hostPath: string) => string | undefined {
+function placing(source: string, target: string): Placing {
   return (hostPath) =>
     isWithin(source, hostPath) ? path.posix.join(target, portablePath(source, hostPath)) : undefined;
 }

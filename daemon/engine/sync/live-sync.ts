@@ -3,6 +3,7 @@ import { literalPattern, type SourceSet, textsOf } from '../../analysis/patterns
 import type { Service, Task, Work } from '../../analysis/resolved';
 import { onAbort } from '../../system/async';
 import type { Scanner } from '../../workspace/scan/scanner';
+import type { Snapshot } from '../../workspace/scan/snapshot';
 import type { Watcher, watchFiles } from '../../workspace/watch/watcher';
 import type { Plan } from '../plan/plan';
 import type { Copies } from '../runtime/copies';
@@ -58,6 +59,11 @@ export class LiveSync {
   /** A round has taken the task up. What it writes is sent when it has ended. */
   noteTask(task: Task, ending: Ending): void {
     void this.#host.follow(task, ending).then(() => this.#promptAll());
+  }
+
+  /** A round has looked at the sources that it runs or builds something from. */
+  noteSources(work: Work, sources: Snapshot): void {
+    this.#host.noteSources(work, sources);
   }
 
   /** Until it ends. Asking again only changes who is told of trouble. */
