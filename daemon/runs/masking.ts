@@ -10,6 +10,14 @@ const SHORTEST_WRAPPED = 60;
 const WRAP = new RegExp(`[\\r\\n](?<=[A-Za-z0-9+/]{${SHORTEST_WRAPPED}}(?:\\r\\n|\\r|\\n))`, 'g');
 const MOST_SECRETS = 1000;
 
+type Match = [start: number, end: number];
+
+interface View {
+  view: string;
+  /** Leads from the view's offsets back to the text's. */
+  offsetOf(at: number): number;
+}
+
 /** Every secret that this process has fetched, in each form that it may be printed in. */
 export class Masks {
   readonly #forms = new Map<string, string[]>();
@@ -32,10 +40,18 @@ export class Masks {
     return this.#patterns.length ? this.hideIn(Buffer.from(text)).toString() : text;
   }
 
-  /** For a whole file. */
-  hideIn(bytes: Buffer): Buffer {
-    const filter = new MaskFilter(this);
-    return Buffer.concat([filter.push(bytes), filter.flush()]);
+  /** For a whole file, or a range of one. A secret that the range cuts is found if `margin` bytes lie around it. */
+  hideIn(bytes: Buffer, from = 0, to = bytes.length): Buffer {
+    if (!this.#patterns.length) return bytes.subarray(from, to);
+    const text = bytes.toString('latin1');
+    const found = matchesIn(viewsOf(text), this.#patterns).filter(([, end]) => end > from);
+    const inRange = found.map(([start, end]): Match => [Math.max(start, from), end]);
+    return Buffer.from(masked(text, inRange, from, to).result, 'latin1');
+  }
+
+  /** Enough for the longest secret, also as wrapped base64. */
+  get margin(): number {
+    return this.#patterns.reduce((most, { length }) => Math.max(most, 2 * length + SHORTEST_WRAPPED), 0);
   }
 }
 
@@ -98,23 +114,12 @@ export class MaskFilter {
   }
 
   #release(text: string, isLast: boolean): Buffer {
-    const found: [start: number, end: number][] = [];
+    const { patterns } = this.masks;
+    const views = [...viewsOf(text)];
     let open = text.length;
-    for (const { view, offsetOf } of viewsOf(text)) {
-      for (const pattern of this.masks.patterns) {
-        if (!isLast) open = Math.min(open, offsetOf(startOfPrefix(view, pattern)));
-        for (let at = view.indexOf(pattern); at >= 0; at = view.indexOf(pattern, at + 1))
-          found.push([offsetOf(at), offsetOf(at + pattern.length - 1) + 1]);
-      }
-    }
-    found.sort(([a], [b]) => a - b);
-    let [result, done] = ['', this.#written];
-    for (const [start, end] of found) {
-      if (start >= open) break;
-      if (start >= done) result += text.slice(done, start) + MASK;
-      done = Math.max(done, end);
-    }
-    result += text.slice(done, open);
+    for (const { view, offsetOf } of isLast ? [] : views)
+      for (const pattern of patterns) open = Math.min(open, offsetOf(startOfPrefix(view, pattern)));
+    const { result, done } = masked(text, matchesIn(views, patterns), this.#written, open);
     // Some of what is written stays, so that an overlapping secret is still found and a wrapped line is known as one.
     const kept = isLast ? open : Math.max(0, open - SHORTEST_WRAPPED);
     this.#held = text.slice(kept);
@@ -123,8 +128,29 @@ export class MaskFilter {
   }
 }
 
-/** The text as it is, and with wrapped base64 joined. `placeOf` leads from a view's offsets back to the text's. */
-function* viewsOf(text: string): Generator<{ view: string; offsetOf(at: number): number }> {
+/** In the order of their starts. */
+function matchesIn(views: Iterable<View>, patterns: readonly string[]): Match[] {
+  const found: Match[] = [];
+  for (const { view, offsetOf } of views)
+    for (const pattern of patterns)
+      for (let at = view.indexOf(pattern); at >= 0; at = view.indexOf(pattern, at + 1))
+        found.push([offsetOf(at), offsetOf(at + pattern.length - 1) + 1]);
+  return found.sort(([a], [b]) => a - b);
+}
+
+/** A range of the text, with one mask for matches that overlap. `done` is where the last of them ends. */
+function masked(text: string, found: Match[], from: number, to: number): { result: string; done: number } {
+  let [result, done] = ['', from];
+  for (const [start, end] of found) {
+    if (start >= to) break;
+    if (start >= done) result += text.slice(done, start) + MASK;
+    done = Math.max(done, end);
+  }
+  return { result: result + text.slice(done, to), done };
+}
+
+/** The text as it is, and with wrapped base64 joined. */
+function* viewsOf(text: string): Generator<View> {
   yield { view: text, offsetOf: (at) => at };
   const joints: number[] = [];
   const view = text.replace(WRAP, (_, at: number) => {

@@ -213,6 +213,16 @@ it('masks secrets, however the report escapes them', async () => {
   expect(found).toMatchObject([{ name: 'as ***', failures: [{ message: '***' }] }]);
 });
 
+it('leaves no part of a secret where it cuts a long failure', async () => {
+  const long = 'top-secret '.repeat(2000);
+  const rig = engineRig(
+    { test: { ...TEST, secrets: [{ from: 'env:KEY', env: 'KEY' }] } },
+    { in: suite(`<testcase name="a"><failure message="${long}">x ${long}</failure></testcase>`) },
+  );
+  const { found } = await outcomeIn(rig, { env: { KEY: 'top-secret' } });
+  expect(new Set(found[0].failures[0].message.match(/\S+/g))).toEqual(new Set(['***', 'x']));
+});
+
 it('gives the tests of a task that printed to a terminal', async () => {
   const rig = engineRig({ test: TEST }, { in: PASSING });
   const { lines, counts } = await outcomeIn(rig, { terminal: { columns: 80, rows: 24 } });

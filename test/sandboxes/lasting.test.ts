@@ -75,6 +75,11 @@ describeContainers('a lasting sandbox', (on) => {
     expect((await exec('echo $GREETING $TOKEN; wget -qO- http://web:8080; cat src/a.txt')).output).toBe(
       'hello ***\nservice\nedited\n',
     );
+    await exec('printf "%495s$TOKEN" >token');
+    const { call, run } = await sandboxClient(p, 'one');
+    expect(await call('read', { path: 'token', offset: 497, maxBytes: 5 })).toMatchObject({ content: '***', end: 502 });
+    expect((await call('search', { pattern: 'p', path: 'token' })).matches[0].text.trim()).toBe('***');
+    await run('rm token');
     expect([p.read('src/a.txt'), p.read('notes/n.txt'), p.read('site/index.html')]).toEqual(['a\n', 'n\n', 'mine\n']);
     if (on.kind === 'docker') {
       const names = '{{range $name, $_ := .NetworkSettings.Networks}}{{println $name}}{{end}}';

@@ -92,6 +92,23 @@ it.each([
   expect(masksOf(secret).hide(text)).toBe(masked);
 });
 
+it('shows no part of a secret in any range of a file that is read with a margin', () => {
+  const secret = 'x'.repeat(70);
+  const masks = masksOf(secret);
+  const wrapped = btoa(secret).replace(/.{64}/, '$&\n');
+  const file = Buffer.from(['', secret, wrapped, ''].join('.'.repeat(300)));
+  const offset = fc.nat({ max: file.length });
+  fc.assert(
+    fc.property(offset, offset, (a, b) => {
+      const [from, to] = [Math.min(a, b), Math.max(a, b)];
+      const start = Math.max(0, from - masks.margin);
+      const shown = masks.hideIn(file.subarray(start, to + masks.margin), from - start, to - start).toString();
+      expect(shown).toBe(file.toString('latin1', from, to).replace(/[^.]+/g, '***'));
+    }),
+    RUNS,
+  );
+});
+
 it('holds back only what may be the start of a secret', () => {
   const filter = new MaskFilter(masksOf('dummy-secret'));
   const push = (text: string) => Buffer.from(filter.push(Buffer.from(text))).toString();

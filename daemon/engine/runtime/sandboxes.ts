@@ -57,6 +57,8 @@ export interface SandboxSearch {
   ignoreCase?: boolean;
   fileName?: string;
   limit: number;
+  /** In characters. The rest of a line is left out. */
+  longestLine: number;
 }
 
 /** The copy of the workspace. A `path` is relative to it and has no `..`. One that leads out through a link is refused. */

@@ -10,6 +10,7 @@ import type { Sandbox } from './sandbox';
 
 const READS = { writes: false };
 const LONGEST_CHARACTER = 4;
+const LONGEST_LINE = 500;
 
 export function contentOf(bytes: Buffer): SandboxContent {
   return isText(bytes)
@@ -23,19 +24,24 @@ export async function read(
   signal: AbortSignal,
 ): Promise<Result<'sandbox.read'>> {
   const file = projectPathOf(sandbox.uses.workspace, path);
-  const found = await sandbox.use(() => sandbox.site.files.read(file, { offset, bytes: maxBytes }, signal), READS);
+  const { masks } = sandbox.uses;
+  // Only once the sandbox is in use are its secrets known.
+  const found = await sandbox.use(async () => {
+    const before = Math.min(offset, masks.margin);
+    const range = { offset: offset - before, bytes: before + maxBytes + masks.margin };
+    const around = await sandbox.site.files.read(file, range, signal);
+    return around && { ...around, before };
+  }, READS);
   if (!found) throw new UserError(`"${path}" does not exist in the sandbox`, { exitCode: EXIT_NOT_FOUND });
-  const isCut = offset + found.data.length < found.size;
+  const asked = found.data.subarray(found.before, found.before + maxBytes);
+  const isCut = offset + asked.length < found.size;
   // A text that is cut within a character is still a text.
-  const ends = Array.from({ length: isCut ? LONGEST_CHARACTER : 1 }, (_, less) => found.data.length - less);
-  const data = found.data.subarray(
-    0,
-    ends.find((end) => end > 0 && isText(found.data.subarray(0, end))),
-  );
+  const ends = Array.from({ length: isCut ? LONGEST_CHARACTER : 1 }, (_, less) => asked.length - less);
+  const length = ends.find((end) => end > 0 && isText(asked.subarray(0, end))) ?? asked.length;
   return {
-    ...contentOf(sandbox.uses.masks.hideIn(data)),
+    ...contentOf(masks.hideIn(found.data, found.before, found.before + length)),
     size: found.size,
-    end: offset + data.length,
+    end: offset + length,
     isWhole: !offset && !isCut,
   };
 }
@@ -87,8 +93,10 @@ export async function search(
   const { pattern, fileName, limit } = request;
   if (`${pattern}${fileName}`.includes('\0')) throw new UserError('a pattern cannot hold a NUL');
   const asked = { ...request, path: projectPathOf(workspace, request.path), limit: limit + 1 };
-  const found = await sandbox.use(() => sandbox.site.files.search(asked, signal), READS);
-  const matches = found.slice(0, limit).map((match) => ({ ...match, text: masks.hide(match.text) }));
+  const find = () => sandbox.site.files.search({ ...asked, longestLine: LONGEST_LINE + masks.margin }, signal);
+  const found = await sandbox.use(find, READS);
+  const startOf = (line: string) => masks.hideIn(Buffer.from(line), 0, Buffer.byteLength(line.slice(0, LONGEST_LINE)));
+  const matches = found.slice(0, limit).map((match) => ({ ...match, text: startOf(match.text).toString() }));
   return { matches, isWhole: found.length <= limit };
 }
 

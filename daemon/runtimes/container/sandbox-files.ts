@@ -42,7 +42,6 @@ const OWNING = `own() { chown "$owner" "$1" 2>/dev/null || :; }
 make() { [ -d "$1" ] || { make "\${1%/*}" && mkdir -m 755 "$1" && own "$1"; }; }`;
 
 const NOT_ENTERED = `-type d '(' -name node_modules -o -name .git ')' -prune`;
-const LONGEST_LINE = 500;
 
 export class ToolFiles implements SandboxFiles {
   readonly #top: string;
@@ -110,16 +109,17 @@ cd "$real" && echo ok && find . -mindepth 1 -maxdepth ${depth} ${NOT_ENTERED} ${
     });
   }
 
-  async search({ pattern, path: start, literal, ignoreCase, fileName, limit }: SandboxSearch, signal: AbortSignal) {
+  async search(request: SandboxSearch, signal: AbortSignal) {
+    const { pattern, path: start, literal, ignoreCase, fileName, limit, longestLine } = request;
     const grep = `grep -Hns${literal ? 'F' : 'E'}${ignoreCase ? 'i' : ''} -e ${quoteForShell(pattern)}`;
     const named = fileName ? `-name ${quoteForShell(fileName)}` : '';
     const script = `asked=${quoteForShell(pattern)}; echo | ${grep} >/dev/null 2>&1; [ $? -lt 2 ] || refuse pattern
 resolve ${quoteForShell(start)}; [ -e "$real" ] || refuse missing; cd "$top" && echo ok && from=.\${real#"$top"} &&
-find "$from" ! -path "$from" ${NOT_ENTERED} -o -type f ${named} -exec ${grep} {} + 2>/dev/null | cut -c -${LONGEST_LINE * 4} | head -n ${limit * 2}`;
+find "$from" ! -path "$from" ${NOT_ENTERED} -o -type f ${named} -exec ${grep} {} + 2>/dev/null | cut -c -${longestLine * 4} | head -n ${limit * 2}`;
     const lines = (await this.#ask(script, signal)).toString().matchAll(/^\.\/([^\n]*?):(\d+):([^\n]*)/gm);
     // BusyBox prints the matches in binary files too.
     return [...lines]
-      .map(([, file = '', line, text = '']) => ({ path: file, line: Number(line), text: text.slice(0, LONGEST_LINE) }))
+      .map(([, file = '', line, text = '']) => ({ path: file, line: Number(line), text: text.slice(0, longestLine) }))
       .filter(({ text }) => !/[^\P{Cc}\t\r\f]/u.test(text))
       .slice(0, limit);
   }

@@ -17,8 +17,11 @@ export interface JunitCase extends Pick<TestCase, 'suites' | 'name' | 'outcome' 
   failures: { message: string; text: string }[];
 }
 
+/** Masks a text before it is cut, since a part of a secret is no longer known for one. */
+type Hide = (text: string) => string;
+
 /** Throws why the file cannot be used. Entities that a file declares are never expanded or fetched. */
-export async function readJunit(file: string, mostCases: number): Promise<JunitCase[]> {
+export async function readJunit(file: string, mostCases: number, hide: Hide): Promise<JunitCase[]> {
   if (fs.statSync(file).size > MOST_BYTES) throw new Error(`it is larger than ${MOST_BYTES / 2 ** 20} MiB`);
   const bytes = await fs.promises.readFile(file);
   // Windows PowerShell writes UTF-16 for `> junit.xml`.
@@ -28,7 +31,7 @@ export async function readJunit(file: string, mostCases: number): Promise<JunitC
   // A failure's message is an attribute, of any length.
   Object.assign(sax, { MAX_BUFFER_LENGTH: MOST_BYTES });
   const parser = sax.parser(true, { strictEntities: true } as SAXOptions);
-  const reader = new CaseReader(mostCases);
+  const reader = new CaseReader(mostCases, hide);
   parser.onopentag = (tag) => reader.open(tag as Tag);
   parser.onclosetag = () => reader.close();
   parser.ontext = parser.oncdata = (part) => reader.addText(part);
@@ -49,7 +52,10 @@ class CaseReader {
   hasRoot = false;
   readonly #open: { tag: Tag; test?: JunitCase; failure?: JunitCase['failures'][number] }[] = [];
 
-  constructor(readonly mostCases: number) {}
+  constructor(
+    readonly mostCases: number,
+    readonly hide: Hide,
+  ) {}
 
   open(tag: Tag): void {
     const { name, attributes } = tag;
@@ -60,7 +66,7 @@ class CaseReader {
     this.hasRoot = true;
     const test = parent?.test;
     if (test && (name === 'failure' || name === 'error')) {
-      const failure = { message: (attributes.message ?? '').slice(0, LONGEST_TEXT), text: '' };
+      const failure = { message: this.hide(attributes.message ?? '').slice(0, LONGEST_TEXT), text: '' };
       test.failures.push(failure);
       // A test that is marked as still to do may fail without failing the run.
       if (test.outcome === 'passed') test.outcome = name === 'error' ? 'errored' : 'failed';
@@ -79,7 +85,8 @@ class CaseReader {
     const failure = this.#open.at(-1)?.failure;
     if (!failure) return;
     // The place of a failure may stand at either end.
-    const text = failure.text + part;
+    const whole = failure.text + part;
+    const text = whole.length > LONGEST_TEXT ? this.hide(whole) : whole;
     failure.text =
       text.length > LONGEST_TEXT ? `${text.slice(0, LONGEST_TEXT / 2)}\n…\n${text.slice(-LONGEST_TEXT / 2)}` : text;
   }

@@ -34,8 +34,8 @@ export async function readReports({ task, workspace, masks, sources, written }: 
     filesByReport[index]?.length ? [] : `it did not write its report ${shownPattern(pattern)}`,
   );
   const roots = [`${pathToFileURL(workspace)}/`, workspace + path.sep, `${containerPathOf(workspace)}/`];
-  const clean = (text: string) =>
-    roots.reduce((rest, root) => rest.replaceAll(root, ''), masks.hide(stripVTControlCharacters(text)));
+  const hide = (text: string) => masks.hide(stripVTControlCharacters(text));
+  const clean = (text: string) => roots.reduce((rest, root) => rest.replaceAll(root, ''), hide(text));
   const nameOf = (text: string) => clean(text).slice(0, LONGEST_NAME);
   let room = MOST_FAILURE_TEXT;
 
@@ -70,7 +70,7 @@ export async function readReports({ task, workspace, masks, sources, written }: 
   for (const { path: report } of new Set(filesByReport.flat())) {
     try {
       const files = new TestFiles(task, workspace, sources, report);
-      for (const found of await readJunit(report, MOST_TESTS - tests.length)) {
+      for (const found of await readJunit(report, MOST_TESTS - tests.length, hide)) {
         if (isOverdue()) await yieldToEventLoop();
         tests.push(testOf(found, files));
       }
