@@ -2,7 +2,7 @@ import type { Readable } from 'node:stream';
 import type { ContainerInspectInfo } from 'dockerode';
 import type { Workload, WorkloadTrouble } from '../../../schema/reports';
 import type { SeenService, Sighting } from '../../engine/runtime/observer';
-import { ignore, onAbort, sleep } from '../../system/async';
+import { ignore, onAbort, orTimeout, sleep, withSignals } from '../../system/async';
 import type { Lifetime } from '../container/labels';
 import { LABEL } from '../container/labels';
 import type { Client } from './client/client';
@@ -10,6 +10,8 @@ import { ifMissing } from './client/errors';
 import { NOT_IN_USE, RELAYED_PORTS } from './container-spec';
 
 const RECONNECT_MS = 5000;
+/** Often enough that an ssh connection stays open, so that no ping needs a login. */
+const PING = { everyMs: 4000, withinMs: 10_000 };
 
 export async function lookAtEngine(client: Client): Promise<Sighting> {
   const listed = (await client.containers()).filter(({ Labels }) => /^(task|service)$/.test(Labels[LABEL.kind] ?? ''));
@@ -79,11 +81,19 @@ export function watchWorkloads(client: Client, onChange: () => void, signal: Abo
       if (events) {
         const stopListening = onAbort(signal, () => events.destroy());
         onChange();
-        await new Promise((resolve) => events.on('data', onChange).on('error', ignore).on('close', resolve));
+        const closed = new Promise((resolve) => events.on('data', onChange).on('error', ignore).on('close', resolve));
+        await withSignals([], (open) => Promise.race([closed, untilSilent(client, open)]));
+        events.destroy();
         stopListening();
         if (!signal.aborted) onChange();
       }
       await sleep(RECONNECT_MS, signal).catch(ignore);
     }
   })();
+}
+
+/** A dead connection, or a frozen engine, sends no events, and neither does an engine where nothing happens. */
+async function untilSilent(client: Client, signal: AbortSignal): Promise<void> {
+  do await sleep(PING.everyMs, signal);
+  while (await orTimeout(PING.withinMs, client.docker.ping().catch(ignore)));
 }

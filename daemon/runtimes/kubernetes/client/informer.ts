@@ -4,7 +4,9 @@ import { abortable, ignore, onAbort, sleep, withSignals } from '../../../system/
 import { type Api, asConnectionLost, ConnectionLost } from './api';
 
 /** The server ends each watch after this long. One that stays open longer has died unnoticed. */
-const WATCH_SECONDS = 60;
+const WATCH = { seconds: 60, graceSeconds: 15 };
+/** For what is shown to a user, who has to learn of a dead connection soon. */
+const SHORT_WATCH = { seconds: 15, graceSeconds: 5 };
 
 interface WatchEvent<T> {
   type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK' | 'ERROR';
@@ -114,15 +116,21 @@ export class Informer<T extends KubernetesObject> {
 
   /** Returns where to go on from; undefined if the server has forgotten that far back (410), so a new list is due. */
   async #watchFrom(resourceVersion: string, signal: AbortSignal): Promise<string | undefined> {
+    const { seconds, graceSeconds } = this.options.onCut ? SHORT_WATCH : WATCH;
     const query = {
       watch: true,
       allowWatchBookmarks: true,
-      timeoutSeconds: WATCH_SECONDS,
+      timeoutSeconds: seconds,
       labelSelector: this.labelSelector,
       resourceVersion,
     };
     const accept = this.#accept('PartialObjectMetadata');
-    const response = await this.api.open(this.path, { query, signal, accept, silenceMs: (WATCH_SECONDS + 15) * 1000 });
+    const response = await this.api.open(this.path, {
+      query,
+      signal,
+      accept,
+      silenceMs: (seconds + graceSeconds) * 1000,
+    });
     const events = split(JSON.parse);
     response.on('error', (error) => events.destroy(error)).pipe(events);
     let version = resourceVersion;
@@ -137,6 +145,7 @@ export class Informer<T extends KubernetesObject> {
       }
     } catch (error) {
       if (version === resourceVersion) asConnectionLost(error);
+      if (!signal.aborted) this.options.onCut?.();
     } finally {
       response.destroy();
     }

@@ -10,6 +10,7 @@ import type { Cluster } from '../client/cluster';
 import { Informer } from '../client/informer';
 import { nameOfRun, piecesIn, RECORD_KIND, type Records, RUN_LABEL, recordIn, WORKER_KIND } from './records';
 
+const SILENCE_MS = 5000;
 const RETRY_MS = 1000;
 const ALL_RECORDS = `${LABEL.kind}=${RECORD_KIND}`;
 const ALL_WORKERS = `${LABEL.kind}=${WORKER_KIND}`;
@@ -81,7 +82,8 @@ export class Sightings {
         .catch(() => sleep(RETRY_MS, signal).then(onChange, ignore));
     };
     const onCut = async () => {
-      const answers = () => api.open('/version', { signal }).then((response) => response.resume(), ignore);
+      const answers = () =>
+        api.open('/version', { signal, silenceMs: SILENCE_MS }).then((response) => response.resume(), ignore);
       if (trouble || (await answers()) || trouble) return;
       trouble = `the cluster "${api.access.context}" does not answer`;
       onChange();
