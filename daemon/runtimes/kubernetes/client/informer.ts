@@ -8,6 +8,12 @@ const WATCH = { seconds: 60, graceSeconds: 15 };
 /** For what is shown to a user, who has to learn of a dead connection soon. */
 const SHORT_WATCH = { seconds: 15, graceSeconds: 5 };
 
+interface List<T> {
+  /** An empty list of metadata has null here. */
+  items: T[] | null;
+  metadata: { resourceVersion: string };
+}
+
 interface WatchEvent<T> {
   type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK' | 'ERROR';
   object: T;
@@ -77,13 +83,13 @@ export class Informer<T extends KubernetesObject> {
 
   async #list(signal: AbortSignal): Promise<string> {
     const query = { labelSelector: this.labelSelector };
-    const { items, metadata } = await this.api.call<{ items: T[]; metadata: { resourceVersion: string } }>(this.path, {
+    const { items, metadata } = await this.api.call<List<T>>(this.path, {
       query,
       signal,
       accept: this.#accept('PartialObjectMetadataList'),
     });
     const before = this.#objects;
-    this.#objects = new Map(items.map((item) => [item.metadata?.uid ?? '', item]));
+    this.#objects = new Map(items?.map((item) => [item.metadata?.uid ?? '', item]));
     for (const [uid, object] of before) if (!this.#objects.has(uid)) this.#tell(object);
     this.#tell(undefined);
     return metadata.resourceVersion;

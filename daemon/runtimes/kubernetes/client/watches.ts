@@ -1,8 +1,11 @@
 import { setMaxListeners } from 'node:events';
 import type { KubernetesObject } from '@kubernetes/client-node';
-import { onAbort } from '../../../system/async';
+import { ignore, onAbort, sleep } from '../../../system/async';
 import { type Api, hasStatus } from './api';
 import { Informer } from './informer';
+
+/** Whoever is told of a change keeps its interests anew, and so starts a failed watch again. */
+const RETRY_MS = 5000;
 
 export interface Interest {
   /** Of a collection. */
@@ -15,6 +18,8 @@ export interface Interest {
 interface Watch {
   controller: AbortController;
   interests: Interest[];
+  /** Set once the collection is listed. */
+  check?(): void;
 }
 
 /** Tells of changes to a set of objects that itself changes. One watch serves a collection, and reads only metadata. */
@@ -39,10 +44,13 @@ export class Watches {
       this.#watches.set(key, watch);
       watch.interests.push(interest);
     }
-    for (const [key, { controller, interests: left }] of this.#watches) {
-      if (left.length) continue;
-      controller.abort();
-      this.#watches.delete(key);
+    for (const [key, { controller, interests: left, check }] of this.#watches) {
+      // An object may have changed before its name was of interest.
+      if (left.length) check?.();
+      else {
+        controller.abort();
+        this.#watches.delete(key);
+      }
     }
   }
 
@@ -54,19 +62,22 @@ export class Watches {
     });
     let before: string | undefined;
     const check = () => {
-      const now = informer.all
-        .filter(({ metadata }) => watch.interests.some(({ name }) => name === undefined || name === metadata?.name))
-        .map(({ metadata }) => metadata?.resourceVersion)
-        .join();
+      watch.check = check;
+      const names = new Set(watch.interests.map(({ name }) => name));
+      const objects = informer.all.filter(({ metadata }) => names.has(undefined) || names.has(metadata?.name));
+      const now = JSON.stringify([[...names].sort(), objects.map(({ metadata }) => metadata?.resourceVersion)]);
       if (now !== before) this.onChange();
       before = now;
     };
-    informer.listen(check, watch.controller.signal).catch((error) => {
+    const { signal } = watch.controller;
+    const retry = async (error: unknown) => {
       // What a Role does not let us list is seen only when something else has changed.
-      if (watch.controller.signal.aborted || hasStatus(error, 403, 404, 405, 406)) return;
+      if (hasStatus(error, 403, 404, 405, 406)) return;
+      await sleep(RETRY_MS, signal);
       this.#watches.delete(key);
       this.onChange();
-    });
+    };
+    informer.listen(check, signal).catch(retry).catch(ignore);
     return watch;
   }
 }
