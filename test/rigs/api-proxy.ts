@@ -49,8 +49,8 @@ export async function apiProxy(ns: Namespace, faults: Faults = {}) {
       const accepting = new WebSocketServer({ noServer: true, handleProtocols: () => far.protocol });
       accepting.handleUpgrade(request, socket, head, (near) => {
         const passTo = (target: WebSocket) => (message: Buffer) => {
-          // A spare shell is told its command by its first message.
-          const isScript = command.endsWith('eval "$script"');
+          // A spare shell is told its command by the client's first message. The server sends an empty one before.
+          const isScript = target === far && command.endsWith('eval "$script"');
           if (isScript) command = String(message);
           const fault = isScript ? undefined : faults.message?.(command, message);
           if (fault === 'cut') socket.destroy();
