@@ -67,6 +67,17 @@ describeWith('cluster', 'a service on the cluster', () => {
     await until(async () => !(await p.ns.get('pvc')).length);
   });
 
+  it('leaves nothing after a down, also when something else has deleted its Deployment', async () => {
+    const web = { image, command: ['sh', '-c', WEB.cmd] };
+    const p = clusterProject({ 'compose.yaml': { services: { web } }, 'swage.yaml': { imports: ['compose.yaml'] } });
+    await succeed(p, 'up');
+    await succeed(p, 'daemon', 'stop');
+    await p.ns.kubectl('delete', 'deployments', '--all', '--cascade=foreground');
+    expect(await p.ns.get('services')).toHaveLength(2);
+    await succeed(p, 'down');
+    expect(await p.ns.objects()).toEqual([]);
+  });
+
   it('has a claim that grows, or says why it cannot', async () => {
     const p = clusterProject({}, { claims: 1 });
     const define = (volumeSize: string) =>

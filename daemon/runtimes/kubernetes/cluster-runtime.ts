@@ -20,7 +20,7 @@ import { attach } from './pods/attach';
 import { removeClaims, stampOfClaims } from './pods/claims';
 import { readPodLog } from './pods/pod-log';
 import { workloadOf } from './pods/pod-status';
-import { removeOrphans, removeServiceUnit } from './pods/removal';
+import { removeOrphans, removeServiceLeftovers, removeServiceUnit } from './pods/removal';
 import { Releases } from './releases/releases';
 import { ClusterSandbox } from './sandbox';
 import { forwardDriver } from './services/forward-service';
@@ -157,6 +157,7 @@ export class ClusterRuntime implements Capabilities {
       names ? undefined : this.#places.dropWarm(),
       ...chosen.map(({ metadata }) => removeServiceUnit(this.cluster, metadata?.name ?? '')),
     ]);
+    if (!names) await removeServiceLeftovers(this.cluster);
     return chosen.map(nameOf);
   }
 

@@ -1,6 +1,6 @@
 import type { KubernetesObject } from '@kubernetes/client-node';
 import { ignore, sleep } from '../../../system/async';
-import { isOrphan } from '../../container/labels';
+import { isOrphan, LABEL } from '../../container/labels';
 import { hasStatus } from '../client/api';
 import { type Cluster, PEERS_LABEL, type Resource, UNIT_LABEL } from '../client/cluster';
 
@@ -36,6 +36,16 @@ async function removeIfUnused(cluster: Cluster, subdomain: string): Promise<void
   const users = await cluster.list<KubernetesObject>('deployments', { [PEERS_LABEL]: subdomain });
   if (users.every(({ metadata }) => metadata?.deletionTimestamp))
     await removeOptional(cluster, 'services', cluster.selector({ [UNIT_LABEL]: subdomain }));
+}
+
+/** Units are found by their Deployments, so this is for the rest of one whose Deployment something else has deleted. */
+export async function removeServiceLeftovers(cluster: Cluster): Promise<void> {
+  if ((await cluster.list('deployments')).length) return;
+  const selectorOf = (kind: string) => cluster.selector({ [LABEL.kind]: kind, [LABEL.lifetime]: 'up' });
+  await Promise.all([
+    ...BESIDE_A_SERVICE.map((resource) => removeOptional(cluster, resource, selectorOf('service'))),
+    removeOptional(cluster, 'services', selectorOf('peers')),
+  ]);
 }
 
 export async function removeOrphans(cluster: Cluster): Promise<void> {
