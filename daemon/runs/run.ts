@@ -100,6 +100,12 @@ export class Run {
     this.onChange(this);
   }
 
+  /** It keeps its log, if it got as far as having one. */
+  failService(name: string, error: string | undefined): void {
+    const before = this.record.services.find((service) => service.name === name);
+    this.updateService({ ...before, name, phase: 'failed', activity: undefined, error });
+  }
+
   setDebugTargets(targets: DebugTarget[]): void {
     if (hasEnded(this.record.phase)) return;
     this.record.debug = targets;

@@ -93,6 +93,13 @@ describe('a service on the host', () => {
     expect([code, await p.leftovers()]).toEqual([1, []]);
   });
 
+  it('still has its log after an up that failed', async () => {
+    const p = await withApi({ cmd: 'echo no good; exit 3' });
+    expect((await p.swage(['up'])).code).toBe(1);
+    await p.swage(['daemon', 'stop']);
+    expect(await p.swage(['logs', 'api'])).toMatchObject({ code: 0, stdout: 'no good\n' });
+  });
+
   it('does not take a stranger on its port for itself, nor stay up without a daemon', async () => {
     const p = await withApi();
     expect((await p.swage(['up', '--no-daemon'])).stderr).toContain('without a daemon');

@@ -174,8 +174,7 @@ export class Scheduler {
     else if (isShown(work) || (work.kind === 'task' && isFailure(outcome.phase))) this.#report(work.name, outcome);
     else if (work.kind === 'service' && plan.goal.kind === 'package' && plan.targets.includes(work))
       this.#report(`package ${work.name}`, outcome);
-    else if (isFailure(outcome.phase))
-      this.run.updateService({ name: work.name, phase: 'failed', error: outcome.error });
+    else if (isFailure(outcome.phase)) this.run.failService(work.name, outcome.error);
     if (isShown(work) && !outcome.result?.isDeferred) this.#ends.set(work, { task: work.name, order: this.#ends.size });
     this.#learn(work, outcome);
     if (isFailure(outcome.phase)) this.#onFailure(work);
