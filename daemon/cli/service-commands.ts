@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { UserError } from '../../schema/errors';
-import type { Workload } from '../../schema/reports';
+import { WITHOUT_PODS, type Workload } from '../../schema/reports';
 import { printable, table } from '../client/text/style';
 import type { Context } from './context';
 import { diff, exitWithTrouble } from './diff';
@@ -145,8 +145,10 @@ async function ps(context: Context, options: CommonOptions): Promise<void> {
   if (!result.workloads.length && !shown.length) return context.say('Nothing is running.');
   const statuses = shown.map(({ name, text, ports }) => [printable(name), printable(text), describePorts(ports)]);
   if (shown.length) context.print(`${table([['SERVICE', 'STATUS', 'PORTS'], ...statuses])}\n`);
-  if (!result.workloads.length) return;
-  const hasNodes = result.workloads.some(({ restarts }) => restarts !== undefined);
+  // What stands for a release without pods would call a broken one "Deployed".
+  const workloads = result.workloads.filter(({ phase, ready }) => ready || phase !== WITHOUT_PODS);
+  if (!workloads.length) return;
+  const hasNodes = workloads.some(({ restarts }) => restarts !== undefined);
   const row = ({ node, name, kind, lifetime, phase, restarts, address, ports, id }: Workload) => [
     hasNodes ? (node ?? '-') : '',
     printable(name),
@@ -157,7 +159,7 @@ async function ps(context: Context, options: CommonOptions): Promise<void> {
     describePorts(ports),
     id,
   ];
-  const sorted = result.workloads.toSorted(
+  const sorted = workloads.toSorted(
     (a, b) => (a.node ?? '').localeCompare(b.node ?? '') || a.name.localeCompare(b.name),
   );
   const header = [

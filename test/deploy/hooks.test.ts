@@ -122,6 +122,19 @@ describeWith(['cluster', 'helm'], "a chart's hooks", () => {
     expect([await p.ns.get('secrets'), await p.names('pvc')]).toEqual([[], ['data']]);
   });
 
+  it.each([
+    ['', /^its hook Job\/migrate: /],
+    ['hook-failed', /^its install has not finished/],
+  ])('leave a release failed, with their log, when one ends its install (policy "%s")', async (policy, text) => {
+    const p = chartProject([APP, hook('pre-install', MIGRATE, { policy })]);
+    p.write('c/values.yaml', { v: 1, exit: 3 });
+    expect((await p.swage(['up'])).code).toBe(1);
+    await succeed(p, 'daemon', 'stop');
+    expect((await p.json(['ps'])).services).toMatchObject([{ state: 'failed', text: expect.stringMatching(text) }]);
+    expect((await p.swage(['ps'])).stdout).not.toContain('Deployed');
+    expect((await p.swage(['logs', 'app'])).stdout).toBe('migrate/main: migrating to 1\n');
+  });
+
   it('keep a release whose delete hook fails, even when the chart is gone, unless they are left out', async () => {
     const p = chartProject([
       APP,

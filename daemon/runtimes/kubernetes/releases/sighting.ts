@@ -28,7 +28,15 @@ export async function lookAtRelease(
     discovery.forget();
     throw error;
   });
-  const troubles = objects.flatMap(({ listed, live }) => troubleOf(listed, live, inventory) ?? []);
+  const { chart } = contents;
+  // Objects are listed before the `pre-` hooks run, so one that was never applied has not gone missing.
+  const isOwed = ({ listed, live }: (typeof objects)[number]) =>
+    chart?.isDone === false && !live && !listed.hook && !listed.hash;
+  const troubles = objects.flatMap((each) =>
+    isOwed(each) ? [] : (troubleOf(each.listed, each.live, inventory) ?? []),
+  );
+  if (!troubles.length && objects.some(isOwed))
+    troubles.push({ kind: 'failed', text: `its ${chart?.last} has not finished` });
   // A generation passes over changes of status, which are no drift.
   const versions = objects.map(({ live }) => {
     const { uid, generation, resourceVersion, labels, annotations } = live?.metadata ?? {};
