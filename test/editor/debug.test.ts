@@ -26,9 +26,7 @@ describeWith(['editor', 'cluster'], 'Debugging', () => {
     const pausedAt42 = () => page.locator('.debug-variables .monaco-list-row', { hasText: /sum =\s*42/ }).waitFor();
     const lastRun = async () => (await p.json(['runs'])).runs[0];
 
-    await vs.openFile('sum.ts');
-    for (const key of ['ArrowDown', 'ArrowDown', 'ArrowDown', 'F9']) await page.keyboard.press(key);
-    await page.locator('.codicon-debug-breakpoint').first().waitFor();
+    await vs.setBreakpoint('sum.ts', 4);
     await vs.openFile('swage.yaml');
     await vs.clickLens('Debug');
     await pausedAt42();
@@ -60,8 +58,7 @@ describeWith(['editor', 'docker'], 'A launch configuration', () => {
     });
     const vs = await editorOn(p, { settings: { 'debug.internalConsoleOptions': 'neverOpen' } });
     await vs.status('Swage: Docker').waitFor();
-    await vs.openFile('app/api.js');
-    for (const key of ['ArrowDown', 'F9']) await vs.page.keyboard.press(key);
+    await vs.setBreakpoint('app/api.js', 2);
     await vs.runCommand('Debug: Start Debugging');
     await vs.page.locator('.monaco-editor[data-uri$="/app/api.js"] .debug-top-stack-frame-line').waitFor();
     await vs.waitForTerminal('api | serving');

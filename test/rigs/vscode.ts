@@ -246,6 +246,13 @@ export async function startVSCode({
         await palette(path.resolve(base, file), name);
         await page.locator(`.monaco-editor.focused[data-uri$="/${encodeURIComponent(name)}"]`).waitFor();
       },
+      /** F9 does nothing until the extension host has registered a debugger, whereas the palette waits for that. */
+      async setBreakpoint(file, line) {
+        await vs.openFile(file);
+        for (let at = 1; at < line; at++) await page.keyboard.press('ArrowDown');
+        await vs.runCommand('Debug: Toggle Breakpoint');
+        await page.locator('.codicon-debug-breakpoint').first().waitFor();
+      },
       /**
        * Runs an editor command until its widget shows. VS Code drops a pending answer when any extension registers
        * a provider, as its built-in ones do for some seconds after a file opens.
