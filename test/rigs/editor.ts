@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { onTestFinished } from 'vitest';
-import { startVSCode } from './vscode';
+import { startVSCode, watchClicks } from './vscode';
 import { until } from './wait';
 
 const ROOT = path.join(import.meta.dirname, '../..');
@@ -25,22 +25,13 @@ export async function editorOn(p, options = {}) {
       .locator('.sidebar .pane', { has: page.locator(`.pane-header[aria-label^="${view}"]`) })
       .locator('.monaco-list-row', { has: page.locator('.label-name').getByText(label, { exact: true }) })
       .first();
-  /** A row may be drawn anew between the hover and the click. A busy page may take a click and answer too late. */
+  /** A row may be drawn anew between the hover and the click. */
   async function clickButton(view: string, label: string, action: string) {
-    const clicks = await page.evaluateHandle(() => {
-      const seen = { isTaken: false };
-      const note = ({ target }) => {
-        seen.isTaken ||= !!target.closest('.action-item');
-      };
-      document.addEventListener('click', note, { capture: true });
-      return seen;
-    });
+    const wasClicked = await watchClicks(page, '.action-item');
     let obstacle = '';
     return until(
       async () => {
-        // Input is taken in order, so the last try's click has arrived when this move has.
-        if (obstacle) await page.mouse.move(0, 0);
-        if (await clicks.evaluate(({ isTaken }) => isTaken)) return true;
+        if (obstacle && (await wasClicked())) return true;
         await row(view, label).hover();
         try {
           await row(view, label).getByRole('button', { name: action }).click({ timeout: 2000 });

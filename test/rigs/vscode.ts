@@ -11,7 +11,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { promisify } from 'node:util';
-import { type Browser, chromium, type Locator } from 'playwright-core';
+import { type Browser, chromium, type Locator, type Page } from 'playwright-core';
 import { findChromium, findCodeServer } from './programs';
 import { until } from './wait';
 
@@ -82,6 +82,23 @@ export const repeatUntilShown = (attempt: () => Promise<unknown>, result: Locato
       () => false,
     );
   }, String(result));
+
+/** A busy page may take a click and answer too late. What this returns tells whether one has reached `selector`. */
+export async function watchClicks(page: Page, selector: string) {
+  const clicks = await page.evaluateHandle((within) => {
+    const seen = { isTaken: false };
+    const note = ({ target }) => {
+      seen.isTaken ||= !!target.closest(within);
+    };
+    document.addEventListener('click', note, { capture: true });
+    return seen;
+  }, selector);
+  return async () => {
+    // Input is taken in order, so an earlier click has arrived when this move has.
+    await page.mouse.move(0, 0);
+    return clicks.evaluate(({ isTaken }) => isTaken);
+  };
+}
 
 const plain = (text) => text.replaceAll('\u00a0', ' ');
 // Labels with an icon start with a space.
@@ -212,20 +229,22 @@ export async function startVSCode({
         .locator('.quick-input-list .monaco-list-row')
         .filter({ has: page.locator('.label-name').filter({ hasText: exactly(label) }) })
         .first();
-    // An open palette does not list commands registered later, so reopen it until the row appears.
+    // An open palette lists no command that is registered later, and closes when anything else takes the focus.
     async function palette(query, label) {
+      const wasClicked = await watchClicks(page, '.quick-input-list');
       await until(async () => {
         await page.keyboard.press('F1');
         try {
           await input.fill(query, { timeout: 2000 });
           await quickRow(label).waitFor({ timeout: 2000 });
+          await quickRow(label).click({ timeout: 10_000 });
           return true;
         } catch {
+          if (await wasClicked()) return true;
           if (await input.isVisible()) await input.press('Escape');
           return false;
         }
       }, `"${label}" in the palette`);
-      await quickRow(label).click();
     }
     const texts = async (selector) => (await page.locator(selector).allInnerTexts()).map(plain);
     const terminal = page.locator('.terminal-wrapper.active .xterm:visible').first();
