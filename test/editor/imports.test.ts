@@ -4,6 +4,7 @@ import { expect, it } from 'vitest';
 import { editorOn } from '../rigs/editor';
 import { project } from '../rigs/project';
 import { describeWith } from '../rigs/suites';
+import { repeatUntilShown } from '../rigs/vscode';
 
 describeWith('editor', 'a project without a build file', () => {
   it('is left alone until the view opens, and then runs with no file written', async () => {
@@ -29,7 +30,11 @@ describeWith('editor', 'a project without a build file', () => {
 
     await vs.openView('Swage');
     await vs.row('Tasks', '@x/web').waitFor();
-    await vs.page.locator('.sidebar .monaco-list-row[aria-level="2"]', { hasText: 'greet' }).click();
+    // A click on a row that is being drawn anew is lost.
+    await repeatUntilShown(
+      () => vs.page.locator('.sidebar .monaco-list-row[aria-level="2"]', { hasText: 'greet' }).click(),
+      vs.page.locator('.monaco-editor[data-uri$="/web/package.json"]'),
+    );
     await vs.clickLens('Run');
     await vs.waitForTerminal('Hello from web');
     await vs.page.locator('.codelens-decoration', { hasText: '✓' }).waitFor();
